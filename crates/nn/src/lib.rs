@@ -1,1 +1,3 @@
 //! Networks.
+
+pub mod training;
