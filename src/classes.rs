@@ -1,0 +1,74 @@
+//! Which classes are normal, and the lesion score that follows from scores by class.
+
+use anyhow::{Result, bail};
+
+use crate::text;
+
+/// The class names that labels such as 0 and 1 are given.
+pub const BINARY_NORMAL: &str = "normal";
+pub const BINARY_LESION: &str = "lesion";
+
+/// Whether two spellings name one class: letter case and stray spaces do not count.
+pub fn same_class(a: &str, b: &str) -> bool {
+    let words = |name: &str| name.split_whitespace().map(str::to_lowercase).collect::<Vec<_>>();
+    a == b || words(a) == words(b)
+}
+
+/// `normal` is the user's list. When it is empty, names that start with "normal" are normal.
+pub fn is_normal(class: &str, normal: &[String]) -> bool {
+    if normal.is_empty() {
+        class.trim_start().to_lowercase().starts_with("normal")
+    } else {
+        class == BINARY_NORMAL || normal.iter().any(|name| same_class(name, class))
+    }
+}
+
+/// Marks the normal ones among `classes`. Having none is an error, as is a listed name that is not there.
+pub fn normal_mask(classes: &[String], normal: &[String]) -> Result<Vec<bool>> {
+    let mask: Vec<bool> = classes.iter().map(|class| is_normal(class, normal)).collect();
+    if classes.iter().all(|class| [BINARY_NORMAL, BINARY_LESION].contains(&class.as_str())) {
+        return Ok(mask);
+    }
+    if let Some(name) = normal.iter().find(|name| !classes.iter().any(|class| same_class(name, class))) {
+        bail!("`{name}` is listed as normal, but no class has that name. {}", text::suggest(name, classes));
+    }
+    if !mask.contains(&true) {
+        bail!(
+            "none of the classes {} is normal; name the normal ones with --normal, or `normal` in a pipeline file",
+            text::list(classes)
+        );
+    }
+    Ok(mask)
+}
+
+pub fn lesion_probability(probabilities: &[f64], is_normal: &[bool]) -> f64 {
+    let normal: f64 = of_kind(probabilities, is_normal, true).sum();
+    (1.0 - normal).clamp(0.0, 1.0)
+}
+
+/// The log-odds of a lesion, whose [`sigmoid`] is the lesion probability.
+pub fn lesion_logit(logits: &[f64], is_normal: &[bool]) -> f64 {
+    log_sum_exp(of_kind(logits, is_normal, false)) - log_sum_exp(of_kind(logits, is_normal, true))
+}
+
+pub fn sigmoid(logit: f64) -> f64 {
+    1.0 / (1.0 + (-logit).exp())
+}
+
+pub fn softmax(logits: &[f64]) -> impl Iterator<Item = f64> {
+    let total = log_sum_exp(logits.iter().copied());
+    logits.iter().map(move |logit| (logit - total).exp())
+}
+
+fn of_kind(scores: &[f64], is_normal: &[bool], wanted: bool) -> impl Iterator<Item = f64> + Clone {
+    let pairs = scores.iter().zip(is_normal);
+    pairs.filter(move |(_, normal)| **normal == wanted).map(|(score, _)| *score)
+}
+
+fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let largest = values.clone().fold(f64::NEG_INFINITY, f64::max);
+    if largest.is_infinite() {
+        return largest;
+    }
+    largest + values.map(|value| (value - largest).exp()).sum::<f64>().ln()
+}
