@@ -1,0 +1,91 @@
+//! Weights in the order in which the product kernel reads them.
+
+use super::{PANEL, vectorised};
+use crate::cpu::engine::{Buffer, Engine, LINE, pieces};
+
+/// For each panel of output channels, `slabs` matrices of `depth` by [`PANEL`].
+pub struct Packed {
+    pub(super) panels: usize,
+    pub(super) slabs: usize,
+    pub(super) depth: usize,
+    pub(super) values: Buffer,
+}
+
+impl Packed {
+    pub(super) fn blank(engine: &Engine, slabs: usize, depth: usize, outputs: usize) -> Self {
+        let panels = outputs.div_ceil(PANEL);
+        Self {
+            panels,
+            slabs,
+            depth,
+            values: engine.buffer(panels * slabs * depth * PANEL),
+        }
+    }
+
+    /// Packs a kernel of shape (slabs, depth, outputs), whose outputs fill whole panels.
+    pub fn new(engine: &Engine, kernel: &[f32], slabs: usize, outputs: usize) -> Self {
+        assert!(outputs.is_multiple_of(PANEL));
+        let depth = kernel.len() / (slabs * outputs);
+        let mut packed = Self::blank(engine, slabs, depth, outputs);
+        let target = super::Disjoint(packed.values.as_mut_ptr());
+        // Tasks go by source rows: reading a column of panels would touch each page once a panel.
+        let rows = slabs * depth;
+        engine.for_each(rows.div_ceil(PANEL), |block| {
+            vectorised(
+                engine,
+                #[inline(always)]
+                || {
+                    for row in block * PANEL..rows.min((block + 1) * PANEL) {
+                        let (runs, _) = kernel[row * outputs..][..outputs].as_chunks::<PANEL>();
+                        for (panel, run) in runs.iter().enumerate() {
+                            // SAFETY: the buffer holds `rows` runs for each panel, and only this task has this row.
+                            unsafe {
+                                target
+                                    .at((panel * rows + row) * PANEL)
+                                    .cast::<[f32; PANEL]>()
+                                    .write(*run)
+                            };
+                        }
+                    }
+                },
+            );
+        });
+        packed
+    }
+
+    /// Packs a kernel of shape (slabs, outputs, depth) with its slabs in reverse, which is what takes a gradient back
+    /// through it. Outputs are padded with zeros to whole panels.
+    pub fn mirrored(engine: &Engine, kernel: &[f32], slabs: usize, outputs: usize) -> Self {
+        let depth = kernel.len() / (slabs * outputs);
+        let mut packed = Self::blank(engine, slabs, depth, outputs);
+        engine.map_chunks(&mut packed.values, depth * PANEL, |range, slab| {
+            let index = range.start / slab.len();
+            let (first, tap) = (index / slabs * PANEL, slabs - 1 - index % slabs);
+            let columns = PANEL.min(outputs - first);
+            if columns < PANEL {
+                slab.fill(0.0);
+            }
+            let source = &kernel[(tap * outputs + first) * depth..][..columns * depth];
+            let (rows, _) = slab.as_chunks_mut::<PANEL>();
+            for run in pieces(0..depth, LINE) {
+                for (column, source) in source.chunks_exact(depth).enumerate() {
+                    for (row, value) in rows[run.clone()].iter_mut().zip(&source[run.clone()]) {
+                        row[column % PANEL] = *value;
+                    }
+                }
+            }
+        });
+        packed
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.panels * PANEL
+    }
+
+    /// Where a slab starts. `slab` may run past the panel, and past the end, for the sake of prefetching.
+    pub(super) fn slab(&self, panel: usize, slab: usize) -> *const f32 {
+        self.values
+            .as_ptr()
+            .wrapping_add((panel * self.slabs + slab) * self.depth * PANEL)
+    }
+}

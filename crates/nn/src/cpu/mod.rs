@@ -1,0 +1,18 @@
+//! The tuned route: ResNet on a CPU, in NHWC, with this crate's own kernels.
+//!
+//! Every output is one chain of multiply-adds in a fixed order, and sums over a batch are split by its shape and never
+//! by the number of threads. So results are the same to the bit however the work is shared out.
+
+mod bridge;
+mod conv;
+mod engine;
+pub mod inference;
+#[allow(unsafe_code)]
+mod kernels;
+mod norm;
+mod pool;
+pub mod stages;
+
+pub use bridge::{descend, outputs_last, with_values};
+pub use engine::Engine;
+pub use kernels::InstructionSet;

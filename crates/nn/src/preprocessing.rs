@@ -1,0 +1,119 @@
+//! From pixels to the numbers that a network takes.
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{DType, Device, Tensor};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::image::{self, Rgb};
+
+/// A network's input size, and the mean and standard deviation of red, green and blue on a scale of 0 to 1.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preprocessing {
+    pub width: usize,
+    pub height: usize,
+    pub mean: [f32; 3],
+    pub std: [f32; 3],
+}
+
+impl Default for Preprocessing {
+    /// ImageNet's.
+    fn default() -> Self {
+        Self {
+            width: 224,
+            height: 224,
+            mean: [0.485, 0.456, 0.406],
+            std: [0.229, 0.224, 0.225],
+        }
+    }
+}
+
+impl Preprocessing {
+    /// Refuses settings that no network could use.
+    pub fn check(&self) -> Result<()> {
+        image::check_size(self.width, self.height)
+            .context("the network's input size is unusable")?;
+        ensure!(
+            self.mean.iter().all(|mean| (0.0..=1.0).contains(mean)),
+            "the preprocessing mean must be on a scale of 0 to 1, not {:?}",
+            self.mean
+        );
+        ensure!(
+            self.std.iter().all(|std| std.is_normal() && *std > 0.0),
+            "the preprocessing std must be positive, not {:?}",
+            self.std
+        );
+        Ok(())
+    }
+
+    pub(crate) fn check_images(&self, images: &[Rgb]) -> Result<()> {
+        for image in images {
+            image.check()?;
+            ensure!(
+                (image.width, image.height) == (self.width, self.height),
+                "an image is {}x{}, but the network takes {}x{}",
+                image.width,
+                image.height,
+                self.width,
+                self.height
+            );
+        }
+        Ok(())
+    }
+
+    /// The scale and shift that take each channel's byte to its normalised value.
+    fn affine(&self) -> ([f32; 3], [f32; 3]) {
+        let scale = self.std.map(|std| 1.0 / (255.0 * std));
+        (
+            scale,
+            [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]),
+        )
+    }
+
+    pub(crate) fn normalise(&self, image: &Rgb, values: &mut [f32]) {
+        // Sixteen pixels at a time, so that the three-channel pattern fills whole vectors.
+        const RUN: usize = 48;
+        let (scale, shift) = self.affine();
+        let scale: [f32; RUN] = std::array::from_fn(|index| scale[index % 3]);
+        let shift: [f32; RUN] = std::array::from_fn(|index| shift[index % 3]);
+        for (values, bytes) in values.chunks_mut(RUN).zip(image.pixels.chunks(RUN)) {
+            for (((value, &byte), scale), shift) in
+                values.iter_mut().zip(bytes).zip(&scale).zip(&shift)
+            {
+                *value = f32::from(byte) * scale + shift;
+            }
+        }
+    }
+
+    /// A normalised NHWC batch, computed on the CPU.
+    pub(crate) fn on_host(&self, images: &[Rgb]) -> Result<Tensor> {
+        let length = self.height * self.width * 3;
+        let mut values = vec![0.0; images.len() * length];
+        values
+            .par_chunks_mut(length)
+            .zip(images)
+            .for_each(|(values, image)| self.normalise(image, values));
+        Ok(Tensor::from_vec(
+            values,
+            (images.len(), self.height, self.width, 3),
+            &Device::Cpu,
+        )?)
+    }
+
+    /// A normalised NHWC batch, computed on the device: bytes are a quarter of the upload that floats would be.
+    pub(crate) fn on_device(&self, images: &[Rgb], device: &Device) -> Result<Tensor> {
+        let bytes = images
+            .iter()
+            .map(|image| &image.pixels[..])
+            .collect::<Vec<_>>()
+            .concat();
+        let (scale, shift) = self.affine();
+        Ok(
+            Tensor::from_vec(bytes, (images.len(), self.height, self.width, 3), device)?
+                .to_dtype(DType::F32)?
+                .broadcast_mul(&Tensor::new(&scale, device)?)?
+                .broadcast_add(&Tensor::new(&shift, device)?)?,
+        )
+    }
+}

@@ -1,0 +1,231 @@
+//! The trainable network.
+
+use anyhow::{Result, bail, ensure};
+use candle_core::{DType, Device, Tensor, Var};
+
+use crate::architecture::{Backbone, UnitSpec};
+use crate::cpu::{self, Engine};
+use crate::image::Rgb;
+use crate::weights::{HEAD_BIAS, HEAD_WEIGHT};
+use crate::{Preprocessing, Route, Weights, stock};
+
+/// The stem with its max-pool, then `layer1` to `layer4`.
+pub const STAGES: usize = 5;
+
+/// The share of a batch in the running statistics, as in PyTorch.
+const NORM_MOMENTUM: f64 = 0.1;
+
+/// A convolution and its batch norm. Clones share their tensors.
+#[derive(Clone)]
+pub(crate) struct Unit {
+    pub spec: UnitSpec,
+    /// Laid out as (height, width, inputs, outputs), which the CPU kernels read and write without transposing.
+    pub kernel: Tensor,
+    pub gamma: Tensor,
+    pub beta: Tensor,
+    pub mean: Var,
+    pub variance: Var,
+}
+
+impl Unit {
+    pub fn parameters(&self) -> [&Tensor; 3] {
+        [&self.kernel, &self.gamma, &self.beta]
+    }
+
+    /// Moves the running statistics towards a batch's mean and biased variance over `count` values a channel.
+    pub fn observe(&self, mean: &Tensor, variance: &Tensor, count: usize) -> Result<()> {
+        let unbiased = count as f64 / (count - 1) as f64;
+        for (running, batch, factor) in [
+            (&self.mean, mean, 1.0),
+            (&self.variance, variance, unbiased),
+        ] {
+            let kept = (running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))?;
+            running.set(&(kept + (batch.detach().flatten_all()? * (NORM_MOMENTUM * factor))?)?)?;
+        }
+        Ok(())
+    }
+}
+
+/// A ResNet that is differentiable in its parameters and its input. Activations are NHWC on every device.
+pub struct ResNet {
+    backbone: Backbone<Unit>,
+    head_weight: Tensor,
+    head_bias: Tensor,
+    /// Supplies the tensors that are no part of the network when it is exported.
+    source: Weights,
+    /// Present on the tuned route.
+    engine: Option<Engine>,
+}
+
+impl ResNet {
+    /// A network that trains its own copy of the weights.
+    pub fn new(weights: &Weights, device: &Device) -> Result<Self> {
+        Self::build(weights, device, true)
+    }
+
+    /// A network with no parameters, so that the gradient of its input costs no weight gradients.
+    pub fn frozen(weights: &Weights, device: &Device) -> Result<Self> {
+        Self::build(weights, device, false)
+    }
+
+    fn build(weights: &Weights, device: &Device, trainable: bool) -> Result<Self> {
+        let variable = |tensor: &Tensor| anyhow::Ok(Var::from_tensor(&tensor.to_device(device)?)?);
+        let parameter = |tensor: &Tensor| {
+            anyhow::Ok(if trainable {
+                variable(tensor)?.into_inner()
+            } else {
+                tensor.to_device(device)?
+            })
+        };
+        let backbone = weights.checked_backbone()?.try_map(|spec| {
+            let [kernel, gamma, beta, mean, variance] =
+                spec.tensor_names().map(|name| weights.require(&name));
+            Ok(Unit {
+                spec: spec.clone(),
+                kernel: parameter(&cpu::outputs_last(kernel?)?)?,
+                gamma: parameter(gamma?)?,
+                beta: parameter(beta?)?,
+                mean: variable(mean?)?,
+                variance: variable(variance?)?,
+            })
+        })?;
+        let network = Self {
+            backbone,
+            head_weight: parameter(weights.require(HEAD_WEIGHT)?)?,
+            head_bias: parameter(weights.require(HEAD_BIAS)?)?,
+            source: weights.clone(),
+            engine: None,
+        };
+        network.with_route(Route::best(device))
+    }
+
+    /// The same network, computed another way.
+    pub fn with_route(self, route: Route) -> Result<Self> {
+        route.check(self.device())?;
+        let engine = match route {
+            Route::Tuned(instructions) => Some(Engine::new(instructions)?),
+            Route::Stock => None,
+        };
+        Ok(Self { engine, ..self })
+    }
+
+    pub fn device(&self) -> &Device {
+        self.head_weight.device()
+    }
+
+    /// Images that already have the network's size, as a normalised batch.
+    pub fn input(&self, images: &[Rgb], preprocessing: &Preprocessing) -> Result<Tensor> {
+        ensure!(!images.is_empty(), "a batch needs at least one image");
+        preprocessing.check()?;
+        preprocessing.check_images(images)?;
+        match self.engine {
+            Some(_) => preprocessing.on_host(images),
+            None => preprocessing.on_device(images, self.device()),
+        }
+    }
+
+    /// One of the [`STAGES`]. With `train`, batch norm uses the batch's statistics and updates the running ones.
+    pub fn stage(&self, index: usize, x: &Tensor, train: bool) -> Result<Tensor> {
+        let (first, stride) = match index {
+            0 => (&self.backbone.stem, 2),
+            1..STAGES => (
+                &self.backbone.layers[index - 1][0].inner[0],
+                if index == 1 { 1 } else { 2 },
+            ),
+            _ => bail!(
+                "there is no stage {index}: a ResNet has stages 0 to {}",
+                STAGES - 1
+            ),
+        };
+        let inputs = first.spec.geometry.inputs;
+        ensure!(
+            x.dtype() == DType::F32 && x.rank() == 4 && x.dims()[3] == inputs && x.elem_count() > 0,
+            "stage {index} takes f32 of shape (images, height, width, {inputs}), not {:?} of shape {:?}",
+            x.dtype(),
+            x.dims()
+        );
+        ensure!(
+            x.device().same_device(self.device()),
+            "the input of stage {index} is not on the network's device"
+        );
+        let (images, height, width, _) = x.dims4()?;
+        ensure!(
+            !train || images * height.div_ceil(stride) * width.div_ceil(stride) > 1,
+            "batch norm cannot train on one value a channel: use a batch of two or more, or larger images"
+        );
+        match (&self.engine, index) {
+            (Some(engine), 0) => cpu::stages::stem(engine, first, x, train),
+            (Some(engine), _) => {
+                cpu::stages::layer(engine, &self.backbone.layers[index - 1], x, train)
+            }
+            (None, 0) => stock::stages::stem(first, x, train),
+            (None, _) => stock::stages::layer(&self.backbone.layers[index - 1], x, train),
+        }
+    }
+
+    /// The mean over height and width: (images, features).
+    pub fn pool(&self, x: &Tensor) -> Result<Tensor> {
+        Ok(x.mean((1, 2))?)
+    }
+
+    /// The logits of pooled features.
+    pub fn head(&self, features: &Tensor) -> Result<Tensor> {
+        Ok(features
+            .matmul(&self.head_weight.t()?)?
+            .broadcast_add(&self.head_bias)?)
+    }
+
+    /// Every stage, then the pool.
+    pub fn features(&self, x: &Tensor, train: bool) -> Result<Tensor> {
+        self.pool(&(0..STAGES).try_fold(x.clone(), |x, index| self.stage(index, &x, train))?)
+    }
+
+    /// The trainable tensors in PyTorch's order. Convolution kernels are (height, width, inputs, outputs).
+    pub fn parameters(&self) -> Vec<(String, Var)> {
+        let units = self
+            .backbone
+            .units()
+            .flat_map(|unit| unit.spec.tensor_names().into_iter().zip(unit.parameters()));
+        units
+            .chain([
+                (HEAD_WEIGHT.to_owned(), &self.head_weight),
+                (HEAD_BIAS.to_owned(), &self.head_bias),
+            ])
+            .filter(|(_, tensor)| tensor.is_variable())
+            .filter_map(|(name, tensor)| Some((name, Var::from_tensor(tensor).ok()?)))
+            .collect()
+    }
+
+    /// A copy of the present parameters and running statistics, in the usual layouts.
+    pub fn weights(&self) -> Result<Weights> {
+        let mut weights = self.source.clone();
+        let mut export = |name: &str, tensor: &Tensor| {
+            weights.insert(
+                name,
+                tensor
+                    .detach()
+                    .force_contiguous()?
+                    .to_device(&Device::Cpu)?,
+            );
+            anyhow::Ok(())
+        };
+        for unit in self.backbone.units() {
+            let kernel = unit.kernel.permute((3, 2, 0, 1))?;
+            let tensors = [
+                &kernel,
+                &unit.gamma,
+                &unit.beta,
+                unit.mean.as_tensor(),
+                unit.variance.as_tensor(),
+            ];
+            unit.spec
+                .tensor_names()
+                .iter()
+                .zip(tensors)
+                .try_for_each(|(name, tensor)| export(name, tensor))?;
+        }
+        export(HEAD_WEIGHT, &self.head_weight)?;
+        export(HEAD_BIAS, &self.head_bias)?;
+        Ok(weights)
+    }
+}

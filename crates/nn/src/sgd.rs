@@ -1,0 +1,193 @@
+//! Stochastic gradient descent with momentum and weight decay, as PyTorch's `SGD` defines it.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, ensure};
+use candle_core::backprop::GradStore;
+use candle_core::{DType, Device, Tensor, Var};
+
+use crate::cpu;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct SgdSettings {
+    pub learning_rate: f64,
+    pub momentum: f64,
+    pub nesterov: bool,
+    pub weight_decay: f64,
+}
+
+struct Parameter {
+    name: String,
+    value: Var,
+    velocity: Tensor,
+    decays: bool,
+}
+
+/// The optimiser of a set of named f32 variables.
+pub struct Sgd {
+    parameters: Vec<Parameter>,
+    settings: SgdSettings,
+}
+
+impl Sgd {
+    pub fn new(parameters: Vec<(String, Var)>, settings: SgdSettings) -> Result<Self> {
+        let SgdSettings {
+            learning_rate,
+            momentum,
+            weight_decay,
+            ..
+        } = settings;
+        ensure!(
+            (0.0..f64::INFINITY).contains(&learning_rate),
+            "the learning rate must be 0 or more, not {learning_rate}"
+        );
+        ensure!(
+            (0.0..1.0).contains(&momentum),
+            "momentum must be at least 0 and under 1, not {momentum}"
+        );
+        ensure!(
+            (0.0..f64::INFINITY).contains(&weight_decay),
+            "weight decay must be 0 or more, not {weight_decay}"
+        );
+        let parameters = parameters.into_iter().map(|(name, value)| {
+            ensure!(value.dtype() == DType::F32, "parameter `{name}` is not f32");
+            Ok(Parameter {
+                velocity: value.zeros_like()?,
+                name,
+                value,
+                decays: true,
+            })
+        });
+        Ok(Self {
+            parameters: parameters.collect::<Result<_>>()?,
+            settings,
+        })
+    }
+
+    /// Turns weight decay off for the parameters that `exempt` picks.
+    pub fn exempt_from_decay(&mut self, exempt: impl Fn(&str, &Var) -> bool) {
+        for parameter in &mut self.parameters {
+            parameter.decays &= !exempt(&parameter.name, &parameter.value);
+        }
+    }
+
+    pub fn set_learning_rate(&mut self, learning_rate: f64) {
+        self.settings.learning_rate = learning_rate;
+    }
+
+    /// Updates every parameter that has a gradient.
+    pub fn step(&mut self, gradients: &GradStore) -> Result<()> {
+        for parameter in &mut self.parameters {
+            let Some(gradient) = gradients.get(&parameter.value) else {
+                continue;
+            };
+            let weight_decay = if parameter.decays {
+                self.settings.weight_decay
+            } else {
+                0.0
+            };
+            let settings = SgdSettings {
+                weight_decay,
+                ..self.settings
+            };
+            if parameter.value.device().is_cpu() {
+                cpu::descend(&parameter.value, &parameter.velocity, gradient, settings)?;
+            } else {
+                parameter.velocity =
+                    descend_on_device(&parameter.value, &parameter.velocity, gradient, settings)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A copy on the CPU of each parameter's velocity, for a checkpoint.
+    pub fn velocity(&self) -> Result<Vec<(String, Tensor)>> {
+        let copy = |parameter: &Parameter| {
+            Ok((
+                parameter.name.clone(),
+                parameter.velocity.copy()?.to_device(&Device::Cpu)?,
+            ))
+        };
+        self.parameters.iter().map(copy).collect()
+    }
+
+    /// Restores what [`Sgd::velocity`] gave.
+    pub fn set_velocity(&mut self, velocity: &HashMap<String, Tensor>) -> Result<()> {
+        for Parameter {
+            name,
+            value,
+            velocity: own,
+            ..
+        } in &mut self.parameters
+        {
+            let saved = velocity
+                .get(name)
+                .with_context(|| format!("the checkpoint has no velocity for `{name}`"))?;
+            ensure!(
+                saved.dims() == value.dims() && saved.dtype() == DType::F32,
+                "the velocity of `{name}` should be f32 of shape {:?}, not {:?} of shape {:?}",
+                value.dims(),
+                saved.dtype(),
+                saved.dims()
+            );
+            *own = saved
+                .detach()
+                .force_contiguous()?
+                .to_device(value.device())?;
+        }
+        Ok(())
+    }
+}
+
+/// One step in stock operations. Returns the new velocity.
+fn descend_on_device(
+    value: &Var,
+    velocity: &Tensor,
+    gradient: &Tensor,
+    settings: SgdSettings,
+) -> Result<Tensor> {
+    let present = value.as_detached_tensor();
+    let gradient = (gradient.detach() + (&present * settings.weight_decay)?)?;
+    let velocity = ((velocity * settings.momentum)? + &gradient)?;
+    let direction = if settings.nesterov {
+        ((&velocity * settings.momentum)? + gradient)?
+    } else {
+        velocity.clone()
+    };
+    value.set(&(present - (direction * settings.learning_rate)?)?)?;
+    Ok(velocity)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_routes_take_the_step_worked_by_hand() -> Result<()> {
+        // The decayed gradient is 1 + 0.25 * 2 = 1.5, and the velocity 0.5 * 4 + 1.5 = 3.5.
+        for (nesterov, expected) in [
+            (false, 2.0 - 0.5 * 3.5),
+            (true, 2.0 - 0.5 * (1.5 + 0.5 * 3.5)),
+        ] {
+            let settings = SgdSettings {
+                learning_rate: 0.5,
+                momentum: 0.5,
+                nesterov,
+                weight_decay: 0.25,
+            };
+            for tuned in [true, false] {
+                let value = Var::new(&[2f32], &Device::Cpu)?;
+                let mut velocity = Tensor::new(&[4f32], &Device::Cpu)?;
+                let gradient = Tensor::new(&[1f32], &Device::Cpu)?;
+                if tuned {
+                    cpu::descend(&value, &velocity, &gradient, settings)?;
+                } else {
+                    velocity = descend_on_device(&value, &velocity, &gradient, settings)?;
+                }
+                assert_eq!(value.to_vec1::<f32>()?, [expected]);
+                assert_eq!(velocity.to_vec1::<f32>()?, [3.5]);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! Writes safetensors to memory; candle writes only to files.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail, ensure};
+use candle_core::{DType, Tensor};
+use serde_json::{Map, json};
+
+/// Named tensors as a safetensors file. The bytes do not depend on the order of the tensors.
+pub fn to_safetensors<'a>(
+    tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
+) -> Result<Vec<u8>> {
+    let mut sorted = BTreeMap::new();
+    for (name, tensor) in tensors {
+        ensure!(
+            sorted.insert(name, tensor).is_none(),
+            "two tensors are named `{name}`"
+        );
+    }
+    // The widest types go first, which leaves every tensor aligned.
+    let mut sorted = Vec::from_iter(sorted);
+    sorted.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size_in_bytes()));
+
+    let mut header = Map::new();
+    let mut end = 0;
+    for &(name, tensor) in &sorted {
+        let dtype = match tensor.dtype() {
+            dtype @ (DType::U8 | DType::U32 | DType::I16 | DType::I32 | DType::I64)
+            | dtype @ (DType::F16 | DType::BF16 | DType::F32 | DType::F64) => {
+                dtype.as_str().to_uppercase()
+            }
+            other => bail!("cannot write tensor `{name}` of type {other:?}"),
+        };
+        let start = end;
+        end += tensor.elem_count() * tensor.dtype().size_in_bytes();
+        header.insert(
+            name.to_owned(),
+            json!({"data_offsets": [start, end], "dtype": dtype, "shape": tensor.dims()}),
+        );
+    }
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+
+    let mut bytes = Vec::with_capacity(8 + header.len() + end);
+    bytes.extend((header.len() as u64).to_le_bytes());
+    bytes.extend(header);
+    for (_, tensor) in sorted {
+        tensor.write_bytes(&mut bytes)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,109 @@
+//! The tuned route, on every instruction set, against candle's stock operations, which are also what a GPU runs.
+
+use anyhow::Result;
+use endolake_nn::candle_core::{Device, Tensor, Var};
+use endolake_nn::{Classifier, Precision, ResNet, Route, Weights};
+
+use crate::support::*;
+
+fn assert_inference_agrees(
+    weights: &Weights,
+    routes: &[Route],
+    (count, width, height): (usize, usize, usize),
+) -> Result<()> {
+    let images = noise_images(count, width, height);
+    let run = |route| {
+        Classifier::with_route(
+            weights,
+            &sized(width, height),
+            &Device::Cpu,
+            Precision::F32,
+            route,
+        )?
+        .run(&images)
+    };
+    let expected = run(Route::Stock)?;
+    for &route in routes {
+        let (actual, what) = (run(route)?, format!("{route:?} at {width}x{height}"));
+        assert_close(&actual.features, &expected.features, 1e-4, &what);
+        assert_close(&actual.logits, &expected.logits, 1e-4, &what);
+    }
+    Ok(())
+}
+
+#[test]
+fn inference_agrees_on_odd_and_tiny_inputs() -> Result<()> {
+    assert_inference_agrees(&RESNET18, &tuned_routes(), (3, 67, 50))?;
+    for shape in [(1, 1, 1), (2, 2, 37), (1, 130, 97)] {
+        assert_inference_agrees(&RESNET18, &[Route::best(&Device::Cpu)], shape)?;
+    }
+    Ok(())
+}
+
+/// A stage's output, the gradients of its input and parameters, by name.
+fn differentiate(
+    network: &ResNet,
+    stage: usize,
+    x: &Tensor,
+    train: bool,
+) -> Result<Vec<(String, Vec<f32>)>> {
+    let x = Var::from_tensor(x)?;
+    let output = network.stage(stage, &x, train)?;
+    let gradients = (&output * uniform(output.dims(), -1.0..1.0, 9)?)?
+        .sum_all()?
+        .backward()?;
+    let variables = [("input".to_owned(), x)]
+        .into_iter()
+        .chain(network.parameters());
+    let found =
+        variables.filter_map(|(name, variable)| Some((name, values(gradients.get(&variable)?))));
+    Ok([("output".to_owned(), values(&output))]
+        .into_iter()
+        .chain(found)
+        .collect())
+}
+
+fn assert_gradients_agree(
+    weights: &Weights,
+    routes: &[Route],
+    cases: &[(usize, [usize; 4])],
+) -> Result<()> {
+    let stock = ResNet::new(weights, &Device::Cpu)?.with_route(Route::Stock)?;
+    let tuned = routes
+        .iter()
+        .map(|&route| ResNet::new(weights, &Device::Cpu)?.with_route(route));
+    let tuned = tuned.collect::<Result<Vec<_>>>()?;
+    for (stage, shape) in cases {
+        let x = uniform(shape, -1.0..1.0, 3)?;
+        // Training goes first, so that evaluation also compares the running statistics that it left.
+        for train in [true, false] {
+            let expected = differentiate(&stock, *stage, &x, train)?;
+            for (network, route) in tuned.iter().zip(routes) {
+                let actual = differentiate(network, *stage, &x, train)?;
+                assert!(actual.len() == expected.len() && actual.len() >= 5);
+                for ((name, actual), (_, expected)) in actual.iter().zip(&expected) {
+                    assert_close(
+                        actual,
+                        expected,
+                        1e-3,
+                        &format!("{route:?}, {shape:?}, train {train}, {name}"),
+                    );
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn gradients_agree_on_odd_and_tiny_inputs() -> Result<()> {
+    let cases = [
+        (0, [2, 13, 18, 3]),
+        (0, [4, 1, 2, 3]),
+        (1, [2, 5, 7, 64]),
+        (1, [3, 1, 3, 64]),
+        (2, [2, 7, 10, 64]),
+        (3, [5, 3, 2, 128]),
+    ];
+    assert_gradients_agree(&RESNET18, &tuned_routes(), &cases)
+}

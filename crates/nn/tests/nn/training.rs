@@ -1,0 +1,1 @@
+//! Training objectives and the step that applies them.
