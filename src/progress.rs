@@ -1,8 +1,8 @@
 //! Notes, warnings and progress, all on standard error.
 
 use std::io::{IsTerminal, Write, stderr};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use indicatif::{HumanBytes, HumanCount, HumanDuration, MultiProgress, ProgressBar};
 use indicatif::{ProgressState, ProgressStyle};
@@ -25,6 +25,17 @@ pub fn note(message: impl AsRef<str>) {
 
 pub fn warn(message: impl AsRef<str>) {
     write_line(&format!("warning: {}", message.as_ref()));
+}
+
+/// Prints an error with its causes, each once: many libraries repeat a cause in their own message.
+pub fn error(error: &anyhow::Error) {
+    let mut message = String::new();
+    for cause in error.chain().map(ToString::to_string) {
+        if !message.contains(&cause) {
+            message += &format!(": {cause}");
+        }
+    }
+    write_line(&format!("error{message}"));
 }
 
 fn write_line(line: &str) {

@@ -33,7 +33,9 @@ pub fn suggest(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> 
         .map(|candidate| (strsim::jaro_winkler(&word, &candidate.as_ref().to_lowercase()), candidate))
         .max_by(|a, b| a.0.total_cmp(&b.0));
     match nearest {
-        Some((likeness, candidate)) if likeness > 0.75 => format!("Did you mean `{}`?", candidate.as_ref()),
+        Some((likeness, candidate)) if likeness > 0.75 => {
+            format!("Did you mean `{}`?", candidate.as_ref())
+        }
         Some(_) => format!("Choose from {}.", list(&valid)),
         None => "There are none.".to_owned(),
     }

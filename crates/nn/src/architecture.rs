@@ -59,11 +59,7 @@ impl<U> Block<U> {
 
     pub fn try_map<V>(&self, convert: &mut impl FnMut(&U) -> Result<V>) -> Result<Block<V>> {
         Ok(Block {
-            inner: self
-                .inner
-                .iter()
-                .map(&mut *convert)
-                .collect::<Result<_>>()?,
+            inner: self.inner.iter().map(&mut *convert).collect::<Result<_>>()?,
             last: convert(&self.last)?,
             shortcut: self.shortcut.as_ref().map(convert).transpose()?,
         })
@@ -78,23 +74,14 @@ pub struct Backbone<U> {
 
 impl<U> Backbone<U> {
     pub fn units(&self) -> impl Iterator<Item = &U> {
-        [&self.stem]
-            .into_iter()
-            .chain(self.layers.iter().flatten().flat_map(Block::units))
+        [&self.stem].into_iter().chain(self.layers.iter().flatten().flat_map(Block::units))
     }
 
     pub fn try_map<V>(&self, mut convert: impl FnMut(&U) -> Result<V>) -> Result<Backbone<V>> {
         let stem = convert(&self.stem)?;
-        let layers = self.layers.iter().map(|blocks| {
-            blocks
-                .iter()
-                .map(|block| block.try_map(&mut convert))
-                .collect()
-        });
-        Ok(Backbone {
-            stem,
-            layers: layers.collect::<Result<_>>()?,
-        })
+        let layers =
+            self.layers.iter().map(|blocks| blocks.iter().map(|block| block.try_map(&mut convert)).collect());
+        Ok(Backbone { stem, layers: layers.collect::<Result<_>>()? })
     }
 }
 
@@ -114,13 +101,8 @@ pub fn backbone(depth: usize) -> Result<Backbone<UnitSpec>> {
     for (layer, count) in block_counts.into_iter().enumerate() {
         let blocks = (0..count).map(|index| {
             let stride = if layer > 0 && index == 0 { 2 } else { 1 };
-            let block = block(
-                &format!("layer{}.{index}", layer + 1),
-                depth == 50,
-                channels,
-                64 << layer,
-                stride,
-            );
+            let block =
+                block(&format!("layer{}.{index}", layer + 1), depth == 50, channels, 64 << layer, stride);
             channels = block.last.geometry.outputs;
             block
         });
@@ -129,45 +111,19 @@ pub fn backbone(depth: usize) -> Result<Backbone<UnitSpec>> {
     Ok(Backbone { stem, layers })
 }
 
-fn block(
-    name: &str,
-    bottleneck: bool,
-    inputs: usize,
-    width: usize,
-    stride: usize,
-) -> Block<UnitSpec> {
-    let numbered = |number, shape| {
-        unit(
-            format!("{name}.conv{number}"),
-            format!("{name}.bn{number}"),
-            shape,
-        )
-    };
+fn block(name: &str, bottleneck: bool, inputs: usize, width: usize, stride: usize) -> Block<UnitSpec> {
+    let numbered = |number, shape| unit(format!("{name}.conv{number}"), format!("{name}.bn{number}"), shape);
     let (inner, last) = if bottleneck {
-        let inner = vec![
-            numbered(1, (inputs, width, 1, 1)),
-            numbered(2, (width, width, 3, stride)),
-        ];
+        let inner = vec![numbered(1, (inputs, width, 1, 1)), numbered(2, (width, width, 3, stride))];
         (inner, numbered(3, (width, 4 * width, 1, 1)))
     } else {
-        (
-            vec![numbered(1, (inputs, width, 3, stride))],
-            numbered(2, (width, width, 3, 1)),
-        )
+        (vec![numbered(1, (inputs, width, 3, stride))], numbered(2, (width, width, 3, 1)))
     };
     let outputs = last.geometry.outputs;
     let shortcut = (stride != 1 || inputs != outputs).then(|| {
-        unit(
-            format!("{name}.downsample.0"),
-            format!("{name}.downsample.1"),
-            (inputs, outputs, 1, stride),
-        )
+        unit(format!("{name}.downsample.0"), format!("{name}.downsample.1"), (inputs, outputs, 1, stride))
     });
-    Block {
-        inner,
-        last,
-        shortcut,
-    }
+    Block { inner, last, shortcut }
 }
 
 fn unit(
@@ -175,14 +131,5 @@ fn unit(
     norm: String,
     (inputs, outputs, size, stride): (usize, usize, usize, usize),
 ) -> UnitSpec {
-    UnitSpec {
-        conv,
-        norm,
-        geometry: Geometry {
-            inputs,
-            outputs,
-            size,
-            stride,
-        },
-    }
+    UnitSpec { conv, norm, geometry: Geometry { inputs, outputs, size, stride } }
 }

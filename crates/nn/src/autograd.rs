@@ -8,8 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::backend::BackendStorage;
 use candle_core::{
-    CpuStorage, CudaStorage, CustomOp1, CustomOp2, DType, Error, Layout, Result, Shape, Storage,
-    Tensor,
+    CpuStorage, CudaStorage, CustomOp1, CustomOp2, DType, Error, Layout, Result, Shape, Storage, Tensor,
 };
 
 /// The result of a forward pass.
@@ -31,38 +30,21 @@ pub fn attach(
 ) -> Result<Tensor> {
     if !inputs.iter().any(|input| input.track_op()) {
         return match value {
-            Value::Host(values, shape) => {
-                Tensor::from_vec(values, shape, &candle_core::Device::Cpu)
-            }
+            Value::Host(values, shape) => Tensor::from_vec(values, shape, &candle_core::Device::Cpu),
             Value::Tensor(tensor) => Ok(tensor),
         };
     }
     let gradients = Arc::new(Mutex::new(Vec::new()));
     let mut chain = Tensor::zeros((), DType::F32, inputs[0].device())?;
     // The first input goes nearest to the node, so that the depth of the graph does not add up over stages.
-    for (index, input) in inputs
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|(_, input)| input.track_op())
-    {
-        chain = chain.apply_op2(
-            input,
-            Link {
-                index,
-                gradients: gradients.clone(),
-            },
-        )?;
+    for (index, input) in inputs.iter().enumerate().rev().filter(|(_, input)| input.track_op()) {
+        chain = chain.apply_op2(input, Link { index, gradients: gradients.clone() })?;
     }
     let value = match value {
         Value::Tensor(tensor) => Value::Tensor(tensor.force_contiguous()?),
         host => host,
     };
-    chain.apply_op1(Node {
-        value: Mutex::new(Some(value)),
-        backward: Box::new(backward),
-        gradients,
-    })
+    chain.apply_op1(Node { value: Mutex::new(Some(value)), backward: Box::new(backward), gradients })
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -106,13 +88,8 @@ impl CustomOp2 for Link {
         _: &Tensor,
         chain: &Tensor,
     ) -> Result<(Option<Tensor>, Option<Tensor>)> {
-        let gradient = lock(&self.gradients)
-            .get_mut(self.index)
-            .and_then(Option::take);
-        Ok((
-            Some(chain.clone()),
-            Some(gradient.ok_or_else(|| Error::msg("an input was given no gradient"))?),
-        ))
+        let gradient = lock(&self.gradients).get_mut(self.index).and_then(Option::take);
+        Ok((Some(chain.clone()), Some(gradient.ok_or_else(|| Error::msg("an input was given no gradient"))?)))
     }
 }
 
@@ -124,10 +101,7 @@ struct Node {
 
 impl Node {
     fn take(&self) -> Result<(Storage, Shape)> {
-        match lock(&self.value)
-            .take()
-            .ok_or_else(|| Error::msg("a value was attached twice"))?
-        {
+        match lock(&self.value).take().ok_or_else(|| Error::msg("a value was attached twice"))? {
             Value::Host(values, shape) => Ok((Storage::Cpu(CpuStorage::F32(values)), shape)),
             Value::Tensor(tensor) => {
                 let (storage, layout) = tensor.storage_and_layout();

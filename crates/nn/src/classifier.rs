@@ -36,13 +36,7 @@ impl Classifier {
         device: &Device,
         precision: Precision,
     ) -> Result<Self> {
-        Self::with_route(
-            weights,
-            preprocessing,
-            device,
-            precision,
-            Route::best(device),
-        )
+        Self::with_route(weights, preprocessing, device, precision, Route::best(device))
     }
 
     /// As [`Classifier::new`], on a chosen route.
@@ -65,37 +59,23 @@ impl Classifier {
                 let limit = network.batch_limit();
                 (Network::Tuned(network), limit)
             }
-            Route::Stock => (
-                Network::Stock(stock::inference::Network::new(weights, device, precision)?),
-                256,
-            ),
+            Route::Stock => {
+                (Network::Stock(stock::inference::Network::new(weights, device, precision)?), 256)
+            }
         };
-        Ok(Self {
-            network,
-            preprocessing: preprocessing.clone(),
-            precision,
-            batch_limit,
-        })
+        Ok(Self { network, preprocessing: preprocessing.clone(), precision, batch_limit })
     }
 
     /// Runs any number of images that already have the network's size, on rayon's current pool.
     pub fn run(&mut self, images: &[Rgb]) -> Result<Outputs> {
-        let Self {
-            network,
-            preprocessing,
-            batch_limit,
-            ..
-        } = self;
+        let Self { network, preprocessing, batch_limit, .. } = self;
         preprocessing.check_images(images)?;
         let outputs = in_batches(images.len(), batch_limit, |range| {
             let images = &images[range];
             match network {
-                Network::Tuned(network) => Ok(network.run(images.len(), &|index, values| {
-                    preprocessing.normalise(&images[index], values)
-                })),
-                Network::Stock(network) => {
-                    network.run(&preprocessing.on_device(images, network.device())?)
-                }
+                Network::Tuned(network) => Ok(network
+                    .run(images.len(), &|index, values| preprocessing.normalise(&images[index], values))),
+                Network::Stock(network) => network.run(&preprocessing.on_device(images, network.device())?),
             }
         })?;
         self.finite(outputs)
@@ -113,13 +93,11 @@ impl Classifier {
         let outputs = in_batches(batch.dim(0)?, &mut self.batch_limit, |range| {
             let batch = batch.detach().narrow(0, range.start, range.len())?;
             match &self.network {
-                Network::Tuned(network) => {
-                    cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
-                        network.run(range.len(), &|index, values| {
-                            values.copy_from_slice(&all[index * values.len()..][..values.len()]);
-                        })
+                Network::Tuned(network) => cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
+                    network.run(range.len(), &|index, values| {
+                        values.copy_from_slice(&all[index * values.len()..][..values.len()]);
                     })
-                }
+                }),
                 Network::Stock(network) => network.run(&batch.to_device(network.device())?),
             }
         })?;
@@ -131,11 +109,7 @@ impl Classifier {
             outputs.logits.iter().all(|logit| logit.is_finite()),
             "the network gave NaN or infinity in {}: {}",
             self.precision,
-            if self.precision == Precision::F16 {
-                "try f32"
-            } else {
-                "check its weights and preprocessing"
-            }
+            if self.precision == Precision::F16 { "try f32" } else { "check its weights and preprocessing" }
         );
         Ok(outputs)
     }
@@ -171,9 +145,7 @@ fn in_batches(
 /// candle boxes the errors of the CUDA driver, cuBLAS and cuDNN, so only their text tells them apart.
 fn is_out_of_memory(error: &Error) -> bool {
     let text = format!("{error:#}");
-    ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"]
-        .iter()
-        .any(|code| text.contains(code))
+    ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"].iter().any(|code| text.contains(code))
 }
 
 #[cfg(test)]
@@ -184,14 +156,8 @@ mod tests {
 
     fn device_that_fits(capacity: usize) -> impl FnMut(Range<usize>) -> Result<Outputs> {
         move |range| {
-            ensure!(
-                range.len() <= capacity,
-                "DriverError(CUDA_ERROR_OUT_OF_MEMORY, \"out of memory\")"
-            );
-            Ok(Outputs {
-                features: Vec::new(),
-                logits: range.map(|index| index as f32).collect(),
-            })
+            ensure!(range.len() <= capacity, "DriverError(CUDA_ERROR_OUT_OF_MEMORY, \"out of memory\")");
+            Ok(Outputs { features: Vec::new(), logits: range.map(|index| index as f32).collect() })
         }
     }
 
@@ -199,10 +165,7 @@ mod tests {
     fn the_batch_halves_until_it_fits_and_every_image_runs_once() {
         let mut limit = 256;
         let outputs = in_batches(40, &mut limit, device_that_fits(7)).unwrap();
-        assert_eq!(
-            outputs.logits,
-            (0..40).map(|index| index as f32).collect::<Vec<_>>()
-        );
+        assert_eq!(outputs.logits, (0..40).map(|index| index as f32).collect::<Vec<_>>());
         assert_eq!(limit, 5);
     }
 

@@ -120,18 +120,11 @@ pub enum Route {
 impl Route {
     /// The fastest route on a device.
     pub fn best(device: &Device) -> Self {
-        if device.is_cpu() {
-            Self::Tuned(InstructionSet::best())
-        } else {
-            Self::Stock
-        }
+        if device.is_cpu() { Self::Tuned(InstructionSet::best()) } else { Self::Stock }
     }
 
     pub(crate) fn check(self, device: &Device) -> Result<()> {
-        ensure!(
-            self == Self::Stock || device.is_cpu(),
-            "the tuned route runs only on the CPU"
-        );
+        ensure!(self == Self::Stock || device.is_cpu(), "the tuned route runs only on the CPU");
         Ok(())
     }
 }

@@ -36,10 +36,7 @@ impl Rgb {
 }
 
 pub(crate) fn check_size(width: usize, height: usize) -> Result<()> {
-    ensure!(
-        width > 0 && height > 0,
-        "a {width}x{height} image has no pixels"
-    );
+    ensure!(width > 0 && height > 0, "a {width}x{height} image has no pixels");
     ensure!(
         width.saturating_mul(height) <= MAX_PIXELS,
         "a {width}x{height} image is over the limit of {MAX_PIXELS} pixels"
@@ -52,14 +49,12 @@ pub fn decode(bytes: &[u8]) -> Result<Rgb> {
     let decoder = match bytes {
         [] => bail!("the image file is empty"),
         [0xff, 0xd8, ..] => |bytes| decode_jpeg(bytes).context("cannot decode the JPEG image"),
-        [0x89, b'P', b'N', b'G', ..] => {
-            |bytes| decode_png(bytes).context("cannot decode the PNG image")
-        }
+        [0x89, b'P', b'N', b'G', ..] => |bytes| decode_png(bytes).context("cannot decode the PNG image"),
         _ => bail!("not a JPEG or PNG image"),
     };
     // One damaged frame in millions must not end a run, even if it finds a fault in a decoder.
-    let image = std::panic::catch_unwind(|| decoder(bytes))
-        .map_err(|_| anyhow!("the image is damaged"))??;
+    let image =
+        std::panic::catch_unwind(|| decoder(bytes)).map_err(|_| anyhow!("the image is damaged"))??;
     image.check()?;
     Ok(image)
 }
@@ -77,11 +72,7 @@ fn decode_jpeg(bytes: &[u8]) -> Result<Rgb> {
     let (width, height) = (header.width.into(), header.height.into());
     check_size(width, height)?;
     ensure!(reaches_end_marker(bytes), "the file is truncated");
-    Ok(Rgb {
-        width,
-        height,
-        pixels: decoder.decode()?,
-    })
+    Ok(Rgb { width, height, pixels: decoder.decode()? })
 }
 
 /// Whether the JPEG's own end marker is there. Strict mode misses a cut in the last blocks or between scans.
@@ -113,17 +104,10 @@ fn decode_png(bytes: &[u8]) -> Result<Rgb> {
     samples.truncate(frame.buffer_size());
     let pixels = match frame.color_type.samples() {
         3 => samples,
-        4 => samples
-            .chunks_exact(4)
-            .flat_map(|p| [p[0], p[1], p[2]])
-            .collect(),
+        4 => samples.chunks_exact(4).flat_map(|p| [p[0], p[1], p[2]]).collect(),
         grey => samples.chunks_exact(grey).flat_map(|p| [p[0]; 3]).collect(),
     };
-    Ok(Rgb {
-        width,
-        height,
-        pixels,
-    })
+    Ok(Rgb { width, height, pixels })
 }
 
 /// Resizes with an antialiased bilinear filter, as Pillow's `BILINEAR` does.
@@ -133,29 +117,17 @@ pub fn resize(image: Rgb, width: usize, height: usize) -> Result<Rgb> {
         return Ok(image);
     }
     check_size(width, height)?;
-    let source = Image::from_vec_u8(
-        image.width as u32,
-        image.height as u32,
-        image.pixels,
-        PixelType::U8x3,
-    )?;
+    let source = Image::from_vec_u8(image.width as u32, image.height as u32, image.pixels, PixelType::U8x3)?;
     let mut target = Image::new(width as u32, height as u32, PixelType::U8x3);
     let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
     Resizer::new().resize(&source, &mut target, &options)?;
-    Ok(Rgb {
-        width,
-        height,
-        pixels: target.into_vec(),
-    })
+    Ok(Rgb { width, height, pixels: target.into_vec() })
 }
 
 /// Encodes a baseline JPEG at a quality from 1 to 100.
 pub fn encode_jpeg(image: &Rgb, quality: u8) -> Result<Vec<u8>> {
     image.check()?;
-    ensure!(
-        (1..=100).contains(&quality),
-        "JPEG quality must be from 1 to 100, not {quality}"
-    );
+    ensure!((1..=100).contains(&quality), "JPEG quality must be from 1 to 100, not {quality}");
     let side = |pixels| u16::try_from(pixels).context("a JPEG's sides are at most 65535 pixels");
     let mut bytes = Vec::new();
     jpeg_encoder::Encoder::new(&mut bytes, quality).encode(

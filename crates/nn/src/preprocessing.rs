@@ -20,20 +20,14 @@ pub struct Preprocessing {
 impl Default for Preprocessing {
     /// ImageNet's.
     fn default() -> Self {
-        Self {
-            width: 224,
-            height: 224,
-            mean: [0.485, 0.456, 0.406],
-            std: [0.229, 0.224, 0.225],
-        }
+        Self { width: 224, height: 224, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] }
     }
 }
 
 impl Preprocessing {
     /// Refuses settings that no network could use.
     pub fn check(&self) -> Result<()> {
-        image::check_size(self.width, self.height)
-            .context("the network's input size is unusable")?;
+        image::check_size(self.width, self.height).context("the network's input size is unusable")?;
         ensure!(
             self.mean.iter().all(|mean| (0.0..=1.0).contains(mean)),
             "the preprocessing mean must be on a scale of 0 to 1, not {:?}",
@@ -65,10 +59,7 @@ impl Preprocessing {
     /// The scale and shift that take each channel's byte to its normalised value.
     fn affine(&self) -> ([f32; 3], [f32; 3]) {
         let scale = self.std.map(|std| 1.0 / (255.0 * std));
-        (
-            scale,
-            [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]),
-        )
+        (scale, [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]))
     }
 
     pub(crate) fn normalise(&self, image: &Rgb, values: &mut [f32]) {
@@ -78,9 +69,7 @@ impl Preprocessing {
         let scale: [f32; RUN] = std::array::from_fn(|index| scale[index % 3]);
         let shift: [f32; RUN] = std::array::from_fn(|index| shift[index % 3]);
         for (values, bytes) in values.chunks_mut(RUN).zip(image.pixels.chunks(RUN)) {
-            for (((value, &byte), scale), shift) in
-                values.iter_mut().zip(bytes).zip(&scale).zip(&shift)
-            {
+            for (((value, &byte), scale), shift) in values.iter_mut().zip(bytes).zip(&scale).zip(&shift) {
                 *value = f32::from(byte) * scale + shift;
             }
         }
@@ -90,30 +79,17 @@ impl Preprocessing {
     pub(crate) fn on_host(&self, images: &[Rgb]) -> Result<Tensor> {
         let length = self.height * self.width * 3;
         let mut values = vec![0.0; images.len() * length];
-        values
-            .par_chunks_mut(length)
-            .zip(images)
-            .for_each(|(values, image)| self.normalise(image, values));
-        Ok(Tensor::from_vec(
-            values,
-            (images.len(), self.height, self.width, 3),
-            &Device::Cpu,
-        )?)
+        values.par_chunks_mut(length).zip(images).for_each(|(values, image)| self.normalise(image, values));
+        Ok(Tensor::from_vec(values, (images.len(), self.height, self.width, 3), &Device::Cpu)?)
     }
 
     /// A normalised NHWC batch, computed on the device: bytes are a quarter of the upload that floats would be.
     pub(crate) fn on_device(&self, images: &[Rgb], device: &Device) -> Result<Tensor> {
-        let bytes = images
-            .iter()
-            .map(|image| &image.pixels[..])
-            .collect::<Vec<_>>()
-            .concat();
+        let bytes = images.iter().map(|image| &image.pixels[..]).collect::<Vec<_>>().concat();
         let (scale, shift) = self.affine();
-        Ok(
-            Tensor::from_vec(bytes, (images.len(), self.height, self.width, 3), device)?
-                .to_dtype(DType::F32)?
-                .broadcast_mul(&Tensor::new(&scale, device)?)?
-                .broadcast_add(&Tensor::new(&shift, device)?)?,
-        )
+        Ok(Tensor::from_vec(bytes, (images.len(), self.height, self.width, 3), device)?
+            .to_dtype(DType::F32)?
+            .broadcast_mul(&Tensor::new(&scale, device)?)?
+            .broadcast_add(&Tensor::new(&shift, device)?)?)
     }
 }

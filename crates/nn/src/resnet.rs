@@ -35,10 +35,7 @@ impl Unit {
     /// Moves the running statistics towards a batch's mean and biased variance over `count` values a channel.
     pub fn observe(&self, mean: &Tensor, variance: &Tensor, count: usize) -> Result<()> {
         let unbiased = count as f64 / (count - 1) as f64;
-        for (running, batch, factor) in [
-            (&self.mean, mean, 1.0),
-            (&self.variance, variance, unbiased),
-        ] {
+        for (running, batch, factor) in [(&self.mean, mean, 1.0), (&self.variance, variance, unbiased)] {
             let kept = (running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))?;
             running.set(&(kept + (batch.detach().flatten_all()? * (NORM_MOMENTUM * factor))?)?)?;
         }
@@ -71,11 +68,7 @@ impl ResNet {
     fn build(weights: &Weights, device: &Device, trainable: bool) -> Result<Self> {
         let variable = |tensor: &Tensor| anyhow::Ok(Var::from_tensor(&tensor.to_device(device)?)?);
         let parameter = |tensor: &Tensor| {
-            anyhow::Ok(if trainable {
-                variable(tensor)?.into_inner()
-            } else {
-                tensor.to_device(device)?
-            })
+            anyhow::Ok(if trainable { variable(tensor)?.into_inner() } else { tensor.to_device(device)? })
         };
         let backbone = weights.checked_backbone()?.try_map(|spec| {
             let [kernel, gamma, beta, mean, variance] =
@@ -128,14 +121,8 @@ impl ResNet {
     pub fn stage(&self, index: usize, x: &Tensor, train: bool) -> Result<Tensor> {
         let (first, stride) = match index {
             0 => (&self.backbone.stem, 2),
-            1..STAGES => (
-                &self.backbone.layers[index - 1][0].inner[0],
-                if index == 1 { 1 } else { 2 },
-            ),
-            _ => bail!(
-                "there is no stage {index}: a ResNet has stages 0 to {}",
-                STAGES - 1
-            ),
+            1..STAGES => (&self.backbone.layers[index - 1][0].inner[0], if index == 1 { 1 } else { 2 }),
+            _ => bail!("there is no stage {index}: a ResNet has stages 0 to {}", STAGES - 1),
         };
         let inputs = first.spec.geometry.inputs;
         ensure!(
@@ -155,9 +142,7 @@ impl ResNet {
         );
         match (&self.engine, index) {
             (Some(engine), 0) => cpu::stages::stem(engine, first, x, train),
-            (Some(engine), _) => {
-                cpu::stages::layer(engine, &self.backbone.layers[index - 1], x, train)
-            }
+            (Some(engine), _) => cpu::stages::layer(engine, &self.backbone.layers[index - 1], x, train),
             (None, 0) => stock::stages::stem(first, x, train),
             (None, _) => stock::stages::layer(&self.backbone.layers[index - 1], x, train),
         }
@@ -170,9 +155,7 @@ impl ResNet {
 
     /// The logits of pooled features.
     pub fn head(&self, features: &Tensor) -> Result<Tensor> {
-        Ok(features
-            .matmul(&self.head_weight.t()?)?
-            .broadcast_add(&self.head_bias)?)
+        Ok(features.matmul(&self.head_weight.t()?)?.broadcast_add(&self.head_bias)?)
     }
 
     /// Every stage, then the pool.
@@ -187,10 +170,7 @@ impl ResNet {
             .units()
             .flat_map(|unit| unit.spec.tensor_names().into_iter().zip(unit.parameters()));
         units
-            .chain([
-                (HEAD_WEIGHT.to_owned(), &self.head_weight),
-                (HEAD_BIAS.to_owned(), &self.head_bias),
-            ])
+            .chain([(HEAD_WEIGHT.to_owned(), &self.head_weight), (HEAD_BIAS.to_owned(), &self.head_bias)])
             .filter(|(_, tensor)| tensor.is_variable())
             .filter_map(|(name, tensor)| Some((name, Var::from_tensor(tensor).ok()?)))
             .collect()
@@ -200,24 +180,13 @@ impl ResNet {
     pub fn weights(&self) -> Result<Weights> {
         let mut weights = self.source.clone();
         let mut export = |name: &str, tensor: &Tensor| {
-            weights.insert(
-                name,
-                tensor
-                    .detach()
-                    .force_contiguous()?
-                    .to_device(&Device::Cpu)?,
-            );
+            weights.insert(name, tensor.detach().force_contiguous()?.to_device(&Device::Cpu)?);
             anyhow::Ok(())
         };
         for unit in self.backbone.units() {
             let kernel = unit.kernel.permute((3, 2, 0, 1))?;
-            let tensors = [
-                &kernel,
-                &unit.gamma,
-                &unit.beta,
-                unit.mean.as_tensor(),
-                unit.variance.as_tensor(),
-            ];
+            let tensors =
+                [&kernel, &unit.gamma, &unit.beta, unit.mean.as_tensor(), unit.variance.as_tensor()];
             unit.spec
                 .tensor_names()
                 .iter()

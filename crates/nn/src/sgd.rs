@@ -31,37 +31,21 @@ pub struct Sgd {
 
 impl Sgd {
     pub fn new(parameters: Vec<(String, Var)>, settings: SgdSettings) -> Result<Self> {
-        let SgdSettings {
-            learning_rate,
-            momentum,
-            weight_decay,
-            ..
-        } = settings;
+        let SgdSettings { learning_rate, momentum, weight_decay, .. } = settings;
         ensure!(
             (0.0..f64::INFINITY).contains(&learning_rate),
             "the learning rate must be 0 or more, not {learning_rate}"
         );
-        ensure!(
-            (0.0..1.0).contains(&momentum),
-            "momentum must be at least 0 and under 1, not {momentum}"
-        );
+        ensure!((0.0..1.0).contains(&momentum), "momentum must be at least 0 and under 1, not {momentum}");
         ensure!(
             (0.0..f64::INFINITY).contains(&weight_decay),
             "weight decay must be 0 or more, not {weight_decay}"
         );
         let parameters = parameters.into_iter().map(|(name, value)| {
             ensure!(value.dtype() == DType::F32, "parameter `{name}` is not f32");
-            Ok(Parameter {
-                velocity: value.zeros_like()?,
-                name,
-                value,
-                decays: true,
-            })
+            Ok(Parameter { velocity: value.zeros_like()?, name, value, decays: true })
         });
-        Ok(Self {
-            parameters: parameters.collect::<Result<_>>()?,
-            settings,
-        })
+        Ok(Self { parameters: parameters.collect::<Result<_>>()?, settings })
     }
 
     /// Turns weight decay off for the parameters that `exempt` picks.
@@ -81,15 +65,8 @@ impl Sgd {
             let Some(gradient) = gradients.get(&parameter.value) else {
                 continue;
             };
-            let weight_decay = if parameter.decays {
-                self.settings.weight_decay
-            } else {
-                0.0
-            };
-            let settings = SgdSettings {
-                weight_decay,
-                ..self.settings
-            };
+            let weight_decay = if parameter.decays { self.settings.weight_decay } else { 0.0 };
+            let settings = SgdSettings { weight_decay, ..self.settings };
             if parameter.value.device().is_cpu() {
                 cpu::descend(&parameter.value, &parameter.velocity, gradient, settings)?;
             } else {
@@ -103,26 +80,16 @@ impl Sgd {
     /// A copy on the CPU of each parameter's velocity, for a checkpoint.
     pub fn velocity(&self) -> Result<Vec<(String, Tensor)>> {
         let copy = |parameter: &Parameter| {
-            Ok((
-                parameter.name.clone(),
-                parameter.velocity.copy()?.to_device(&Device::Cpu)?,
-            ))
+            Ok((parameter.name.clone(), parameter.velocity.copy()?.to_device(&Device::Cpu)?))
         };
         self.parameters.iter().map(copy).collect()
     }
 
     /// Restores what [`Sgd::velocity`] gave.
     pub fn set_velocity(&mut self, velocity: &HashMap<String, Tensor>) -> Result<()> {
-        for Parameter {
-            name,
-            value,
-            velocity: own,
-            ..
-        } in &mut self.parameters
-        {
-            let saved = velocity
-                .get(name)
-                .with_context(|| format!("the checkpoint has no velocity for `{name}`"))?;
+        for Parameter { name, value, velocity: own, .. } in &mut self.parameters {
+            let saved =
+                velocity.get(name).with_context(|| format!("the checkpoint has no velocity for `{name}`"))?;
             ensure!(
                 saved.dims() == value.dims() && saved.dtype() == DType::F32,
                 "the velocity of `{name}` should be f32 of shape {:?}, not {:?} of shape {:?}",
@@ -130,10 +97,7 @@ impl Sgd {
                 saved.dtype(),
                 saved.dims()
             );
-            *own = saved
-                .detach()
-                .force_contiguous()?
-                .to_device(value.device())?;
+            *own = saved.detach().force_contiguous()?.to_device(value.device())?;
         }
         Ok(())
     }
@@ -149,11 +113,8 @@ fn descend_on_device(
     let present = value.as_detached_tensor();
     let gradient = (gradient.detach() + (&present * settings.weight_decay)?)?;
     let velocity = ((velocity * settings.momentum)? + &gradient)?;
-    let direction = if settings.nesterov {
-        ((&velocity * settings.momentum)? + gradient)?
-    } else {
-        velocity.clone()
-    };
+    let direction =
+        if settings.nesterov { ((&velocity * settings.momentum)? + gradient)? } else { velocity.clone() };
     value.set(&(present - (direction * settings.learning_rate)?)?)?;
     Ok(velocity)
 }
@@ -165,16 +126,8 @@ mod tests {
     #[test]
     fn both_routes_take_the_step_worked_by_hand() -> Result<()> {
         // The decayed gradient is 1 + 0.25 * 2 = 1.5, and the velocity 0.5 * 4 + 1.5 = 3.5.
-        for (nesterov, expected) in [
-            (false, 2.0 - 0.5 * 3.5),
-            (true, 2.0 - 0.5 * (1.5 + 0.5 * 3.5)),
-        ] {
-            let settings = SgdSettings {
-                learning_rate: 0.5,
-                momentum: 0.5,
-                nesterov,
-                weight_decay: 0.25,
-            };
+        for (nesterov, expected) in [(false, 2.0 - 0.5 * 3.5), (true, 2.0 - 0.5 * (1.5 + 0.5 * 3.5))] {
+            let settings = SgdSettings { learning_rate: 0.5, momentum: 0.5, nesterov, weight_decay: 0.25 };
             for tuned in [true, false] {
                 let value = Var::new(&[2f32], &Device::Cpu)?;
                 let mut velocity = Tensor::new(&[4f32], &Device::Cpu)?;

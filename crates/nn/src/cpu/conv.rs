@@ -29,13 +29,7 @@ impl Method {
     fn taps(self, geometry: Geometry) -> Vec<Tap> {
         let (size, padding) = (geometry.size, geometry.padding() as isize);
         if self == Self::Rows {
-            return (0..size)
-                .map(|slab| Tap {
-                    down: slab as isize,
-                    right: 0,
-                    slab,
-                })
-                .collect();
+            return (0..size).map(|slab| Tap { down: slab as isize, right: 0, slab }).collect();
         }
         let tap = |slab| Tap {
             down: (slab / size) as isize - padding,
@@ -56,28 +50,15 @@ pub struct Conv {
 impl Conv {
     pub fn new(engine: &Engine, geometry: Geometry, kernel: &[f32], input: Dims) -> Self {
         let method = Method::choose(geometry, input);
-        let mut weights = Packed::new(
-            engine,
-            kernel,
-            method.taps(geometry).len(),
-            geometry.outputs,
-        );
+        let mut weights = Packed::new(engine, kernel, method.taps(geometry).len(), geometry.outputs);
         if method == Method::Winograd {
             weights = winograd::prepare(engine, &weights);
         }
-        Self {
-            geometry,
-            method,
-            weights,
-        }
+        Self { geometry, method, weights }
     }
 
     pub fn apply(&self, engine: &Engine, input: &Maps, finish: Finish) -> Maps {
-        let Self {
-            geometry,
-            method,
-            weights,
-        } = self;
+        let Self { geometry, method, weights } = self;
         if *method == Method::Winograd {
             return winograd::convolve(engine, input, weights, finish);
         }
@@ -89,25 +70,14 @@ impl Conv {
             output_step: 1,
             origin: (0, 0),
         };
-        direct::convolve(
-            engine,
-            padded.as_ref().unwrap_or(input),
-            weights,
-            &sweep,
-            finish,
-            &mut output,
-        );
+        direct::convolve(engine, padded.as_ref().unwrap_or(input), weights, &sweep, finish, &mut output);
         output
     }
 }
 
 fn padded(engine: &Engine, input: &Maps, margin: usize) -> Maps {
     let from = input.dims();
-    let to = Dims {
-        height: from.height + 2 * margin,
-        width: from.width + 2 * margin,
-        ..from
-    };
+    let to = Dims { height: from.height + 2 * margin, width: from.width + 2 * margin, ..from };
     let mut output = engine.maps(to);
     engine.map_chunks(&mut output, to.image_length(), |range, image| {
         image.fill(0.0);
@@ -119,18 +89,8 @@ fn padded(engine: &Engine, input: &Maps, margin: usize) -> Maps {
     output
 }
 
-pub fn kernel_gradient(
-    engine: &Engine,
-    geometry: Geometry,
-    input: &Maps,
-    gradient: &Maps,
-) -> Vec<f32> {
-    let Geometry {
-        inputs,
-        size,
-        stride,
-        ..
-    } = geometry;
+pub fn kernel_gradient(engine: &Engine, geometry: Geometry, input: &Maps, gradient: &Maps) -> Vec<f32> {
+    let Geometry { inputs, size, stride, .. } = geometry;
     let method = Method::choose(geometry, input.dims());
     let taps = method.taps(geometry);
     match method {
@@ -151,23 +111,10 @@ pub fn input_gradient(
     gradient: &Maps,
     addend: Option<&Maps>,
 ) -> Maps {
-    let finish = Finish {
-        residual: addend,
-        ..Finish::default()
-    };
-    let weights = Packed::mirrored(
-        engine,
-        kernel,
-        geometry.size * geometry.size,
-        geometry.inputs,
-    );
+    let finish = Finish { residual: addend, ..Finish::default() };
+    let weights = Packed::mirrored(engine, kernel, geometry.size * geometry.size, geometry.inputs);
     if Method::choose(geometry, input) == Method::Winograd {
-        return winograd::convolve(
-            engine,
-            gradient,
-            &winograd::prepare(engine, &weights),
-            finish,
-        );
+        return winograd::convolve(engine, gradient, &winograd::prepare(engine, &weights), finish);
     }
     // Under a stride, each phase of the input was seen by its own few taps: no zero is ever multiplied.
     let mut output = engine.maps(input);
@@ -175,18 +122,9 @@ pub fn input_gradient(
     for (y, x) in (0..stride).flat_map(|y| (0..stride).map(move |x| (y, x))) {
         let taps = (Method::Direct.taps(geometry).into_iter())
             .filter(|tap| (y + tap.down) % stride == 0 && (x + tap.right) % stride == 0)
-            .map(|tap| Tap {
-                down: (y + tap.down) / stride,
-                right: (x + tap.right) / stride,
-                ..tap
-            });
+            .map(|tap| Tap { down: (y + tap.down) / stride, right: (x + tap.right) / stride, ..tap });
         let origin = (y as usize, x as usize);
-        let sweep = Sweep {
-            taps: taps.collect(),
-            input_step: 1,
-            output_step: geometry.stride,
-            origin,
-        };
+        let sweep = Sweep { taps: taps.collect(), input_step: 1, output_step: geometry.stride, origin };
         direct::convolve(engine, gradient, &weights, &sweep, finish, &mut output);
     }
     output
@@ -200,35 +138,16 @@ pub fn image_gradient(
     input: Dims,
     gradient: &Maps,
 ) -> Maps {
-    let Geometry {
-        inputs,
-        size,
-        stride,
-        ..
-    } = geometry;
+    let Geometry { inputs, size, stride, .. } = geometry;
     let weights = Packed::mirrored(engine, kernel, 1, size * size * inputs);
     let sweep = Sweep {
-        taps: vec![Tap {
-            down: 0,
-            right: 0,
-            slab: 0,
-        }],
+        taps: vec![Tap { down: 0, right: 0, slab: 0 }],
         input_step: 1,
         output_step: 1,
         origin: (0, 0),
     };
-    let (one, margin) = (
-        Dims {
-            images: 1,
-            ..gradient.dims()
-        },
-        geometry.padding(),
-    );
-    let wide = Dims {
-        height: input.height + 2 * margin,
-        width: input.width + 2 * margin,
-        ..input
-    };
+    let (one, margin) = (Dims { images: 1, ..gradient.dims() }, geometry.padding());
+    let wide = Dims { height: input.height + 2 * margin, width: input.width + 2 * margin, ..input };
     let mut output = engine.maps(input);
     engine.map_chunks(&mut output, input.image_length(), |range, image| {
         let engine = &engine.serial();
@@ -236,32 +155,15 @@ pub fn image_gradient(
         own.copy_from_slice(
             &gradient[range.start / image.len() * one.image_length()..][..one.image_length()],
         );
-        let mut patches = engine.maps(Dims {
-            channels: weights.outputs(),
-            ..one
-        });
-        direct::convolve(
-            engine,
-            &own,
-            &weights,
-            &sweep,
-            Finish::default(),
-            &mut patches,
-        );
+        let mut patches = engine.maps(Dims { channels: weights.outputs(), ..one });
+        direct::convolve(engine, &own, &weights, &sweep, Finish::default(), &mut patches);
 
         let mut sums = engine.buffer(wide.image_length());
         sums.fill(0.0);
         for (index, patch) in patches.chunks_exact(weights.outputs()).enumerate() {
             for (down, row) in patch.chunks_exact(size * inputs).take(size).enumerate() {
-                let start = wide.offset(
-                    0,
-                    index / one.width * stride + down,
-                    index % one.width * stride,
-                );
-                sums[start..]
-                    .iter_mut()
-                    .zip(row)
-                    .for_each(|(sum, value)| *sum += value);
+                let start = wide.offset(0, index / one.width * stride + down, index % one.width * stride);
+                sums[start..].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
             }
         }
         for (y, row) in image.chunks_exact_mut(input.width * inputs).enumerate() {

@@ -24,15 +24,8 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(instructions: InstructionSet) -> Result<Self> {
-        ensure!(
-            InstructionSet::available().contains(&instructions),
-            "this CPU does not have {instructions}"
-        );
-        Ok(Self {
-            instructions,
-            parallel: true,
-            spares: Spares::default(),
-        })
+        ensure!(InstructionSet::available().contains(&instructions), "this CPU does not have {instructions}");
+        Ok(Self { instructions, parallel: true, spares: Spares::default() })
     }
 
     /// One that this CPU has.
@@ -42,18 +35,11 @@ impl Engine {
 
     /// For work that is already one of many parallel tasks.
     pub fn serial(&self) -> Self {
-        Self {
-            parallel: false,
-            ..self.clone()
-        }
+        Self { parallel: false, ..self.clone() }
     }
 
     pub fn threads(&self) -> usize {
-        if self.parallel {
-            rayon::current_num_threads()
-        } else {
-            1
-        }
+        if self.parallel { rayon::current_num_threads() } else { 1 }
     }
 
     pub fn for_each(&self, count: usize, task: impl Fn(usize) + Send + Sync) {
@@ -71,16 +57,10 @@ impl Engine {
         length: usize,
         task: impl Fn(Range<usize>, &mut [f32]) -> T + Send + Sync,
     ) -> Vec<T> {
-        let run = |(index, chunk): (usize, &mut [f32])| {
-            task(index * length..index * length + chunk.len(), chunk)
-        };
+        let run =
+            |(index, chunk): (usize, &mut [f32])| task(index * length..index * length + chunk.len(), chunk);
         if self.threads() > 1 {
-            values
-                .par_chunks_mut(length)
-                .with_max_len(4)
-                .enumerate()
-                .map(run)
-                .collect()
+            values.par_chunks_mut(length).with_max_len(4).enumerate().map(run).collect()
         } else {
             values.chunks_mut(length).enumerate().map(run).collect()
         }
@@ -92,31 +72,19 @@ impl Engine {
         let capacity = (length + LINE).next_power_of_two();
         let thread = rayon::current_thread_index();
         let mut spares = self.spares.lock().unwrap_or_else(PoisonError::into_inner);
-        let still_cached = spares
-            .iter()
-            .rposition(|(user, spare)| spare.len() == capacity && *user == thread);
-        let found = still_cached.or_else(|| {
-            spares
-                .iter()
-                .rposition(|(_, spare)| spare.len() == capacity)
-        });
+        let still_cached =
+            spares.iter().rposition(|(user, spare)| spare.len() == capacity && *user == thread);
+        let found = still_cached.or_else(|| spares.iter().rposition(|(_, spare)| spare.len() == capacity));
         let spare = found.map(|index| spares.remove(index).1);
         drop(spares);
         let storage = spare.unwrap_or_else(|| vec![0.0; capacity]);
         let start = storage.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE;
-        Buffer {
-            storage,
-            range: start..start + length,
-            spares: self.spares.clone(),
-        }
+        Buffer { storage, range: start..start + length, spares: self.spares.clone() }
     }
 
     /// Activations with unspecified contents.
     pub fn maps(&self, dims: Dims) -> Maps {
-        Maps {
-            dims,
-            values: self.buffer(dims.pixels() * dims.channels),
-        }
+        Maps { dims, values: self.buffer(dims.pixels() * dims.channels) }
     }
 }
 
@@ -143,14 +111,8 @@ impl DerefMut for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let spare = (
-            rayon::current_thread_index(),
-            std::mem::take(&mut self.storage),
-        );
-        self.spares
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(spare);
+        let spare = (rayon::current_thread_index(), std::mem::take(&mut self.storage));
+        self.spares.lock().unwrap_or_else(PoisonError::into_inner).push(spare);
     }
 }
 
@@ -177,12 +139,7 @@ impl Dims {
 
     /// What a padded convolution or pool with this stride leaves.
     pub fn strided(self, stride: usize, channels: usize) -> Self {
-        Self {
-            height: self.height.div_ceil(stride),
-            width: self.width.div_ceil(stride),
-            channels,
-            ..self
-        }
+        Self { height: self.height.div_ceil(stride), width: self.width.div_ceil(stride), channels, ..self }
     }
 }
 
@@ -219,8 +176,5 @@ pub fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
 
 /// Consecutive pieces of `range`, each of at most `length`.
 pub fn pieces(range: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
-    range
-        .clone()
-        .step_by(length)
-        .map(move |start| start..range.end.min(start + length))
+    range.clone().step_by(length).map(move |start| start..range.end.min(start + length))
 }

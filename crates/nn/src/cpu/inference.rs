@@ -27,15 +27,7 @@ struct Folded {
 
 impl Folded {
     fn apply(&self, engine: &Engine, x: &Maps, residual: Option<&Maps>, relu: bool) -> Maps {
-        self.conv.apply(
-            engine,
-            x,
-            Finish {
-                bias: Some(&self.bias),
-                residual,
-                relu,
-            },
-        )
+        self.conv.apply(engine, x, Finish { bias: Some(&self.bias), residual, relu })
     }
 }
 
@@ -63,40 +55,18 @@ impl Network {
             let conv = with_values(&outputs_last(&kernel)?, |kernel| {
                 Conv::new(&engine, spec.geometry, kernel, input)
             })?;
-            anyhow::Ok(Folded {
-                conv,
-                bias: bias.to_vec1()?,
-            })
+            anyhow::Ok(Folded { conv, bias: bias.to_vec1()? })
         };
-        let input = Dims {
-            images: 1,
-            height: preprocessing.height,
-            width: preprocessing.width,
-            channels: 3,
-        };
+        let input = Dims { images: 1, height: preprocessing.height, width: preprocessing.width, channels: 3 };
         // Only stride-1 3×3 convolutions are packed by size, and those all have the size of their layer's output.
-        let after =
-            |layer: usize| input.strided(4 << layer, specs.layers[layer][0].last.geometry.outputs);
+        let after = |layer: usize| input.strided(4 << layer, specs.layers[layer][0].last.geometry.outputs);
         let layers = specs.layers.iter().enumerate().map(|(layer, blocks)| {
-            blocks
-                .iter()
-                .map(|block| block.try_map(&mut |spec| fold(spec, after(layer))))
-                .collect()
+            blocks.iter().map(|block| block.try_map(&mut |spec| fold(spec, after(layer)))).collect()
         });
-        let backbone = Backbone {
-            stem: fold(&specs.stem, input)?,
-            layers: layers.collect::<Result<_>>()?,
-        };
+        let backbone = Backbone { stem: fold(&specs.stem, input)?, layers: layers.collect::<Result<_>>()? };
         let head = head(&engine, weights, input)?;
         let halfway = after(EARLY_LAYERS - 1);
-        Ok(Self {
-            engine,
-            backbone,
-            head,
-            classes: weights.classes(),
-            input,
-            halfway,
-        })
+        Ok(Self { engine, backbone, head, classes: weights.classes(), input, halfway })
     }
 
     fn group_size(&self) -> usize {
@@ -105,47 +75,30 @@ impl Network {
 
     /// Enough images to keep every thread busy; more would only take memory.
     pub fn batch_limit(&self) -> usize {
-        (32 * GROUP_PIXELS / self.input.pixels())
-            .max(2 * self.engine.threads() * self.group_size())
-            .min(1024)
+        (32 * GROUP_PIXELS / self.input.pixels()).max(2 * self.engine.threads() * self.group_size()).min(1024)
     }
 
     pub fn run(&self, images: usize, fill: &Fill) -> Outputs {
         let (early, late) = self.backbone.layers.split_at(EARLY_LAYERS);
         let threads = self.engine.threads();
         let group = images.div_ceil(images.div_ceil(self.group_size()).next_multiple_of(threads));
-        let engine = &if images.div_ceil(group) >= threads {
-            self.engine.serial()
-        } else {
-            self.engine.clone()
-        };
+        let engine =
+            &if images.div_ceil(group) >= threads { self.engine.serial() } else { self.engine.clone() };
         let length = self.halfway.image_length();
-        let mut halfway = self.engine.maps(Dims {
-            images,
-            ..self.halfway
+        let mut halfway = self.engine.maps(Dims { images, ..self.halfway });
+        self.engine.map_chunks(&mut halfway, group * length, |range, output| {
+            let mut x = engine.maps(Dims { images: output.len() / length, ..self.input });
+            for (index, image) in x.chunks_exact_mut(self.input.image_length()).enumerate() {
+                fill(range.start / length + index, image);
+            }
+            let x = max_pool(engine, &self.backbone.stem.apply(engine, &x, None, true));
+            output.copy_from_slice(&through(engine, early, x));
         });
-        self.engine
-            .map_chunks(&mut halfway, group * length, |range, output| {
-                let mut x = engine.maps(Dims {
-                    images: output.len() / length,
-                    ..self.input
-                });
-                for (index, image) in x.chunks_exact_mut(self.input.image_length()).enumerate() {
-                    fill(range.start / length + index, image);
-                }
-                let x = max_pool(engine, &self.backbone.stem.apply(engine, &x, None, true));
-                output.copy_from_slice(&through(engine, early, x));
-            });
 
         let features = mean_pool(&self.engine, &through(&self.engine, late, halfway));
         let logits = self.head.apply(&self.engine, &features, None, false);
-        let logits = logits
-            .chunks_exact(logits.dims().channels)
-            .flat_map(|row| &row[..self.classes]);
-        Outputs {
-            features: features.to_vec(),
-            logits: logits.copied().collect(),
-        }
+        let logits = logits.chunks_exact(logits.dims().channels).flat_map(|row| &row[..self.classes]);
+        Outputs { features: features.to_vec(), logits: logits.copied().collect() }
     }
 }
 
@@ -158,17 +111,7 @@ fn head(engine: &Engine, weights: &Weights, input: Dims) -> Result<Folded> {
     }
     bias.resize(outputs, 0.0);
     Ok(Folded {
-        conv: Conv::new(
-            engine,
-            Geometry {
-                inputs,
-                outputs,
-                size: 1,
-                stride: 1,
-            },
-            &kernel,
-            input,
-        ),
+        conv: Conv::new(engine, Geometry { inputs, outputs, size: 1, stride: 1 }, &kernel, input),
         bias,
     })
 }
@@ -178,15 +121,7 @@ fn through(engine: &Engine, layers: &[Vec<Block<Folded>>], x: Maps) -> Maps {
         let inner = (block.inner.iter()).fold(None, |inner: Option<Maps>, unit| {
             Some(unit.apply(engine, inner.as_ref().unwrap_or(&x), None, true))
         });
-        let shortcut = block
-            .shortcut
-            .as_ref()
-            .map(|unit| unit.apply(engine, &x, None, false));
-        block.last.apply(
-            engine,
-            inner.as_ref().unwrap_or(&x),
-            Some(shortcut.as_ref().unwrap_or(&x)),
-            true,
-        )
+        let shortcut = block.shortcut.as_ref().map(|unit| unit.apply(engine, &x, None, false));
+        block.last.apply(engine, inner.as_ref().unwrap_or(&x), Some(shortcut.as_ref().unwrap_or(&x)), true)
     })
 }

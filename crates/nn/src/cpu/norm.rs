@@ -18,9 +18,7 @@ fn runs(values: &[f32]) -> &[Run] {
 /// A run of channels, `panel`, of each pixel.
 #[inline(always)]
 fn column(values: &[f32], channels: usize, panel: usize) -> impl Iterator<Item = &Run> {
-    values
-        .chunks_exact(channels)
-        .map(move |pixel| &runs(pixel)[panel])
+    values.chunks_exact(channels).map(move |pixel| &runs(pixel)[panel])
 }
 
 /// The mean and the biased variance of each channel.
@@ -32,8 +30,7 @@ pub fn statistics(engine: &Engine, x: &Maps) -> (Vec<f32>, Vec<f32>) {
             #[inline(always)]
             || {
                 let count = (chunk.len() / channels) as f32;
-                let (mut means, mut squares) =
-                    (Vec::with_capacity(channels), Vec::with_capacity(channels));
+                let (mut means, mut squares) = (Vec::with_capacity(channels), Vec::with_capacity(channels));
                 for panel in 0..channels / PANEL {
                     let (mut mean, mut square) = ([0.0; PANEL], [0.0; PANEL]);
                     for run in column(chunk, channels, panel) {
@@ -41,8 +38,7 @@ pub fn statistics(engine: &Engine, x: &Maps) -> (Vec<f32>, Vec<f32>) {
                     }
                     mean.iter_mut().for_each(|sum| *sum /= count);
                     for run in column(chunk, channels, panel) {
-                        (0..PANEL)
-                            .for_each(|c| square[c] += (run[c] - mean[c]) * (run[c] - mean[c]));
+                        (0..PANEL).for_each(|c| square[c] += (run[c] - mean[c]) * (run[c] - mean[c]));
                     }
                     means.extend(mean);
                     squares.extend(square);
@@ -56,9 +52,7 @@ pub fn statistics(engine: &Engine, x: &Maps) -> (Vec<f32>, Vec<f32>) {
     let total = x.dims().pixels() as f64;
     let (mut mean, mut variance) = (vec![0.0; channels], vec![0.0; channels]);
     for (count, means, _) in &chunks {
-        mean.iter_mut()
-            .zip(means)
-            .for_each(|(mean, own)| *mean += f64::from(*own) * (count / total));
+        mean.iter_mut().zip(means).for_each(|(mean, own)| *mean += f64::from(*own) * (count / total));
     }
     for (count, means, squares) in &chunks {
         for c in 0..channels {
@@ -92,17 +86,8 @@ impl Norm {
             .iter()
             .map(|&variance| (f64::from(variance) + NORM_EPSILON).sqrt().recip() as f32)
             .collect();
-        let scale = inverse_deviation
-            .iter()
-            .zip(gamma)
-            .map(|(inverse, gamma)| inverse * gamma)
-            .collect();
-        Self {
-            mean,
-            inverse_deviation,
-            scale,
-            from_batch,
-        }
+        let scale = inverse_deviation.iter().zip(gamma).map(|(inverse, gamma)| inverse * gamma).collect();
+        Self { mean, inverse_deviation, scale, from_batch }
     }
 
     pub fn apply(
@@ -122,15 +107,9 @@ impl Norm {
                 engine,
                 #[inline(always)]
                 || {
-                    let (mean, scale, beta) = (
-                        &self.mean[..channels],
-                        &self.scale[..channels],
-                        &beta[..channels],
-                    );
-                    for (start, output) in range
-                        .step_by(channels)
-                        .zip(chunk.chunks_exact_mut(channels))
-                    {
+                    let (mean, scale, beta) =
+                        (&self.mean[..channels], &self.scale[..channels], &beta[..channels]);
+                    for (start, output) in range.step_by(channels).zip(chunk.chunks_exact_mut(channels)) {
                         let x = &x[start..][..channels];
                         let residual =
                             &residual.map_or(&zeros[..], |residual| &residual[start..])[..channels];
@@ -169,11 +148,9 @@ impl Norm {
                         (Vec::with_capacity(channels), Vec::with_capacity(channels));
                     for (panel, mean) in runs(&self.mean).iter().enumerate() {
                         let (mut sum, mut moment) = ([0.0; PANEL], [0.0; PANEL]);
-                        for (gradient, x) in column(chunk, channels, panel).zip(column(
-                            &x[range.clone()],
-                            channels,
-                            panel,
-                        )) {
+                        for (gradient, x) in
+                            column(chunk, channels, panel).zip(column(&x[range.clone()], channels, panel))
+                        {
                             (0..PANEL).for_each(|c| sum[c] += gradient[c]);
                             (0..PANEL).for_each(|c| moment[c] += gradient[c] * (x[c] - mean[c]));
                         }
@@ -187,33 +164,17 @@ impl Norm {
         let [beta, moments] = [0, 1].map(|which| {
             let mut totals = vec![0.0; channels];
             for chunk in &chunks {
-                totals
-                    .iter_mut()
-                    .zip(&chunk[which])
-                    .for_each(|(total, sum)| *total += f64::from(*sum));
+                totals.iter_mut().zip(&chunk[which]).for_each(|(total, sum)| *total += f64::from(*sum));
             }
-            totals
-                .into_iter()
-                .map(|total| total as f32)
-                .collect::<Vec<_>>()
+            totals.into_iter().map(|total| total as f32).collect::<Vec<_>>()
         });
-        let gamma: Vec<_> = moments
-            .iter()
-            .zip(&self.inverse_deviation)
-            .map(|(moment, inverse)| moment * inverse)
-            .collect();
+        let gamma: Vec<_> =
+            moments.iter().zip(&self.inverse_deviation).map(|(moment, inverse)| moment * inverse).collect();
 
-        let share = if self.from_batch {
-            (x.dims().pixels() as f32).recip()
-        } else {
-            0.0
-        };
+        let share = if self.from_batch { (x.dims().pixels() as f32).recip() } else { 0.0 };
         let offset: Vec<_> = beta.iter().map(|sum| sum * share).collect();
-        let slope: Vec<_> = gamma
-            .iter()
-            .zip(&self.inverse_deviation)
-            .map(|(sum, inverse)| sum * inverse * share)
-            .collect();
+        let slope: Vec<_> =
+            gamma.iter().zip(&self.inverse_deviation).map(|(sum, inverse)| sum * inverse * share).collect();
         let mut input = engine.maps(x.dims());
         engine.map_chunks(&mut input, CHUNK, |range, chunk| {
             vectorised(
@@ -222,15 +183,10 @@ impl Norm {
                 || {
                     let (mean, scale) = (&self.mean[..channels], &self.scale[..channels]);
                     let (offset, slope) = (&offset[..channels], &slope[..channels]);
-                    for (start, input) in range
-                        .step_by(channels)
-                        .zip(chunk.chunks_exact_mut(channels))
-                    {
-                        let (x, gradient) =
-                            (&x[start..][..channels], &gradient[start..][..channels]);
+                    for (start, input) in range.step_by(channels).zip(chunk.chunks_exact_mut(channels)) {
+                        let (x, gradient) = (&x[start..][..channels], &gradient[start..][..channels]);
                         for c in 0..channels {
-                            input[c] =
-                                (gradient[c] - offset[c] - (x[c] - mean[c]) * slope[c]) * scale[c];
+                            input[c] = (gradient[c] - offset[c] - (x[c] - mean[c]) * slope[c]) * scale[c];
                         }
                     }
                 },

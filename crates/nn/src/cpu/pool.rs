@@ -28,16 +28,10 @@ pub fn max_pool(engine: &Engine, input: &Maps) -> Maps {
                     // The centre goes first and is replaced only by something greater, so a NaN there survives.
                     let mut best = pixels[(image * from.height + 2 * y) * from.width + 2 * x];
                     for y in window(y, from.height) {
-                        for pixel in
-                            &pixels[(image * from.height + y) * from.width..][window(x, from.width)]
+                        for pixel in &pixels[(image * from.height + y) * from.width..][window(x, from.width)]
                         {
-                            (0..PANEL).for_each(|c| {
-                                best[c] = if pixel[c] > best[c] {
-                                    pixel[c]
-                                } else {
-                                    best[c]
-                                }
-                            });
+                            (0..PANEL)
+                                .for_each(|c| best[c] = if pixel[c] > best[c] { pixel[c] } else { best[c] });
                         }
                     }
                     *output = best;
@@ -64,11 +58,9 @@ pub fn max_pool_gradient(engine: &Engine, input: &Maps, output: &Maps, gradient:
             || {
                 for y in 0..to.height {
                     // Rows are cleared just before their first use, while they are in cache.
-                    result[2 * y * from.width..window(y, from.height).end * from.width]
-                        .fill([0.0; PANEL]);
+                    result[2 * y * from.width..window(y, from.height).end * from.width].fill([0.0; PANEL]);
                     for x in 0..to.width {
-                        let (best, mut unclaimed) =
-                            (maxima[y * to.width + x], gradients[y * to.width + x]);
+                        let (best, mut unclaimed) = (maxima[y * to.width + x], gradients[y * to.width + x]);
                         for y in window(y, from.height) {
                             for x in window(x, from.width) {
                                 let (pixel, result) =
@@ -85,18 +77,9 @@ pub fn max_pool_gradient(engine: &Engine, input: &Maps, output: &Maps, gradient:
 }
 
 #[inline(always)]
-fn claim(
-    pixel: &[f32; PANEL],
-    best: &[f32; PANEL],
-    unclaimed: &mut [f32; PANEL],
-    result: &mut [f32; PANEL],
-) {
+fn claim(pixel: &[f32; PANEL], best: &[f32; PANEL], unclaimed: &mut [f32; PANEL], result: &mut [f32; PANEL]) {
     for c in 0..PANEL {
-        let claimed = if pixel[c] == best[c] {
-            unclaimed[c]
-        } else {
-            0.0
-        };
+        let claimed = if pixel[c] == best[c] { unclaimed[c] } else { 0.0 };
         result[c] += claimed;
         unclaimed[c] -= claimed;
     }
@@ -105,25 +88,14 @@ fn claim(
 /// The mean over height and width, as maps of one pixel.
 pub fn mean_pool(engine: &Engine, input: &Maps) -> Maps {
     let from = input.dims();
-    let mut output = engine.maps(Dims {
-        height: 1,
-        width: 1,
-        ..from
-    });
-    for (means, image) in output
-        .chunks_exact_mut(from.channels)
-        .zip(input.chunks_exact(from.image_length()))
+    let mut output = engine.maps(Dims { height: 1, width: 1, ..from });
+    for (means, image) in output.chunks_exact_mut(from.channels).zip(input.chunks_exact(from.image_length()))
     {
         means.fill(0.0);
         for pixel in image.chunks_exact(from.channels) {
-            means
-                .iter_mut()
-                .zip(pixel)
-                .for_each(|(sum, value)| *sum += value);
+            means.iter_mut().zip(pixel).for_each(|(sum, value)| *sum += value);
         }
-        means
-            .iter_mut()
-            .for_each(|sum| *sum /= (from.height * from.width) as f32);
+        means.iter_mut().for_each(|sum| *sum /= (from.height * from.width) as f32);
     }
     output
 }

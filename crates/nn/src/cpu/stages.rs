@@ -38,67 +38,32 @@ impl Record {
         (residual, relu): (Option<&Maps>, bool),
         train: bool,
     ) -> Result<(Arc<Maps>, Self)> {
-        let conv = with_values(&unit.kernel, |kernel| {
-            Conv::new(engine, unit.spec.geometry, kernel, input.dims())
-        })?;
+        let conv =
+            with_values(&unit.kernel, |kernel| Conv::new(engine, unit.spec.geometry, kernel, input.dims()))?;
         let convolved = conv.apply(engine, input, Finish::default());
         let (mean, variance) = if train {
             let (mean, variance) = norm::statistics(engine, &convolved);
             let tensor = |values: &[f32]| Tensor::new(values, &Device::Cpu);
-            unit.observe(
-                &tensor(&mean)?,
-                &tensor(&variance)?,
-                convolved.dims().pixels(),
-            )?;
+            unit.observe(&tensor(&mean)?, &tensor(&variance)?, convolved.dims().pixels())?;
             (mean, variance)
         } else {
             (unit.mean.to_vec1()?, unit.variance.to_vec1()?)
         };
         let norm = Norm::new(mean, &variance, &unit.gamma.to_vec1()?, train);
-        let output =
-            Arc::new(norm.apply(engine, &convolved, &unit.beta.to_vec1()?, residual, relu));
+        let output = Arc::new(norm.apply(engine, &convolved, &unit.beta.to_vec1()?, residual, relu));
         let rectified = relu.then(|| output.clone());
-        Ok((
-            output,
-            Self {
-                unit: unit.clone(),
-                input: input.clone(),
-                convolved,
-                norm,
-                rectified,
-            },
-        ))
+        Ok((output, Self { unit: unit.clone(), input: input.clone(), convolved, norm, rectified }))
     }
 
     /// Finds the parameters' gradients and returns that of the convolution's output. `gradient` becomes the residual's.
-    fn through_norm(
-        &self,
-        engine: &Engine,
-        gradient: &mut Maps,
-        found: &mut Found,
-    ) -> Result<Maps> {
-        let Unit {
-            spec,
-            kernel,
-            gamma,
-            beta,
-            ..
-        } = &self.unit;
-        let gradients =
-            self.norm
-                .backward(engine, &self.convolved, self.rectified.as_deref(), gradient);
+    fn through_norm(&self, engine: &Engine, gradient: &mut Maps, found: &mut Found) -> Result<Maps> {
+        let Unit { spec, kernel, gamma, beta, .. } = &self.unit;
+        let gradients = self.norm.backward(engine, &self.convolved, self.rectified.as_deref(), gradient);
         if kernel.track_op() {
-            let of_kernel =
-                conv::kernel_gradient(engine, spec.geometry, &self.input, &gradients.input);
-            for (parameter, values) in [
-                (kernel, of_kernel),
-                (gamma, gradients.gamma),
-                (beta, gradients.beta),
-            ] {
-                found.insert(
-                    parameter.id(),
-                    Tensor::from_vec(values, parameter.shape(), &Device::Cpu)?,
-                );
+            let of_kernel = conv::kernel_gradient(engine, spec.geometry, &self.input, &gradients.input);
+            for (parameter, values) in [(kernel, of_kernel), (gamma, gradients.gamma), (beta, gradients.beta)]
+            {
+                found.insert(parameter.id(), Tensor::from_vec(values, parameter.shape(), &Device::Cpu)?);
             }
         }
         Ok(gradients.input)
@@ -126,31 +91,18 @@ impl Record {
 }
 
 pub fn stem(engine: &Engine, unit: &Unit, x: &Tensor, train: bool) -> Result<Tensor> {
-    let (rectified, record) = Record::forward(
-        engine,
-        unit,
-        &Arc::new(import(engine, x)?),
-        (None, true),
-        train,
-    )?;
+    let (rectified, record) =
+        Record::forward(engine, unit, &Arc::new(import(engine, x)?), (None, true), train)?;
     let pooled = max_pool(engine, &rectified);
     let (value, wants_input) = (export(&pooled), x.track_op());
-    attach(
-        engine,
-        x,
-        [unit].into_iter(),
-        value,
-        move |engine, gradient, found| {
-            let mut gradient = max_pool_gradient(engine, &rectified, &pooled, &gradient);
-            let gradient = record.through_norm(engine, &mut gradient, found)?;
-            with_values(&record.unit.kernel, |kernel| {
-                let convolution = (record.unit.spec.geometry, kernel);
-                wants_input.then(|| {
-                    conv::image_gradient(engine, convolution, record.input.dims(), &gradient)
-                })
-            })
-        },
-    )
+    attach(engine, x, [unit].into_iter(), value, move |engine, gradient, found| {
+        let mut gradient = max_pool_gradient(engine, &rectified, &pooled, &gradient);
+        let gradient = record.through_norm(engine, &mut gradient, found)?;
+        with_values(&record.unit.kernel, |kernel| {
+            let convolution = (record.unit.spec.geometry, kernel);
+            wants_input.then(|| conv::image_gradient(engine, convolution, record.input.dims(), &gradient))
+        })
+    })
 }
 
 pub fn layer(engine: &Engine, blocks: &[Block<Unit>], x: &Tensor, train: bool) -> Result<Tensor> {
@@ -164,24 +116,13 @@ pub fn layer(engine: &Engine, blocks: &[Block<Unit>], x: &Tensor, train: bool) -
             maps = output;
             inner.push(record);
         }
-        let shortcut = block
-            .shortcut
-            .as_ref()
-            .map(|unit| Record::forward(engine, unit, &input, (None, false), train));
+        let shortcut =
+            block.shortcut.as_ref().map(|unit| Record::forward(engine, unit, &input, (None, false), train));
         let (projected, shortcut) = shortcut.transpose()?.unzip();
-        let (output, last) = Record::forward(
-            engine,
-            &block.last,
-            &maps,
-            (Some(&projected.unwrap_or(input)), true),
-            train,
-        )?;
+        let (output, last) =
+            Record::forward(engine, &block.last, &maps, (Some(&projected.unwrap_or(input)), true), train)?;
         maps = output;
-        records.push(Block {
-            inner,
-            last,
-            shortcut,
-        });
+        records.push(Block { inner, last, shortcut });
     }
     attach(
         engine,
@@ -195,12 +136,7 @@ pub fn layer(engine: &Engine, blocks: &[Block<Unit>], x: &Tensor, train: bool) -
                     gradient = shortcut.backward(engine, &mut gradient, None, found)?;
                 }
                 for (index, record) in block.inner.iter().enumerate().rev() {
-                    main = record.backward(
-                        engine,
-                        &mut main,
-                        (index == 0).then_some(&gradient),
-                        found,
-                    )?;
+                    main = record.backward(engine, &mut main, (index == 0).then_some(&gradient), found)?;
                 }
                 gradient = main;
             }
@@ -217,47 +153,27 @@ fn attach<'a>(
     value: Value,
     backward: impl Fn(&Engine, Maps, &mut Found) -> Result<Option<Maps>> + Send + Sync + 'static,
 ) -> Result<Tensor> {
-    let inputs: Vec<_> = [x]
-        .into_iter()
-        .chain(units.flat_map(Unit::parameters))
-        .collect();
+    let inputs: Vec<_> = [x].into_iter().chain(units.flat_map(Unit::parameters)).collect();
     let parameters: Vec<_> = inputs[1..].iter().map(|parameter| parameter.id()).collect();
     let (engine, shape) = (engine.clone(), x.shape().clone());
     Ok(autograd::attach(&inputs, value, move |gradient| {
         let mut found = Found::new();
         let of_input = backward(&engine, import(&engine, gradient)?, &mut found)?;
-        let of_input = of_input
-            .map(|maps| Tensor::from_slice(&maps, &shape, &Device::Cpu))
-            .transpose()?;
-        Ok([of_input]
-            .into_iter()
-            .chain(parameters.iter().map(|id| found.remove(id)))
-            .collect())
+        let of_input = of_input.map(|maps| Tensor::from_slice(&maps, &shape, &Device::Cpu)).transpose()?;
+        Ok([of_input].into_iter().chain(parameters.iter().map(|id| found.remove(id))).collect())
     })?)
 }
 
 fn import(engine: &Engine, tensor: &Tensor) -> Result<Maps> {
     let (images, height, width, channels) = tensor.dims4()?;
-    let mut maps = engine.maps(Dims {
-        images,
-        height,
-        width,
-        channels,
-    });
+    let mut maps = engine.maps(Dims { images, height, width, channels });
     with_values(tensor, |values| {
-        engine.map_chunks(&mut maps, 1 << 16, |range, chunk| {
-            chunk.copy_from_slice(&values[range])
-        })
+        engine.map_chunks(&mut maps, 1 << 16, |range, chunk| chunk.copy_from_slice(&values[range]))
     })?;
     Ok(maps)
 }
 
 fn export(maps: &Maps) -> Value {
-    let Dims {
-        images,
-        height,
-        width,
-        channels,
-    } = maps.dims();
+    let Dims { images, height, width, channels } = maps.dims();
     Value::Host(maps.to_vec(), (images, height, width, channels).into())
 }

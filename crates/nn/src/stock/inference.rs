@@ -15,14 +15,7 @@ struct Folded {
 
 impl Folded {
     fn apply(&self, x: &Tensor) -> candle_core::Result<Tensor> {
-        x.conv2d(
-            &self.kernel,
-            self.geometry.padding(),
-            self.geometry.stride,
-            1,
-            1,
-        )?
-        .broadcast_add(&self.bias)
+        x.conv2d(&self.kernel, self.geometry.padding(), self.geometry.stride, 1, 1)?.broadcast_add(&self.bias)
     }
 }
 
@@ -43,10 +36,7 @@ impl Network {
             Ok(Folded {
                 geometry: spec.geometry,
                 kernel: kernel.to_dtype(dtype)?.to_device(device)?,
-                bias: bias
-                    .reshape((1, (), 1, 1))?
-                    .to_dtype(dtype)?
-                    .to_device(device)?,
+                bias: bias.reshape((1, (), 1, 1))?.to_dtype(dtype)?.to_device(device)?,
             })
         })?;
         Ok(Self {
@@ -63,34 +53,19 @@ impl Network {
     /// Runs a normalised NHWC batch. The pool and the head stay in f32 whatever the precision.
     pub fn run(&self, batch: &Tensor) -> Result<Outputs> {
         let stem = &self.backbone.stem;
-        let x = batch
-            .to_dtype(stem.kernel.dtype())?
-            .permute((0, 3, 1, 2))?
-            .contiguous()?;
+        let x = batch.to_dtype(stem.kernel.dtype())?.permute((0, 3, 1, 2))?.contiguous()?;
         // After a ReLU nothing is below zero, so zeros can pad the max-pool.
-        let x = stem
-            .apply(&x)?
-            .relu()?
-            .pad_with_zeros(2, 1, 1)?
-            .pad_with_zeros(3, 1, 1)?;
+        let x = stem.apply(&x)?.relu()?.pad_with_zeros(2, 1, 1)?.pad_with_zeros(3, 1, 1)?;
         let mut x = x.max_pool2d_with_stride(3, 2)?;
         for block in self.backbone.layers.iter().flatten() {
-            let inner = block
-                .inner
-                .iter()
-                .try_fold(x.clone(), |x, unit| unit.apply(&x)?.relu())?;
+            let inner = block.inner.iter().try_fold(x.clone(), |x, unit| unit.apply(&x)?.relu())?;
             if let Some(unit) = &block.shortcut {
                 x = unit.apply(&x)?;
             }
             x = (block.last.apply(&inner)? + x)?.relu()?;
         }
         let features = x.to_dtype(DType::F32)?.mean((2, 3))?;
-        let logits = features
-            .matmul(&self.head_weight.t()?)?
-            .broadcast_add(&self.head_bias)?;
-        Ok(Outputs {
-            features: features.flatten_all()?.to_vec1()?,
-            logits: logits.flatten_all()?.to_vec1()?,
-        })
+        let logits = features.matmul(&self.head_weight.t()?)?.broadcast_add(&self.head_bias)?;
+        Ok(Outputs { features: features.flatten_all()?.to_vec1()?, logits: logits.flatten_all()?.to_vec1()? })
     }
 }

@@ -16,27 +16,14 @@ pub fn conv(x: &Tensor, kernel: &Tensor, geometry: Geometry) -> Result<Tensor> {
     let (wants_input, wants_kernel) = (x.track_op(), kernel.track_op());
     let backward = move |gradient: &Tensor| {
         Ok(vec![
-            wants_input
-                .then(|| input_gradient(&input, &weights, gradient, geometry))
-                .transpose()?,
-            wants_kernel
-                .then(|| kernel_gradient(&input, gradient, geometry))
-                .transpose()?,
+            wants_input.then(|| input_gradient(&input, &weights, gradient, geometry)).transpose()?,
+            wants_kernel.then(|| kernel_gradient(&input, gradient, geometry)).transpose()?,
         ])
     };
-    Ok(autograd::attach(
-        &[x, kernel],
-        Value::Tensor(value),
-        backward,
-    )?)
+    Ok(autograd::attach(&[x, kernel], Value::Tensor(value), backward)?)
 }
 
-fn input_gradient(
-    input: &Tensor,
-    kernel: &Tensor,
-    gradient: &Tensor,
-    geometry: Geometry,
-) -> Result<Tensor> {
+fn input_gradient(input: &Tensor, kernel: &Tensor, gradient: &Tensor, geometry: Geometry) -> Result<Tensor> {
     // Zeros where the stride skipped bring the gradient back to the input's size.
     let mut spread = gradient.clone();
     if geometry.stride > 1 {
@@ -49,25 +36,14 @@ fn input_gradient(
         }
     }
     let mirrored = kernel.flip(&[2, 3])?.transpose(0, 1)?.contiguous()?;
-    Ok(spread
-        .contiguous()?
-        .conv2d(&mirrored, geometry.padding(), 1, 1, 1)?)
+    Ok(spread.contiguous()?.conv2d(&mirrored, geometry.padding(), 1, 1, 1)?)
 }
 
 fn kernel_gradient(input: &Tensor, gradient: &Tensor, geometry: Geometry) -> Result<Tensor> {
     // With images and channels swapped, the sum over the batch is a convolution's sum over channels.
     let swapped = |tensor: &Tensor| tensor.transpose(0, 1)?.contiguous();
-    let full = swapped(input)?.conv2d(
-        &swapped(gradient)?,
-        geometry.padding(),
-        1,
-        geometry.stride,
-        1,
-    )?;
-    Ok(full
-        .transpose(0, 1)?
-        .narrow(2, 0, geometry.size)?
-        .narrow(3, 0, geometry.size)?)
+    let full = swapped(input)?.conv2d(&swapped(gradient)?, geometry.padding(), 1, geometry.stride, 1)?;
+    Ok(full.transpose(0, 1)?.narrow(2, 0, geometry.size)?.narrow(3, 0, geometry.size)?)
 }
 
 /// Unlike candle's, it passes no gradient at exactly zero, which is PyTorch's choice.
@@ -86,9 +62,7 @@ fn max_along(x: &Tensor, axis: usize) -> Result<Tensor> {
     let side = x.dim(axis)? as u32;
     // Repeating the edge changes no maximum, whatever the sign of the input.
     let shifted = |shift: u32| {
-        let indices = (0..side)
-            .step_by(2)
-            .map(|centre| (centre + shift).saturating_sub(1).min(side - 1));
+        let indices = (0..side).step_by(2).map(|centre| (centre + shift).saturating_sub(1).min(side - 1));
         x.index_select(&Tensor::from_iter(indices, x.device())?, axis)
     };
     let mut best = shifted(0)?;

@@ -15,10 +15,7 @@ pub fn stem(unit: &Unit, x: &Tensor, train: bool) -> Result<Tensor> {
 pub fn layer(blocks: &[Block<Unit>], x: &Tensor, train: bool) -> Result<Tensor> {
     let mut x = x.permute((0, 3, 1, 2))?.contiguous()?;
     for block in blocks {
-        let inner = block
-            .inner
-            .iter()
-            .try_fold(x.clone(), |x, unit| relu(&apply(unit, &x, train)?))?;
+        let inner = block.inner.iter().try_fold(x.clone(), |x, unit| relu(&apply(unit, &x, train)?))?;
         if let Some(unit) = &block.shortcut {
             x = apply(unit, &x, train)?;
         }
@@ -32,26 +29,13 @@ fn apply(unit: &Unit, x: &Tensor, train: bool) -> Result<Tensor> {
     // Image by image first, which keeps each f32 sum short.
     let average = |tensor: &Tensor| tensor.mean_keepdim((2, 3))?.mean_keepdim(0);
     let x = conv(x, &unit.kernel.permute((3, 2, 0, 1))?, unit.spec.geometry)?;
-    let mean = if train {
-        average(&x)?
-    } else {
-        per_channel(&unit.mean.as_detached_tensor())?
-    };
+    let mean = if train { average(&x)? } else { per_channel(&unit.mean.as_detached_tensor())? };
     let centred = x.broadcast_sub(&mean)?;
-    let variance = if train {
-        average(&centred.sqr()?)?
-    } else {
-        per_channel(&unit.variance.as_detached_tensor())?
-    };
+    let variance =
+        if train { average(&centred.sqr()?)? } else { per_channel(&unit.variance.as_detached_tensor())? };
     if train {
-        unit.observe(
-            &mean,
-            &variance,
-            x.elem_count() / unit.spec.geometry.outputs,
-        )?;
+        unit.observe(&mean, &variance, x.elem_count() / unit.spec.geometry.outputs)?;
     }
     let scale = (per_channel(&unit.gamma)? / (variance + NORM_EPSILON)?.sqrt()?)?;
-    Ok(centred
-        .broadcast_mul(&scale)?
-        .broadcast_add(&per_channel(&unit.beta)?)?)
+    Ok(centred.broadcast_mul(&scale)?.broadcast_add(&per_channel(&unit.beta)?)?)
 }

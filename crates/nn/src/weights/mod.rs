@@ -18,13 +18,7 @@ pub(crate) const HEAD_WEIGHT: &str = "fc.weight";
 pub(crate) const HEAD_BIAS: &str = "fc.bias";
 
 /// What `DataParallel`, `torch.compile` and training frameworks put before a tensor's name.
-const WRAPPERS: [&str; 5] = [
-    "state_dict.",
-    "model_state_dict.",
-    "model.",
-    "module.",
-    "_orig_mod.",
-];
+const WRAPPERS: [&str; 5] = ["state_dict.", "model_state_dict.", "model.", "module.", "_orig_mod."];
 
 /// A checkpoint of ResNet-18, -34 or -50, with the names and layouts of timm and torchvision. Clones share their data.
 #[derive(Clone, Debug)]
@@ -37,15 +31,11 @@ impl Weights {
     /// Reads safetensors or a PyTorch state dict, told apart by content. No code in a checkpoint is ever run.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let named = match bytes {
-            [b'P', b'K', 3, 4, ..] => {
-                pytorch::read(bytes).context("cannot read the PyTorch checkpoint")?
-            }
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {
-                candle_core::safetensors::load_buffer(bytes, &Device::Cpu)
-                    .context("cannot read the safetensors file")?
-                    .into_iter()
-                    .collect()
-            }
+            [b'P', b'K', 3, 4, ..] => pytorch::read(bytes).context("cannot read the PyTorch checkpoint")?,
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => candle_core::safetensors::load_buffer(bytes, &Device::Cpu)
+                .context("cannot read the safetensors file")?
+                .into_iter()
+                .collect(),
             [0x80, 2, ..] => bail!(
                 "this checkpoint has the format of PyTorch before 1.6: load it and `torch.save` it again"
             ),
@@ -57,20 +47,13 @@ impl Weights {
         let mut tensors = BTreeMap::new();
         for (name, tensor) in named {
             let name = unwrapped(&name);
-            let tensor = if tensor.dtype().is_float() {
-                tensor.to_dtype(DType::F32)?
-            } else {
-                tensor
-            };
+            let tensor = if tensor.dtype().is_float() { tensor.to_dtype(DType::F32)? } else { tensor };
             ensure!(
                 tensors.insert(name.to_owned(), tensor).is_none(),
                 "the checkpoint holds tensor `{name}` twice"
             );
         }
-        let weights = Self {
-            depth: depth_of(&tensors),
-            tensors,
-        };
+        let weights = Self { depth: depth_of(&tensors), tensors };
         weights.checked_backbone()?;
         Ok(weights)
     }
@@ -80,29 +63,17 @@ impl Weights {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut tensors = BTreeMap::new();
         for spec in architecture::backbone(depth)?.units() {
-            let Geometry {
-                inputs,
-                outputs,
-                size,
-                ..
-            } = spec.geometry;
+            let Geometry { inputs, outputs, size, .. } = spec.geometry;
             let spread = (2.0 / (outputs * size * size) as f32).sqrt();
-            let values = (0..spec.geometry.kernel_length())
-                .map(|_| spread * rng.sample::<f32, _>(StandardNormal));
+            let values =
+                (0..spec.geometry.kernel_length()).map(|_| spread * rng.sample::<f32, _>(StandardNormal));
             let [kernel, norm @ ..] = spec.tensor_names();
             tensors.insert(
                 kernel,
-                Tensor::from_vec(
-                    values.collect(),
-                    (outputs, inputs, size, size),
-                    &Device::Cpu,
-                )?,
+                Tensor::from_vec(values.collect(), (outputs, inputs, size, size), &Device::Cpu)?,
             );
             for (name, value) in norm.into_iter().zip([1.0f32, 0.0, 0.0, 1.0]) {
-                tensors.insert(
-                    name,
-                    Tensor::from_vec(vec![value; outputs], outputs, &Device::Cpu)?,
-                );
+                tensors.insert(name, Tensor::from_vec(vec![value; outputs], outputs, &Device::Cpu)?);
             }
         }
         Self { depth, tensors }.with_random_head(classes, rng.random())
@@ -110,11 +81,7 @@ impl Weights {
 
     /// The same tensors always give the same bytes.
     pub fn to_safetensors(&self) -> Result<Vec<u8>> {
-        to_safetensors(
-            self.tensors
-                .iter()
-                .map(|(name, tensor)| (name.as_str(), tensor)),
-        )
+        to_safetensors(self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)))
     }
 
     /// 18, 34 or 50.
@@ -124,9 +91,7 @@ impl Weights {
 
     /// The number of logits.
     pub fn classes(&self) -> usize {
-        self.get(HEAD_WEIGHT)
-            .and_then(|weight| weight.dims().first().copied())
-            .unwrap_or(0)
+        self.get(HEAD_WEIGHT).and_then(|weight| weight.dims().first().copied()).unwrap_or(0)
     }
 
     /// The number of pooled features.
@@ -136,10 +101,7 @@ impl Weights {
 
     /// The linear head: its weight, a row a class, and its bias.
     pub fn head(&self) -> Result<(Vec<f32>, Vec<f32>)> {
-        Ok((
-            self.require(HEAD_WEIGHT)?.flatten_all()?.to_vec1()?,
-            self.require(HEAD_BIAS)?.to_vec1()?,
-        ))
+        Ok((self.require(HEAD_WEIGHT)?.flatten_all()?.to_vec1()?, self.require(HEAD_BIAS)?.to_vec1()?))
     }
 
     /// The same backbone under another linear head, laid out as [`Weights::head`] gives it.
@@ -152,10 +114,7 @@ impl Weights {
             weight.len()
         );
         let mut weights = self.clone();
-        weights.insert(
-            HEAD_WEIGHT,
-            Tensor::from_slice(weight, (classes, width), &Device::Cpu)?,
-        );
+        weights.insert(HEAD_WEIGHT, Tensor::from_slice(weight, (classes, width), &Device::Cpu)?);
         weights.insert(HEAD_BIAS, Tensor::from_slice(bias, classes, &Device::Cpu)?);
         weights.check_head()?;
         Ok(weights)
@@ -165,11 +124,7 @@ impl Weights {
     pub fn with_random_head(&self, classes: usize, seed: u64) -> Result<Self> {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let bound = (self.feature_width() as f32).sqrt().recip();
-        let mut draw = |count| {
-            (0..count)
-                .map(|_| rng.random_range(-bound..bound))
-                .collect::<Vec<f32>>()
-        };
+        let mut draw = |count| (0..count).map(|_| rng.random_range(-bound..bound)).collect::<Vec<f32>>();
         self.with_head(&draw(classes * self.feature_width()), &draw(classes))
     }
 
@@ -188,14 +143,12 @@ impl Weights {
     }
 
     pub(crate) fn require(&self, name: &str) -> Result<&Tensor> {
-        self.get(name)
-            .with_context(|| format!("the ResNet-{} weights lack the tensor `{name}`", self.depth))
+        self.get(name).with_context(|| format!("the ResNet-{} weights lack the tensor `{name}`", self.depth))
     }
 
     /// A unit as one convolution, with the batch norm's running statistics folded in: an OIHW kernel and a bias.
     pub(crate) fn folded(&self, spec: &UnitSpec) -> Result<(Tensor, Tensor)> {
-        let [kernel, gamma, beta, mean, variance] =
-            spec.tensor_names().map(|name| self.require(&name));
+        let [kernel, gamma, beta, mean, variance] = spec.tensor_names().map(|name| self.require(&name));
         let scale = (gamma? / (variance? + NORM_EPSILON)?.sqrt()?)?;
         let bias = (beta? - (mean? * &scale)?)?;
         Ok((kernel?.broadcast_mul(&scale.reshape(((), 1, 1, 1))?)?, bias))
@@ -206,18 +159,11 @@ impl Weights {
         let backbone = architecture::backbone(self.depth)?;
         let mut known = BTreeSet::new();
         for spec in backbone.units() {
-            let Geometry {
-                inputs,
-                outputs,
-                size,
-                ..
-            } = spec.geometry;
+            let Geometry { inputs, outputs, size, .. } = spec.geometry;
             let names = spec.tensor_names();
             let [kernel, norm @ .., variance] = &names;
             self.check_tensor(kernel, &[outputs, inputs, size, size])?;
-            norm.iter()
-                .chain([variance])
-                .try_for_each(|name| self.check_tensor(name, &[outputs]))?;
+            norm.iter().chain([variance]).try_for_each(|name| self.check_tensor(name, &[outputs]))?;
             ensure!(
                 self.require(variance)?.min(0)?.to_scalar::<f32>()? >= 0.0,
                 "tensor `{variance}` holds a negative variance"
@@ -232,11 +178,7 @@ impl Weights {
                 .iter()
                 .any(|part| name.starts_with(part))
         };
-        if let Some(name) = self
-            .tensors
-            .keys()
-            .find(|name| in_backbone(name) && !known.contains(*name))
-        {
+        if let Some(name) = self.tensors.keys().find(|name| in_backbone(name) && !known.contains(*name)) {
             bail!(
                 "tensor `{name}` is no part of ResNet-{}: only plain ResNet-18, -34 and -50 are supported",
                 self.depth
@@ -264,14 +206,9 @@ impl Weights {
             "tensor `{name}` holds {:?}, not floating-point numbers",
             tensor.dtype()
         );
-        ensure!(
-            tensor.device().is_cpu(),
-            "tensor `{name}` is not on the CPU"
-        );
+        ensure!(tensor.device().is_cpu(), "tensor `{name}` is not on the CPU");
         let finite = crate::cpu::with_values(tensor, |values| {
-            values
-                .iter()
-                .fold(true, |all, value| all & value.is_finite())
+            values.iter().fold(true, |all, value| all & value.is_finite())
         })?;
         ensure!(finite, "tensor `{name}` holds NaN or infinity");
         Ok(())
@@ -279,10 +216,7 @@ impl Weights {
 }
 
 fn unwrapped(mut name: &str) -> &str {
-    while let Some(rest) = WRAPPERS
-        .iter()
-        .find_map(|wrapper| name.strip_prefix(wrapper))
-    {
+    while let Some(rest) = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper)) {
         name = rest;
     }
     name

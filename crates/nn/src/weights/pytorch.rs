@@ -20,9 +20,7 @@ type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
 
 pub fn read(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes))?;
-    let folder = archive
-        .file_names()
-        .find_map(|name| name.strip_suffix("/data.pkl"));
+    let folder = archive.file_names().find_map(|name| name.strip_suffix("/data.pkl"));
     let folder = folder.context("the archive has no data.pkl")?.to_owned();
     if let Ok(order) = entry(&mut archive, &format!("{folder}/byteorder")) {
         ensure!(order == b"little", "it was saved on a big-endian machine");
@@ -36,8 +34,8 @@ pub fn read(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
     let mut tensors = Vec::new();
     for (key, value) in state_dict(&root)? {
         if let (Object::Unicode(name), Some(arguments)) = (key, tensor_arguments(value)) {
-            let tensor = tensor(&mut archive, &folder, arguments)
-                .with_context(|| format!("tensor `{name}`"))?;
+            let tensor =
+                tensor(&mut archive, &folder, arguments).with_context(|| format!("tensor `{name}`"))?;
             tensors.push((name.clone(), tensor));
         }
     }
@@ -45,13 +43,8 @@ pub fn read(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
 }
 
 fn entry(archive: &mut Archive, name: &str) -> Result<Vec<u8>> {
-    let file = archive
-        .by_name(name)
-        .with_context(|| format!("cannot open {name} in the archive"))?;
-    ensure!(
-        file.size() <= MAX_ENTRY_BYTES,
-        "{name} is too large for a ResNet"
-    );
+    let file = archive.by_name(name).with_context(|| format!("cannot open {name} in the archive"))?;
+    ensure!(file.size() <= MAX_ENTRY_BYTES, "{name} is too large for a ResNet");
     let mut bytes = Vec::new();
     file.take(MAX_ENTRY_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
@@ -59,14 +52,10 @@ fn entry(archive: &mut Archive, name: &str) -> Result<Vec<u8>> {
 
 fn state_dict(object: &Object) -> Result<&[(Object, Object)]> {
     let Object::Dict(entries) = object else {
-        bail!(
-            "it holds a whole model or another object, not a state dict: save `model.state_dict()`"
-        );
+        bail!("it holds a whole model or another object, not a state dict: save `model.state_dict()`");
     };
     let nested = NESTS.iter().find_map(|nest| {
-        entries
-            .iter()
-            .find(|entry| matches!(entry, (Object::Unicode(key), Object::Dict(_)) if key == nest))
+        entries.iter().find(|entry| matches!(entry, (Object::Unicode(key), Object::Dict(_)) if key == nest))
     });
     nested.map_or(Ok(entries), |(_, inner)| state_dict(inner))
 }
@@ -76,8 +65,7 @@ fn tensor_arguments(object: &Object) -> Option<&[Object]> {
     let Object::Reduce { callable, args } = object else {
         return None;
     };
-    let (Object::Class { class_name, .. }, Object::Tuple(arguments)) = (&**callable, &**args)
-    else {
+    let (Object::Class { class_name, .. }, Object::Tuple(arguments)) = (&**callable, &**args) else {
         return None;
     };
     match class_name.as_str() {
@@ -88,26 +76,13 @@ fn tensor_arguments(object: &Object) -> Option<&[Object]> {
 }
 
 fn tensor(archive: &mut Archive, folder: &str, arguments: &[Object]) -> Result<Tensor> {
-    let [
-        Object::PersistentLoad(storage),
-        offset,
-        Object::Tuple(shape),
-        Object::Tuple(strides),
-        ..,
-    ] = arguments
+    let [Object::PersistentLoad(storage), offset, Object::Tuple(shape), Object::Tuple(strides), ..] =
+        arguments
     else {
         bail!("its description is malformed");
     };
-    let Object::Tuple(storage) = &**storage else {
-        bail!("its storage is malformed")
-    };
-    let [
-        _,
-        Object::Class { class_name, .. },
-        Object::Unicode(key),
-        ..,
-    ] = &storage[..]
-    else {
+    let Object::Tuple(storage) = &**storage else { bail!("its storage is malformed") };
+    let [_, Object::Class { class_name, .. }, Object::Unicode(key), ..] = &storage[..] else {
         bail!("its storage is malformed");
     };
     let dtype = match class_name.as_str() {
@@ -123,20 +98,9 @@ fn tensor(archive: &mut Archive, folder: &str, arguments: &[Object]) -> Result<T
     let shape = shape.iter().map(count).collect::<Result<Vec<_>>>()?;
     let strides = strides.iter().map(count).collect::<Result<Vec<_>>>()?;
     let stored = entry(archive, &format!("{folder}/data/{key}"))?;
-    let bytes = gather(
-        &stored,
-        dtype.size_in_bytes(),
-        count(offset)?,
-        &shape,
-        &strides,
-    )
-    .context("its shape does not fit its data")?;
-    Ok(Tensor::from_raw_buffer(
-        &bytes,
-        dtype,
-        &shape,
-        &Device::Cpu,
-    )?)
+    let bytes = gather(&stored, dtype.size_in_bytes(), count(offset)?, &shape, &strides)
+        .context("its shape does not fit its data")?;
+    Ok(Tensor::from_raw_buffer(&bytes, dtype, &shape, &Device::Cpu)?)
 }
 
 fn count(object: &Object) -> Result<usize> {
@@ -148,24 +112,15 @@ fn count(object: &Object) -> Result<usize> {
 }
 
 /// The elements of a strided view, in row-major order.
-fn gather(
-    stored: &[u8],
-    width: usize,
-    offset: usize,
-    shape: &[usize],
-    strides: &[usize],
-) -> Option<Vec<u8>> {
-    let length = shape
-        .iter()
-        .try_fold(width, |length, &side| length.checked_mul(side.max(1)))?;
+fn gather(stored: &[u8], width: usize, offset: usize, shape: &[usize], strides: &[usize]) -> Option<Vec<u8>> {
+    let length = shape.iter().try_fold(width, |length, &side| length.checked_mul(side.max(1)))?;
     if shape.len() != strides.len() || length as u64 > MAX_ENTRY_BYTES {
         return None;
     }
     let mut indices = vec![offset];
     for (&side, &stride) in shape.iter().zip(strides) {
-        let along = |start: usize| {
-            (0..side).map(move |step| start.saturating_add(step.saturating_mul(stride)))
-        };
+        let along =
+            |start: usize| (0..side).map(move |step| start.saturating_add(step.saturating_mul(stride)));
         indices = indices.into_iter().flat_map(along).collect();
     }
     let mut bytes = Vec::with_capacity(length);

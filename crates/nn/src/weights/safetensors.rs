@@ -7,15 +7,10 @@ use candle_core::{DType, Tensor};
 use serde_json::{Map, json};
 
 /// Named tensors as a safetensors file. The bytes do not depend on the order of the tensors.
-pub fn to_safetensors<'a>(
-    tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
-) -> Result<Vec<u8>> {
+pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>> {
     let mut sorted = BTreeMap::new();
     for (name, tensor) in tensors {
-        ensure!(
-            sorted.insert(name, tensor).is_none(),
-            "two tensors are named `{name}`"
-        );
+        ensure!(sorted.insert(name, tensor).is_none(), "two tensors are named `{name}`");
     }
     // The widest types go first, which leaves every tensor aligned.
     let mut sorted = Vec::from_iter(sorted);
@@ -26,9 +21,7 @@ pub fn to_safetensors<'a>(
     for &(name, tensor) in &sorted {
         let dtype = match tensor.dtype() {
             dtype @ (DType::U8 | DType::U32 | DType::I16 | DType::I32 | DType::I64)
-            | dtype @ (DType::F16 | DType::BF16 | DType::F32 | DType::F64) => {
-                dtype.as_str().to_uppercase()
-            }
+            | dtype @ (DType::F16 | DType::BF16 | DType::F32 | DType::F64) => dtype.as_str().to_uppercase(),
             other => bail!("cannot write tensor `{name}` of type {other:?}"),
         };
         let start = end;

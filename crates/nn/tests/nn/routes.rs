@@ -13,14 +13,8 @@ fn assert_inference_agrees(
 ) -> Result<()> {
     let images = noise_images(count, width, height);
     let run = |route| {
-        Classifier::with_route(
-            weights,
-            &sized(width, height),
-            &Device::Cpu,
-            Precision::F32,
-            route,
-        )?
-        .run(&images)
+        Classifier::with_route(weights, &sized(width, height), &Device::Cpu, Precision::F32, route)?
+            .run(&images)
     };
     let expected = run(Route::Stock)?;
     for &route in routes {
@@ -41,37 +35,18 @@ fn inference_agrees_on_odd_and_tiny_inputs() -> Result<()> {
 }
 
 /// A stage's output, the gradients of its input and parameters, by name.
-fn differentiate(
-    network: &ResNet,
-    stage: usize,
-    x: &Tensor,
-    train: bool,
-) -> Result<Vec<(String, Vec<f32>)>> {
+fn differentiate(network: &ResNet, stage: usize, x: &Tensor, train: bool) -> Result<Vec<(String, Vec<f32>)>> {
     let x = Var::from_tensor(x)?;
     let output = network.stage(stage, &x, train)?;
-    let gradients = (&output * uniform(output.dims(), -1.0..1.0, 9)?)?
-        .sum_all()?
-        .backward()?;
-    let variables = [("input".to_owned(), x)]
-        .into_iter()
-        .chain(network.parameters());
-    let found =
-        variables.filter_map(|(name, variable)| Some((name, values(gradients.get(&variable)?))));
-    Ok([("output".to_owned(), values(&output))]
-        .into_iter()
-        .chain(found)
-        .collect())
+    let gradients = (&output * uniform(output.dims(), -1.0..1.0, 9)?)?.sum_all()?.backward()?;
+    let variables = [("input".to_owned(), x)].into_iter().chain(network.parameters());
+    let found = variables.filter_map(|(name, variable)| Some((name, values(gradients.get(&variable)?))));
+    Ok([("output".to_owned(), values(&output))].into_iter().chain(found).collect())
 }
 
-fn assert_gradients_agree(
-    weights: &Weights,
-    routes: &[Route],
-    cases: &[(usize, [usize; 4])],
-) -> Result<()> {
+fn assert_gradients_agree(weights: &Weights, routes: &[Route], cases: &[(usize, [usize; 4])]) -> Result<()> {
     let stock = ResNet::new(weights, &Device::Cpu)?.with_route(Route::Stock)?;
-    let tuned = routes
-        .iter()
-        .map(|&route| ResNet::new(weights, &Device::Cpu)?.with_route(route));
+    let tuned = routes.iter().map(|&route| ResNet::new(weights, &Device::Cpu)?.with_route(route));
     let tuned = tuned.collect::<Result<Vec<_>>>()?;
     for (stage, shape) in cases {
         let x = uniform(shape, -1.0..1.0, 3)?;

@@ -18,21 +18,13 @@ pub fn varied_weights(depth: usize) -> Result<Weights> {
     let mut weights = Weights::random(depth, CLASSES, 1)?;
     let mut norms = vec!["bn1".to_owned()];
     for (layer, block) in (1..=4).flat_map(|layer| (0..6).map(move |block| (layer, block))) {
-        norms.extend(
-            ["bn1", "bn2", "bn3", "downsample.1"]
-                .map(|norm| format!("layer{layer}.{block}.{norm}")),
-        );
+        norms
+            .extend(["bn1", "bn2", "bn3", "downsample.1"].map(|norm| format!("layer{layer}.{block}.{norm}")));
     }
-    let ranges = [
-        ("weight", 0.4, 1.0),
-        ("bias", -0.3, 0.3),
-        ("running_mean", -0.3, 0.3),
-        ("running_var", 0.7, 1.5),
-    ];
-    for (seed, (norm, (part, low, high))) in norms
-        .iter()
-        .flat_map(|norm| ranges.map(|range| (norm, range)))
-        .enumerate()
+    let ranges =
+        [("weight", 0.4, 1.0), ("bias", -0.3, 0.3), ("running_mean", -0.3, 0.3), ("running_var", 0.7, 1.5)];
+    for (seed, (norm, (part, low, high))) in
+        norms.iter().flat_map(|norm| ranges.map(|range| (norm, range))).enumerate()
     {
         let name = format!("{norm}.{part}");
         if let Some(tensor) = weights.get(&name) {
@@ -44,37 +36,24 @@ pub fn varied_weights(depth: usize) -> Result<Weights> {
 
 pub fn uniform(shape: &[usize], range: std::ops::Range<f32>, seed: u64) -> Result<Tensor> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let values = (0..shape.iter().product())
-        .map(|_| rng.random_range(range.clone()))
-        .collect();
+    let values = (0..shape.iter().product()).map(|_| rng.random_range(range.clone())).collect();
     Ok(Tensor::from_vec(values, shape, &Device::Cpu)?)
 }
 
 pub fn noise_images(count: usize, width: usize, height: usize) -> Vec<Rgb> {
     let mut rng = ChaCha8Rng::seed_from_u64(5);
     (0..count)
-        .map(|_| Rgb {
-            width,
-            height,
-            pixels: (0..width * height * 3).map(|_| rng.random()).collect(),
-        })
+        .map(|_| Rgb { width, height, pixels: (0..width * height * 3).map(|_| rng.random()).collect() })
         .collect()
 }
 
 pub fn sized(width: usize, height: usize) -> Preprocessing {
-    Preprocessing {
-        width,
-        height,
-        ..Preprocessing::default()
-    }
+    Preprocessing { width, height, ..Preprocessing::default() }
 }
 
 /// One for each instruction set that this CPU has.
 pub fn tuned_routes() -> Vec<Route> {
-    InstructionSet::available()
-        .into_iter()
-        .map(Route::Tuned)
-        .collect()
+    InstructionSet::available().into_iter().map(Route::Tuned).collect()
 }
 
 pub fn values(tensor: &Tensor) -> Vec<f32> {
@@ -84,9 +63,7 @@ pub fn values(tensor: &Tensor) -> Vec<f32> {
 /// Asserts that no element is off by more than `tolerance` times the largest expected one.
 #[track_caller]
 pub fn assert_close(actual: &[f32], expected: &[f32], tolerance: f32, what: &str) {
-    let scale = expected
-        .iter()
-        .fold(0.0, |scale, value| value.abs().max(scale));
+    let scale = expected.iter().fold(0.0, |scale, value| value.abs().max(scale));
     assert!(scale > 0.0, "{what}: every expected value is zero");
     assert_within(actual, expected, tolerance * scale, what);
 }

@@ -32,18 +32,11 @@ fn sum_in_parts(
     let (first, rest) = (Disjoint(total.as_mut_ptr()), Disjoint(others.as_mut_ptr()));
     engine.for_each(parts * tasks, |index| {
         let part = index / tasks;
-        let target = if part == 0 {
-            first
-        } else {
-            Disjoint(rest.at((part - 1) * length))
-        };
+        let target = if part == 0 { first } else { Disjoint(rest.at((part - 1) * length)) };
         task(index % tasks, share(terms, parts, part), target);
     });
     for other in others.chunks_exact(length) {
-        total
-            .iter_mut()
-            .zip(other)
-            .for_each(|(total, other)| *total += other);
+        total.iter_mut().zip(other).for_each(|(total, other)| *total += other);
     }
     total
 }
@@ -60,11 +53,7 @@ pub fn direct(
     let (from, to) = (input.dims(), gradient.dims());
     let (outputs, span) = (to.channels, depth.div_ceil(from.channels));
     let columns = outputs.min(DIRECT_BLOCK);
-    assert!(
-        columns.is_multiple_of(PANEL)
-            && outputs.is_multiple_of(columns)
-            && from.images == to.images
-    );
+    assert!(columns.is_multiple_of(PANEL) && outputs.is_multiple_of(columns) && from.images == to.images);
     // The stem's taps are too shallow to repay copying the gradient for each, so they go side by side.
     let together = if depth < PANEL { taps.len() } else { 1 };
     let (rows, blocks) = (together * depth, outputs / columns);
@@ -79,10 +68,8 @@ pub fn direct(
         |task, pixels, target| {
             let (first_tap, first_column) = (task / blocks * together, task % blocks * columns);
             let taps = &taps[first_tap..][..together];
-            let (mut left, mut right) = (
-                engine.buffer(PIXEL_RUN * row_stride),
-                engine.buffer(PIXEL_RUN * columns),
-            );
+            let (mut left, mut right) =
+                (engine.buffer(PIXEL_RUN * row_stride), engine.buffer(PIXEL_RUN * columns));
             let (input, gradient) = (&input[..], &gradient[..]);
             let mut reaching = pixels
                 .map(|index| {
@@ -95,10 +82,7 @@ pub fn direct(
                         ),
                     )
                 })
-                .filter(|&(_, pixel)| {
-                    taps.iter()
-                        .any(|tap| tap.offset(from, pixel, span).is_some())
-                })
+                .filter(|&(_, pixel)| taps.iter().any(|tap| tap.offset(from, pixel, span).is_some()))
                 .peekable();
             let mut accumulate = false;
             while !accumulate || reaching.peek().is_some() {
@@ -109,17 +93,16 @@ pub fn direct(
                     || {
                         let (left, (right, _)) = (&mut left[..], right.as_chunks_mut::<PANEL>());
                         for (index, pixel) in reaching.by_ref().take(PIXEL_RUN) {
-                            for (tap, row) in taps
-                                .iter()
-                                .zip(left[count * row_stride..].chunks_exact_mut(depth))
+                            for (tap, row) in
+                                taps.iter().zip(left[count * row_stride..].chunks_exact_mut(depth))
                             {
                                 match tap.offset(from, pixel, span) {
                                     Some(offset) => row.copy_from_slice(&input[offset..][..depth]),
                                     None => row.fill(0.0),
                                 }
                             }
-                            let (runs, _) = gradient[index * outputs + first_column..][..columns]
-                                .as_chunks::<PANEL>();
+                            let (runs, _) =
+                                gradient[index * outputs + first_column..][..columns].as_chunks::<PANEL>();
                             for (panel, run) in runs.iter().enumerate() {
                                 right[panel * PIXEL_RUN + count] = *run;
                             }
@@ -127,26 +110,13 @@ pub fn direct(
                         }
                     },
                 );
-                let left = Matrix {
-                    start: left.as_mut_ptr(),
-                    stride: row_stride,
-                };
+                let left = Matrix { start: left.as_mut_ptr(), stride: row_stride };
                 for (panel, slab) in right.chunks_exact(PIXEL_RUN * PANEL).enumerate() {
-                    let start =
-                        target.at(first_tap * depth * outputs + first_column + panel * PANEL);
-                    let target = Matrix {
-                        start,
-                        stride: outputs,
-                    };
+                    let start = target.at(first_tap * depth * outputs + first_column + panel * PANEL);
+                    let target = Matrix { start, stride: outputs };
                     // SAFETY: `count` rows of both buffers were just filled, and only this task has these taps and columns.
                     unsafe {
-                        transposed_product(
-                            engine,
-                            (left, slab.as_ptr()),
-                            (rows, count),
-                            target,
-                            accumulate,
-                        )
+                        transposed_product(engine, (left, slab.as_ptr()), (rows, count), target, accumulate)
                     };
                 }
                 accumulate = true;
@@ -160,22 +130,13 @@ pub fn winograd(engine: &Engine, input: &Maps, gradient: &Maps) -> Vec<f32> {
     let dims = input.dims();
     let (inputs, outputs) = (dims.channels, gradient.dims().channels);
     let (rows, columns) = (inputs.min(WINOGRAD_BLOCK), outputs.min(WINOGRAD_BLOCK));
-    assert!(
-        gradient.dims()
-            == Dims {
-                channels: outputs,
-                ..dims
-            }
-    );
+    assert!(gradient.dims() == Dims { channels: outputs, ..dims });
     assert!(rows.is_multiple_of(LINE) && inputs.is_multiple_of(rows));
     assert!(columns.is_multiple_of(PANEL) && outputs.is_multiple_of(columns));
     let (blocks, panels) = (outputs / columns, columns / PANEL);
     // Each has an extra line, which keeps the 36 points out of each other's cache sets.
-    let (left_size, right_size, sums_size) = (
-        TILE_RUN * rows + LINE,
-        TILE_RUN * columns + LINE,
-        rows * columns + LINE,
-    );
+    let (left_size, right_size, sums_size) =
+        (TILE_RUN * rows + LINE, TILE_RUN * columns + LINE, rows * columns + LINE);
 
     let tasks = inputs / rows * blocks;
     sum_in_parts(
@@ -193,18 +154,9 @@ pub fn winograd(engine: &Engine, input: &Maps, gradient: &Maps) -> Vec<f32> {
             // and `rows` by `columns` sums. The windows are inside their maps, and only this task has this block.
             unsafe {
                 for run in pieces(tiles.clone(), TILE_RUN) {
-                    for (index, tile) in run.clone().map(|index| Tile::nth(dims, index)).enumerate()
-                    {
-                        let sink = Spaced {
-                            start: left.add(index * rows),
-                            distance: left_size,
-                        };
-                        transform::<Input, 6, 6>(
-                            engine,
-                            &tile.window::<6>(input, first_row),
-                            &sink,
-                            rows,
-                        );
+                    for (index, tile) in run.clone().map(|index| Tile::nth(dims, index)).enumerate() {
+                        let sink = Spaced { start: left.add(index * rows), distance: left_size };
+                        transform::<Input, 6, 6>(engine, &tile.window::<6>(input, first_row), &sink, rows);
                         for panel in 0..panels {
                             let window = tile.window::<4>(gradient, first_column + panel * PANEL);
                             let sink = Spaced {
@@ -216,10 +168,7 @@ pub fn winograd(engine: &Engine, input: &Maps, gradient: &Maps) -> Vec<f32> {
                     }
                     for point in 0..POINTS {
                         for panel in 0..panels {
-                            let left = Matrix {
-                                start: left.add(point * left_size),
-                                stride: rows,
-                            };
+                            let left = Matrix { start: left.add(point * left_size), stride: rows };
                             let slab = right.add(point * right_size + panel * TILE_RUN * PANEL);
                             let sums = Matrix {
                                 start: sums.add(point * sums_size + panel * rows * PANEL),
@@ -237,19 +186,13 @@ pub fn winograd(engine: &Engine, input: &Maps, gradient: &Maps) -> Vec<f32> {
                 }
                 for panel in 0..panels {
                     for row in 0..rows {
-                        let source = Spaced {
-                            start: sums.add((panel * rows + row) * PANEL),
-                            distance: sums_size,
-                        };
-                        let start =
-                            target.at((first_row + row) * outputs + first_column + panel * PANEL);
+                        let source =
+                            Spaced { start: sums.add((panel * rows + row) * PANEL), distance: sums_size };
+                        let start = target.at((first_row + row) * outputs + first_column + panel * PANEL);
                         transform::<KernelGradient, 6, 3>(
                             engine,
                             &source,
-                            &Spaced {
-                                start,
-                                distance: inputs * outputs,
-                            },
+                            &Spaced { start, distance: inputs * outputs },
                             PANEL,
                         );
                     }

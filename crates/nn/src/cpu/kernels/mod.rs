@@ -37,22 +37,16 @@ pub struct Finish<'a> {
 impl Finish<'_> {
     fn check(&self, output: Dims) {
         assert!(self.bias.is_none_or(|bias| bias.len() == output.channels));
-        assert!(
-            self.residual
-                .is_none_or(|residual| residual.dims() == output)
-        );
+        assert!(self.residual.is_none_or(|residual| residual.dims() == output));
         assert!(output.channels.is_multiple_of(PANEL));
     }
 
     fn bias_at(&self, channel: usize) -> *const f32 {
-        self.bias
-            .map_or(ZEROS.0.as_ptr(), |bias| bias.as_ptr().wrapping_add(channel))
+        self.bias.map_or(ZEROS.0.as_ptr(), |bias| bias.as_ptr().wrapping_add(channel))
     }
 
     fn residual_at(&self, offset: usize) -> *const f32 {
-        self.residual.map_or(ZEROS.0.as_ptr(), |residual| {
-            residual.as_ptr().wrapping_add(offset)
-        })
+        self.residual.map_or(ZEROS.0.as_ptr(), |residual| residual.as_ptr().wrapping_add(offset))
     }
 }
 
@@ -85,9 +79,6 @@ fn for_each_block(
         blocks = ((blocks * splits).next_multiple_of(threads) / splits).min(rows);
     }
     engine.for_each(blocks * splits, |index| {
-        task(
-            share(rows, blocks, index / splits),
-            share(panels, splits, index % splits),
-        );
+        task(share(rows, blocks, index / splits), share(panels, splits, index % splits));
     });
 }

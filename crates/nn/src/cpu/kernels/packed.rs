@@ -14,12 +14,7 @@ pub struct Packed {
 impl Packed {
     pub(super) fn blank(engine: &Engine, slabs: usize, depth: usize, outputs: usize) -> Self {
         let panels = outputs.div_ceil(PANEL);
-        Self {
-            panels,
-            slabs,
-            depth,
-            values: engine.buffer(panels * slabs * depth * PANEL),
-        }
+        Self { panels, slabs, depth, values: engine.buffer(panels * slabs * depth * PANEL) }
     }
 
     /// Packs a kernel of shape (slabs, depth, outputs), whose outputs fill whole panels.
@@ -40,10 +35,7 @@ impl Packed {
                         for (panel, run) in runs.iter().enumerate() {
                             // SAFETY: the buffer holds `rows` runs for each panel, and only this task has this row.
                             unsafe {
-                                target
-                                    .at((panel * rows + row) * PANEL)
-                                    .cast::<[f32; PANEL]>()
-                                    .write(*run)
+                                target.at((panel * rows + row) * PANEL).cast::<[f32; PANEL]>().write(*run)
                             };
                         }
                     }
@@ -84,8 +76,6 @@ impl Packed {
 
     /// Where a slab starts. `slab` may run past the panel, and past the end, for the sake of prefetching.
     pub(super) fn slab(&self, panel: usize, slab: usize) -> *const f32 {
-        self.values
-            .as_ptr()
-            .wrapping_add((panel * self.slabs + slab) * self.depth * PANEL)
+        self.values.as_ptr().wrapping_add((panel * self.slabs + slab) * self.depth * PANEL)
     }
 }

@@ -25,11 +25,7 @@ pub struct Term {
 }
 
 impl Term {
-    pub const EMPTY: Self = Self {
-        rows: [null(); ROWS],
-        slab: null(),
-        upcoming: null(),
-    };
+    pub const EMPTY: Self = Self { rows: [null(); ROWS], slab: null(), upcoming: null() };
 }
 
 /// The quarter of a later slab that the `group`th pass over the present one prefetches.
@@ -57,16 +53,7 @@ impl Product {
     pub fn new(rows: usize, depth: usize) -> Self {
         let zeros = ZEROS.0.as_ptr();
         let (addends, targets) = ([zeros; ROWS], [null_mut(); ROWS]);
-        Self {
-            rows,
-            depth,
-            step: 1,
-            seeded: false,
-            bias: zeros,
-            addends,
-            targets,
-            relu: false,
-        }
+        Self { rows, depth, step: 1, seeded: false, bias: zeros, addends, targets, relu: false }
     }
 
     /// # Safety
@@ -95,8 +82,8 @@ impl Product {
                     for row in 0..R {
                         for across in 0..V::ACROSS {
                             let column = first + across * V::LANES;
-                            sums[row][across] = V::load(self.bias.add(column))
-                                .add(V::load(self.addends[row].add(column)));
+                            sums[row][across] =
+                                V::load(self.bias.add(column)).add(V::load(self.addends[row].add(column)));
                         }
                     }
                 }
@@ -105,14 +92,12 @@ impl Product {
                         prefetch(term.upcoming.wrapping_add(k * LINE));
                         let mut weights = [V::splat(0.0); 4];
                         for across in 0..V::ACROSS {
-                            weights[across] =
-                                V::load(term.slab.add(k * PANEL + first + across * V::LANES));
+                            weights[across] = V::load(term.slab.add(k * PANEL + first + across * V::LANES));
                         }
                         for row in 0..R {
                             let value = V::splat(*term.rows[row].add(k * self.step));
                             for across in 0..V::ACROSS {
-                                sums[row][across] =
-                                    value.mul_add(weights[across], sums[row][across]);
+                                sums[row][across] = value.mul_add(weights[across], sums[row][across]);
                             }
                         }
                     }
@@ -120,11 +105,7 @@ impl Product {
                 let (targets, relu) = (self.targets, self.relu);
                 for row in 0..R {
                     for across in 0..V::ACROSS {
-                        let sum = if relu {
-                            sums[row][across].relu()
-                        } else {
-                            sums[row][across]
-                        };
+                        let sum = if relu { sums[row][across].relu() } else { sums[row][across] };
                         sum.store(targets[row].add(first + across * V::LANES));
                     }
                 }
@@ -152,21 +133,13 @@ pub unsafe fn transposed_product(
     accumulate: bool,
 ) {
     for (index, group) in pieces(0..rows, ROWS).enumerate() {
-        let mut product = Product {
-            step: left.stride,
-            seeded: accumulate,
-            ..Product::new(group.len(), depth)
-        };
-        let mut term = Term {
-            slab,
-            upcoming: upcoming(slab.wrapping_add(depth * PANEL), depth, index),
-            ..Term::EMPTY
-        };
+        let mut product =
+            Product { step: left.stride, seeded: accumulate, ..Product::new(group.len(), depth) };
+        let mut term =
+            Term { slab, upcoming: upcoming(slab.wrapping_add(depth * PANEL), depth, index), ..Term::EMPTY };
         for row in 0..ROWS {
             term.rows[row] = left.start.wrapping_add(group.start + row);
-            product.targets[row] = target
-                .start
-                .wrapping_add((group.start + row) * target.stride);
+            product.targets[row] = target.start.wrapping_add((group.start + row) * target.stride);
             product.addends[row] = product.targets[row];
         }
         unsafe { product.run(engine, &[term]) };

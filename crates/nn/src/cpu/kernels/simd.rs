@@ -26,14 +26,8 @@ impl InstructionSet {
         );
         #[cfg(not(target_arch = "x86_64"))]
         let (avx512, avx2) = (false, false);
-        let all = [
-            (Self::Avx512, avx512),
-            (Self::Avx2, avx2),
-            (Self::Portable, true),
-        ];
-        all.into_iter()
-            .filter_map(|(set, present)| present.then_some(set))
-            .collect()
+        let all = [(Self::Avx512, avx512), (Self::Avx2, avx2), (Self::Portable, true)];
+        all.into_iter().filter_map(|(set, present)| present.then_some(set)).collect()
     }
 
     /// The fastest that this CPU has.

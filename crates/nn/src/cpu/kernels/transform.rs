@@ -47,10 +47,8 @@ impl Transform<3, 6> for Kernel {
                 g0.mul(V::splat(0.25)),
                 ends.add(g1).mul(V::splat(-1.0 / 6.0)),
                 ends.sub(g1).mul(V::splat(-1.0 / 6.0)),
-                g1.mul_add(V::splat(2.0), weighted)
-                    .mul(V::splat(1.0 / 24.0)),
-                g1.mul_add(V::splat(-2.0), weighted)
-                    .mul(V::splat(1.0 / 24.0)),
+                g1.mul_add(V::splat(2.0), weighted).mul(V::splat(1.0 / 24.0)),
+                g1.mul_add(V::splat(-2.0), weighted).mul(V::splat(1.0 / 24.0)),
                 g2,
             ]
         }
@@ -70,9 +68,7 @@ impl Transform<6, 4> for Output {
                 m0.add(near_sum).add(far_sum),
                 far_difference.mul_add(V::splat(2.0), near_difference),
                 far_sum.mul_add(V::splat(4.0), near_sum),
-                far_difference
-                    .mul_add(V::splat(8.0), near_difference)
-                    .add(m5),
+                far_difference.mul_add(V::splat(8.0), near_difference).add(m5),
             ]
         }
     }
@@ -86,8 +82,7 @@ impl Transform<4, 6> for OutputGradient {
     unsafe fn apply<V: Vector>([y0, y1, y2, y3]: [V; 4]) -> [V; 6] {
         unsafe {
             let (even, odd) = (y0.add(y2), y1.add(y3));
-            let (far_even, far_odd) =
-                (y2.mul_add(V::splat(4.0), y0), y3.mul_add(V::splat(4.0), y1));
+            let (far_even, far_odd) = (y2.mul_add(V::splat(4.0), y0), y3.mul_add(V::splat(4.0), y1));
             [
                 y0,
                 even.add(odd),
@@ -110,8 +105,7 @@ impl Transform<6, 3> for KernelGradient {
             let (near, far) = (u1.add(u2).mul(V::splat(-1.0 / 6.0)), u3.add(u4));
             [
                 u0.mul_add(V::splat(0.25), far.mul_add(V::splat(1.0 / 24.0), near)),
-                u3.sub(u4)
-                    .mul_add(V::splat(1.0 / 12.0), u2.sub(u1).mul(V::splat(1.0 / 6.0))),
+                u3.sub(u4).mul_add(V::splat(1.0 / 12.0), u2.sub(u1).mul(V::splat(1.0 / 6.0))),
                 far.mul_add(V::splat(1.0 / 6.0), near).add(u5),
             ]
         }
@@ -171,8 +165,7 @@ impl Sink<4> for Pixels {
             let value = value
                 .add(V::load(self.bias.add(channel)))
                 .add(V::load(self.residuals[row][column].add(channel)));
-            (if self.relu { value.relu() } else { value })
-                .store(self.targets[row][column].add(channel));
+            (if self.relu { value.relu() } else { value }).store(self.targets[row][column].add(channel));
         }
     }
 }

@@ -1,0 +1,129 @@
+//! Arguments and printing, one file a command. The work is done elsewhere.
+
+mod audit;
+mod compare;
+mod eval;
+mod ingest;
+mod output;
+mod sql;
+mod tables;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::output::Format;
+use crate::lake::Lake;
+use crate::progress;
+
+const DEFAULT_LAKE: &str = ".endolake";
+
+/// Tells whether a capsule-endoscopy model is fit to ship
+#[derive(Parser)]
+#[command(
+    name = "endolake",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Examples:
+  endolake demo                                        every stage, on synthetic videos
+  endolake eval predictions.csv --labels labels.csv    judge any model's predictions
+  endolake init && endolake run pipeline.toml          from frames to a verdict
+  endolake sql \"SELECT * FROM metrics LIMIT 10\"
+
+Exit status: 0 success, 1 a gate or an audit failed, 2 could not run."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+/// What every command is given.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Context {
+    /// The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]
+    #[arg(long, global = true)]
+    lake: Option<String>,
+    /// How to print the result
+    #[arg(long, global = true, value_enum, default_value_t)]
+    format: Format,
+    /// Show no progress or notes
+    #[arg(short, long, global = true)]
+    quiet: bool,
+}
+
+impl Context {
+    fn lake_location(&self) -> String {
+        let from_environment = || std::env::var("ENDOLAKE_LAKE").ok().filter(|location| !location.is_empty());
+        self.lake.clone().or_else(from_environment).unwrap_or_else(|| DEFAULT_LAKE.to_owned())
+    }
+
+    fn open_lake(&self) -> Result<Lake> {
+        Lake::open(&self.lake_location())
+    }
+
+    fn create_lake(&self) -> Result<Lake> {
+        Lake::create(&self.lake_location())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Passed,
+    /// A gate or an audit failed.
+    Failed,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Eval(Box<eval::Args>),
+    Compare(Box<compare::Args>),
+    Ingest(Box<ingest::Args>),
+    Audit(Box<audit::Args>),
+    Sql(sql::Args),
+    Tables(tables::Args),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  endolake completions bash > ~/.local/share/bash-completion/completions/endolake"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the `endolake` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let Cli { command, context } = Cli::parse();
+    if context.quiet {
+        progress::be_quiet();
+    }
+    match dispatch(command, &context) {
+        Ok(Outcome::Passed) => ExitCode::SUCCESS,
+        Ok(Outcome::Failed) => ExitCode::from(1),
+        Err(error) => {
+            progress::error(&error);
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
+    match command {
+        Command::Eval(args) => eval::run(*args, context),
+        Command::Compare(args) => compare::run(*args, context),
+        Command::Ingest(args) => ingest::run(*args, context),
+        Command::Audit(args) => audit::run(*args, context),
+        Command::Sql(args) => sql::run(args, context),
+        Command::Tables(args) => tables::run(args, context),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "endolake", &mut script);
+            output::print_line(String::from_utf8(script)?)?;
+            Ok(Outcome::Passed)
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Immutable artifacts in a folder or a bucket, found by fingerprint or by name. Knows no endoscopy.
+//!
+//! ```text
+//! lake.json                           the format version
+//! data/<kind>/<id>/...                Parquet files and blobs
+//! manifests/<id>.json                 written last and create-only: this is the commit
+//! names/<kind>/<name>/<version>.json  the highest version is the name's current artifact
+//! ```
+
+mod artifact;
+mod catalog;
+mod draft;
+mod duckdb;
+mod names;
+mod read;
+pub mod schema;
+pub mod store;
+
+use anyhow::{Context, Result, ensure};
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+
+pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile, sha256};
+pub use self::catalog::Catalog;
+pub use self::draft::Draft;
+pub use self::names::{check_name, split_reference};
+pub use self::read::to_rows;
+use self::store::Store;
+use crate::runtime::block_on;
+
+const FORMAT_VERSION: u32 = 1;
+const MARKER: &str = "lake.json";
+const CONCURRENT_REQUESTS: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    format_version: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lake {
+    store: Store,
+    is_dry: bool,
+}
+
+/// The error of a dry lake that was asked for something new.
+#[derive(Debug)]
+pub struct OutOfDate;
+
+impl std::fmt::Display for OutOfDate {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("the lake does not have this result yet")
+    }
+}
+
+impl std::error::Error for OutOfDate {}
+
+impl Lake {
+    /// Opens the lake at a folder or `s3://` prefix, and starts one there if need be.
+    pub fn create(location: &str) -> Result<Self> {
+        let store =
+            Store::open(location, true)?.with_context(|| format!("cannot create the lake `{location}`"))?;
+        if !has_marker(&store)? {
+            store.create_json(&Path::from(MARKER), &Marker { format_version: FORMAT_VERSION })?;
+        }
+        Ok(Self { store, is_dry: false })
+    }
+
+    /// Opens a lake that exists, and writes nothing.
+    pub fn open_if_exists(location: &str) -> Result<Option<Self>> {
+        Ok(match Store::open(location, false)? {
+            Some(store) if has_marker(&store)? => Some(Self { store, is_dry: false }),
+            _ => None,
+        })
+    }
+
+    pub fn open(location: &str) -> Result<Self> {
+        Self::open_if_exists(location)?.with_context(|| {
+            format!("there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo` or `endolake run`")
+        })
+    }
+
+    /// The same lake for a dry run: it reuses artifacts, moves no name, and fails with [`OutOfDate`] otherwise.
+    pub fn dry(self) -> Self {
+        Self { is_dry: true, ..self }
+    }
+
+    /// For stages that do costly work before they call [`Self::build`].
+    pub fn ensure_writable(&self) -> Result<()> {
+        if self.is_dry { Err(OutOfDate.into()) } else { Ok(()) }
+    }
+
+    pub fn root(&self) -> &str {
+        &self.store.root
+    }
+
+    /// The file's absolute path or URL.
+    pub fn address(&self, file: &StoredFile) -> String {
+        format!("{}/{}", self.root(), file.path)
+    }
+
+    /// The artifact of a recipe, if it has been made.
+    pub fn find(&self, recipe: &Recipe) -> Result<Option<Artifact>> {
+        block_on(self.store.get_json(&manifest_path(&recipe.fingerprint())))
+    }
+
+    pub fn artifact(&self, id: &str) -> Result<Artifact> {
+        block_on(self.read_manifest(id))
+    }
+
+    async fn read_manifest(&self, id: &str) -> Result<Artifact> {
+        let path = manifest_path(id);
+        let artifact = self.store.get_json(&path).await?;
+        artifact.with_context(|| format!("{} is missing", self.store.address(&path)))
+    }
+
+    /// Reuses the recipe's artifact, or calls `make` to write its files and return its details.
+    pub fn build<D: Serialize>(
+        &self,
+        recipe: Recipe,
+        make: impl FnOnce(&mut Draft) -> Result<D>,
+    ) -> Result<Built> {
+        if let Some(artifact) = self.find(&recipe)? {
+            return Ok(Built { artifact, is_new: false });
+        }
+        self.ensure_writable()?;
+        let id = recipe.fingerprint();
+        let mut draft = Draft::new(&self.store, format!("data/{}/{id}", recipe.kind));
+        let details = serde_json::to_value(make(&mut draft)?)?;
+        let mut artifact = Artifact {
+            format_version: FORMAT_VERSION,
+            id,
+            recipe,
+            program_version: env!("CARGO_PKG_VERSION").to_owned(),
+            created_at: now(),
+            files: draft.files,
+            details,
+        };
+        if !self.store.create_json(&manifest_path(&artifact.id), &artifact)? {
+            // Another job got there first, and its files are as good as ours.
+            artifact = self.artifact(&artifact.id)?;
+        }
+        Ok(Built { artifact, is_new: true })
+    }
+}
+
+fn has_marker(store: &Store) -> Result<bool> {
+    let Some(Marker { format_version }) = block_on(store.get_json(&Path::from(MARKER)))? else {
+        return Ok(false);
+    };
+    ensure!(
+        format_version <= FORMAT_VERSION,
+        "the lake {} has format version {format_version}, and this endolake reads up to {FORMAT_VERSION}; upgrade endolake",
+        store.root
+    );
+    Ok(true)
+}
+
+fn manifest_path(id: &str) -> Path {
+    Path::from(format!("manifests/{id}.json"))
+}
+
+/// The time in RFC 3339, as `timestamp` columns take it.
+pub fn now() -> String {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+}

@@ -1,0 +1,8 @@
+//! Tests that drive the real program. One binary, since each links the whole engine.
+#![allow(dead_code)]
+
+mod evaluate;
+mod input;
+mod ood;
+mod report;
+mod support;

@@ -1,0 +1,144 @@
+//! A scratch folder in which to run the program, and the things that tests need from outside.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use endolake_nn::image::{Rgb, encode_png};
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_endolake");
+
+pub struct Scratch {
+    folder: TempDir,
+}
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self { folder: TempDir::new().unwrap() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Writes a square PNG from a function of x and y.
+    pub fn write_png(&self, name: &str, side: usize, colour: impl Fn(usize, usize) -> [u8; 3]) -> PathBuf {
+        let pixels = (0..side * side).flat_map(|at| colour(at % side, at / side)).collect();
+        self.write(name, encode_png(&Rgb { width: side, height: side, pixels }).unwrap())
+    }
+
+    /// The program in this folder, with the default lake and a cache of its own.
+    pub fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+            .env_remove("ENDOLAKE_LAKE")
+            .env("ENDOLAKE_CACHE", self.path(".cache"))
+            .env("RUST_BACKTRACE", "0");
+        command
+    }
+
+    pub fn run(&self, args: &[impl AsRef<OsStr>]) -> Finished {
+        finish(&mut self.command(args))
+    }
+
+    /// Runs a command that must succeed.
+    #[track_caller]
+    pub fn ok(&self, args: &[impl AsRef<OsStr>]) -> Finished {
+        self.run(args).expect_code(0)
+    }
+
+    /// Runs a command that must be refused, and returns its message.
+    #[track_caller]
+    pub fn error(&self, args: &[impl AsRef<OsStr>]) -> String {
+        self.run(args).expect_code(2).stderr
+    }
+
+    /// Runs a command that must succeed, with `--format json`.
+    #[track_caller]
+    pub fn json(&self, args: &[impl AsRef<OsStr>]) -> Value {
+        finish(self.command(args).args(["--format", "json"])).expect_code(0).json()
+    }
+
+    /// The rows of a query, as an array of objects.
+    #[track_caller]
+    pub fn sql(&self, query: &str) -> Value {
+        self.json(&["sql", query])
+    }
+}
+
+pub struct Finished {
+    /// `None` when a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn finish(command: &mut Command) -> Finished {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    Finished {
+        code: output.status.code(),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn expect_code(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_close(actual: &Value, expected: f64, tolerance: f64) {
+    let is_close = actual.as_f64().is_some_and(|actual| (actual - expected).abs() <= tolerance);
+    assert!(is_close, "{actual} is not within {tolerance} of {expected}");
+}
+
+/// The absolute path of a file or folder of the real data.
+pub fn real_data(name: &str) -> String {
+    let root =
+        std::env::var_os("ENDOLAKE_TEST_DATA").expect("ENDOLAKE_TEST_DATA names the folder of real data");
+    let path = fs::canonicalize(Path::new(&root).join(name));
+    path.unwrap_or_else(|error| panic!("real data lacks {name}: {error}")).display().to_string()
+}
+
+/// A file of this repository.
+pub fn project_file(name: &str) -> String {
+    format!("{}/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The Python that has the peers installed.
+pub fn python() -> Command {
+    Command::new(
+        std::env::var_os("ENDOLAKE_TEST_PYTHON").expect("ENDOLAKE_TEST_PYTHON names a Python with the peers"),
+    )
+}
