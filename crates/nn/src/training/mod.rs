@@ -1,1 +1,20 @@
 //! Training objectives and the step that applies them.
+//!
+//! A [`Trainer`] follows a [`Recipe`], one batch a step. EndoOOD (Tan et al., arXiv:2402.11476) is
+//! two runs with [`Mixup::UncertaintyAware`]: a teacher, then a student with [`Trainer::with_teacher`].
+
+mod augment;
+mod heads;
+mod linear_head;
+mod long_tail;
+mod losses;
+mod mixup;
+mod readout;
+mod recipe;
+mod trainer;
+
+pub use linear_head::fit_linear_head;
+pub use long_tail::{LongTail, fit_temperature, mean_cross_entropy};
+pub use readout::{CONFIDENCE_HEAD, COSINE_EPSILON, Readout};
+pub use recipe::{HeadKind, Mixup, Recipe};
+pub use trainer::{Step, Trainer};

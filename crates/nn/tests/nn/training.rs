@@ -1,1 +1,151 @@
-//! Training objectives and the step that applies them.
+//! The trainer and its objectives, on tiny synthetic images.
+
+#[path = "training_head.rs"]
+mod head;
+
+use endolake_nn::candle_core::Device;
+use endolake_nn::image::Rgb;
+use endolake_nn::training::{HeadKind, LongTail, Mixup, Readout, Recipe, Trainer, fit_temperature};
+use endolake_nn::{Preprocessing, Weights};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const SIDE: usize = 16;
+const LABELS: [u32; 6] = [0, 1, 0, 1, 0, 0];
+const UNCERTAINTY_AWARE: Mixup = Mixup::UncertaintyAware { alpha: 0.5, margin: 0.5 };
+
+fn preprocessing() -> Preprocessing {
+    Preprocessing { width: SIDE, height: SIDE, ..Preprocessing::default() }
+}
+
+/// Noise, reddish for one class and greenish for the other.
+fn images() -> [Rgb; 6] {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    LABELS.map(|label| {
+        let pixels = (0..SIDE * SIDE * 3).map(|at| rng.random_range(0..128) + 100 * u8::from(at % 3 == label as usize));
+        Rgb { width: SIDE, height: SIDE, pixels: pixels.collect() }
+    })
+}
+
+fn start() -> Weights {
+    static WEIGHTS: std::sync::LazyLock<Weights> = std::sync::LazyLock::new(|| Weights::random(18, 2, 1).unwrap());
+    WEIGHTS.clone()
+}
+
+fn recipe(mixup: Mixup, head: HeadKind) -> Recipe {
+    Recipe { mixup, head, learning_rate: 1e-3, ..Recipe::plain(2, 1) }
+}
+
+fn trainer(recipe: &Recipe) -> Trainer {
+    Trainer::new(&start(), &preprocessing(), recipe, &Device::Cpu).unwrap()
+}
+
+fn step(trainer: &mut Trainer) -> f64 {
+    trainer.step(&images(), &LABELS).unwrap().loss
+}
+
+#[test]
+fn the_learning_rate_falls_along_half_a_cosine() {
+    let recipe = Recipe::plain(6, 0);
+    for (step, share) in [(0, 1.0), (2, 0.75), (3, 0.5), (6, 0.0)] {
+        assert!((recipe.learning_rate_at(step) - (1e-6 + (0.1 - 1e-6) * share)).abs() < 1e-15);
+    }
+}
+
+#[test]
+fn the_temperature_matches_confidence_to_accuracy() {
+    // Three of four are right, so the logit gap should be ln 3.
+    let logits = [[4.0, 0.0]; 4];
+    assert!((fit_temperature(logits.as_flattened(), &[0, 0, 0, 1]).unwrap() - 4.0 / 3f64.ln()).abs() < 1e-3);
+    assert!((fit_temperature(&[1.0, 0.0], &[0]).unwrap() - 0.05).abs() < 1e-4);
+    assert!((fit_temperature(&[1.0, 0.0], &[1]).unwrap() - 20.0).abs() < 1e-2);
+    assert!(fit_temperature(&[], &[]).is_err() && fit_temperature(&[f32::NAN, 0.0], &[0]).is_err());
+}
+
+#[test]
+fn a_resumed_run_ends_with_the_weights_of_an_unbroken_one() {
+    for (mixup, head, taught) in [
+        (UNCERTAINTY_AWARE, HeadKind::Linear, true),
+        (Mixup::Vanilla { alpha: 1.0 }, HeadKind::Linear, false),
+        (Mixup::None, HeadKind::ConfBranch, false),
+        (Mixup::None, HeadKind::GOdin, false),
+    ] {
+        let recipe = recipe(mixup, head);
+        let prepare = |trainer: Trainer| match taught {
+            true => trainer.with_teacher(&start(), 1.5, &[4, 2], LongTail::default()).unwrap(),
+            false => trainer,
+        };
+        let mut unbroken = prepare(trainer(&recipe));
+        step(&mut unbroken);
+        let mut resumed = prepare(Trainer::resume(&unbroken.checkpoint().unwrap(), &preprocessing(), &recipe, &Device::Cpu).unwrap());
+        assert_eq!(step(&mut resumed), step(&mut unbroken), "{recipe:?}");
+        assert!(resumed.checkpoint().unwrap() == unbroken.checkpoint().unwrap(), "{recipe:?}");
+
+        let weights = resumed.weights().unwrap();
+        let confidence = Readout::new(&weights).unwrap().confidence(&[0.5; 512]).unwrap();
+        assert_eq!((confidence.is_some(), Readout::is_cosine(&weights)), (head == HeadKind::ConfBranch, head == HeadKind::GOdin));
+    }
+}
+
+#[test]
+fn the_seed_decides_the_run() {
+    let loss = |seed| step(&mut trainer(&Recipe { seed, ..recipe(UNCERTAINTY_AWARE, HeadKind::Linear) }));
+    let first = loss(1);
+    assert_eq!(loss(1), first);
+    assert_ne!(loss(2), first);
+}
+
+#[test]
+fn mixup_that_mixes_nothing_has_the_loss_and_gradients_of_plain_training() {
+    let first_step = |mixup| {
+        let mut trainer = trainer(&Recipe { augment: false, ..recipe(mixup, HeadKind::Linear) });
+        let loss = step(&mut trainer);
+        let kernel = |weights: Weights| weights.get("conv1.weight").unwrap().clone();
+        (loss, (kernel(trainer.weights().unwrap()) - kernel(start())).unwrap())
+    };
+    let length = |tensor: &endolake_nn::candle_core::Tensor| tensor.norm().unwrap().to_scalar::<f32>().unwrap();
+    let (plain_loss, plain_update) = first_step(Mixup::None);
+    // No draw of the second can meet its margin, so every stage falls back to shares of (1, 0).
+    for mixup in [Mixup::Vanilla { alpha: 0.0 }, Mixup::UncertaintyAware { alpha: 1e6, margin: 0.9 }] {
+        let (loss, update) = first_step(mixup);
+        assert!((loss - plain_loss).abs() < 1e-4, "{mixup:?}: {loss} is not {plain_loss}");
+        assert!(length(&(update - &plain_update).unwrap()) < 1e-2 * length(&plain_update), "{mixup:?}");
+    }
+}
+
+#[test]
+fn fine_tuning_drops_the_extra_layers_of_an_earlier_training() {
+    let cosine = trainer(&recipe(Mixup::None, HeadKind::GOdin)).weights().unwrap();
+    let plain = Trainer::new(&cosine, &preprocessing(), &Recipe::plain(1, 1), &Device::Cpu).unwrap();
+    assert!(Readout::is_cosine(&cosine) && !Readout::is_cosine(&plain.weights().unwrap()));
+}
+
+#[test]
+fn a_diverging_run_stops_with_advice() {
+    let mut trainer = trainer(&Recipe { learning_rate: 1e30, ..Recipe::plain(9, 1) });
+    let error = (0..9).find_map(|_| trainer.step(&images(), &LABELS).err()).unwrap();
+    assert!(error.to_string().contains("lower learning_rate"), "{error}");
+}
+
+#[test]
+fn bad_recipes_and_batches_are_refused() {
+    for (mixup, head, expected) in [
+        (Mixup::UncertaintyAware { alpha: 0.0, margin: 0.5 }, HeadKind::Linear, "alpha"),
+        (Mixup::UncertaintyAware { alpha: 0.1, margin: 1.0 }, HeadKind::Linear, "margin"),
+        (Mixup::Vanilla { alpha: f64::NAN }, HeadKind::Linear, "alpha"),
+        (UNCERTAINTY_AWARE, HeadKind::GOdin, "without mixup"),
+    ] {
+        assert!(recipe(mixup, head).check().unwrap_err().to_string().contains(expected));
+    }
+    assert!(LongTail { smoothing: 0.995, ..LongTail::default() }.check().is_err());
+
+    let recipe = Recipe::plain(1, 1);
+    assert!(Trainer::resume(b"cut short", &preprocessing(), &recipe, &Device::Cpu).is_err());
+    let mut trainer = trainer(&recipe);
+    let mut error = |count: usize, labels: &[u32]| trainer.step(&images()[..count], labels).unwrap_err().to_string();
+    assert!(error(1, &[0]).contains("batch of 1"));
+    assert!(error(2, &[0]).contains("1 labels for 2"));
+    assert!(error(2, &[0, 2]).contains("2 classes"));
+    let cold = trainer.with_teacher(&start(), 0.05, &[4, 2], LongTail { beta: -0.1, ..LongTail::default() });
+    assert!(cold.err().unwrap().to_string().contains("temperature"));
+}

@@ -1,0 +1,113 @@
+//! A trained model's logits and confidence, from its features.
+//!
+//! ConfBranch and G-ODIN keep their extra layers as extra tensors. A G-ODIN model's `fc.weight` holds its class
+//! directions at unit length with no bias, so a program that knows only ResNet still predicts the right class.
+
+use anyhow::{Context, Result, ensure};
+use candle_core::{Device, Tensor};
+
+use crate::Weights;
+use crate::architecture::NORM_EPSILON;
+
+/// The prefix of ConfBranch's `weight` and `bias`.
+pub const CONFIDENCE_HEAD: &str = "confidence";
+/// Added to each length in G-ODIN's cosines.
+pub const COSINE_EPSILON: f64 = 1e-4;
+
+pub(super) const CONFIDENCE: [&str; 2] = ["confidence.weight", "confidence.bias"];
+pub(super) const DIVISOR: [&str; 2] = ["divisor.linear.weight", "divisor.linear.bias"];
+pub(super) const DIVISOR_NORM: [&str; 2] = ["divisor.norm.weight", "divisor.norm.bias"];
+pub(super) const DIVISOR_STATISTICS: [&str; 2] = ["divisor.norm.running_mean", "divisor.norm.running_var"];
+
+/// Keeps G-ODIN's logits finite for an image far from the training set.
+const MAX_GATE: f64 = 30.0;
+
+struct Linear {
+    weight: Vec<f32>,
+    bias: f64,
+}
+
+impl Linear {
+    fn apply(&self, features: &[f32]) -> f64 {
+        dot(&self.weight, features) + self.bias
+    }
+}
+
+fn dot(a: &[f32], b: &[f32]) -> f64 {
+    a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+}
+
+pub struct Readout {
+    width: usize,
+    classes: Vec<Linear>,
+    confidence: Option<Linear>,
+    /// G-ODIN's divisor before its sigmoid, with the batch norm folded in.
+    gate: Option<Linear>,
+}
+
+impl Readout {
+    pub fn new(weights: &Weights) -> Result<Self> {
+        let width = weights.feature_width();
+        let read = |name: &str, count: usize| {
+            let values: Vec<f32> = weights.require(name)?.flatten_all()?.to_vec1().with_context(|| format!("in `{name}`"))?;
+            let usable = values.len() == count && values.iter().all(|value| value.is_finite());
+            ensure!(usable, "tensor `{name}` should hold {count} finite numbers");
+            Ok(values)
+        };
+        let scalar = |name| anyhow::Ok(f64::from(read(name, 1)?[0]));
+        let linear = |[weight, bias]: [&'static str; 2]| anyhow::Ok(Linear { weight: read(weight, width)?, bias: scalar(bias)? });
+        let gate = || {
+            let Linear { weight, bias } = linear(DIVISOR)?;
+            let scale = scalar(DIVISOR_NORM[0])? / (scalar(DIVISOR_STATISTICS[1])? + NORM_EPSILON).sqrt();
+            anyhow::Ok(Linear {
+                weight: weight.iter().map(|&value| (f64::from(value) * scale) as f32).collect(),
+                bias: (bias - scalar(DIVISOR_STATISTICS[0])?) * scale + scalar(DIVISOR_NORM[1])?,
+            })
+        };
+        let (weight, bias) = weights.head()?;
+        let classes = weight.chunks(width).zip(bias).map(|(row, bias)| Linear { weight: row.to_vec(), bias: bias.into() });
+        Ok(Self {
+            width,
+            classes: classes.collect(),
+            confidence: weights.get(CONFIDENCE[0]).map(|_| linear(CONFIDENCE)).transpose()?,
+            gate: Self::is_cosine(weights).then(gate).transpose()?,
+        })
+    }
+
+    /// Whether the model was trained with G-ODIN, so that its logits are not those of its linear head.
+    pub fn is_cosine(weights: &Weights) -> bool {
+        weights.get(DIVISOR[0]).is_some()
+    }
+
+    /// Row-major logits of row-major features, as the model was trained to give them.
+    pub fn logits(&self, features: &[f32]) -> Result<Vec<f32>> {
+        let mut logits = Vec::new();
+        for row in self.rows(features)? {
+            let scale = self.gate.as_ref().map_or(1.0, |gate| {
+                (1.0 + (-gate.apply(row)).min(MAX_GATE).exp()) / (dot(row, row).sqrt() + COSINE_EPSILON)
+            });
+            logits.extend(self.classes.iter().map(|class| (class.apply(row) * scale) as f32));
+        }
+        Ok(logits)
+    }
+
+    /// ConfBranch's confidence in each row, from 0 to 1. Other models have none.
+    pub fn confidence(&self, features: &[f32]) -> Result<Option<Vec<f64>>> {
+        let rows = self.rows(features)?;
+        Ok(self.confidence.as_ref().map(|head| rows.map(|row| 1.0 / (1.0 + (-head.apply(row)).exp())).collect()))
+    }
+
+    fn rows<'a>(&self, features: &'a [f32]) -> Result<std::slice::Chunks<'a, f32>> {
+        ensure!(features.len().is_multiple_of(self.width), "{} values are not rows of {} features", features.len(), self.width);
+        Ok(features.chunks(self.width))
+    }
+}
+
+/// Each row over its length. The floor under the root keeps the gradient of a zero row finite.
+pub(super) fn unit_rows(rows: &Tensor) -> Result<Tensor> {
+    Ok(rows.broadcast_div(&((rows.sqr()?.sum_keepdim(1)? + 1e-24)?.sqrt()? + COSINE_EPSILON)?)?)
+}
+
+pub(super) fn on_host(tensor: &Tensor) -> Result<Tensor> {
+    Ok(tensor.detach().force_contiguous()?.to_device(&Device::Cpu)?)
+}

@@ -1,0 +1,81 @@
+//! The settings of a training run.
+
+use anyhow::{Result, ensure};
+
+const FINAL_LEARNING_RATE: f64 = 1e-6;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mixup {
+    None,
+    /// Mixes pairs of images and their labels.
+    Vanilla { alpha: f64 },
+    /// Mixes each pair twice before every stage and solves the outputs apart after it, so labels are never mixed.
+    UncertaintyAware { alpha: f64, margin: f64 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeadKind {
+    Linear,
+    /// A second head learns a confidence (DeVries and Taylor).
+    ConfBranch,
+    /// Logits are class cosines over a learnt divisor (Hsu et al.).
+    GOdin,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recipe {
+    pub mixup: Mixup,
+    pub head: HeadKind,
+    /// The rate of the first step. It falls along half a cosine.
+    pub learning_rate: f64,
+    /// Nesterov momentum.
+    pub momentum: f64,
+    pub weight_decay: f64,
+    /// Flips and shifts each image at random.
+    pub augment: bool,
+    pub total_steps: u64,
+    pub seed: u64,
+}
+
+impl Recipe {
+    /// The EndoOOD paper's optimiser with plain cross-entropy.
+    pub fn plain(total_steps: u64, seed: u64) -> Self {
+        Self {
+            mixup: Mixup::None,
+            head: HeadKind::Linear,
+            learning_rate: 0.1,
+            momentum: 0.9,
+            weight_decay: 1e-5,
+            augment: true,
+            total_steps,
+            seed,
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let Self { learning_rate, momentum, weight_decay, .. } = *self;
+        ensure!(self.total_steps > 0, "training needs at least one step");
+        ensure!(learning_rate > 0.0 && learning_rate.is_finite(), "learning_rate must be above 0, not {learning_rate}");
+        ensure!((0.0..1.0).contains(&momentum), "momentum must be at least 0 and under 1, not {momentum}");
+        ensure!((0.0..f64::INFINITY).contains(&weight_decay), "weight_decay must be 0 or more, not {weight_decay}");
+        match self.mixup {
+            Mixup::None => return Ok(()),
+            Mixup::Vanilla { alpha } => {
+                ensure!((0.0..f64::INFINITY).contains(&alpha), "mixup's alpha must be 0 or more, not {alpha}");
+            }
+            Mixup::UncertaintyAware { alpha, margin } => {
+                ensure!(alpha > 0.0 && alpha.is_finite(), "mixup's alpha must be above 0, not {alpha}");
+                ensure!((0.0..1.0).contains(&margin), "mixup's margin must be at least 0 and under 1, not {margin}");
+            }
+        }
+        ensure!(self.head == HeadKind::Linear, "the ConfBranch and G-ODIN heads have losses of their own and train without mixup");
+        Ok(())
+    }
+
+    /// The learning rate of a step, counted from 0.
+    pub fn learning_rate_at(&self, step: u64) -> f64 {
+        let last = FINAL_LEARNING_RATE.min(self.learning_rate);
+        let angle = std::f64::consts::PI * step as f64 / self.total_steps as f64;
+        last + (self.learning_rate - last) * (1.0 + angle.cos()) / 2.0
+    }
+}

@@ -1,0 +1,225 @@
+//! One optimiser step a batch, and the checkpoint between steps.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::{Device, Tensor, Var};
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::augment::augment;
+use super::heads::{ExtraLayers, with_fresh_layers};
+use super::long_tail::ClassTargets;
+use super::losses::{Targets, confidence_losses, select_rows};
+use super::mixup::{Shares, blend, draw_share, through_stages};
+use super::readout::unit_rows;
+use super::{HeadKind, LongTail, Mixup, Recipe};
+use crate::image::Rgb;
+use crate::weights::HEAD_WEIGHT;
+use crate::{Classifier, Precision, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights, to_safetensors};
+
+/// ConfBranch steers the price of a hint so that the mean cost of hints stays near this.
+const HINT_BUDGET: f64 = 0.3;
+const FIRST_HINT_PRICE: f64 = 0.1;
+
+// A checkpoint is a safetensors file of these, and of each parameter's velocity under its own name.
+const SAVED_WEIGHTS: &str = "checkpoint.weights";
+const SAVED_STEPS: &str = "checkpoint.steps";
+const SAVED_HINT_PRICE: &str = "checkpoint.hint_price";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    pub loss: f64,
+    pub learning_rate: f64,
+}
+
+/// Trains a whole network. The same weights, recipe and batches give the same result.
+pub struct Trainer {
+    network: ResNet,
+    head_weight: Var,
+    extra: ExtraLayers,
+    optimiser: Sgd,
+    teacher: Option<(Classifier, ClassTargets)>,
+    preprocessing: Preprocessing,
+    recipe: Recipe,
+    steps: u64,
+    hint_price: f64,
+}
+
+/// Each step has a random stream of its own, so a checkpoint needs no generator state.
+fn stream(seed: u64, stream: u64) -> ChaCha8Rng {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    rng.set_stream(stream);
+    rng
+}
+
+impl Trainer {
+    /// Starts from `weights`, whose head must have one row a class.
+    pub fn new(weights: &Weights, preprocessing: &Preprocessing, recipe: &Recipe, device: &Device) -> Result<Self> {
+        let weights = with_fresh_layers(weights, recipe.head, &mut stream(recipe.seed, u64::MAX))?;
+        Self::build(&weights, preprocessing, recipe, device)
+    }
+
+    /// Continues from [`Trainer::checkpoint`] to the weights that an unbroken run gives.
+    pub fn resume(checkpoint: &[u8], preprocessing: &Preprocessing, recipe: &Recipe, device: &Device) -> Result<Self> {
+        let restore = |saved: HashMap<String, Tensor>| {
+            let get = |name| saved.get(name).with_context(|| format!("it lacks `{name}`"));
+            let weights = Weights::from_bytes(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
+            let mut trainer = Self::build(&weights, preprocessing, recipe, device)?;
+            trainer.optimiser.set_velocity(&saved)?;
+            trainer.steps = get(SAVED_STEPS)?.to_scalar::<i64>()?.try_into()?;
+            trainer.hint_price = get(SAVED_HINT_PRICE)?.to_scalar()?;
+            anyhow::Ok(trainer)
+        };
+        let saved = candle_core::safetensors::load_buffer(checkpoint, &Device::Cpu);
+        saved.map_err(Into::into).and_then(restore).context("cannot resume from the training checkpoint")
+    }
+
+    fn build(weights: &Weights, preprocessing: &Preprocessing, recipe: &Recipe, device: &Device) -> Result<Self> {
+        recipe.check()?;
+        preprocessing.check()?;
+        ensure!(weights.classes() >= 2, "training needs two classes or more");
+        let network = ResNet::new(weights, device)?;
+        let extra = ExtraLayers::new(weights, device)?;
+        let parameters: Vec<_> = network.parameters().into_iter().chain(extra.parameters()).collect();
+        let head_weight = parameters.iter().find(|(name, _)| name == HEAD_WEIGHT).context("the network has no head")?.1.clone();
+        let Recipe { learning_rate, momentum, weight_decay, .. } = *recipe;
+        let mut optimiser = Sgd::new(parameters, SgdSettings { learning_rate, momentum, weight_decay, nesterov: momentum > 0.0 })?;
+        optimiser.exempt_from_decay(|name, _| recipe.head == HeadKind::GOdin && name == HEAD_WEIGHT);
+        Ok(Self {
+            network,
+            head_weight,
+            extra,
+            optimiser,
+            teacher: None,
+            preprocessing: preprocessing.clone(),
+            recipe: recipe.clone(),
+            steps: 0,
+            hint_price: FIRST_HINT_PRICE,
+        })
+    }
+
+    /// Makes this the student of long-tailed calibration. `temperature` is the teacher's on validation data, and
+    /// `class_counts` are those of the training set. A checkpoint does not hold the teacher.
+    pub fn with_teacher(mut self, teacher: &Weights, temperature: f64, class_counts: &[usize], long_tail: LongTail) -> Result<Self> {
+        ensure!(self.recipe.head == HeadKind::Linear, "the ConfBranch and G-ODIN heads train without long-tailed calibration");
+        let classes = self.head_weight.dim(0)?;
+        ensure!(
+            teacher.classes() == classes && class_counts.len() == classes,
+            "the student has {classes} classes, the teacher {} and the counts {}",
+            teacher.classes(),
+            class_counts.len()
+        );
+        let classifier = Classifier::new(teacher, &self.preprocessing, self.network.device(), Precision::F32)?;
+        self.teacher = Some((classifier, long_tail.targets(class_counts, temperature)?));
+        Ok(self)
+    }
+
+    pub fn steps_taken(&self) -> u64 {
+        self.steps
+    }
+
+    /// Learns from two or more images at the network's size, and their class indices.
+    pub fn step(&mut self, images: &[Rgb], labels: &[u32]) -> Result<Step> {
+        let (classes, count) = (self.head_weight.dim(0)?, images.len());
+        ensure!(self.steps < self.recipe.total_steps, "the schedule of {} steps is over", self.recipe.total_steps);
+        ensure!(count >= 2, "batch norm cannot train on a batch of {count}");
+        ensure!(labels.len() == count, "there are {} labels for {count} images", labels.len());
+        ensure!(labels.iter().all(|&label| (label as usize) < classes), "a label is not one of the {classes} classes");
+        self.preprocessing.check_images(images)?;
+
+        // Stream 0 is the one that random weights are drawn from.
+        let mut rng = stream(self.recipe.seed, self.steps + 1);
+        let augmented: Option<Vec<Rgb>> = self.recipe.augment.then(|| images.iter().map(|image| augment(image, &mut rng)).collect());
+        let images = augmented.as_deref().unwrap_or(images);
+        let input = self.network.input(images, &self.preprocessing)?;
+        let teacher = match &mut self.teacher {
+            Some((teacher, targets)) => Some((Tensor::from_vec(teacher.run(images)?.logits, (count, classes), input.device())?, &*targets)),
+            None => None,
+        };
+        let targets = Targets { labels: labels.to_vec(), teacher };
+
+        let network = &self.network;
+        let loss = match self.recipe.head {
+            HeadKind::Linear => linear_loss(network, input, &targets, self.recipe.mixup, &mut rng)?,
+            HeadKind::GOdin => targets.loss(&self.extra.cosine_logits(&network.features(&input, true)?, &self.head_weight)?)?,
+            HeadKind::ConfBranch => {
+                let features = network.features(&input, true)?;
+                let may_ask: Vec<bool> = (0..count).map(|_| rng.random()).collect();
+                let [task, hints] = confidence_losses(&network.head(&features)?, &self.extra.confidence(&features)?, labels, &may_ask)?;
+                let loss = (task + (&hints * self.hint_price)?)?;
+                self.hint_price /= if hints.to_scalar::<f64>()? < HINT_BUDGET { 1.01 } else { 0.99 };
+                loss
+            }
+        };
+
+        let step = Step { loss: loss.to_scalar()?, learning_rate: self.recipe.learning_rate_at(self.steps) };
+        if !step.loss.is_finite() {
+            bail!("the loss is {} at step {}: {}", step.loss, self.steps + 1, self.advice());
+        }
+        self.optimiser.set_learning_rate(step.learning_rate);
+        self.optimiser.step(&loss.backward()?)?;
+        self.steps += 1;
+        Ok(step)
+    }
+
+    fn advice(&self) -> String {
+        let lower = format!("training has diverged; lower learning_rate from {} to a tenth of that", self.recipe.learning_rate);
+        match self.recipe.mixup {
+            Mixup::UncertaintyAware { margin, .. } if margin < 0.5 => format!("{lower}, or raise mixup's margin to 0.5"),
+            _ => lower,
+        }
+    }
+
+    fn raw_weights(&self) -> Result<Weights> {
+        let mut weights = self.network.weights()?;
+        self.extra.export(&mut weights)?;
+        // An update or a running variance can overflow while the loss is still finite.
+        weights.checked_backbone().with_context(|| self.advice())?;
+        Ok(weights)
+    }
+
+    /// The model as it stands.
+    pub fn weights(&self) -> Result<Weights> {
+        let mut weights = self.raw_weights()?;
+        if self.recipe.head == HeadKind::GOdin {
+            weights.insert(HEAD_WEIGHT, unit_rows(weights.require(HEAD_WEIGHT)?)?);
+        }
+        Ok(weights)
+    }
+
+    pub fn checkpoint(&self) -> Result<Vec<u8>> {
+        let weights = self.raw_weights()?.to_safetensors()?;
+        let length = weights.len();
+        let mut saved = self.optimiser.velocity()?;
+        saved.push((SAVED_WEIGHTS.into(), Tensor::from_vec(weights, length, &Device::Cpu)?));
+        saved.push((SAVED_STEPS.into(), Tensor::new(self.steps as i64, &Device::Cpu)?));
+        saved.push((SAVED_HINT_PRICE.into(), Tensor::new(self.hint_price, &Device::Cpu)?));
+        to_safetensors(saved.iter().map(|(name, tensor)| (name.as_str(), tensor)))
+    }
+}
+
+fn linear_loss(network: &ResNet, input: Tensor, targets: &Targets, mixup: Mixup, rng: &mut impl Rng) -> Result<Tensor> {
+    let logits = |input: &Tensor| network.head(&network.features(input, true)?);
+    let mut order: Vec<u32> = (0..targets.labels.len() as u32).collect();
+    order.shuffle(rng);
+    let pair = || anyhow::Ok([input.clone(), select_rows(&input, &order)?]);
+    let (share, [first, second]) = match mixup {
+        Mixup::None => return targets.loss(&logits(&input)?),
+        Mixup::Vanilla { alpha } => {
+            let share = draw_share(alpha, rng);
+            let mixed = logits(&blend([share, 1.0 - share], &pair()?)?)?;
+            (share, [mixed.clone(), mixed])
+        }
+        Mixup::UncertaintyAware { alpha, margin } => {
+            let shares = [(); STAGES + 1].map(|()| Shares::draw(alpha, margin, rng));
+            let stage = |index, x: &Tensor| match index {
+                STAGES => network.head(&network.pool(x)?),
+                _ => network.stage(index, x, true),
+            };
+            (0.5, through_stages(pair()?, &shares, stage)?)
+        }
+    };
+    blend([share, 1.0 - share], &[targets.loss(&first)?, targets.permuted(&order)?.loss(&second)?])
+}

@@ -1,0 +1,182 @@
+//! Vector arithmetic in f64, and the few calls into faer.
+
+use anyhow::{Result, anyhow};
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::{matmul::matmul, triangular_inverse::invert_lower_triangular};
+use faer::{Accum, MatMut, MatRef, Par, Side};
+use rayon::prelude::*;
+
+use crate::Matrix;
+
+/// Short blocks are padded to this, so that a row meets the same kernel in any batch.
+const BLOCK_ROWS: usize = 192;
+
+/// Changes a row of features in place.
+pub(crate) type Prepare<'a> = &'a (dyn Fn(&mut [f64]) + Sync);
+
+pub(crate) fn widened(values: &[f32]) -> Vec<f64> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+/// Σ term(aᵢ, bᵢ), in independent lanes that the compiler can vectorise.
+#[inline]
+pub(crate) fn sum_pairs<T: Copy>(a: &[T], b: &[T], term: impl Fn(T, T) -> f64) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut lanes = [0.0; 8];
+    for (a, b) in a.iter().zip(b) {
+        lanes = std::array::from_fn(|lane| lanes[lane] + term(a[lane], b[lane]));
+    }
+    let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b));
+    lanes.into_iter().chain(rest).sum()
+}
+
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    sum_pairs(a, b, |a, b| a * b)
+}
+
+pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
+    sum_pairs(a, b, |a, b| (a - b) * (a - b))
+}
+
+pub(crate) fn norm(vector: &[f64]) -> f64 {
+    dot(vector, vector).sqrt()
+}
+
+pub(crate) fn make_unit(vector: &mut [f64]) {
+    let length = norm(vector).max(1e-12);
+    vector.iter_mut().for_each(|value| *value /= length);
+}
+
+pub(crate) fn add_scaled(vector: &mut [f64], scale: f64, other: &[f64]) {
+    for (value, other) in vector.iter_mut().zip(other) {
+        *value += scale * other;
+    }
+}
+
+/// The lowest index of the largest value.
+pub(crate) fn argmax<T: PartialOrd>(values: &[T]) -> usize {
+    let better = |best: usize, at: usize| if values[at] > values[best] { at } else { best };
+    (1..values.len()).fold(0, better)
+}
+
+pub(crate) fn max(values: &[f64]) -> f64 {
+    values[argmax(values)]
+}
+
+pub(crate) fn log_sum_exp(values: &[f64]) -> f64 {
+    let top = max(values);
+    top + values.iter().map(|z| (z - top).exp()).sum::<f64>().ln()
+}
+
+pub(crate) fn softmax(logits: &[f64], temperature: f64) -> Vec<f64> {
+    let top = max(logits);
+    let odds = logits.iter().map(|z| ((z - top) / temperature).exp());
+    let total: f64 = odds.clone().sum();
+    odds.map(|odds| odds / total).collect()
+}
+
+/// Interpolates linearly between the two nearest ranks. Reorders `values`.
+pub(crate) fn percentile<T: Copy + Into<f64>>(values: &mut [T], percent: f64) -> f64 {
+    let position = (values.len() - 1) as f64 * percent / 100.0;
+    let order = |a: &T, b: &T| (*a).into().total_cmp(&(*b).into());
+    let (_, &mut low, above) = values.select_nth_unstable_by(position as usize, order);
+    let low: f64 = low.into();
+    let high = above.iter().map(|&value| value.into()).reduce(f64::min);
+    low + (high.unwrap_or(low) - low) * position.fract()
+}
+
+/// Writes `left`·`right`ᵀ to `out`. All are row-major, and the two factors have rows of `width`.
+pub(crate) fn product<T: faer::traits::ComplexField>(
+    out: &mut [T],
+    left: &[T],
+    right: &[T],
+    width: usize,
+) {
+    let (rows, columns) = (left.len() / width, right.len() / width);
+    matmul(
+        MatMut::from_column_major_slice_mut(out, columns, rows),
+        Accum::Replace,
+        MatRef::from_row_major_slice(right, columns, width),
+        MatRef::from_column_major_slice(left, width, rows),
+        faer::traits::math_utils::one::<T>(),
+        Par::Seq,
+    );
+}
+
+/// `matrix` applied to each of `rows`.
+pub(crate) fn project(rows: &Matrix<f64>, matrix: &Matrix<f64>) -> Matrix<f64> {
+    let mut out = vec![0.0; rows.len() * matrix.len()];
+    product(&mut out, rows.values(), matrix.values(), matrix.width());
+    Matrix::computed(out, matrix.len())
+}
+
+/// Scores each row of features: `prepare` changes it, `matrix` is applied to it, and `finish`
+/// gets the changed row and the result.
+pub(crate) fn score_projected(
+    features: &Matrix,
+    prepare: Prepare,
+    matrix: &Matrix<f64>,
+    finish: &(dyn Fn(&[f64], &mut [f64]) -> f64 + Sync),
+) -> Vec<f64> {
+    let (width, outputs) = (features.width(), matrix.len());
+    let mut scores = vec![0.0; features.len()];
+    let blocks = features.values().par_chunks(BLOCK_ROWS * width);
+    blocks.zip(scores.par_chunks_mut(BLOCK_ROWS)).for_each_init(
+        || [width, outputs].map(|columns| vec![0.0; BLOCK_ROWS * columns]),
+        |[rows, projected], (block, scores)| {
+            for (wide, &value) in rows.iter_mut().zip(block) {
+                *wide = value.into();
+            }
+            rows[..block.len()].chunks_mut(width).for_each(prepare);
+            product(projected, rows, matrix.values(), width);
+            let pairs = rows.chunks(width).zip(projected.chunks_mut(outputs));
+            for (score, (row, projected)) in scores.iter_mut().zip(pairs) {
+                *score = finish(row, projected);
+            }
+        },
+    );
+    scores
+}
+
+/// Adds Σ row·rowᵀ to the lower triangle of the column-major `sum`.
+pub(crate) fn add_outer_products(sum: &mut [f64], rows: &[f64], width: usize) {
+    let columns = MatRef::from_column_major_slice(rows, width, rows.len() / width);
+    triangular::matmul(
+        MatMut::from_column_major_slice_mut(sum, width, width),
+        BlockStructure::TriangularLower,
+        Accum::Add,
+        columns,
+        BlockStructure::Rectangular,
+        columns.transpose(),
+        BlockStructure::Rectangular,
+        1.0,
+        Par::Seq,
+    );
+}
+
+fn view(matrix: &Matrix<f64>) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(matrix.values(), matrix.len(), matrix.width())
+}
+
+/// L⁻¹, where L·Lᵀ = `covariance` + `delta`·I. It turns Mahalanobis distance into Euclidean.
+pub(crate) fn whitening(covariance: &Matrix<f64>, delta: f64) -> Result<Matrix<f64>> {
+    let width = covariance.width();
+    let mut ridged = view(covariance).to_owned();
+    (0..width).for_each(|i| ridged[(i, i)] += delta);
+    let cholesky = (ridged.llt(Side::Lower))
+        .map_err(|_| anyhow!("the covariance is singular at delta = {delta:e}; raise delta"))?;
+    let mut inverse = vec![0.0; width * width];
+    let out = MatMut::from_row_major_slice_mut(&mut inverse, width, width);
+    invert_lower_triangular(out, cholesky.L(), Par::Seq);
+    Ok(Matrix::computed(inverse, width))
+}
+
+/// The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as rows.
+pub(crate) fn eigen(matrix: &Matrix<f64>) -> Result<(Vec<f64>, Matrix<f64>)> {
+    let eigen = (view(matrix).self_adjoint_eigen(Side::Lower))
+        .map_err(|_| anyhow!("the eigendecomposition did not converge"))?;
+    let values = eigen.S().column_vector().iter().copied().collect();
+    let vectors = eigen.U().col_iter().flat_map(|column| column.iter());
+    let vectors = Matrix::computed(vectors.copied().collect(), matrix.width());
+    Ok((values, vectors))
+}
