@@ -1,10 +1,52 @@
 //! `endolake compare`
 
+pub(super) mod screen;
+
+use anyhow::Result;
+
+use super::eval::outcome;
 use super::{Context, Outcome};
+use crate::compare::{Gate, compare};
+use crate::evaluate::{DEFAULT_DRAWS, Summary};
+use crate::lake::Kind;
 
+/// Compare two stored evaluations on the frames that they share, and apply release gates
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  endolake compare v1 v2
+  endolake compare v1 v2 --gate 'delta.tji_mean<=5' --gate 'delta.recall.low>=-0.02'
+  endolake compare nightly@3fa9 nightly --format markdown > comment.md")]
+pub struct Args {
+    /// The evaluation to compare against: NAME, or NAME@ID for an older one
+    baseline: String,
+    /// The evaluation that is judged
+    candidate: String,
+    /// Exit with 1 unless this holds: a metric of the candidate, or with `delta.` its difference from
+    /// the baseline; `.low` and `.high` are the ends of its interval. Repeat for more
+    #[arg(long = "gate", value_name = "RULE")]
+    gates: Vec<Gate>,
+    /// Draws behind the 95% intervals; 0 turns them off
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_DRAWS)]
+    bootstrap: usize,
+    /// Seed of the draws
+    #[arg(long, value_name = "N", default_value_t)]
+    seed: u64,
+}
 
-pub fn run(_: Args, _: &Context) -> anyhow::Result<Outcome> {
-    anyhow::bail!("not built yet")
+pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    let lake = context.open_lake()?;
+    let baseline = lake.resolve(Kind::Evaluation, &args.baseline)?;
+    let candidate = lake.resolve(Kind::Evaluation, &args.candidate)?;
+    let comparison = compare(
+        &lake,
+        (&args.baseline, &baseline),
+        (&args.candidate, &candidate),
+        args.bootstrap,
+        args.seed,
+    )?;
+    let summary: Summary = candidate.details()?;
+    let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, Some(&comparison))).collect();
+    screen::print_comparison(&comparison, &gates, context.format)?;
+    Ok(outcome(&gates))
 }

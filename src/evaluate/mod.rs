@@ -1,1 +1,80 @@
-//! Metrics.
+//! Scored frames to metrics with intervals.
+//!
+//! [`measured`] makes one pass over the frames: it applies the alert rule, runs the queries in `sql/`
+//! and sorts the scores. [`estimate`] then applies the formulas of [`definitions`] to any group,
+//! and to each bootstrap draw, without another query.
+
+mod alerts;
+mod bootstrap;
+mod cells;
+mod definitions;
+mod estimate;
+mod evaluated_frames;
+mod fit;
+mod groups;
+mod measured;
+mod multiclass;
+mod queries;
+mod ranking;
+mod segments;
+mod settings;
+mod store;
+mod summary;
+mod sums;
+mod sweep;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+pub use self::alerts::AlertRule;
+pub use self::bootstrap::{Estimate, FEWEST_CLUSTERS};
+pub use self::definitions::{Better, DEFINITIONS, Definition, definition};
+pub use self::evaluated_frames::{content_hash, load};
+pub use self::fit::{RuleGoal, ThresholdGoal, fit_rule, fit_threshold};
+use self::measured::Measured;
+pub use self::segments::Segment;
+pub use self::settings::{Abstain, DEFAULT_DRAWS, Settings, parse_value};
+pub use self::summary::{GroupMetrics, Metric, Summary, interval_warnings};
+use crate::classes::normal_mask;
+use crate::scored::Scored;
+
+/// Raise this when the Rust code would store other results for the same frames and settings.
+const LOGIC_VERSION: u32 = 1;
+
+/// What an evaluation's fingerprint depends on, besides its frames and settings.
+pub fn logic_version() -> String {
+    format!("{LOGIC_VERSION}\n{}", queries::ALL.concat())
+}
+
+pub struct Evaluation<'a> {
+    measured: Measured<'a>,
+    pub summary: Summary,
+}
+
+/// Frames with no labels at all are valid: they give alerts, and no metrics.
+pub fn evaluate<'a>(scored: &'a Scored, settings: &Settings) -> Result<Evaluation<'a>> {
+    check_classes(scored, &settings.normal)?;
+    let measured = Measured::new(scored, settings)?;
+    let summary = Summary::new(&measured)?;
+    Ok(Evaluation { measured, summary })
+}
+
+/// The overall metrics with their draws, in the order of [`DEFINITIONS`], and every segment.
+/// For frames that have been evaluated before, perhaps among others.
+pub fn reevaluate(scored: &Scored, settings: &Settings) -> Result<(Vec<Estimate>, Vec<Segment>)> {
+    let measured = Measured::new(scored, &Settings { by: Vec::new(), ..settings.clone() })?;
+    let overall = measured.estimate(&[measured.overall()])?.remove(0);
+    let segments = measured.segments.iter().map(|tally| measured.name_segment(tally));
+    Ok((overall.metrics, segments.collect()))
+}
+
+/// Refuses labels of which none is normal, which is most often a matter of spelling.
+fn check_classes(scored: &Scored, normal: &[String]) -> Result<()> {
+    let mut classes: BTreeSet<String> = scored.labels.values.iter().flatten().cloned().collect();
+    if !classes.is_empty() {
+        classes.extend(scored.class_scores.iter().flat_map(|scores| scores.classes.clone()));
+        normal_mask(&Vec::from_iter(classes), normal)?;
+    }
+    Ok(())
+}

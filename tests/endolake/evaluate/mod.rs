@@ -1,1 +1,50 @@
-//! Tests of evaluate.
+//! `eval` and `compare`: metrics, alert rules, intervals and gates.
+
+mod compare;
+mod frames;
+mod intervals;
+mod plain_loop;
+mod real;
+mod segments;
+
+use serde_json::Value;
+
+use crate::support::{Scratch, assert_close};
+
+const HEADER: &str = "video_id,frame_number,label,p_lesion\n";
+
+/// CSV rows of a video from frame 0: a truth (`0`, `1`, or `-` for none) and an alert for each frame.
+fn video(name: &str, truths: &str, alerts: &str) -> String {
+    let frames = truths.chars().zip(alerts.chars()).filter(|(truth, _)| *truth != ' ');
+    let row = |(frame, (truth, alert)): (usize, (char, char))| {
+        let label = truth.to_string().replace('-', "");
+        format!("{name},{frame},{label},{}\n", if alert == '1' { 0.9 } else { 0.1 })
+    };
+    frames.enumerate().map(row).collect()
+}
+
+/// The JSON of `eval` on a CSV text.
+#[track_caller]
+fn eval(scratch: &Scratch, csv: &str, options: &str) -> Value {
+    scratch.write("predictions.csv", csv);
+    scratch.json(&words(&format!("eval predictions.csv {options}")))
+}
+
+fn words(command: &str) -> Vec<String> {
+    command.split_whitespace().map(str::to_owned).collect()
+}
+
+#[track_caller]
+fn assert_metrics(result: &Value, expected: &[(&str, f64)], tolerance: f64) {
+    for (name, value) in expected {
+        println!("{name}");
+        assert_close(&result["metrics"][name], *value, tolerance);
+    }
+}
+
+#[track_caller]
+fn assert_undefined(result: &Value, name: &str, why: &str) {
+    assert_eq!(result["metrics"].get(name), Some(&Value::Null), "{name}");
+    let reason = result["undefined"][name].as_str().unwrap_or_default();
+    assert!(reason.contains(why), "{name}: {reason:?}");
+}

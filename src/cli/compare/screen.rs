@@ -1,0 +1,140 @@
+//! A comparison as one screen, as Markdown for a pull request, as JSON or as CSV.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::cli::eval::page::{Page, place, show};
+use crate::cli::eval::screen::warn_of_failed;
+use crate::cli::output::{Format, print_json, print_rows};
+use crate::compare::{Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair};
+use crate::{progress, text};
+
+const SEGMENTS_OF_EACH_KIND: usize = 3;
+/// The metrics that are shown even when no gate names them.
+const HEADLINE: [&str; 19] = [
+    "auroc",
+    "auprc",
+    "recall",
+    "specificity",
+    "precision",
+    "f1",
+    "multiclass_balanced_accuracy",
+    "missed_segments",
+    "tji_mean",
+    "tji_p95",
+    "tdp_mean",
+    "fdl_mean",
+    "fp_per_1000_mean",
+    "vrbi_mean",
+    "vrbi_p95",
+    "lesion_sensitivity",
+    "false_alarms_per_video",
+    "ece",
+    "brier",
+];
+
+/// Prints the results, with the warnings on standard error.
+pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: Format) -> Result<()> {
+    comparison.warnings.iter().for_each(progress::warn);
+    if matches!(format, Format::Json | Format::Csv) {
+        comparison.unlike.iter().for_each(|unlike| progress::warn(format!("not like for like: {unlike}")));
+    }
+    match format {
+        Format::Json => print_json(&comparison_json(comparison, gates)),
+        Format::Csv => {
+            warn_of_failed(gates);
+            print_rows(format, &comparison.metrics)
+        }
+        Format::Table | Format::Markdown => page(comparison, gates, format).print(),
+    }
+}
+
+pub fn comparison_json(comparison: &Comparison, gates: &[GateResult]) -> Value {
+    let mut json = json!(comparison);
+    json["gates"] = json!(gates);
+    json["passed"] = json!(gates.iter().all(|gate| gate.passed));
+    json
+}
+
+fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
+    let mut page = Page::new(format);
+    let (baseline, candidate) = (&comparison.baseline.name, &comparison.candidate.name);
+    let frames = text::count(comparison.shared_frames, "shared frame");
+    page.sentence(&format!("Candidate {candidate} against baseline {baseline}, on {frames}."));
+    // A pull request is read from the top, a terminal from the bottom.
+    if page.is_markdown() {
+        page.gates(gates);
+    }
+    if !comparison.unlike.is_empty() {
+        page.heading("Not like for like");
+        page.items(comparison.unlike.clone());
+    }
+
+    let is_shown = |difference: &&Difference| {
+        let is_defined = difference.baseline.or(difference.candidate).is_some();
+        (is_defined && HEADLINE.contains(&difference.metric.as_str()))
+            || gates.iter().any(|gate| gate.metric == difference.metric)
+    };
+    let shown: Vec<_> = comparison.metrics.iter().filter(is_shown).collect();
+    page.heading("Metrics, marked better or worse where the interval leaves out zero");
+    let header = ["", "baseline", "candidate", "difference", "95% interval"];
+    page.table("lrrrll", &header, &shown.iter().map(|difference| row(difference)).collect::<Vec<_>>());
+    page.undefined(
+        shown
+            .iter()
+            .filter_map(|difference| Some((&difference.metric[..], difference.why_undefined.as_deref()?))),
+    );
+
+    segments(&mut page, &comparison.worse_segments, "Worse", "more", "missed");
+    segments(&mut page, &comparison.better_segments, "Better", "less", "found");
+    if !page.is_markdown() {
+        page.gates(gates);
+    } else if !comparison.warnings.is_empty() {
+        page.heading("Warnings");
+        page.items(comparison.warnings.clone());
+    }
+    page
+}
+
+fn row(difference: &Difference) -> Vec<String> {
+    let name = &difference.metric;
+    let signed =
+        |value: Option<f64>| format!("{}{}", if value > Some(0.0) { "+" } else { "" }, show(name, value));
+    let interval =
+        difference.low.map(|_| format!("[{}, {}]", signed(difference.low), signed(difference.high)));
+    let change = match difference.change {
+        Some(Change::Better) => "better",
+        Some(Change::Worse) => "WORSE",
+        None => "",
+    };
+    vec![
+        name.clone(),
+        show(name, difference.baseline),
+        show(name, difference.candidate),
+        signed(difference.delta),
+        interval.unwrap_or_default(),
+        change.to_owned(),
+    ]
+}
+
+fn segments(page: &mut Page, changes: &SegmentChanges, title: &str, amount: &str, now: &str) {
+    let SegmentChanges { found, jitter, burden } = changes;
+    let finding = |SegmentPair { baseline: old, candidate: new }: &SegmentPair| match new.is_lesion {
+        _ if old.is_missed() != new.is_missed() => format!("now {now}"),
+        true => format!("tji {} to {}", show("tji_worst", old.tji), show("tji_worst", new.tji)),
+        false => format!("vrbi {} to {}", show("vrbi_worst", old.vrbi), show("vrbi_worst", new.vrbi)),
+    };
+    let pairs =
+        [found, jitter, burden].into_iter().flat_map(|kind| kind.largest.iter().take(SEGMENTS_OF_EACH_KIND));
+    let rows: Vec<_> = pairs.map(|pair| [vec![finding(pair)], place(&pair.candidate)].concat()).collect();
+    if rows.is_empty() {
+        return;
+    }
+    page.heading(&format!(
+        "{title} segments: {} now {now}, {} with {amount} jitter, {} with {amount} burden",
+        text::count(found.count, "lesion"),
+        jitter.count,
+        burden.count
+    ));
+    page.table("lllrl", &["", "video", "frames", "length", "class"], &rows);
+}

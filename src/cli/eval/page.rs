@@ -1,0 +1,134 @@
+//! Headings, sentences and small tables, laid out for a terminal or as Markdown.
+
+use anyhow::Result;
+
+use crate::cli::output::{Format, markdown_text, print_line, printable};
+use crate::compare::GateResult;
+use crate::evaluate::{Segment, definition};
+use crate::text;
+
+pub const UNDEFINED: &str = "-";
+
+pub struct Page {
+    is_markdown: bool,
+    lines: Vec<String>,
+}
+
+impl Page {
+    pub fn new(format: Format) -> Self {
+        Self { is_markdown: format == Format::Markdown, lines: Vec::new() }
+    }
+
+    pub fn is_markdown(&self) -> bool {
+        self.is_markdown
+    }
+
+    pub fn print(self) -> Result<()> {
+        print_line(self.lines.join("\n").trim_matches('\n'))
+    }
+
+    fn escape(&self, text: &str) -> String {
+        if self.is_markdown { markdown_text(text) } else { printable(text) }
+    }
+
+    pub fn heading(&mut self, text: &str) {
+        let text = self.escape(text);
+        self.lines.push(if self.is_markdown { format!("\n### {text}") } else { format!("\n{text}") });
+    }
+
+    pub fn sentence(&mut self, text: &str) {
+        let text = self.escape(text);
+        self.lines.push(if self.is_markdown { format!("\n{text}") } else { text });
+    }
+
+    pub fn items(&mut self, items: impl IntoIterator<Item = String>) {
+        self.lines.extend(self.is_markdown.then(String::new));
+        for item in items {
+            self.lines.push(format!("{} {}", if self.is_markdown { "-" } else { " " }, self.escape(&item)));
+        }
+    }
+
+    /// `align` has `l` or `r` for each column. A terminal gets no line for a blank header,
+    /// and a column that is blank in every row is left out.
+    pub fn table(&mut self, align: &str, header: &[&str], rows: &[Vec<String>]) {
+        let header: Vec<String> = header.iter().map(|title| title.to_string()).collect();
+        let cell = |row: &Vec<String>, column: usize| self.escape(row.get(column).map_or("", String::as_str));
+        let columns: Vec<(usize, bool, usize)> = (align.chars().enumerate())
+            .filter(|&(column, _)| rows.iter().any(|row| !cell(row, column).is_empty()))
+            .map(|(column, align)| {
+                let widths = rows.iter().chain([&header]).map(|row| cell(row, column).chars().count());
+                (column, align == 'r', widths.max().unwrap_or(0))
+            })
+            .collect();
+        let line = |row: &Vec<String>| {
+            let padded =
+                columns.iter().map(|&(column, is_right, width)| match (cell(row, column), is_right) {
+                    (text, true) => format!("{text:>width$}"),
+                    (text, false) => format!("{text:<width$}"),
+                });
+            let padded: Vec<String> = padded.collect();
+            if self.is_markdown {
+                format!("| {} |", padded.join(" | "))
+            } else {
+                format!("  {}", padded.join("  ").trim_end())
+            }
+        };
+        let mut lines = Vec::new();
+        if self.is_markdown {
+            let rule: Vec<_> =
+                columns.iter().map(|(_, is_right, _)| if *is_right { "--:" } else { "---" }).collect();
+            lines.extend([String::new(), line(&header), format!("| {} |", rule.join(" | "))]);
+        } else if header.iter().any(|title| !title.is_empty()) {
+            lines.push(line(&header));
+        }
+        lines.extend(rows.iter().map(line));
+        self.lines.extend(lines);
+    }
+
+    /// The verdict, and what each gate found.
+    pub fn gates(&mut self, gates: &[GateResult]) {
+        if gates.is_empty() {
+            return;
+        }
+        let all = text::count(gates.len(), "gate");
+        self.heading(&match gates.iter().filter(|gate| !gate.passed).count() {
+            0 => format!("PASS: {} of {all} passed", gates.len()),
+            failed => format!("FAIL: {failed} of {all} failed"),
+        });
+        let row = |gate: &GateResult| {
+            vec![if gate.passed { "pass" } else { "FAIL" }.to_owned(), gate.gate.clone(), gate.why.clone()]
+        };
+        let header: &[&str] = if self.is_markdown { &["Result", "Gate", "Finding"] } else { &[] };
+        self.table("lll", header, &gates.iter().map(row).collect::<Vec<_>>());
+    }
+
+    /// Why values are undefined, from pairs of metric and reason: a line a reason.
+    pub fn undefined<'a>(&mut self, reasons: impl Iterator<Item = (&'a str, &'a str)>) {
+        let mut by_reason: Vec<(&str, Vec<&str>)> = Vec::new();
+        for (metric, reason) in reasons {
+            match by_reason.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, metrics)) => metrics.push(metric),
+                None => by_reason.push((reason, vec![metric])),
+            }
+        }
+        if !by_reason.is_empty() {
+            self.heading("Undefined");
+            self.items(by_reason.iter().map(|(reason, metrics)| format!("{}: {reason}", metrics.join(", "))));
+        }
+    }
+}
+
+pub fn show(metric: &str, value: Option<f64>) -> String {
+    let shown = definition(metric).zip(value).map(|(definition, value)| definition.show(value));
+    shown.unwrap_or_else(|| UNDEFINED.to_owned())
+}
+
+/// The video, the frame range, the length and the class.
+pub fn place(segment: &Segment) -> Vec<String> {
+    vec![
+        segment.video_id.clone(),
+        format!("{}-{}", segment.first_frame, segment.last_frame),
+        text::count(segment.n_frames, "frame"),
+        segment.class.clone(),
+    ]
+}

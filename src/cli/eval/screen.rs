@@ -1,0 +1,271 @@
+//! An evaluation's summary as one screen, as Markdown, as JSON or as CSV.
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use serde_json::{Map, Value, json};
+
+use super::page::{Page, place, show};
+use crate::cli::output::{Format, print_json, print_rows};
+use crate::compare::GateResult;
+use crate::evaluate::{Abstain, GroupMetrics, Metric, Segment, Summary, definition};
+use crate::{progress, text};
+
+const WORST_OF_EACH_KIND: usize = 2;
+const GROUP_COLUMNS: [&str; 9] =
+    ["frames", "videos", "auroc", "recall", "specificity", "ece", "missed_segments", "tji_mean", "vrbi_mean"];
+
+/// Prints the results, with the warnings on standard error.
+pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) -> Result<()> {
+    summary.warnings.iter().for_each(progress::warn);
+    match format {
+        Format::Json => print_json(&summary_json(summary, gates)),
+        Format::Csv => {
+            warn_of_failed(gates);
+            print_rows(format, &summary.rows())
+        }
+        Format::Table | Format::Markdown => {
+            let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
+            screen.write();
+            screen.page.gates(gates);
+            screen.page.print()
+        }
+    }
+}
+
+/// For output that has no place for gates.
+pub fn warn_of_failed(gates: &[GateResult]) {
+    for gate in gates.iter().filter(|gate| !gate.passed) {
+        progress::warn(format!("the gate {} failed: {}", gate.gate, gate.why));
+    }
+}
+
+pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
+    let group = |group: &GroupMetrics| {
+        let mut json = metrics_json(&group.metrics);
+        json["group_by"] = json!(group.group_by);
+        json["group_value"] = json!(group.group_value);
+        json
+    };
+    let mut json = metrics_json(&summary.metrics);
+    json["warnings"] = json!(summary.warnings);
+    json["counts"] = json!(summary.counts);
+    json["settings"] = json!(summary.settings);
+    json["groups"] = summary.groups.iter().map(group).collect();
+    json["classes"] = json!(summary.classes);
+    json["worst_segments"] = json!(summary.worst_segments);
+    json["gates"] = json!(gates);
+    json
+}
+
+fn metrics_json(metrics: &[Metric]) -> Value {
+    let by_name = |part: fn(&Metric) -> Option<Value>| {
+        metrics
+            .iter()
+            .filter_map(|metric| Some((metric.metric.clone(), part(metric)?)))
+            .collect::<Map<_, _>>()
+    };
+    json!({
+        "metrics": by_name(|metric| Some(match metric.value {
+            Some(count) if definition(&metric.metric)?.is_count() => json!(count as i64),
+            value => json!(value),
+        })),
+        "intervals": by_name(|metric| Some(json!(metric.interval()?))),
+        "undefined": by_name(|metric| Some(json!(metric.why_undefined.as_ref()?))),
+        "dropped_draws": by_name(|metric| (metric.dropped_draws > 0).then(|| json!(metric.dropped_draws))),
+    })
+}
+
+struct Screen<'a> {
+    summary: &'a Summary,
+    page: Page,
+    /// The metrics on the page so far.
+    shown: Vec<&'a Metric>,
+}
+
+impl Screen<'_> {
+    fn write(&mut self) {
+        self.introduce();
+        if self.summary.metrics.is_empty() {
+            return;
+        }
+        let [tp, fp, tn, missed] = ["tp", "fp", "tn", "fn"].map(|name| self.value(name));
+        self.page.heading(&format!("Frames: tp {tp}, fp {fp}, tn {tn}, fn {missed}"));
+        let mut names = vec![
+            "auroc",
+            "auprc",
+            "recall",
+            "specificity",
+            "precision",
+            "f1",
+            "accuracy",
+            "balanced_accuracy",
+        ];
+        if !self.summary.classes.is_empty() {
+            names.extend(["multiclass_auroc", "multiclass_balanced_accuracy"]);
+        }
+        self.two_a_line(&names);
+
+        if self.number("videos") > 0 {
+            self.segments();
+            self.page.heading("Events, in segments of any length");
+            let mut names =
+                vec!["lesion_sensitivity", "review_fraction", "false_alarms", "false_alarms_per_video"];
+            names.extend(self.summary.settings.capture_rate.map(|_| "false_alarms_per_hour"));
+            self.two_a_line(&names);
+        } else {
+            self.page.heading("Stability and burden are undefined: stills form no segments.");
+        }
+
+        self.page.heading("Calibration");
+        self.two_a_line(&["ece", "ece_top_label", "brier", "nll", "uec", "uwds"]);
+        self.worst_segments();
+        self.groups();
+        let reasons = self
+            .shown
+            .iter()
+            .filter_map(|metric| Some((&metric.metric[..], metric.why_undefined.as_deref()?)));
+        self.page.undefined(reasons);
+    }
+
+    fn introduce(&mut self) {
+        let Summary { counts, settings, .. } = self.summary;
+        let mut parts = vec![text::count(counts.videos, "video"), text::count(counts.stills, "still")];
+        parts.extend((counts.patients > 0).then(|| text::count(counts.patients, "patient")));
+        parts.extend(
+            (counts.unlabelled > 0)
+                .then(|| format!("{} without a label", HumanCount(counts.unlabelled as u64))),
+        );
+        parts.extend(counts.flagged_ood.map(|flagged| {
+            let treatment = match settings.abstain {
+                Some(Abstain::Suppress) => " and suppressed",
+                Some(Abstain::Review) => " and sent to review",
+                None => "",
+            };
+            format!("{} out of distribution{treatment}", HumanCount(flagged as u64))
+        }));
+        self.page.sentence(&format!("{}: {}.", text::count(counts.frames, "frame"), parts.join(", ")));
+
+        let mut alerts = format!("Alerts at {}.", settings.rule());
+        if self.summary.metrics.is_empty() {
+            alerts += &format!(
+                " That gives alerts on {}; metrics need labels.",
+                text::count(counts.alerts, "frame")
+            );
+        } else if self.summary.metrics.iter().any(|metric| metric.low.is_some()) {
+            let unit = match (counts.patients, counts.videos, counts.stills) {
+                (1.., ..) => "patients",
+                (_, 0, _) => "stills",
+                (.., 0) => "videos",
+                _ => "videos and stills",
+            };
+            alerts += &format!(
+                " In brackets: 95% intervals from {} of {unit}.",
+                text::count(settings.bootstrap, "draw")
+            );
+        }
+        self.page.sentence(&alerts);
+    }
+
+    fn segments(&mut self) {
+        let long = format!("of {} or more", text::count(self.summary.settings.min_segment.max(1), "frame"));
+        let (lesions, normals) = (self.number("lesion_segments"), self.number("normal_segments"));
+        let missed = self.value("missed_segments");
+        self.page.heading(&format!(
+            "Stability: {} {long}, {missed} missed",
+            text::count(lesions, "lesion segment")
+        ));
+        if lesions > 0 {
+            self.tails(
+                "p95; tdp: p10",
+                &[("tji", "jitter", "p95"), ("tdp", "persistence", "p10"), ("fdl", "latency", "p95")],
+            );
+        }
+        self.page.heading(&format!("Burden: {} {long}", text::count(normals, "normal segment")));
+        if normals > 0 {
+            self.tails(
+                "p95",
+                &[
+                    ("fp_per_1000", "alert rate", "p95"),
+                    ("fpd", "duration", "p95"),
+                    ("vrbi", "review burden", "p95"),
+                ],
+            );
+        }
+    }
+
+    /// A row for each measure, from its name, a gloss and the name of its tail.
+    fn tails(&mut self, tail_title: &str, measures: &[(&str, &str, &str)]) {
+        let mut rows = Vec::new();
+        for (name, gloss, tail) in measures {
+            let mut row = vec![format!("{name} ({gloss})")];
+            for summary in ["mean", tail, "worst"] {
+                row.extend(self.with_interval(&format!("{name}_{summary}")));
+            }
+            rows.push(row);
+        }
+        self.page.table("lrlrlrl", &["", "mean", "", tail_title, "", "worst"], &rows);
+    }
+
+    fn two_a_line(&mut self, names: &[&str]) {
+        let is_markdown = self.page.is_markdown();
+        let mut rows = Vec::new();
+        for names in names.chunks(if is_markdown { 1 } else { 2 }) {
+            let mut row = Vec::new();
+            for (column, name) in names.iter().enumerate() {
+                row.push(format!("{}{name}", "  ".repeat(column)));
+                row.extend(self.with_interval(name));
+            }
+            rows.push(row);
+        }
+        let header: &[&str] = if is_markdown { &["Metric", "Value", "95% interval"] } else { &[] };
+        self.page.table("lrllrl", header, &rows);
+    }
+
+    fn worst_segments(&mut self) {
+        let worst = &self.summary.worst_segments;
+        let finding = |segment: &Segment| match segment.vrbi {
+            _ if segment.is_missed() => "missed".to_owned(),
+            None => format!("tji {}", show("tji_worst", segment.tji)),
+            vrbi => format!("vrbi {}", show("vrbi_worst", vrbi)),
+        };
+        let kinds = [&worst.jitter, &worst.burden, &worst.missed];
+        let segments = kinds.into_iter().flat_map(|segments| segments.iter().take(WORST_OF_EACH_KIND));
+        let rows: Vec<_> =
+            segments.map(|segment| [vec![finding(segment)], place(segment)].concat()).collect();
+        if !rows.is_empty() {
+            self.page.heading("Worst segments");
+            self.page.table("lllrl", &["", "video", "frames", "length", "class"], &rows);
+        }
+    }
+
+    fn groups(&mut self) {
+        for groups in self.summary.groups.chunk_by(|a, b| a.group_by == b.group_by) {
+            let row = |group: &GroupMetrics| {
+                let value = |name: &str| {
+                    show(name, Metric::find(&group.metrics, name).and_then(|metric| metric.value))
+                };
+                let name = group.group_value.clone().unwrap_or_else(|| "(no value)".to_owned());
+                [name].into_iter().chain(GROUP_COLUMNS.map(value)).collect()
+            };
+            let by = groups[0].group_by.as_str();
+            self.page.heading(&format!("By {by} (JSON and CSV have every metric, with intervals)"));
+            let header = [&[by][..], &GROUP_COLUMNS].concat();
+            self.page.table("lrrrrrrrrr", &header, &groups.iter().map(row).collect::<Vec<_>>());
+        }
+    }
+
+    fn number(&self, name: &str) -> usize {
+        self.summary.metric(name).and_then(|metric| metric.value).unwrap_or(0.0) as usize
+    }
+
+    fn value(&self, name: &str) -> String {
+        show(name, self.summary.metric(name).and_then(|metric| metric.value))
+    }
+
+    fn with_interval(&mut self, name: &str) -> [String; 2] {
+        let metric = self.summary.metric(name);
+        self.shown.extend(metric);
+        let interval = metric.and_then(Metric::interval).map(|ends| ends.map(|end| show(name, Some(end))));
+        [self.value(name), interval.map_or(String::new(), |[low, high]| format!("[{low}, {high}]"))]
+    }
+}

@@ -1,0 +1,115 @@
+//! Paired differences and gates.
+
+use serde_json::{Value, json};
+
+use super::{HEADER, eval, video, words};
+use crate::support::{Scratch, assert_close, assert_contains};
+
+/// Six videos of a lesion and a normal stretch, with alerts by video.
+fn store(scratch: &Scratch, options: &str, alerts: impl Fn(usize) -> &'static str) {
+    let videos: String =
+        (0..6).map(|index| video(&format!("v{index}"), "1111 0000", alerts(index))).collect();
+    eval(scratch, &(HEADER.to_owned() + &videos), &format!("--min-segment 4 {options}"));
+}
+
+pub fn difference<'a>(comparison: &'a Value, metric: &str) -> &'a Value {
+    comparison["metrics"].as_array().unwrap().iter().find(|row| row["metric"] == metric).unwrap()
+}
+
+#[track_caller]
+pub fn assert_no_difference(comparison: &Value) {
+    let metrics = comparison["metrics"].as_array().unwrap();
+    for row in metrics {
+        assert_eq!(row["baseline"], row["candidate"]);
+        assert!(["delta", "low", "high"].iter().all(|part| row[part] == 0.0 || row[part].is_null()), "{row}");
+    }
+    assert!(metrics.iter().filter(|row| row["low"] == 0.0 && row["high"] == 0.0).count() > 30);
+    assert_eq!(comparison["unlike"], json!([]));
+    assert_eq!(comparison["worse_segments"]["jitter"]["count"], 0);
+}
+
+#[test]
+fn differences_are_paired_and_gates_judge_them() {
+    let scratch = Scratch::new();
+    // The videos differ widely, but each loses exactly one lesion frame in four.
+    store(&scratch, "--name old", |video| ["1111 0000", "1100 0110", "1000 0000"][video % 3]);
+    store(&scratch, "--name new", |video| ["1011 0000", "1000 0100", "0000 0000"][video % 3]);
+    assert_no_difference(&scratch.json(&words("compare old old")));
+
+    let comparison = scratch.json(&words("compare old new"));
+    let recall = difference(&comparison, "recall");
+    for part in ["delta", "low", "high"] {
+        assert_close(&recall[part], -0.25, 1e-12);
+    }
+    assert_eq!(recall["change"], "worse");
+    let counts =
+        |side: &str| ["found", "jitter", "burden"].map(|kind| comparison[side][kind]["count"].clone());
+    assert_eq!(json!([counts("worse_segments"), counts("better_segments")]), json!([[2, 2, 0], [0, 0, 2]]));
+
+    let gates = [
+        ("delta.recall.low>=-0.26", true),
+        ("delta.recall.high>-0.24", false),
+        ("recall>=0.33", true),
+        ("recall.low>=0.33", false),
+        ("missed_segments<2", false),
+        ("missed_segments<=2", true),
+        ("multiclass_auroc>=0", false),
+        ("delta.multiclass_auroc<=1", false),
+        ("tji_worst.high<=1000", false),
+    ];
+    let options = gates.map(|(gate, _)| format!("--gate {gate}")).join(" ");
+    let judged =
+        scratch.run(&words(&format!("compare old new {options} --format json"))).expect_code(1).json();
+    let verdicts =
+        judged["gates"].as_array().unwrap().iter().map(|gate| json!([gate["gate"], gate["passed"]]));
+    assert_eq!(verdicts.collect::<Value>(), json!(gates));
+
+    let markdown = scratch.ok(&words("compare old new --gate delta.fp<0 --format markdown")).stdout;
+    assert_contains(
+        &markdown,
+        &["### PASS: 1 of 1 gate passed", "fp went from 4 to 2", "| --- | --: |", "now missed"],
+    );
+}
+
+#[test]
+fn differences_in_frames_labels_and_settings_are_stated() {
+    let scratch = Scratch::new();
+    let shared = |truths| HEADER.to_owned() + &video("b", truths, "1010");
+    eval(&scratch, &(shared("1100") + &video("a", "111", "000")), "--name old");
+    eval(&scratch, &(shared("1-01") + &video("c", "1", "1")), "--name new --threshold 0.7");
+    let screen = scratch.ok(&words("compare old new")).stdout;
+    let statements = [
+        "on 3 shared frames",
+        "3 frames that only the baseline has",
+        "1 frame that only the candidate has",
+        "1 frame with a label on one side only",
+        "the labels differ on 1 frame",
+        "threshold is 0.5 in the baseline and 0.7 in the candidate",
+    ];
+    assert_contains(&screen, &statements);
+    let comparison = scratch.json(&words("compare old new --gate tp>=2"));
+    assert_close(&difference(&comparison, "recall")["delta"], -0.5, 1e-12);
+
+    eval(&scratch, &(HEADER.to_owned() + &video("z", "10", "10")), "--name other");
+    assert_contains(&scratch.error(&words("compare old other")), &["share no labelled frame", "a_0", "z_0"]);
+}
+
+#[test]
+fn eval_applies_gates_and_refuses_those_that_it_cannot_read() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", HEADER.to_owned() + &video("v", "1100", "1000"));
+    let gated = |gate: &str| scratch.run(&["eval", "p.csv", "--gate", gate]);
+    gated("recall >= 0.5").expect_code(0);
+    assert_contains(&gated("tji_mean<=100").expect_code(1).stdout, &["FAIL", "tji_mean is undefined"]);
+    let refusals = [
+        ("aurco>=0.9", "`auroc`"),
+        ("auroc", "in quotes"),
+        ("auroc>=high", "number"),
+        ("auroc>=NaN", "number"),
+        ("auroc.lower>=0.9", "`.low`"),
+        ("delta.auroc>=0", "needs a baseline"),
+    ];
+    for (gate, expected) in refusals {
+        assert_contains(&gated(gate).expect_code(2).stderr, &[expected]);
+    }
+}
