@@ -1,1 +1,281 @@
-//! Leakage between splits.
+//! Leakage between splits, and labels that cannot all be right.
+
+mod similar;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::classes::is_normal;
+use crate::frames::{Frame, TEST, TRAIN, VALIDATION};
+use crate::ingest::{DatasetSettings, DatasetSummary, Location, read_unsplit, split_name, video_of};
+use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
+use crate::text;
+
+const LOGIC: &str = "1";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    SharedVideo,
+    SharedPatient,
+    /// The same frame, path or file content in two splits.
+    Identical,
+    NearDuplicate,
+    MissingClass,
+    ConflictingLabels,
+}
+
+/// A row of `audit_findings`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Check,
+    /// A video, a patient, a class or a `frame_key`.
+    pub subject: String,
+    pub split: Option<String>,
+    pub other_split: Option<String>,
+    pub closest_match: Option<String>,
+    pub distance: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AuditSummary {
+    /// Frames by split.
+    pub splits: BTreeMap<String, usize>,
+    pub shared_videos: Vec<String>,
+    pub shared_patients: Vec<String>,
+    /// By split, the frames that are also in an earlier one: train, then validation, then test.
+    pub identical: BTreeMap<String, usize>,
+    /// Likewise for frames that look the same, the identical ones among them.
+    pub near_duplicates: BTreeMap<String, usize>,
+    pub missing_classes: BTreeMap<String, Vec<String>>,
+    pub conflicting_labels: usize,
+    pub images_compared: usize,
+}
+
+/// Audits a stored dataset, and stores the findings under `name`.
+pub fn run(lake: &Lake, name: &str, dataset: &Artifact) -> Result<Built> {
+    let built = build(lake, dataset)?;
+    lake.set_name(name, &built.artifact)?;
+    Ok(built)
+}
+
+/// Like [`run`], and moves no name.
+pub fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
+    lake.build(Recipe::new(Kind::Audit, LOGIC).input("dataset", &dataset.id), |draft| {
+        let normal = dataset.details::<DatasetSummary>()?.normal;
+        let (summary, findings) = audit(&lake.read_rows(dataset, "frames")?, &normal)?;
+        draft.write_rows("audit_findings", &findings)?;
+        Ok(summary)
+    })
+}
+
+/// Audits tables or folders as they are, each with its split or with splits of its own. Also returns warnings.
+pub fn of_files(
+    files: Vec<(Option<&str>, Location)>,
+    settings: &DatasetSettings,
+) -> Result<(AuditSummary, Vec<Finding>, Vec<String>)> {
+    let (mut tables, mut folders) = (settings.clone(), Vec::new());
+    for (split, location) in files {
+        let mut alone = settings.clone();
+        alone.add_path(None, location.clone())?;
+        match split {
+            Some(split) if !alone.images.is_empty() || !alone.videos.is_empty() => {
+                folders.push((split, alone))
+            }
+            _ => tables.add_path(split, location)?,
+        }
+    }
+    let (mut frames, mut warnings) =
+        if tables == *settings { Default::default() } else { read_unsplit(&tables)? };
+    for (split, folder) in folders {
+        let (more, more_warnings) = read_unsplit(&folder)?;
+        warnings.extend(more_warnings);
+        // Stills of one name in two folders are two images.
+        frames.extend(more.into_iter().map(|frame| Frame {
+            frame_key: if frame.video_id.is_none() {
+                format!("{split}/{}", frame.frame_key)
+            } else {
+                frame.frame_key
+            },
+            split: Some(split_name(split)),
+            ..frame
+        }));
+    }
+    let (summary, findings) = audit(&frames, &settings.normal)?;
+    ensure!(
+        summary.splits.len() > 1,
+        "an audit of files needs two splits or more, and these have {}. Write SPLIT=FILE for each, or give a `split` column",
+        text::list(summary.splits.keys())
+    );
+    Ok((summary, findings, warnings))
+}
+
+fn audit(frames: &[Frame], normal: &[String]) -> Result<(AuditSummary, Vec<Finding>)> {
+    let mut summary = AuditSummary::default();
+    for split in frames.iter().filter_map(|frame| frame.split.as_ref()) {
+        *summary.splits.entry(split.clone()).or_default() += 1;
+    }
+    let mut findings = shared(frames, Check::SharedVideo, video_of);
+    findings.extend(shared(frames, Check::SharedPatient, |frame| frame.patient_id.as_deref()));
+    let identical = identical(frames);
+    let (near_duplicates, images_compared) = similar::near_duplicates(frames, &identical)?;
+    summary.images_compared = images_compared;
+    findings.extend(identical.into_iter().chain(near_duplicates));
+    findings.extend(missing_classes(frames));
+    findings.extend(conflicting_labels(frames, normal));
+
+    for Finding { kind, subject, split, .. } in &findings {
+        let split = || split.clone().unwrap_or_default();
+        match kind {
+            Check::SharedVideo => summary.shared_videos.push(subject.clone()),
+            Check::SharedPatient => summary.shared_patients.push(subject.clone()),
+            Check::Identical | Check::NearDuplicate => {
+                *summary.near_duplicates.entry(split()).or_default() += 1;
+                if *kind == Check::Identical {
+                    *summary.identical.entry(split()).or_default() += 1;
+                }
+            }
+            Check::MissingClass => summary.missing_classes.entry(split()).or_default().push(subject.clone()),
+            Check::ConflictingLabels => summary.conflicting_labels += 1,
+        }
+    }
+    summary.shared_videos.dedup();
+    summary.shared_patients.dedup();
+    Ok((summary, findings))
+}
+
+/// Orders splits as a model meets them. A leak is charged to the later one.
+fn rank(split: &str) -> (usize, &str) {
+    (
+        match split {
+            TRAIN => 0,
+            VALIDATION => 2,
+            TEST => 3,
+            _ => 1,
+        },
+        split,
+    )
+}
+
+fn in_splits(frames: &[Frame]) -> impl Iterator<Item = (&Frame, &str)> {
+    frames.iter().filter_map(|frame| Some((frame, frame.split.as_deref()?)))
+}
+
+impl Finding {
+    fn new(kind: Check, subject: &str, split: Option<&str>) -> Self {
+        let (subject, split) = (subject.to_owned(), split.map(str::to_owned));
+        Self { kind, subject, split, other_split: None, closest_match: None, distance: None }
+    }
+
+    fn of_pair(kind: Check, frame: &Frame, other: &Frame, distance: f64) -> Self {
+        Self {
+            other_split: other.split.clone(),
+            closest_match: Some(other.frame_key.clone()),
+            distance: Some(distance),
+            ..Self::new(kind, &frame.frame_key, frame.split.as_deref())
+        }
+    }
+}
+
+fn shared(frames: &[Frame], kind: Check, owner: fn(&Frame) -> Option<&str>) -> Vec<Finding> {
+    let mut splits_of: BTreeMap<&str, BTreeSet<(usize, &str)>> = BTreeMap::new();
+    for (owner, split) in in_splits(frames).filter_map(|(frame, split)| Some((owner(frame)?, split))) {
+        splits_of.entry(owner).or_default().insert(rank(split));
+    }
+    let mut findings = Vec::new();
+    for (owner, mut splits) in splits_of {
+        let first = splits.pop_first().map(|(_, split)| split.to_owned());
+        let finding =
+            |(_, split)| Finding { other_split: first.clone(), ..Finding::new(kind, owner, Some(split)) };
+        findings.extend(splits.into_iter().map(finding));
+    }
+    findings
+}
+
+/// Equal for two rows that are one image.
+fn image_of(frame: &Frame) -> &str {
+    frame.content_hash.as_deref().unwrap_or(&frame.frame_key)
+}
+
+fn identical(frames: &[Frame]) -> Vec<Finding> {
+    let mut earliest: HashMap<&str, (&Frame, &str)> = HashMap::new();
+    for (frame, split) in in_splits(frames) {
+        let first = earliest.entry(image_of(frame)).or_insert((frame, split));
+        if rank(split) < rank(first.1) {
+            *first = (frame, split);
+        }
+    }
+    let finding = |(frame, split): (&Frame, &str)| {
+        let (first, first_split) = earliest[image_of(frame)];
+        (first_split != split).then(|| Finding::of_pair(Check::Identical, frame, first, 0.0))
+    };
+    in_splits(frames).filter_map(finding).collect()
+}
+
+fn missing_classes(frames: &[Frame]) -> Vec<Finding> {
+    let mut classes_of: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
+    in_splits(frames).for_each(|(frame, split)| classes_of.entry(split).or_default().extend(&frame.labels));
+    let all: BTreeSet<&String> = classes_of.values().flatten().copied().collect();
+    let missing = classes_of
+        .iter()
+        .flat_map(|(split, classes)| all.difference(classes).map(move |class| (*split, class)));
+    missing.map(|(split, class)| Finding::new(Check::MissingClass, class, Some(split))).collect()
+}
+
+/// A frame that is both normal and a lesion, or an image whose copy has other labels.
+fn conflicting_labels(frames: &[Frame], normal: &[String]) -> Vec<Finding> {
+    let (mut first_of, mut findings) = (HashMap::new(), Vec::new());
+    for frame in frames.iter().filter(|frame| !frame.labels.is_empty()) {
+        let first: &Frame = first_of.entry(image_of(frame)).or_insert(frame);
+        if first.labels != frame.labels {
+            findings.push(Finding::of_pair(Check::ConflictingLabels, frame, first, 0.0));
+        } else if frame.labels[1..]
+            .iter()
+            .any(|class| is_normal(class, normal) != is_normal(&frame.labels[0], normal))
+        {
+            findings.push(Finding::new(Check::ConflictingLabels, &frame.frame_key, frame.split.as_deref()));
+        }
+    }
+    findings
+}
+
+impl AuditSummary {
+    /// Whether a video or a patient is in more than one split, which stops a pipeline.
+    pub fn leaks(&self) -> bool {
+        !self.shared_videos.is_empty() || !self.shared_patients.is_empty()
+    }
+
+    /// Whether anything at all is in two splits.
+    pub fn fails(&self) -> bool {
+        self.leaks() || !self.near_duplicates.is_empty()
+    }
+
+    /// A line for each kind of finding.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (owners, noun) in [(&self.shared_videos, "video"), (&self.shared_patients, "patient")] {
+            if !owners.is_empty() {
+                let count = text::count(owners.len(), noun);
+                lines.push(format!("leakage: {count} in more than one split: {}", text::list(owners)));
+            }
+        }
+        for (split, frames) in &self.near_duplicates {
+            let identical =
+                self.identical.get(split).map(|count| format!(" ({count} identical)")).unwrap_or_default();
+            let total = text::count(self.splits.get(split).copied().unwrap_or(0), "frame");
+            lines.push(format!(
+                "leakage: {frames} of {total} in `{split}` have a near-duplicate in another split{identical}"
+            ));
+        }
+        for (split, classes) in &self.missing_classes {
+            lines.push(format!("`{split}` has no frame of {}", text::list(classes)));
+        }
+        if self.conflicting_labels > 0 {
+            lines.push(format!("the labels conflict on {}", text::count(self.conflicting_labels, "frame")));
+        }
+        lines
+    }
+}

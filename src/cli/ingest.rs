@@ -1,10 +1,63 @@
 //! `endolake ingest`
 
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::{self, Format};
 use super::{Context, Outcome};
+use crate::ingest::{DatasetSettings, DatasetSummary, ingest, split_argument};
+use crate::{classes, progress};
 
+/// Read metadata, image folders, archives or videos into a dataset
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  endolake ingest frames/ --name clinic                                  images in class folders
+  endolake ingest metadata.csv kvasir-capsule-labeled-images.zip --name kvasir
+  endolake ingest metadata.csv train=split_0.csv test=split_1.csv --name folds
+  endolake ingest videos/ intervals.xlsx --name study --unlabelled normal --capture-rate 2")]
+pub struct Args {
+    /// Tables, folders, archives, images or videos, by path, s3:// or https://. SPLIT=TABLE lists a split's frames
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<String>,
+    /// The dataset's name in the lake
+    #[arg(long)]
+    name: String,
+    #[command(flatten)]
+    settings: DatasetSettings,
+}
 
-pub fn run(_: Args, _: &Context) -> anyhow::Result<Outcome> {
-    anyhow::bail!("not built yet")
+pub fn run(Args { paths, name, mut settings }: Args, context: &Context) -> Result<Outcome> {
+    for path in &paths {
+        let (split, location) = split_argument(path);
+        settings.add_path(split, location)?;
+    }
+    settings.check()?;
+    let built = ingest(&context.create_lake()?, &name, &settings)?;
+    let summary: DatasetSummary = built.artifact.details()?;
+    summary.warnings.iter().for_each(progress::warn);
+
+    if context.format == Format::Json {
+        let mut result = json!({ "dataset": name, "id": built.artifact.id, "is_new": built.is_new });
+        result
+            .as_object_mut()
+            .into_iter()
+            .zip(built.artifact.details.as_object())
+            .for_each(|(all, more)| all.extend(more.clone()));
+        output::print_json(&result)?;
+        return Ok(Outcome::Passed);
+    }
+    if context.format != Format::Csv {
+        let state = if built.is_new { "" } else { " (unchanged)" };
+        output::print_line(output::printable(&format!("{name}{state}: {}", summary.describe())) + "\n")?;
+    }
+    let kind = |class| if classes::is_normal(class, &summary.normal) { "normal" } else { "lesion" };
+    let classes = summary
+        .classes
+        .iter()
+        .map(|(class, frames)| json!({ "class": class, "kind": kind(class), "frames": frames }));
+    let unlabelled = json!({ "class": "(no label)", "kind": "unknown", "frames": summary.unlabelled });
+    let rows: Vec<_> = classes.chain((summary.unlabelled > 0).then_some(unlabelled)).collect();
+    output::print_rows(context.format, &rows)?;
+    Ok(Outcome::Passed)
 }

@@ -1,0 +1,157 @@
+//! Finds each frame's closest look-alike in an earlier split, exactly and without comparing every pair.
+//!
+//! The distance is the root mean square difference of 32 × 32 RGB thumbnails, from 0 to 255. Averaging can only
+//! shrink it, so a thumbnail's mean rules out most candidates at once, and its 4 × 4 averages nearly all the rest.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::{Check, Finding, in_splits, rank};
+use crate::frames::Frame;
+use crate::ingest::pixels;
+use crate::progress::Progress;
+
+const NEAR_DISTANCE: f64 = 5.0;
+const SIDE: usize = 32;
+const VALUES: usize = SIDE * SIDE * 3;
+const BLOCK: usize = 8;
+const BLOCKS: usize = VALUES / (BLOCK * BLOCK);
+/// 750 MB of thumbnails. Beyond it the frames of video files, which are many and alike, are thinned out.
+const MOST_THUMBNAILS: usize = 250_000;
+
+struct Thumbnail {
+    pixels: Vec<u8>,
+    block_sums: [i32; BLOCKS],
+    sum: i64,
+}
+
+/// The findings, apart from those already known to be `identical`, and how many images were compared.
+pub fn near_duplicates(frames: &[Frame], identical: &[Finding]) -> Result<(Vec<Finding>, usize)> {
+    let mut frames: Vec<&Frame> =
+        in_splits(frames).map(|(frame, _)| frame).filter(|frame| frame.content_hash.is_some()).collect();
+    let mut step = (0..frames.len().div_ceil(MOST_THUMBNAILS)).cycle();
+    frames.retain(|frame| !pixels::is_in_video_file(frame) || step.next() == Some(0));
+    let split_of = |index: usize| rank(frames[index].split.as_deref().unwrap_or_default());
+    let splits: BTreeSet<(usize, &str)> = (0..frames.len()).map(split_of).collect();
+    if splits.len() < 2 {
+        return Ok((Vec::new(), 0));
+    }
+
+    let progress = Progress::new("auditing images", frames.len() as u64, "frames");
+    let mut thumbnails = Vec::with_capacity(frames.len());
+    for batch in pixels::batches(&frames, SIDE, SIDE, 256) {
+        let batch = batch?;
+        progress.advance(batch.len() as u64);
+        thumbnails.par_extend(batch.into_par_iter().map(|image| Thumbnail::new(image.pixels)));
+    }
+
+    let known: HashSet<_> = identical.iter().map(|finding| (&finding.subject, &finding.split)).collect();
+    let mut findings = Vec::new();
+    for split in splits.into_iter().skip(1) {
+        let earlier = (0..frames.len()).filter(|index| split_of(*index) < split);
+        let mut earlier: Vec<(usize, &Thumbnail)> =
+            earlier.map(|index| (index, &thumbnails[index])).collect();
+        earlier.sort_by_key(|(_, thumbnail)| thumbnail.sum);
+        let is_open = |index: &usize| {
+            split_of(*index) == split && !known.contains(&(&frames[*index].frame_key, &frames[*index].split))
+        };
+        findings.par_extend((0..frames.len()).into_par_iter().filter(is_open).filter_map(|index| {
+            let (other, distance) = thumbnails[index].closest(&earlier)?;
+            Some(Finding::of_pair(Check::NearDuplicate, frames[index], frames[other], distance))
+        }));
+    }
+    Ok((findings, frames.len()))
+}
+
+impl Thumbnail {
+    fn new(pixels: Vec<u8>) -> Self {
+        let mut block_sums = [0; BLOCKS];
+        for (at, value) in pixels.iter().enumerate() {
+            let (row, column) = (at / 3 / SIDE, at / 3 % SIDE);
+            block_sums[(row / BLOCK * (SIDE / BLOCK) + column / BLOCK) * 3 + at % 3] += i32::from(*value);
+        }
+        Self { pixels, block_sums, sum: block_sums.iter().map(|sum| i64::from(*sum)).sum() }
+    }
+
+    /// The closest within [`NEAR_DISTANCE`] of `candidates`, which are sorted by their sums.
+    fn closest(&self, candidates: &[(usize, &Self)]) -> Option<(usize, f64)> {
+        // In summed squares: a candidate has to come below it.
+        let mut bound = (NEAR_DISTANCE * NEAR_DISTANCE * VALUES as f64) as i64 + 1;
+        let mut closest = None;
+        let (darker, lighter) =
+            candidates.split_at(candidates.partition_point(|(_, other)| other.sum < self.sum));
+        let directions: [&mut dyn Iterator<Item = _>; 2] = [&mut lighter.iter(), &mut darker.iter().rev()];
+        for direction in directions {
+            for (index, other) in direction {
+                if (self.sum - other.sum).pow(2) >= bound * VALUES as i64 {
+                    break;
+                }
+                let are_blocks_near =
+                    squares_below(&self.block_sums, &other.block_sums, bound * (BLOCK * BLOCK) as i64);
+                if let Some(squares) =
+                    are_blocks_near.and_then(|_| squares_below(&self.pixels, &other.pixels, bound))
+                {
+                    (bound, closest) = (squares, Some(*index));
+                }
+            }
+        }
+        Some((closest?, (bound as f64 / VALUES as f64).sqrt()))
+    }
+}
+
+/// The sum of squared differences, given up as soon as it reaches `bound`.
+fn squares_below<T: Copy + Into<i32>>(a: &[T], b: &[T], bound: i64) -> Option<i64> {
+    let mut total = 0;
+    // Eight block sums differ by at most 16,320 each, so their squares fit 32 bits; bytes allow longer runs.
+    let run = if size_of::<T>() == 1 { 96 } else { 8 };
+    for (a, b) in a.chunks(run).zip(b.chunks(run)) {
+        total += i64::from(a.iter().zip(b).map(|(a, b)| ((*a).into() - (*b).into()).pow(2)).sum::<i32>());
+        if total >= bound {
+            return None;
+        }
+    }
+    Some(total)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn the_pruned_search_finds_what_comparing_every_pair_does() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let scenes: Vec<Vec<u8>> =
+            (0..3).map(|_| (0..VALUES).map(|_| random.random_range(20..200)).collect()).collect();
+        let mut variant = |index: usize| {
+            let (shift, noise) = (random.random_range(0..16), random.random_range(1..14));
+            Thumbnail::new(
+                scenes[index % 3].iter().map(|value| value + shift + random.random_range(0..noise)).collect(),
+            )
+        };
+        let thumbnails: Vec<Thumbnail> = (0..60).map(&mut variant).collect();
+        let (earlier, queries) = thumbnails.split_at(15);
+        let mut candidates: Vec<(usize, &Thumbnail)> = earlier.iter().enumerate().collect();
+        candidates.sort_by_key(|(_, thumbnail)| thumbnail.sum);
+
+        let mut found = 0;
+        for query in queries {
+            let distance = |other: &Thumbnail| {
+                let squares = query
+                    .pixels
+                    .iter()
+                    .zip(&other.pixels)
+                    .map(|(a, b)| (f64::from(*a) - f64::from(*b)).powi(2));
+                (squares.sum::<f64>() / VALUES as f64).sqrt()
+            };
+            let expected = earlier.iter().map(distance).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+            let expected = expected.filter(|(_, distance)| *distance <= NEAR_DISTANCE);
+            assert_eq!(query.closest(&candidates), expected);
+            found += usize::from(expected.is_some());
+        }
+        assert!((5..queries.len()).contains(&found), "both outcomes occur: {found}");
+    }
+}

@@ -1,0 +1,164 @@
+//! One name for each class, however the files spell it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, bail};
+use icu_normalizer::ComposingNormalizerBorrowed;
+
+use super::roles::simplified;
+use super::table::parse_number;
+use crate::classes::{BINARY_LESION, BINARY_NORMAL, same_class};
+use crate::scored::Coded;
+
+/// Kvasir-Capsule's classes as its `metadata.csv` spells them, each with its spelling in the split files.
+const KVASIR: [(&str, &str); 14] = [
+    ("Normal clean mucosa", "Normal"),
+    ("Ileocecal valve", "Ileo-cecal valve"),
+    ("Reduced Mucosal View", "Reduced Mucosal View"),
+    ("Blood - fresh", "Blood"),
+    ("Blood - hematin", "Blood - hematin"),
+    ("Ampulla of Vater", "Ampulla of Vater"),
+    ("Foreign Body", "Foreign Bodies"),
+    ("Erythema", "Erythematous"),
+    ("Angiectasia", "Angiectasia"),
+    ("Erosion", "Erosion"),
+    ("Lymphangiectasia", "Lymphangiectasia"),
+    ("Polyp", "Polyp"),
+    ("Pylorus", "Pylorus"),
+    ("Ulcer", "Ulcer"),
+];
+/// The first few of those names occur in no other dataset.
+const KVASIR_ONLY: usize = 6;
+
+/// What R, pandas and spreadsheets write for no value.
+pub fn is_missing(text: &str) -> bool {
+    ["", "na", "n/a", "#n/a", "nan", "null", "<na>"].iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+pub fn parse_flag(text: &str) -> Option<bool> {
+    match (text.to_ascii_lowercase().as_str(), parse_number(text)) {
+        ("true" | "yes", _) | (_, Some(1.0)) => Some(true),
+        ("false" | "no", _) | (_, Some(0.0)) => Some(false),
+        _ => None,
+    }
+}
+
+/// Accents as one character each. macOS stores them apart from their letters.
+pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { ComposingNormalizerBorrowed::new_nfc().normalize(text) }
+}
+
+/// Equal for two spellings of a class.
+pub fn identity(spelling: &str) -> String {
+    let spelling = ComposingNormalizerBorrowed::new_nfkc().normalize(spelling);
+    let simple = simplified(&spelling);
+    if let Some((name, _)) =
+        KVASIR.iter().find(|(name, other)| [simplified(name), simplified(other)].contains(&simple))
+    {
+        return name.to_lowercase();
+    }
+    if let Some(number) =
+        parse_number(&spelling).filter(|number| number.fract() == 0.0 && spelling.contains(['.', ',']))
+    {
+        return number.to_string();
+    }
+    let words = spelling.trim_end_matches('.').split(|letter: char| letter.is_whitespace() || letter == '_');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+pub struct ClassNames<'a> {
+    synonyms: HashMap<String, &'a str>,
+    normal: &'a [String],
+}
+
+impl<'a> ClassNames<'a> {
+    pub fn new(synonyms: impl IntoIterator<Item = (&'a str, &'a str)>, normal: &'a [String]) -> Self {
+        Self {
+            synonyms: synonyms.into_iter().map(|(spelling, class)| (identity(spelling), class)).collect(),
+            normal,
+        }
+    }
+
+    fn meaning<'b>(&'b self, spelling: &'b str) -> &'b str {
+        self.synonyms.get(&identity(spelling)).copied().unwrap_or(spelling)
+    }
+
+    pub fn identity(&self, spelling: &str) -> String {
+        identity(self.meaning(spelling))
+    }
+
+    /// Renames the classes in `labels`, and in `columns`, which are the headers of scores by class.
+    pub fn unify(&self, labels: Coded<Vec<String>>, columns: &mut [String]) -> Result<Coded<Vec<String>>> {
+        let mut uses: BTreeMap<&str, usize> = BTreeMap::new();
+        for (set, count) in labels.values.iter().zip(labels.counts()).filter(|(_, count)| *count > 0) {
+            set.iter().for_each(|spelling| *uses.entry(self.meaning(spelling)).or_default() += count);
+        }
+        let in_columns: Vec<String> = columns.iter().map(|column| self.meaning(column).to_owned()).collect();
+        let is_listed = |spelling: &str| self.normal.iter().any(|name| identity(name) == identity(spelling));
+        let is_flag = |spelling: &str| parse_flag(spelling).is_some() && !is_listed(spelling);
+        let columns_are_flags = in_columns.iter().all(|column| is_flag(column));
+        let are_class_numbers =
+            !columns_are_flags && in_columns.iter().any(|column| parse_flag(column).is_some());
+        let labels_are_flags = !are_class_numbers && uses.keys().copied().all(is_flag);
+        if !labels_are_flags && self.normal.is_empty() {
+            check_not_mixed(&uses)?;
+        }
+
+        in_columns.iter().for_each(|column| *uses.entry(column).or_default() += 1);
+        let names = self.choose_names(&uses);
+        let name = |spelling: &str, is_flag: bool| match parse_flag(self.meaning(spelling)) {
+            Some(is_lesion) if is_flag => {
+                Some(if is_lesion { BINARY_LESION } else { BINARY_NORMAL }.to_owned())
+            }
+            _ => names.get(&self.identity(spelling)).cloned(),
+        };
+        for column in columns {
+            *column = name(column, columns_are_flags).unwrap_or_default();
+        }
+        let renamed = labels.map(|set| {
+            let mut set: Vec<String> =
+                set.iter().filter_map(|spelling| name(spelling, labels_are_flags)).collect();
+            set.sort();
+            set.dedup();
+            Some(set)
+        });
+        Ok(renamed.sorted())
+    }
+
+    /// By identity: Kvasir-Capsule's own name in that dataset, else the commonest spelling.
+    fn choose_names(&self, uses: &BTreeMap<&str, usize>) -> HashMap<String, String> {
+        let is_distinctive = |spelling: &&str| {
+            KVASIR[..KVASIR_ONLY].iter().any(|(name, _)| simplified(name) == simplified(spelling))
+        };
+        let mut by_use: Vec<(&&str, &usize)> = uses.iter().rev().collect();
+        by_use.sort_by_key(|(_, count)| **count);
+        let tidy = |spelling: &str| composed(spelling).split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut names: HashMap<_, _> =
+            by_use.iter().map(|(spelling, _)| (identity(spelling), tidy(spelling))).collect();
+        if uses.keys().any(is_distinctive) {
+            names.extend(KVASIR.map(|(name, _)| (identity(name), name.to_owned())));
+        }
+        // The user's list of normal classes has to find them under the spelling that it uses.
+        for listed in self.normal {
+            if let Some(name) = names.get_mut(&self.identity(listed)).filter(|name| !same_class(name, listed))
+            {
+                name.clone_from(listed);
+            }
+        }
+        names
+    }
+}
+
+/// Beside class names, `0` would be taken for one more kind of lesion.
+fn check_not_mixed(uses: &BTreeMap<&str, usize>) -> Result<()> {
+    let negative = uses.keys().find(|spelling| parse_flag(spelling) == Some(false));
+    let name =
+        uses.keys().find(|spelling| parse_flag(spelling).is_none() && parse_number(spelling).is_none());
+    if let (Some(negative), Some(name)) = (negative, name) {
+        bail!(
+            "the labels mix `{negative}` with class names such as `{name}`; use one kind, \
+             or name the normal classes with --normal"
+        );
+    }
+    Ok(())
+}

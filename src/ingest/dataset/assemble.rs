@@ -1,0 +1,351 @@
+//! Joins a dataset's tables with its images and videos.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::pictured::Pictured;
+use super::tables::{self, Described};
+use crate::frames::Frame;
+use crate::ingest::class_names::{ClassNames, parse_flag};
+use crate::ingest::join::{BaseNames, ends_alike, join, rows_of_video};
+use crate::ingest::keys::PathRule;
+use crate::ingest::media::listing::{self, SourceFile};
+use crate::ingest::media::{self, Media};
+use crate::ingest::pixels::in_video;
+use crate::ingest::rows::{Rows, VIDEO_OF_STILL};
+use crate::ingest::settings::{DatasetSettings, borrowed};
+use crate::lake::Lake;
+use crate::scored::{ABSENT, Coded};
+use crate::text;
+
+/// A row of `rejects`.
+#[derive(Serialize)]
+pub struct Reject {
+    pub path: String,
+    pub source: Option<String>,
+    pub source_member: Option<String>,
+    pub reason: String,
+}
+
+/// A class, and the left, top, right and bottom of a box around it.
+pub type ClassBox = (String, [f64; 4]);
+
+pub struct Assembled {
+    /// Their `split` is the first of those given.
+    pub frames: Vec<Frame>,
+    /// Frames that are given more than one split, with the others.
+    pub further_splits: Vec<(usize, String)>,
+    pub boxes: Vec<(String, ClassBox)>,
+    pub rejects: Vec<Reject>,
+    pub warnings: Vec<String>,
+}
+
+pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assembled> {
+    let mut settings = settings.clone();
+    for location in settings.locations_mut() {
+        *location = location.absolute()?;
+    }
+    let rule = PathRule::new(settings.name_pattern.as_deref(), settings.stills)?;
+    let mut warnings = Vec::new();
+    // Tables are read first where possible, so that a slip in one shows before an archive is unpacked.
+    let has_metadata = !settings.metadata.is_empty();
+    let tables = has_metadata.then(|| tables::read(&settings, &rule, &mut warnings)).transpose()?;
+    let media::Found { mut media, metadata, warnings: more } = media::find(&settings)?;
+    warnings.extend(more);
+    let tables = tables.map_or_else(
+        || tables::read(&DatasetSettings { metadata, ..settings.clone() }, &rule, &mut warnings),
+        Ok,
+    )?;
+    if settings.images.is_empty() {
+        media.extend(tables::listed_images(&tables));
+    }
+    let checked = listing::inspect(&media, lake)?;
+    let mut pictured = Pictured::new(&media, &checked, &tables, &settings, &rule)?;
+
+    let count = pictured.rows.len();
+    let from_folders = std::mem::replace(&mut pictured.rows.labels, Coded::absent(count));
+    let mut assembly = Assembly {
+        names: ClassNames::new(borrowed(&settings.synonym), &settings.normal),
+        media: &media,
+        pictured,
+        unpictured: Rows::default(),
+        is_described: vec![false; count],
+        missing: HashSet::new(),
+        rejects: rejects(&media, &checked),
+        warnings,
+    };
+    for table in &tables {
+        assembly.add(table, tables.len() == 1)?;
+    }
+    assembly.add_folder_labels(&from_folders, &tables);
+    assembly.report_mismatches(!tables.is_empty());
+    assembly.finish(&checked, &settings)
+}
+
+fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
+    let reject = |(media, file): (&Media, &SourceFile)| {
+        Some(Reject {
+            reason: file.problem.clone()?,
+            path: media.path.clone(),
+            source: Some(media.holder.source.to_string()),
+            source_member: media.holder.member.clone(),
+        })
+    };
+    media.iter().zip(checked).filter_map(reject).collect()
+}
+
+struct Assembly<'a> {
+    names: ClassNames<'a>,
+    media: &'a [Media],
+    pictured: Pictured,
+    /// Frames that only tables know, in order.
+    unpictured: Rows,
+    is_described: Vec<bool>,
+    /// The paths that tables list in vain.
+    missing: HashSet<String>,
+    rejects: Vec<Reject>,
+    warnings: Vec<String>,
+}
+
+impl Assembly<'_> {
+    fn add(&mut self, Described { location, rows }: &Described, is_only_table: bool) -> Result<()> {
+        let keys = &rows.keys;
+        let base_names = if is_only_table { BaseNames::Anywhere } else { BaseNames::SameFolders };
+        let pictured = &mut self.pictured.rows;
+        let matches = join(keys, &pictured.keys, base_names);
+        pictured.absorb(rows, &matches.pairs);
+        self.is_described
+            .iter_mut()
+            .zip(&matches.has_row)
+            .for_each(|(is_described, has_row)| *is_described |= has_row);
+        if keys.path.len() > 0 {
+            // Files of one frame have already been compared by their pixels.
+            let paths: HashSet<&str> = self.media.iter().map(|media| media.path.as_str()).collect();
+            let lacking = (0..rows.len()).filter(|row| !paths.contains(keys.path.get(*row)));
+            let lacking: HashSet<String> =
+                lacking.filter(|_| !paths.is_empty()).map(|row| keys.key(row)).collect();
+            rows.check_one_path_a_frame(|key| !paths.is_empty() && !lacking.contains(key))?;
+        }
+        // A table whose paths lead to the images lists them. One that only has their names is a catalogue.
+        let lists_images = matches.pairs.iter().any(|(row, image)| {
+            let (path, image) = (keys.path.get(*row as usize), pictured.keys.path.get(*image as usize));
+            !path.is_empty() && (path == image || (path.contains('/') && ends_alike(path, image)))
+        });
+
+        let has_frames =
+            pictured.len() > 0 || (self.unpictured.len() > 0 && !self.unpictured.keys.is_keyless(0));
+        let (mut rest, mut keyless, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+        for row in (0..rows.len()).filter(|row| !matches.has_target[*row]) {
+            let path = keys.path.get(row);
+            match keys.video.get(row).and_then(|video| self.pictured.videos.get(video)) {
+                Some(frames) if frames.contains(&keys.frame[row]) => {}
+                Some(_) => outside.push(row),
+                None if keys.is_keyless(row) && has_frames => keyless.push(row),
+                None if lists_images && !path.is_empty() => {
+                    if self.missing.insert(path.to_owned()) {
+                        let reason = format!("the file is missing, though {location} lists it");
+                        self.rejects.push(Reject {
+                            path: path.to_owned(),
+                            source: None,
+                            source_member: None,
+                            reason,
+                        });
+                    }
+                }
+                None => rest.push(row as u32),
+            }
+        }
+        if !keyless.is_empty() {
+            outside.extend(self.add_whole_videos(rows, &keyless)?);
+        }
+
+        let rest = rows.take(&rest);
+        let matches = join(&rest.keys, &self.unpictured.keys, BaseNames::SameFolders);
+        self.unpictured.absorb(&rest, &matches.pairs);
+        let new: Vec<u32> = (0..rest.len() as u32).filter(|row| !matches.has_target[*row as usize]).collect();
+        let mut unmatched = outside.len();
+        let mut example =
+            outside.first().map(|row| format!("{} ({})", rows.origin(*row), keys.describe(*row)));
+        if keys.last_frame.is_empty() {
+            self.unpictured =
+                Rows::concat(vec![std::mem::take(&mut self.unpictured), rest.take(&new)]).sorted();
+        } else {
+            ensure!(has_frames, "{location} has intervals of frames; give the videos or images with it");
+            unmatched += new.len();
+            example = example.or(new
+                .first()
+                .map(|row| format!("the interval from {}", rest.keys.describe(*row as usize))));
+        }
+        if let Some(example) = example {
+            let count = text::count(unmatched, "row");
+            self.warnings
+                .push(format!("{count} of {location} matched no frame of the videos, such as {example}"));
+        }
+        Ok(())
+    }
+
+    /// Rows that name a video and no frame give a patient, a split or attributes to all of it. Returns the unmatched.
+    fn add_whole_videos(&mut self, rows: &Rows, keyless: &[usize]) -> Result<Vec<usize>> {
+        let videos =
+            rows.attributes.iter().find(|(name, _)| name == VIDEO_OF_STILL).map(|(_, videos)| videos);
+        let video = |row: usize| videos.and_then(|videos| videos.get(row));
+        if let Some(row) =
+            keyless.iter().find(|row| video(**row).is_none() || rows.labels.get(**row).is_some())
+        {
+            anyhow::bail!(
+                "{} does not say which frame it is about; give it a path, a video and a frame, or `start_frame` and \
+                 `end_frame`, or name those columns with --column",
+                rows.origin(*row)
+            );
+        }
+        let mut matched = HashSet::new();
+        for frames in [&mut self.pictured.rows, &mut self.unpictured] {
+            let mut pairs = Vec::new();
+            for (row, video) in keyless.iter().filter_map(|row| Some((*row, video(*row)?))) {
+                let targets = rows_of_video(&frames.keys, video);
+                matched.extend((!targets.is_empty()).then_some(row));
+                pairs.extend(targets.map(|target| (row as u32, target as u32)));
+            }
+            frames.absorb(rows, &pairs);
+        }
+        Ok(keyless.iter().copied().filter(|row| !matched.contains(row)).collect())
+    }
+
+    /// Folders label what the tables do not, if they are class folders at all.
+    fn add_folder_labels(&mut self, from_folders: &Coded<Vec<String>>, tables: &[Described]) {
+        let identities =
+            |set: &Vec<String>| set.iter().map(|class| self.names.identity(class)).collect::<Vec<_>>();
+        let known: HashSet<String> =
+            tables.iter().flat_map(|table| &table.rows.labels.values).flat_map(identities).collect();
+        let in_folders: Vec<Vec<String>> = from_folders.values.iter().map(identities).collect();
+        if !known.is_empty() && !in_folders.iter().flatten().any(|class| known.contains(class)) {
+            return;
+        }
+        let rows = &mut self.pictured.rows;
+        let in_tables: Vec<Vec<String>> = rows.labels.values.iter().map(identities).collect();
+        let (mut pairs, mut conflicts) = (Vec::new(), Vec::new());
+        for (row, (ours, theirs)) in rows.labels.codes.iter().zip(&from_folders.codes).enumerate() {
+            match (in_tables.get(*ours as usize), in_folders.get(*theirs as usize)) {
+                (None, Some(_)) => pairs.push((row as u32, row as u32)),
+                (Some(table), Some(folders)) if !folders.iter().any(|class| table.contains(class)) => {
+                    conflicts.push(row)
+                }
+                _ => {}
+            }
+        }
+        if let Some(row) = conflicts.first() {
+            let (count, example) = (text::count(conflicts.len(), "image"), rows.keys.path.get(*row));
+            self.warnings.push(format!(
+                "the table's label is used for {count} in another class's folder, such as `{example}`"
+            ));
+        }
+        let mut folders = Rows::default();
+        folders.labels = from_folders.clone();
+        rows.absorb(&folders, &pairs);
+    }
+
+    fn report_mismatches(&mut self, has_tables: bool) {
+        let Pictured { rows, files, .. } = &self.pictured;
+        let is_unlisted =
+            |row: &usize| !self.is_described[*row] && !self.media[files[*row] as usize].is_video;
+        let unlisted: Vec<usize> = (0..rows.len()).filter(is_unlisted).collect();
+        if let Some(row) = unlisted.first().filter(|_| has_tables) {
+            let (count, example) = (text::count(unlisted.len(), "image"), rows.keys.path.get(*row));
+            self.warnings.push(format!("the metadata lacks {count}, such as `{example}`"));
+        }
+        if !self.media.is_empty() && self.unpictured.len() > 0 {
+            let (count, example) =
+                (text::count(self.unpictured.len(), "frame"), self.unpictured.keys.describe(0));
+            self.warnings.push(format!(
+                "there is no image, and so will be no score, for {count} of the metadata, such as {example}"
+            ));
+        }
+    }
+
+    fn finish(self, checked: &[SourceFile], settings: &DatasetSettings) -> Result<Assembled> {
+        let Self { names, media, pictured, unpictured, rejects, warnings, .. } = self;
+        let mut rows = Rows::concat(vec![pictured.rows, unpictured]);
+        rows.labels = names.unify(std::mem::take(&mut rows.labels), &mut [])?;
+        settings.unlabelled.apply(&mut rows.labels, &settings.normal);
+        let is_kept = kept_label_sets(&rows.labels, &settings.classes, &names)?;
+
+        let mut assembled = Assembled {
+            frames: Vec::new(),
+            further_splits: Vec::new(),
+            boxes: Vec::new(),
+            rejects,
+            warnings,
+        };
+        for row in 0..rows.len() {
+            let mut frame = frame_of(&rows, row);
+            if let Some((media, file)) =
+                pictured.files.get(row).map(|file| (&media[*file as usize], &checked[*file as usize]))
+            {
+                let Some(hash) = &file.content_hash else { continue };
+                frame.source = Some(media.holder.source.to_string());
+                (frame.source_member, frame.content_hash) = (media.holder.member.clone(), Some(hash.clone()));
+                if media.is_video {
+                    let index = rows.keys.frame[row] - i64::from(settings.first_frame.unwrap_or(0));
+                    frame.source_member =
+                        Some(in_video(media.holder.member.as_deref().unwrap_or_default(), index));
+                    frame.content_hash = Some(in_video(hash, index));
+                }
+            }
+            if !is_kept.get(rows.labels.codes[row] as usize).copied().unwrap_or(settings.classes.is_empty()) {
+                continue;
+            }
+            for (spelling, sides) in rows.boxes.get(row).into_iter().flatten() {
+                let class =
+                    frame.labels.iter().find(|class| names.identity(class) == names.identity(spelling));
+                let flagged = || {
+                    if parse_flag(spelling) == Some(true) {
+                        frame.labels.first()
+                    } else {
+                        frame.labels.last()
+                    }
+                };
+                let found = class.or_else(flagged).map(|class| (class.clone(), sides.map(f64::from_bits)));
+                assembled.boxes.extend(found.map(|found| (frame.frame_key.clone(), found)));
+            }
+            let further = rows.splits.get(row).into_iter().flat_map(|splits| &splits[1..]);
+            assembled.further_splits.extend(further.map(|split| (assembled.frames.len(), split.clone())));
+            assembled.frames.push(frame);
+        }
+        Ok(assembled)
+    }
+}
+
+fn kept_label_sets(labels: &Coded<Vec<String>>, classes: &[String], names: &ClassNames) -> Result<Vec<bool>> {
+    let present: std::collections::BTreeSet<&String> = labels.values.iter().flatten().collect();
+    for class in classes {
+        let is_present = present.iter().any(|other| names.identity(other) == names.identity(class));
+        ensure!(
+            is_present,
+            "`classes` lists `{class}`, but no frame has that label. {}",
+            text::suggest(class, &present)
+        );
+    }
+    let is_listed =
+        |label: &String| classes.iter().any(|class| names.identity(class) == names.identity(label));
+    Ok(labels.values.iter().map(|set| classes.is_empty() || set.iter().all(is_listed)).collect())
+}
+
+fn frame_of(rows: &Rows, row: usize) -> Frame {
+    let is_in_video = rows.keys.video.codes[row] != ABSENT;
+    let attributes = rows.attributes.iter().filter(|(name, _)| !(is_in_video && name == VIDEO_OF_STILL));
+    Frame {
+        frame_key: rows.keys.key(row),
+        path: Some(rows.keys.path.get(row)).filter(|path| !path.is_empty()).map(str::to_owned),
+        video_id: rows.keys.video.get(row).cloned(),
+        frame_number: is_in_video.then_some(rows.keys.frame[row]),
+        patient_id: rows.patient.get(row).cloned(),
+        labels: rows.labels.get(row).cloned().unwrap_or_default(),
+        split: rows.splits.get(row).map(|splits| splits[0].clone()),
+        attributes: attributes
+            .filter_map(|(name, column)| Some((name.clone(), column.get(row)?.clone())))
+            .collect(),
+        ..Frame::default()
+    }
+}

@@ -1,0 +1,223 @@
+//! Remote files, kept in the user's cache. An interrupted download resumes.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fmt};
+
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use object_store::path::Path as ObjectPath;
+use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt};
+use reqwest::StatusCode;
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
+use sha2::{Digest, Sha256};
+
+use super::location::{Location, object_stamp};
+use crate::progress::Progress;
+use crate::runtime::block_on;
+
+/// Attempts in a row that may add nothing to a download.
+const ATTEMPTS: usize = 3;
+
+/// A server's refusal.
+#[derive(Debug)]
+struct HttpStatus(StatusCode);
+
+impl fmt::Display for HttpStatus {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "the server answered {}", self.0)
+    }
+}
+
+impl std::error::Error for HttpStatus {}
+
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(HttpStatus(StatusCode::NOT_FOUND)))
+}
+
+/// `ENDOLAKE_CACHE`, or else the platform's folder for a user's caches.
+pub fn cache_folder() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(folder) = variable("ENDOLAKE_CACHE") {
+        return Ok(std::path::absolute(folder)?);
+    }
+    let caches = if cfg!(windows) {
+        variable("LOCALAPPDATA")
+    } else if cfg!(target_os = "macos") {
+        env::home_dir().map(|home| home.join("Library/Caches"))
+    } else {
+        variable("XDG_CACHE_HOME").or_else(|| env::home_dir().map(|home| home.join(".cache")))
+    };
+    Ok(caches.context("there is no home folder for the cache; set ENDOLAKE_CACHE")?.join("endolake"))
+}
+
+/// Downloads a file once. Later calls use the cache and need no network.
+pub fn download(url: &str, bearer_token: Option<&str>) -> Result<PathBuf> {
+    let location = Location::parse(url);
+    let fetch = || {
+        let slot = Slot::open(url, &location)?;
+        if !slot.file.exists() {
+            slot.download(url, bearer_token)?;
+        }
+        anyhow::Ok(slot.file)
+    };
+    fetch().with_context(|| format!("cannot download {location}"))
+}
+
+/// Downloads a file unless the server still has the cached version.
+pub fn refresh(url: &str) -> Result<PathBuf> {
+    let slot = Slot::open(url, &Location::parse(url))?;
+    slot.download(url, None)?;
+    Ok(slot.file)
+}
+
+pub fn get(url: &str) -> Result<Response> {
+    let response = send(client()?.get(url))?;
+    ensure!(response.status().is_success(), HttpStatus(response.status()));
+    Ok(response)
+}
+
+pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) -> Result<PathBuf> {
+    let slot = Slot::open(&location.to_string(), location)?;
+    let object = block_on(store.head(key))?;
+    let version = object_stamp(&object).version;
+    if slot.version() != version {
+        slot.start(&version)?;
+    }
+    if !slot.file.exists() {
+        let (mut part, start) = (slot.append()?, slot.received());
+        let progress = Progress::new(&slot.label, object.size.saturating_sub(start), "bytes");
+        let options =
+            GetOptions { range: Some(GetRange::Offset(start)), if_match: object.e_tag, ..Default::default() };
+        if start < object.size {
+            let mut chunks = block_on(store.get_opts(key, options))?.into_stream();
+            while let Some(chunk) = block_on(chunks.try_next())? {
+                part.write_all(&chunk)?;
+                progress.advance(chunk.len() as u64);
+            }
+        }
+        slot.finish(part)?;
+    }
+    Ok(slot.file)
+}
+
+/// One remote file's place in the cache, locked against other processes.
+struct Slot {
+    file: PathBuf,
+    part: PathBuf,
+    version: PathBuf,
+    label: String,
+    _lock: File,
+}
+
+impl Slot {
+    fn open(address: &str, location: &Location) -> Result<Self> {
+        let folder = cache_folder()?.join("downloads").join(&format!("{:x}", Sha256::digest(address))[..32]);
+        fs::create_dir_all(folder.join("file"))
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let lock = File::create(folder.join("lock"))?;
+        lock.lock()?;
+        let name = location
+            .file_name()
+            .replace(|letter: char| !letter.is_alphanumeric() && !"._-".contains(letter), "_");
+        let name = Path::new(&name).file_name().unwrap_or("download".as_ref());
+        Ok(Self {
+            file: folder.join("file").join(name),
+            part: folder.join("part"),
+            version: folder.join("version"),
+            label: format!("downloading {}", name.display()),
+            _lock: lock,
+        })
+    }
+
+    fn version(&self) -> String {
+        fs::read_to_string(&self.version).unwrap_or_default()
+    }
+
+    fn received(&self) -> u64 {
+        fs::metadata(&self.part).map_or(0, |metadata| metadata.len())
+    }
+
+    fn start(&self, version: &str) -> Result<()> {
+        if self.file.exists() {
+            fs::remove_file(&self.file)?;
+        }
+        File::create(&self.part)?;
+        Ok(fs::write(&self.version, version)?)
+    }
+
+    fn append(&self) -> Result<File> {
+        Ok(File::options().create(true).append(true).open(&self.part)?)
+    }
+
+    fn finish(&self, part: File) -> Result<()> {
+        part.sync_all()?;
+        Ok(fs::rename(&self.part, &self.file)?)
+    }
+
+    fn download(&self, url: &str, bearer_token: Option<&str>) -> Result<()> {
+        let client = client()?;
+        let (mut furthest, mut failures) = (self.received(), 0);
+        loop {
+            let request = client.get(url);
+            let request = if let Some(token) = bearer_token { request.bearer_auth(token) } else { request };
+            let Err(error) = self.attempt(request) else { return Ok(()) };
+            failures = if self.received() > furthest { 0 } else { failures + 1 };
+            furthest = furthest.max(self.received());
+            let is_refusal = error.downcast_ref().is_some_and(|HttpStatus(status)| status.is_client_error());
+            if is_refusal || failures == ATTEMPTS {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(250) * failures as u32);
+        }
+    }
+
+    fn attempt(&self, mut request: RequestBuilder) -> Result<()> {
+        // The last byte is asked for again, so that the range is never empty.
+        let (known, start) = (self.version(), self.received().saturating_sub(1));
+        if start > 0 && !known.is_empty() {
+            request = request.header(RANGE, format!("bytes={start}-")).header(IF_RANGE, &known);
+        }
+        let mut response = send(request)?;
+        ensure!(response.status().is_success(), HttpStatus(response.status()));
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let version =
+            header(ETAG).filter(|tag| !tag.starts_with("W/")).or(header(LAST_MODIFIED)).unwrap_or_default();
+        if response.status() == StatusCode::PARTIAL_CONTENT {
+            let is_rest =
+                header(CONTENT_RANGE).is_some_and(|range| range.starts_with(&format!("bytes {start}-")));
+            let is_rest = is_rest && version == known;
+            File::options().write(true).open(&self.part)?.set_len(if is_rest { start } else { 0 })?;
+            ensure!(is_rest, "the file changed during the download");
+        } else if self.file.exists() && !version.is_empty() && version == known {
+            return Ok(());
+        } else {
+            self.start(version)?;
+        }
+
+        let progress = Progress::new(&self.label, response.content_length().unwrap_or(0), "bytes");
+        let (mut part, mut buffer) = (self.append()?, vec![0; 1 << 18]);
+        loop {
+            let bytes =
+                response.read(&mut buffer).context("the download broke off; run again to resume it")?;
+            if bytes == 0 {
+                return self.finish(part);
+            }
+            part.write_all(&buffer[..bytes])?;
+            progress.advance(bytes as u64);
+        }
+    }
+}
+
+/// The timeout is for each read, not for a whole download.
+fn client() -> Result<Client> {
+    let agent = concat!("endolake/", env!("CARGO_PKG_VERSION"));
+    Ok(Client::builder().user_agent(agent).referer(false).timeout(Duration::from_secs(60)).build()?)
+}
+
+fn send(request: RequestBuilder) -> Result<Response> {
+    Ok(request.send().map_err(reqwest::Error::without_url)?)
+}

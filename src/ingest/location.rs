@@ -1,0 +1,277 @@
+//! Where a user's file is: on disk, in S3, on the web or on standard input.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Cursor, Read};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::UNIX_EPOCH;
+
+use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
+use object_store::path::Path as ObjectPath;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::download;
+use crate::runtime::block_on;
+
+/// Printing or serialising a location leaves out a URL's password and query, which may be credentials.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Location {
+    Local(PathBuf),
+    S3 { bucket: String, key: String },
+    Web(String),
+    Stdin,
+}
+
+/// Changes when a file does, and is known without reading it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub size: u64,
+    /// The ETag or the time of modification.
+    pub version: String,
+}
+
+/// A file under a folder or prefix.
+pub struct Entry {
+    /// Relative to the folder, with forward slashes.
+    pub path: String,
+    pub location: Location,
+    pub stamp: Stamp,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Self {
+        match text.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
+            Some((scheme, rest)) if scheme == "s3" => {
+                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
+                Self::S3 { bucket: bucket.to_owned(), key: key.trim_end_matches('/').to_owned() }
+            }
+            Some((scheme, _)) if scheme == "https" || scheme == "http" => Self::Web(text.to_owned()),
+            _ if text == "-" => Self::Stdin,
+            _ => Self::Local(text.into()),
+        }
+    }
+
+    /// Makes a relative local path start at `base`, and `~/` at the home folder.
+    pub fn resolve(&mut self, base: &Path) {
+        let Self::Local(path) = self else { return };
+        let from_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+        let resolved = from_home.map_or_else(|| base.join(&*path), |(rest, home)| home.join(rest));
+        let with_slashes = base.join(path.to_string_lossy().replace('\\', "/"));
+        *path = if !resolved.exists() && with_slashes.exists() { with_slashes } else { resolved };
+    }
+
+    /// The same file, whatever the working folder. A link to a file keeps its own name.
+    pub fn absolute(&self) -> Result<Self> {
+        let Self::Local(path) = self else { return Ok(self.clone()) };
+        let absolute = || match (fs::metadata(path)?.is_dir(), path.parent().zip(path.file_name())) {
+            (false, Some((folder, name))) => Ok(Path::new(".").join(folder).canonicalize()?.join(name)),
+            _ => path.canonicalize(),
+        };
+        Ok(Self::Local(absolute().with_context(|| self.cannot_read())?))
+    }
+
+    /// A location that may be stored: a URL with credentials gives way to its copy in the cache.
+    pub fn without_secrets(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Web(url) if *url != self.to_string() => Self::Local(self.local_copy()?),
+            _ => self.clone(),
+        })
+    }
+
+    pub fn file_name(&self) -> String {
+        let text = self.to_string();
+        text.trim_end_matches(['/', '\\']).rsplit(['/', '\\']).next().unwrap_or_default().to_owned()
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Read>> {
+        let open = || -> Result<Box<dyn Read>> {
+            Ok(match self {
+                Self::Local(path) => Box::new(File::open(path)?),
+                Self::S3 { bucket, key } => {
+                    let (store, key) = (open_bucket(bucket)?, ObjectPath::parse(key)?);
+                    Box::new(Cursor::new(block_on(async { store.get(&key).await?.bytes().await })?))
+                }
+                Self::Web(url) => Box::new(download::get(url)?),
+                Self::Stdin => Box::new(io::stdin()),
+            })
+        };
+        open().with_context(|| self.cannot_read())
+    }
+
+    pub fn read(&self) -> Result<Vec<u8>> {
+        if let Self::Local(path) = self {
+            return fs::read(path).with_context(|| self.cannot_read());
+        }
+        let mut bytes = Vec::new();
+        self.open()?.read_to_end(&mut bytes).with_context(|| self.cannot_read())?;
+        Ok(bytes)
+    }
+
+    /// A file on disk with the present content. A remote one is kept in the cache.
+    pub fn local_copy(&self) -> Result<PathBuf> {
+        match self {
+            Self::Local(path) => Ok(path.clone()),
+            Self::S3 { bucket, key } => {
+                download::object(self, &*open_bucket(bucket)?, &ObjectPath::parse(key)?)
+            }
+            Self::Web(url) => download::refresh(url),
+            Self::Stdin => bail!("only a table can be read from standard input"),
+        }
+        .with_context(|| self.cannot_read())
+    }
+
+    pub fn stamp(&self) -> Result<Stamp> {
+        let stamp = || match self {
+            Self::S3 { bucket, key } => {
+                Ok(object_stamp(&block_on(open_bucket(bucket)?.head(&ObjectPath::parse(key)?))?))
+            }
+            _ => file_stamp(&fs::metadata(self.local_copy()?)?),
+        };
+        stamp().with_context(|| self.cannot_read())
+    }
+
+    /// The files under a folder or prefix, sorted and without system litter. `None` when this is no folder.
+    pub fn list(&self) -> Result<Option<Vec<Entry>>> {
+        let entries = match self {
+            Self::Local(path) if path.is_dir() => list_folder(path),
+            Self::S3 { bucket, key } => match list_prefix(bucket, key) {
+                Ok(entries) if entries.is_empty() => return Ok(None),
+                // A reader may be allowed to get an object and not to list the bucket.
+                Err(_) if self.stamp().is_ok() => return Ok(None),
+                entries => entries,
+            },
+            _ => return Ok(None),
+        };
+        let mut entries = entries.with_context(|| self.cannot_read())?;
+        entries.retain(|entry| !is_litter(&entry.path));
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(Some(entries))
+    }
+
+    fn cannot_read(&self) -> String {
+        format!("cannot read {self}")
+    }
+}
+
+/// Hidden files and what macOS, Windows and Office leave behind.
+pub fn is_litter(path: &str) -> bool {
+    path.split('/').any(|name| {
+        name.starts_with('.')
+            || name.starts_with("~$")
+            || ["__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"].contains(&name)
+    })
+}
+
+/// Whether a file name ends in one of the extensions, in any letter case.
+pub fn has_extension(name: &str, extensions: &[&str]) -> bool {
+    let name = name.to_ascii_lowercase();
+    extensions.iter().any(|extension| name.strip_suffix(extension).is_some_and(|stem| stem.ends_with('.')))
+}
+
+fn open_bucket(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+    static STORES: LazyLock<Mutex<HashMap<String, Arc<dyn ObjectStore>>>> = LazyLock::new(Mutex::default);
+    let mut stores = STORES.lock().expect("opening a bucket does not panic");
+    if !stores.contains_key(bucket) {
+        stores.insert(bucket.to_owned(), crate::lake::store::open_bucket(bucket)?);
+    }
+    Ok(stores[bucket].clone())
+}
+
+fn list_folder(folder: &Path) -> Result<Vec<Entry>> {
+    let walk = walkdir::WalkDir::new(folder).follow_links(true).min_depth(1).into_iter();
+    let mut entries = Vec::new();
+    for item in walk.filter_entry(|item| !is_litter(&item.file_name().to_string_lossy())) {
+        let (path, stamp) = match item {
+            Ok(item) if item.file_type().is_file() => {
+                (item.path().to_owned(), file_stamp(&item.metadata()?)?)
+            }
+            Ok(_) => continue,
+            // A broken link is listed, so that reading it reports a missing file.
+            Err(error) => match (error.path(), error.io_error().map(io::Error::kind)) {
+                (Some(path), Some(io::ErrorKind::NotFound)) => (path.to_owned(), Stamp::default()),
+                _ => return Err(error.into()),
+            },
+        };
+        let relative = path.strip_prefix(folder)?.to_str();
+        let relative =
+            relative.with_context(|| format!("the name of {} is not Unicode; rename it", path.display()))?;
+        entries.push(Entry { path: relative.replace('\\', "/"), location: Location::Local(path), stamp });
+    }
+    Ok(entries)
+}
+
+fn list_prefix(bucket: &str, key: &str) -> Result<Vec<Entry>> {
+    let (store, prefix) = (open_bucket(bucket)?, ObjectPath::parse(key)?);
+    let objects: Vec<ObjectMeta> = block_on(async { store.list(Some(&prefix)).try_collect().await })?;
+    let entry = |object: &ObjectMeta| {
+        let key = object.location.to_string();
+        let path = key.strip_prefix(prefix.as_ref())?.trim_start_matches('/').to_owned();
+        let location = Location::S3 { bucket: bucket.to_owned(), key };
+        (!path.is_empty()).then(|| Entry { path, location, stamp: object_stamp(object) })
+    };
+    Ok(objects.iter().filter_map(entry).collect())
+}
+
+fn file_stamp(metadata: &fs::Metadata) -> Result<Stamp> {
+    let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+    Ok(Stamp { size: metadata.len(), version: modified.as_nanos().to_string() })
+}
+
+pub fn object_stamp(object: &ObjectMeta) -> Stamp {
+    Stamp {
+        size: object.size,
+        version: object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_string()),
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local(path) => write!(out, "{}", path.display()),
+            Self::S3 { bucket, key } => write!(out, "s3://{}/{key}", without_user(bucket)),
+            Self::Web(url) => {
+                let (scheme, rest) = url.split_once("://").unwrap_or_default();
+                let rest = rest.split(['?', '#']).next().unwrap_or_default();
+                let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                write!(out, "{scheme}://{}{path}", without_user(host))
+            }
+            Self::Stdin => out.write_str("standard input"),
+        }
+    }
+}
+
+fn without_user(host: &str) -> &str {
+    host.rsplit('@').next().unwrap_or(host)
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, out)
+    }
+}
+
+impl FromStr for Location {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self::parse(text))
+    }
+}
+
+impl Serialize for Location {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Location {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::parse(&String::deserialize(deserializer)?))
+    }
+}

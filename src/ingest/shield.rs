@@ -1,0 +1,27 @@
+//! Turns a library's panic on a damaged file into an error.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use anyhow::{Result, bail};
+
+thread_local! {
+    static IS_SHIELDED: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn shielded<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if !IS_SHIELDED.get() {
+                report(panic);
+            }
+        }));
+    });
+    let was_shielded = IS_SHIELDED.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(parse));
+    IS_SHIELDED.set(was_shielded);
+    result.unwrap_or_else(|_| bail!("it is damaged"))
+}
