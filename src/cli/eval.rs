@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::{Context, Outcome};
 use crate::compare::{Gate, GateResult};
 use crate::evaluate::{self, Settings, Summary};
-use self::ingest::PredictionInput;
+use crate::ingest::{self, PredictionInput};
 use crate::lake::{Artifact, Kind, Lake, Recipe, check_name};
 use crate::progress;
 use crate::scored::{ABSENT, Scored};
@@ -76,14 +76,4 @@ fn store(lake: &Lake, scored: &Scored, settings: &Settings) -> Result<Artifact> 
 
 pub(super) fn outcome(gates: &[GateResult]) -> Outcome {
     if gates.iter().all(|gate| gate.passed) { Outcome::Passed } else { Outcome::Failed }
-}
-
-// Stands in until src/ingest reads predictions.
-mod ingest {
-    #[derive(clap::Args)]
-    pub struct PredictionInput {}
-
-    pub fn read_predictions(_: &PredictionInput, _: &[String]) -> anyhow::Result<crate::scored::Scored> {
-        anyhow::bail!("not built yet")
-    }
 }
