@@ -3,8 +3,9 @@
 use std::io::Cursor;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use fast_image_resize::images::Image;
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x3;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -117,11 +118,13 @@ pub fn resize(image: Rgb, width: usize, height: usize) -> Result<Rgb> {
         return Ok(image);
     }
     check_size(width, height)?;
-    let source = Image::from_vec_u8(image.width as u32, image.height as u32, image.pixels, PixelType::U8x3)?;
-    let mut target = Image::new(width as u32, height as u32, PixelType::U8x3);
+    // The typed interface compiles one pixel format where the dynamic one compiles thirteen.
+    let source = TypedImageRef::<U8x3>::from_buffer(image.width as u32, image.height as u32, &image.pixels)?;
+    let mut pixels = vec![0; width * height * 3];
+    let mut target = TypedImage::<U8x3>::from_buffer(width as u32, height as u32, &mut pixels)?;
     let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
-    Resizer::new().resize(&source, &mut target, &options)?;
-    Ok(Rgb { width, height, pixels: target.into_vec() })
+    Resizer::new().resize_typed(&source, &mut target, &options)?;
+    Ok(Rgb { width, height, pixels })
 }
 
 /// Encodes a baseline JPEG at a quality from 1 to 100.

@@ -1,5 +1,10 @@
 //! The crate's one integration-test binary, with a module a topic.
 
+mod gradients;
+mod images;
+mod inference;
+mod pytorch;
 mod routes;
 mod support;
 mod training;
+mod weights;

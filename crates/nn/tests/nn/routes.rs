@@ -1,7 +1,7 @@
 //! The tuned route, on every instruction set, against candle's stock operations, which are also what a GPU runs.
 
 use anyhow::Result;
-use endolake_nn::candle_core::{Device, Tensor, Var};
+use endolake_nn::candle_core::{DType, Device, Tensor, Var};
 use endolake_nn::{Classifier, Precision, ResNet, Route, Weights};
 
 use crate::support::*;
@@ -81,4 +81,41 @@ fn gradients_agree_on_odd_and_tiny_inputs() -> Result<()> {
         (3, [5, 3, 2, 128]),
     ];
     assert_gradients_agree(&RESNET18, &tuned_routes(), &cases)
+}
+
+#[test]
+fn bottleneck_blocks_agree() -> Result<()> {
+    let (weights, best) = (varied_weights(50)?, [Route::best(&Device::Cpu)]);
+    assert_inference_agrees(&weights, &best, (2, 35, 44))?;
+    assert_gradients_agree(&weights, &best, &[(1, [2, 4, 5, 64]), (2, [2, 3, 4, 256])])
+}
+
+#[test]
+fn gradients_agree_where_sums_are_split_into_parts_and_blocks() -> Result<()> {
+    let cases = [(0, [3, 30, 41, 3]), (2, [9, 18, 21, 64]), (1, [70, 5, 5, 64]), (3, [2, 7, 9, 128])];
+    assert_gradients_agree(&smooth_weights(18)?, &[Route::best(&Device::Cpu)], &cases)
+}
+
+#[test]
+fn equal_maxima_share_no_gradient() -> Result<()> {
+    // Away from the border, a flat image makes every pooling window a nine-way tie.
+    let x = Tensor::ones((1, 24, 26, 3), DType::F32, &Device::Cpu)?;
+    let run = |route| differentiate(&ResNet::new(&RESNET18, &Device::Cpu)?.with_route(route)?, 0, &x, false);
+    for ((name, actual), (_, expected)) in run(Route::best(&Device::Cpu))?.iter().zip(run(Route::Stock)?) {
+        assert_close(actual, &expected, 1e-4, name);
+    }
+    Ok(())
+}
+
+#[test]
+fn half_precision_is_close_and_is_refused_on_the_tuned_route() -> Result<()> {
+    let (images, size) = (noise_images(1, 20, 17), sized(20, 17));
+    let expected = Classifier::new(&RESNET18, &size, &Device::Cpu, Precision::F32)?.run(&images)?;
+    let half =
+        Classifier::with_route(&RESNET18, &size, &Device::Cpu, Precision::F16, Route::Stock)?.run(&images)?;
+    assert_within(&half.logits, &expected.logits, 0.01, "logits");
+    assert!(
+        error_of(Classifier::new(&RESNET18, &size, &Device::Cpu, Precision::F16)).contains("needs a GPU")
+    );
+    Ok(())
 }

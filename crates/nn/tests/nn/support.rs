@@ -1,8 +1,10 @@
 //! Seeded inputs and comparisons.
 
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use endolake_nn::candle_core::{Device, Tensor};
 use endolake_nn::image::Rgb;
 use endolake_nn::{InstructionSet, Preprocessing, Route, Weights};
@@ -16,11 +18,7 @@ pub static RESNET18: LazyLock<Weights> = LazyLock::new(|| varied_weights(18).unw
 /// Random weights whose batch norms all do something, which those of a fresh network do not.
 pub fn varied_weights(depth: usize) -> Result<Weights> {
     let mut weights = Weights::random(depth, CLASSES, 1)?;
-    let mut norms = vec!["bn1".to_owned()];
-    for (layer, block) in (1..=4).flat_map(|layer| (0..6).map(move |block| (layer, block))) {
-        norms
-            .extend(["bn1", "bn2", "bn3", "downsample.1"].map(|norm| format!("layer{layer}.{block}.{norm}")));
-    }
+    let norms = norm_names();
     let ranges =
         [("weight", 0.4, 1.0), ("bias", -0.3, 0.3), ("running_mean", -0.3, 0.3), ("running_var", 0.7, 1.5)];
     for (seed, (norm, (part, low, high))) in
@@ -83,4 +81,46 @@ pub fn assert_within(actual: &[f32], expected: &[f32], tolerance: f32, what: &st
 #[track_caller]
 pub fn error_of<T>(result: Result<T>) -> String {
     format!("{:#}", result.err().expect("this should fail"))
+}
+
+/// Weights under which each ReLU's channel is wholly open or wholly shut. No rounding or small step then crosses a
+/// kink, where two correct gradients may differ.
+pub fn smooth_weights(depth: usize) -> Result<Weights> {
+    let mut weights = if depth == 18 { RESNET18.clone() } else { varied_weights(depth)? };
+    for norm in norm_names() {
+        let Some(gamma) = weights.get(&format!("{norm}.weight")).cloned() else { continue };
+        let beta = (0..gamma.elem_count()).map(|channel| if channel % 3 == 0 { -3f32 } else { 1.5 });
+        weights.insert(format!("{norm}.bias"), Tensor::from_iter(beta, &Device::Cpu)?);
+        weights.insert(format!("{norm}.running_var"), (&gamma * 20.0)?);
+        weights.insert(format!("{norm}.weight"), (gamma * 0.2)?);
+    }
+    Ok(weights)
+}
+
+/// Those of every depth, and some that none has.
+fn norm_names() -> Vec<String> {
+    let mut norms = vec!["bn1".to_owned()];
+    for (layer, block) in (1..=4).flat_map(|layer| (0..6).map(move |block| (layer, block))) {
+        norms
+            .extend(["bn1", "bn2", "bn3", "downsample.1"].map(|norm| format!("layer{layer}.{block}.{norm}")));
+    }
+    norms
+}
+
+/// Runs a script from `tests/nn/peers` and returns the folder into which it wrote what an independent tool computes.
+pub fn run_peer(script: &str) -> Result<PathBuf> {
+    let python = std::env::var_os("ENDOLAKE_TEST_PYTHON").context("set ENDOLAKE_TEST_PYTHON")?;
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(script).with_extension("");
+    if folder.exists() {
+        std::fs::remove_dir_all(&folder)?;
+    }
+    std::fs::create_dir_all(&folder)?;
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/nn/peers").join(script);
+    let output = Command::new(python).arg(script).arg(&folder).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(folder)
+}
+
+pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(work)
 }
