@@ -28,6 +28,9 @@ from torch.fx.experimental.optimization import fuse
 # Idle pools spin for a while after their last task, which would slow whoever runs next.
 SETTLE_SECONDS = 0.2
 
+# Batch statistics of noise magnify rounding: in training mode, PyTorch's own layouts differ by nearly 1e-3.
+LOGIT_TOLERANCE = 5e-3
+
 
 @dataclass
 class Side:
@@ -109,7 +112,7 @@ def pytorch_training(model: torch.nn.Module, images: torch.Tensor, labels: torch
 def race(ours: Side, peers: list[Side], batch: int, options: argparse.Namespace) -> None:
     for peer in peers:
         error = np.abs(peer.first_logits.ravel() - ours.first_logits).max()
-        if not error <= 1e-3:
+        if not error <= LOGIT_TOLERANCE:
             exit_with(f"the logits differ from those of {peer.name} by {error}")
     sides = [ours, *peers]
     passes = {side.name: max(1, round(options.seconds / side.seconds_for(1))) for side in sides}
@@ -130,8 +133,12 @@ def run_case(case: str, model: torch.nn.Module, folder: Path, options: argparse.
     task, size, batch = case.split(":")
     images = torch.randn(int(batch), 3, int(size), int(size))
     labels = torch.randint(model.num_classes, (int(batch),))
-    save_file({"images": images.permute(0, 2, 3, 1).contiguous(), "labels": labels}, folder / "batch.safetensors")
-    print(f"{task}, {options.model}, {size}x{size}, f32, batch {batch}, {options.threads} threads", flush=True)
+    save_file(
+        {"images": images.permute(0, 2, 3, 1).contiguous(), "labels": labels}, folder / "batch.safetensors"
+    )
+    print(
+        f"{task}, {options.model}, {size}x{size}, f32, batch {batch}, {options.threads} threads", flush=True
+    )
     with endolake(options, task, folder) as ours:
         if task == "train":
             peers = [pytorch_training(model, images, labels)]

@@ -55,7 +55,7 @@ fn check_stages(route: Route, stages: usize) -> Result<(ResNet, BTreeSet<String>
         let x = Var::from_tensor(&uniform(shape, -1.0..1.0, 13)?)?;
         let variables = [network.parameters(), vec![("input".to_owned(), x.clone())]].concat();
         // The max-pool has kinks whatever the weights, so the stem's step must be short.
-        let step = if stage == 0 { 2e-3 } else { 3e-2 };
+        let step = if stage == 0 { 2e-3 } else { 5e-2 };
         for train in [false, true] {
             let names = check_against_differences(&variables, step, || network.stage(stage, &x, train))?;
             assert!(names.iter().any(|name| name == "input"));

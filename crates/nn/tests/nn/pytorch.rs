@@ -73,7 +73,7 @@ fn five_sgd_steps_match() -> Result<()> {
         [(Route::best(&Device::Cpu), false), (Route::best(&Device::Cpu), true), (Route::Stock, false)]
     {
         let network = ResNet::new(&start, &Device::Cpu)?.with_route(route)?;
-        let settings = SgdSettings { learning_rate: 1e-3, momentum: 0.9, nesterov, weight_decay: 0.05 };
+        let settings = SgdSettings { learning_rate: 1e-4, momentum: 0.9, nesterov, weight_decay: 0.5 };
         let mut sgd = Sgd::new(network.parameters(), settings)?;
         let mut losses = Vec::new();
         for _ in 0..5 {
@@ -84,7 +84,7 @@ fn five_sgd_steps_match() -> Result<()> {
             losses.push(loss.to_scalar()?);
         }
         let mut expected = tensors(if nesterov { "nesterov.safetensors" } else { "momentum.safetensors" })?;
-        assert_within(&losses, &values(&expected.remove("losses").unwrap()), 1e-3, "losses");
+        assert_within(&losses, &values(&expected.remove("losses").unwrap()), 1e-4, "losses");
 
         // Errors count against how far a tensor moved: against its size, doing nothing would pass.
         let trained = network.weights()?;
@@ -94,7 +94,7 @@ fn five_sgd_steps_match() -> Result<()> {
             let error = norm((trained.get(name).unwrap() - expected)?)?
                 / norm((start.get(name).unwrap() - expected)?)?;
             worst = worst.max(error);
-            assert!(error < 0.2, "{route:?}: {name} is off by {error} of its movement");
+            assert!(error < 0.03, "{route:?}: {name} is off by {error} of its movement");
         }
         eprintln!("WORST {route:?} {worst} {losses:?}");
     }

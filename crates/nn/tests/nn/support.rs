@@ -91,7 +91,7 @@ pub fn smooth_weights(depth: usize) -> Result<Weights> {
         let Some(gamma) = weights.get(&format!("{norm}.weight")).cloned() else { continue };
         let beta = (0..gamma.elem_count()).map(|channel| if channel % 3 == 0 { -3f32 } else { 1.5 });
         weights.insert(format!("{norm}.bias"), Tensor::from_iter(beta, &Device::Cpu)?);
-        weights.insert(format!("{norm}.running_var"), (&gamma * 20.0)?);
+        weights.insert(format!("{norm}.running_var"), (&gamma * 10.0)?);
         weights.insert(format!("{norm}.weight"), (gamma * 0.2)?);
     }
     Ok(weights)

@@ -52,8 +52,12 @@ def write_outputs(model: torch.nn.Module, depth: int, folder: Path) -> None:
 def write_state_dicts(model: torch.nn.Module, folder: Path) -> None:
     strided = copy.deepcopy(model).to(memory_format=torch.channels_last).state_dict(prefix="module.")
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1).state_dict()
-    torch.save({"epoch": 3, "optimizer": optimizer, "state_dict": strided}, folder / "nested-channels-last.pth")
-    torch.save({"model": copy.deepcopy(model).half().state_dict(keep_vars=True)}, folder / "half-parameters.pth")
+    torch.save(
+        {"epoch": 3, "optimizer": optimizer, "state_dict": strided}, folder / "nested-channels-last.pth"
+    )
+    torch.save(
+        {"model": copy.deepcopy(model).half().state_dict(keep_vars=True)}, folder / "half-parameters.pth"
+    )
     torch.save(torch.nn.Linear(2, 2), folder / "whole-model.pth")
     torch.save({"fc.bias": torch.zeros(2)}, folder / "legacy.pth", _use_new_zipfile_serialization=False)
 
@@ -65,7 +69,8 @@ def write_training(start: torch.nn.Module, folder: Path) -> None:
     save_file({"images": nhwc(images), "labels": labels}, folder / "training.safetensors")
     for name in ["momentum", "nesterov"]:
         model = copy.deepcopy(start).train()
-        sgd = torch.optim.SGD(model.parameters(), 1e-3, 0.9, weight_decay=0.05, nesterov=name == "nesterov")
+        # At ten times this rate, PyTorch's own f32 and f64 runs end a tenth of their movement apart.
+        sgd = torch.optim.SGD(model.parameters(), 1e-4, 0.9, weight_decay=0.5, nesterov=name == "nesterov")
         losses = []
         for _ in range(5):
             sgd.zero_grad()
@@ -82,7 +87,9 @@ def main(folder: Path) -> None:
     resnet34 = random_resnet34()
     torch.save(resnet34.state_dict(), folder / "34.pth")
     write_outputs(resnet34, 34, folder)
-    pretrained = {depth: timm.create_model(f"resnet{depth}.a1_in1k", pretrained=True).eval() for depth in (18, 50)}
+    pretrained = {
+        depth: timm.create_model(f"resnet{depth}.a1_in1k", pretrained=True).eval() for depth in (18, 50)
+    }
     for depth, model in pretrained.items():
         save_file(model.state_dict(), folder / f"{depth}.safetensors")
         write_outputs(model, depth, folder)
