@@ -2,11 +2,18 @@
 
 mod audit;
 mod compare;
+mod demo;
 mod eval;
+mod fit;
+mod infer;
 mod ingest;
+mod init;
 mod output;
+mod report;
+mod run;
 mod sql;
 mod tables;
+mod train;
 
 use std::process::ExitCode;
 
@@ -15,6 +22,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::Format;
 use crate::lake::Lake;
+use crate::leakage::Leaks;
 use crate::progress;
 
 const DEFAULT_LAKE: &str = ".endolake";
@@ -80,10 +88,17 @@ pub enum Outcome {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
     Eval(Box<eval::Args>),
     Compare(Box<compare::Args>),
+    Report(report::Args),
+    Init(init::Args),
+    Run(run::Args),
     Ingest(Box<ingest::Args>),
     Audit(Box<audit::Args>),
+    Train(Box<train::Args>),
+    Fit(Box<fit::Args>),
+    Infer(Box<infer::Args>),
     Sql(sql::Args),
     Tables(tables::Args),
     /// Print a completion script for a shell
@@ -106,17 +121,24 @@ pub fn main() -> ExitCode {
         Ok(Outcome::Failed) => ExitCode::from(1),
         Err(error) => {
             progress::error(&error);
-            ExitCode::from(2)
+            ExitCode::from(if error.is::<Leaks>() { 1 } else { 2 })
         }
     }
 }
 
 fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
     match command {
+        Command::Demo(args) => demo::run(args, context),
         Command::Eval(args) => eval::run(*args, context),
         Command::Compare(args) => compare::run(*args, context),
+        Command::Report(args) => report::run(args, context),
+        Command::Init(args) => init::run(args, context),
+        Command::Run(args) => run::run(args, context),
         Command::Ingest(args) => ingest::run(*args, context),
         Command::Audit(args) => audit::run(*args, context),
+        Command::Train(args) => train::run(*args, context),
+        Command::Fit(args) => fit::run(*args, context),
+        Command::Infer(args) => infer::run(*args, context),
         Command::Sql(args) => sql::run(args, context),
         Command::Tables(args) => tables::run(args, context),
         Command::Completions { shell } => {

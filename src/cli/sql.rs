@@ -11,9 +11,7 @@ use rustyline::error::ReadlineError;
 
 use super::output::{Format, print_batches};
 use super::{Context, Outcome};
-fn decode_text(b: &[u8]) -> Result<String> {
-    Ok(String::from_utf8(b.to_vec())?)
-}
+use crate::ingest::decode_text;
 use crate::lake::Catalog;
 use crate::progress;
 use crate::runtime::block_on;

@@ -34,7 +34,7 @@ pub use self::evaluated_frames::{content_hash, load};
 pub use self::fit::{RuleGoal, ThresholdGoal, fit_rule, fit_threshold};
 use self::measured::Measured;
 pub use self::segments::Segment;
-pub use self::settings::{Abstain, DEFAULT_DRAWS, Settings, parse_value};
+pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, parse_value};
 pub use self::summary::{GroupMetrics, Metric, Summary, interval_warnings};
 use crate::classes::normal_mask;
 use crate::scored::Scored;

@@ -101,6 +101,17 @@ impl Lake {
         pointer.map(|pointer| self.artifact(&pointer.artifact)).transpose()
     }
 
+    /// The latest version of a name that has the artifact `input` among its inputs.
+    pub fn latest_made_from(&self, kind: Kind, name: &str, input: &str) -> Result<Option<Artifact>> {
+        for pointer in self.history(kind, name)?.iter().rev() {
+            let artifact = self.artifact(&pointer.artifact)?;
+            if artifact.recipe.inputs.values().any(|id| id == input) {
+                return Ok(Some(artifact));
+            }
+        }
+        Ok(None)
+    }
+
     /// Every version of a name, oldest first.
     pub fn history(&self, kind: Kind, name: &str) -> Result<Vec<Pointer>> {
         block_on(self.pointers(&folder(kind, name), true))

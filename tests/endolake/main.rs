@@ -4,5 +4,6 @@
 mod evaluate;
 mod input;
 mod ood;
+mod pipeline;
 mod report;
 mod support;

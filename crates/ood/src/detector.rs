@@ -127,17 +127,9 @@ impl Detector {
 
 pub(crate) fn check_scores(scores: &[f64], samples: Samples) -> Result<()> {
     let expected = samples.count().unwrap_or(scores.len());
-    ensure!(
-        scores.len() == expected,
-        "{} images came for {expected} rows of features",
-        scores.len()
-    );
+    ensure!(scores.len() == expected, "{} images came for {expected} rows of features", scores.len());
     if let Some(row) = scores.iter().position(|score| !score.is_finite()) {
-        bail!(
-            "the score of row {} is {}: its values or the settings are too extreme",
-            row + 1,
-            scores[row]
-        );
+        bail!("the score of row {} is {}: its values or the settings are too extreme", row + 1, scores[row]);
     }
     Ok(())
 }

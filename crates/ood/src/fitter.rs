@@ -37,11 +37,7 @@ impl<'a> Fitter<'a> {
         let count = train.count().or(labels.map(<[u32]>::len));
         ensure!(count != Some(0), "there are no training samples to fit on");
         if let (Some(labels), Some(count)) = (labels, count) {
-            ensure!(
-                labels.len() == count,
-                "there are {} labels for {count} training samples",
-                labels.len()
-            );
+            ensure!(labels.len() == count, "there are {} labels for {count} training samples", labels.len());
             let classes = classes.unwrap_or(usize::MAX);
             if let Some(label) = labels.iter().find(|&&label| label as usize >= classes) {
                 bail!("a training label is {label}, but the model has {classes} classes, from 0");
@@ -94,10 +90,7 @@ impl<'a> Fitter<'a> {
 
     fn fit_and_tune(&self, kind: Kind, settings: &Settings) -> Result<Detector> {
         let method = kind.method();
-        let shape = Shape {
-            width: self.width.unwrap_or(0),
-            classes: self.classes.unwrap_or(0),
-        };
+        let shape = Shape { width: self.width.unwrap_or(0), classes: self.classes.unwrap_or(0) };
         let (points, tuned) = settings.grid(kind, shape, self.ood_validation.is_some());
         let mut states: Vec<State> = points.into_iter().map(State::new).collect();
         for state in &mut states {
@@ -130,14 +123,7 @@ impl<'a> Fitter<'a> {
         for warning in &mut state.warnings {
             *warning = format!("{kind}: {warning}");
         }
-        Ok(Detector {
-            kind,
-            state,
-            width: self.width,
-            classes: self.classes,
-            tuned,
-            threshold,
-        })
+        Ok(Detector { kind, state, width: self.width, classes: self.classes, tuned, threshold })
     }
 
     pub(crate) fn head(&self) -> Result<&Head> {

@@ -23,10 +23,7 @@ impl Head {
             weight.len(),
             bias.len()
         );
-        ensure!(
-            bias.iter().all(|value| value.is_finite()),
-            "the head's bias holds NaN or infinity"
-        );
+        ensure!(bias.iter().all(|value| value.is_finite()), "the head's bias holds NaN or infinity");
         let weight = Matrix::computed(widened(weight.values()), weight.width());
         Ok(Self { weight, bias })
     }
@@ -41,10 +38,7 @@ impl Head {
         Self::from_tensors(&weight, bias.transpose()?.as_ref())
     }
 
-    fn from_tensors(
-        weight: &candle_core::Tensor,
-        bias: Option<&candle_core::Tensor>,
-    ) -> Result<Self> {
+    fn from_tensors(weight: &candle_core::Tensor, bias: Option<&candle_core::Tensor>) -> Result<Self> {
         let values = |tensor: &candle_core::Tensor| -> candle_core::Result<Vec<f32>> {
             (tensor.to_dtype(candle_core::DType::F32)?.flatten_all()?).to_vec1()
         };
@@ -114,17 +108,11 @@ pub struct Samples<'a> {
 
 impl<'a> Samples<'a> {
     pub fn new(features: &'a Matrix, logits: &'a Matrix) -> Self {
-        Self {
-            logits: Some(logits),
-            ..Self::of_features(features)
-        }
+        Self { logits: Some(logits), ..Self::of_features(features) }
     }
 
     pub fn of_features(features: &'a Matrix) -> Self {
-        Self {
-            features: Some(features),
-            ..Self::default()
-        }
+        Self { features: Some(features), ..Self::default() }
     }
 
     pub(crate) fn features(&self) -> Result<&'a Matrix> {
@@ -145,10 +133,8 @@ impl<'a> Samples<'a> {
     }
 
     pub(crate) fn check(&self, width: Option<usize>, classes: Option<usize>) -> Result<()> {
-        for (name, matrix, expected) in [
-            ("features", self.features, width),
-            ("logits", self.logits, classes),
-        ] {
+        for (name, matrix, expected) in [("features", self.features, width), ("logits", self.logits, classes)]
+        {
             let Some(matrix) = matrix else { continue };
             let expected = expected.unwrap_or(matrix.width());
             ensure!(

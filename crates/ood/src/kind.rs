@@ -112,9 +112,6 @@ impl FromStr for Kind {
             return Ok(kind);
         }
         let names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
-        bail!(
-            "unknown detector `{text}`; the detectors are {}",
-            names.join(", ")
-        )
+        bail!("unknown detector `{text}`; the detectors are {}", names.join(", "))
     }
 }

@@ -86,12 +86,7 @@ pub(crate) fn percentile<T: Copy + Into<f64>>(values: &mut [T], percent: f64) ->
 }
 
 /// Writes `left`·`right`ᵀ to `out`. All are row-major, and the two factors have rows of `width`.
-pub(crate) fn product<T: faer::traits::ComplexField>(
-    out: &mut [T],
-    left: &[T],
-    right: &[T],
-    width: usize,
-) {
+pub(crate) fn product<T: faer::traits::ComplexField>(out: &mut [T], left: &[T], right: &[T], width: usize) {
     let (rows, columns) = (left.len() / width, right.len() / width);
     matmul(
         MatMut::from_column_major_slice_mut(out, columns, rows),

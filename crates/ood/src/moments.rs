@@ -74,14 +74,7 @@ impl Moments {
                 within[i * width + j] = within[j * width + i];
             }
         }
-        Self {
-            samples,
-            mean,
-            classes,
-            counts,
-            class_means,
-            within: Matrix::computed(within, width),
-        }
+        Self { samples, mean, classes, counts, class_means, within: Matrix::computed(within, width) }
     }
 
     /// The mean of (f − `origin`)(f − `origin`)ᵀ, with no second pass over the samples.
@@ -105,9 +98,7 @@ impl Moments {
             .collect();
         if !absent.is_empty() {
             let absent = absent.join(", ");
-            state.warn(format!(
-                "classes with no training sample are left out: {absent}"
-            ));
+            state.warn(format!("classes with no training sample are left out: {absent}"));
         }
     }
 }

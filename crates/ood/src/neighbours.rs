@@ -54,12 +54,9 @@ pub(crate) fn distances(bank: &Matrix, queries: &Matrix, ranks: &[usize]) -> Vec
     let threads = rayon::current_num_threads();
     let blocks = queries.len().div_ceil(QUERY_ROWS).next_multiple_of(threads);
     let block_rows = queries.len().div_ceil(blocks.max(1)).max(1);
-    let by_query: Vec<Vec<f64>> = (queries.values().par_chunks(block_rows * width))
-        .flat_map_iter(search)
-        .collect();
-    (0..ranks.len())
-        .map(|rank| by_query.iter().map(|row| row[rank]).collect())
-        .collect()
+    let by_query: Vec<Vec<f64>> =
+        (queries.values().par_chunks(block_rows * width)).flat_map_iter(search).collect();
+    (0..ranks.len()).map(|rank| by_query.iter().map(|row| row[rank]).collect()).collect()
 }
 
 /// The vectors that may still be among one query's nearest, with their nearness.
@@ -78,13 +75,7 @@ fn nearest_first(a: &(f32, u32), b: &(f32, u32)) -> std::cmp::Ordering {
 
 impl Shortlist {
     fn new(wanted: usize, slack: f32) -> Self {
-        Self {
-            entries: Vec::new(),
-            wanted,
-            slack,
-            floor: f32::MIN,
-            prune_at: 2 * wanted,
-        }
+        Self { entries: Vec::new(), wanted, slack, floor: f32::MIN, prune_at: 2 * wanted }
     }
 
     fn offer(&mut self, products: &[f32], half_norms: &[f32], first: usize) {
@@ -119,9 +110,7 @@ impl Shortlist {
     fn measure(mut self, query: &[f32], bank: &Matrix, ranks: &[usize]) -> Vec<f64> {
         self.entries.sort_unstable_by(nearest_first);
         let squared_distance = |&(_, index): &(f32, u32)| {
-            sum_pairs(query, bank.row(index as usize), |a, b| {
-                (a as f64 - b as f64) * (a as f64 - b as f64)
-            })
+            sum_pairs(query, bank.row(index as usize), |a, b| (a as f64 - b as f64) * (a as f64 - b as f64))
         };
         let at_rank = |&rank: &usize| {
             let nearness = self.entries[rank - 1].0;

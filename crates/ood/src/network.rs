@@ -26,10 +26,7 @@ pub struct Network {
 impl Network {
     pub fn new(weights: &Weights, preprocessing: &Preprocessing, device: &Device) -> Result<Self> {
         preprocessing.check()?;
-        Ok(Self {
-            resnet: ResNet::frozen(weights, device)?,
-            preprocessing: preprocessing.clone(),
-        })
+        Ok(Self { resnet: ResNet::frozen(weights, device)?, preprocessing: preprocessing.clone() })
     }
 
     fn pooled_after(&self, stage: usize, input: &Tensor) -> Result<Tensor> {
@@ -144,10 +141,7 @@ impl Probe<'_> {
         let gradients = (&self.output * seeds)?.sum_all()?.backward()?;
         let gradient = (gradients.get(&self.input)).context("the input has no gradient")?;
         let sigma = Tensor::new(&self.sigma, device)?;
-        Ok(Nudge {
-            probe: self,
-            step: gradient.detach().sign()?.broadcast_div(&sigma)?,
-        })
+        Ok(Nudge { probe: self, step: gradient.detach().sign()?.broadcast_div(&sigma)? })
     }
 }
 

@@ -92,8 +92,7 @@ impl Values {
     }
 
     pub fn number(&self, name: &str) -> Result<f64> {
-        self.optional(name)
-            .with_context(|| format!("the setting `{name}` is missing"))
+        self.optional(name).with_context(|| format!("the setting `{name}` is missing"))
     }
 
     pub fn count(&self, name: &str) -> Result<usize> {
@@ -114,10 +113,7 @@ pub(crate) struct Shape {
 
 impl Shape {
     /// For listing the settings, whose names and domains are the same for every shape.
-    pub const TYPICAL: Self = Self {
-        width: 512,
-        classes: 10,
-    };
+    pub const TYPICAL: Self = Self { width: 512, classes: 10 };
 }
 
 pub(crate) struct Parameter {
@@ -129,12 +125,7 @@ pub(crate) struct Parameter {
 
 impl Parameter {
     pub fn new(name: &'static str, domain: Domain, default: impl Into<Value>) -> Self {
-        Self {
-            name,
-            domain,
-            default: default.into(),
-            grid: Vec::new(),
-        }
+        Self { name, domain, default: default.into(), grid: Vec::new() }
     }
 
     /// A setting that the detector works out from the data unless it is fixed.
@@ -170,9 +161,9 @@ impl Domain {
             Self::NonNegative => number(|value| value >= 0.0),
             Self::Percentile => number(|value| (0.0..=100.0).contains(&value)),
             Self::Number => number(|_| true),
-            Self::Word(words) => (words.iter())
-                .find(|word| word.eq_ignore_ascii_case(text))
-                .map(|&word| word.into()),
+            Self::Word(words) => {
+                (words.iter()).find(|word| word.eq_ignore_ascii_case(text)).map(|&word| word.into())
+            }
         }
     }
 

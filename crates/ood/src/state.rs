@@ -24,10 +24,7 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(settings: Values) -> Self {
-        Self {
-            settings,
-            ..Self::default()
-        }
+        Self { settings, ..Self::default() }
     }
 
     pub fn warn(&mut self, warning: String) {

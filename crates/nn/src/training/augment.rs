@@ -50,7 +50,8 @@ mod tests {
     fn both_flips_of_all_81_crops_occur() {
         let image = coloured(9, &Vec::from_iter(1..=81));
         let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        let seen: std::collections::HashSet<_> = (0..3000).map(|_| augment(&image, &mut rng).pixels).collect();
+        let seen: std::collections::HashSet<_> =
+            (0..3000).map(|_| augment(&image, &mut rng).pixels).collect();
         assert_eq!(seen.len(), 2 * 81);
     }
 }

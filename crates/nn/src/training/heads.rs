@@ -23,16 +23,20 @@ pub fn with_fresh_layers(weights: &Weights, kind: HeadKind, rng: &mut impl Rng) 
         HeadKind::ConfBranch => CONFIDENCE,
         HeadKind::GOdin => {
             let spread = (2.0 / width as f32).sqrt();
-            let directions: Vec<f32> = (0..classes * width).map(|_| spread * rng.sample::<f32, _>(StandardNormal)).collect();
+            let directions: Vec<f32> =
+                (0..classes * width).map(|_| spread * rng.sample::<f32, _>(StandardNormal)).collect();
             weights = weights.with_head(&directions, &vec![0.0; classes])?;
-            for (name, value) in [DIVISOR_NORM, DIVISOR_STATISTICS].as_flattened().iter().zip([1f32, 0.0, 0.0, 1.0]) {
+            for (name, value) in
+                [DIVISOR_NORM, DIVISOR_STATISTICS].as_flattened().iter().zip([1f32, 0.0, 0.0, 1.0])
+            {
                 weights.insert(*name, Tensor::new(&[value], &Device::Cpu)?);
             }
             DIVISOR
         }
     };
     let bound = (width as f32).sqrt().recip();
-    let mut draw = |count| Tensor::from_iter((0..count).map(|_| rng.random_range(-bound..bound)), &Device::Cpu);
+    let mut draw =
+        |count| Tensor::from_iter((0..count).map(|_| rng.random_range(-bound..bound)), &Device::Cpu);
     weights.insert(linear[0], draw(width)?.unsqueeze(0)?);
     weights.insert(linear[1], draw(1)?);
     Ok(weights)
@@ -85,9 +89,14 @@ impl ExtraLayers {
         let centred = gate.broadcast_sub(&mean)?;
         let variance = centred.sqr()?.mean(0)?;
         let count = features.dim(0)? as f64;
-        for (name, batch) in DIVISOR_STATISTICS.into_iter().zip([mean.detach(), (variance.detach() * (count / (count - 1.0)))?]) {
+        for (name, batch) in DIVISOR_STATISTICS
+            .into_iter()
+            .zip([mean.detach(), (variance.detach() * (count / (count - 1.0)))?])
+        {
             let running = self.get(name)?;
-            running.set(&((running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))? + (batch * NORM_MOMENTUM)?)?)?;
+            running.set(
+                &((running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))? + (batch * NORM_MOMENTUM)?)?,
+            )?;
         }
         let scale = (self.get(DIVISOR_NORM[0])?.as_tensor() / (variance + NORM_EPSILON)?.sqrt()?)?;
         let gate = centred.broadcast_mul(&scale)?.broadcast_add(self.get(DIVISOR_NORM[1])?)?;

@@ -31,18 +31,12 @@ pub fn fit_linear_head(
         features.len(),
         labels.len()
     );
-    ensure!(
-        l2 > 0.0 && l2.is_finite(),
-        "l2 must be a positive number, not {l2}"
-    );
+    ensure!(l2 > 0.0 && l2.is_finite(), "l2 must be a positive number, not {l2}");
     ensure!(
         labels.iter().all(|&label| (label as usize) < classes),
         "a label is not one of the {classes} classes"
     );
-    ensure!(
-        features.iter().all(|value| value.is_finite()),
-        "the features hold NaN or infinity"
-    );
+    ensure!(features.iter().all(|value| value.is_finite()), "the features hold NaN or infinity");
 
     let mut mean = vec![0.0; width];
     for row in features.chunks(width) {
@@ -55,12 +49,7 @@ pub fn fit_linear_head(
         .zip(labels.par_chunks(BLOCK_ROWS))
         .map(|(features, labels)| Block::new(features, &mean, labels, classes))
         .collect::<Result<_>>()?;
-    let problem = Problem {
-        blocks,
-        columns: width + 1,
-        classes,
-        l2,
-    };
+    let problem = Problem { blocks, columns: width + 1, classes, l2 };
 
     let (mut weight, mut bias) = (Vec::new(), Vec::new());
     for row in problem.minimise()?.chunks(width + 1) {
@@ -163,10 +152,7 @@ impl Problem<'_> {
             }
             let direction = self.direction(&gradient, &history, &factor);
             let promise = -dot(&gradient, &direction);
-            ensure!(
-                promise.is_finite(),
-                "the features are too large to fit a head on"
-            );
+            ensure!(promise.is_finite(), "the features are too large to fit a head on");
             if promise <= TOLERANCE * objective.max(1.0) {
                 break;
             }
@@ -179,11 +165,7 @@ impl Problem<'_> {
             let overlap = dot(&step, &change);
             if overlap > 0.0 {
                 history.truncate(HISTORY - 1);
-                history.push_front(Secant {
-                    step,
-                    change,
-                    overlap,
-                });
+                history.push_front(Secant { step, change, overlap });
             }
             (point, objective, gradient) = (next, value, next_gradient);
         }
@@ -219,9 +201,8 @@ impl Problem<'_> {
     }
 
     fn try_step(&mut self, point: &[f64], step: f64) -> f64 {
-        let losses: Vec<f64> = (self.blocks.par_iter_mut())
-            .map(|block| block.try_step(step, self.classes))
-            .collect();
+        let losses: Vec<f64> =
+            (self.blocks.par_iter_mut()).map(|block| block.try_step(step, self.classes)).collect();
         let weights = point.chunks(self.columns).map(|row| &row[..row.len() - 1]);
         losses.iter().sum::<f64>() + self.l2 / 2.0 * weights.map(|w| dot(w, w)).sum::<f64>()
     }
@@ -231,9 +212,8 @@ impl Problem<'_> {
         for row in gradient.chunks_mut(self.columns) {
             row[self.columns - 1] = 0.0;
         }
-        let parts: Vec<Vec<f32>> = (self.blocks.par_iter())
-            .map(|block| block.gradient(self.classes))
-            .collect::<Result<_>>()?;
+        let parts: Vec<Vec<f32>> =
+            (self.blocks.par_iter()).map(|block| block.gradient(self.classes)).collect::<Result<_>>()?;
         for part in parts {
             for (sum, value) in gradient.iter_mut().zip(part) {
                 *sum += f64::from(value);
@@ -258,11 +238,8 @@ impl Problem<'_> {
             let ridge = self.l2 + 1e-4 * matrix[i * n + i];
             for j in 0..=i {
                 let rest = matrix[i * n + j] - dot(&matrix[i * n..][..j], &matrix[j * n..][..j]);
-                matrix[i * n + j] = if j < i {
-                    rest / matrix[j * n + j]
-                } else {
-                    (rest.max(0.0) + ridge).sqrt()
-                };
+                matrix[i * n + j] =
+                    if j < i { rest / matrix[j * n + j] } else { (rest.max(0.0) + ridge).sqrt() };
             }
         }
         Ok(matrix)

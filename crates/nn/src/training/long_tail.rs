@@ -39,7 +39,9 @@ impl LongTail {
     pub(super) fn targets(&self, class_counts: &[usize], temperature: f64) -> Result<ClassTargets> {
         self.check()?;
         let most = class_counts.iter().copied().max().unwrap_or(0).max(1) as f64;
-        let by_class = |base: f64, slope: f64| class_counts.iter().map(|&count| base + slope * count as f64 / most).collect();
+        let by_class = |base: f64, slope: f64| {
+            class_counts.iter().map(|&count| base + slope * count as f64 / most).collect()
+        };
         let temperatures: Vec<f64> = by_class(temperature, self.beta);
         ensure!(
             temperatures.iter().all(|&value| value > 0.0),

@@ -39,7 +39,8 @@ pub fn select_rows(tensor: &Tensor, order: &[u32]) -> Result<Tensor> {
 }
 
 fn one_hot(labels: &[u32], classes: usize, device: &Device) -> Result<Tensor> {
-    let values = labels.iter().flat_map(|&label| (0..classes as u32).map(move |class| f64::from(class == label)));
+    let values =
+        labels.iter().flat_map(|&label| (0..classes as u32).map(move |class| f64::from(class == label)));
     Ok(Tensor::from_vec(values.collect(), (labels.len(), classes), device)?)
 }
 
@@ -70,7 +71,12 @@ fn distillation(logits: &Tensor, teacher: &Tensor, temperatures: &[f64]) -> Resu
 /// ConfBranch's two terms: the log-loss after hints, and the cost of asking for them.
 ///
 /// A sample that `may_ask` has its prediction moved towards its label by as much as it lacks confidence.
-pub fn confidence_losses(logits: &Tensor, confidence: &Tensor, labels: &[u32], may_ask: &[bool]) -> Result<[Tensor; 2]> {
+pub fn confidence_losses(
+    logits: &Tensor,
+    confidence: &Tensor,
+    labels: &[u32],
+    may_ask: &[bool],
+) -> Result<[Tensor; 2]> {
     const FLOOR: f64 = 1e-12;
     let (logits, device) = (logits.to_dtype(DType::F64)?, logits.device());
     let right = (log_softmax(&logits)? * one_hot(labels, logits.dim(1)?, device)?)?.sum(1)?.exp()?;
@@ -95,7 +101,10 @@ mod tests {
 
     fn assert_near(found: Tensor, expected: &[f64]) {
         let found: Vec<f64> = found.flatten_all().unwrap().to_vec1().unwrap();
-        assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{found:?} is not {expected:?}");
+        assert!(
+            found.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6),
+            "{found:?} is not {expected:?}"
+        );
     }
 
     #[test]
@@ -106,7 +115,10 @@ mod tests {
         assert_near(cross_entropy(&logits, &targets)?, &[0.728262]);
         assert_near(targets, &[0.926667, 0.035, 0.033667]);
         assert_near(distillation(&logits, &teacher, &classes.temperatures)?, &[0.345632]);
-        assert_near(Targets { labels: vec![0], teacher: Some((teacher, &classes)) }.loss(&logits)?, &[1.073894]);
+        assert_near(
+            Targets { labels: vec![0], teacher: Some((teacher, &classes)) }.loss(&logits)?,
+            &[1.073894],
+        );
         Ok(())
     }
 
@@ -124,7 +136,8 @@ mod tests {
     fn a_permutation_moves_labels_and_teacher_logits_together() -> Result<()> {
         let classes = LongTail::default().targets(&[2, 1], 1.0)?;
         let teacher = Tensor::new(&[[1f32, 0.0], [0.0, 2.0], [3.0, 0.0]], &Device::Cpu)?;
-        let moved = Targets { labels: vec![0, 1, 0], teacher: Some((teacher, &classes)) }.permuted(&[1, 2, 0])?;
+        let moved =
+            Targets { labels: vec![0, 1, 0], teacher: Some((teacher, &classes)) }.permuted(&[1, 2, 0])?;
         assert_eq!(moved.labels, [1, 0, 0]);
         assert_eq!(moved.teacher.unwrap().0.to_vec2::<f32>()?, [[0.0, 2.0], [3.0, 0.0], [1.0, 0.0]]);
         Ok(())

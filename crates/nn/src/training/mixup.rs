@@ -40,7 +40,8 @@ impl Shares {
     }
 
     fn unmix(self) -> Blends {
-        [[1.0 - self.1, self.0 - 1.0], [-self.1, self.0]].map(|row| row.map(|weight| weight / (self.0 - self.1)))
+        [[1.0 - self.1, self.0 - 1.0], [-self.1, self.0]]
+            .map(|row| row.map(|weight| weight / (self.0 - self.1)))
     }
 }
 
@@ -59,7 +60,8 @@ pub fn through_stages(
     let mut unmix = Shares::UNMIXED.unmix();
     for (index, shares) in shares.iter().enumerate() {
         // The last stage's unmixing and this one's mixing are linear, so they are applied as one.
-        let blends = shares.mix().map(|[a, b]| [0, 1].map(|column| a * unmix[0][column] + b * unmix[1][column]));
+        let blends =
+            shares.mix().map(|[a, b]| [0, 1].map(|column| a * unmix[0][column] + b * unmix[1][column]));
         pair = [stage(index, &blend(blends[0], &pair)?)?, stage(index, &blend(blends[1], &pair)?)?];
         unmix = shares.unmix();
     }
@@ -116,8 +118,13 @@ mod tests {
     fn a_margin_of_a_half_bounds_the_weights_and_accepts_at_the_known_rates() {
         let mut rng = ChaCha8Rng::seed_from_u64(2);
         for (alpha, rate) in [(0.1, 0.97), (0.5, 0.74), (1.0, 0.50)] {
-            let accepted: Vec<_> = (0..40_000).filter_map(|_| Shares::propose(alpha, 0.5, &mut rng)).collect();
-            assert!((accepted.len() as f64 / 40_000.0 - rate).abs() < 0.012, "alpha {alpha}: {}", accepted.len());
+            let accepted: Vec<_> =
+                (0..40_000).filter_map(|_| Shares::propose(alpha, 0.5, &mut rng)).collect();
+            assert!(
+                (accepted.len() as f64 / 40_000.0 - rate).abs() < 0.012,
+                "alpha {alpha}: {}",
+                accepted.len()
+            );
             assert!(accepted.iter().flat_map(|shares| shares.unmix()).all(|[a, b]| a.abs() + b.abs() <= 3.0));
         }
     }

@@ -49,13 +49,16 @@ impl Readout {
     pub fn new(weights: &Weights) -> Result<Self> {
         let width = weights.feature_width();
         let read = |name: &str, count: usize| {
-            let values: Vec<f32> = weights.require(name)?.flatten_all()?.to_vec1().with_context(|| format!("in `{name}`"))?;
+            let values: Vec<f32> =
+                weights.require(name)?.flatten_all()?.to_vec1().with_context(|| format!("in `{name}`"))?;
             let usable = values.len() == count && values.iter().all(|value| value.is_finite());
             ensure!(usable, "tensor `{name}` should hold {count} finite numbers");
             Ok(values)
         };
         let scalar = |name| anyhow::Ok(f64::from(read(name, 1)?[0]));
-        let linear = |[weight, bias]: [&'static str; 2]| anyhow::Ok(Linear { weight: read(weight, width)?, bias: scalar(bias)? });
+        let linear = |[weight, bias]: [&'static str; 2]| {
+            anyhow::Ok(Linear { weight: read(weight, width)?, bias: scalar(bias)? })
+        };
         let gate = || {
             let Linear { weight, bias } = linear(DIVISOR)?;
             let scale = scalar(DIVISOR_NORM[0])? / (scalar(DIVISOR_STATISTICS[1])? + NORM_EPSILON).sqrt();
@@ -65,7 +68,10 @@ impl Readout {
             })
         };
         let (weight, bias) = weights.head()?;
-        let classes = weight.chunks(width).zip(bias).map(|(row, bias)| Linear { weight: row.to_vec(), bias: bias.into() });
+        let classes = weight
+            .chunks(width)
+            .zip(bias)
+            .map(|(row, bias)| Linear { weight: row.to_vec(), bias: bias.into() });
         Ok(Self {
             width,
             classes: classes.collect(),
@@ -94,11 +100,19 @@ impl Readout {
     /// ConfBranch's confidence in each row, from 0 to 1. Other models have none.
     pub fn confidence(&self, features: &[f32]) -> Result<Option<Vec<f64>>> {
         let rows = self.rows(features)?;
-        Ok(self.confidence.as_ref().map(|head| rows.map(|row| 1.0 / (1.0 + (-head.apply(row)).exp())).collect()))
+        Ok(self
+            .confidence
+            .as_ref()
+            .map(|head| rows.map(|row| 1.0 / (1.0 + (-head.apply(row)).exp())).collect()))
     }
 
     fn rows<'a>(&self, features: &'a [f32]) -> Result<std::slice::Chunks<'a, f32>> {
-        ensure!(features.len().is_multiple_of(self.width), "{} values are not rows of {} features", features.len(), self.width);
+        ensure!(
+            features.len().is_multiple_of(self.width),
+            "{} values are not rows of {} features",
+            features.len(),
+            self.width
+        );
         Ok(features.chunks(self.width))
     }
 }

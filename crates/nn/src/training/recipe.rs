@@ -8,9 +8,14 @@ const FINAL_LEARNING_RATE: f64 = 1e-6;
 pub enum Mixup {
     None,
     /// Mixes pairs of images and their labels.
-    Vanilla { alpha: f64 },
+    Vanilla {
+        alpha: f64,
+    },
     /// Mixes each pair twice before every stage and solves the outputs apart after it, so labels are never mixed.
-    UncertaintyAware { alpha: f64, margin: f64 },
+    UncertaintyAware {
+        alpha: f64,
+        margin: f64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,20 +60,35 @@ impl Recipe {
     pub fn check(&self) -> Result<()> {
         let Self { learning_rate, momentum, weight_decay, .. } = *self;
         ensure!(self.total_steps > 0, "training needs at least one step");
-        ensure!(learning_rate > 0.0 && learning_rate.is_finite(), "learning_rate must be above 0, not {learning_rate}");
+        ensure!(
+            learning_rate > 0.0 && learning_rate.is_finite(),
+            "learning_rate must be above 0, not {learning_rate}"
+        );
         ensure!((0.0..1.0).contains(&momentum), "momentum must be at least 0 and under 1, not {momentum}");
-        ensure!((0.0..f64::INFINITY).contains(&weight_decay), "weight_decay must be 0 or more, not {weight_decay}");
+        ensure!(
+            (0.0..f64::INFINITY).contains(&weight_decay),
+            "weight_decay must be 0 or more, not {weight_decay}"
+        );
         match self.mixup {
             Mixup::None => return Ok(()),
             Mixup::Vanilla { alpha } => {
-                ensure!((0.0..f64::INFINITY).contains(&alpha), "mixup's alpha must be 0 or more, not {alpha}");
+                ensure!(
+                    (0.0..f64::INFINITY).contains(&alpha),
+                    "mixup's alpha must be 0 or more, not {alpha}"
+                );
             }
             Mixup::UncertaintyAware { alpha, margin } => {
                 ensure!(alpha > 0.0 && alpha.is_finite(), "mixup's alpha must be above 0, not {alpha}");
-                ensure!((0.0..1.0).contains(&margin), "mixup's margin must be at least 0 and under 1, not {margin}");
+                ensure!(
+                    (0.0..1.0).contains(&margin),
+                    "mixup's margin must be at least 0 and under 1, not {margin}"
+                );
             }
         }
-        ensure!(self.head == HeadKind::Linear, "the ConfBranch and G-ODIN heads have losses of their own and train without mixup");
+        ensure!(
+            self.head == HeadKind::Linear,
+            "the ConfBranch and G-ODIN heads have losses of their own and train without mixup"
+        );
         Ok(())
     }
 

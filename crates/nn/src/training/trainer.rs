@@ -17,7 +17,9 @@ use super::readout::unit_rows;
 use super::{HeadKind, LongTail, Mixup, Recipe};
 use crate::image::Rgb;
 use crate::weights::HEAD_WEIGHT;
-use crate::{Classifier, Precision, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights, to_safetensors};
+use crate::{
+    Classifier, Precision, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights, to_safetensors,
+};
 
 /// ConfBranch steers the price of a hint so that the mean cost of hints stays near this.
 const HINT_BUDGET: f64 = 0.3;
@@ -56,13 +58,23 @@ fn stream(seed: u64, stream: u64) -> ChaCha8Rng {
 
 impl Trainer {
     /// Starts from `weights`, whose head must have one row a class.
-    pub fn new(weights: &Weights, preprocessing: &Preprocessing, recipe: &Recipe, device: &Device) -> Result<Self> {
+    pub fn new(
+        weights: &Weights,
+        preprocessing: &Preprocessing,
+        recipe: &Recipe,
+        device: &Device,
+    ) -> Result<Self> {
         let weights = with_fresh_layers(weights, recipe.head, &mut stream(recipe.seed, u64::MAX))?;
         Self::build(&weights, preprocessing, recipe, device)
     }
 
     /// Continues from [`Trainer::checkpoint`] to the weights that an unbroken run gives.
-    pub fn resume(checkpoint: &[u8], preprocessing: &Preprocessing, recipe: &Recipe, device: &Device) -> Result<Self> {
+    pub fn resume(
+        checkpoint: &[u8],
+        preprocessing: &Preprocessing,
+        recipe: &Recipe,
+        device: &Device,
+    ) -> Result<Self> {
         let restore = |saved: HashMap<String, Tensor>| {
             let get = |name| saved.get(name).with_context(|| format!("it lacks `{name}`"));
             let weights = Weights::from_bytes(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
@@ -76,16 +88,29 @@ impl Trainer {
         saved.map_err(Into::into).and_then(restore).context("cannot resume from the training checkpoint")
     }
 
-    fn build(weights: &Weights, preprocessing: &Preprocessing, recipe: &Recipe, device: &Device) -> Result<Self> {
+    fn build(
+        weights: &Weights,
+        preprocessing: &Preprocessing,
+        recipe: &Recipe,
+        device: &Device,
+    ) -> Result<Self> {
         recipe.check()?;
         preprocessing.check()?;
         ensure!(weights.classes() >= 2, "training needs two classes or more");
         let network = ResNet::new(weights, device)?;
         let extra = ExtraLayers::new(weights, device)?;
         let parameters: Vec<_> = network.parameters().into_iter().chain(extra.parameters()).collect();
-        let head_weight = parameters.iter().find(|(name, _)| name == HEAD_WEIGHT).context("the network has no head")?.1.clone();
+        let head_weight = parameters
+            .iter()
+            .find(|(name, _)| name == HEAD_WEIGHT)
+            .context("the network has no head")?
+            .1
+            .clone();
         let Recipe { learning_rate, momentum, weight_decay, .. } = *recipe;
-        let mut optimiser = Sgd::new(parameters, SgdSettings { learning_rate, momentum, weight_decay, nesterov: momentum > 0.0 })?;
+        let mut optimiser = Sgd::new(
+            parameters,
+            SgdSettings { learning_rate, momentum, weight_decay, nesterov: momentum > 0.0 },
+        )?;
         optimiser.exempt_from_decay(|name, _| recipe.head == HeadKind::GOdin && name == HEAD_WEIGHT);
         Ok(Self {
             network,
@@ -102,8 +127,17 @@ impl Trainer {
 
     /// Makes this the student of long-tailed calibration. `temperature` is the teacher's on validation data, and
     /// `class_counts` are those of the training set. A checkpoint does not hold the teacher.
-    pub fn with_teacher(mut self, teacher: &Weights, temperature: f64, class_counts: &[usize], long_tail: LongTail) -> Result<Self> {
-        ensure!(self.recipe.head == HeadKind::Linear, "the ConfBranch and G-ODIN heads train without long-tailed calibration");
+    pub fn with_teacher(
+        mut self,
+        teacher: &Weights,
+        temperature: f64,
+        class_counts: &[usize],
+        long_tail: LongTail,
+    ) -> Result<Self> {
+        ensure!(
+            self.recipe.head == HeadKind::Linear,
+            "the ConfBranch and G-ODIN heads train without long-tailed calibration"
+        );
         let classes = self.head_weight.dim(0)?;
         ensure!(
             teacher.classes() == classes && class_counts.len() == classes,
@@ -111,7 +145,8 @@ impl Trainer {
             teacher.classes(),
             class_counts.len()
         );
-        let classifier = Classifier::new(teacher, &self.preprocessing, self.network.device(), Precision::F32)?;
+        let classifier =
+            Classifier::new(teacher, &self.preprocessing, self.network.device(), Precision::F32)?;
         self.teacher = Some((classifier, long_tail.targets(class_counts, temperature)?));
         Ok(self)
     }
@@ -123,19 +158,30 @@ impl Trainer {
     /// Learns from two or more images at the network's size, and their class indices.
     pub fn step(&mut self, images: &[Rgb], labels: &[u32]) -> Result<Step> {
         let (classes, count) = (self.head_weight.dim(0)?, images.len());
-        ensure!(self.steps < self.recipe.total_steps, "the schedule of {} steps is over", self.recipe.total_steps);
+        ensure!(
+            self.steps < self.recipe.total_steps,
+            "the schedule of {} steps is over",
+            self.recipe.total_steps
+        );
         ensure!(count >= 2, "batch norm cannot train on a batch of {count}");
         ensure!(labels.len() == count, "there are {} labels for {count} images", labels.len());
-        ensure!(labels.iter().all(|&label| (label as usize) < classes), "a label is not one of the {classes} classes");
+        ensure!(
+            labels.iter().all(|&label| (label as usize) < classes),
+            "a label is not one of the {classes} classes"
+        );
         self.preprocessing.check_images(images)?;
 
         // Stream 0 is the one that random weights are drawn from.
         let mut rng = stream(self.recipe.seed, self.steps + 1);
-        let augmented: Option<Vec<Rgb>> = self.recipe.augment.then(|| images.iter().map(|image| augment(image, &mut rng)).collect());
+        let augmented: Option<Vec<Rgb>> =
+            self.recipe.augment.then(|| images.iter().map(|image| augment(image, &mut rng)).collect());
         let images = augmented.as_deref().unwrap_or(images);
         let input = self.network.input(images, &self.preprocessing)?;
         let teacher = match &mut self.teacher {
-            Some((teacher, targets)) => Some((Tensor::from_vec(teacher.run(images)?.logits, (count, classes), input.device())?, &*targets)),
+            Some((teacher, targets)) => Some((
+                Tensor::from_vec(teacher.run(images)?.logits, (count, classes), input.device())?,
+                &*targets,
+            )),
             None => None,
         };
         let targets = Targets { labels: labels.to_vec(), teacher };
@@ -143,11 +189,17 @@ impl Trainer {
         let network = &self.network;
         let loss = match self.recipe.head {
             HeadKind::Linear => linear_loss(network, input, &targets, self.recipe.mixup, &mut rng)?,
-            HeadKind::GOdin => targets.loss(&self.extra.cosine_logits(&network.features(&input, true)?, &self.head_weight)?)?,
+            HeadKind::GOdin => targets
+                .loss(&self.extra.cosine_logits(&network.features(&input, true)?, &self.head_weight)?)?,
             HeadKind::ConfBranch => {
                 let features = network.features(&input, true)?;
                 let may_ask: Vec<bool> = (0..count).map(|_| rng.random()).collect();
-                let [task, hints] = confidence_losses(&network.head(&features)?, &self.extra.confidence(&features)?, labels, &may_ask)?;
+                let [task, hints] = confidence_losses(
+                    &network.head(&features)?,
+                    &self.extra.confidence(&features)?,
+                    labels,
+                    &may_ask,
+                )?;
                 let loss = (task + (&hints * self.hint_price)?)?;
                 self.hint_price /= if hints.to_scalar::<f64>()? < HINT_BUDGET { 1.01 } else { 0.99 };
                 loss
@@ -165,9 +217,14 @@ impl Trainer {
     }
 
     fn advice(&self) -> String {
-        let lower = format!("training has diverged; lower learning_rate from {} to a tenth of that", self.recipe.learning_rate);
+        let lower = format!(
+            "training has diverged; lower learning_rate from {} to a tenth of that",
+            self.recipe.learning_rate
+        );
         match self.recipe.mixup {
-            Mixup::UncertaintyAware { margin, .. } if margin < 0.5 => format!("{lower}, or raise mixup's margin to 0.5"),
+            Mixup::UncertaintyAware { margin, .. } if margin < 0.5 => {
+                format!("{lower}, or raise mixup's margin to 0.5")
+            }
             _ => lower,
         }
     }
@@ -200,7 +257,13 @@ impl Trainer {
     }
 }
 
-fn linear_loss(network: &ResNet, input: Tensor, targets: &Targets, mixup: Mixup, rng: &mut impl Rng) -> Result<Tensor> {
+fn linear_loss(
+    network: &ResNet,
+    input: Tensor,
+    targets: &Targets,
+    mixup: Mixup,
+    rng: &mut impl Rng,
+) -> Result<Tensor> {
     let logits = |input: &Tensor| network.head(&network.features(input, true)?);
     let mut order: Vec<u32> = (0..targets.labels.len() as u32).collect();
     order.shuffle(rng);

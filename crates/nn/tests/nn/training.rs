@@ -22,13 +22,15 @@ fn preprocessing() -> Preprocessing {
 fn images() -> [Rgb; 6] {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     LABELS.map(|label| {
-        let pixels = (0..SIDE * SIDE * 3).map(|at| rng.random_range(0..128) + 100 * u8::from(at % 3 == label as usize));
+        let pixels = (0..SIDE * SIDE * 3)
+            .map(|at| rng.random_range(0..128) + 100 * u8::from(at % 3 == label as usize));
         Rgb { width: SIDE, height: SIDE, pixels: pixels.collect() }
     })
 }
 
 fn start() -> Weights {
-    static WEIGHTS: std::sync::LazyLock<Weights> = std::sync::LazyLock::new(|| Weights::random(18, 2, 1).unwrap());
+    static WEIGHTS: std::sync::LazyLock<Weights> =
+        std::sync::LazyLock::new(|| Weights::random(18, 2, 1).unwrap());
     WEIGHTS.clone()
 }
 
@@ -77,13 +79,19 @@ fn a_resumed_run_ends_with_the_weights_of_an_unbroken_one() {
         };
         let mut unbroken = prepare(trainer(&recipe));
         step(&mut unbroken);
-        let mut resumed = prepare(Trainer::resume(&unbroken.checkpoint().unwrap(), &preprocessing(), &recipe, &Device::Cpu).unwrap());
+        let mut resumed = prepare(
+            Trainer::resume(&unbroken.checkpoint().unwrap(), &preprocessing(), &recipe, &Device::Cpu)
+                .unwrap(),
+        );
         assert_eq!(step(&mut resumed), step(&mut unbroken), "{recipe:?}");
         assert!(resumed.checkpoint().unwrap() == unbroken.checkpoint().unwrap(), "{recipe:?}");
 
         let weights = resumed.weights().unwrap();
         let confidence = Readout::new(&weights).unwrap().confidence(&[0.5; 512]).unwrap();
-        assert_eq!((confidence.is_some(), Readout::is_cosine(&weights)), (head == HeadKind::ConfBranch, head == HeadKind::GOdin));
+        assert_eq!(
+            (confidence.is_some(), Readout::is_cosine(&weights)),
+            (head == HeadKind::ConfBranch, head == HeadKind::GOdin)
+        );
     }
 }
 
@@ -103,7 +111,8 @@ fn mixup_that_mixes_nothing_has_the_loss_and_gradients_of_plain_training() {
         let kernel = |weights: Weights| weights.get("conv1.weight").unwrap().clone();
         (loss, (kernel(trainer.weights().unwrap()) - kernel(start())).unwrap())
     };
-    let length = |tensor: &endolake_nn::candle_core::Tensor| tensor.norm().unwrap().to_scalar::<f32>().unwrap();
+    let length =
+        |tensor: &endolake_nn::candle_core::Tensor| tensor.norm().unwrap().to_scalar::<f32>().unwrap();
     let (plain_loss, plain_update) = first_step(Mixup::None);
     // No draw of the second can meet its margin, so every stage falls back to shares of (1, 0).
     for mixup in [Mixup::Vanilla { alpha: 0.0 }, Mixup::UncertaintyAware { alpha: 1e6, margin: 0.9 }] {
@@ -142,7 +151,8 @@ fn bad_recipes_and_batches_are_refused() {
     let recipe = Recipe::plain(1, 1);
     assert!(Trainer::resume(b"cut short", &preprocessing(), &recipe, &Device::Cpu).is_err());
     let mut trainer = trainer(&recipe);
-    let mut error = |count: usize, labels: &[u32]| trainer.step(&images()[..count], labels).unwrap_err().to_string();
+    let mut error =
+        |count: usize, labels: &[u32]| trainer.step(&images()[..count], labels).unwrap_err().to_string();
     assert!(error(1, &[0]).contains("batch of 1"));
     assert!(error(2, &[0]).contains("1 labels for 2"));
     assert!(error(2, &[0, 2]).contains("2 classes"));

@@ -23,31 +23,42 @@ fn the_gradient_vanishes_on_correlated_unbalanced_features_with_an_absent_class(
     let mut features = Vec::new();
     for &label in &labels {
         let shared: f32 = rng.random_range(0.0..5.0);
-        let live = (1..width as u32).map(|column| shared + rng.random::<f32>() + 0.3 * f32::from(column % 4 == label));
+        let live = (1..width as u32)
+            .map(|column| shared + rng.random::<f32>() + 0.3 * f32::from(column % 4 == label));
         features.extend(live.chain([0.0]));
     }
     let (weight, bias) = fit_linear_head(&features, width, &labels, classes, l2).unwrap();
 
-    let mut gradient: Vec<f64> = weight.iter().map(|&w| l2 * f64::from(w)).chain(vec![0.0; classes]).collect();
+    let mut gradient: Vec<f64> =
+        weight.iter().map(|&w| l2 * f64::from(w)).chain(vec![0.0; classes]).collect();
     for (row, &label) in features.chunks(width).zip(&labels) {
-        let logit = |(w, &b): (&[f32], &f32)| w.iter().zip(row).map(|(&w, &x)| w as f64 * x as f64).sum::<f64>() + b as f64;
+        let logit = |(w, &b): (&[f32], &f32)| {
+            w.iter().zip(row).map(|(&w, &x)| w as f64 * x as f64).sum::<f64>() + b as f64
+        };
         let odds: Vec<f64> = weight.chunks(width).zip(&bias).map(logit).map(f64::exp).collect();
         for class in 0..classes {
             let error = odds[class] / odds.iter().sum::<f64>() - f64::from(class == label as usize);
             gradient[classes * width + class] += error;
-            row.iter().enumerate().for_each(|(column, &x)| gradient[class * width + column] += error * f64::from(x));
+            row.iter()
+                .enumerate()
+                .for_each(|(column, &x)| gradient[class * width + column] += error * f64::from(x));
         }
     }
     // It starts in the thousands.
     assert!(gradient.iter().all(|value| value.abs() < 0.02), "{gradient:?}");
 
     let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    assert_eq!(one_thread.install(|| fit_linear_head(&features, width, &labels, classes, l2)).unwrap(), (weight, bias));
+    assert_eq!(
+        one_thread.install(|| fit_linear_head(&features, width, &labels, classes, l2)).unwrap(),
+        (weight, bias)
+    );
 }
 
 #[test]
 fn bad_input_is_refused() {
-    let error = |features: &[f32], labels: &[u32], l2| fit_linear_head(features, 1, labels, 2, l2).unwrap_err().to_string();
+    let error = |features: &[f32], labels: &[u32], l2| {
+        fit_linear_head(features, 1, labels, 2, l2).unwrap_err().to_string()
+    };
     assert!(error(&[], &[], 1.0).contains("no samples"));
     assert!(error(&[1.0], &[0, 1], 1.0).contains("not 2 rows"));
     assert!(error(&[1.0, 2.0], &[0, 2], 1.0).contains("not one of the 2 classes"));

@@ -19,9 +19,7 @@ impl Method for Knn {
         let bank = fitter.unit_features()?;
         let (k, samples) = (state.settings.count("k")?, bank.len());
         if k > samples {
-            state.warn(format!(
-                "there are {samples} training samples, so k is {samples} and not {k}"
-            ));
+            state.warn(format!("there are {samples} training samples, so k is {samples} and not {k}"));
             state.settings.set("k", samples);
         }
         state.put_shared("unit_features", bank);
@@ -37,11 +35,7 @@ impl Method for Knn {
         let bank = states[0].shared("unit_features", features.width())?;
         let ranks = states.iter().map(|state| state.settings.count("k"));
         let ranks: Vec<usize> = ranks.collect::<Result<_>>()?;
-        ensure!(
-            ranks.iter().all(|&k| k <= bank.len()),
-            "k is more than the {} stored features",
-            bank.len()
-        );
+        ensure!(ranks.iter().all(|&k| k <= bank.len()), "k is more than the {} stored features", bank.len());
         Ok(distances(bank, &unit_rows(features), &ranks))
     }
 }

@@ -17,18 +17,10 @@ pub(super) fn delta_parameter() -> Parameter {
 }
 
 /// Stores the class Gaussians under `name`, and returns the ridge that they were given.
-pub(super) fn fit_classes(
-    name: &str,
-    moments: &Moments,
-    fitter: &Fitter,
-    state: &mut State,
-) -> Result<f64> {
+pub(super) fn fit_classes(name: &str, moments: &Moments, fitter: &Fitter, state: &mut State) -> Result<f64> {
     let (width, samples) = (moments.mean.len(), moments.samples);
     let freedom = samples - moments.class_means.len();
-    ensure!(
-        freedom > 0,
-        "every class has one training sample, which gives no covariance"
-    );
+    ensure!(freedom > 0, "every class has one training sample, which gives no covariance");
     moments.warn_of_absent_classes(fitter.classes(), state);
     let delta = state.settings.optional("delta").unwrap_or_else(|| {
         let trace: f64 = moments.within.values().iter().step_by(width + 1).sum();
@@ -67,17 +59,13 @@ impl<'a> Gaussians<'a> {
     pub fn read(name: &str, state: &'a State, width: usize) -> Result<Self> {
         let whitening = state.matrix(&format!("{name}.whitening"), width)?;
         let means = state.matrix(&format!("{name}.means"), width)?;
-        Ok(Self {
-            whitening,
-            whitened_means: project(means, whitening),
-        })
+        Ok(Self { whitening, whitened_means: project(means, whitening) })
     }
 
     /// The nearest mean to a whitened row, and the squared distance to it.
     fn nearest(&self, whitened: &[f64]) -> (&[f64], f64) {
-        let nearness: Vec<f64> = (self.whitened_means.rows())
-            .map(|mean| -squared_distance(whitened, mean))
-            .collect();
+        let nearness: Vec<f64> =
+            (self.whitened_means.rows()).map(|mean| -squared_distance(whitened, mean)).collect();
         let class = argmax(&nearness);
         (self.whitened_means.row(class), -nearness[class])
     }

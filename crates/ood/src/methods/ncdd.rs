@@ -24,10 +24,7 @@ impl Method for Ncdd {
 
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
         let moments = fitter.moments()?;
-        ensure!(
-            moments.class_means.len() >= 2,
-            "it needs training samples of two classes or more"
-        );
+        ensure!(moments.class_means.len() >= 2, "it needs training samples of two classes or more");
         moments.warn_of_absent_classes(fitter.classes(), state);
         let mut centroids = moments.class_means.values().to_vec();
         for centroid in centroids.chunks_mut(moments.mean.len()) {

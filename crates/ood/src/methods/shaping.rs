@@ -99,11 +99,7 @@ impl TopSet {
         indices.truncate(size);
         let total: f64 = row.iter().sum();
         let top: f64 = indices.iter().map(|&index| row[index]).sum();
-        Self {
-            indices,
-            total,
-            factor: if top > 0.0 { (total / top).exp() } else { 1.0 },
-        }
+        Self { indices, total, factor: if top > 0.0 { (total / top).exp() } else { 1.0 } }
     }
 }
 

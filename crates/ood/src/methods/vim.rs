@@ -3,9 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Method;
-use crate::linalg::{
-    add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, widened,
-};
+use crate::linalg::{add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, widened};
 use crate::moments::Moments;
 use crate::settings::{Domain, Parameter, Shape};
 use crate::state::State;
@@ -65,19 +63,10 @@ impl Method for Residual {
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
         let Spectrum { origin, axes, rank } = fitter.spectrum()?;
         let (width, mut d) = (origin.len(), state.settings.count("d")?);
-        ensure!(
-            *rank >= 2,
-            "the training features have rank {rank}, and a residual needs rank 2 or more"
-        );
-        ensure!(
-            d < width,
-            "d is {d}, but it must be less than the feature width, {width}"
-        );
+        ensure!(*rank >= 2, "the training features have rank {rank}, and a residual needs rank 2 or more");
+        ensure!(d < width, "d is {d}, but it must be less than the feature width, {width}");
         if d >= *rank {
-            state.warn(format!(
-                "the training features have rank {rank}, so d is {} and not {d}",
-                rank / 2
-            ));
+            state.warn(format!("the training features have rank {rank}, so d is {} and not {d}", rank / 2));
             d = rank / 2;
             state.settings.set("d", d);
         }

@@ -71,23 +71,14 @@ fn feature_detectors_and_metrics_agree_with_pytorch_ood() {
 #[ignore = "needs Python with pytorch-ood"]
 fn network_detectors_and_training_agree_with_pytorch() {
     let (device, start) = (Device::Cpu, Weights::random(18, 3, 1).unwrap());
-    let preprocessing = Preprocessing {
-        width: SIDE,
-        height: SIDE,
-        ..Preprocessing::default()
-    };
+    let preprocessing = Preprocessing { width: SIDE, height: SIDE, ..Preprocessing::default() };
     let sets = [(24, 60, 1), (9, 60, 2), (9, 90, 3)];
     let sets = sets.map(|(count, noise, seed)| images(count, SIDE, noise, seed));
     let labels: Vec<u32> = (0..24).map(|number| number % 3).collect();
 
     let train = |head| {
-        let recipe = Recipe {
-            head,
-            augment: false,
-            learning_rate: 1e-3,
-            weight_decay: 0.5,
-            ..Recipe::plain(3, 1)
-        };
+        let recipe =
+            Recipe { head, augment: false, learning_rate: 1e-3, weight_decay: 0.5, ..Recipe::plain(3, 1) };
         let mut trainer = Trainer::new(&start, &preprocessing, &recipe, &device).unwrap();
         let first = trainer.checkpoint().unwrap();
         let losses = [(); 3].map(|()| trainer.step(&sets[0], &labels).unwrap().loss);

@@ -56,10 +56,7 @@ impl Case {
         let head = Head::new(&weight, Some(bias)).unwrap();
         let logits = head.logits(&features).unwrap();
         Self {
-            model: Model {
-                head: Some(head),
-                ..Model::default()
-            },
+            model: Model { head: Some(head), ..Model::default() },
             train: Set { features, logits },
             labels: labels.to_vec(),
         }
@@ -116,15 +113,10 @@ pub fn clusters(rows: usize, width: usize, noise: f32, seed: u64) -> Matrix {
 pub fn images(count: usize, side: usize, noise: u8, seed: u64) -> Vec<Rgb> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let image = |number: usize| {
-        let tint: [u8; 3] = std::array::from_fn(|channel| {
-            rng.random_range(0..40) + 60 * u8::from(channel == number % 3)
-        });
+        let tint: [u8; 3] =
+            std::array::from_fn(|channel| rng.random_range(0..40) + 60 * u8::from(channel == number % 3));
         let pixels = (0..side * side * 3).map(|at| tint[at % 3] + rng.random_range(0..=noise));
-        Rgb {
-            width: side,
-            height: side,
-            pixels: pixels.collect(),
-        }
+        Rgb { width: side, height: side, pixels: pixels.collect() }
     };
     (0..count).map(image).collect()
 }

@@ -105,9 +105,7 @@ fn react_and_dice() {
 fn ash_and_scale() {
     // 62.5% of 4 rounds to the even 2, and the tie between the 2s goes to the lower index.
     let (query, factor) = ([2.0, 6.0, 2.0, 0.0], (10f64 / 8.0).exp());
-    let ash = |variant| {
-        line().score(Kind::Ash, &format!("ash.percentile=62.5 ash.variant={variant}"), query)
-    };
+    let ash = |variant| line().score(Kind::Ash, &format!("ash.percentile=62.5 ash.variant={variant}"), query);
     check(ash("b"), -(5.0 + 10.0 + 1.0));
     check(ash("p"), -(14.0 + 1.0));
     check(ash("s"), -(14.0 * factor + 1.0));

@@ -1,0 +1,46 @@
+//! `endolake fit`
+
+use anyhow::Result;
+
+use super::infer::named_model;
+use super::output::print_rows;
+use super::{Context, Outcome};
+use crate::dataset::Dataset;
+use crate::fit::{self, Fit, FitSettings};
+use crate::infer::Compute;
+use crate::leakage::{self, Audited};
+use crate::model::ModelSource;
+use crate::progress;
+
+/// Choose a model's threshold on a dataset's validation split
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  endolake fit --dataset kvasir --model probe --threshold youden
+  endolake fit --dataset kvasir --model probe --threshold \"sensitivity>=0.95\"")]
+pub struct Args {
+    /// A dataset in the lake
+    #[arg(long)]
+    dataset: String,
+    /// A model in the lake, a weights file or a Hugging Face name
+    #[arg(long)]
+    model: String,
+    #[command(flatten)]
+    settings: FitSettings,
+    #[command(flatten)]
+    compute: Compute,
+    #[command(flatten, next_help_heading = "For bare weights")]
+    source: ModelSource,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    args.compute.device.open()?;
+    let lake = context.open_lake()?;
+    let Audited { dataset, caveats, .. } = leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;
+    caveats.iter().for_each(progress::warn);
+    let (name, model) = named_model(&lake, &args.model, None, args.source)?;
+    let built = fit::fit(&lake, &dataset, &model, &args.settings, &args.compute)?;
+    lake.set_name(&name, &built.artifact)?;
+    print_rows(context.format, &[Fit::open(built.artifact)?.found])?;
+    Ok(Outcome::Passed)
+}

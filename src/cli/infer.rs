@@ -1,0 +1,100 @@
+//! `endolake infer`
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::print_rows;
+use super::{Context, Outcome};
+use crate::dataset::Dataset;
+use crate::fit::Fit;
+use crate::infer::{self, Compute, Scorer};
+use crate::lake::{Kind, Lake, check_name, split_reference};
+use crate::model::{Model, ModelSource};
+use crate::progress;
+
+/// Score a dataset's frames with a model
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  endolake infer --dataset kvasir --model bleeding
+  endolake infer --dataset kvasir --model timm/resnet18.a1_in1k
+  endolake infer --dataset ward --model best.pt --classes Normal,Polyp,Ulcer --size 336 --device cuda:0
+
+The results are the tables `predictions` and `features`. Videos that were inferred before are not inferred again.")]
+pub struct Args {
+    /// A dataset in the lake
+    #[arg(long)]
+    dataset: String,
+    /// A model in the lake, a safetensors or PyTorch file, or a Hugging Face name
+    #[arg(long)]
+    model: String,
+    /// The model's name in the lake [default: its own, or the file's]
+    #[arg(long)]
+    name: Option<String>,
+    /// Frames inferred at once [default: to suit the device]
+    #[arg(long, value_name = "FRAMES")]
+    batch_size: Option<NonZeroUsize>,
+    #[command(flatten)]
+    compute: Compute,
+    #[command(flatten, next_help_heading = "For bare weights")]
+    source: ModelSource,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    let compute = Compute { batch_size: args.batch_size, ..args.compute };
+    compute.device.open()?;
+    let lake = context.open_lake()?;
+    let dataset = Dataset::resolve(&lake, &args.dataset)?;
+    let (name, model) = named_model(&lake, &args.model, args.name, args.source)?;
+    let fit = Fit::of_model(&lake, split_reference(&args.model).0, &model)?;
+    model.card.usage.caveats.iter().for_each(progress::warn);
+    if model.normal_mask().is_none() {
+        progress::note(
+            "p_lesion is NULL, since the model has no normal class; name its outputs with --classes and --normal",
+        );
+    }
+    let predictions = infer::predict(&lake, &dataset, &Scorer::new(&model, fit.as_ref()), &compute)?;
+    lake.set_names(&[("dataset", &dataset.name), ("model", &name)], &predictions.built.artifact)?;
+    let row = json!({
+        "dataset": dataset.name,
+        "model": name,
+        "frames": predictions.frames,
+        "inferred_frames": predictions.inferred_frames,
+        "artifact": predictions.built.artifact.id,
+    });
+    print_rows(context.format, &[row])?;
+    Ok(Outcome::Passed)
+}
+
+/// The model that `--model` refers to, and its name in the lake. Weights from outside get one.
+pub fn named_model(
+    lake: &Lake,
+    reference: &str,
+    name: Option<String>,
+    source: ModelSource,
+) -> Result<(String, Model)> {
+    let own_name = split_reference(reference).0;
+    let stored = lake.history(Kind::Model, own_name)?;
+    let name = name
+        .unwrap_or_else(|| if stored.is_empty() { name_of_weights(own_name) } else { own_name.to_owned() });
+    check_name(&name)?;
+    let artifact = ModelSource { weights: Some(reference.to_owned()), ..source }.import(lake, 0)?.artifact;
+    // Using an older version of a name must not move the name back to it.
+    if name != own_name || stored.iter().all(|version| version.artifact != artifact.id) {
+        lake.set_name(&name, &artifact)?;
+    }
+    Ok((name, Model::open(artifact)?))
+}
+
+fn name_of_weights(reference: &str) -> String {
+    let path = Path::new(reference.split('?').next().unwrap_or(reference));
+    let name = if crate::model::is_hub_name(reference) && !path.is_file() {
+        path.file_name()
+    } else {
+        path.file_stem()
+    };
+    name.unwrap_or_default().to_string_lossy().into_owned()
+}

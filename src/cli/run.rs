@@ -1,0 +1,116 @@
+//! `endolake run`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Map, Value, json};
+
+use super::compare::screen::print_comparison;
+use super::eval::screen::{print_summary, summary_json, warn_of_failed};
+use super::output::{Format, markdown_text, print_json, print_line, print_rows};
+use super::report::announce;
+use super::{Context, Outcome};
+use crate::lake::Lake;
+use crate::pipeline::{self, Finished, Judged, Pipeline, Step};
+use crate::progress;
+
+/// Run the stages of a pipeline file that are out of date
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  endolake run pipeline.toml
+  endolake run pipeline.toml --dry-run
+  endolake run pipeline.toml --set evaluations.test.threshold=0.7 --set compute.device=cuda:0")]
+pub struct Args {
+    /// The pipeline file; `endolake init` writes one
+    #[arg(default_value = "pipeline.toml")]
+    pipeline: PathBuf,
+    /// Change a key, as if the file said so; may repeat
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Show what is out of date, and write nothing to the lake
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    let pipeline = Pipeline::load(&args.pipeline, &args.set)?;
+    if !args.dry_run {
+        return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context.format, None);
+    }
+    let empty = tempfile::tempdir()?;
+    let lake = match Lake::open_if_exists(&context.lake_location())? {
+        Some(lake) => lake,
+        None => Lake::create(&empty.path().to_string_lossy())?,
+    };
+    progress::be_quiet();
+    let steps = pipeline::run(&lake.dry(), &pipeline)?.steps;
+    match context.format {
+        Format::Json => print_json(&json!({"steps": steps}))?,
+        format => print_steps(&steps, format)?,
+    }
+    Ok(Outcome::Passed)
+}
+
+fn print_steps(steps: &[Step], format: Format) -> Result<()> {
+    let row = |step: &Step| json!({"stage": step.stage, "name": step.name, "status": step.status, "detail": step.detail});
+    print_rows(format, &steps.iter().map(row).collect::<Vec<_>>())
+}
+
+/// Prints the results, then any `advice`, and last where the reports are.
+pub fn print_finished(finished: &Finished, format: Format, advice: Option<String>) -> Result<Outcome> {
+    match (format, &finished.evaluations[..]) {
+        (Format::Json, evaluations) => {
+            let evaluations: Map<_, _> =
+                evaluations.iter().map(|judged| (judged.name.clone(), judged_json(judged))).collect();
+            print_json(
+                &json!({"passed": finished.passed(), "steps": finished.steps, "evaluations": evaluations}),
+            )?;
+        }
+        (_, []) => print_steps(&finished.steps, format)?,
+        (Format::Csv, evaluations) => print_rows(format, &metric_rows(evaluations)?)?,
+        (_, evaluations) => evaluations.iter().try_for_each(|judged| print_judged(judged, format))?,
+    }
+    if let Some(advice) = advice {
+        progress::note(advice);
+    }
+    finished.evaluations.iter().filter_map(|judged| judged.report.as_deref()).for_each(announce);
+    Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
+}
+
+fn print_judged(Judged { name, summary, comparison, gates, .. }: &Judged, format: Format) -> Result<()> {
+    match format {
+        Format::Markdown => print_line(format!("\n## {}\n", markdown_text(name)))?,
+        _ => print_line(format!("\n── Evaluation {name} ──"))?,
+    }
+    match comparison {
+        None => print_summary(summary, gates, format),
+        Some(comparison) => {
+            print_summary(summary, &[], format)?;
+            print_line("")?;
+            print_comparison(comparison, gates, format)
+        }
+    }
+}
+
+fn judged_json(judged: &Judged) -> Value {
+    let mut json = summary_json(&judged.summary, &judged.gates);
+    json["passed"] = judged.passed().into();
+    json["comparison"] = json!(judged.comparison);
+    json["report"] = json!(judged.report.as_ref().map(|path| path.to_string_lossy()));
+    json
+}
+
+fn metric_rows(evaluations: &[Judged]) -> Result<Vec<Map<String, Value>>> {
+    let mut rows = Vec::new();
+    for judged in evaluations {
+        judged.summary.warnings.iter().for_each(progress::warn);
+        warn_of_failed(&judged.gates);
+        for metric in judged.summary.rows() {
+            let mut row: Map<String, Value> = serde_json::from_value(json!(metric))?;
+            row.shift_insert(0, "evaluation".to_owned(), judged.name.as_str().into());
+            rows.push(row);
+        }
+    }
+    Ok(rows)
+}

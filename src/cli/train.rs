@@ -1,0 +1,55 @@
+//! `endolake train`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::output::print_rows;
+use super::{Context, Outcome};
+use crate::dataset::Dataset;
+use crate::infer::Compute;
+use crate::lake::check_name;
+use crate::leakage::{self, Audited};
+use crate::model::{Model, ModelSource};
+use crate::progress;
+use crate::train::{self, TrainSettings};
+
+/// Train a model on a dataset's train split
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  endolake train --dataset kvasir --name probe --weights timm/resnet18.a1_in1k --layers head")]
+pub struct Args {
+    /// A dataset in the lake
+    #[arg(long)]
+    dataset: String,
+    /// The name to give the model
+    #[arg(long)]
+    name: String,
+    /// Where to start: a model in the lake, a weights file or a Hugging Face name [default: random weights]
+    #[arg(long)]
+    weights: Option<String>,
+    #[command(flatten)]
+    source: ModelSource,
+    #[command(flatten)]
+    settings: TrainSettings,
+    #[command(flatten)]
+    compute: Compute,
+}
+
+pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    check_name(&args.name)?;
+    args.compute.device.open()?;
+    let lake = context.open_lake()?;
+    let Audited { dataset, caveats, leaks, .. } =
+        leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;
+    caveats.iter().for_each(progress::warn);
+    let source = ModelSource { weights: args.weights, ..args.source };
+    let built = train::train(&lake, &dataset, &source, &args.settings, &leaks, &args.compute)?;
+    lake.set_name(&args.name, &built.artifact)?;
+    let model = Model::open(built.artifact)?;
+    print_rows(
+        context.format,
+        &[json!({"model": args.name, "description": model.describe(), "artifact": model.artifact.id})],
+    )?;
+    Ok(Outcome::Passed)
+}

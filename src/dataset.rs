@@ -1,0 +1,94 @@
+//! A dataset in the lake, as the stages after ingest read it.
+
+use std::iter;
+
+use anyhow::{Result, bail};
+use sha2::{Digest, Sha256};
+
+use crate::classes::{is_normal, same_class};
+use crate::frames::Frame;
+use crate::ingest::DatasetSummary;
+use crate::lake::{Artifact, Kind, Lake, split_reference};
+use crate::model::{Model, Usage};
+use crate::text;
+
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    pub name: String,
+    pub artifact: Artifact,
+    pub summary: DatasetSummary,
+}
+
+impl Dataset {
+    pub fn open(name: &str, artifact: Artifact) -> Result<Self> {
+        Ok(Self { name: name.to_owned(), summary: artifact.details()?, artifact })
+    }
+
+    /// Finds `NAME` or `NAME@ID`.
+    pub fn resolve(lake: &Lake, reference: &str) -> Result<Self> {
+        Self::open(split_reference(reference).0, lake.resolve(Kind::Dataset, reference)?)
+    }
+
+    /// The normal classes of these labels: the dataset's own list, or else those that it shares with the model.
+    pub fn normal_for(&self, model: &Model) -> Vec<String> {
+        if !self.summary.normal.is_empty() {
+            return self.summary.normal.clone();
+        }
+        let Usage { classes, normal, .. } = &model.card.usage;
+        let is_among = |list: &[String], label: &str| list.iter().any(|class| same_class(class, label));
+        let is_normal = |label: &&String| {
+            if is_among(classes, label) { is_among(normal, label) } else { is_normal(label, &[]) }
+        };
+        self.summary.classes.keys().filter(is_normal).cloned().collect()
+    }
+
+    /// The frames that have pixels, in the order in which their features and predictions are stored.
+    pub fn frames_with_pixels<'a>(&'a self, lake: &'a Lake) -> impl Iterator<Item = Result<Frame>> + 'a {
+        let frames = lake.rows::<Frame>(&self.artifact, "frames");
+        frames.filter(|frame| !frame.as_ref().is_ok_and(|frame| frame.content_hash.is_none()))
+    }
+
+    /// The same frames, one unit of work at a time.
+    pub fn units<'a>(&'a self, lake: &'a Lake) -> impl Iterator<Item = Result<Vec<Frame>>> + 'a {
+        let mut frames = self.frames_with_pixels(lake).peekable();
+        iter::from_fn(move || {
+            let first = frames.next()?;
+            let unit = first.as_ref().ok().map(Frame::unit);
+            let rest = iter::from_fn(|| frames.next_if(|next| next.as_ref().ok().map(Frame::unit) == unit));
+            Some(iter::once(first).chain(rest).collect())
+        })
+    }
+
+    /// The labelled frames of a split that have pixels. Having none is an error.
+    pub fn labelled(&self, lake: &Lake, split: &str) -> Result<Vec<Frame>> {
+        let is_wanted = |frame: &Frame| frame.split.as_deref() == Some(split) && !frame.labels.is_empty();
+        let frames = self.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, is_wanted));
+        let frames: Vec<Frame> = frames.collect::<Result<_>>()?;
+        if frames.is_empty() {
+            bail!(
+                "the dataset `{}` has no labelled frame with pixels in the split `{split}`; its splits are {}",
+                self.name,
+                text::list(self.summary.splits.keys())
+            );
+        }
+        Ok(frames)
+    }
+}
+
+/// A hash of the frames' identity and pixels.
+pub fn hash_pixels(frames: &[Frame]) -> Result<String> {
+    hash_each(frames, |frame| (&frame.frame_key, &frame.video_id, frame.frame_number, &frame.content_hash))
+}
+
+/// A hash of the frames' pixels and labels: all that training on them, or fitting to them, depends on.
+pub fn hash_examples(frames: &[Frame]) -> Result<String> {
+    hash_each(frames, |frame| (&frame.frame_key, &frame.content_hash, &frame.labels))
+}
+
+fn hash_each<'a, T: serde::Serialize>(frames: &'a [Frame], part: impl Fn(&'a Frame) -> T) -> Result<String> {
+    let mut hasher = Sha256::new();
+    for frame in frames {
+        hasher.update(serde_json::to_vec(&part(frame))?);
+    }
+    Ok(format!("{:x}", hasher.finalize()))
+}

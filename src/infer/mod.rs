@@ -1,0 +1,82 @@
+//! Batched inference. The network runs once for each video and backbone ([`features`]); logits,
+//! probabilities and OOD scores are then worked out from the stored features ([`Scorer`]).
+
+mod features;
+mod join;
+mod scorer;
+
+use anyhow::Result;
+use endolake_nn::{DeviceChoice, Precision};
+use serde::{Deserialize, Serialize};
+
+pub use self::features::{Features, features};
+pub use self::join::labelled_scores;
+pub use self::scorer::Scorer;
+use crate::dataset::Dataset;
+use crate::lake::{Built, Kind, Lake, Recipe};
+use crate::progress::Progress;
+use crate::text;
+
+const LOGIC: &str = "1";
+
+/// How networks run. Of these, only the precision changes what is stored.
+#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compute {
+    /// auto, cpu or cuda:N
+    #[arg(long, default_value_t)]
+    pub device: DeviceChoice,
+    /// f32, or f16 for inference on a GPU
+    #[arg(long, default_value_t)]
+    pub precision: Precision,
+    /// Frames inferred at once. Only `infer` has it as a flag, since training has a batch size of its own.
+    #[arg(skip)]
+    pub batch_size: Option<std::num::NonZeroUsize>,
+}
+
+pub struct Predictions {
+    /// Holds the tables `features` and `predictions`.
+    pub built: Built,
+    pub frames: usize,
+    /// Those that went through the network in this call.
+    pub inferred_frames: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Details {
+    frames: usize,
+}
+
+impl Predictions {
+    pub fn describe(&self) -> String {
+        let frames = text::count(self.frames, "frame");
+        match self.inferred_frames {
+            _ if !self.built.is_new => frames,
+            0 => format!("{frames}, all from stored features"),
+            inferred if inferred == self.frames => frames,
+            inferred => format!("{frames}, of which {inferred} went through the network"),
+        }
+    }
+}
+
+/// Scores every frame of the dataset that has pixels.
+pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Compute) -> Result<Predictions> {
+    let recipe = Recipe::new(Kind::Predictions, LOGIC)
+        .input("dataset", &dataset.artifact.id)
+        .input("model", &scorer.model.artifact.id)
+        .input("scorer", scorer.recipe().fingerprint())
+        .input("precision", compute.precision.to_string());
+    let mut inferred_frames = 0;
+    let built = lake.build(recipe, |draft| {
+        let features = features(lake, dataset, scorer.model, compute)?;
+        inferred_frames = features.inferred_frames;
+        let progress = Progress::new("scoring", features.frames as u64, "frames");
+        for unit in &features.units {
+            draft.include(unit);
+            draft.include(&scorer.score_unit(lake, unit)?);
+            progress.advance(unit.files.iter().filter_map(|file| file.rows).sum());
+        }
+        Ok(Details { frames: features.frames })
+    })?;
+    Ok(Predictions { frames: built.artifact.details::<Details>()?.frames, built, inferred_frames })
+}

@@ -1,0 +1,191 @@
+//! Brings weights into the lake: from a file, from Hugging Face, or drawn at random.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+use endolake_nn::{Preprocessing, Weights};
+use serde::{Deserialize, Serialize};
+
+use super::{Model, Usage, hub, normal_among, store};
+use crate::classes::{BINARY_LESION, BINARY_NORMAL, normal_mask};
+use crate::ingest::Location;
+use crate::lake::{Built, Kind, Lake, Recipe, sha256, split_reference};
+use crate::text;
+
+const LOGIC: &str = "1";
+
+/// Where a model's weights come from, and how to use them.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelSource {
+    /// Set by each command's own flag.
+    #[arg(skip)]
+    #[serde(skip_serializing)]
+    pub weights: Option<String>,
+    /// Layers of a ResNet that starts from random weights: 18, 34 or 50 [default: 18]
+    #[arg(long)]
+    pub depth: Option<usize>,
+    /// The class of each output of the weights, in order
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
+    pub classes: Vec<String>,
+    /// A class that is no lesion; may repeat [default: those that start with "normal"]
+    #[arg(long, value_name = "CLASS")]
+    pub normal: Vec<String>,
+    /// The size to which frames are resized, as 224 or 320x240 [default: 224]
+    #[arg(long)]
+    pub size: Option<Size>,
+    /// Subtracted from each channel, on a scale of 0 to 1 [default: ImageNet's]
+    #[arg(long, value_parser = channels, value_name = "R,G,B")]
+    pub mean: Option<[f32; 3]>,
+    /// Then divides each channel [default: ImageNet's]
+    #[arg(long, value_parser = channels, value_name = "R,G,B")]
+    pub std: Option<[f32; 3]>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Size {
+    width: usize,
+    height: usize,
+}
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (width, height) = text.split_once(['x', '×']).unwrap_or((text, text));
+        match (width.trim().parse(), height.trim().parse()) {
+            (Ok(width), Ok(height)) => Ok(Self { width, height }),
+            _ => Err(format!("`{text}` is not a size such as 224 or \"320x240\"")),
+        }
+    }
+}
+
+impl TryFrom<toml::Value> for Size {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
+    }
+}
+
+fn channels(text: &str) -> Result<[f32; 3], &'static str> {
+    let numbers: Option<Vec<f32>> = text.split(',').map(|number| number.trim().parse().ok()).collect();
+    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or("give three numbers, as in 0.5,0.5,0.5")
+}
+
+impl ModelSource {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.depth.is_none_or(|depth| [18, 34, 50].contains(&depth)), "`depth` is 18, 34 or 50");
+        let distinct: BTreeSet<_> = self.classes.iter().map(|class| class.trim().to_lowercase()).collect();
+        ensure!(distinct.len() == self.classes.len(), "a class repeats in {}", text::list(&self.classes));
+        if !self.classes.is_empty() && !self.normal.is_empty() {
+            normal_mask(&self.classes, &self.normal)?;
+        }
+        self.preprocessing(Preprocessing::default()).check()
+    }
+
+    /// Makes a weights file's path relative to `base`. Other kinds of reference stay as they are.
+    pub fn resolve_paths(&mut self, base: &Path) {
+        if let Some(weights) = self.weights.as_mut().filter(|weights| !weights.contains("://")) {
+            let file = base.join(&*weights);
+            if file.is_file() || (weights.contains(['/', '\\']) && !hub::is_name(weights)) {
+                *weights = file.display().to_string();
+            }
+        }
+    }
+
+    /// The model that `weights` refers to: a name in the lake, else a file, else a Hugging Face name.
+    /// Without `weights` it is random, from `seed`.
+    pub fn import(&self, lake: &Lake, seed: u64) -> Result<Built> {
+        self.check()?;
+        let recipe = Recipe::new(Kind::Model, LOGIC).settings(self)?;
+        let Some(reference) = &self.weights else {
+            return lake.build(recipe.input("seed", seed.to_string()), |draft| {
+                let weights = Weights::random(self.depth.unwrap_or(18), self.classes.len().max(2), seed)?;
+                store(draft, &weights, self.usage("random", &weights, None)?)
+            });
+        };
+        if !lake.history(Kind::Model, split_reference(reference).0)?.is_empty() {
+            return self.adapt(lake, &Model::open(lake.resolve(Kind::Model, reference)?)?);
+        }
+        let bytes = if reference.contains("://") || Path::new(reference).is_file() {
+            Location::parse(reference).read()?.to_vec()
+        } else if hub::is_name(reference) {
+            std::fs::read(hub::fetch(reference)?)?
+        } else {
+            bail!(
+                "`{reference}` is not a weights file, a Hugging Face name such as timm/resnet18.a1_in1k, or a model in the lake. {}",
+                text::suggest(reference, lake.names(Kind::Model)?)
+            );
+        };
+        lake.build(recipe.input("weights", sha256(&bytes)), |draft| {
+            let shown =
+                reference.rsplit('/').next().and_then(|name| name.split('?').next()).unwrap_or_default();
+            let weights =
+                Weights::from_bytes(&bytes).with_context(|| format!("cannot use the weights `{shown}`"))?;
+            let (source, weights) = self.with_two_outputs_at_least(weights)?;
+            store(draft, &weights, source.usage("imported", &weights, None)?)
+        })
+    }
+
+    /// `model` itself, or a copy of it with the classes and preprocessing given here.
+    pub fn adapt(&self, lake: &Lake, model: &Model) -> Result<Built> {
+        let recipe = Recipe::new(Kind::Model, LOGIC).settings(self)?;
+        if recipe.settings == serde_json::to_value(Self::default())? {
+            return Ok(Built { artifact: model.artifact.clone(), is_new: false });
+        }
+        lake.build(recipe.input("model", &model.artifact.id), |draft| {
+            let (weights, before) = (model.weights(lake)?, &model.card.usage);
+            store(draft, &weights, self.usage(&before.method, &weights, Some(before))?)
+        })
+    }
+
+    /// A lone output is a lesion logit. Beside a normal logit of 0, its softmax is its sigmoid.
+    fn with_two_outputs_at_least(&self, weights: Weights) -> Result<(Self, Weights)> {
+        if weights.classes() > 1 || self.classes.len() > 1 {
+            return Ok((self.clone(), weights));
+        }
+        let (weight, bias) = weights.head()?;
+        let weights = weights.with_head(&[vec![0.0; weight.len()], weight].concat(), &[0.0, bias[0]])?;
+        let lesion = self.classes.first().map_or(BINARY_LESION, String::as_str);
+        Ok((Self { classes: vec![BINARY_NORMAL.to_owned(), lesion.to_owned()], ..self.clone() }, weights))
+    }
+
+    fn usage(&self, method: &str, weights: &Weights, before: Option<&Usage>) -> Result<Usage> {
+        if let Some(depth) = self.depth.filter(|depth| *depth != weights.depth()) {
+            bail!("`depth` is {depth}, but the weights are those of a ResNet-{}", weights.depth());
+        }
+        let classes = match (&self.classes[..], before) {
+            ([], Some(before)) => before.classes.clone(),
+            ([], None) => (0..weights.classes()).map(|index| format!("class {index}")).collect(),
+            (classes, _) => classes.to_vec(),
+        };
+        if !self.normal.is_empty() {
+            normal_mask(&classes, &self.normal).context("name the weights' outputs with `classes`")?;
+        }
+        let normal = match before {
+            Some(before) if self.normal.is_empty() && self.classes.is_empty() => before.normal.clone(),
+            _ => normal_among(&classes, &self.normal),
+        };
+        Ok(Usage {
+            method: method.to_owned(),
+            classes,
+            normal,
+            preprocessing: self
+                .preprocessing(before.map(|before| before.preprocessing.clone()).unwrap_or_default()),
+            caveats: before.map(|before| before.caveats.clone()).unwrap_or_default(),
+        })
+    }
+
+    fn preprocessing(&self, base: Preprocessing) -> Preprocessing {
+        Preprocessing {
+            width: self.size.map_or(base.width, |size| size.width),
+            height: self.size.map_or(base.height, |size| size.height),
+            mean: self.mean.unwrap_or(base.mean),
+            std: self.std.unwrap_or(base.std),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A model in the lake: safetensors with the usual tensor names, and a card of what they mean.
+
+mod hub;
+mod import;
+
+use anyhow::{Result, ensure};
+use endolake_nn::{Preprocessing, Weights};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+pub use self::hub::is_name as is_hub_name;
+pub use self::import::ModelSource;
+use crate::classes::is_normal;
+use crate::lake::{Artifact, Draft, Lake, sha256};
+use crate::text;
+
+const WEIGHTS_FILE: &str = "model.safetensors";
+const CARD_FILE: &str = "model.json";
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub artifact: Artifact,
+    pub card: ModelCard,
+}
+
+/// Stored beside the weights, and as the manifest's details.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelCard {
+    pub depth: usize,
+    pub feature_width: usize,
+    /// A hash of all but the head. Models that share it share their stored features.
+    pub backbone: String,
+    #[serde(flatten)]
+    pub usage: Usage,
+}
+
+/// What the weights alone do not tell.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub method: String,
+    pub classes: Vec<String>,
+    /// Those of `classes` that are no lesion.
+    pub normal: Vec<String>,
+    pub preprocessing: Preprocessing,
+    /// Repeated with every result of the model.
+    pub caveats: Vec<String>,
+}
+
+impl Model {
+    pub fn open(artifact: Artifact) -> Result<Self> {
+        Ok(Self { card: artifact.details()?, artifact })
+    }
+
+    pub fn weights(&self, lake: &Lake) -> Result<Weights> {
+        Weights::from_bytes(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)
+    }
+
+    /// Marks the normal classes. `None` unless the model has both normal and lesion classes.
+    pub fn normal_mask(&self) -> Option<Vec<bool>> {
+        let Usage { classes, normal, .. } = &self.card.usage;
+        let mask: Vec<bool> = classes.iter().map(|class| normal.contains(class)).collect();
+        (mask.contains(&true) && mask.contains(&false)).then_some(mask)
+    }
+
+    pub fn describe(&self) -> String {
+        let Usage { method, classes, preprocessing: Preprocessing { width, height, .. }, .. } =
+            &self.card.usage;
+        format!(
+            "ResNet-{}, {width}×{height}, {}, {method}",
+            self.card.depth,
+            text::count(classes.len(), "class")
+        )
+    }
+}
+
+/// Those of `classes` that a user's list, or the default rule, makes normal.
+pub fn normal_among(classes: &[String], normal: &[String]) -> Vec<String> {
+    classes.iter().filter(|class| is_normal(class, normal)).cloned().collect()
+}
+
+/// Writes a model's files, and returns the card to keep as the artifact's details.
+pub fn store(draft: &mut Draft, weights: &Weights, usage: Usage) -> Result<ModelCard> {
+    ensure!(
+        usage.classes.len() == weights.classes(),
+        "the weights have {}, but {} named: {}",
+        text::count(weights.classes(), "output"),
+        text::count(usage.classes.len(), "class") + if usage.classes.len() == 1 { " is" } else { " are" },
+        text::list(&usage.classes)
+    );
+    let feature_width = weights.feature_width();
+    let headless = weights.with_head(&vec![0.0; feature_width], &[0.0])?;
+    let card = ModelCard {
+        depth: weights.depth(),
+        feature_width,
+        backbone: sha256(headless.to_safetensors()?),
+        usage,
+    };
+    draft.write_blob(WEIGHTS_FILE, &weights.to_safetensors()?)?;
+    draft.write_blob(CARD_FILE, &serde_json::to_vec_pretty(&card)?)?;
+    let Usage { method, classes, normal, preprocessing, caveats } = &card.usage;
+    let row = json!({
+        "depth": card.depth, "method": method, "classes": classes, "normal": normal, "caveats": caveats,
+        "width": preprocessing.width, "height": preprocessing.height, "feature_width": feature_width,
+    });
+    draft.write_rows("models", &[row])?;
+    Ok(card)
+}

@@ -1,0 +1,90 @@
+//! What is wrong with a pipeline, found before any work starts.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::file::{EvaluationEntry, ModelEntry, Named, Pipeline, find};
+use crate::frames::{TEST, VALIDATION};
+use crate::lake::check_name;
+use crate::text;
+
+impl Pipeline {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(
+            !self.datasets.is_empty() || !self.models.is_empty(),
+            "there is nothing to do: add a [datasets.NAME] table; `endolake init` writes an example"
+        );
+        check_each("datasets", &self.datasets, |_, settings| settings.check())?;
+        check_each("models", &self.models, |name, model| self.check_model(name, model))?;
+        check_each("evaluations", &self.evaluations, |name, entry| self.check_evaluation(name, entry))
+    }
+
+    fn check_model(&self, name: &str, model: &ModelEntry) -> Result<()> {
+        model.source.check()?;
+        model.train.iter().try_for_each(|train| train.check())?;
+        model.fit.iter().try_for_each(|fit| fit.check())?;
+        ensure!(model.source.weights.is_some() || model.train.is_some(), "give `weights`, `train`, or both");
+        match &model.dataset {
+            Some(dataset) => drop(refer("dataset", dataset, &self.datasets)?),
+            None => {
+                ensure!(model.train.is_none() && model.fit.is_none(), "`train` and `fit` need a `dataset`")
+            }
+        }
+        model.source.weights.iter().try_for_each(|start| ensure_above("weights", start, name, &self.models))
+    }
+
+    fn check_evaluation(&self, name: &str, entry: &EvaluationEntry) -> Result<()> {
+        entry.settings.check()?;
+        let model = refer("model", &entry.model, &self.models)?;
+        let (dataset, split) = self.judged_frames(entry)?;
+        refer("dataset", dataset, &self.datasets)?;
+        let is_fitted_here = model.fit.is_some() && model.dataset.as_deref() == Some(dataset);
+        if is_fitted_here && split == Some(VALIDATION) {
+            bail!(
+                "`{}` is fitted on this very split, so it cannot be judged there; use split = \"{TEST}\"",
+                entry.model
+            );
+        }
+        match &entry.baseline {
+            Some(baseline) => ensure_above("baseline", baseline, name, &self.evaluations),
+            None if entry.gates.iter().any(|gate| gate.needs_baseline()) => {
+                bail!("a `delta.` gate needs a `baseline`")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The dataset and split that an evaluation judges. On data that its model learnt from, that is `test` by default.
+    pub(super) fn judged_frames<'a>(
+        &'a self,
+        entry: &'a EvaluationEntry,
+    ) -> Result<(&'a str, Option<&'a str>)> {
+        let own = find(&self.models, &entry.model).and_then(|model| model.dataset.as_deref());
+        let dataset = entry.dataset.as_deref().or(own).context("give the `dataset` to evaluate on")?;
+        Ok((dataset, entry.split.as_deref().or((own == Some(dataset)).then_some(TEST))))
+    }
+}
+
+fn check_each<T>(section: &str, entries: &Named<T>, check: impl Fn(&str, &T) -> Result<()>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for (name, entry) in entries {
+        let checked = check_name(name).and_then(|()| check(name, entry));
+        checked.with_context(|| format!("`{section}.{name}`"))?;
+        ensure!(seen.insert(name), "two {section} are named `{name}`");
+    }
+    Ok(())
+}
+
+pub(super) fn refer<'a, T>(noun: &str, name: &str, entries: &'a Named<T>) -> Result<&'a T> {
+    let names = entries.iter().map(|(name, _)| name);
+    find(entries, name)
+        .with_context(|| format!("the file has no {noun} `{name}`. {}", text::suggest(name, names)))
+}
+
+/// An entry may build on one above it, or on one that only the lake has. That rules out cycles.
+fn ensure_above<T>(key: &str, target: &str, name: &str, entries: &Named<T>) -> Result<()> {
+    let mut below = entries.iter().map(|(name, _)| name.as_str()).skip_while(|other| *other != name);
+    ensure!(!below.any(|other| other == target), "`{key}` refers to `{target}`, which must stand above it");
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! A pipeline file as a graph of stages. The file names things and refers to them by name; the order
+//! of work follows from that, and the lake's fingerprints decide what is out of date.
+
+mod check;
+mod document;
+mod evaluation;
+mod file;
+mod grid;
+mod keys;
+mod runner;
+mod steps;
+
+pub use self::evaluation::Judged;
+pub use self::file::Pipeline;
+pub use self::runner::{Finished, run};
+pub use self::steps::Step;
+
+/// What `endolake init` writes.
+pub const TEMPLATE: &str = include_str!("../../pipelines/template.toml");

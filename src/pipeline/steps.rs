@@ -1,0 +1,92 @@
+//! The record of a run: what each stage did, shown as it happens and stored in `runs`.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::lake::{self, Built, Kind, Lake, OutOfDate, Recipe};
+use crate::progress;
+
+/// A row of `runs`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    step: usize,
+    pipeline: String,
+    started_at: String,
+    pub stage: &'static str,
+    pub name: String,
+    /// `computed` or `reused`; in a dry run, `pending` instead of `computed`.
+    pub status: &'static str,
+    artifact: Option<String>,
+    seconds: f64,
+    pub detail: String,
+}
+
+/// What a stage made: the artifact, a line about it, and its use for later stages.
+pub struct Made<T> {
+    pub built: Built,
+    pub detail: String,
+    pub value: T,
+}
+
+pub struct Steps {
+    pipeline: String,
+    pub done: Vec<Step>,
+}
+
+impl Steps {
+    pub fn new(pipeline: &str) -> Self {
+        Self { pipeline: pipeline.to_owned(), done: Vec::new() }
+    }
+
+    /// Runs a stage. `None` means that a dry run found it out of date.
+    pub fn run<T>(
+        &mut self,
+        stage: &'static str,
+        name: &str,
+        make: impl FnOnce() -> Result<Made<T>>,
+    ) -> Result<Option<T>> {
+        let (started_at, clock) = (lake::now(), Instant::now());
+        let made = match make() {
+            Err(error) if error.is::<OutOfDate>() => None,
+            made => Some(made.with_context(|| format!("{stage} `{name}`"))?),
+        };
+        let step = Step {
+            step: self.done.len() + 1,
+            pipeline: self.pipeline.clone(),
+            started_at,
+            stage,
+            name: name.to_owned(),
+            status: made
+                .as_ref()
+                .map_or("pending", |made| if made.built.is_new { "computed" } else { "reused" }),
+            artifact: made.as_ref().map(|made| made.built.artifact.id.clone()),
+            seconds: clock.elapsed().as_secs_f64(),
+            detail: made.as_ref().map(|made| made.detail.clone()).unwrap_or_default(),
+        };
+        match &made {
+            Some(Made { built, detail, .. }) if built.is_new => {
+                progress::note(format!("{stage:>8}  {name}: {detail} ({:.1} s)", step.seconds));
+            }
+            Some(_) => progress::note(format!("{stage:>8}  {name}: up to date")),
+            None => {}
+        }
+        self.done.push(step);
+        Ok(made.map(|made| made.value))
+    }
+
+    pub fn store(&self, lake: &Lake) -> Result<()> {
+        let Some(first) = self.done.first().filter(|_| lake.ensure_writable().is_ok()) else {
+            return Ok(());
+        };
+        let name = format!("{}-{:04x}", first.started_at, rand::random::<u16>());
+        let recipe = Recipe::new(Kind::Run, "1").input("run", &name);
+        lake.set_name(&name, &lake.build(recipe, |draft| draft.write_rows("runs", &self.done))?.artifact)
+    }
+}
+
+/// An earlier stage's result. In a dry run, whatever follows a pending stage is pending too.
+pub fn ready<T>(result: &Option<T>) -> Result<&T> {
+    result.as_ref().ok_or_else(|| OutOfDate.into())
+}

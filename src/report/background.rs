@@ -1,0 +1,97 @@
+//! What stands behind an evaluation: its model's training and OOD benchmarks, its data's audit, and its lineage.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+use serde_json::{Value, json};
+
+use crate::audit::AuditSummary;
+use crate::lake::{Artifact, Kind, Lake};
+
+const AUDIT_FINDINGS_SHOWN: usize = 200;
+
+static URL_SECRETS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"://(?:[^/]*@)?([^?#]*)[^'\x22]*").expect("the pattern is valid"));
+
+pub fn training(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
+    match evaluation.recipe.inputs.get("model") {
+        Some(model) => lake.read_rows(&lake.artifact(model)?, "training_epochs"),
+        None => Ok(Vec::new()),
+    }
+}
+
+pub fn ood(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
+    let view = |(name, benchmark): (String, Artifact)| {
+        let [metrics, histograms] =
+            ["ood_metrics", "ood_histograms"].map(|table| lake.read_rows::<Value>(&benchmark, table));
+        Ok(json!({"name": name, "metrics": metrics?, "histograms": histograms?}))
+    };
+    made_from(lake, Kind::Ood, evaluation.recipe.inputs.get("model"))?.into_iter().map(view).collect()
+}
+
+pub fn audits(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
+    let view = |(name, audit): (String, Artifact)| {
+        let findings = lake.rows::<Value>(&audit, "audit_findings").take(AUDIT_FINDINGS_SHOWN);
+        Ok(json!({
+            "dataset": name,
+            "warnings": audit.details::<AuditSummary>()?.warnings(),
+            "findings": findings.collect::<Result<Vec<_>>>()?,
+            "total": audit.files_of("audit_findings").filter_map(|file| file.rows).sum::<u64>(),
+        }))
+    };
+    made_from(lake, Kind::Audit, evaluation.recipe.inputs.get("dataset"))?.into_iter().map(view).collect()
+}
+
+/// For each name, its latest artifact that has `input` among its inputs.
+fn made_from(lake: &Lake, kind: Kind, input: Option<&String>) -> Result<Vec<(String, Artifact)>> {
+    let Some(input) = input else {
+        return Ok(Vec::new());
+    };
+    let mut found = Vec::new();
+    for name in lake.names(kind)? {
+        let artifact = lake.latest_made_from(kind, &name, input)?;
+        found.extend(artifact.map(|artifact| (name, artifact)));
+    }
+    Ok(found)
+}
+
+/// The recipes of the artifacts, and of all that went into them.
+pub fn provenance(lake: &Lake, mut artifacts: Vec<Artifact>) -> Vec<Value> {
+    let mut lineage = Vec::new();
+    while let Some(artifact) = artifacts.get(lineage.len()).cloned() {
+        for input in artifact.recipe.inputs.values() {
+            // Other inputs are hashes of content from outside the lake, which have no manifest.
+            if artifacts.iter().all(|known| known.id != *input) {
+                artifacts.extend(lake.artifact(input).ok());
+            }
+        }
+        let Artifact { id, recipe, program_version, created_at, .. } = artifact;
+        lineage.push(json!({
+            "kind": recipe.kind, "id": id, "created_at": created_at, "program_version": program_version,
+            "inputs": recipe.inputs, "settings": recipe.settings,
+        }));
+    }
+    lineage
+}
+
+/// The command as a shell takes it, without the parts of a URL that can hold a secret.
+pub fn command_line(arguments: impl Iterator<Item = String>) -> String {
+    let quoted = arguments.map(|argument| {
+        let word = URL_SECRETS.replace_all(&argument, "://$1");
+        let is_plain = !word.is_empty()
+            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,@".contains(letter));
+        if is_plain { format!(" {word}") } else { format!(" '{}'", word.replace('\'', r"'\''")) }
+    });
+    format!("endolake{}", quoted.collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_is_quoted_and_loses_its_secrets() {
+        let words = ["eval", "https://me:p@ss@example.org/a.csv?token=abc", "--gate", "f1>=0.9", "it's"];
+        let line = super::command_line(words.map(String::from).into_iter());
+        assert_eq!(line, r"endolake eval https://example.org/a.csv --gate 'f1>=0.9' 'it'\''s'");
+    }
+}

@@ -1,0 +1,120 @@
+use serde_json::json;
+
+use super::{FRAMES, VIDEOS, project, stages, videos_inferred, write_frame};
+use crate::support::{assert_contains, finish};
+
+const ALL: [&str; 6] = ["ingest", "audit", "train", "fit", "infer", "evaluate"];
+
+#[test]
+fn a_run_computes_only_what_a_change_touches() {
+    let scratch = project();
+    assert_eq!(stages(&scratch.json(&["run", "--dry-run"]), "pending"), ALL);
+    assert!(!scratch.path(".endolake").exists());
+
+    let first = scratch.json(&["run"]);
+    assert_eq!(stages(&first, "computed"), ALL);
+    assert_eq!(first["evaluations"]["e"]["metrics"]["frames"], FRAMES);
+    assert_eq!(first["evaluations"]["e"]["metrics"]["auroc"], 1.0);
+    assert_eq!(videos_inferred(&scratch), VIDEOS);
+
+    let second = scratch.json(&["run"]);
+    assert_eq!(stages(&second, "reused"), ALL);
+    assert_eq!(second["evaluations"], first["evaluations"]);
+
+    let threshold = ["run", "--set", "evaluations.e.threshold=0"];
+    assert_eq!(stages(&scratch.json(&[&threshold[..], &["--dry-run"]].concat()), "pending"), ["evaluate"]);
+    let everything_alerts = scratch.json(&threshold);
+    assert_eq!(stages(&everything_alerts, "computed"), ["evaluate"]);
+    assert_eq!(everything_alerts["evaluations"]["e"]["metrics"]["fp"], FRAMES / 2);
+    assert_eq!(
+        stages(&scratch.json(&["run", "--set", "models.m.fit.threshold=f1"]), "computed"),
+        ["fit", "evaluate"]
+    );
+
+    // A new training label makes a new head, on the features that are stored.
+    scratch.write("labels.csv", scratch.read("labels.csv").replace("v0_0.png,Normal", "v0_0.png,Polyp"));
+    assert_eq!(stages(&scratch.json(&["run"]), "computed"), ALL);
+    assert_eq!(videos_inferred(&scratch), VIDEOS);
+
+    write_frame(&scratch, 3, 5, 200);
+    assert_eq!(stages(&scratch.json(&["run"]), "reused"), ["train", "fit"]);
+    assert_eq!(videos_inferred(&scratch), VIDEOS + 1);
+    let changed = scratch.sql(
+        "SELECT frame_key FROM features_history GROUP BY frame_key HAVING count(DISTINCT array_to_string(features, ',')) > 1",
+    );
+    assert_eq!(changed, json!([{"frame_key": "v3_5"}]));
+
+    // The same bytes with a new modification time are no change.
+    write_frame(&scratch, 3, 5, 200);
+    assert_eq!(stages(&scratch.json(&["run"]), "reused"), ALL);
+    assert_eq!(scratch.sql("SELECT count(DISTINCT run) AS runs FROM runs"), json!([{"runs": 7}]));
+}
+
+#[test]
+fn the_points_of_a_grid_share_their_features() {
+    let scratch = project();
+    let run = scratch.json(&["run", "--set", "models.m.grid.train.l2=[0.5, 2.0]"]);
+    let names: Vec<_> = run["evaluations"].as_object().unwrap().keys().collect();
+    assert_eq!(names, ["e,l2=0.5", "e,l2=2.0"]);
+    assert_eq!(
+        scratch.sql("SELECT count(DISTINCT artifact) AS n FROM runs WHERE stage = 'train'"),
+        json!([{"n": 2}])
+    );
+    assert_eq!(videos_inferred(&scratch), VIDEOS);
+}
+
+#[test]
+fn gates_decide_the_exit_status_and_leakage_needs_leave() {
+    let scratch = project();
+    scratch.ok(&["run", "--set", "evaluations.e.gates=['auroc>=0.9']"]);
+    let failed = scratch.run(&["run", "--set", "evaluations.e.gates=['auroc<=0.9']"]).expect_code(1);
+    assert_contains(&failed.stdout, &["auroc<=0.9"]);
+
+    let loose = "[evaluations.loose]\nmodel = 'm'\nthreshold = 0\nbaseline = 'e'\ngates = ['delta.fp<=0']\n";
+    scratch.write("two.toml", scratch.read("pipeline.toml") + loose);
+    let run = scratch.run(&["run", "two.toml", "--format", "json"]).expect_code(1).json();
+    assert_eq!(
+        (&run["evaluations"]["e"]["passed"], &run["evaluations"]["loose"]["passed"]),
+        (&json!(true), &json!(false))
+    );
+
+    scratch.write(
+        "labels.csv",
+        scratch.read("labels.csv").replace("v3_0.png,Normal,test", "v3_0.png,Normal,train"),
+    );
+    assert_contains(&scratch.run(&["run"]).expect_code(1).stderr, &["`v3`", "allow_leakage"]);
+    let allowed = scratch.json(&["run", "--set", "datasets.d.allow_leakage=true"]);
+    assert_contains(&allowed["evaluations"]["e"]["warnings"].to_string(), &["v3"]);
+    assert_contains(&scratch.sql("SELECT caveats FROM models").to_string(), &["v3"]);
+}
+
+#[test]
+fn two_runs_at_once_both_end_well() {
+    let scratch = project();
+    let run = || finish(&mut scratch.command(&["run", "--format", "json"])).expect_code(0).json();
+    let (a, b) = std::thread::scope(|scope| {
+        let other = scope.spawn(run);
+        (run(), other.join().unwrap())
+    });
+    assert_eq!(a["evaluations"], b["evaluations"]);
+    assert_eq!(scratch.sql("SELECT count(*) AS n FROM predictions_history"), json!([{"n": VIDEOS * FRAMES}]));
+}
+
+#[test]
+fn an_unlabelled_video_gets_alert_events() {
+    let scratch = project();
+    let rows: String = (0..FRAMES).map(|frame| format!("v3_{frame}.png\n")).collect();
+    scratch.write("new.csv", format!("filename\n{rows}"));
+    for frame in 0..FRAMES {
+        scratch.write(
+            &format!("new/v3_{frame}.png"),
+            std::fs::read(scratch.path(&format!("images/v3_{frame}.png"))).unwrap(),
+        );
+    }
+    let more = "[datasets.new]\nmetadata = 'new.csv'\nimages = 'new'\n[evaluations.new]\nmodel = 'm'\ndataset = 'new'\nthreshold = 0.5\n";
+    scratch.write("pipeline.toml", scratch.read("pipeline.toml") + more);
+    scratch.ok(&["run"]);
+    let events =
+        scratch.sql("SELECT video_id, first_frame, last_frame FROM alert_events WHERE evaluation = 'new'");
+    assert_eq!(events, json!([{"video_id": "v3", "first_frame": 4, "last_frame": 7}]));
+}
