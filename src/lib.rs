@@ -15,6 +15,7 @@ mod ingest;
 mod lake;
 mod leakage;
 mod model;
+mod ood;
 mod pipeline;
 mod progress;
 mod report;

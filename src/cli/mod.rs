@@ -8,6 +8,7 @@ mod fit;
 mod infer;
 mod ingest;
 mod init;
+mod ood;
 mod output;
 mod report;
 mod run;
@@ -99,6 +100,7 @@ enum Command {
     Train(Box<train::Args>),
     Fit(Box<fit::Args>),
     Infer(Box<infer::Args>),
+    Ood(Box<ood::Args>),
     Sql(sql::Args),
     Tables(tables::Args),
     /// Print a completion script for a shell
@@ -139,6 +141,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Train(args) => train::run(*args, context),
         Command::Fit(args) => fit::run(*args, context),
         Command::Infer(args) => infer::run(*args, context),
+        Command::Ood(args) => ood::run(*args, context),
         Command::Sql(args) => sql::run(args, context),
         Command::Tables(args) => tables::run(args, context),
         Command::Completions { shell } => {
