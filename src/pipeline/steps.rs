@@ -52,21 +52,20 @@ impl Steps {
             Err(error) if error.is::<OutOfDate>() => None,
             made => Some(made.with_context(|| format!("{stage} `{name}`"))?),
         };
+        let is_new = made.as_ref().map(|made| made.built.is_new || self.was_made_on_the_way(&made.built));
         let step = Step {
             step: self.done.len() + 1,
             pipeline: self.pipeline.clone(),
             started_at,
             stage,
             name: name.to_owned(),
-            status: made
-                .as_ref()
-                .map_or("pending", |made| if made.built.is_new { "computed" } else { "reused" }),
+            status: is_new.map_or("pending", |is_new| if is_new { "computed" } else { "reused" }),
             artifact: made.as_ref().map(|made| made.built.artifact.id.clone()),
             seconds: clock.elapsed().as_secs_f64(),
             detail: made.as_ref().map(|made| made.detail.clone()).unwrap_or_default(),
         };
         match &made {
-            Some(Made { built, detail, .. }) if built.is_new => {
+            Some(Made { detail, .. }) if is_new == Some(true) => {
                 progress::note(format!("{stage:>8}  {name}: {detail} ({:.1} s)", step.seconds));
             }
             Some(_) => progress::note(format!("{stage:>8}  {name}: up to date")),
@@ -74,6 +73,13 @@ impl Steps {
         }
         self.done.push(step);
         Ok(made.map(|made| made.value))
+    }
+
+    /// Whether an earlier stage of this run made the artifact for its own use, as `fit` does predictions.
+    fn was_made_on_the_way(&self, Built { artifact, .. }: &Built) -> bool {
+        let mut computed = self.done.iter().filter(|step| step.status == "computed");
+        computed.next().is_some_and(|first| first.started_at <= artifact.created_at)
+            && self.done.iter().all(|step| step.artifact.as_ref() != Some(&artifact.id))
     }
 
     pub fn store(&self, lake: &Lake) -> Result<()> {

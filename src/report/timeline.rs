@@ -117,3 +117,31 @@ fn deflate(bytes: &[u8]) -> Result<String> {
     encoder.write_all(bytes)?;
     Ok(BASE64.encode(encoder.finish()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    fn inflate(packed: &str) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        flate2::read::ZlibDecoder::new(&BASE64.decode(packed).unwrap()[..]).read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn reducing_keeps_every_flag_and_every_spike() {
+        let flags = vec![NORMAL, NORMAL | ALERT | FALSE_ALERT, NORMAL, LESION];
+        let video = Video {
+            id: "v".into(),
+            numbers: vec![7, 8, 308, 309],
+            flags: flags.clone(),
+            p: vec![3, 250, 1, 9],
+        };
+        let packed = video.pack(3).unwrap();
+        assert_eq!(inflate(&packed.flags), flags);
+        assert_eq!(inflate(&packed.p), [1, 250, 9, 9]);
+        assert_eq!((packed.first_frame, inflate(&packed.steps)), (7, vec![1, 128 + 44, 2, 1]));
+    }
+}

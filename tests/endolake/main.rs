@@ -1,6 +1,7 @@
 //! Tests that drive the real program. One binary, since each links the whole engine.
 #![allow(dead_code)]
 
+mod demo;
 mod evaluate;
 mod input;
 mod ood;

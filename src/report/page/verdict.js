@@ -127,7 +127,7 @@ function failuresSection() {
     list("Heaviest burden", "Normal stretches with the most, and the longest, false alarms.", burden,
       ["False alerts", (row) => fixed(row.alerts), "number"], ["Bursts", (row) => fixed(row.bursts), "number"], ["Burden", (row) => fixed(row.vrbi, 1), "number"]),
     list("Missed lesions", "The longest lesions with no alert at all.", missed, ["Class", (row) => row.class], ["Frames", (row) => fixed(row.n_frames), "number"]),
-    list("Alerts to review", "The longest runs of alerts on frames that have no label.", tables.alert_events,
+    list("Alerts to review", "The longest runs of alerts on frames that have no label.", /** @type {(Place & Row)[]} */ (tables.alert_events),
       ["Frames", (row) => fixed(row.n_frames), "number"], ["Peak p", (row) => fixed(row.peak_p_lesion, 3), "number"]),
   ].filter(Boolean);
   const parts = [

@@ -109,3 +109,22 @@ fn duckdb_and_polars_read_the_same_rows() {
     );
     assert_eq!(checked.expect_code(0).stdout.lines().count(), tables.len());
 }
+
+#[test]
+#[ignore = "needs Python with DuckDB and Polars"]
+fn the_manuals_notebook_example_runs() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", "video,frame,label,score\nv,1,0,0.1\nv,2,1,0.9\nv,3,0,0.2\n");
+    scratch.ok(&["eval", "p.csv", "--name", "o'brien"]);
+    let manual = std::fs::read_to_string(project_file("docs/sql.md")).unwrap();
+    let example = manual.split("```python").nth(1).unwrap().split("```").next().unwrap();
+    let path = std::path::Path::new(crate::support::PROGRAM).parent().unwrap();
+    let printed = finish(python().args(["-c", example]).env("PATH", path).current_dir(scratch.path("")))
+        .expect_code(0)
+        .stdout;
+    assert_eq!(
+        printed.lines().filter(|line| line.contains("o'brien") && line.contains(" 3 ")).count(),
+        2,
+        "{printed}"
+    );
+}

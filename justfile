@@ -1,0 +1,47 @@
+set shell := ["bash", "-euo", "pipefail", "-c"]
+
+program := "target/release/endolake"
+python := 'source .ci/tools && "$ENDOLAKE_TEST_PYTHON"'
+
+# List the recipes
+default:
+    @just --list
+
+# Run every stage on synthetic videos
+demo:
+    cargo run -- demo
+
+# Run the tests that need only Rust
+test:
+    cargo test --workspace
+
+# Run every check, as CI does
+ci:
+    bash .ci/run
+
+# Run every benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
+bench: bench-network bench-infer bench-detectors bench-intervals bench-training
+
+# The network against ONNX Runtime and PyTorch
+bench-network: release
+    {{ python }} benches/network.py target/release/examples/network_bench
+
+# JPEG files to Parquet against Pillow + ONNX Runtime + pyarrow, and memory on long videos
+bench-infer: release
+    {{ python }} benches/infer.py {{ program }}
+
+# OOD detectors against pytorch-ood
+bench-detectors: release
+    {{ python }} benches/detectors.py {{ program }}
+
+# The cost of intervals, and the size of the report, on 4.7 million frames
+bench-intervals: release
+    {{ python }} benches/intervals.py {{ program }}
+
+# Plain, mixup and EndoOOD training on real frames
+bench-training: release
+    {{ python }} benches/training.py {{ program }}
+
+[private]
+release:
+    cargo build --release --workspace --bins --examples
