@@ -17,6 +17,7 @@ pub mod schema;
 pub mod store;
 
 use anyhow::{Context, Result, ensure};
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
@@ -141,6 +142,18 @@ impl Lake {
             artifact = self.artifact(&artifact.id)?;
         }
         Ok(Built { artifact, is_new: true })
+    }
+
+    /// Removes an artifact that nothing names or includes, such as a spent checkpoint. Its manifest goes first.
+    pub fn discard(&self, artifact: &Artifact) -> Result<()> {
+        let files = artifact.files.iter().map(|file| Path::from(file.path.as_str()));
+        for path in std::iter::once(manifest_path(&artifact.id)).chain(files) {
+            match block_on(self.store.objects.delete(&path)) {
+                Err(object_store::Error::NotFound { .. }) => {}
+                deleted => deleted.with_context(|| format!("cannot remove {}", self.store.address(&path)))?,
+            }
+        }
+        Ok(())
     }
 }
 

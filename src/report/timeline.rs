@@ -17,7 +17,7 @@ use super::BASE64;
 
 const MOST_PROBABILITY_BINS: usize = 1_000_000;
 
-// As `FLAG` in `page/timeline.js`.
+// `FLAG` in `page/timeline.js` has the same bits.
 const NORMAL: u8 = 1;
 const LESION: u8 = 2;
 const ALERT: u8 = 4;

@@ -41,6 +41,10 @@ const count = (number, noun) => `${fixed(number)} ${noun}${number === 1 ? "" : "
 const figure = (title, explanation, ...content) =>
   html("figure", {}, html("figcaption", {}, html("h3", {}, title), html("p", {}, explanation)), content);
 
+/** A list of the program's messages, with their `names` set as code. @type {(lines: string[]) => HTMLElement} */
+const messages = (lines) =>
+  html("ul", {}, lines.map((line) => html("li", {}, line.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part)))));
+
 /** @type {(...figures: Child[]) => HTMLElement} */
 const grid = (...figures) => html("div", { class: "grid" }, figures);
 

@@ -26,7 +26,7 @@ function curvesSection() {
   const [recall, specificity] = [metrics.recall.value, metrics.specificity.value];
   return grid(
     tables.curves.length > 0 && [
-      figure("ROC", `Lesion frames found against normal frames flagged, over all thresholds. AUROC ${metrics.auroc.shown}.`,
+      figure("ROC", `Lesion frames found against normal frames flagged. AUROC ${metrics.auroc.shown}.`,
         chart({ label: "False-positive rate", range: UNIT }, { label: "Recall", range: UNIT }, [
           DIAGONAL,
           ...eachJudged("curves", (rows) => ({ points: [[0, 0], ...rows.map((row) => [row.false_positive_rate, row.recall])] })),
@@ -85,12 +85,14 @@ function sweepSection() {
     ]));
   };
   /** @type {(a: Row, b: Row) => boolean} */
-  const beats = (a, b) => a.lesion_sensitivity >= b.lesion_sensitivity && a.false_alarms <= b.false_alarms && a.specificity >= b.specificity;
-  const ranked = [...rows].sort((a, b) => b.lesion_sensitivity - a.lesion_sensitivity || a.false_alarms - b.false_alarms || b.specificity - a.specificity || b.recall - a.recall);
+  const beats = (a, b) => a.lesion_sensitivity >= b.lesion_sensitivity && a.false_alarms <= b.false_alarms;
   const current = rows.filter((row) => row.is_current);
-  const gains = ranked.filter((row, at) => !ranked.slice(0, at).some((other) => beats(other, row)) && row.f1 >= 0.9 * current[0]?.f1 && !row.is_current);
+  // An alert that is always on finds every lesion with few false alarms, so F1 has to keep such rules out.
+  const ranked = rows.filter((row) => row.f1 >= 0.9 * current[0]?.f1)
+    .sort((a, b) => b.lesion_sensitivity - a.lesion_sensitivity || a.false_alarms - b.false_alarms || b.f1 - a.f1);
+  const gains = ranked.filter((row, at) => !ranked.slice(0, at).some((other) => beats(other, row)) && !row.is_current);
   return [
-    html("p", { class: "muted" }, "Each line is one kind of alert rule, from a low threshold to a high one; up and to the left is better. Choose a rule on validation data, with fit, not from these frames."),
+    html("p", { class: "muted" }, "Each line is one kind of alert rule, from a low threshold to a high one; up and to the left is better. Choose a rule with endolake fit, on validation frames, and not from these."),
     grid(
       plot("False alarms", "What it costs a reader to find more lesions.", "false_alarms_per_video", { label: "False alarms a video", compress: true }),
       plot("Latency", "Smoothing makes the first alert come later.", "fdl_mean", { label: "Mean frames before the first alert" }),
@@ -208,7 +210,7 @@ function auditSection() {
     const text = (value) => (typeof value === "number" && !Number.isInteger(value) ? fixed(value, 2) : [value].flat().join(", "));
     const about = total ? `${count(total, "finding")}; the table audit_findings has them all.` : "Nothing was found across its splits.";
     return figure(`Dataset ${dataset}`, about,
-      warnings.length > 0 && html("ul", {}, warnings.map((warning) => html("li", {}, warning))),
+      warnings.length > 0 && html("div", { class: "caveats" }, messages(warnings)),
       total > 0 && table(findings, columns.map((name) => [name, (row) => text(row[name])]), 5));
   });
 }

@@ -1,7 +1,7 @@
 // Draws a stretch of a video on a canvas. A pixel shows every flag of every frame that falls on it,
 // so a single alert among a million frames still gets its own line.
 
-const FLAG = { normal: 1, lesion: 2, alert: 4, falseAlert: 8, ood: 16 };
+const FLAG = { normal: 1, lesion: 2, alert: 4, falseAlert: 8, ood: 16, quiet: 32 };
 const NORMAL_GREY = "#d5dae0";
 
 /** The baseline comes first, so that the judged evaluation is drawn over it. */
@@ -77,7 +77,7 @@ function columnsOf(axis, timeline, from, to, width) {
     const last = rowOf(timeline, axis.numbers[end - 1] + 1);
     for (let at = rowOf(timeline, axis.numbers[row]); at < last; at++) {
       const bin = 2 * Math.floor(at / timeline.bin);
-      column.flags |= timeline.flags[at];
+      column.flags |= timeline.flags[at] | (timeline.flags[at] & FLAG.alert ? 0 : FLAG.quiet);
       column.low = Math.min(column.low, timeline.p[bin] / 255);
       column.high = Math.max(column.high, timeline.p[bin + 1] / 255);
     }
@@ -114,7 +114,11 @@ function blank(canvas, width, height) {
 function paint(context, columns, colours, top, height) {
   for (const [flag, colour] of colours) {
     context.fillStyle = colour;
-    for (const column of columns) if (column.flags & flag) context.fillRect(column.x, top, column.width, height);
+    for (const { x, width, flags } of columns) {
+      // A notch shows an alert that drops out within one pixel.
+      const notch = flag === FLAG.alert && flags & FLAG.quiet && !(flags & FLAG.falseAlert) ? Math.floor(height / 2) : 0;
+      if (flags & flag) context.fillRect(x, top + notch, width, height - notch);
+    }
   }
 }
 

@@ -35,10 +35,10 @@ function card(choices) {
   const [title, name] = choices.find(([, name]) => metrics[name]?.value != null) ?? choices[0];
   const [metric, difference] = [metrics[name], data.comparison?.differences.find((row) => row.metric === name)];
   return metric && html("div", { class: "card" },
-    html("h3", {}, title, " ", html("small", {}, html("code", {}, name))),
+    html("h3", {}, title),
     html("strong", {}, metric.shown), html("small", {}, metric.interval),
     difference && html("p", {}, `${difference.shown} from the baseline, `, changeMark(difference)),
-    html("p", {}, metric.why_undefined ? `Undefined: ${metric.why_undefined}.` : `${data.meanings[name]}.`));
+    html("p", {}, metric.why_undefined ? `Undefined: ${metric.why_undefined}. ` : `${data.meanings[name]}. `, html("code", {}, name)));
 }
 
 /** @returns {Child} */
@@ -46,19 +46,19 @@ function verdictSection() {
   const failed = data.gates.filter((gate) => !gate.passed).length;
   const [style, headline] = !data.gates.length ? ["", "No gates were set"]
     : failed ? ["failed", `✗ Fails ${failed} of ${count(data.gates.length, "gate")}`]
-    : ["passed", data.gates.length === 1 ? "✓ Passes its gate" : `✓ Passes all ${data.gates.length} gates`];
+    : ["passed", `✓ Passes ${["its gate", "both gates"][data.gates.length - 1] ?? `all ${data.gates.length} gates`}`];
   const hasIntervals = Object.values(data.evaluation.metrics).some((metric) => metric.interval);
   return [
     html("div", { class: `verdict ${style}` },
       html("h2", {}, headline),
       html("p", {}, inBrief()),
       html("ul", {}, data.gates.map(({ gate, passed, why }) =>
-        html("li", {}, html("span", { class: passed ? "good" : "bad" }, passed ? "✓ " : "✗ "), html("code", {}, gate), " ", html("small", {}, why))))),
+        html("li", {}, html("span", { class: passed ? "good" : "bad" }, passed ? "✓ " : "✗ "), html("code", {}, gate), " · ", html("small", {}, why))))),
     html("div", { class: "cards" }, HEADLINES.map(card)),
     hasIntervals && html("div", {}, html("small", {}, "Ranges are 95% intervals from resampling whole patients or videos.")),
     data.warnings.length > 0 && html("div", { class: "caveats" },
       html("b", {}, "Read with care"),
-      html("ul", {}, data.warnings.map((warning) => html("li", {}, warning)))),
+      messages(data.warnings)),
   ];
 }
 
@@ -95,10 +95,14 @@ function timelinesSection() {
   const byVideo = new Map(groups.filter((group) => group.group_by === "video_id").map((group) => [group.group_value, group.metrics]));
   /** @type {(heading: string, name: string) => [string, (row: PackedTimeline) => Child, string]} */
   const column = (heading, name) => [heading, (row) => byVideo.get(row.video_id)?.[name]?.shown ?? "–", "number"];
+  /** @type {(row: PackedTimeline, name: string) => number | null | undefined} */
+  const value = (row, name) => byVideo.get(row.video_id)?.[name]?.value;
+  const worstFirst = [...timelines].sort((a, b) =>
+    (value(a, "lesion_sensitivity") ?? 1) - (value(b, "lesion_sensitivity") ?? 1) || (value(b, "false_alarms") ?? 0) - (value(a, "false_alarms") ?? 0));
   return [
     viewer.element,
-    table(timelines, [
-      ["Video", (row) => viewerLink(row.video_id, undefined, row.video_id), "name"],
+    table(worstFirst, [
+      ["Video, worst first", (row) => viewerLink(row.video_id, undefined, row.video_id), "name"],
       ["Truth above alerts", (row) => strip(row.video_id), "wide"],
       column("Labelled frames", "frames"), column("Lesions found", "lesion_sensitivity"), column("False alarms", "false_alarms"), column("Jitter", "tji_mean"),
     ], 12),

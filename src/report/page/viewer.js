@@ -83,7 +83,7 @@ class Viewer {
     this.to = this.from + shown;
     drawTimeline(this.canvas, this.loaded, this.from, this.to, 170, this.marked);
     this.range.value = `Frames ${numbers[this.from]}–${numbers[this.to - 1]}, ${fixed(shown)} of ${fixed(numbers.length)}`;
-    this.readout.textContent = "Drag to move. Double-click, pinch, or scroll with Ctrl to zoom.";
+    this.readout.textContent = "Drag to move. Double-click, or scroll with Ctrl, to zoom.";
   }
 
   /** @param {number} row */
