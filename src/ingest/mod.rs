@@ -22,6 +22,8 @@ mod rows;
 mod settings;
 mod shield;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use self::dataset::{DatasetSummary, ingest, read_unsplit, video_of};
 pub use self::download::{download, is_not_found};
