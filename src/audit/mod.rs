@@ -2,7 +2,7 @@
 
 mod similar;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -227,8 +227,12 @@ fn missing_classes(frames: &[Frame]) -> Vec<Finding> {
 
 /// A frame that is both normal and a lesion, or an image whose copy has other labels.
 fn conflicting_labels(frames: &[Frame], normal: &[String]) -> Vec<Finding> {
-    let (mut first_of, mut findings) = (HashMap::new(), Vec::new());
-    for frame in frames.iter().filter(|frame| !frame.labels.is_empty()) {
+    let (mut first_of, mut findings, mut seen) = (HashMap::new(), Vec::new(), HashSet::new());
+    // A frame that files put into two splits comes twice.
+    for frame in frames
+        .iter()
+        .filter(|frame| !frame.labels.is_empty() && seen.insert((&frame.frame_key, &frame.labels)))
+    {
         let first: &Frame = first_of.entry(image_of(frame)).or_insert(frame);
         if first.labels != frame.labels {
             findings.push(Finding::of_pair(Check::ConflictingLabels, frame, first, 0.0));

@@ -110,7 +110,7 @@ impl ColumnNames {
 
     /// How many different roles a row of cells names.
     pub fn count_known(&self, cells: &[impl AsRef<str>]) -> usize {
-        let roles = self.roles(&cells[..cells.len().min(super::limits::COLUMNS)]);
+        let roles = self.roles(cells);
         ROLES.iter().filter(|(role, ..)| roles.contains(&Some(*role))).count()
     }
 

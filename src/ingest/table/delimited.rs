@@ -22,7 +22,7 @@ pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
         Cow::from(text)
     };
     let (headers, mut records) = find_header(&text, wanted)?;
-    limits::check_shape(1, headers.len())?;
+    limits::check_shape(records.rest.bytes().filter(|byte| *byte == b'\n').count(), headers.len())?;
     let separator = records.separator;
 
     let (mut tidy, mut numbers) = (String::with_capacity(records.rest.len()), Vec::new());
@@ -39,7 +39,6 @@ pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
             headers.len(),
             separator.escape_debug()
         );
-        limits::check_shape(numbers.len() + 1, headers.len())?;
         numbers.push(number);
         last_start = tidy.len();
         write_record(&mut tidy, &cells, headers.len(), separator);
@@ -66,6 +65,7 @@ fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<(Vec<Cow<'a, str>>, 
             let mut cells = Vec::new();
             match records.next(&mut cells) {
                 Ok(Some(number)) => {
+                    limits::check_shape(1, cells.len())?;
                     let rank = (header_rank(&cells, wanted.names), Reverse(number));
                     if best.as_ref().is_none_or(|(best, _, _)| rank > *best) {
                         best = Some((rank, cells, records.clone()));

@@ -150,6 +150,10 @@ fn parse(reader: Box<dyn Read>, location: &Location, wanted: Wanted) -> Result<T
     let (mut start, mut reader) = peek(reader)?;
     let mut path =
         if let Location::Local(path) = location { Some(path).filter(|path| path.is_file()) } else { None };
+    // Parquet is read by column, so the size of its file says little.
+    if let Some(path) = path.filter(|_| start != b"PAR1") {
+        limits::check_size(path.metadata()?.len(), limits::TABLE_BYTES)?;
+    }
     if start.starts_with(b"\x1f\x8b") {
         let inflation = Inflation::new(limits::TABLE_BYTES);
         (start, reader) = peek(Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader)))))?;

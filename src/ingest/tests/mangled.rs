@@ -17,7 +17,20 @@ fn mangled_tables_never_panic_and_what_is_read_is_well_formed() {
         parquet(CLEAN),
         workbook(&[("Data", CLEAN)]),
     ];
-    let pieces: [&[u8]; 12] = [b"\"", b",", b"\n", b"\r", b"\0", b"\xff\xfe", b"-", b"9223372036854775807", b"e999", b"_", b"{", b"\xc3"];
+    let pieces: [&[u8]; 12] = [
+        b"\"",
+        b",",
+        b"\n",
+        b"\r",
+        b"\0",
+        b"\xff\xfe",
+        b"-",
+        b"9223372036854775807",
+        b"e999",
+        b"_",
+        b"{",
+        b"\xc3",
+    ];
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(5);
     let (mut accepted, mut refused) = (0, 0);
     for sample in samples.iter().cycle().take(1400) {
@@ -28,8 +41,12 @@ fn mangled_tables_never_panic_and_what_is_read_is_well_formed() {
             match random.random_range(0..8) {
                 0 => bytes.truncate(at),
                 1 => _ = bytes.drain(at..end),
-                2..5 => _ = bytes.splice(at..at, pieces[random.random_range(0..pieces.len())].iter().copied()),
-                _ => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << random.random_range(0..8)),
+                2..5 => {
+                    _ = bytes.splice(at..at, pieces[random.random_range(0..pieces.len())].iter().copied())
+                }
+                _ => {
+                    bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= 1 << random.random_range(0..8))
+                }
             }
         }
         let arguments = if sample == intervals.as_bytes() { "clean --labels mangled" } else { "mangled" };
@@ -39,8 +56,12 @@ fn mangled_tables_never_panic_and_what_is_read_is_well_formed() {
         };
         accepted += 1;
         assert!(scored.p_lesion.iter().all(|p| (0.0..=1.0).contains(p)));
-        assert_eq!([scored.labels.codes.len(), scored.frame_number.len(), scored.patient.codes.len()], [scored.len(); 3]);
-        let frames = (0..scored.video_frames()).map(|row| (scored.video.get(row).unwrap(), scored.frame_number[row]));
+        assert_eq!(
+            [scored.labels.codes.len(), scored.frame_number.len(), scored.patient.codes.len()],
+            [scored.len(); 3]
+        );
+        let frames =
+            (0..scored.video_frames()).map(|row| (scored.video.get(row).unwrap(), scored.frame_number[row]));
         assert!(frames.is_sorted_by(|a, b| a < b));
     }
     assert!(accepted > 100 && refused > 100, "{accepted} accepted and {refused} refused");

@@ -40,7 +40,8 @@ fn read(files: &[(&str, &[u8])], arguments: &str) -> Result<Scored> {
         std::fs::create_dir_all(path.parent().unwrap())?;
         std::fs::write(path, content)?;
     }
-    let Command { mut input, normal } = Command::try_parse_from(["eval"].into_iter().chain(arguments.split(' ')))?;
+    let Command { mut input, normal } =
+        Command::try_parse_from(["eval"].into_iter().chain(arguments.split(' ')))?;
     input.files.iter_mut().chain(&mut input.labels).for_each(|file| file.resolve(folder.path()));
     read_predictions(&input, &normal)
 }

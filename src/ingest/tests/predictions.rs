@@ -19,8 +19,12 @@ fn labelled(scored: Result<Scored>) -> Vec<String> {
 
 #[test]
 fn paths_give_videos_and_frames_or_stills() {
-    let table = "path,label,score\nx\\a_b_010.jpg,1,.5\ny/a_b_9.png,0.0,.5\nimage7.jpg,yes,.5\nv_1a.jpg,False,.5";
-    assert_eq!(labelled(read_one(table)), ["a_b_9=normal", "a_b_10=lesion", "image7.jpg=lesion", "v_1a.jpg=normal"]);
+    let table =
+        "path,label,score\nx\\a_b_010.jpg,1,.5\ny/a_b_9.png,0.0,.5\nimage7.jpg,yes,.5\nv_1a.jpg,False,.5";
+    assert_eq!(
+        labelled(read_one(table)),
+        ["a_b_9=normal", "a_b_10=lesion", "image7.jpg=lesion", "v_1a.jpg=normal"]
+    );
     assert_eq!(with(table, "--stills").unwrap().still_keys.len(), 4);
 }
 
@@ -28,12 +32,18 @@ fn paths_give_videos_and_frames_or_stills() {
 fn two_paths_for_one_frame_need_a_pattern_unless_their_scores_agree() {
     let table = "path,label,score\na/frame_01.png,Polyp,.5\nb/frame_01.png,Ulcer,.6";
     assert_refused(read_one(table), &["`a/frame_01.png`", "`b/frame_01.png`", "--name-pattern"]);
-    assert_eq!(labelled(with(table, r"--name-pattern (?<video>\w)/frame_(?<frame>\d+)")), ["a_1=Polyp", "b_1=Ulcer"]);
+    assert_eq!(
+        labelled(with(table, r"--name-pattern (?<video>\w)/frame_(?<frame>\d+)")),
+        ["a_1=Polyp", "b_1=Ulcer"]
+    );
     assert_eq!(labelled(read_one(table.replace(".6", ".5"))), ["frame_1=Polyp+Ulcer"]);
     assert_refused(with(table, "--name-pattern (?<video>a)"), &["`frame`"]);
 
     let one = "path,score\na/frame_01.png,.5";
-    assert_refused(with_labels(one, "path,label\na/frame_01.png,0\nb/frame_01.png,1", ""), &["--name-pattern"]);
+    assert_refused(
+        with_labels(one, "path,label\na/frame_01.png,0\nb/frame_01.png,1", ""),
+        &["--name-pattern"],
+    );
     let filed_twice = "path,label\nPolyp/frame_01.png,Polyp\nUlcer/frame_01.png,Ulcer";
     assert_eq!(labelled(with_labels(one, filed_twice, "")), ["frame_1=Polyp+Ulcer"]);
 }
@@ -44,7 +54,10 @@ fn repeats_count_once_and_rows_without_a_key_never_merge() {
     let scored = read_one(&repeated).unwrap();
     assert!(scored.warnings[0].contains("1 repeated row"), "{:?}", scored.warnings);
     assert_eq!(labelled(Ok(scored))[1..3], ["01_10=Polyp+Ulcer", "01_1100=Polyp"]);
-    assert_refused(read_one(repeated.replace("Ulcer,0.75", "Ulcer,0.7")), &["row 6", "row 3", "0.75 and 0.7"]);
+    assert_refused(
+        read_one(repeated.replace("Ulcer,0.75", "Ulcer,0.7")),
+        &["row 6", "row 3", "0.75 and 0.7"],
+    );
     assert_eq!(read_one("label,score\n1,.5\n1,.5\n1,.5").unwrap().len(), 3);
 }
 
@@ -55,8 +68,14 @@ fn labels_join_on_frames_then_paths_then_unique_base_names() {
     let scored = with_labels(predictions, labels, "").unwrap();
     assert!(scored.warnings[0].starts_with("2 predictions matched no label"), "{:?}", scored.warnings);
     assert!(scored.warnings[1].starts_with("1 label row matched no prediction"), "{:?}", scored.warnings);
-    assert_eq!(labelled(Ok(scored)), ["v_1=A", "a/x.jpg=B", "b/x.jpg=C", "c/y.jpg=D", "c/z.jpg=", "d/z.jpg="]);
-    assert_refused(with_labels(predictions, "video,frame,label\nw,4,A", ""), &["frame 1 of video `v`", "frame 4 of video `w`"]);
+    assert_eq!(
+        labelled(Ok(scored)),
+        ["v_1=A", "a/x.jpg=B", "b/x.jpg=C", "c/y.jpg=D", "c/z.jpg=", "d/z.jpg="]
+    );
+    assert_refused(
+        with_labels(predictions, "video,frame,label\nw,4,A", ""),
+        &["frame 1 of video `v`", "frame 4 of video `w`"],
+    );
 
     let of_video = |video, rest| format!("video,frame,path,{rest}\n{video},5,0005.png,1");
     assert_refused(with_labels(&of_video("v", "score"), &of_video("w", "label"), ""), &["no label matches"]);
@@ -66,9 +85,15 @@ fn labels_join_on_frames_then_paths_then_unique_base_names() {
 fn intervals_label_their_frames_inclusively() {
     let predictions = "video,frame,score\nv,1,.5\nv,2,.5\nv,4,.5\nv,5,.5\nw,2,.5";
     let intervals = "video,start_frame,end_frame,label\nv,2,4,Polyp\nv,3,4,Ulcer";
-    assert_eq!(labelled(with_labels(predictions, intervals, "")), ["v_1=", "v_2=Polyp", "v_4=Polyp+Ulcer", "v_5=", "w_2="]);
+    assert_eq!(
+        labelled(with_labels(predictions, intervals, "")),
+        ["v_1=", "v_2=Polyp", "v_4=Polyp+Ulcer", "v_5=", "w_2="]
+    );
     assert_eq!(labelled(with_labels(predictions, intervals, "--unlabelled normal"))[3], "v_5=normal");
-    assert_refused(with_labels(predictions, &intervals.replace("3,4", "4,3"), ""), &["row 3, column `end_frame`"]);
+    assert_refused(
+        with_labels(predictions, &intervals.replace("3,4", "4,3"), ""),
+        &["row 3, column `end_frame`"],
+    );
 }
 
 #[test]
@@ -79,14 +104,17 @@ fn scores_are_logits_only_when_the_user_says_so() {
         assert_eq!((scored.p_lesion, scored.lesion_logit), (vec![0.5], Some(vec![0.0])));
     }
     // Two lesion classes against one normal, all equally likely: the odds are 2.
-    let by_class = with("label,age,Normal,Polyp,Ulcer\nPolyp,61,0.5,0.5,0.5\nNormal,7,-1,-1,-1", "--scores logit").unwrap();
+    let by_class =
+        with("label,age,Normal,Polyp,Ulcer\nPolyp,61,0.5,0.5,0.5\nNormal,7,-1,-1,-1", "--scores logit")
+            .unwrap();
     assert_eq!(by_class.class_scores.unwrap().classes, ["Normal", "Polyp", "Ulcer"]);
     assert!((by_class.lesion_logit.unwrap()[0] - 2f64.ln()).abs() < 1e-12);
 }
 
 #[test]
 fn columns_of_classes_are_told_from_attributes() {
-    let predictions = "path,Dataset,age,blurred,normal,Polyp,Worms\na.jpg,X,61,1,.75,.25,0\nb.jpg,Y,7,0,.25,.5,.25";
+    let predictions =
+        "path,Dataset,age,blurred,normal,Polyp,Worms\na.jpg,X,61,1,.75,.25,0\nb.jpg,Y,7,0,.25,.5,.25";
     let one_hot = "path,Polyp,checked,Normal\na.jpg,0,1,1\nb.jpg,1,1,0";
     let scored = with_labels(predictions, one_hot, "").unwrap();
     assert_eq!(scored.p_lesion, [0.25, 0.75]);
@@ -98,7 +126,10 @@ fn columns_of_classes_are_told_from_attributes() {
     let table = "label,Normal,Polyp\nNormal,.5,.5\nPolyp,.5,.48";
     assert_refused(read_one(table), &["row 3", "0.9800"]);
     assert_refused(read_one(table.replace(".48", "1.1")), &["row 3, column `Polyp`", "--scores logit"]);
-    assert_refused(read_one(table.replace("Normal", "Healthy").replace(".48", ".5")), &["`Healthy`, `Polyp`", "--normal"]);
+    assert_refused(
+        read_one(table.replace("Normal", "Healthy").replace(".48", ".5")),
+        &["`Healthy`, `Polyp`", "--normal"],
+    );
     let stray = "path,Polyp,Normal\na.jpg,0,1\nb.jpg,2,0\nc.jpg,1,0";
     assert_refused(with_labels(predictions, stray, ""), &["row 3, column `Polyp`: `2`"]);
 }
@@ -109,10 +140,24 @@ fn spellings_of_a_class_are_one_class() {
         let table = format!("label,score\n{},.5", labels.join(",.5\n"));
         with(&table, options).unwrap().labels.values.concat()
     };
-    let kvasir = ["Normal", "Normal clean mucosa", "Ileo-cecal valve", "Blood", "blood_fresh", "Foreign Bodies", "Foreign body"];
-    assert_eq!(classes(&kvasir, "--stills"), ["Blood - fresh", "Foreign Body", "Ileocecal valve", "Normal clean mucosa"]);
+    let kvasir = [
+        "Normal",
+        "Normal clean mucosa",
+        "Ileo-cecal valve",
+        "Blood",
+        "blood_fresh",
+        "Foreign Bodies",
+        "Foreign body",
+    ];
+    assert_eq!(
+        classes(&kvasir, "--stills"),
+        ["Blood - fresh", "Foreign Body", "Ileocecal valve", "Normal clean mucosa"]
+    );
     assert_eq!(classes(&["Normal", "Blood", "polyp"], "--stills"), ["Blood", "Normal", "polyp"]);
-    assert_eq!(classes(&["Ulcère", "Ulce\u{300}re", "NA", "OK"], "--synonym ok=Normal"), ["Normal", "Ulcère"]);
+    assert_eq!(
+        classes(&["Ulcère", "Ulce\u{300}re", "NA", "OK"], "--synonym ok=Normal"),
+        ["Normal", "Ulcère"]
+    );
     assert_eq!(classes(&["0", "1"], "--normal 1"), ["0", "1"]);
 }
 

@@ -45,8 +45,14 @@ fn every_way_of_saving_gives_the_clean_result() {
         ("empty rows", each_line(|_, line| format!("{line}\n\n  \n,,,,,"))),
         ("an empty last column", each_line(|_, line| format!("{line},"))),
         ("short rows", each_line(|number, line| format!("{line}{}", if number == 0 { ",," } else { "" }))),
-        ("pandas index", each_line(|n, line| if n == 0 { format!(",{line}") } else { format!("{n},{line}") })),
-        ("pandas index twice", each_line(|n, line| if n == 0 { format!("Unnamed: 0,{line}") } else { format!("{n},{line}") })),
+        (
+            "pandas index",
+            each_line(|n, line| if n == 0 { format!(",{line}") } else { format!("{n},{line}") }),
+        ),
+        (
+            "pandas index twice",
+            each_line(|n, line| if n == 0 { format!("Unnamed: 0,{line}") } else { format!("{n},{line}") }),
+        ),
         ("stray spaces", each_cell(|cell| format!(" {cell}\u{a0}"))),
         ("spaces before quotes", each_cell(|cell| format!(" \"{cell}\""))),
         ("headers as words", CLEAN.replace("video_id,frame_number", "Video ID,FRAME NUMBER")),
@@ -54,7 +60,10 @@ fn every_way_of_saving_gives_the_clean_result() {
         ("spaced thousands", CLEAN.replace("1100", "1\u{a0}100")),
         ("one class in another case", CLEAN.replace("1100,007,Polyp", "1100,007,polyp ")),
         ("rows in another order", reversed.join("\n")),
-        ("header repeated", each_line(|n, line| if n == 3 { format!("{}\n{line}", reversed[0]) } else { line.to_owned() })),
+        (
+            "header repeated",
+            each_line(|n, line| if n == 3 { format!("{}\n{line}", reversed[0]) } else { line.to_owned() }),
+        ),
         ("JSON Lines", json_rows(CLEAN).join("\r\n")),
         ("JSON array", format!("[{}]", json_rows(CLEAN).join(","))),
     ];
@@ -67,8 +76,14 @@ fn every_way_of_saving_gives_the_clean_result() {
         ("gzip", gzip(CLEAN)),
         ("Parquet", parquet(CLEAN)),
         ("xlsx", workbook(&[("Data", CLEAN)])),
-        ("xlsx, set off", workbook(&[("Data", &format!("Results\n\n{}", each_line(|_, line| format!(",{line}"))))])),
-        ("xlsx, second sheet", workbook(&[("Notes", "Score,see the next sheet"), ("Data", CLEAN), ("Empty", "")])),
+        (
+            "xlsx, set off",
+            workbook(&[("Data", &format!("Results\n\n{}", each_line(|_, line| format!(",{line}"))))]),
+        ),
+        (
+            "xlsx, second sheet",
+            workbook(&[("Notes", "Score,see the next sheet"), ("Data", CLEAN), ("Empty", "")]),
+        ),
     ];
     let clean = read_one(CLEAN).unwrap();
     for (way, bytes) in texts.map(|(way, text)| (way, text.into_bytes())).into_iter().chain(binaries) {
@@ -84,11 +99,15 @@ fn several_files_and_a_partitioned_folder_are_one_table() {
     assert_eq!(read(&[("a", first.as_bytes()), ("b", second.as_bytes())], "a b").unwrap(), clean);
 
     let without_video = |video| {
-        let lines = CLEAN.lines().filter_map(|line| line.split_once(',')).filter(|(id, _)| ["video_id", video].contains(id));
+        let lines = CLEAN
+            .lines()
+            .filter_map(|line| line.split_once(','))
+            .filter(|(id, _)| ["video_id", video].contains(id));
         parquet(&lines.map(|(_, rest)| rest).collect::<Vec<_>>().join("\n"))
     };
     let (one, two) = (without_video("01"), without_video("1e3"));
-    let files = [("p/video_id=01/0.parquet", &one[..]), ("p/video_id=1e3/0.parquet", &two), ("p/_SUCCESS", b"")];
+    let files =
+        [("p/video_id=01/0.parquet", &one[..]), ("p/video_id=1e3/0.parquet", &two), ("p/_SUCCESS", b"")];
     assert_eq!(read(&files, "p").unwrap(), clean);
 }
 
@@ -148,9 +167,15 @@ fn a_broken_or_ambiguous_cell_is_named_with_its_row_and_column() {
     ] {
         assert_refused(read_one(CLEAN.replace(from, to)), parts);
     }
-    assert_refused(read_one(workbook(&[("Data", &format!("Title\n\n{}", CLEAN.replace("0.75", "x")))])), &["row 5, column `p_lesion`"]);
+    assert_refused(
+        read_one(workbook(&[("Data", &format!("Title\n\n{}", CLEAN.replace("0.75", "x")))])),
+        &["row 5, column `p_lesion`"],
+    );
     assert_refused(read_one(parquet(&CLEAN.replace("0.75", ""))), &["row 2, column `p_lesion`: a null"]);
-    assert_refused(read_one([CLEAN.as_bytes(), b"01,11,007,Polyp,1,\xe6"].concat()), &["line 6 is not UTF-8"]);
+    assert_refused(
+        read_one([CLEAN.as_bytes(), b"01,11,007,Polyp,1,\xe6"].concat()),
+        &["line 6 is not UTF-8"],
+    );
     assert_refused(read_one(""), &["empty"]);
     assert_refused(read_one(CLEAN.lines().next().unwrap()), &["no rows"]);
 }

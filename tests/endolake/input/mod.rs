@@ -1,1 +1,12 @@
-//! Tests of input.
+//! Users' files: datasets, splits, archives, downloads, video, the audit and the limits.
+
+mod archives;
+mod audit;
+mod datasets;
+mod files;
+mod limits;
+mod mangled;
+mod real;
+mod remote;
+mod splits;
+mod video;
