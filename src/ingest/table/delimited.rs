@@ -63,9 +63,9 @@ fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<(Vec<Cow<'a, str>>, 
         let mut records = Records { rest: text, separator, line: 0 };
         for _ in 0..TITLE_ROWS {
             let mut cells = Vec::new();
-            match records.next(&mut cells) {
+            let number = records.next(&mut cells);
+            match limits::check_shape(1, cells.len()).and(number) {
                 Ok(Some(number)) => {
-                    limits::check_shape(1, cells.len())?;
                     let rank = (header_rank(&cells, wanted.names), Reverse(number));
                     if best.as_ref().is_none_or(|(best, _, _)| rank > *best) {
                         best = Some((rank, cells, records.clone()));
