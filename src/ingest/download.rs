@@ -1,8 +1,10 @@
 //! Remote files, kept in the user's cache. An interrupted download resumes.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::time::Duration;
 use std::{env, fmt};
 
@@ -67,10 +69,15 @@ pub fn download(url: &str, bearer_token: Option<&str>) -> Result<PathBuf> {
     fetch().with_context(|| format!("cannot download {location}"))
 }
 
-/// Downloads a file unless the server still has the cached version.
+/// Downloads a file unless the server still has the cached version. A process asks only once.
 pub fn refresh(url: &str) -> Result<PathBuf> {
+    static FRESH: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let fresh = || FRESH.lock().expect("the set does not panic");
     let slot = Slot::open(url, &Location::parse(url))?;
-    slot.download(url, None)?;
+    if !fresh().contains(&slot.file) {
+        slot.download(url, None)?;
+        fresh().insert(slot.file.clone());
+    }
     Ok(slot.file)
 }
 

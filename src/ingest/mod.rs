@@ -32,3 +32,4 @@ pub use self::location::Location;
 pub use self::predictions::{PredictionInput, read_predictions};
 pub use self::rows::split_name;
 pub use self::settings::{DatasetSettings, ReadingSettings, split_argument};
+pub use self::shield::shielded;

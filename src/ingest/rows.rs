@@ -77,7 +77,10 @@ impl Rows {
                     "is a spreadsheet's error, not a class; mend its formula",
                 ));
             }
-            rows.labels = labels.map(|label| (!is_missing(label)).then(|| vec![label.clone()]));
+            // A dash means no label, unless it is the opposite of a plus.
+            let has_plus = labels.values.iter().any(|label| label == "+");
+            let is_blank = |label: &str| is_missing(label) || label == "?" || (label == "-" && !has_plus);
+            rows.labels = labels.map(|label| (!is_blank(label)).then(|| vec![label.clone()]));
         }
         if let Some(splits) = coded(Role::Split) {
             rows.splits = splits.map(|split| (!is_missing(split)).then(|| vec![split_name(split)]));

@@ -20,6 +20,9 @@ use crate::lake::Lake;
 use crate::scored::{ABSENT, Coded};
 use crate::text;
 
+pub const NO_LABELS: &str =
+    "no table gives a label; if one has a column of them, name it with --column label=NAME";
+
 /// A row of `rejects`.
 #[derive(Serialize)]
 pub struct Reject {
@@ -254,6 +257,9 @@ impl Assembly<'_> {
         if let Some(row) = unlisted.first().filter(|_| has_tables) {
             let (count, example) = (text::count(unlisted.len(), "image"), rows.keys.path.get(*row));
             self.warnings.push(format!("the metadata lacks {count}, such as `{example}`"));
+        }
+        if has_tables && rows.labels.values.is_empty() && self.unpictured.labels.values.is_empty() {
+            self.warnings.push(NO_LABELS.to_owned());
         }
         if !self.media.is_empty() && self.unpictured.len() > 0 {
             let (count, example) =

@@ -13,7 +13,7 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use self::assemble::{Assembled, ClassBox, Reject, assemble};
+use self::assemble::{Assembled, ClassBox, NO_LABELS, Reject, assemble};
 use super::media::content_hash;
 use super::rows::VIDEO_OF_STILL;
 use super::settings::{DatasetSettings, OnBadFrame};
@@ -101,7 +101,8 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
 
 /// The frames with the splits that their files give them, and warnings. A frame comes once for each of its splits.
 pub fn read_unsplit(settings: &DatasetSettings) -> Result<(Vec<Frame>, Vec<String>)> {
-    let Assembled { mut frames, further_splits, warnings, .. } = read(settings, None)?;
+    let Assembled { mut frames, further_splits, mut warnings, .. } = read(settings, None)?;
+    warnings.retain(|warning| warning != NO_LABELS);
     for (frame, split) in further_splits {
         frames.push(Frame { split: Some(split), ..frames[frame].clone() });
     }

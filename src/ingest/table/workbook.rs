@@ -9,7 +9,7 @@ use calamine::{DataRef, Reader, SheetType, Xlsx};
 use super::column::trim;
 use super::{Column, TITLE_ROWS, Table, Texts, Wanted, header_rank, totals_warning};
 use crate::ingest::limits::{self, Inflation};
-use crate::ingest::roles::Fit;
+use crate::ingest::roles::{Fit, Purpose};
 use crate::ingest::shield::shielded;
 use crate::text;
 
@@ -70,7 +70,8 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Wanted) -> Result<(Header, Opti
     let chosen = headers.remove(0);
     let warning = (best > Fit::None && !headers.is_empty()).then(|| {
         let others = text::list(headers.iter().map(|header| &header.sheet));
-        format!("the columns are also on {others}, which is not read; --sheet chooses")
+        let flag = if wanted.purpose == Purpose::Labels { "--labels-sheet" } else { "--sheet" };
+        format!("the columns are also on {others}, which is not read; {flag} chooses")
     });
     Ok((chosen, warning))
 }

@@ -155,7 +155,7 @@ fn spellings_of_a_class_are_one_class() {
     );
     assert_eq!(classes(&["Normal", "Blood", "polyp"], "--stills"), ["Blood", "Normal", "polyp"]);
     assert_eq!(
-        classes(&["Ulcère", "Ulce\u{300}re", "NA", "OK"], "--synonym ok=Normal"),
+        classes(&["Ulcère", "Ulce\u{300}re", "NA", "-", "OK"], "--synonym ok=Normal"),
         ["Normal", "Ulcère"]
     );
     assert_eq!(classes(&["0", "1"], "--normal 1"), ["0", "1"]);

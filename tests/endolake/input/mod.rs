@@ -8,5 +8,6 @@ mod limits;
 mod mangled;
 mod real;
 mod remote;
+mod s3;
 mod splits;
 mod video;

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::files::{gzip, rows, tar, words, zip};
+use super::video::ffmpeg;
 use crate::support::{Scratch, real_data};
 
 #[test]
@@ -94,4 +95,46 @@ fn an_archive_with_the_downloads_layout_gives_the_rows_of_the_folder() {
         assert_eq!(folder.len(), 59);
         assert_eq!(folder, archive);
     }
+}
+
+#[test]
+#[ignore = "needs real data, ffmpeg and Hugging Face"]
+fn a_lossless_video_of_the_polyp_frames_scores_as_its_images_do() {
+    let scratch = Scratch::new();
+    for frame in 28955..=28987 {
+        let name = format!("Polyp/131368cc17e44240_{frame}.jpg");
+        scratch.write(
+            &format!("images/{name}"),
+            fs::read(real_data(&format!("kvasir-capsule/frames/{name}"))).unwrap(),
+        );
+    }
+    ffmpeg(
+        &scratch,
+        "-start_number 28955 -i images/Polyp/131368cc17e44240_%d.jpg -c:v ffv1 131368cc17e44240.mkv",
+    );
+    let pipeline = format!(
+        "version = 1
+        datasets.images.images = 'images'
+        datasets.video = {{ videos = '131368cc17e44240.mkv', first_frame = 28955 }}
+        datasets.bleeding = {{ images = '{}', normal = 'non-bleeding' }}
+        models.bleeding = {{ weights = 'timm/resnet18.a1_in1k', dataset = 'bleeding', train.layers = 'head' }}",
+        real_data("wcebleedgen/valid")
+    );
+    scratch.write("pipeline.toml", pipeline);
+    scratch.ok(&["run"]);
+    for dataset in ["images", "video"] {
+        scratch.ok(&["infer", "--dataset", dataset, "--model", "bleeding"]);
+    }
+    let pairs = scratch.sql(
+        "SELECT count(*) AS frames, max(abs(a.p_lesion - b.p_lesion)) AS gap, max(a.p_lesion) - min(a.p_lesion) AS spread \
+         FROM predictions a JOIN predictions b USING (video_id, frame_number) \
+         WHERE a.dataset = 'images' AND b.dataset = 'video'",
+    );
+    println!("{pairs}");
+    assert_eq!(pairs[0]["frames"], 33);
+    assert!(pairs[0]["gap"].as_f64().unwrap() <= 0.02, "{pairs}");
+    assert!(
+        pairs[0]["spread"].as_f64().unwrap() > 0.1,
+        "scores this alike would hide a shifted frame: {pairs}"
+    );
 }
