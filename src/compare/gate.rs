@@ -93,6 +93,9 @@ impl Gate {
             };
             return (None, format!("{subject} has no interval: {why}"));
         };
+        // 0.93 less 0.95 is on a bound of -0.02, whatever its last binary digit says.
+        let is_on_bound = (value - self.bound).abs() <= 1e-12 * self.bound.abs().max(1.0);
+        let value = if is_on_bound { self.bound } else { value };
         // Rounding must not make a failure look like a pass.
         let shown = self.definition.show(value);
         let shown = if shown == self.definition.show(self.bound) && value != self.bound {

@@ -170,22 +170,8 @@ fn thresholds_from_lesions(measured: &Measured) -> Vec<f64> {
 
 #[cfg(test)]
 mod tests {
+    use super::super::tests::video;
     use super::*;
-    use crate::scored::{ABSENT, Coded};
-
-    /// One video, from each frame's truth as `0` or `1` and its probability in tenths.
-    fn video(truths: &str, tenths: &str) -> Scored {
-        let digits = |text: &str| text.chars().filter_map(|digit| digit.to_digit(10)).collect::<Vec<_>>();
-        let codes = digits(truths);
-        Scored {
-            video: Coded { values: vec!["v".into()], codes: vec![0; codes.len()] },
-            frame_number: (0..codes.len() as i64).collect(),
-            patient: Coded { values: Vec::new(), codes: vec![ABSENT; codes.len()] },
-            p_lesion: digits(tenths).into_iter().map(|tenths| f64::from(tenths) / 10.0).collect(),
-            labels: Coded { values: vec![vec!["normal".into()], vec!["lesion".into()]], codes },
-            ..Scored::default()
-        }
-    }
 
     #[test]
     fn each_goal_takes_the_highest_of_its_best_thresholds() {

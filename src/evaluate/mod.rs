@@ -78,3 +78,47 @@ fn check_classes(scored: &Scored, normal: &[String]) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scored::{ABSENT, Coded};
+
+    /// One video, from each frame's truth as `0` or `1` and its probability in tenths.
+    pub fn video(truths: &str, tenths: &str) -> Scored {
+        let digits = |text: &str| text.chars().filter_map(|digit| digit.to_digit(10)).collect::<Vec<_>>();
+        let codes = digits(truths);
+        Scored {
+            video: Coded { values: vec!["v".into()], codes: vec![0; codes.len()] },
+            frame_number: (0..codes.len() as i64).collect(),
+            patient: Coded { values: Vec::new(), codes: vec![ABSENT; codes.len()] },
+            p_lesion: digits(tenths).into_iter().map(|tenths| f64::from(tenths) / 10.0).collect(),
+            labels: Coded { values: vec![vec!["normal".into()], vec!["lesion".into()]], codes },
+            ..Scored::default()
+        }
+    }
+
+    #[test]
+    fn frames_with_no_labels_give_alert_events_and_load_back_unchanged() {
+        use crate::lake::{Kind, Lake, Recipe};
+
+        let mut scored = video("00000", "19919");
+        scored.labels = Coded { values: Vec::new(), codes: vec![ABSENT; 5] };
+        scored.is_ood = Some(vec![false, false, false, false, true]);
+        scored.lesion_logit = Some(vec![-2.0, 2.0, f64::INFINITY, -2.0, 2.0]);
+        let light = Coded { values: vec!["dim".to_owned()], codes: vec![ABSENT, 0, ABSENT, 0, ABSENT] };
+        scored.attributes = vec![("light".to_owned(), light)];
+        let settings = Settings { abstain: Some(Abstain::Suppress), ..Settings::default() };
+
+        let folder = tempfile::tempdir().unwrap();
+        let lake = Lake::create(folder.path().to_str().unwrap()).unwrap();
+        let store = |draft: &mut _| evaluate(&scored, &settings)?.store(draft);
+        let artifact = lake.build(Recipe::new(Kind::Evaluation, "test"), store).unwrap().artifact;
+
+        let tables: Vec<_> = artifact.files.iter().map(|file| (file.name.as_str(), file.rows)).collect();
+        assert_eq!(tables, [("evaluated_frames", Some(5)), ("alert_events", Some(1))]);
+        let summary: Summary = artifact.details().unwrap();
+        assert_eq!((summary.metrics.len(), summary.counts.alerts), (0, 2));
+        assert_eq!(load(&lake, &artifact).unwrap(), (scored, settings.as_used().unwrap()));
+    }
+}

@@ -75,8 +75,7 @@ impl Session {
                 let view = context.sql(&view).await?.into_view();
                 context.register_table(name, view)?;
             }
-            let plan = context.sql(&query).await?.create_physical_plan().await?;
-            let plan = plan.transform_up(window_over_whole_columns)?.data;
+            let plan = plan(&context, &query).await?;
             let schema = plan.schema();
             let batches = collect(plan, context.task_ctx()).await?;
             Ok(concat_batches(&schema, &batches)?)
@@ -87,6 +86,11 @@ impl Session {
         let fill = |query: String, (name, value): &(&str, String)| query.replace(name, value);
         self.parameters.iter().fold(query.to_owned(), fill)
     }
+}
+
+async fn plan(context: &SessionContext, query: &str) -> Result<Arc<dyn ExecutionPlan>> {
+    let plan = context.sql(query).await?.create_physical_plan().await?;
+    Ok(plan.transform_up(window_over_whole_columns)?.data)
 }
 
 /// DataFusion's streaming window computes `lag` and `lead` a row at a time. These rows are in
@@ -138,4 +142,25 @@ pub fn optional(floats: &Float64Array, row: usize) -> Option<f64> {
 fn each<T, const N: usize>(names: [&str; N], read: impl Fn(&str) -> Result<T>) -> Result<[T; N]> {
     let columns = names.into_iter().map(read).collect::<Result<Vec<T>>>()?;
     columns.try_into().ok().context("one column is read for each name")
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::physical_plan::displayable;
+
+    use super::super::measured::Measured;
+    use super::super::tests::video;
+    use super::*;
+
+    #[test]
+    fn the_windows_over_every_frame_neither_sort_nor_go_row_by_row() {
+        let scored = video("0110", "1991");
+        let measured = Measured::new(&scored, &Settings::default()).unwrap();
+        for query in [CHANGE_POINTS, ALERT_EVENTS] {
+            let plan = block_on(plan(&measured.session.context, query)).unwrap();
+            let plan = displayable(plan.as_ref()).indent(false).to_string();
+            let (_, below_first_window) = plan.rsplit_once("WindowAggExec").unwrap();
+            assert!(!below_first_window.contains("SortExec") && !plan.contains("Bounded"), "{plan}");
+        }
+    }
 }

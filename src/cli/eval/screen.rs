@@ -175,35 +175,30 @@ impl Screen<'_> {
             text::count(lesions, "lesion segment")
         ));
         if lesions > 0 {
-            self.tails(
-                "p95; tdp: p10",
-                &[("tji", "jitter", "p95"), ("tdp", "persistence", "p10"), ("fdl", "latency", "p95")],
-            );
+            self.tails([("tji", "jitter", "p95"), ("tdp", "persistence", "p10"), ("fdl", "latency", "p95")]);
         }
         self.page.heading(&format!("Burden: {} {long}", text::count(normals, "normal segment")));
         if normals > 0 {
-            self.tails(
-                "p95",
-                &[
-                    ("fp_per_1000", "alert rate", "p95"),
-                    ("fpd", "duration", "p95"),
-                    ("vrbi", "review burden", "p95"),
-                ],
-            );
+            self.tails([
+                ("fp_per_1000", "rate", "p95"),
+                ("fpd", "duration", "p95"),
+                ("vrbi", "review burden", "p95"),
+            ]);
         }
     }
 
     /// A row for each measure, from its name, a gloss and the name of its tail.
-    fn tails(&mut self, tail_title: &str, measures: &[(&str, &str, &str)]) {
+    fn tails(&mut self, measures: [(&str, &str, &str); 3]) {
         let mut rows = Vec::new();
         for (name, gloss, tail) in measures {
             let mut row = vec![format!("{name} ({gloss})")];
             for summary in ["mean", tail, "worst"] {
+                row.push(format!("  {summary}"));
                 row.extend(self.with_interval(&format!("{name}_{summary}")));
             }
             rows.push(row);
         }
-        self.page.table("lrlrlrl", &["", "mean", "", tail_title, "", "worst"], &rows);
+        self.page.table("llrllrllr", &[], &rows);
     }
 
     fn two_a_line(&mut self, names: &[&str]) {
@@ -224,6 +219,7 @@ impl Screen<'_> {
     fn worst_segments(&mut self) {
         let worst = &self.summary.worst_segments;
         let finding = |segment: &Segment| match segment.vrbi {
+            _ if segment.is_missed() && !segment.summarised => "missed, short".to_owned(),
             _ if segment.is_missed() => "missed".to_owned(),
             None => format!("tji {}", show("tji_worst", segment.tji)),
             vrbi => format!("vrbi {}", show("vrbi_worst", vrbi)),

@@ -47,7 +47,8 @@ fn differences_are_paired_and_gates_judge_them() {
     assert_eq!(json!([counts("worse_segments"), counts("better_segments")]), json!([[2, 2, 0], [0, 0, 2]]));
 
     let gates = [
-        ("delta.recall.low>=-0.26", true),
+        ("delta.recall.low>=-0.25", true),
+        ("delta.recall<-0.25", false),
         ("delta.recall.high>-0.24", false),
         ("recall>=0.33", true),
         ("recall.low>=0.33", false),
