@@ -2,7 +2,7 @@
 //! all draws are one matrix product.
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
+use candle_core::{DType, Device, Tensor};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -18,6 +18,7 @@ pub struct Draws {
     /// How often each draw took each cluster, a row a draw.
     weights: Vec<f64>,
     matrix: Tensor,
+    single_precision: Tensor,
 }
 
 impl Draws {
@@ -35,7 +36,8 @@ impl Draws {
             }
         }
         let matrix = Tensor::from_vec(weights.clone(), (count, clusters), &Device::Cpu)?;
-        Ok(Some(Self { count, clusters, weights, matrix }))
+        let single_precision = matrix.to_dtype(DType::F32)?;
+        Ok(Some(Self { count, clusters, weights, matrix, single_precision }))
     }
 
     pub fn weights(&self, draw: usize) -> &[f64] {
@@ -45,17 +47,15 @@ impl Draws {
     /// Turns a row of sums a cluster into a row of sums a draw.
     pub fn resample_rows(&self, sums: Vec<f64>) -> Result<Vec<Vec<f64>>> {
         let shape = (self.clusters, sums.len() / self.clusters);
-        self.resample(&Tensor::from_vec(sums, shape, &Device::Cpu)?)
+        Ok(self.matrix.matmul(&Tensor::from_vec(sums, shape, &Device::Cpu)?)?.to_vec2()?)
     }
 
-    /// The same from a column of sums a cluster.
-    pub fn resample_columns(&self, sums: Vec<f64>) -> Result<Vec<Vec<f64>>> {
-        let shape = (sums.len() / self.clusters, self.clusters);
-        self.resample(&Tensor::from_vec(sums, shape, &Device::Cpu)?.t()?)
-    }
-
-    fn resample(&self, sums: &Tensor) -> Result<Vec<Vec<f64>>> {
-        Ok(self.matrix.matmul(sums)?.to_vec2()?)
+    /// The same from a column of counts a cluster. Histograms are wide and approximate anyway,
+    /// so this takes the speed of single precision.
+    pub fn resample_histograms(&self, counts: Vec<u32>) -> Result<Vec<Vec<f32>>> {
+        let shape = (counts.len() / self.clusters, self.clusters);
+        let counts = Tensor::from_vec(counts, shape, &Device::Cpu)?.to_dtype(DType::F32)?;
+        Ok(self.single_precision.matmul(&counts.t()?)?.to_vec2()?)
     }
 }
 

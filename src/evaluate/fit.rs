@@ -208,9 +208,8 @@ mod tests {
 
     #[test]
     fn a_rule_that_is_always_on_does_not_win_by_having_one_false_alarm() {
-        let scored = video("00000000000000000000 1", "22292222222229222222 9");
-        let settings = Settings { max_gap: MaxGap::Unlimited, ..Settings::default() };
-        let rule = fit_rule(&scored, &settings, "lesion_sensitivity>=1".parse().unwrap()).unwrap();
+        let scored = video("0000000000 0000000000 000000000 1", "2222222229 2222222229 222222222 9");
+        let rule = fit_rule(&scored, &Settings::default(), "lesion_sensitivity>=1".parse().unwrap()).unwrap();
         assert_eq!(rule, AlertRule { threshold: 0.9, off_threshold: 0.9, window: 1, min_run: 1 });
     }
 }

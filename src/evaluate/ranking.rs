@@ -150,14 +150,14 @@ impl Ranking {
 
         let mut binned = Areas::default();
         bins.iter().for_each(|bin| binned.pass(bin.positives, bin.negatives, bin.scores == 1));
-        let walk = |counts: &Vec<f64>| {
+        let walk = |counts: &Vec<f32>| {
             let mut areas = Areas::default();
             for (bin, counts) in bins.iter().zip(counts.as_chunks::<2>().0) {
-                areas.pass(counts[1], counts[0], bin.scores == 1);
+                areas.pass(counts[1].into(), counts[0].into(), bin.scores == 1);
             }
             areas
         };
-        let drawn: Vec<Areas> = draws.resample_columns(histograms)?.par_iter().map(walk).collect();
+        let drawn: Vec<Areas> = draws.resample_histograms(histograms)?.par_iter().map(walk).collect();
         Ok([Areas::auroc, Areas::auprc].map(|area| {
             let corrected =
                 |draw: &Areas| Some((area(draw)? + (area(exact)? - area(&binned)?)).clamp(0.0, 1.0));
@@ -171,7 +171,7 @@ impl Ranking {
         members: &[Option<(bool, usize)>],
         all: &Areas,
         clusters: usize,
-    ) -> (Vec<Bin>, Vec<f64>) {
+    ) -> (Vec<Bin>, Vec<u32>) {
         let (mut bins, mut histograms) = (Vec::<Bin>::new(), Vec::new());
         let (mut negatives_above, mut positives_below) = (0.0, all.positives);
         for tied in self.0.chunk_by(|a, b| a.0 == b.0) {
@@ -194,7 +194,7 @@ impl Ranking {
             };
             if !bins.last().is_some_and(fits) {
                 bins.push(Bin::default());
-                histograms.resize(bins.len() * 2 * clusters, 0.0);
+                histograms.resize(bins.len() * 2 * clusters, 0);
             }
             negatives_above += negatives;
             let index = bins.len() - 1;
@@ -202,7 +202,7 @@ impl Ranking {
             bins[index].negatives += negatives;
             bins[index].scores += 1;
             for (is_positive, cluster) in frames {
-                histograms[(2 * index + usize::from(is_positive)) * clusters + cluster] += 1.0;
+                histograms[(2 * index + usize::from(is_positive)) * clusters + cluster] += 1;
             }
         }
         (bins, histograms)
