@@ -62,7 +62,7 @@ def main() -> None:
     )
     parser.add_argument("--frames", type=int, default=4_741_504)
     parser.add_argument("--videos", type=int, default=117)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:

@@ -2,19 +2,22 @@
 
 pub(super) mod screen;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
-use super::eval::outcome;
-use super::{Context, Outcome};
+use super::eval::{outcome, report_path};
+use super::{Context, Outcome, report};
 use crate::compare::{Gate, compare};
 use crate::evaluate::{DEFAULT_DRAWS, Summary};
 use crate::lake::Kind;
+use crate::report::Report;
 
 /// Compare two stored evaluations on the frames that they share, and apply release gates
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  endolake compare v1 v2
+  endolake compare v1 v2 --report changes.html
   endolake compare v1 v2 --gate 'delta.tji_mean<=5' --gate 'delta.recall.low>=-0.02'
   endolake compare nightly@3fa9 nightly --format markdown > comment.md")]
 pub struct Args {
@@ -26,6 +29,9 @@ pub struct Args {
     /// the baseline; `.low` and `.high` are the ends of its interval. Repeat for more
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
+    /// Also write a report: one HTML file that works offline
+    #[arg(long, value_name = "FILE", value_parser = report_path)]
+    report: Option<PathBuf>,
     /// Draws behind the 95% intervals; 0 turns them off
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DRAWS)]
     bootstrap: usize,
@@ -48,5 +54,13 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let summary: Summary = candidate.details()?;
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, Some(&comparison))).collect();
     screen::print_comparison(&comparison, &gates, context.format)?;
+    if let Some(path) = &args.report {
+        let (name, evaluation) = (&args.candidate, &candidate);
+        report::write(
+            &Report { name, evaluation, gates: &gates, comparison: Some(&comparison) },
+            &lake,
+            path,
+        )?;
+    }
     Ok(outcome(&gates))
 }

@@ -3,14 +3,18 @@
 pub(super) mod page;
 pub(super) mod screen;
 
-use anyhow::{Result, bail, ensure};
+use std::path::PathBuf;
 
-use super::{Context, Outcome};
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+
+use super::{Context, Outcome, report};
 use crate::compare::{Gate, GateResult};
-use crate::evaluate::{self, Settings, Summary};
+use crate::evaluate::{self, Settings};
 use crate::ingest::{self, PredictionInput};
 use crate::lake::{Artifact, Kind, Lake, Recipe, check_name};
 use crate::progress;
+use crate::report::Report;
 use crate::scored::{ABSENT, Scored};
 
 /// The name of an evaluation that is stored without `--name`.
@@ -21,7 +25,7 @@ const DEFAULT_NAME: &str = "eval";
 #[command(after_help = "\
 Examples:
   endolake eval predictions.csv                              labels in the same file
-  endolake eval predictions.xlsx --labels metadata.csv --by split
+  endolake eval predictions.xlsx --labels metadata.csv --by split --report report.html
   endolake eval predictions.csv --threshold 0.8 --min-run 3 --gate 'lesion_sensitivity>=0.95'
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`")]
 pub struct Args {
@@ -33,6 +37,9 @@ pub struct Args {
     /// Exit with 1 unless this holds, such as 'auroc>=0.95' or 'recall.low>=0.9'; repeat for more
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
+    /// Also write a report: one HTML file that works offline
+    #[arg(long, value_name = "FILE", value_parser = report_path)]
+    report: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -52,26 +59,60 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         scored.labels.codes.iter().any(|&code| code != ABSENT),
         "no frame has a label; add a `label` column, or give --labels FILE"
     );
-    let summary: Summary = match name {
-        None => evaluate::evaluate(&scored, &settings)?.summary,
-        Some(name) => {
-            let lake = context.create_lake()?;
-            let artifact = store(&lake, &scored, &settings)?;
-            lake.set_name(name, &artifact)?;
-            progress::note(format!("Stored as `{name}` ({}) in {}", artifact.id, lake.root()));
-            artifact.details()?
-        }
+    // A report is drawn from stored tables, so it gets a lake of its own when there is no other.
+    let scratch = (name.is_none() && args.report.is_some()).then(tempfile::tempdir).transpose()?;
+    let lake = match &scratch {
+        Some(folder) => Some(Lake::create(&folder.path().to_string_lossy())?),
+        None => name.map(|_| context.create_lake()).transpose()?,
     };
+    let stored = lake.as_ref().map(|lake| store(lake, &args.input, &scored, &settings)).transpose()?;
+    let summary = match &stored {
+        Some(artifact) => artifact.details()?,
+        None => evaluate::evaluate(&scored, &settings)?.summary,
+    };
+    drop(scored);
+
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, None)).collect();
     screen::print_summary(&summary, &gates, context.format)?;
+    if let Some((lake, evaluation)) = lake.as_ref().zip(stored.as_ref()) {
+        if let Some(name) = name {
+            lake.set_name(name, evaluation)?;
+            progress::note(format!("Stored as `{name}` ({}) in {}", evaluation.id, lake.root()));
+        }
+        if let Some(path) = &args.report {
+            let name = &args.name.unwrap_or_else(|| args.input.files[0].file_name());
+            report::write(&Report { name, evaluation, gates: &gates, comparison: None }, lake, path)?;
+        }
+    }
     Ok(outcome(&gates))
 }
 
-fn store(lake: &Lake, scored: &Scored, settings: &Settings) -> Result<Artifact> {
+fn store(lake: &Lake, input: &PredictionInput, scored: &Scored, settings: &Settings) -> Result<Artifact> {
+    let mut recorded = serde_json::to_value(settings)?;
+    recorded["input"] = json!({
+        "files": input.files,
+        "labels": input.labels,
+        "scores": format!("{:?}", input.scores).to_lowercase(),
+        "column": input.column,
+        "sheet": input.sheet,
+        "labels_sheet": input.labels_sheet,
+        "name_pattern": input.name_pattern,
+        "stills": input.stills,
+        "synonym": input.synonym,
+        "unlabelled": input.unlabelled,
+    });
     let recipe = Recipe::new(Kind::Evaluation, &evaluate::logic_version())
         .input("scored_frames", evaluate::content_hash(scored))
-        .settings(settings)?;
+        .settings(&recorded)?;
     Ok(lake.build(recipe, |draft| evaluate::evaluate(scored, settings)?.store(draft))?.artifact)
+}
+
+/// Keeps `--report a.csv b.csv` from writing over the predictions in `a.csv`.
+pub(super) fn report_path(text: &str) -> Result<PathBuf> {
+    let path = PathBuf::from(text);
+    let is_html = [".html", ".htm"].iter().any(|ending| text.to_lowercase().ends_with(ending));
+    ensure!(is_html || !path.is_file(), "that file exists and is not named .html, so it is not replaced");
+    Ok(path)
 }
 
 pub(super) fn outcome(gates: &[GateResult]) -> Outcome {

@@ -65,7 +65,9 @@ fn differences_are_paired_and_gates_judge_them() {
         judged["gates"].as_array().unwrap().iter().map(|gate| json!([gate["gate"], gate["passed"]]));
     assert_eq!(verdicts.collect::<Value>(), json!(gates));
 
-    let markdown = scratch.ok(&words("compare old new --gate delta.fp<0 --format markdown")).stdout;
+    let markdown =
+        scratch.ok(&words("compare old new --gate delta.fp<0 --format markdown --report r.html")).stdout;
+    assert_contains(&scratch.read("r.html"), &["fp went from 4 to 2"]);
     assert_contains(
         &markdown,
         &["### PASS: 1 of 1 gate passed", "fp went from 4 to 2", "| --- | --: |", "now missed"],

@@ -122,8 +122,21 @@ fn the_tables_for_plots_hold_the_hand_calculated_points() {
 #[test]
 fn nothing_is_stored_unless_asked() {
     let scratch = Scratch::new();
-    eval(&scratch, &stills(&[(0.2, 0), (0.8, 1)]), "");
-    assert!(!scratch.path(".endolake").exists());
+    for options in ["", "--report report.html"] {
+        eval(&scratch, &stills(&[(0.2, 0), (0.8, 1)]), options);
+        assert!(!scratch.path(".endolake").exists());
+    }
+    assert_contains(&scratch.read("report.html"), &["<html", "predictions.csv"]);
+}
+
+#[test]
+fn a_stored_evaluation_records_its_input_and_follows_a_change_in_it() {
+    let scratch = Scratch::new();
+    assert_metrics(&eval(&scratch, &stills(&[(0.2, 0), (0.8, 1)]), "--name run"), &[("tp", 1.0)], 0.0);
+    assert_metrics(&eval(&scratch, &stills(&[(0.2, 0), (0.4, 1)]), "--name run"), &[("tp", 0.0)], 0.0);
+    for manifest in std::fs::read_dir(scratch.path(".endolake/manifests")).unwrap() {
+        assert_contains(&std::fs::read_to_string(manifest.unwrap().path()).unwrap(), &["predictions.csv"]);
+    }
 }
 
 #[test]
@@ -138,6 +151,7 @@ fn wrong_settings_are_refused_by_name() {
         ("--threshold NaN", "`threshold`"),
         ("--off-threshold 0.7", "cannot be above"),
         ("--window 0", "`window`"),
+        ("--report p.csv", "not replaced"),
         ("--bins 0", "`bins`"),
         ("--max-gap 0", "`max_gap`"),
         ("--capture-rate 0", "`capture_rate`"),
