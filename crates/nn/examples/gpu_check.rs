@@ -152,6 +152,6 @@ fn benchmark(weights: &Weights, device: &Device) -> Result<()> {
     let mut sgd = Sgd::new(network.parameters(), settings)?;
     time("training, f32", &mut || {
         let logits = network.head(&network.features(&network.input(&images, &preprocessing)?, true)?)?;
-        sgd.step(&logits.sqr()?.mean_all()?.backward()?)
+        sgd.minimise(&logits.sqr()?.mean_all()?)
     })
 }

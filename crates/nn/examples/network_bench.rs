@@ -58,7 +58,7 @@ fn training(weights: &Weights, route: Route, images: Tensor, labels: Tensor) -> 
         let logits = network.head(&network.features(&images, true)?)?;
         let loss =
             (logits.log_sum_exp(1)? - logits.gather(&labels.unsqueeze(1)?, 1)?.squeeze(1)?)?.mean_all()?;
-        sgd.step(&loss.backward()?)?;
+        sgd.minimise(&loss)?;
         Ok(logits.flatten_all()?.to_vec1()?)
     }))
 }

@@ -17,7 +17,7 @@ pub enum Value {
     Tensor(Tensor),
 }
 
-/// One for each input; it may be `None` only where the input tracks no gradient.
+/// One for each input; it may be `None` only where the input is a variable or tracks no gradient.
 pub type Gradients = Vec<Option<Tensor>>;
 
 type Backward = Box<dyn Fn(&Tensor) -> anyhow::Result<Gradients> + Send + Sync>;
@@ -88,8 +88,7 @@ impl CustomOp2 for Link {
         _: &Tensor,
         chain: &Tensor,
     ) -> Result<(Option<Tensor>, Option<Tensor>)> {
-        let gradient = lock(&self.gradients).get_mut(self.index).and_then(Option::take);
-        Ok((Some(chain.clone()), Some(gradient.ok_or_else(|| Error::msg("an input was given no gradient"))?)))
+        Ok((Some(chain.clone()), lock(&self.gradients).get_mut(self.index).and_then(Option::take)))
     }
 }
 

@@ -141,8 +141,10 @@ impl ResNet {
             "batch norm cannot train on one value a channel: use a batch of two or more, or larger images"
         );
         match (&self.engine, index) {
-            (Some(engine), 0) => cpu::stages::stem(engine, first, x, train),
-            (Some(engine), _) => cpu::stages::layer(engine, &self.backbone.layers[index - 1], x, train),
+            (Some(engine), 0) => cpu::in_pool(|| cpu::stages::stem(engine, first, x, train)),
+            (Some(engine), _) => {
+                cpu::in_pool(|| cpu::stages::layer(engine, &self.backbone.layers[index - 1], x, train))
+            }
             (None, 0) => stock::stages::stem(first, x, train),
             (None, _) => stock::stages::layer(&self.backbone.layers[index - 1], x, train),
         }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 
-use crate::cpu;
+use crate::cpu::{self, Claim};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct SgdSettings {
@@ -21,6 +21,30 @@ struct Parameter {
     value: Var,
     velocity: Tensor,
     decays: bool,
+}
+
+impl Parameter {
+    /// `claimed` holds the terms of the gradient that did not go through candle.
+    fn update(
+        &mut self,
+        gradients: &GradStore,
+        claimed: Vec<&[f32]>,
+        mut settings: SgdSettings,
+    ) -> Result<()> {
+        if !self.decays {
+            settings.weight_decay = 0.0;
+        }
+        match gradients.get(&self.value) {
+            Some(gradient) if !gradient.device().is_cpu() => {
+                self.velocity = descend_on_device(&self.value, &self.velocity, gradient, settings)?;
+                Ok(())
+            }
+            Some(gradient) => cpu::with_values(gradient, |stored| {
+                cpu::descend(&self.value, &self.velocity, &[&claimed[..], &[stored]].concat(), settings)
+            })?,
+            None => cpu::descend(&self.value, &self.velocity, &claimed, settings),
+        }
+    }
 }
 
 /// The optimiser of a set of named f32 variables.
@@ -59,22 +83,23 @@ impl Sgd {
         self.settings.learning_rate = learning_rate;
     }
 
-    /// Updates every parameter that has a gradient.
-    pub fn step(&mut self, gradients: &GradStore) -> Result<()> {
-        for parameter in &mut self.parameters {
-            let Some(gradient) = gradients.get(&parameter.value) else {
-                continue;
-            };
-            let weight_decay = if parameter.decays { self.settings.weight_decay } else { 0.0 };
-            let settings = SgdSettings { weight_decay, ..self.settings };
-            if parameter.value.device().is_cpu() {
-                cpu::descend(&parameter.value, &parameter.velocity, gradient, settings)?;
-            } else {
-                parameter.velocity =
-                    descend_on_device(&parameter.value, &parameter.velocity, gradient, settings)?;
-            }
+    /// One step down the gradient of `loss`: the same as `step(&loss.backward()?)`, and faster on the CPU.
+    pub fn minimise(&mut self, loss: &Tensor) -> Result<()> {
+        let claims: Vec<_> =
+            self.parameters.iter().map(|parameter| Claim::new(parameter.value.id())).collect();
+        let gradients = loss.backward()?;
+        for (parameter, claim) in self.parameters.iter_mut().zip(claims) {
+            let terms = claim.collect();
+            parameter.update(&gradients, terms.iter().map(|term| &term[..]).collect(), self.settings)?;
         }
         Ok(())
+    }
+
+    /// Updates every parameter that has a gradient.
+    pub fn step(&mut self, gradients: &GradStore) -> Result<()> {
+        self.parameters
+            .iter_mut()
+            .try_for_each(|parameter| parameter.update(gradients, Vec::new(), self.settings))
     }
 
     /// A copy on the CPU of each parameter's velocity, for a checkpoint.
@@ -133,7 +158,7 @@ mod tests {
                 let mut velocity = Tensor::new(&[4f32], &Device::Cpu)?;
                 let gradient = Tensor::new(&[1f32], &Device::Cpu)?;
                 if tuned {
-                    cpu::descend(&value, &velocity, &gradient, settings)?;
+                    cpu::descend(&value, &velocity, &[&[0.25], &[0.75]], settings)?;
                 } else {
                     velocity = descend_on_device(&value, &velocity, &gradient, settings)?;
                 }

@@ -1,7 +1,10 @@
 //! Work on the floats inside candle's CPU tensors.
 
-use anyhow::{Result, bail};
-use candle_core::{CpuStorage, Device, InplaceOp3, Layout, Storage, Tensor};
+use std::borrow::Cow;
+use std::cell::RefCell;
+
+use anyhow::{Result, bail, ensure};
+use candle_core::{CpuStorage, Device, InplaceOp1, Layout, Storage, Tensor};
 use rayon::prelude::*;
 
 use crate::SgdSettings;
@@ -34,62 +37,52 @@ pub fn outputs_last(kernel: &Tensor) -> Result<Tensor> {
     Ok(Tensor::from_vec(moved, (height, width, inputs, outputs), &Device::Cpu)?)
 }
 
-/// One step of SGD, in place on `value` and `velocity`.
-pub fn descend(value: &Tensor, velocity: &Tensor, gradient: &Tensor, settings: SgdSettings) -> Result<()> {
+/// One step of SGD in one pass, in place on `value` and `velocity`. The gradient is the sum of `terms`.
+pub fn descend(value: &Tensor, velocity: &Tensor, terms: &[&[f32]], settings: SgdSettings) -> Result<()> {
+    const CHUNK: usize = 1 << 14;
     let [rate, momentum, decay] =
         [settings.learning_rate, settings.momentum, settings.weight_decay].map(|x| x as f32);
-    let gradient = gradient.contiguous()?;
-    let accelerate =
-        move |velocity: f32, gradient: f32, value: f32| momentum * velocity + (gradient + decay * value);
-    velocity.inplace_op3(&gradient, value, &Update(accelerate))?;
-    if settings.nesterov {
-        let ahead = move |value: f32, velocity: f32, gradient: f32| {
-            value - rate * accelerate(velocity, gradient, value)
-        };
-        value.inplace_op3(velocity, &gradient, &Update(ahead))?;
-    } else {
-        value.inplace_op3(
-            velocity,
-            &gradient,
-            &Update(move |value: f32, velocity: f32, _: f32| value - rate * velocity),
-        )?;
-    }
-    Ok(())
+    ensure!(
+        terms.iter().all(|term| term.len() == value.elem_count()),
+        "a gradient does not fit its parameter"
+    );
+    let Some((first, others)) = terms.split_first() else { return Ok(()) };
+    let update = move |(index, (values, velocities)): (usize, (&mut [f32], &mut [f32]))| {
+        let mut gradients = Cow::from(&first[index * CHUNK..][..values.len()]);
+        for other in others {
+            gradients.to_mut().iter_mut().zip(&other[index * CHUNK..]).for_each(|(sum, term)| *sum += term);
+        }
+        for ((value, velocity), gradient) in values.iter_mut().zip(velocities).zip(gradients.iter()) {
+            let gradient = gradient + decay * *value;
+            *velocity = momentum * *velocity + gradient;
+            *value -= rate * if settings.nesterov { momentum * *velocity + gradient } else { *velocity };
+        }
+    };
+    Ok(edit_values(value, &mut |values| {
+        edit_values(velocity, &mut |velocities| {
+            values.par_chunks_mut(CHUNK).zip(velocities.par_chunks_mut(CHUNK)).enumerate().for_each(update);
+            Ok(())
+        })
+    })?)
 }
 
-/// Replaces each element by a function of it and of the same element of two other tensors.
-struct Update<F>(F);
+type Editor<'a> = &'a mut dyn FnMut(&mut [f32]) -> candle_core::Result<()>;
 
-impl<F: Fn(f32, f32, f32) -> f32 + Copy + Send + Sync> InplaceOp3 for Update<F> {
+fn edit_values(tensor: &Tensor, editor: Editor) -> candle_core::Result<()> {
+    tensor.inplace_op1(&Edit(RefCell::new(editor)))
+}
+
+struct Edit<'a>(RefCell<Editor<'a>>);
+
+impl InplaceOp1 for Edit<'_> {
     fn name(&self) -> &'static str {
-        "sgd-update"
+        "edit-values"
     }
 
-    fn cpu_fwd(
-        &self,
-        target: &mut CpuStorage,
-        target_layout: &Layout,
-        second: &CpuStorage,
-        second_layout: &Layout,
-        third: &CpuStorage,
-        third_layout: &Layout,
-    ) -> candle_core::Result<()> {
-        const CHUNK: usize = 1 << 15;
-        let range = |layout: &Layout| match layout.contiguous_offsets() {
-            Some((start, end)) if layout.shape() == target_layout.shape() => Ok(start..end),
-            _ => candle_core::bail!("a parameter and its gradient must be contiguous and of one shape"),
-        };
-        let CpuStorage::F32(target) = target else { candle_core::bail!("a parameter must be f32") };
-        let second = second.as_slice::<f32>()?[range(second_layout)?].par_chunks(CHUNK);
-        let third = third.as_slice::<f32>()?[range(third_layout)?].par_chunks(CHUNK);
-        target[range(target_layout)?].par_chunks_mut(CHUNK).zip(second).zip(third).for_each(
-            |((target, second), third)| {
-                let update = self.0;
-                for ((target, second), third) in target.iter_mut().zip(second).zip(third) {
-                    *target = update(*target, *second, *third);
-                }
-            },
-        );
-        Ok(())
+    fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> candle_core::Result<()> {
+        match (storage, layout.contiguous_offsets()) {
+            (CpuStorage::F32(values), Some((start, end))) => self.0.borrow_mut()(&mut values[start..end]),
+            _ => candle_core::bail!("only contiguous f32 tensors can be edited in place"),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! A convolution and its two gradients, each by the kernel that suits its shape. Kernels are (height, width, inputs, outputs).
 
-use super::engine::{Dims, Engine, Maps};
+use super::engine::{Buffer, Dims, Engine, Maps};
 use super::kernels::direct::{self, Sweep, Tap};
 use super::kernels::packed::Packed;
 use super::kernels::{Finish, PANEL, kernel_gradient, winograd};
@@ -11,6 +11,8 @@ enum Method {
     Winograd,
     Direct,
     /// For the stem's three channels: a tap is a whole row of the kernel, read from a padded copy of the image.
+    /// Inference has a faster stem, but this one keeps a flat region exactly flat, so that the max-pool sees the ties
+    /// that PyTorch's does and sends the gradient to the same pixels.
     Rows,
 }
 
@@ -89,7 +91,7 @@ fn padded(engine: &Engine, input: &Maps, margin: usize) -> Maps {
     output
 }
 
-pub fn kernel_gradient(engine: &Engine, geometry: Geometry, input: &Maps, gradient: &Maps) -> Vec<f32> {
+pub fn kernel_gradient(engine: &Engine, geometry: Geometry, input: &Maps, gradient: &Maps) -> Buffer {
     let Geometry { inputs, size, stride, .. } = geometry;
     let method = Method::choose(geometry, input.dims());
     let taps = method.taps(geometry);

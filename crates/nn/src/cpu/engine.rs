@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::kernels::InstructionSet;
+use super::kernels::{InstructionSet, allocate};
 
 /// Floats in a cache line.
 pub const LINE: usize = 16;
@@ -77,7 +77,7 @@ impl Engine {
         let found = still_cached.or_else(|| spares.iter().rposition(|(_, spare)| spare.len() == capacity));
         let spare = found.map(|index| spares.remove(index).1);
         drop(spares);
-        let storage = spare.unwrap_or_else(|| vec![0.0; capacity]);
+        let storage = spare.unwrap_or_else(|| allocate(capacity));
         let start = storage.as_ptr().addr().wrapping_neg() / size_of::<f32>() % LINE;
         Buffer { storage, range: start..start + length, spares: self.spares.clone() }
     }
@@ -167,6 +167,11 @@ impl DerefMut for Maps {
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.values
     }
+}
+
+/// Moves a series of short parallel loops onto one of rayon's threads. From outside, each would have to wake the pool.
+pub fn in_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
 }
 
 /// The `index`th of `parts` nearly equal shares of `0..total`.

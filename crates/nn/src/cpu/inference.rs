@@ -4,10 +4,11 @@ use anyhow::Result;
 
 use super::conv::Conv;
 use super::engine::{Dims, Engine, Maps};
-use super::kernels::{Finish, PANEL};
+use super::kernels::packed::Packed;
+use super::kernels::{Finish, PANEL, stem};
 use super::pool::{max_pool, mean_pool};
-use super::{InstructionSet, outputs_last, with_values};
-use crate::architecture::{Backbone, Block, Geometry, UnitSpec};
+use super::{InstructionSet, in_pool, outputs_last, with_values};
+use crate::architecture::{Block, Geometry, UnitSpec};
 use crate::{Outputs, Preprocessing, Weights};
 
 /// In these layers activations outweigh weights, so a thread takes its own few images through them while they are in
@@ -33,7 +34,9 @@ impl Folded {
 
 pub struct Network {
     engine: Engine,
-    backbone: Backbone<Folded>,
+    stem_weights: Packed,
+    stem_bias: [f32; PANEL],
+    layers: Vec<Vec<Block<Folded>>>,
     /// A 1×1 convolution, with the classes padded to whole panels.
     head: Folded,
     classes: usize,
@@ -63,10 +66,13 @@ impl Network {
         let layers = specs.layers.iter().enumerate().map(|(layer, blocks)| {
             blocks.iter().map(|block| block.try_map(&mut |spec| fold(spec, after(layer)))).collect()
         });
-        let backbone = Backbone { stem: fold(&specs.stem, input)?, layers: layers.collect::<Result<_>>()? };
+        let layers = layers.collect::<Result<_>>()?;
+        let (kernel, bias) = weights.folded(&specs.stem)?;
+        let stem_weights = with_values(&outputs_last(&kernel)?, |kernel| stem::prepare(&engine, kernel))?;
+        let stem_bias = bias.to_vec1::<f32>()?[..].try_into()?;
         let head = head(&engine, weights, input)?;
         let halfway = after(EARLY_LAYERS - 1);
-        Ok(Self { engine, backbone, head, classes: weights.classes(), input, halfway })
+        Ok(Self { engine, stem_weights, stem_bias, layers, head, classes: weights.classes(), input, halfway })
     }
 
     fn group_size(&self) -> usize {
@@ -79,7 +85,11 @@ impl Network {
     }
 
     pub fn run(&self, images: usize, fill: &Fill) -> Outputs {
-        let (early, late) = self.backbone.layers.split_at(EARLY_LAYERS);
+        in_pool(|| self.forward(images, fill))
+    }
+
+    fn forward(&self, images: usize, fill: &Fill) -> Outputs {
+        let (early, late) = self.layers.split_at(EARLY_LAYERS);
         let threads = self.engine.threads();
         let group = images.div_ceil(images.div_ceil(self.group_size()).next_multiple_of(threads));
         let engine =
@@ -91,7 +101,7 @@ impl Network {
             for (index, image) in x.chunks_exact_mut(self.input.image_length()).enumerate() {
                 fill(range.start / length + index, image);
             }
-            let x = max_pool(engine, &self.backbone.stem.apply(engine, &x, None, true));
+            let x = max_pool(engine, &stem::convolve(engine, &x, &self.stem_weights, &self.stem_bias));
             output.copy_from_slice(&through(engine, early, x));
         });
 

@@ -4,6 +4,7 @@
 //! by the number of threads. So results are the same to the bit however the work is shared out.
 
 mod bridge;
+mod claims;
 mod conv;
 mod engine;
 pub mod inference;
@@ -14,5 +15,6 @@ mod pool;
 pub mod stages;
 
 pub use bridge::{descend, outputs_last, with_values};
-pub use engine::Engine;
+pub use claims::Claim;
+pub use engine::{Engine, in_pool};
 pub use kernels::InstructionSet;

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::{Device, Tensor, TensorId};
 
+use super::claims;
 use super::conv::{self, Conv};
 use super::engine::{Dims, Engine, Maps};
 use super::kernels::Finish;
 use super::norm::{self, Norm};
 use super::pool::{max_pool, max_pool_gradient};
-use super::with_values;
+use super::{in_pool, with_values};
 use crate::architecture::Block;
 use crate::autograd::{self, Value};
 use crate::resnet::Unit;
@@ -61,7 +62,9 @@ impl Record {
         let gradients = self.norm.backward(engine, &self.convolved, self.rectified.as_deref(), gradient);
         if kernel.track_op() {
             let of_kernel = conv::kernel_gradient(engine, spec.geometry, &self.input, &gradients.input);
-            for (parameter, values) in [(kernel, of_kernel), (gamma, gradients.gamma), (beta, gradients.beta)]
+            let unclaimed = claims::offer(kernel.id(), of_kernel).map(|values| (kernel, values.to_vec()));
+            for (parameter, values) in
+                unclaimed.into_iter().chain([(gamma, gradients.gamma), (beta, gradients.beta)])
             {
                 found.insert(parameter.id(), Tensor::from_vec(values, parameter.shape(), &Device::Cpu)?);
             }
@@ -158,7 +161,7 @@ fn attach<'a>(
     let (engine, shape) = (engine.clone(), x.shape().clone());
     Ok(autograd::attach(&inputs, value, move |gradient| {
         let mut found = Found::new();
-        let of_input = backward(&engine, import(&engine, gradient)?, &mut found)?;
+        let of_input = in_pool(|| backward(&engine, import(&engine, gradient)?, &mut found))?;
         let of_input = of_input.map(|maps| Tensor::from_slice(&maps, &shape, &Device::Cpu)).transpose()?;
         Ok([of_input].into_iter().chain(parameters.iter().map(|id| found.remove(id))).collect())
     })?)

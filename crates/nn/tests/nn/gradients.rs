@@ -54,9 +54,9 @@ fn check_stages(route: Route, stages: usize) -> Result<(ResNet, BTreeSet<String>
     for (stage, shape) in SHAPES.iter().enumerate().take(stages) {
         let x = Var::from_tensor(&uniform(shape, -1.0..1.0, 13)?)?;
         let variables = [network.parameters(), vec![("input".to_owned(), x.clone())]].concat();
-        // The max-pool has kinks whatever the weights, so the stem's step must be short.
-        let step = if stage == 0 { 2e-3 } else { 5e-2 };
-        for train in [false, true] {
+        for (train, step) in [(false, 5e-2), (true, 1e-2)] {
+            // Long steps rise above rounding, but batch statistics bend the function, and the max-pool has kinks.
+            let step = if stage == 0 { 2e-3 } else { step };
             let names = check_against_differences(&variables, step, || network.stage(stage, &x, train))?;
             assert!(names.iter().any(|name| name == "input"));
             checked.extend(names);
@@ -108,7 +108,7 @@ fn train((weights, velocity): Checkpoint, steps: usize) -> Result<Checkpoint> {
     velocity.iter().try_for_each(|velocity| sgd.set_velocity(velocity))?;
     let x = network.input(&noise_images(13, 70, 52), &sized(70, 52))?;
     for _ in 0..steps {
-        sgd.step(&network.head(&network.features(&x, true)?)?.sqr()?.mean_all()?.backward()?)?;
+        sgd.minimise(&network.head(&network.features(&x, true)?)?.sqr()?.mean_all()?)?;
     }
     Ok((network.weights()?, Some(sgd.velocity()?.into_iter().collect())))
 }
@@ -120,6 +120,23 @@ fn training_is_the_same_to_the_bit_on_any_threads_and_after_resuming() -> Result
     let halfway = on_threads(3, || train(start, 1))?;
     assert!(halfway.0.to_safetensors()? != straight);
     assert!(on_threads(8, || train(halfway, 1))?.0.to_safetensors()? == straight);
+    Ok(())
+}
+
+#[test]
+fn minimising_is_a_step_even_when_a_kernel_is_used_many_times() -> Result<()> {
+    let x = uniform(&SHAPES[0], -1.0..1.0, 17)?;
+    let kernel_after = |descend: fn(&mut Sgd, &Tensor) -> Result<()>| {
+        let network = ResNet::new(&RESNET18, &Device::Cpu)?;
+        let (_, kernel) = network.parameters().swap_remove(0);
+        let pass = |x: &Tensor| anyhow::Ok(network.stage(0, x, true)?.sqr()?.mean_all()?);
+        let loss = ((pass(&x)? + pass(&x.sqr()?)?)? + kernel.sqr()?.sum_all()?)?;
+        let settings = SgdSettings { learning_rate: 0.3, momentum: 0.0, nesterov: false, weight_decay: 0.0 };
+        descend(&mut Sgd::new(network.parameters(), settings)?, &loss)?;
+        anyhow::Ok(values(&kernel))
+    };
+    let expected = kernel_after(|sgd, loss| sgd.step(&loss.backward()?))?;
+    assert_close(&kernel_after(Sgd::minimise)?, &expected, 1e-6, "kernel");
     Ok(())
 }
 

@@ -80,7 +80,7 @@ fn five_sgd_steps_match() -> Result<()> {
             let logits = network.head(&network.features(&batch["images"], true)?)?;
             let chosen = logits.gather(&batch["labels"].unsqueeze(1)?, 1)?.squeeze(1)?;
             let loss = (logits.log_sum_exp(1)? - chosen)?.mean_all()?;
-            sgd.step(&loss.backward()?)?;
+            sgd.minimise(&loss)?;
             losses.push(loss.to_scalar()?);
         }
         let mut expected = tensors(if nesterov { "nesterov.safetensors" } else { "momentum.safetensors" })?;

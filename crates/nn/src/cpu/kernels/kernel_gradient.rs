@@ -5,7 +5,7 @@ use super::product::{Matrix, transposed_product};
 use super::transform::{Input, KernelGradient, OutputGradient, Spaced, transform};
 use super::winograd::{POINTS, Tile};
 use super::{Disjoint, PANEL, vectorised};
-use crate::cpu::engine::{Dims, Engine, LINE, Maps, pieces, share};
+use crate::cpu::engine::{Buffer, Dims, Engine, LINE, Maps, pieces, share};
 
 /// A small kernel's sum is split into parts until there are about this many tasks.
 const TASKS: usize = 16;
@@ -18,16 +18,17 @@ const TILE_RUN: usize = 32;
 const DIRECT_BLOCK: usize = 256;
 const WINOGRAD_BLOCK: usize = 128;
 
-/// Runs `tasks` tasks for each part of a sum over `terms`, and adds the parts up in order.
+/// Runs `tasks` tasks for each part of a sum over `terms`, and adds the parts up in order. Between them,
+/// the tasks of a part must write all `length` floats.
 fn sum_in_parts(
     engine: &Engine,
     length: usize,
     (terms, least_terms): (usize, usize),
     tasks: usize,
     task: impl Fn(usize, std::ops::Range<usize>, Disjoint) + Send + Sync,
-) -> Vec<f32> {
+) -> Buffer {
     let parts = 1 << (TASKS / tasks).min(terms / least_terms).max(1).ilog2();
-    let mut total = vec![0.0; length];
+    let mut total = engine.buffer(length);
     let mut others = engine.buffer((parts - 1) * length);
     let (first, rest) = (Disjoint(total.as_mut_ptr()), Disjoint(others.as_mut_ptr()));
     engine.for_each(parts * tasks, |index| {
@@ -41,7 +42,8 @@ fn sum_in_parts(
     total
 }
 
-/// For a direct convolution with these taps, each `depth` deep, in the order of their slabs.
+/// For a direct convolution with these taps, each `depth` deep, in the order of their slabs. A tap deeper than
+/// the channels reads on into the next pixels of its row.
 pub fn direct(
     engine: &Engine,
     input: &Maps,
@@ -49,7 +51,7 @@ pub fn direct(
     taps: &[Tap],
     depth: usize,
     stride: usize,
-) -> Vec<f32> {
+) -> Buffer {
     let (from, to) = (input.dims(), gradient.dims());
     let (outputs, span) = (to.channels, depth.div_ceil(from.channels));
     let columns = outputs.min(DIRECT_BLOCK);
@@ -126,7 +128,7 @@ pub fn direct(
 }
 
 /// For a 3×3 stride-1 convolution: the sum is taken at Winograd's 36 points and transformed back once.
-pub fn winograd(engine: &Engine, input: &Maps, gradient: &Maps) -> Vec<f32> {
+pub fn winograd(engine: &Engine, input: &Maps, gradient: &Maps) -> Buffer {
     let dims = input.dims();
     let (inputs, outputs) = (dims.channels, gradient.dims().channels);
     let (rows, columns) = (inputs.min(WINOGRAD_BLOCK), outputs.min(WINOGRAD_BLOCK));

@@ -5,6 +5,7 @@ pub mod kernel_gradient;
 pub mod packed;
 mod product;
 mod simd;
+pub mod stem;
 mod transform;
 pub mod winograd;
 
@@ -25,6 +26,24 @@ static ZEROS: Aligned<MAX_DEPTH> = Aligned([0.0; MAX_DEPTH]);
 
 #[repr(align(64))]
 struct Aligned<const N: usize>([f32; N]);
+
+/// Zeros, on huge pages where Linux will grant them: each saves 511 page faults, and as many address translations.
+pub fn allocate(length: usize) -> Vec<f32> {
+    let values = vec![0.0; length];
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skipped = values.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        let bytes = size_of_val(&values[..]).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range is inside the allocation, and the advice changes no contents. A refusal is harmless.
+            unsafe {
+                libc::madvise(values.as_ptr().byte_add(skipped).cast_mut().cast(), bytes, libc::MADV_HUGEPAGE)
+            };
+        }
+    }
+    values
+}
 
 /// What is fused into the end of a convolution.
 #[derive(Clone, Copy, Default)]

@@ -1,7 +1,7 @@
 //! Weights in the order in which the product kernel reads them.
 
 use super::{PANEL, vectorised};
-use crate::cpu::engine::{Buffer, Engine, LINE, pieces};
+use crate::cpu::engine::{Buffer, Engine, LINE};
 
 /// For each panel of output channels, `slabs` matrices of `depth` by [`PANEL`].
 pub struct Packed {
@@ -49,20 +49,25 @@ impl Packed {
     /// through it. Outputs are padded with zeros to whole panels.
     pub fn mirrored(engine: &Engine, kernel: &[f32], slabs: usize, outputs: usize) -> Self {
         let depth = kernel.len() / (slabs * outputs);
+        assert!(depth.is_multiple_of(LINE));
         let mut packed = Self::blank(engine, slabs, depth, outputs);
         engine.map_chunks(&mut packed.values, depth * PANEL, |range, slab| {
             let index = range.start / slab.len();
             let (first, tap) = (index / slabs * PANEL, slabs - 1 - index % slabs);
             let columns = PANEL.min(outputs - first);
-            if columns < PANEL {
-                slab.fill(0.0);
-            }
             let source = &kernel[(tap * outputs + first) * depth..][..columns * depth];
-            let (rows, _) = slab.as_chunks_mut::<PANEL>();
-            for run in pieces(0..depth, LINE) {
-                for (column, source) in source.chunks_exact(depth).enumerate() {
-                    for (row, value) in rows[run.clone()].iter_mut().zip(&source[run.clone()]) {
-                        row[column % PANEL] = *value;
+            // Square tiles, so that whole cache lines are read and whole ones written.
+            for group in 0..PANEL / LINE {
+                for (run, rows) in
+                    slab.as_chunks_mut::<PANEL>().0.as_chunks_mut::<LINE>().0.iter_mut().enumerate()
+                {
+                    let tile: [[f32; LINE]; LINE] = std::array::from_fn(|column| {
+                        let start = (group * LINE + column) * depth + run * LINE;
+                        source.get(start..).and_then(<[f32]>::first_chunk).copied().unwrap_or_default()
+                    });
+                    for (index, row) in rows.iter_mut().enumerate() {
+                        row.as_chunks_mut().0[group] =
+                            std::array::from_fn::<_, LINE, _>(|column| tile[column][index]);
                     }
                 }
             }
