@@ -16,7 +16,7 @@ pub struct Outputs {
 }
 
 enum Network {
-    Tuned(cpu::inference::Network),
+    Tuned(Box<cpu::inference::Network>),
     Stock(stock::inference::Network),
 }
 
@@ -57,7 +57,7 @@ impl Classifier {
                 );
                 let network = cpu::inference::Network::new(weights, preprocessing, instructions)?;
                 let limit = network.batch_limit();
-                (Network::Tuned(network), limit)
+                (Network::Tuned(Box::new(network)), limit)
             }
             Route::Stock => {
                 (Network::Stock(stock::inference::Network::new(weights, device, precision)?), 256)

@@ -17,4 +17,4 @@ pub mod stages;
 pub use bridge::{descend, outputs_last, with_values};
 pub use claims::Claim;
 pub use engine::{Engine, in_pool};
-pub use kernels::InstructionSet;
+pub use kernels::{InstructionSet, vectorised};

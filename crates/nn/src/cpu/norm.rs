@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::engine::{Engine, Maps};
-use super::kernels::{PANEL, vectorised};
+use super::kernels::PANEL;
+use super::vectorised;
 use crate::architecture::NORM_EPSILON;
 
 /// Floats in a task: a whole number of pixels at any width, few enough to stay in cache and to sum well in f32.

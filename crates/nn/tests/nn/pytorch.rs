@@ -89,14 +89,11 @@ fn five_sgd_steps_match() -> Result<()> {
         // Errors count against how far a tensor moved: against its size, doing nothing would pass.
         let trained = network.weights()?;
         assert_eq!(expected.len(), 20 * 5 + 2);
-        let mut worst = 0f32;
         for (name, expected) in &expected {
             let error = norm((trained.get(name).unwrap() - expected)?)?
                 / norm((start.get(name).unwrap() - expected)?)?;
-            worst = worst.max(error);
             assert!(error < 0.03, "{route:?}: {name} is off by {error} of its movement");
         }
-        eprintln!("WORST {route:?} {worst} {losses:?}");
     }
     Ok(())
 }
