@@ -16,8 +16,8 @@ pub const IMAGE_BYTES: u64 = 512 << 20;
 pub const ARCHIVE_BYTES: u64 = 512 << 30;
 pub const ARCHIVE_DEPTH: usize = 3;
 
-/// Real tables shrink by a factor of 30 at most and images hardly at all; a run of one byte shrinks by 1,000.
-const COMPRESSION_RATIO: u64 = 200;
+/// Real tables shrink far less than this, and images hardly at all; a run of one byte shrinks by 1,000.
+const COMPRESSION_RATIO: u64 = 100;
 /// Any ratio is fine for this much.
 const SMALL_BYTES: u64 = 32 << 20;
 

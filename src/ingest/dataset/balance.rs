@@ -4,7 +4,7 @@
 //! So a new release keeps most videos where they were.
 
 /// What leaving home must gain, in squared shares of a class.
-const MOVE_COST: f64 = 0.05;
+const MOVE_COST: f64 = 0.1;
 /// For a class that is absent from train, validation or test.
 const ABSENCE_COSTS: [f64; 3] = [1000.0, 0.5, 1.0];
 /// How much the sizes of the splits count, beside one class.

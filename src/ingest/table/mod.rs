@@ -189,13 +189,16 @@ fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
 /// Stops at a limit without reading the rest.
 fn read_all(mut reader: impl Read, limit: u64, has_lines: bool) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    while reader.by_ref().take(limits::LINE_BYTES as u64).read_to_end(&mut bytes)? > 0 {
+    loop {
+        bytes.try_reserve(2 * limits::LINE_BYTES).context("it does not fit into memory")?;
+        if reader.by_ref().take(limits::LINE_BYTES as u64).read_to_end(&mut bytes)? == 0 {
+            return Ok(bytes);
+        }
         limits::check_size(bytes.len() as u64, limit)?;
         if has_lines {
             check_line(bytes.iter().rev().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count())?;
         }
     }
-    Ok(bytes)
 }
 
 fn check_line(bytes: usize) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use endolake_nn::image::{decode, encode_png};
 use serde_json::json;
 
 use super::files::{gzip, rows, tar, words, zip};
@@ -103,15 +104,12 @@ fn a_lossless_video_of_the_polyp_frames_scores_as_its_images_do() {
     let scratch = Scratch::new();
     for frame in 28955..=28987 {
         let name = format!("Polyp/131368cc17e44240_{frame}.jpg");
-        scratch.write(
-            &format!("images/{name}"),
-            fs::read(real_data(&format!("kvasir-capsule/frames/{name}"))).unwrap(),
-        );
+        let jpeg = fs::read(real_data(&format!("kvasir-capsule/frames/{name}"))).unwrap();
+        // Made from the JPEG files directly, the video would have ffmpeg's rounding of their pixels.
+        scratch.write(&format!("{frame}.png"), encode_png(&decode(&jpeg).unwrap()).unwrap());
+        scratch.write(&format!("images/{name}"), jpeg);
     }
-    ffmpeg(
-        &scratch,
-        "-start_number 28955 -i images/Polyp/131368cc17e44240_%d.jpg -c:v ffv1 131368cc17e44240.mkv",
-    );
+    ffmpeg(&scratch, "-start_number 28955 -i %d.png -c:v ffv1 131368cc17e44240.mkv");
     let pipeline = format!(
         "version = 1
         datasets.images.images = 'images'
@@ -130,7 +128,6 @@ fn a_lossless_video_of_the_polyp_frames_scores_as_its_images_do() {
          FROM predictions a JOIN predictions b USING (video_id, frame_number) \
          WHERE a.dataset = 'images' AND b.dataset = 'video'",
     );
-    println!("{pairs}");
     assert_eq!(pairs[0]["frames"], 33);
     assert!(pairs[0]["gap"].as_f64().unwrap() <= 0.02, "{pairs}");
     assert!(
