@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use endolake_nn::Weights;
 use endolake_nn::training::{CONFIDENCE_HEAD, Readout};
+use rayon::prelude::*;
 
 use crate::linalg::{dot, widened};
 use crate::{Images, Matrix};
@@ -62,7 +63,8 @@ impl Head {
             features.width(),
             self.width()
         );
-        let logits = features.rows().flat_map(|row| self.apply(&widened(row)));
+        let logits =
+            features.values().par_chunks(self.width()).flat_map_iter(|row| self.apply(&widened(row)));
         Matrix::new(logits.map(|logit| logit as f32).collect(), self.classes())
     }
 

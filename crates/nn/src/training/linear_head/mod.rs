@@ -1,17 +1,21 @@
 //! A linear classifier on fixed features: multinomial logistic regression by L-BFGS.
 
+mod algebra;
+
 use std::collections::VecDeque;
 
 use anyhow::{Result, ensure};
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
+use self::algebra::{Curvature, Thin, dot, moved, narrowed};
+
 /// Sums run over blocks of a fixed size, so the result is the same on any number of threads.
 const BLOCK_ROWS: usize = 512;
 const HISTORY: usize = 30;
 const MAX_ITERATIONS: usize = 2000;
 /// Stop once a step promises less than this share of the objective.
-const TOLERANCE: f64 = 1e-10;
+const TOLERANCE: f64 = 1e-9;
 
 /// Minimises summed log-loss + `l2`/2·‖W‖², as scikit-learn does with `C = 1/l2`.
 ///
@@ -48,7 +52,7 @@ pub fn fit_linear_head(
         .par_chunks(BLOCK_ROWS * width)
         .zip(labels.par_chunks(BLOCK_ROWS))
         .map(|(features, labels)| Block::new(features, &mean, labels, classes))
-        .collect::<Result<_>>()?;
+        .collect();
     let problem = Problem { blocks, columns: width + 1, classes, l2 };
 
     let (mut weight, mut bias) = (Vec::new(), Vec::new());
@@ -61,7 +65,7 @@ pub fn fit_linear_head(
 
 struct Block<'a> {
     /// Centred features, and a column of ones for the bias.
-    design: Tensor,
+    design: Vec<f32>,
     labels: &'a [u32],
     /// Updated by each step rather than recomputed, which keeps f32 noise out of the line search.
     logits: Vec<f64>,
@@ -71,20 +75,20 @@ struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    fn new(features: &[f32], mean: &[f64], labels: &'a [u32], classes: usize) -> Result<Self> {
+    fn new(features: &[f32], mean: &[f64], labels: &'a [u32], classes: usize) -> Self {
         let mut design = Vec::with_capacity(features.len() + labels.len());
         for row in features.chunks(mean.len()) {
             design.extend(row.iter().zip(mean).map(|(&x, m)| (x as f64 - m) as f32));
             design.push(1.0);
         }
         let size = labels.len() * classes;
-        Ok(Self {
-            design: Tensor::from_vec(design, (labels.len(), mean.len() + 1), &Device::Cpu)?,
+        Self {
+            design,
             labels,
             logits: vec![0.0; size],
             slope: vec![0.0; size],
             probabilities: vec![0.0; size],
-        })
+        }
     }
 
     /// The summed log-loss a `step` along the direction; leaves the probabilities there.
@@ -105,21 +109,24 @@ impl<'a> Block<'a> {
         loss
     }
 
-    fn gradient(&self, classes: usize) -> Result<Vec<f32>> {
+    /// One row a column of the design, with one value a class.
+    fn gradient(&self, classes: usize) -> Vec<f32> {
         let mut errors = self.probabilities.clone();
         for (row, &label) in errors.chunks_mut(classes).zip(self.labels) {
             row[label as usize] -= 1.0;
         }
-        let errors = single_precision(&errors, classes)?.t()?;
-        Ok(errors.matmul(&self.design)?.flatten_all()?.to_vec1()?)
+        let columns = self.design.len() / self.labels.len();
+        Thin::new(&errors, classes).after(&self.design, columns, [1, columns])
     }
 
     /// The Hessian of one class's weights, averaged over the classes.
     fn curvature(&self, classes: usize) -> Result<Tensor> {
-        let roots: Vec<f64> = (self.probabilities.chunks(classes))
-            .map(|p| ((1.0 - dot(p, p)).max(0.0) / (classes - 1) as f64).sqrt())
+        let spreads: Vec<f32> = (self.probabilities.chunks(classes))
+            .map(|p| narrowed((1.0 - dot(p, p)).max(0.0) / (classes - 1) as f64).sqrt())
             .collect();
-        let weighted = self.design.broadcast_mul(&single_precision(&roots, 1)?)?;
+        let rows = self.design.chunks(self.design.len() / spreads.len()).zip(&spreads);
+        let weighted = rows.flat_map(|(row, &spread)| row.iter().map(move |x| x * spread));
+        let weighted = Tensor::from_iter(weighted, &Device::Cpu)?.reshape((spreads.len(), ()))?;
         Ok(weighted.t()?.matmul(&weighted)?)
     }
 }
@@ -142,24 +149,24 @@ impl Problem<'_> {
     fn minimise(mut self) -> Result<Vec<f64>> {
         let mut point = vec![0.0; self.classes * self.columns];
         let mut objective = self.try_step(&point, 0.0);
-        let mut gradient = self.gradient(&point)?;
+        let mut gradient = self.gradient(&point);
         let mut history = VecDeque::new();
-        let mut factor = Vec::new();
+        let mut curvature = Curvature::default();
         for iteration in 0..MAX_ITERATIONS {
             // The curvature falls quickly at first and then settles.
             if [0, 8, 24, 72, 216].contains(&iteration) {
-                factor = self.curvature_factor()?;
+                curvature = self.curvature()?;
             }
-            let direction = self.direction(&gradient, &history, &factor);
+            let direction = Self::direction(&gradient, &history, &curvature);
             let promise = -dot(&gradient, &direction);
             ensure!(promise.is_finite(), "the features are too large to fit a head on");
             if promise <= TOLERANCE * objective.max(1.0) {
                 break;
             }
-            let Some((next, value)) = self.search(&point, &direction, objective, promise)? else {
+            let Some((next, value)) = self.search(&point, &direction, objective, promise) else {
                 break;
             };
-            let next_gradient = self.gradient(&next)?;
+            let next_gradient = self.gradient(&next);
             let step = moved(&next, -1.0, &point);
             let change = moved(&next_gradient, -1.0, &gradient);
             let overlap = dot(&step, &change);
@@ -179,12 +186,12 @@ impl Problem<'_> {
         direction: &[f64],
         objective: f64,
         promise: f64,
-    ) -> Result<Option<(Vec<f64>, f64)>> {
-        let transposed = single_precision(direction, self.columns)?.t()?;
-        self.blocks.par_iter_mut().try_for_each(|block| {
-            block.slope = block.design.matmul(&transposed)?.flatten_all()?.to_vec1()?;
-            anyhow::Ok(())
-        })?;
+    ) -> Option<(Vec<f64>, f64)> {
+        let by_column = (0..self.columns).flat_map(|column| direction[column..].iter().step_by(self.columns));
+        let by_column = Thin::new(&by_column.copied().collect::<Vec<_>>(), self.classes);
+        self.blocks.par_iter_mut().for_each(|block| {
+            block.slope = by_column.after(&block.design, block.labels.len(), [self.columns, 1]);
+        });
         for step in (0..40).map(|halvings| 0.5f64.powi(halvings)) {
             let next = moved(point, step, direction);
             let value = self.try_step(&next, step);
@@ -194,10 +201,10 @@ impl Problem<'_> {
                         *logit += step * f64::from(slope);
                     }
                 }
-                return Ok(Some((next, value)));
+                return Some((next, value));
             }
         }
-        Ok(None)
+        None
     }
 
     fn try_step(&mut self, point: &[f64], step: f64) -> f64 {
@@ -207,63 +214,38 @@ impl Problem<'_> {
         losses.iter().sum::<f64>() + self.l2 / 2.0 * weights.map(|w| dot(w, w)).sum::<f64>()
     }
 
-    fn gradient(&self, point: &[f64]) -> Result<Vec<f64>> {
+    fn gradient(&self, point: &[f64]) -> Vec<f64> {
         let mut gradient: Vec<f64> = point.iter().map(|value| self.l2 * value).collect();
         for row in gradient.chunks_mut(self.columns) {
             row[self.columns - 1] = 0.0;
         }
         let parts: Vec<Vec<f32>> =
-            (self.blocks.par_iter()).map(|block| block.gradient(self.classes)).collect::<Result<_>>()?;
+            (self.blocks.par_iter()).map(|block| block.gradient(self.classes)).collect();
         for part in parts {
-            for (sum, value) in gradient.iter_mut().zip(part) {
-                *sum += f64::from(value);
+            for (column, values) in part.chunks(self.classes).enumerate() {
+                for (class, &value) in values.iter().enumerate() {
+                    gradient[class * self.columns + column] += f64::from(value);
+                }
             }
         }
-        Ok(gradient)
+        gradient
     }
 
-    /// The Cholesky factor of the typical curvature. Network features are so correlated that
-    /// L-BFGS needs many times the iterations without it.
-    fn curvature_factor(&self) -> Result<Vec<f64>> {
-        let n = self.columns;
-        let mut matrix = vec![0.0; n * n];
+    fn curvature(&self) -> Result<Curvature> {
+        let mut matrix = vec![0.0; self.columns * self.columns];
+        let mut variances = vec![0.0; self.classes];
         for block in &self.blocks {
             let part: Vec<f32> = block.curvature(self.classes)?.flatten_all()?.to_vec1()?;
-            for (sum, value) in matrix.iter_mut().zip(part) {
-                *sum += f64::from(value);
+            matrix.iter_mut().zip(part).for_each(|(sum, value)| *sum += f64::from(value));
+            for row in block.probabilities.chunks(self.classes) {
+                variances.iter_mut().zip(row).for_each(|(sum, p)| *sum += p * (1.0 - p));
             }
         }
-        for i in 0..n {
-            // The relative term outweighs f32 rounding, which could make the matrix indefinite.
-            let ridge = self.l2 + 1e-4 * matrix[i * n + i];
-            for j in 0..=i {
-                let rest = matrix[i * n + j] - dot(&matrix[i * n..][..j], &matrix[j * n..][..j]);
-                matrix[i * n + j] =
-                    if j < i { rest / matrix[j * n + j] } else { (rest.max(0.0) + ridge).sqrt() };
-            }
-        }
-        Ok(matrix)
-    }
-
-    /// Divides each class's row by the curvature whose Cholesky `factor` is given.
-    fn precondition(&self, vector: &[f64], factor: &[f64]) -> Vec<f64> {
-        let n = self.columns;
-        let mut solved = vector.to_vec();
-        solved.par_chunks_mut(n).for_each(|x| {
-            for (i, row) in factor.chunks(n).enumerate() {
-                x[i] = (x[i] - dot(&row[..i], &x[..i])) / row[i];
-            }
-            for (i, row) in factor.chunks(n).enumerate().rev() {
-                x[i] /= row[i];
-                let known = x[i];
-                x[..i].iter_mut().zip(row).for_each(|(x, l)| *x -= known * l);
-            }
-        });
-        solved
+        Ok(Curvature::new(matrix, self.columns, &variances, self.l2))
     }
 
     /// The two-loop recursion; `history` holds the newest secant first.
-    fn direction(&self, gradient: &[f64], history: &VecDeque<Secant>, factor: &[f64]) -> Vec<f64> {
+    fn direction(gradient: &[f64], history: &VecDeque<Secant>, curvature: &Curvature) -> Vec<f64> {
         let mut direction: Vec<f64> = gradient.iter().map(|value| -value).collect();
         let mut shares = Vec::new();
         for secant in history {
@@ -271,9 +253,9 @@ impl Problem<'_> {
             direction = moved(&direction, -share, &secant.change);
             shares.push(share);
         }
-        direction = self.precondition(&direction, factor);
+        direction = curvature.divide(&direction);
         if let Some(last) = history.front() {
-            let scale = last.overlap / dot(&last.change, &self.precondition(&last.change, factor));
+            let scale = last.overlap / dot(&last.change, &curvature.divide(&last.change));
             direction.iter_mut().for_each(|value| *value *= scale);
         }
         for (secant, share) in history.iter().zip(shares).rev() {
@@ -282,21 +264,4 @@ impl Problem<'_> {
         }
         direction
     }
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-fn moved(from: &[f64], step: f64, direction: &[f64]) -> Vec<f64> {
-    let pairs = from.iter().zip(direction);
-    pairs.map(|(x, d)| x + step * d).collect()
-}
-
-/// Values too small to matter become zero, since subnormal products are slow on some processors.
-fn single_precision(values: &[f64], width: usize) -> Result<Tensor> {
-    let narrow = |&value: &f64| if value.abs() < 1e-18 { 0.0 } else { value as f32 };
-    let shape = (values.len() / width, width);
-    let values: Vec<f32> = values.iter().map(narrow).collect();
-    Ok(Tensor::from_vec(values, shape, &Device::Cpu)?)
 }
