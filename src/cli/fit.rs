@@ -12,12 +12,13 @@ use crate::leakage::{self, Audited};
 use crate::model::ModelSource;
 use crate::progress;
 
-/// Choose a model's threshold on a dataset's validation split
+/// Fit a model's threshold, temperature and OOD detectors on a dataset's validation split
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   endolake fit --dataset kvasir --model probe --threshold youden
-  endolake fit --dataset kvasir --model probe --threshold \"sensitivity>=0.95\"")]
+  endolake fit --dataset kvasir --model probe --threshold \"sensitivity>=0.95\"
+  endolake fit --dataset kvasir --model probe --temperature --detector knn --set knn.k=10")]
 pub struct Args {
     /// A dataset in the lake
     #[arg(long)]

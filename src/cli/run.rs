@@ -7,10 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::compare::screen::print_comparison;
 use super::eval::screen::{print_summary, summary_json, warn_of_failed};
+use super::ood::print_benchmark;
 use super::output::{Format, markdown_text, print_json, print_line, print_rows};
 use super::report::announce;
 use super::{Context, Outcome};
 use crate::lake::Lake;
+use crate::ood::Benchmark;
 use crate::pipeline::{self, Finished, Judged, Pipeline, Step};
 use crate::progress;
 
@@ -59,17 +61,27 @@ fn print_steps(steps: &[Step], format: Format) -> Result<()> {
 
 /// Prints the results, then any `advice`, and last where the reports are.
 pub fn print_finished(finished: &Finished, format: Format, advice: Option<String>) -> Result<Outcome> {
+    let benchmarks = &finished.benchmarks;
     match (format, &finished.evaluations[..]) {
         (Format::Json, evaluations) => {
             let evaluations: Map<_, _> =
                 evaluations.iter().map(|judged| (judged.name.clone(), judged_json(judged))).collect();
+            let ood: Map<_, _> = benchmarks.iter().map(|(name, benchmark)| (name.clone(), json!(benchmark))).collect();
             print_json(
-                &json!({"passed": finished.passed(), "steps": finished.steps, "evaluations": evaluations}),
+                &json!({"passed": finished.passed(), "steps": finished.steps, "ood": ood, "evaluations": evaluations}),
             )?;
         }
-        (_, []) => print_steps(&finished.steps, format)?,
+        (_, []) if benchmarks.is_empty() => print_steps(&finished.steps, format)?,
+        // A CSV file is one table.
+        (Format::Csv, []) => print_rows(format, &benchmark_rows(benchmarks)?)?,
         (Format::Csv, evaluations) => print_rows(format, &metric_rows(evaluations)?)?,
-        (_, evaluations) => evaluations.iter().try_for_each(|judged| print_judged(judged, format))?,
+        (_, evaluations) => {
+            for (name, benchmark) in benchmarks {
+                print_heading("OOD benchmark", name, format)?;
+                print_benchmark(benchmark, format)?;
+            }
+            evaluations.iter().try_for_each(|judged| print_judged(judged, format))?;
+        }
     }
     if let Some(advice) = advice {
         progress::note(advice);
@@ -78,11 +90,28 @@ pub fn print_finished(finished: &Finished, format: Format, advice: Option<String
     Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
 }
 
-fn print_judged(Judged { name, summary, comparison, gates, .. }: &Judged, format: Format) -> Result<()> {
+fn print_heading(kind: &str, name: &str, format: Format) -> Result<()> {
     match format {
-        Format::Markdown => print_line(format!("\n## {}\n", markdown_text(name)))?,
-        _ => print_line(format!("\n── Evaluation {name} ──"))?,
+        Format::Markdown => print_line(format!("\n## {kind} {}\n", markdown_text(name))),
+        _ => print_line(format!("\n── {kind} {name} ──")),
     }
+}
+
+fn benchmark_rows(benchmarks: &[(String, Benchmark)]) -> Result<Vec<Map<String, Value>>> {
+    let mut rows = Vec::new();
+    for (name, benchmark) in benchmarks {
+        benchmark.warnings.iter().for_each(progress::warn);
+        for result in &benchmark.results {
+            let mut row: Map<String, Value> = serde_json::from_value(json!(result))?;
+            row.shift_insert(0, "benchmark".to_owned(), name.as_str().into());
+            rows.push(row);
+        }
+    }
+    Ok(rows)
+}
+
+fn print_judged(Judged { name, summary, comparison, gates, .. }: &Judged, format: Format) -> Result<()> {
+    print_heading("Evaluation", name, format)?;
     match comparison {
         None => print_summary(summary, gates, format),
         Some(comparison) => {

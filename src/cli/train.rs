@@ -16,8 +16,11 @@ use crate::train::{self, TrainSettings};
 /// Train a model on a dataset's train split
 #[derive(clap::Args)]
 #[command(after_help = "\
-Example:
-  endolake train --dataset kvasir --name probe --weights timm/resnet18.a1_in1k --layers head")]
+Examples:
+  endolake train --dataset kvasir --name probe --weights timm/resnet18.a1_in1k --layers head
+  endolake train --dataset kvasir --name endoood --mixup uncertainty-aware --long-tail --device cuda:0
+
+A run that is killed resumes from its last epoch when it is given again.")]
 pub struct Args {
     /// A dataset in the lake
     #[arg(long)]

@@ -1,42 +1,25 @@
-//! Chooses a model's operating point on the `validation` split. The result names its model.
+//! Fits what a model needs besides its weights: a temperature, OOD detectors and the alert rule.
+//! It reads the `validation` split, and `train` for the detectors, and never `test`. The result names its model.
 
-use anyhow::{Result, ensure};
+mod settings;
+
+use anyhow::Result;
+use endolake_nn::training::fit_temperature;
+use endolake_ood::{Detector, Kind as DetectorKind};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
+pub use self::settings::FitSettings;
 use crate::dataset::{Dataset, hash_examples};
-use crate::evaluate::{self, AlertRule, MaxGap, RuleGoal, ThresholdGoal, fit_rule, fit_threshold};
+use crate::evaluate::{self, AlertRule, ThresholdGoal, fit_rule, fit_threshold};
 use crate::frames::VALIDATION;
 use crate::infer::{self, Compute, Scorer};
-use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
+use crate::lake::{Artifact, Built, Draft, Kind, Lake};
 use crate::model::Model;
-use crate::text;
+use crate::ood::stored::{self, FittedDetectors, Subject};
+use crate::{progress, text};
 
-const LOGIC: &str = "1";
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-pub struct FitSettings {
-    /// The lesion threshold: youden, f1, "sensitivity>=0.95", or a number [default: youden]
-    #[arg(long, value_name = "GOAL")]
-    pub threshold: Option<ThresholdGoal>,
-    /// Instead of a threshold, the whole alert rule with the fewest false alarms that meets a goal,
-    /// such as "lesion_sensitivity>=0.95"
-    #[arg(long, value_name = "GOAL")]
-    pub rule: Option<RuleGoal>,
-    /// For `rule`: a larger step between frame numbers ends a segment [default: auto]
-    #[arg(long, value_name = "N|none|auto")]
-    pub max_gap: Option<MaxGap>,
-}
-
-impl FitSettings {
-    pub fn check(&self) -> Result<()> {
-        ensure!(
-            self.threshold.is_none() || self.rule.is_none(),
-            "fit a `threshold` or a `rule`, which has a threshold of its own"
-        );
-        Ok(())
-    }
-}
+const LOGIC: &str = "2";
 
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -45,12 +28,16 @@ pub struct Fit {
 }
 
 /// The manifest's details, and the row of `fits`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Found {
     pub validation_frames: usize,
-    pub goal: String,
+    pub goal: Option<String>,
     #[serde(flatten)]
     pub rule: Option<AlertRule>,
+    pub temperature: Option<f64>,
+    /// The one that scores predictions.
+    pub detector: Option<String>,
+    pub ood_threshold: Option<f64>,
 }
 
 impl Found {
@@ -69,10 +56,25 @@ impl Fit {
         lake.latest_made_from(Kind::Fit, name, &model.artifact.id)?.map(Self::open).transpose()
     }
 
+    /// The checksums of the files of the detector that scores predictions.
+    pub fn detector_checksums(&self) -> Option<String> {
+        let names = stored::file_names(self.found.detector.as_ref()?.parse().ok()?);
+        Some(names.iter().flat_map(|name| self.artifact.files_of(name)).map(|file| &*file.sha256).collect())
+    }
+
+    pub fn detector(&self, lake: &Lake) -> Result<Option<Detector>> {
+        self.found.detector.as_ref().map(|name| stored::load(lake, &self.artifact, name.parse()?)).transpose()
+    }
+
     pub fn describe(&self) -> String {
-        let Found { validation_frames, goal, rule } = &self.found;
-        let rule = rule.map(|rule| format!("alerts at {rule} ({goal}), ")).unwrap_or_default();
-        format!("{rule}from {}", text::count(*validation_frames, "validation frame"))
+        let Found { validation_frames, goal, rule, temperature, detector, .. } = &self.found;
+        let parts = [
+            rule.zip(goal.as_ref()).map(|(rule, goal)| format!("alerts at {rule} ({goal})")),
+            temperature.map(|temperature| format!("temperature {temperature:.3}")),
+            detector.as_ref().map(|detector| format!("OOD by {detector}")),
+            Some(format!("from {}", text::count(*validation_frames, "validation frame"))),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -86,28 +88,68 @@ pub fn fit(
     settings.check()?;
     let frames = dataset.labelled(lake, VALIDATION)?;
     let normal = dataset.normal_for(model);
-    let recipe = Recipe::new(Kind::Fit, LOGIC)
-        .input("model", &model.artifact.id)
-        .input("examples", hash_examples(&frames)?)
-        .input("precision", compute.precision.to_string())
-        .settings(&serde_json::json!({"fit": settings, "normal": normal}))?;
+    let subject = Subject::new(lake, dataset, model, compute)?;
+    let recipe = (subject.recipe(Kind::Fit, LOGIC)?.input("examples", hash_examples(&frames)?))
+        .settings(&json!({"fit": settings.as_used()?, "normal": normal}))?;
     lake.build(recipe, |draft| {
-        let predictions = infer::predict(lake, dataset, &Scorer::new(model, None), compute)?.built.artifact;
-        let scored = infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION))?;
-        let plain = evaluate::Settings {
-            normal,
-            max_gap: settings.max_gap.unwrap_or_default(),
-            ..Default::default()
-        };
-        let (goal, rule) = match (settings.rule, settings.threshold.unwrap_or(ThresholdGoal::Youden)) {
-            (Some(goal), _) => (goal.to_string(), fit_rule(&scored, &plain, goal)?),
-            (None, goal) => {
-                let threshold = Some(fit_threshold(&scored, &plain.normal, goal)?);
-                (goal.to_string(), evaluate::Settings { threshold, ..plain }.rule())
-            }
-        };
-        let found = Found { validation_frames: frames.len(), goal, rule: Some(rule) };
+        let mut found = Found { validation_frames: frames.len(), ..Found::default() };
+        if settings.temperature {
+            subject.check_validation_frames()?;
+            found.temperature = Some(temperature(&subject)?);
+        }
+        if let Some((kind, threshold)) = detectors(&subject, settings, draft)? {
+            (found.detector, found.ood_threshold) = (Some(kind.name()), Some(threshold));
+        }
+        if model.normal_mask().is_some() || settings.threshold.is_some() || settings.rule.is_some() {
+            let scorer = Scorer::calibrated(model, found.temperature);
+            let predictions = infer::predict(lake, dataset, &scorer, compute)?.built.artifact;
+            let scored = infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION))?;
+            let max_gap = settings.max_gap.unwrap_or_default();
+            let plain = evaluate::Settings { normal, max_gap, ..Default::default() };
+            let (goal, rule) = match (settings.rule, settings.threshold.unwrap_or(ThresholdGoal::Youden)) {
+                (Some(goal), _) => (goal.to_string(), fit_rule(&scored, &plain, goal)?),
+                (None, goal) => {
+                    let threshold = Some(fit_threshold(&scored, &plain.normal, goal)?);
+                    (goal.to_string(), evaluate::Settings { threshold, ..plain }.rule())
+                }
+            };
+            (found.goal, found.rule) = (Some(goal), Some(rule));
+        }
         draft.write_rows("fits", &[&found])?;
         Ok(found)
     })
+}
+
+fn temperature(subject: &Subject) -> Result<f64> {
+    let temperature = fit_temperature(&subject.validation_logits()?, &subject.id_validation.labels)?;
+    if !(0.051..19.9).contains(&temperature) {
+        progress::warn(format!(
+            "the temperature, {temperature:.2}, is at the end of its range: the model is right on every validation \
+             frame, or no better than chance, so its probabilities are not calibrated"
+        ));
+    }
+    Ok(temperature)
+}
+
+/// Makes the fitted detectors part of `draft`. Returns the one for predictions, and its threshold.
+fn detectors(subject: &Subject, settings: &FitSettings, draft: &mut Draft) -> Result<Option<(DetectorKind, f64)>> {
+    let (wanted, scoring) = (settings.wanted()?, settings.scoring_detector()?);
+    if wanted.is_empty() {
+        return Ok(None);
+    }
+    let has_frames = subject.check_training_frames().and_then(|()| subject.check_validation_frames());
+    if let Some(error) = has_frames.err().filter(|_| !settings.asks_for_detectors()) {
+        progress::note(format!("ood_score is NULL: {error}"));
+        return Ok(None);
+    }
+    let artifact = subject.fit(&wanted, &settings.choice().settings()?)?;
+    draft.include(&artifact);
+    let FittedDetectors { detectors, skipped } = artifact.details()?;
+    let Some(kind) = scoring else { return Ok(None) };
+    let Some(row) = detectors.iter().find(|row| row.detector == kind.name()) else {
+        progress::warn(format!("ood_score is NULL; choose another `detector`: {}", skipped.join("; ")));
+        return Ok(None);
+    };
+    row.warnings.iter().for_each(progress::warn);
+    Ok(Some((kind, row.threshold)))
 }

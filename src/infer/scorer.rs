@@ -3,34 +3,50 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use anyhow::Result;
-use arrow::array::{ArrayRef, Float32Array, Float64Array, ListArray, RecordBatch};
+use anyhow::{Context, Result};
+use arrow::array::{ArrayRef, BooleanArray, Float32Array, Float64Array, ListArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use endolake_nn::training::Readout;
+use endolake_ood::{Detector, Matrix, Samples};
 
 use super::LOGIC;
 use super::features::feature_values;
 use crate::classes::{lesion_logit, sigmoid, softmax};
 use crate::fit::Fit;
-use crate::lake::{Artifact, Kind, Lake, Recipe};
+use crate::lake::{Artifact, Kind, Lake, Recipe, sha256};
 use crate::model::Model;
 
 /// A model's head, with what has been fitted for it.
 pub struct Scorer<'a> {
     pub model: &'a Model,
+    temperature: Option<f64>,
+    /// Holds the OOD detector.
+    fit: Option<&'a Fit>,
     /// Read when a unit first needs scoring.
-    head: OnceCell<Readout>,
+    parts: OnceCell<(Readout, Option<Detector>)>,
 }
 
 impl<'a> Scorer<'a> {
-    pub fn new(model: &'a Model, _fit: Option<&'a Fit>) -> Self {
-        Self { model, head: OnceCell::new() }
+    pub fn new(model: &'a Model, fit: Option<&'a Fit>) -> Self {
+        Self { fit, ..Self::calibrated(model, fit.and_then(|fit| fit.found.temperature)) }
+    }
+
+    /// Gives probabilities at this temperature, and no OOD scores.
+    pub fn calibrated(model: &'a Model, temperature: Option<f64>) -> Self {
+        Self { model, temperature, fit: None, parts: OnceCell::new() }
     }
 
     /// What the scores depend on, apart from the features. The lesion threshold is no part of it.
     pub fn recipe(&self) -> Recipe {
-        Recipe::new(Kind::Scores, LOGIC).input("model", &self.model.artifact.id)
+        let mut recipe = Recipe::new(Kind::Scores, LOGIC).input("model", &self.model.artifact.id);
+        if let Some(temperature) = self.temperature {
+            recipe = recipe.input("temperature", temperature.to_string());
+        }
+        if let Some(checksums) = self.fit.and_then(Fit::detector_checksums) {
+            recipe = recipe.input("detector", sha256(checksums));
+        }
+        recipe
     }
 
     pub(super) fn score_unit(&self, lake: &Lake, features: &Artifact) -> Result<Artifact> {
@@ -44,22 +60,24 @@ impl<'a> Scorer<'a> {
         Ok(built.artifact)
     }
 
-    fn head(&self, lake: &Lake) -> Result<&Readout> {
-        if let Some(head) = self.head.get() {
-            return Ok(head);
+    fn parts(&self, lake: &Lake) -> Result<&(Readout, Option<Detector>)> {
+        if let Some(parts) = self.parts.get() {
+            return Ok(parts);
         }
         let head = Readout::new(&self.model.weights(lake)?)?;
-        Ok(self.head.get_or_init(|| head))
+        let detector = self.fit.map(|fit| fit.detector(lake)).transpose()?.flatten();
+        Ok(self.parts.get_or_init(|| (head, detector)))
     }
 
     fn score(&self, lake: &Lake, features: &RecordBatch) -> Result<RecordBatch> {
-        let classes = self.model.card.usage.classes.len();
-        let logits = self.head(lake)?.logits(feature_values(features))?;
-        let exact: Vec<f64> = logits.iter().map(|&logit| logit.into()).collect();
+        let (classes, (head, detector)) = (self.model.card.usage.classes.len(), self.parts(lake)?);
+        let logits = Matrix::new(head.logits(feature_values(features))?, classes)?;
+        let temperature = self.temperature.unwrap_or(1.0);
+        let exact: Vec<f64> = logits.values().iter().map(|&logit| f64::from(logit) / temperature).collect();
         let probabilities = Float64Array::from_iter_values(exact.chunks(classes).flat_map(softmax));
         let mut columns: Vec<(&str, ArrayRef)> = vec![
             ("probabilities", lists(Arc::new(probabilities), classes)),
-            ("logits", lists(Arc::new(Float32Array::from(logits)), classes)),
+            ("logits", lists(Arc::new(Float32Array::from(logits.values().to_vec())), classes)),
         ];
         columns.extend(["frame_key", "video_id", "frame_number"].map(|name| (name, features[name].clone())));
         if let Some(is_normal) = self.model.normal_mask() {
@@ -68,6 +86,13 @@ impl<'a> Scorer<'a> {
             );
             columns.push(("p_lesion", Arc::new(Float64Array::from_unary(&odds, sigmoid))));
             columns.push(("lesion_logit", Arc::new(odds)));
+        }
+        if let Some(detector) = detector {
+            let features = Matrix::new(feature_values(features).to_vec(), self.model.card.feature_width)?;
+            let scores = Float64Array::from(detector.score(Samples::new(&features, &logits))?);
+            let threshold = detector.threshold().context("the stored detector has no threshold")?;
+            columns.push(("is_ood", Arc::new(BooleanArray::from_unary(&scores, |score| score > threshold))));
+            columns.push(("ood_score", Arc::new(scores)));
         }
         Ok(RecordBatch::try_from_iter(columns)?)
     }

@@ -8,6 +8,7 @@ use super::file::{EvaluationEntry, ModelEntry, Named, Pipeline, find};
 use crate::frames::{TEST, VALIDATION};
 use crate::lake::check_name;
 use crate::text;
+use crate::train::Layers;
 
 impl Pipeline {
     pub(super) fn check(&self) -> Result<()> {
@@ -17,6 +18,7 @@ impl Pipeline {
         );
         check_each("datasets", &self.datasets, |_, settings| settings.check())?;
         check_each("models", &self.models, |name, model| self.check_model(name, model))?;
+        check_each("ood", &self.ood, |_, entry| self.check_ood(entry))?;
         check_each("evaluations", &self.evaluations, |name, entry| self.check_evaluation(name, entry))
     }
 
@@ -39,7 +41,9 @@ impl Pipeline {
         let model = refer("model", &entry.model, &self.models)?;
         let (dataset, split) = self.judged_frames(entry)?;
         refer("dataset", dataset, &self.datasets)?;
-        let is_fitted_here = model.fit.is_some() && model.dataset.as_deref() == Some(dataset);
+        // Training the whole network chooses an epoch on validation.
+        let chooses = model.fit.is_some() || model.train.as_ref().is_some_and(|train| train.layers == Layers::All);
+        let is_fitted_here = chooses && model.dataset.as_deref() == Some(dataset);
         if is_fitted_here && split == Some(VALIDATION) {
             bail!(
                 "`{}` is fitted on this very split, so it cannot be judged there; use split = \"{TEST}\"",

@@ -9,6 +9,7 @@ use toml::Table;
 use super::document;
 use super::grid::Grids;
 use super::keys::Keys;
+use super::ood::OodEntry;
 use crate::compare::Gate;
 use crate::evaluate;
 use crate::fit::FitSettings;
@@ -27,6 +28,7 @@ pub struct Pipeline {
     pub(super) compute: Compute,
     pub(super) datasets: Named<DatasetSettings>,
     pub(super) models: Named<ModelEntry>,
+    pub(super) ood: Named<OodEntry>,
     pub(super) evaluations: Named<EvaluationEntry>,
 }
 
@@ -57,6 +59,7 @@ struct Sections {
     compute: Compute,
     datasets: Table,
     models: Table,
+    ood: Table,
     evaluations: Table,
 }
 
@@ -86,6 +89,7 @@ impl Pipeline {
             compute: sections.compute,
             datasets: reader.section("datasets", sections.datasets, dataset)?,
             models: reader.section("models", sections.models, model)?,
+            ood: reader.section("ood", sections.ood, OodEntry::read)?,
             evaluations: reader.section("evaluations", sections.evaluations, evaluation)?,
         };
         pipeline.check()?;

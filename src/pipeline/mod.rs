@@ -7,6 +7,7 @@ mod evaluation;
 mod file;
 mod grid;
 mod keys;
+mod ood;
 mod runner;
 mod steps;
 

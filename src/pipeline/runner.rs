@@ -14,10 +14,12 @@ use crate::ingest::{self, DatasetSettings};
 use crate::lake::{Artifact, Lake};
 use crate::leakage::Audited;
 use crate::model::Model;
+use crate::ood::Benchmark;
 use crate::{leakage, progress, text, train};
 
 pub struct Finished {
     pub steps: Vec<Step>,
+    pub benchmarks: Vec<(String, Benchmark)>,
     pub evaluations: Vec<Judged>,
 }
 
@@ -72,11 +74,16 @@ impl<'a> Runner<'a> {
             let model = self.model(name, entry)?;
             self.models.insert(name, model);
         }
+        // Before the evaluations, whose reports show them.
+        let mut benchmarks = Vec::new();
+        for (name, entry) in &pipeline.ood {
+            benchmarks.extend(self.benchmark(name, entry)?.map(|benchmark| (name.clone(), benchmark)));
+        }
         let mut evaluations = Vec::new();
         for (name, entry) in &pipeline.evaluations {
             evaluations.extend(self.evaluation(name, entry)?);
         }
-        Ok(Finished { steps: self.steps.done.clone(), evaluations })
+        Ok(Finished { steps: self.steps.done.clone(), benchmarks, evaluations })
     }
 
     fn dataset(&mut self, name: &str, settings: &DatasetSettings) -> Result<Option<Audited>> {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::classes::{normal_mask, same_class};
+use crate::classes::{BINARY_LESION, BINARY_NORMAL, is_normal, normal_mask, same_class};
 use crate::dataset::Dataset;
 use crate::frames::{Frame, TRAIN};
 use crate::lake::Lake;
+use crate::model::Model;
 use crate::text;
 
 pub struct Examples {
@@ -52,8 +53,34 @@ impl Examples {
         Ok(Self::among(frames, classes))
     }
 
-    /// Those of `frames` whose one label is among `classes`.
-    pub fn among(frames: Vec<Frame>, classes: Vec<String>) -> Self {
+    /// The frames of a split whose one label is among `classes`. There may be none.
+    pub fn of_split(lake: &Lake, dataset: &Dataset, split: &str, classes: Vec<String>) -> Result<Self> {
+        Ok(Self::among(labelled_in(lake, dataset, split)?, classes))
+    }
+
+    /// The frames of a split that the model has a class for. A model of normal against lesion has one for all.
+    pub fn known_to(lake: &Lake, dataset: &Dataset, split: &str, model: &Model) -> Result<Self> {
+        let classes = model.card.usage.classes.clone();
+        if !Self::is_binary(&classes) {
+            return Self::of_split(lake, dataset, split, classes);
+        }
+        let (frames, normal) = (labelled_in(lake, dataset, split)?, dataset.normal_for(model));
+        let is_lesion = |frame: &Frame| frame.labels.iter().any(|label| !is_normal(label, &normal));
+        let labels = frames.iter().map(|frame| u32::from(is_lesion(frame))).collect();
+        Ok(Self { classes, frames, labels })
+    }
+
+    pub fn is_binary(classes: &[String]) -> bool {
+        classes == [BINARY_NORMAL, BINARY_LESION]
+    }
+
+    pub fn class_counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.classes.len()];
+        self.labels.iter().for_each(|&label| counts[label as usize] += 1);
+        counts
+    }
+
+    fn among(frames: Vec<Frame>, classes: Vec<String>) -> Self {
         let labelled = frames.into_iter().filter_map(|frame| {
             let label = only_label(&frame)?;
             let index = classes.iter().position(|class| same_class(class, label))?;
@@ -62,6 +89,11 @@ impl Examples {
         let (frames, labels) = labelled.unzip();
         Self { classes, frames, labels }
     }
+}
+
+fn labelled_in(lake: &Lake, dataset: &Dataset, split: &str) -> Result<Vec<Frame>> {
+    let is_wanted = |frame: &Frame| frame.split.as_deref() == Some(split) && !frame.labels.is_empty();
+    dataset.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, is_wanted)).collect()
 }
 
 fn only_label(frame: &Frame) -> Option<&String> {

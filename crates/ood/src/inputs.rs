@@ -3,9 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use endolake_nn::Weights;
 use endolake_nn::training::{CONFIDENCE_HEAD, Readout};
-use rayon::prelude::*;
 
-use crate::linalg::{dot, widened};
+use crate::linalg::{add_scaled, dot, map_projected, widened};
 use crate::{Images, Matrix};
 
 /// A linear layer: one row of weights and one bias an output.
@@ -63,9 +62,11 @@ impl Head {
             features.width(),
             self.width()
         );
-        let logits =
-            features.values().par_chunks(self.width()).flat_map_iter(|row| self.apply(&widened(row)));
-        Matrix::new(logits.map(|logit| logit as f32).collect(), self.classes())
+        let logits = map_projected(features, &|_| {}, &self.weight, self.classes(), &|_, products, logits| {
+            logits.copy_from_slice(products);
+            add_scaled(logits, 1.0, &self.bias);
+        });
+        Matrix::new(logits.into_iter().map(|logit| logit as f32).collect(), self.classes())
     }
 
     pub(crate) fn apply(&self, features: &[f64]) -> Vec<f64> {

@@ -18,6 +18,10 @@ pub(crate) fn widened(values: &[f32]) -> Vec<f64> {
     values.iter().map(|&value| value.into()).collect()
 }
 
+pub(crate) fn widen_into(wide: &mut [f64], values: &[f32]) {
+    wide.iter_mut().zip(values).for_each(|(wide, &value)| *wide = value.into());
+}
+
 /// Σ term(aᵢ, bᵢ), in independent lanes that the compiler can vectorise.
 #[inline]
 pub(crate) fn sum_pairs<T: Copy>(a: &[T], b: &[T], term: impl Fn(T, T) -> f64) -> f64 {
@@ -85,52 +89,85 @@ pub(crate) fn percentile<T: Copy + Into<f64>>(values: &mut [T], percent: f64) ->
     low + (high.unwrap_or(low) - low) * position.fract()
 }
 
-/// Writes `left`·`right`ᵀ to `out`. All are row-major, and the two factors have rows of `width`.
-pub(crate) fn product<T: faer::traits::ComplexField>(out: &mut [T], left: &[T], right: &[T], width: usize) {
-    let (rows, columns) = (left.len() / width, right.len() / width);
+/// The transpose of row-major `values` with rows of `width`.
+pub(crate) fn transposed<T: Copy>(values: &[T], width: usize) -> Vec<T> {
+    let mut columns = Vec::with_capacity(values.len());
+    (0..width).for_each(|column| columns.extend(values[column..].iter().step_by(width)));
+    columns
+}
+
+/// Writes `left`·`right` to `out`. All are row-major, and `right` has `depth` rows.
+pub(crate) fn product<T: faer::traits::ComplexField>(out: &mut [T], left: &[T], right: &[T], depth: usize) {
+    let (rows, columns) = (left.len() / depth, right.len() / depth);
     matmul(
         MatMut::from_column_major_slice_mut(out, columns, rows),
         Accum::Replace,
-        MatRef::from_row_major_slice(right, columns, width),
-        MatRef::from_column_major_slice(left, width, rows),
+        MatRef::from_column_major_slice(right, columns, depth),
+        MatRef::from_column_major_slice(left, depth, rows),
         faer::traits::math_utils::one::<T>(),
         Par::Seq,
     );
 }
 
-/// `matrix` applied to each of `rows`.
+/// `matrix` applied to each of a few `rows`.
 pub(crate) fn project(rows: &Matrix<f64>, matrix: &Matrix<f64>) -> Matrix<f64> {
-    let mut out = vec![0.0; rows.len() * matrix.len()];
-    product(&mut out, rows.values(), matrix.values(), matrix.width());
-    Matrix::computed(out, matrix.len())
+    let values = rows.rows().flat_map(|row| matrix.rows().map(move |axis| dot(row, axis)));
+    Matrix::computed(values.collect(), matrix.len())
 }
 
-/// Scores each row of features: `prepare` changes it, `matrix` is applied to it, and `finish`
-/// gets the changed row and the result.
+/// For each row of features: `prepare` changes it, `matrix` is applied to it, and `finish` turns the changed row
+/// and the result into `width` outputs.
+pub(crate) fn map_projected(
+    features: &Matrix,
+    prepare: Prepare,
+    matrix: &Matrix<f64>,
+    width: usize,
+    finish: &(impl Fn(&[f64], &mut [f64], &mut [f64]) + Sync),
+) -> Vec<f64> {
+    let (depth, columns) = (features.width(), transposed(matrix.values(), matrix.width()));
+    let mut outputs = vec![0.0; features.len() * width];
+    let blocks = features.values().par_chunks(BLOCK_ROWS * depth);
+    blocks.zip(outputs.par_chunks_mut(BLOCK_ROWS * width)).for_each_init(
+        || [depth, matrix.len()].map(|length| vec![0.0; BLOCK_ROWS * length]),
+        |[rows, projected], (block, outputs)| {
+            widen_into(rows, block);
+            rows[..block.len()].chunks_mut(depth).for_each(prepare);
+            product(projected, rows, &columns, depth);
+            let pairs = rows.chunks(depth).zip(projected.chunks_mut(matrix.len()));
+            for (output, (row, projected)) in outputs.chunks_mut(width).zip(pairs) {
+                finish(row, projected, output);
+            }
+        },
+    );
+    outputs
+}
+
+/// [`map_projected`] with one score a row.
 pub(crate) fn score_projected(
     features: &Matrix,
     prepare: Prepare,
     matrix: &Matrix<f64>,
-    finish: &(dyn Fn(&[f64], &mut [f64]) -> f64 + Sync),
+    score: &(dyn Fn(&[f64], &mut [f64]) -> f64 + Sync),
 ) -> Vec<f64> {
-    let (width, outputs) = (features.width(), matrix.len());
-    let mut scores = vec![0.0; features.len()];
-    let blocks = features.values().par_chunks(BLOCK_ROWS * width);
-    blocks.zip(scores.par_chunks_mut(BLOCK_ROWS)).for_each_init(
-        || [width, outputs].map(|columns| vec![0.0; BLOCK_ROWS * columns]),
-        |[rows, projected], (block, scores)| {
-            for (wide, &value) in rows.iter_mut().zip(block) {
-                *wide = value.into();
-            }
-            rows[..block.len()].chunks_mut(width).for_each(prepare);
-            product(projected, rows, matrix.values(), width);
-            let pairs = rows.chunks(width).zip(projected.chunks_mut(outputs));
-            for (score, (row, projected)) in scores.iter_mut().zip(pairs) {
-                *score = finish(row, projected);
-            }
-        },
-    );
-    scores
+    map_projected(features, prepare, matrix, 1, &|row, projected, output| output[0] = score(row, projected))
+}
+
+/// Σ ‖`matrix`·(f − `origin`)‖ over the features. Its products are in f32, whose rounding a sum averages out.
+pub(crate) fn total_projected_length(features: &Matrix, origin: &[f64], matrix: &Matrix<f64>) -> f64 {
+    let depth = features.width();
+    let columns: Vec<f32> = transposed(matrix.values(), depth).iter().map(|&value| value as f32).collect();
+    let sum_block = |[centred, projected]: &mut [Vec<f32>; 2], block: &[f32]| {
+        centred.clear();
+        for row in block.chunks(depth) {
+            centred.extend(row.iter().zip(origin).map(|(&value, origin)| (f64::from(value) - origin) as f32));
+        }
+        projected.resize(block.len() / depth * matrix.len(), 0.0);
+        product(projected, centred, &columns, depth);
+        let length = |row| sum_pairs(row, row, |a, b| f64::from(a) * f64::from(b)).sqrt();
+        projected.chunks(matrix.len()).map(length).sum::<f64>()
+    };
+    let blocks = features.values().par_chunks(BLOCK_ROWS * depth);
+    blocks.map_init(Default::default, sum_block).collect::<Vec<f64>>().iter().sum()
 }
 
 /// Adds Σ row·rowᵀ to the lower triangle of the column-major `sum`.
@@ -149,7 +186,9 @@ pub(crate) fn add_outer_products(sum: &mut [f64], rows: &[f64], width: usize) {
     );
 }
 
+/// For a decomposition. At these sizes more threads gain little, and one gives the same result on any machine.
 fn view(matrix: &Matrix<f64>) -> MatRef<'_, f64> {
+    faer::set_global_parallelism(Par::Seq);
     MatRef::from_row_major_slice(matrix.values(), matrix.len(), matrix.width())
 }
 

@@ -1,12 +1,12 @@
 //! How well scores separate in-distribution (ID) from OOD samples. All values lie in [0, 1].
 
 use anyhow::{Result, bail, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Matrix;
 use crate::linalg::argmax;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Separation {
     pub auroc: f64,
     /// The share of OOD accepted when 95% of ID is accepted.
@@ -100,7 +100,7 @@ fn precision_recall_areas(groups: impl Iterator<Item = (usize, usize)>, total: u
 }
 
 /// Classification of ID samples with nothing rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Accuracy {
     pub id_accuracy: f64,
     /// Recall averaged over the classes that occur, which always answering "normal" cannot flatter.

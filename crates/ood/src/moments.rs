@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 
 use crate::Matrix;
-use crate::linalg::{Prepare, add_outer_products, add_scaled, widened};
+use crate::linalg::{Prepare, add_outer_products, add_scaled, widen_into};
 use crate::state::State;
 
 /// A fixed number of partial sums keeps the result the same on any number of threads.
-const PARTS: usize = 8;
+const PARTS: usize = 4;
 const BLOCK_ROWS: usize = 256;
 
 pub(crate) struct Moments {
@@ -29,19 +29,28 @@ impl Moments {
         classes.sort_unstable();
         classes.dedup();
         let slot = |row: usize| labels.map_or(0, |l| classes.partition_point(|&c| c < l[row]));
-        let prepared = |row: usize| {
-            let mut values = widened(features.row(row));
-            prepare(&mut values);
-            values
+        let load = |row: usize, values: &mut [f64]| {
+            widen_into(values, features.row(row));
+            prepare(values);
+        };
+        let rows: Vec<usize> = (0..samples).collect();
+        let sum_of_parts = |sum_part: &(dyn Fn(&[usize]) -> Vec<f64> + Sync)| {
+            let mut parts: Vec<_> = rows.par_chunks(samples.div_ceil(PARTS)).map(sum_part).collect();
+            let mut total = parts.swap_remove(0);
+            parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
+            total
         };
 
         let mut counts = vec![0; classes.len()];
-        let mut means = vec![0.0; classes.len() * width];
-        for row in 0..samples {
-            let slot = slot(row);
-            counts[slot] += 1;
-            add_scaled(&mut means[slot * width..][..width], 1.0, &prepared(row));
-        }
+        rows.iter().for_each(|&row| counts[slot(row)] += 1);
+        let mut means = sum_of_parts(&|rows| {
+            let (mut sums, mut values) = (vec![0.0; classes.len() * width], vec![0.0; width]);
+            for &row in rows {
+                load(row, &mut values);
+                add_scaled(&mut sums[slot(row) * width..][..width], 1.0, &values);
+            }
+            sums
+        });
         let mut mean = vec![0.0; width];
         for (sum, &count) in means.chunks_mut(width).zip(&counts) {
             add_scaled(&mut mean, 1.0, sum);
@@ -50,25 +59,18 @@ impl Moments {
         mean.iter_mut().for_each(|value| *value /= samples as f64);
         let class_means = Matrix::computed(means, width);
 
-        let rows: Vec<usize> = (0..samples).collect();
-        let scatter = |rows: &[usize]| {
-            let (mut sum, mut centred) = (vec![0.0; width * width], Vec::new());
+        let mut within = sum_of_parts(&|rows| {
+            let (mut sum, mut centred) = (vec![0.0; width * width], vec![0.0; BLOCK_ROWS * width]);
             for block in rows.chunks(BLOCK_ROWS) {
-                centred.clear();
-                for &row in block {
-                    let mut values = prepared(row);
-                    add_scaled(&mut values, -1.0, class_means.row(slot(row)));
-                    centred.extend(values);
+                for (&row, values) in block.iter().zip(centred.chunks_mut(width)) {
+                    load(row, values);
+                    add_scaled(values, -1.0, class_means.row(slot(row)));
                 }
-                add_outer_products(&mut sum, &centred, width);
+                add_outer_products(&mut sum, &centred[..block.len() * width], width);
             }
             sum
-        };
-        let parts: Vec<_> = (rows.par_chunks(samples.div_ceil(PARTS)).map(scatter)).collect();
-        let mut within = vec![0.0; width * width];
-        for part in parts {
-            add_scaled(&mut within, 1.0 / samples as f64, &part);
-        }
+        });
+        within.iter_mut().for_each(|value| *value /= samples as f64);
         for i in 0..width {
             for j in 0..i {
                 within[i * width + j] = within[j * width + i];

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 
 use crate::Matrix;
-use crate::linalg::{make_unit, product, sum_pairs, widened};
+use crate::linalg::{make_unit, product, sum_pairs, transposed, widened};
 
 const QUERY_ROWS: usize = 768;
 const BANK_ROWS: usize = 256;
@@ -34,15 +34,15 @@ pub(crate) fn distances(bank: &Matrix, queries: &Matrix, ranks: &[usize]) -> Vec
     let half_norms: Vec<f32> = (bank.values().par_chunks(width))
         .map(|row| (sum_pairs(row, row, |a, b| a as f64 * b as f64) / 2.0) as f32)
         .collect();
+    let tiles: Vec<_> = bank.values().par_chunks(BANK_ROWS * width).map(|tile| transposed(tile, width)).collect();
 
     let search = |block: &[f32]| -> Vec<Vec<f64>> {
         let rows = block.len() / width;
         let mut shortlists = vec![Shortlist::new(deepest, slack); rows];
         let mut products = vec![0.0; rows * BANK_ROWS];
-        let tiles = bank.values().chunks(BANK_ROWS * width);
-        for (tile, (vectors, half_norms)) in tiles.zip(half_norms.chunks(BANK_ROWS)).enumerate() {
+        for (tile, (columns, half_norms)) in tiles.iter().zip(half_norms.chunks(BANK_ROWS)).enumerate() {
             let products = &mut products[..rows * half_norms.len()];
-            product(products, block, vectors, width);
+            product(products, block, columns, width);
             for (shortlist, row) in shortlists.iter_mut().zip(products.chunks(half_norms.len())) {
                 shortlist.offer(row, half_norms, tile * BANK_ROWS);
             }

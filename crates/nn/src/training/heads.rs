@@ -12,12 +12,18 @@ use crate::architecture::NORM_EPSILON;
 
 const NORM_MOMENTUM: f64 = 0.1;
 
-/// `weights` with fresh layers for `kind`, and without those of any earlier training.
-pub fn with_fresh_layers(weights: &Weights, kind: HeadKind, rng: &mut impl Rng) -> Result<Weights> {
-    let (mut weights, width, classes) = (weights.clone(), weights.feature_width(), weights.classes());
+/// `weights` without the layers of ConfBranch or G-ODIN, which mean nothing beside a new head.
+pub fn without_extra_layers(weights: &Weights) -> Weights {
+    let mut weights = weights.clone();
     for name in [CONFIDENCE, DIVISOR, DIVISOR_NORM, DIVISOR_STATISTICS].as_flattened() {
         weights.remove(name);
     }
+    weights
+}
+
+/// `weights` with fresh layers for `kind`, and without those of any earlier training.
+pub fn with_fresh_layers(weights: &Weights, kind: HeadKind, rng: &mut impl Rng) -> Result<Weights> {
+    let (mut weights, width, classes) = (without_extra_layers(weights), weights.feature_width(), weights.classes());
     let linear = match kind {
         HeadKind::Linear => return Ok(weights),
         HeadKind::ConfBranch => CONFIDENCE,

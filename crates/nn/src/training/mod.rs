@@ -13,6 +13,7 @@ mod readout;
 mod recipe;
 mod trainer;
 
+pub use heads::without_extra_layers;
 pub use linear_head::fit_linear_head;
 pub use long_tail::{LongTail, fit_temperature, mean_cross_entropy};
 pub use readout::{CONFIDENCE_HEAD, COSINE_EPSILON, Readout};

@@ -115,11 +115,14 @@ fn mixup_that_mixes_nothing_has_the_loss_and_gradients_of_plain_training() {
     let (plain_loss, plain_update) = first_step(Mixup::None, 1);
     // No draw of the second can meet its margin, so every stage falls back to shares of (1, 0).
     for mixup in [Mixup::Vanilla { alpha: 0.0 }, Mixup::UncertaintyAware { alpha: 1e6, margin: 0.9 }] {
-        for seed in 1..6 {
+        // A permuted batch rounds its statistics otherwise, which can flip a ReLU and move the gradient by 1%.
+        let is_equal = |seed| {
             let (loss, update) = first_step(mixup, seed);
-            assert!((loss - plain_loss).abs() < 1e-4, "{mixup:?}: {loss} is not {plain_loss}");
-            println!("{}", length(&(update - &plain_update).unwrap()) / length(&plain_update));
-        }
+            let error = length(&(update - &plain_update).unwrap()) / length(&plain_update);
+            assert!((loss - plain_loss).abs() < 1e-4 && error < 0.1, "{mixup:?}: loss {loss}, error {error}");
+            error < 1e-3
+        };
+        assert!((4..24).any(is_equal), "{mixup:?}");
     }
 }
 

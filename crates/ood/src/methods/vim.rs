@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::Method;
-use crate::linalg::{add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, widened};
+use crate::linalg::{add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, total_projected_length, widened};
 use crate::moments::Moments;
 use crate::settings::{Domain, Parameter, Shape};
 use crate::state::State;
@@ -44,6 +44,10 @@ fn origin(head: &Head) -> Result<Vec<f64>> {
     Ok(origin)
 }
 
+fn subspace(state: &State, width: usize) -> Result<(&[f64], &Matrix<f64>)> {
+    Ok((state.row("origin", width)?, state.matrix("minor_axes", width)?))
+}
+
 /// r(f), the length of what the d principal axes leave of f.
 pub struct Residual;
 
@@ -78,8 +82,7 @@ impl Method for Residual {
 
     fn score(&self, state: &State, samples: Samples) -> Result<Vec<f64>> {
         let features = samples.features()?;
-        let origin = state.row("origin", features.width())?;
-        let axes = state.matrix("minor_axes", features.width())?;
+        let (origin, axes) = subspace(state, features.width())?;
         let centre = |row: &mut [f64]| add_scaled(row, -1.0, origin);
         Ok(score_projected(features, &centre, axes, &|_, r| norm(r)))
     }
@@ -95,7 +98,9 @@ impl Method for Vim {
 
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
         Residual.fit(fitter, state)?;
-        let residuals: f64 = Residual.score(state, fitter.train)?.iter().sum();
+        let features = fitter.train.features()?;
+        let (origin, axes) = subspace(state, features.width())?;
+        let residuals = total_projected_length(features, origin, axes);
         let top_logits = fitter.train.logits()?.rows().map(|z| max(&widened(z)));
         let kappa = top_logits.sum::<f64>() / residuals;
         ensure!(

@@ -95,7 +95,7 @@ impl Curvature {
         }
         // The penalty is the same for every class, so the scales go only part of the way.
         let mean = variances.iter().sum::<f64>() / variances.len() as f64;
-        let scales = variances.iter().map(|variance| (variance / mean).max(0.01).powf(0.5)).collect();
+        let scales = variances.iter().map(|variance| (variance / mean).max(0.01).sqrt()).collect();
         Self { cholesky: matrix, scales }
     }
 

@@ -1,0 +1,93 @@
+//! The keys of a model's `fit` table, and the flags of `endolake fit`.
+
+use anyhow::{Result, ensure};
+use endolake_ood::Kind;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::evaluate::{MaxGap, RuleGoal, ThresholdGoal};
+use crate::ood::choice::{self, DetectorChoice, Wanted};
+
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct FitSettings {
+    /// The lesion threshold: youden, f1, "sensitivity>=0.95", or a number [default: youden]
+    #[arg(long, value_name = "GOAL")]
+    pub threshold: Option<ThresholdGoal>,
+    /// Instead of a threshold, the whole alert rule with the fewest false alarms that meets a goal,
+    /// such as "lesion_sensitivity>=0.95"
+    #[arg(long, value_name = "GOAL")]
+    pub rule: Option<RuleGoal>,
+    /// For `rule`: a larger step between frame numbers ends a segment [default: auto]
+    #[arg(long, value_name = "N|none|auto")]
+    pub max_gap: Option<MaxGap>,
+    /// Calibrate probabilities by temperature scaling
+    #[arg(long)]
+    pub temperature: bool,
+    /// The detector that gives predictions their ood_score and is_ood, or `none` [default: vim]
+    #[arg(long, value_name = "NAME")]
+    detector: Option<String>,
+    /// The detectors to fit and store beside it, or `all` [default: those that need no images]
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
+    detectors: Vec<String>,
+    /// Fix a detector's setting, such as vim.d=64, so that it is not tuned; may repeat
+    #[arg(long, value_name = "DETECTOR.SETTING=VALUE")]
+    #[serde(deserialize_with = "choice::deserialize_set")]
+    set: Vec<String>,
+}
+
+impl FitSettings {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.threshold.is_none() || self.rule.is_none(),
+            "fit a `threshold` or a `rule`, which has a threshold of its own"
+        );
+        if let Some(kind) = self.scoring_detector()? {
+            ensure!(
+                !kind.needs_images(),
+                "predictions are scored from stored features, and {kind} needs images; \
+                 it can be among `detectors` and in an [ood.NAME] benchmark"
+            );
+        }
+        choice::check_settings(&self.wanted()?, &self.choice().settings()?)
+    }
+
+    pub(super) fn choice(&self) -> DetectorChoice {
+        DetectorChoice { detectors: self.detectors.clone(), set: self.set.clone() }
+    }
+
+    pub(super) fn scoring_detector(&self) -> Result<Option<Kind>> {
+        match self.detector.as_deref() {
+            None => Ok(Some(Kind::Vim)),
+            Some(name) if name.eq_ignore_ascii_case("none") => Ok(None),
+            Some(name) => name.parse().map(Some),
+        }
+    }
+
+    /// Otherwise they are fitted only where the dataset allows it.
+    pub(super) fn asks_for_detectors(&self) -> bool {
+        self.detector.is_some() || !self.detectors.is_empty() || !self.set.is_empty()
+    }
+
+    pub(super) fn wanted(&self) -> Result<Vec<Wanted>> {
+        let mut wanted = self.choice().wanted()?;
+        match self.scoring_detector()? {
+            None if self.detectors.is_empty() => wanted.clear(),
+            None => {}
+            Some(kind) => match wanted.iter_mut().find(|wanted| wanted.kind == kind) {
+                Some(wanted) => wanted.is_named |= self.detector.is_some(),
+                None => wanted.push(Wanted { kind, is_named: self.detector.is_some() }),
+            },
+        }
+        Ok(wanted)
+    }
+
+    /// For a fingerprint.
+    pub(super) fn as_used(&self) -> Result<Value> {
+        Ok(json!({
+            "threshold": self.threshold, "rule": self.rule, "max_gap": self.max_gap, "temperature": self.temperature,
+            "detector": self.scoring_detector()?.map(Kind::name),
+            "detectors": choice::as_used(&self.wanted()?, &self.choice().settings()?),
+        }))
+    }
+}

@@ -1,0 +1,113 @@
+//! Trains the whole network: one run, or a teacher's and then a student's.
+
+use anyhow::{Result, ensure};
+use endolake_nn::training::{Trainer, fit_temperature};
+use endolake_nn::{Weights, describe_device};
+
+use super::checkpoint::{Checkpoints, Epoch};
+use super::epochs::{Pixels, Schedule, steps_per_epoch};
+use super::examples::Examples;
+use super::{Job, TrainSettings};
+use crate::dataset::hash_examples;
+use crate::frames::VALIDATION;
+use crate::lake::Built;
+use crate::model::{self, Model};
+use crate::{progress, text};
+
+/// Takes a student's seed far from any that a user would give another model.
+const STUDENT_SEED: u64 = 1 << 62;
+
+/// A teacher is the model that the same settings give without `long_tail`, so the two are one artifact.
+pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
+    let validation = Examples::of_split(job.lake, job.dataset, VALIDATION, job.examples.classes.clone())?;
+    let alone = TrainSettings { long_tail: None, ..settings.clone() };
+    if settings.long_tail.is_none() {
+        return Run { job, settings, validation: &validation, teacher: None }.build();
+    }
+    ensure!(
+        !validation.frames.is_empty(),
+        "`long_tail` fits its temperature on the split `{VALIDATION}`, where `{}` has no frame of these classes",
+        job.dataset.name
+    );
+    let teacher = Run { job, settings: &alone, validation: &validation, teacher: None }.build()?;
+    let settings = TrainSettings { seed: settings.seed ^ STUDENT_SEED, ..settings.clone() };
+    Run { job, settings: &settings, validation: &validation, teacher: Some(Model::open(teacher.artifact)?) }.build()
+}
+
+struct Run<'a> {
+    job: &'a Job<'a>,
+    settings: &'a TrainSettings,
+    validation: &'a Examples,
+    teacher: Option<Model>,
+}
+
+impl Run<'_> {
+    fn build(&self) -> Result<Built> {
+        let lake = self.job.lake;
+        let (start, usage, recipe) = self.job.plan(self.settings)?;
+        let mut recipe = recipe.input("validation", hash_examples(&self.validation.frames)?);
+        if let Some(teacher) = &self.teacher {
+            recipe = recipe.input("teacher", &teacher.artifact.id);
+        }
+        let (id, mut spent) = (recipe.fingerprint(), None);
+        let built = lake.build(recipe, |draft| {
+            let checkpoints = spent.insert(Checkpoints::find(lake, id, self.settings.epochs)?);
+            let (weights, epochs) = self.learn(&start, checkpoints)?;
+            let mut curves: Vec<Epoch> = Vec::new();
+            if let Some(teacher) = &self.teacher {
+                curves = lake.read_rows(&teacher.artifact, "training_epochs")?;
+                curves.iter_mut().for_each(|epoch| epoch.phase = "teacher".to_owned());
+            }
+            draft.write_rows("training_epochs", &[curves, epochs].concat())?;
+            model::store(draft, &weights, usage)
+        })?;
+        spent.iter_mut().try_for_each(Checkpoints::discard)?;
+        Ok(built)
+    }
+
+    fn learn(&self, start: &Model, checkpoints: &mut Checkpoints) -> Result<(Weights, Vec<Epoch>)> {
+        let (Job { lake, examples, compute, .. }, settings) = (self.job, self.settings);
+        let device = compute.device.open()?;
+        progress::note(format!(
+            "training with {}: {} of {} on {}",
+            settings.method(),
+            text::count(settings.epochs, "epoch"),
+            text::count(examples.frames.len(), "frame"),
+            describe_device(&device)
+        ));
+        if self.validation.frames.is_empty() {
+            progress::warn("there are no validation frames of these classes, so the last epoch is kept");
+        }
+        let schedule = Schedule {
+            phase: if self.teacher.is_some() { "student" } else { "train" },
+            epochs: settings.epochs,
+            steps_per_epoch: steps_per_epoch(examples.frames.len(), settings.batch_size),
+            seed: settings.seed,
+        };
+        let (recipe, preprocessing) = (settings.recipe(schedule.steps_per_epoch), &start.card.usage.preprocessing);
+        let (mut trainer, so_far) = match checkpoints.latest()? {
+            Some(saved) => {
+                progress::note(format!("resuming after epoch {}", saved.epochs.len()));
+                let trainer = Trainer::resume(&saved.trainer, preprocessing, &recipe, &device)?;
+                let best = saved.earlier_best.map_or_else(|| trainer.weights(), Ok)?;
+                (trainer, (saved.epochs, best))
+            }
+            None => {
+                let mut weights = start.weights(lake)?;
+                if start.card.usage.classes != examples.classes {
+                    weights = weights.with_random_head(examples.classes.len(), settings.seed)?;
+                }
+                (Trainer::new(&weights, preprocessing, &recipe, &device)?, (Vec::new(), weights))
+            }
+        };
+
+        let mut pixels = Pixels::new(examples, self.validation, preprocessing, device)?;
+        if let (Some(teacher), Some(long_tail)) = (&self.teacher, settings.long_tail()) {
+            let teacher = teacher.weights(lake)?;
+            let temperature = fit_temperature(&pixels.validation_logits(&teacher)?, &self.validation.labels)?;
+            progress::note(format!("the teacher's temperature is {temperature:.3}"));
+            trainer = trainer.with_teacher(&teacher, temperature, &examples.class_counts(), long_tail)?;
+        }
+        schedule.run(trainer, so_far, &mut pixels, checkpoints)
+    }
+}

@@ -1,0 +1,221 @@
+//! The keys of a model's `train` table, and the flags of `endolake train`.
+
+use anyhow::{Result, ensure};
+use endolake_nn::training::{HeadKind, LongTail, Mixup, Recipe};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const MOST_EPOCHS: usize = 10_000;
+
+#[derive(Clone, Debug, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct TrainSettings {
+    /// What to train
+    #[arg(long, value_enum, default_value_t = Self::default().layers)]
+    pub layers: Layers,
+    /// For `--layers head`: the penalty on its weights, 1/C in scikit-learn
+    #[arg(long, default_value_t = Self::default().l2)]
+    pub l2: f64,
+    /// Seeds random weights, the order of batches and augmentation
+    #[arg(long, default_value_t = Self::default().seed)]
+    pub seed: u64,
+    /// Passes over the train split. The one with the best validation accuracy is kept
+    #[arg(long, default_value_t = Self::default().epochs)]
+    pub epochs: usize,
+    /// The most frames in a step
+    #[arg(long, default_value_t = Self::default().batch_size)]
+    pub batch_size: usize,
+    /// The rate of the first step, which falls along half a cosine
+    #[arg(long, default_value_t = Self::default().learning_rate)]
+    pub learning_rate: f64,
+    /// Nesterov momentum
+    #[arg(long, default_value_t = Self::default().momentum)]
+    pub momentum: f64,
+    /// The penalty on every parameter
+    #[arg(long, default_value_t = Self::default().weight_decay)]
+    pub weight_decay: f64,
+    /// Flip frames and shift them by up to 4 pixels, at random
+    #[arg(long, action = clap::ArgAction::Set, default_value_t = Self::default().augment)]
+    pub augment: bool,
+    /// The layers that turn features into logits
+    #[arg(long, value_enum, default_value_t = Self::default().output)]
+    pub output: Output,
+    #[command(flatten)]
+    pub mixup: MixupSettings,
+    #[command(flatten)]
+    pub long_tail: Option<LongTailSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Layers {
+    /// The whole network
+    All,
+    /// A linear head on frozen features
+    Head,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Output {
+    Linear,
+    /// Beside a second head that learns a confidence
+    Confbranch,
+    /// Class cosines over a learnt divisor
+    GOdin,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { kind = \"vanilla\", alpha = 0.2 }")]
+pub struct MixupSettings {
+    /// How pairs of frames are mixed
+    #[arg(long = "mixup-kind", visible_alias = "mixup", value_enum, default_value_t)]
+    kind: MixupKind,
+    /// Shares are drawn from Beta(alpha, alpha) [default: 0.2 for vanilla, 0.1 for uncertainty-aware]
+    #[arg(long = "mixup-alpha")]
+    alpha: Option<f64>,
+    /// For uncertainty-aware: the least gap between a pair's two shares [default: 0.5]
+    #[arg(long = "mixup-margin")]
+    margin: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+enum MixupKind {
+    #[default]
+    None,
+    Vanilla,
+    UncertaintyAware,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { beta = 0.05 }")]
+pub struct LongTailSettings {
+    /// Long-tailed calibration: train a teacher, then a student of it. The next three imply this
+    #[arg(long = "long-tail")]
+    #[serde(skip)]
+    _asked: bool,
+    /// Added to the commonest class's temperature [default: 0.05]
+    #[arg(long = "long-tail-beta")]
+    beta: Option<f64>,
+    /// Added to the commonest class's label smoothing [default: 0.01]
+    #[arg(long = "long-tail-gamma")]
+    gamma: Option<f64>,
+    /// The label smoothing of every class [default: 0.1]
+    #[arg(long = "long-tail-smoothing")]
+    smoothing: Option<f64>,
+}
+
+impl Default for TrainSettings {
+    fn default() -> Self {
+        let Recipe { learning_rate, momentum, weight_decay, augment, seed, .. } = Recipe::plain(1, 1);
+        Self {
+            layers: Layers::All,
+            l2: 1.0,
+            seed,
+            epochs: 100,
+            batch_size: 128,
+            learning_rate,
+            momentum,
+            weight_decay,
+            augment,
+            output: Output::Linear,
+            mixup: MixupSettings::default(),
+            long_tail: None,
+        }
+    }
+}
+
+impl TrainSettings {
+    pub fn check(&self) -> Result<()> {
+        let Self { l2, epochs, batch_size, mixup, .. } = *self;
+        ensure!(l2 > 0.0 && l2.is_finite(), "`l2` must be above 0, not {l2}");
+        ensure!((1..=MOST_EPOCHS).contains(&epochs), "`epochs` is from 1 to {MOST_EPOCHS}, not {epochs}");
+        ensure!(batch_size >= 2, "`batch_size` must be 2 or more for batch norm, not {batch_size}");
+        ensure!(
+            mixup.kind != MixupKind::None || mixup.alpha.is_none(),
+            "mixup's `alpha` needs its `kind`: vanilla or uncertainty-aware"
+        );
+        ensure!(
+            mixup.kind == MixupKind::UncertaintyAware || mixup.margin.is_none(),
+            "mixup's `margin` is for the kind uncertainty-aware"
+        );
+        let is_plain = mixup.kind == MixupKind::None && self.long_tail.is_none() && self.output == Output::Linear;
+        ensure!(
+            self.layers == Layers::All || is_plain,
+            "`mixup`, `long_tail` and `output` train the whole network, so they need layers = \"all\""
+        );
+        if let Some(long_tail) = self.long_tail() {
+            ensure!(self.output == Output::Linear, "`long_tail` needs output = \"linear\"");
+            long_tail.check()?;
+        }
+        self.recipe(1).check()
+    }
+
+    pub(super) fn recipe(&self, steps_per_epoch: usize) -> Recipe {
+        let Self { learning_rate, momentum, weight_decay, augment, seed, .. } = *self;
+        let MixupSettings { kind, alpha, margin } = self.mixup;
+        Recipe {
+            mixup: match kind {
+                MixupKind::None => Mixup::None,
+                MixupKind::Vanilla => Mixup::Vanilla { alpha: alpha.unwrap_or(0.2) },
+                MixupKind::UncertaintyAware => {
+                    Mixup::UncertaintyAware { alpha: alpha.unwrap_or(0.1), margin: margin.unwrap_or(0.5) }
+                }
+            },
+            head: match self.output {
+                Output::Linear => HeadKind::Linear,
+                Output::Confbranch => HeadKind::ConfBranch,
+                Output::GOdin => HeadKind::GOdin,
+            },
+            total_steps: (self.epochs * steps_per_epoch) as u64,
+            learning_rate,
+            momentum,
+            weight_decay,
+            augment,
+            seed,
+        }
+    }
+
+    pub(super) fn long_tail(&self) -> Option<LongTail> {
+        let paper = LongTail::default();
+        self.long_tail.map(|given| LongTail {
+            beta: given.beta.unwrap_or(paper.beta),
+            gamma: given.gamma.unwrap_or(paper.gamma),
+            smoothing: given.smoothing.unwrap_or(paper.smoothing),
+        })
+    }
+
+    /// For a fingerprint: only the settings that count, with their defaults spelled out.
+    pub(super) fn as_used(&self) -> Value {
+        if self.layers == Layers::Head {
+            return json!({"layers": self.layers, "l2": self.l2});
+        }
+        let mixup = match self.recipe(1).mixup {
+            Mixup::None => Value::Null,
+            Mixup::Vanilla { alpha } => json!({"kind": "vanilla", "alpha": alpha}),
+            Mixup::UncertaintyAware { alpha, margin } => {
+                json!({"kind": "uncertainty-aware", "alpha": alpha, "margin": margin})
+            }
+        };
+        let long_tail = |tail: LongTail| json!({"beta": tail.beta, "gamma": tail.gamma, "smoothing": tail.smoothing});
+        json!({
+            "layers": self.layers, "seed": self.seed, "epochs": self.epochs, "batch_size": self.batch_size,
+            "learning_rate": self.learning_rate, "momentum": self.momentum, "weight_decay": self.weight_decay,
+            "augment": self.augment, "output": self.output, "mixup": mixup,
+            "long_tail": self.long_tail().map(long_tail),
+        })
+    }
+
+    pub(super) fn method(&self) -> String {
+        let method = match (self.layers, self.output, self.mixup.kind) {
+            (Layers::Head, ..) => "linear head",
+            (_, Output::Confbranch, _) => "ConfBranch",
+            (_, Output::GOdin, _) => "G-ODIN",
+            (.., MixupKind::None) => "cross-entropy",
+            (.., MixupKind::Vanilla) => "vanilla mixup",
+            (.., MixupKind::UncertaintyAware) => "uncertainty-aware mixup",
+        };
+        method.to_owned() + if self.long_tail.is_some() { " with long-tailed calibration" } else { "" }
+    }
+}

@@ -1,0 +1,54 @@
+//! Resized frames in a temporary file, so that any batch can be read without decoding or holding them all.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+
+use anyhow::{Context, Result};
+use endolake_nn::Preprocessing;
+use endolake_nn::image::Rgb;
+use indicatif::HumanBytes;
+
+use crate::frames::Frame;
+use crate::ingest::pixels;
+use crate::progress::Progress;
+
+const DECODED_AT_ONCE: usize = 64;
+
+/// The file has no name, so it goes when the process does, however that ends.
+pub struct Spool {
+    file: File,
+    width: usize,
+    height: usize,
+}
+
+impl Spool {
+    pub fn new(frames: &[Frame], &Preprocessing { width, height, .. }: &Preprocessing) -> Result<Self> {
+        let no_room = || {
+            format!(
+                "cannot keep {} of resized frames in {}; set TMPDIR to a folder with room",
+                HumanBytes((frames.len() * width * height * 3) as u64),
+                std::env::temp_dir().display()
+            )
+        };
+        let mut file = tempfile::tempfile().with_context(no_room)?;
+        let progress = Progress::new("resizing", frames.len() as u64, "frames");
+        for batch in pixels::batches(frames, width, height, DECODED_AT_ONCE) {
+            for image in batch? {
+                file.write_all(&image.pixels).with_context(no_room)?;
+                progress.advance(1);
+            }
+        }
+        Ok(Self { file, width, height })
+    }
+
+    pub fn read(&mut self, rows: &[usize]) -> Result<Vec<Rgb>> {
+        let Self { file, width, height } = self;
+        let read = |&row: &usize| {
+            let mut pixels = vec![0; *width * *height * 3];
+            file.seek(SeekFrom::Start(row as u64 * pixels.len() as u64))?;
+            file.read_exact(&mut pixels).context("cannot read back a resized frame")?;
+            Ok(Rgb { width: *width, height: *height, pixels })
+        };
+        rows.iter().map(read).collect()
+    }
+}
