@@ -1,7 +1,7 @@
 """Runs pipelines/bleeding-ood.toml on the real frames in ENDOLAKE_TEST_DATA, and prints its tables.
 
-Fails unless every seed of EndoOOD reaches an accuracy of 0.96 on WCEBleedGen's `valid`, and its ViM an AUROC of
-0.99 against CIFAR-10.
+Fails unless every seed of EndoOOD reaches an accuracy of 0.96 on WCEBleedGen's `valid`, and its ViM an
+AUROC of 0.99 against CIFAR-10.
 """
 
 import argparse
@@ -84,7 +84,8 @@ def report(program: Path, lake: str) -> list[str]:
     )
     checks = {
         f"{len(detectors)} detectors ran, not 20": len(detectors) == 20,
-        f"EndoOOD's accuracy is under {LEAST_ACCURACY}": min(seeds("endoood", "id_accuracy")) >= LEAST_ACCURACY,
+        f"EndoOOD's accuracy is under {LEAST_ACCURACY}": min(seeds("endoood", "id_accuracy"))
+        >= LEAST_ACCURACY,
         f"ViM's AUROC is under {LEAST_AUROC}": min(seeds("endoood", "auroc")) >= LEAST_AUROC,
     }
     return [failure for failure, passed in checks.items() if not passed]

@@ -51,7 +51,9 @@ pub fn print_benchmark(benchmark: &Benchmark, format: Format) -> Result<()> {
         }
         (Format::Table, Some(sets)) => {
             let header = COLUMNS.map(|column| format!("{column:>6}"));
-            let rule = |row: &MetricRow| format!("{:─^1$}", format!(" {} ", printable(&row.ood_set)), header.join("  ").len());
+            let rule = |row: &MetricRow| {
+                format!("{:─^1$}", format!(" {} ", printable(&row.ood_set)), header.join("  ").len())
+            };
             print_line(line("", sets.iter().map(rule)))?;
             print_line(line("detector", sets.iter().map(|_| header.join("  "))))?;
             for rows in &detectors {
@@ -90,17 +92,23 @@ fn markdown_row(rows: &[MetricRow]) -> Map<String, Value> {
 }
 
 fn legend(sets: &[MetricRow]) -> Vec<String> {
-    let count = |row: &MetricRow| format!("{} of {}", text::count(row.separation.n_ood, "frame"), row.ood_set);
+    let count =
+        |row: &MetricRow| format!("{} of {}", text::count(row.separation.n_ood, "frame"), row.ood_set);
     let mut lines = vec![
         format!(
             "Percentages, for {} against {}.",
             text::count(sets[0].separation.n_id, "in-distribution (ID) frame"),
             sets.iter().map(count).collect::<Vec<_>>().join(" and ")
         ),
-        "fpr95_ood: ID rejected when 95% of OOD is caught. fpr95_id: OOD accepted when 95% of ID is.".to_owned(),
+        "fpr95_ood: ID rejected when 95% of OOD is caught. fpr95_id: OOD accepted when 95% of ID is."
+            .to_owned(),
     ];
     if let (Some(accuracy), Some(recall)) = (sets[0].id_accuracy, sets[0].id_mean_recall) {
-        lines.push(format!("ID accuracy is {:.2}, and mean recall by class {:.2}.", 100.0 * accuracy, 100.0 * recall));
+        lines.push(format!(
+            "ID accuracy is {:.2}, and mean recall by class {:.2}.",
+            100.0 * accuracy,
+            100.0 * recall
+        ));
     }
     lines
 }

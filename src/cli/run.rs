@@ -66,7 +66,8 @@ pub fn print_finished(finished: &Finished, format: Format, advice: Option<String
         (Format::Json, evaluations) => {
             let evaluations: Map<_, _> =
                 evaluations.iter().map(|judged| (judged.name.clone(), judged_json(judged))).collect();
-            let ood: Map<_, _> = benchmarks.iter().map(|(name, benchmark)| (name.clone(), json!(benchmark))).collect();
+            let ood: Map<_, _> =
+                benchmarks.iter().map(|(name, benchmark)| (name.clone(), json!(benchmark))).collect();
             print_json(
                 &json!({"passed": finished.passed(), "steps": finished.steps, "ood": ood, "evaluations": evaluations}),
             )?;

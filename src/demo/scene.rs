@@ -22,6 +22,9 @@ pub struct Scene {
     mucosa: Colour,
     fold_angle: f32,
     fold_phase: f32,
+    fold_frequency: f32,
+    /// The waves of light and shade that keep any two frames apart: two frequencies and a phase each.
+    shading: [[f32; 3]; 3],
     spots: Vec<Spot>,
 }
 
@@ -71,6 +74,8 @@ impl Scene {
             mucosa: [200.0, 120.0, 90.0].map(|channel| channel + random.random_range(-8.0..8.0)),
             fold_angle: random.random_range(0.0..TAU),
             fold_phase: 0.0,
+            fold_frequency: random.random_range(5.0..11.0),
+            shading: shading(random),
             spots: Vec::new(),
         }
     }
@@ -93,6 +98,8 @@ impl Scene {
     fn drift(&mut self, random: &mut ChaCha8Rng) {
         self.fold_angle += random.random_range(-0.3..0.3);
         self.fold_phase += random.random_range(0.0..0.8);
+        self.fold_frequency = (self.fold_frequency + random.random_range(-0.5..0.5)).clamp(5.0, 11.0);
+        self.shading = shading(random);
     }
 
     pub fn render(&self) -> Rgb {
@@ -110,12 +117,19 @@ impl Scene {
                 blue += share * (colour[2] - blue);
             }
             let (along, across) = (x * cosine + y * sine, y * cosine - x * sine);
-            let fold = (7.0 * along + 1.5 * (3.0 * across).sin() + self.fold_phase).sin();
-            let light = (0.92 + 0.08 * fold) * (1.0 - 0.25 * (x * x + y * y));
+            let fold = (self.fold_frequency * along + 1.5 * (3.0 * across).sin() + self.fold_phase).sin();
+            let shade: f32 = self.shading.iter().map(|[a, b, phase]| (a * x + b * y + phase).sin()).sum();
+            let light = (0.85 + 0.08 * fold + 0.05 * shade) * (1.0 - 0.25 * (x * x + y * y));
             pixels.extend_from_slice(&[(light * red) as u8, (light * green) as u8, (light * blue) as u8]);
         }
         Rgb { width: SIDE, height: SIDE, pixels }
     }
+}
+
+fn shading(random: &mut ChaCha8Rng) -> [[f32; 3]; 3] {
+    [(); 3].map(|()| {
+        [random.random_range(-9.0..9.0), random.random_range(-9.0..9.0), random.random_range(0.0..TAU)]
+    })
 }
 
 impl Spot {

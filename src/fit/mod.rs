@@ -132,7 +132,11 @@ fn temperature(subject: &Subject) -> Result<f64> {
 }
 
 /// Makes the fitted detectors part of `draft`. Returns the one for predictions, and its threshold.
-fn detectors(subject: &Subject, settings: &FitSettings, draft: &mut Draft) -> Result<Option<(DetectorKind, f64)>> {
+fn detectors(
+    subject: &Subject,
+    settings: &FitSettings,
+    draft: &mut Draft,
+) -> Result<Option<(DetectorKind, f64)>> {
     let (wanted, scoring) = (settings.wanted()?, settings.scoring_detector()?);
     if wanted.is_empty() {
         return Ok(None);

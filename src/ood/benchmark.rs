@@ -50,7 +50,12 @@ pub struct TestSets {
 }
 
 impl Benchmark {
-    pub(super) fn run(study: &Study, test: &TestSets, wanted: &[Wanted], settings: &Settings) -> Result<Self> {
+    pub(super) fn run(
+        study: &Study,
+        test: &TestSets,
+        wanted: &[Wanted],
+        settings: &Settings,
+    ) -> Result<Self> {
         let labelled = test.id.logits.as_ref().zip(test.id.labels.as_deref());
         let accuracy = labelled.map(|(logits, labels)| Accuracy::of(logits, labels)).transpose()?;
         let mut benchmark = Self::default();

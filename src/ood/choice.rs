@@ -60,7 +60,9 @@ impl DetectorChoice {
     /// A pipeline file's `set` table, whose keys may be dotted or quoted, as the flag takes them.
     pub fn pairs_of(table: &toml::Table) -> Vec<String> {
         let pairs = |(key, value): (&String, &toml::Value)| match value {
-            toml::Value::Table(inner) => Self::pairs_of(inner).iter().map(|pair| format!("{key}.{pair}")).collect(),
+            toml::Value::Table(inner) => {
+                Self::pairs_of(inner).iter().map(|pair| format!("{key}.{pair}")).collect()
+            }
             toml::Value::String(text) => vec![format!("{key}={text}")],
             other => vec![format!("{key}={other}")],
         };
@@ -78,9 +80,7 @@ pub fn check_settings(wanted: &[Wanted], settings: &Settings) -> Result<()> {
 
 /// For a fingerprint: the detectors and their fixed settings, however they were spelled.
 pub fn as_used(wanted: &[Wanted], settings: &Settings) -> Value {
-    let entry = |wanted: &Wanted| {
-        json!({"detector": wanted.kind.name(), "required": wanted.is_named, "set": settings.of(wanted.kind)})
-    };
+    let entry = |wanted: &Wanted| json!({"detector": wanted.kind.name(), "required": wanted.is_named, "set": settings.of(wanted.kind)});
     wanted.iter().map(entry).collect()
 }
 

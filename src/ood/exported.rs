@@ -26,7 +26,8 @@ const ROWS_CHECKED_AGAINST_HEAD: usize = 100;
 
 pub fn benchmark(file: &Location, head: Option<&Location>, choice: &DetectorChoice) -> Result<Benchmark> {
     choice.check()?;
-    let read_head = |head: &Location| Head::from_safetensors(&head.read()?).with_context(|| format!("cannot use {head}"));
+    let read_head =
+        |head: &Location| Head::from_safetensors(&head.read()?).with_context(|| format!("cannot use {head}"));
     let head = head.map(read_head).transpose()?;
     let mut rows = shielded(|| Rows::read(file)).with_context(|| format!("cannot read {file}"))?;
     let mut warnings = Vec::new();
@@ -86,14 +87,16 @@ impl Rows {
     fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let list = || DataType::new_large_list(DataType::Float32, true);
         let kinds = [DataType::Utf8, DataType::Utf8, DataType::Float64, list(), list()];
-        let [splits, sets, labels, features, logits] = std::array::from_fn(|at| column(batch, COLUMNS[at], &kinds[at]));
+        let [splits, sets, labels, features, logits] =
+            std::array::from_fn(|at| column(batch, COLUMNS[at], &kinds[at]));
         let (splits, sets, labels, lists) = (splits?, sets?, labels?, [features?, logits?]);
         for at in 0..batch.num_rows() {
             self.count += 1;
             let row = self.count;
             let word = |column: &Option<ArrayRef>| {
                 let column = column.as_ref()?.as_string::<i32>();
-                Some(column.is_valid(at).then(|| column.value(at).trim())?.to_owned()).filter(|word| !word.is_empty())
+                Some(column.is_valid(at).then(|| column.value(at).trim())?.to_owned())
+                    .filter(|word| !word.is_empty())
             };
             let split = split_name(&word(&splits).unwrap_or_default());
             ensure!(
@@ -102,11 +105,17 @@ impl Rows {
             );
             let set = word(&sets);
             let is_id = set.is_none();
-            let group = self.groups.entry((split, set)).or_insert_with(|| Group { first_row: row, ..Group::default() });
+            let group = self
+                .groups
+                .entry((split, set))
+                .or_insert_with(|| Group { first_row: row, ..Group::default() });
             group.rows += 1;
 
             let label = labels.as_ref().filter(|labels| labels.is_valid(at));
-            match label.map(|labels| labels.as_primitive::<Float64Type>().value(at)).filter(|label| !label.is_nan()) {
+            match label
+                .map(|labels| labels.as_primitive::<Float64Type>().value(at))
+                .filter(|label| !label.is_nan())
+            {
                 _ if !is_id => {}
                 Some(label) if label == f64::from(label as u32) => group.labels.push(label as u32),
                 Some(label) => bail!("row {row}: `label` is {label}, and must be a class's index, from 0"),
@@ -144,7 +153,10 @@ impl Rows {
             id.remove(split).with_context(|| format!("no row has `split` = `{split}` and a NULL `ood_set`"))
         };
         let (train, test, id_validation) = (take(TRAIN)?, take(TEST)?, take(VALIDATION).ok());
-        ensure!(!ood.is_empty(), "no row has `split` = `{TEST}` and an `ood_set`, so there is nothing to detect");
+        ensure!(
+            !ood.is_empty(),
+            "no row has `split` = `{TEST}` and an `ood_set`, so there is nothing to detect"
+        );
         if tuning.rows > 0 && id_validation.is_none() {
             warnings.push(format!("nothing is tuned, since `{VALIDATION}` has OOD rows but no ID rows"));
         }
@@ -190,10 +202,17 @@ fn column(batch: &RecordBatch, name: &str, kind: &DataType) -> Result<Option<Arr
 
 fn push_list(all: &mut Vec<f32>, column: &ArrayRef, at: usize, width: &mut Option<usize>) -> Result<()> {
     let list = column.as_list::<i64>().value(at);
-    ensure!(column.is_valid(at) && list.null_count() == 0 && !list.is_empty(), "the list or a value of it is missing");
+    ensure!(
+        column.is_valid(at) && list.null_count() == 0 && !list.is_empty(),
+        "the list or a value of it is missing"
+    );
     ensure!(list.len() <= WIDEST, "it has {} values, and the limit is {WIDEST}", list.len());
     let width = *width.get_or_insert(list.len());
-    ensure!(list.len() == width, "it has {}, and the first row has {width}", text::count(list.len(), "value"));
+    ensure!(
+        list.len() == width,
+        "it has {}, and the first row has {width}",
+        text::count(list.len(), "value")
+    );
     let values = list.as_primitive::<Float32Type>().values();
     if let Some(value) = values.iter().find(|value| !value.is_finite()) {
         bail!("it holds {value}; only finite numbers can be scored");
@@ -212,5 +231,7 @@ fn disagreement(head: &Head, train: &Outputs) -> Result<Option<String>> {
     let largest = expected.values().iter().fold(1.0, |largest, logit| logit.abs().max(largest));
     let mut pairs = expected.values().iter().zip(logits.values());
     let differs = pairs.any(|(expected, stored)| (expected - stored).abs() > 0.02 * largest);
-    Ok(differs.then(|| "the head does not turn the features into the stored logits; is it this model's?".to_owned()))
+    Ok(differs.then(|| {
+        "the head does not turn the features into the stored logits; is it this model's?".to_owned()
+    }))
 }

@@ -66,10 +66,19 @@ pub struct OodSet<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(lake: &'a Lake, dataset: &'a Dataset, model: &'a Model, compute: &'a Compute) -> Result<Self> {
-        let mut ood_validation = frames_where(lake, dataset, |frame| frame.split.as_deref() == Some(VALIDATION))?;
+        let mut ood_validation =
+            frames_where(lake, dataset, |frame| frame.split.as_deref() == Some(VALIDATION))?;
         let known = |split| Examples::known_to(lake, dataset, split, model);
         ood_validation.retain(|frame| is_unknown(frame, model));
-        Ok(Self { lake, dataset, model, compute, train: known(TRAIN)?, id_validation: known(VALIDATION)?, ood_validation })
+        Ok(Self {
+            lake,
+            dataset,
+            model,
+            compute,
+            train: known(TRAIN)?,
+            id_validation: known(VALIDATION)?,
+            ood_validation,
+        })
     }
 
     /// Without this, the labels are probably not the model's classes at all.
@@ -107,12 +116,14 @@ impl<'a> Subject<'a> {
 
     pub fn validation_logits(&self) -> Result<Vec<f32>> {
         let features = infer::features(self.lake, self.dataset, self.model, self.compute)?;
-        Readout::new(&self.model.weights(self.lake)?)?.logits(&features.of(self.lake, &self.id_validation.frames)?)
+        Readout::new(&self.model.weights(self.lake)?)?
+            .logits(&features.of(self.lake, &self.id_validation.frames)?)
     }
 
     fn study(&self, wanted: &[Wanted]) -> Result<(Study, Reader<'a>, Features)> {
         let weights = self.model.weights(self.lake)?;
-        let network = || Network::new(&weights, &self.model.card.usage.preprocessing, &self.compute.device.open()?);
+        let network =
+            || Network::new(&weights, &self.model.card.usage.preprocessing, &self.compute.device.open()?);
         let needs_images = wanted.iter().any(|wanted| wanted.kind.needs_images());
         let network = needs_images.then(network).transpose()?.map(Rc::new);
         let reader = Reader { lake: self.lake, model: self.model, readout: Readout::new(&weights)?, network };
@@ -130,7 +141,8 @@ impl<'a> Subject<'a> {
     pub fn fit(&self, wanted: &[Wanted], settings: &Settings) -> Result<Artifact> {
         self.check_training_frames()?;
         self.check_validation_frames()?;
-        let recipe = self.recipe(Kind::Fit, LOGIC)?.settings(&json!({"detectors": as_used(wanted, settings)}))?;
+        let recipe =
+            self.recipe(Kind::Fit, LOGIC)?.settings(&json!({"detectors": as_used(wanted, settings)}))?;
         let built = self.lake.build(recipe, |draft| {
             let mut detectors = Vec::new();
             let skipped = self.study(wanted)?.0.fit_each(wanted, settings, |detector| {
@@ -157,13 +169,20 @@ impl<'a> Subject<'a> {
         self.check_training_frames()?;
         let (wanted, settings) = (choice.wanted()?, choice.settings()?);
         let id = Examples::known_to(self.lake, self.dataset, TEST, self.model)?;
-        ensure!(!id.frames.is_empty(), "the split `{TEST}` of `{}` has no frame of the model's classes", self.dataset.name);
-        let frames_of = |set: &OodSet| self.frames_of(set).with_context(|| format!("the OOD set `{}`", set.name));
+        ensure!(
+            !id.frames.is_empty(),
+            "the split `{TEST}` of `{}` has no frame of the model's classes",
+            self.dataset.name
+        );
+        let frames_of =
+            |set: &OodSet| self.frames_of(set).with_context(|| format!("the OOD set `{}`", set.name));
         let frames: Vec<Vec<Frame>> = sets.iter().map(frames_of).collect::<Result<_>>()?;
 
         let names: Vec<_> = sets.iter().map(|set| set.name).collect();
         let mut recipe = (self.recipe(Kind::Ood, LOGIC)?.input("test", hash_examples(&id.frames)?))
-            .settings(&json!({"detectors": as_used(&wanted, &settings), "sets": names, "caveats": caveats}))?;
+            .settings(
+                &json!({"detectors": as_used(&wanted, &settings), "sets": names, "caveats": caveats}),
+            )?;
         for (name, frames) in names.iter().zip(&frames) {
             recipe = recipe.input(&format!("set {name}"), hash_examples(frames)?);
         }
@@ -196,19 +215,30 @@ impl<'a> Subject<'a> {
         for class in set.classes {
             ensure!(!is_among(&self.train.classes, class), "the model knows the class `{class}`");
             if !summary.classes.keys().any(|other| same_class(other, class)) {
-                bail!("`{}` has no class `{class}`. {}", set.dataset.name, text::suggest(class, summary.classes.keys()));
+                bail!(
+                    "`{}` has no class `{class}`. {}",
+                    set.dataset.name,
+                    text::suggest(class, summary.classes.keys())
+                );
             }
         }
         if let Some(split) = set.splits.iter().find(|split| !summary.splits.contains_key(*split)) {
-            bail!("`{}` has no split `{split}`. {}", set.dataset.name, text::suggest(split, summary.splits.keys()));
+            bail!(
+                "`{}` has no split `{split}`. {}",
+                set.dataset.name,
+                text::suggest(split, summary.splits.keys())
+            );
         }
         let splits = if set.splits.is_empty() && is_own { &self.default_splits() } else { set.splits };
         let frames = frames_where(self.lake, set.dataset, |frame| {
-            let in_split = splits.is_empty() || frame.split.as_ref().is_some_and(|split| splits.contains(split));
+            let in_split =
+                splits.is_empty() || frame.split.as_ref().is_some_and(|split| splits.contains(split));
             in_split
                 && match set.classes {
                     [] => !is_own || is_unknown(frame, self.model),
-                    classes => !frame.labels.is_empty() && frame.labels.iter().all(|label| is_among(classes, label)),
+                    classes => {
+                        !frame.labels.is_empty() && frame.labels.iter().all(|label| is_among(classes, label))
+                    }
                 }
         })?;
         ensure!(
@@ -216,9 +246,13 @@ impl<'a> Subject<'a> {
             "it has no frames: give it another `dataset`, or leave classes out of the model's `classes`"
         );
         // Another dataset can hold the same files.
-        let tuned_on: std::collections::HashSet<_> = self.ood_validation.iter().map(|frame| &frame.content_hash).collect();
+        let tuned_on: std::collections::HashSet<_> =
+            self.ood_validation.iter().map(|frame| &frame.content_hash).collect();
         if let Some(frame) = frames.iter().find(|frame| !is_own && tuned_on.contains(&frame.content_hash)) {
-            bail!("detectors are tuned on `{}`, so they cannot be judged on it; leave it out with `splits`", frame.frame_key);
+            bail!(
+                "detectors are tuned on `{}`, so they cannot be judged on it; leave it out with `splits`",
+                frame.frame_key
+            );
         }
         Ok(frames)
     }

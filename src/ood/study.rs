@@ -49,7 +49,8 @@ impl Study {
     ) -> Result<Vec<String>> {
         let mut fitter = Fitter::new(&self.model, self.train.samples(), self.train.labels.as_deref())?;
         if let Some(id) = &self.id_validation {
-            fitter = fitter.with_validation(id.samples(), self.ood_validation.as_ref().map(Outputs::samples))?;
+            fitter =
+                fitter.with_validation(id.samples(), self.ood_validation.as_ref().map(Outputs::samples))?;
         }
         for wanted in wanted.iter().filter(|wanted| wanted.is_named) {
             if let Some(need) = fitter.missing(wanted.kind) {
@@ -100,6 +101,8 @@ fn remedy(need: Need) -> &'static str {
 
 /// As in `percentile=90.0 variant=b`.
 pub fn describe_settings(detector: &Detector) -> String {
-    let pair = |(name, value): (&String, &serde_json::Value)| format!("{name}={}", value.to_string().trim_matches('"'));
+    let pair = |(name, value): (&String, &serde_json::Value)| {
+        format!("{name}={}", value.to_string().trim_matches('"'))
+    };
     detector.settings().iter().map(pair).collect::<Vec<_>>().join(" ")
 }

@@ -42,7 +42,8 @@ impl Pipeline {
         let (dataset, split) = self.judged_frames(entry)?;
         refer("dataset", dataset, &self.datasets)?;
         // Training the whole network chooses an epoch on validation.
-        let chooses = model.fit.is_some() || model.train.as_ref().is_some_and(|train| train.layers == Layers::All);
+        let chooses =
+            model.fit.is_some() || model.train.as_ref().is_some_and(|train| train.layers == Layers::All);
         let is_fitted_here = chooses && model.dataset.as_deref() == Some(dataset);
         if is_fitted_here && split == Some(VALIDATION) {
             bail!(

@@ -47,7 +47,12 @@ impl OodEntry {
         for split in sets.iter_mut().flat_map(|(_, set)| &mut set.splits) {
             *split = split_name(split);
         }
-        Ok(Self { model: model.ok_or(missing_model)?, dataset, choice: DetectorChoice { detectors, set }, sets })
+        Ok(Self {
+            model: model.ok_or(missing_model)?,
+            dataset,
+            choice: DetectorChoice { detectors, set },
+            sets,
+        })
     }
 }
 
@@ -99,7 +104,8 @@ impl<'a> Runner<'a> {
                 sets.push(OodSet { name, dataset, classes, splits });
             }
             let mut caveats = audited.caveats.clone();
-            let inherited = model.card.usage.caveats.iter().filter(|caveat| !audited.caveats.contains(caveat));
+            let inherited =
+                model.card.usage.caveats.iter().filter(|caveat| !audited.caveats.contains(caveat));
             caveats.extend(inherited.map(|caveat| format!("in the model's training data, {caveat}")));
 
             let subject = Subject::new(lake, &audited.dataset, model, &self.pipeline.compute)?;

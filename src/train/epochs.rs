@@ -106,16 +106,30 @@ impl Schedule {
             });
             if number < self.epochs {
                 let earlier_best = (!kept).then(|| best.clone());
-                checkpoints.save(&Saved { trainer: trainer.checkpoint()?.into(), epochs: done.clone(), earlier_best })?;
+                checkpoints.save(&Saved {
+                    trainer: trainer.checkpoint()?.into(),
+                    epochs: done.clone(),
+                    earlier_best,
+                })?;
             }
             let accuracy = validation_accuracy.map(|accuracy| format!(", validation accuracy {accuracy:.3}"));
-            progress::note(format!("epoch {number} of {}: loss {loss:.4}{}", self.epochs, accuracy.unwrap_or_default()));
+            progress::note(format!(
+                "epoch {number} of {}: loss {loss:.4}{}",
+                self.epochs,
+                accuracy.unwrap_or_default()
+            ));
         }
         Ok((best, done))
     }
 
     /// One pass over the frames. Returns its mean loss and its last learning rate.
-    fn learn(&self, trainer: &mut Trainer, epoch: usize, pixels: &mut Pixels, progress: &Progress) -> Result<(f64, f64)> {
+    fn learn(
+        &self,
+        trainer: &mut Trainer,
+        epoch: usize,
+        pixels: &mut Pixels,
+        progress: &Progress,
+    ) -> Result<(f64, f64)> {
         let (spool, labels) = &mut pixels.train;
         // The trainer's own streams come from the seed itself.
         let mut random = ChaCha8Rng::seed_from_u64(!self.seed);

@@ -31,7 +31,8 @@ pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
     );
     let teacher = Run { job, settings: &alone, validation: &validation, teacher: None }.build()?;
     let settings = TrainSettings { seed: settings.seed ^ STUDENT_SEED, ..settings.clone() };
-    Run { job, settings: &settings, validation: &validation, teacher: Some(Model::open(teacher.artifact)?) }.build()
+    Run { job, settings: &settings, validation: &validation, teacher: Some(Model::open(teacher.artifact)?) }
+        .build()
 }
 
 struct Run<'a> {
@@ -84,7 +85,8 @@ impl Run<'_> {
             steps_per_epoch: steps_per_epoch(examples.frames.len(), settings.batch_size),
             seed: settings.seed,
         };
-        let (recipe, preprocessing) = (settings.recipe(schedule.steps_per_epoch), &start.card.usage.preprocessing);
+        let (recipe, preprocessing) =
+            (settings.recipe(schedule.steps_per_epoch), &start.card.usage.preprocessing);
         let (mut trainer, so_far) = match checkpoints.latest()? {
             Some(saved) => {
                 progress::note(format!("resuming after epoch {}", saved.epochs.len()));

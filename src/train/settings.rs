@@ -140,7 +140,8 @@ impl TrainSettings {
             mixup.kind == MixupKind::UncertaintyAware || mixup.margin.is_none(),
             "mixup's `margin` is for the kind uncertainty-aware"
         );
-        let is_plain = mixup.kind == MixupKind::None && self.long_tail.is_none() && self.output == Output::Linear;
+        let is_plain =
+            mixup.kind == MixupKind::None && self.long_tail.is_none() && self.output == Output::Linear;
         ensure!(
             self.layers == Layers::All || is_plain,
             "`mixup`, `long_tail` and `output` train the whole network, so they need layers = \"all\""
@@ -198,7 +199,8 @@ impl TrainSettings {
                 json!({"kind": "uncertainty-aware", "alpha": alpha, "margin": margin})
             }
         };
-        let long_tail = |tail: LongTail| json!({"beta": tail.beta, "gamma": tail.gamma, "smoothing": tail.smoothing});
+        let long_tail =
+            |tail: LongTail| json!({"beta": tail.beta, "gamma": tail.gamma, "smoothing": tail.smoothing});
         json!({
             "layers": self.layers, "seed": self.seed, "epochs": self.epochs, "batch_size": self.batch_size,
             "learning_rate": self.learning_rate, "momentum": self.momentum, "weight_decay": self.weight_decay,

@@ -62,10 +62,11 @@ impl Head {
             features.width(),
             self.width()
         );
-        let logits = map_projected(features, &|_| {}, &self.weight, self.classes(), &|_, products, logits| {
-            logits.copy_from_slice(products);
-            add_scaled(logits, 1.0, &self.bias);
-        });
+        let logits =
+            map_projected(features, &|_| {}, &self.weight, self.classes(), &|_, products, logits| {
+                logits.copy_from_slice(products);
+                add_scaled(logits, 1.0, &self.bias);
+            });
         Matrix::new(logits.into_iter().map(|logit| logit as f32).collect(), self.classes())
     }
 

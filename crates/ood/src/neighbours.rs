@@ -34,7 +34,8 @@ pub(crate) fn distances(bank: &Matrix, queries: &Matrix, ranks: &[usize]) -> Vec
     let half_norms: Vec<f32> = (bank.values().par_chunks(width))
         .map(|row| (sum_pairs(row, row, |a, b| a as f64 * b as f64) / 2.0) as f32)
         .collect();
-    let tiles: Vec<_> = bank.values().par_chunks(BANK_ROWS * width).map(|tile| transposed(tile, width)).collect();
+    let tiles: Vec<_> =
+        bank.values().par_chunks(BANK_ROWS * width).map(|tile| transposed(tile, width)).collect();
 
     let search = |block: &[f32]| -> Vec<Vec<f64>> {
         let rows = block.len() / width;

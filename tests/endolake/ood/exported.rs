@@ -75,7 +75,10 @@ fn a_file_gives_the_metrics_worked_by_hand() {
     }
     assert_eq!(results[1]["auroc"], 1.0);
     assert_eq!(results[1]["settings"], "d=2");
-    assert_contains(&scratch.ok(&chosen).stdout, &["MaxLogit            50.00     10.00   95.00", "20 frames of near"]);
+    assert_contains(
+        &scratch.ok(&chosen).stdout,
+        &["MaxLogit            50.00     10.00   95.00", "20 frames of near"],
+    );
     assert!(!scratch.path(".endolake").exists());
 }
 
@@ -102,7 +105,8 @@ fn detectors_run_on_what_the_file_has() {
 fn only_near_validation_rows_tune() {
     let gamma = |set| {
         let copies = rows().into_iter().filter(|row| row.split == "test");
-        let copies = copies.map(|row| Row { split: "validation", ood_set: row.ood_set.and(Some(set)), ..row });
+        let copies =
+            copies.map(|row| Row { split: "validation", ood_set: row.ood_set.and(Some(set)), ..row });
         let scratch = write(&[rows(), copies.collect()].concat(), "");
         scratch.json(&["ood", "f.parquet", "--detectors", "gen"])["results"][0]["settings"].clone()
     };
@@ -131,7 +135,8 @@ fn a_bad_file_is_refused_with_the_row() {
     assert_contains(&write(&rows(), "ood_set").error(&WITH_HEAD), &["needs the columns"]);
 
     let scratch = write(&rows(), "");
-    let (bytes, mut random) = (std::fs::read(scratch.path("f.parquet")).unwrap(), ChaCha8Rng::seed_from_u64(1));
+    let (bytes, mut random) =
+        (std::fs::read(scratch.path("f.parquet")).unwrap(), ChaCha8Rng::seed_from_u64(1));
     for _ in 0..30 {
         let mut bytes = bytes.clone();
         let at = random.random_range(0..bytes.len());

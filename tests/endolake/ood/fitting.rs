@@ -28,14 +28,22 @@ fn predictions_get_calibrated_probabilities_and_the_scores_of_the_benchmark() {
     assert_close(&frame["lesion_logit"], calibrated, 1e-3);
 
     let stored = scratch.sql("SELECT detector, tuned FROM ood_detectors ORDER BY detector DESC");
-    assert_eq!((stored.as_array().unwrap().len(), &stored[0]), (16, &json!({"detector": "vim", "tuned": ["d"]})));
-    let binned = scratch.sql("SELECT sum(frames) AS n FROM ood_histograms GROUP BY detector, ood_set ORDER BY n");
+    assert_eq!(
+        (stored.as_array().unwrap().len(), &stored[0]),
+        (16, &json!({"detector": "vim", "tuned": ["d"]}))
+    );
+    let binned =
+        scratch.sql("SELECT sum(frames) AS n FROM ood_histograms GROUP BY detector, ood_set ORDER BY n");
     assert_eq!(column(&binned, "n"), [4, 4, 16, 16]);
-    assert_contains(&scratch.ok(&["run"]).stdout, &["OOD benchmark b", " near ", "fpr95_ood", "ViM", "100.00"]);
+    assert_contains(
+        &scratch.ok(&["run"]).stdout,
+        &["OOD benchmark b", " near ", "fpr95_ood", "ViM", "100.00"],
+    );
 
     let knn = ["run", "--set", "models.m.fit={ detector = 'knn', detectors = ['knn'], set = { knn.k = 1 } }"];
     assert_eq!(computed(&scratch.json(&knn)), ["fit", "infer", "evaluate"]);
-    let nearest = scratch.sql("SELECT max(ood_score) AS top FROM predictions WHERE video_id = 'v0' AND frame_number < 16");
+    let nearest = scratch
+        .sql("SELECT max(ood_score) AS top FROM predictions WHERE video_id = 'v0' AND frame_number < 16");
     assert_eq!(nearest, json!([{"top": 0.0}]));
     scratch.ok(&["run", "--set", "models.m.fit.detector=none"]);
     assert_eq!(scratch.sql("SELECT max(ood_score) AS top FROM predictions"), json!([{"top": Value::Null}]));
@@ -44,7 +52,8 @@ fn predictions_get_calibrated_probabilities_and_the_scores_of_the_benchmark() {
 #[test]
 fn test_frames_choose_nothing() {
     let scratch = project(&FITTED.replace("temperature = true", "temperature = true, detectors = ['vim']"));
-    let chosen = |run: &Value| ["settings", "threshold"].map(|name| column(&run["ood"]["b"]["results"], name));
+    let chosen =
+        |run: &Value| ["settings", "threshold"].map(|name| column(&run["ood"]["b"]["results"], name));
     let before = scratch.json(&["run"]);
     write_noisy(&scratch, "images/test/Normal/v2_0.png", [0, 220, 0], 1);
     write_noisy(&scratch, "images/test/Pylorus/v2_16.png", [90, 90, 90], 9999);

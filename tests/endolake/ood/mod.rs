@@ -31,7 +31,12 @@ fn project(more: &str) -> Scratch {
         for frame in 0..20 {
             let (class, colour) =
                 [("Normal", [90, 90, 90]), ("Polyp", [190, 60, 60]), ("Pylorus", [0, 30, 220])][frame / 8];
-            write_noisy(&scratch, &format!("images/{split}/{class}/v{video}_{frame}.png"), colour, 100 * video + frame);
+            write_noisy(
+                &scratch,
+                &format!("images/{split}/{class}/v{video}_{frame}.png"),
+                colour,
+                100 * video + frame,
+            );
         }
     }
     scratch.write("pipeline.toml", format!("{PIPELINE}{more}"));

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{column, project};
 use crate::support::{Scratch, assert_contains};
 
-const TRAIN: &str = "train --dataset d --name m --classes Normal,Polyp --size 16 --batch-size 8 --learning-rate 0.001";
+const TRAIN: &str =
+    "train --dataset d --name m --classes Normal,Polyp --size 16 --batch-size 8 --learning-rate 0.001";
 
 fn train(more: &str) -> Vec<&str> {
     TRAIN.split(' ').chain(more.split(' ')).collect()
@@ -19,16 +20,19 @@ fn ingested() -> Scratch {
 }
 
 fn manifests(scratch: &Scratch, kind: &str) -> Vec<Value> {
-    let files = std::fs::read_dir(scratch.path(".endolake/manifests")).unwrap().map(|entry| entry.unwrap().path());
+    let files =
+        std::fs::read_dir(scratch.path(".endolake/manifests")).unwrap().map(|entry| entry.unwrap().path());
     let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));
     let manifests = files.map(|file| serde_json::from_slice::<Value>(&std::fs::read(file).unwrap()).unwrap());
     manifests.filter(|manifest| manifest["kind"] == kind).collect()
 }
 
 fn weights_checksum(scratch: &Scratch, model: &Value) -> Value {
-    let manifest = manifests(scratch, "model").into_iter().find(|manifest| manifest["id"] == model[0]["artifact"]);
+    let manifest =
+        manifests(scratch, "model").into_iter().find(|manifest| manifest["id"] == model[0]["artifact"]);
     let files = manifest.unwrap()["files"].take();
-    files.as_array().unwrap().iter().find(|file| file["name"] == "model.safetensors").unwrap()["sha256"].clone()
+    files.as_array().unwrap().iter().find(|file| file["name"] == "model.safetensors").unwrap()["sha256"]
+        .clone()
 }
 
 #[test]
@@ -63,7 +67,10 @@ fn students_share_their_teacher_with_the_model_that_has_no_long_tail() {
         notes.matches("training with").count()
     };
     assert_eq!(trainings("--long-tail"), 2);
-    assert_eq!(column(&scratch.sql("SELECT phase FROM training_epochs ORDER BY phase"), "phase"), ["student", "teacher"]);
+    assert_eq!(
+        column(&scratch.sql("SELECT phase FROM training_epochs ORDER BY phase"), "phase"),
+        ["student", "teacher"]
+    );
     assert_eq!(
         scratch.sql("SELECT method FROM models"),
         json!([{"method": "uncertainty-aware mixup with long-tailed calibration"}])
@@ -77,7 +84,10 @@ fn students_share_their_teacher_with_the_model_that_has_no_long_tail() {
 fn divergence_stops_with_advice_and_stores_no_model() {
     let scratch = ingested();
     let command = "train --dataset d --name m --size 16 --batch-size 4 --learning-rate 1e30";
-    assert_contains(&scratch.error(&command.split(' ').collect::<Vec<_>>()), &["diverged", "lower learning_rate"]);
+    assert_contains(
+        &scratch.error(&command.split(' ').collect::<Vec<_>>()),
+        &["diverged", "lower learning_rate"],
+    );
     assert_eq!(scratch.sql("SELECT * FROM models"), json!([]));
 }
 

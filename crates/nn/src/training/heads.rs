@@ -23,7 +23,8 @@ pub fn without_extra_layers(weights: &Weights) -> Weights {
 
 /// `weights` with fresh layers for `kind`, and without those of any earlier training.
 pub fn with_fresh_layers(weights: &Weights, kind: HeadKind, rng: &mut impl Rng) -> Result<Weights> {
-    let (mut weights, width, classes) = (without_extra_layers(weights), weights.feature_width(), weights.classes());
+    let (mut weights, width, classes) =
+        (without_extra_layers(weights), weights.feature_width(), weights.classes());
     let linear = match kind {
         HeadKind::Linear => return Ok(weights),
         HeadKind::ConfBranch => CONFIDENCE,

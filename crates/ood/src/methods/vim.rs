@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::Method;
-use crate::linalg::{add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, total_projected_length, widened};
+use crate::linalg::{
+    add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, total_projected_length, widened,
+};
 use crate::moments::Moments;
 use crate::settings::{Domain, Parameter, Shape};
 use crate::state::State;
