@@ -211,7 +211,7 @@ impl Trainer {
             bail!("the loss is {} at step {}: {}", step.loss, self.steps + 1, self.advice());
         }
         self.optimiser.set_learning_rate(step.learning_rate);
-        self.optimiser.step(&loss.backward()?)?;
+        self.optimiser.minimise(&loss)?;
         self.steps += 1;
         Ok(step)
     }

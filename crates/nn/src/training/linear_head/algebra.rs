@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 
-const LANES: usize = 8;
+use crate::cpu::{Engine, vectorised};
+
+const LANES: usize = 16;
 const TILE_ROWS: usize = 4;
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -39,14 +41,23 @@ impl Thin {
     }
 
     /// `left` times this, row-major. `left` has `rows` rows, and these strides between its rows and its columns.
-    pub fn after(&self, left: &[f32], rows: usize, [row_stride, column_stride]: [usize; 2]) -> Vec<f32> {
+    pub fn after(
+        &self,
+        engine: &Engine,
+        left: &[f32],
+        rows: usize,
+        [row_stride, column_stride]: [usize; 2],
+    ) -> Vec<f32> {
         let mut product = vec![0.0; rows * self.width];
         for (tile, out) in product.chunks_mut(TILE_ROWS * self.width).enumerate() {
             let starts = std::array::from_fn(|row| (tile * TILE_ROWS + row).min(rows - 1) * row_stride);
             for (index, panel) in self.panels.iter().enumerate() {
-                for (row, sums) in
-                    out.chunks_mut(self.width).zip(tile_product(left, starts, column_stride, panel))
-                {
+                let sums = vectorised(
+                    engine,
+                    #[inline(always)]
+                    || tile_product(left, starts, column_stride, panel),
+                );
+                for (row, sums) in out.chunks_mut(self.width).zip(sums) {
                     row[index * LANES..].iter_mut().zip(sums).for_each(|(out, sum)| *out = sum);
                 }
             }
@@ -55,7 +66,7 @@ impl Thin {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn tile_product(
     left: &[f32],
     starts: [usize; TILE_ROWS],

@@ -9,6 +9,7 @@ use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
 use self::algebra::{Curvature, Thin, dot, moved, narrowed};
+use crate::cpu::{Engine, InstructionSet};
 
 /// Sums run over blocks of a fixed size, so the result is the same on any number of threads.
 const BLOCK_ROWS: usize = 512;
@@ -53,7 +54,8 @@ pub fn fit_linear_head(
         .zip(labels.par_chunks(BLOCK_ROWS))
         .map(|(features, labels)| Block::new(features, &mean, labels, classes))
         .collect();
-    let problem = Problem { blocks, columns: width + 1, classes, l2 };
+    let problem =
+        Problem { engine: Engine::new(InstructionSet::best())?, blocks, columns: width + 1, classes, l2 };
 
     let (mut weight, mut bias) = (Vec::new(), Vec::new());
     for row in problem.minimise()?.chunks(width + 1) {
@@ -110,13 +112,13 @@ impl<'a> Block<'a> {
     }
 
     /// One row a column of the design, with one value a class.
-    fn gradient(&self, classes: usize) -> Vec<f32> {
+    fn gradient(&self, engine: &Engine, classes: usize) -> Vec<f32> {
         let mut errors = self.probabilities.clone();
         for (row, &label) in errors.chunks_mut(classes).zip(self.labels) {
             row[label as usize] -= 1.0;
         }
         let columns = self.design.len() / self.labels.len();
-        Thin::new(&errors, classes).after(&self.design, columns, [1, columns])
+        Thin::new(&errors, classes).after(engine, &self.design, columns, [1, columns])
     }
 
     /// The Hessian of one class's weights, averaged over the classes.
@@ -132,6 +134,7 @@ impl<'a> Block<'a> {
 }
 
 struct Problem<'a> {
+    engine: Engine,
     blocks: Vec<Block<'a>>,
     columns: usize,
     classes: usize,
@@ -190,7 +193,7 @@ impl Problem<'_> {
         let by_column = (0..self.columns).flat_map(|column| direction[column..].iter().step_by(self.columns));
         let by_column = Thin::new(&by_column.copied().collect::<Vec<_>>(), self.classes);
         self.blocks.par_iter_mut().for_each(|block| {
-            block.slope = by_column.after(&block.design, block.labels.len(), [self.columns, 1]);
+            block.slope = by_column.after(&self.engine, &block.design, block.labels.len(), [self.columns, 1]);
         });
         for step in (0..40).map(|halvings| 0.5f64.powi(halvings)) {
             let next = moved(point, step, direction);
@@ -220,7 +223,7 @@ impl Problem<'_> {
             row[self.columns - 1] = 0.0;
         }
         let parts: Vec<Vec<f32>> =
-            (self.blocks.par_iter()).map(|block| block.gradient(self.classes)).collect();
+            (self.blocks.par_iter()).map(|block| block.gradient(&self.engine, self.classes)).collect();
         for part in parts {
             for (column, values) in part.chunks(self.classes).enumerate() {
                 for (class, &value) in values.iter().enumerate() {
