@@ -32,7 +32,7 @@ bench-infer: release
 
 # OOD detectors against pytorch-ood
 bench-detectors: release
-    {{ python }} benches/detectors.py {{ program }}
+    {{ python }} benches/detectors.py target/release/examples/detector_bench
 
 # The cost of intervals, and the size of the report, on 4.7 million frames
 bench-intervals: release

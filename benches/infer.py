@@ -89,8 +89,14 @@ def peer(folder: Path, images: Path, sessions: int) -> None:
     def infer(paths: list[Path], pixels: np.ndarray) -> pa.Table:
         features, logits = session.run(None, {session.get_inputs()[0].name: pixels})
         odds = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64)
-        matrices = {"features": features, "logits": logits, "probabilities": odds / odds.sum(1, keepdims=True)}
-        columns = {name: pa.FixedSizeListArray.from_arrays(m.ravel(), m.shape[1]) for name, m in matrices.items()}
+        matrices = {
+            "features": features,
+            "logits": logits,
+            "probabilities": odds / odds.sum(1, keepdims=True),
+        }
+        columns = {
+            name: pa.FixedSizeListArray.from_arrays(m.ravel(), m.shape[1]) for name, m in matrices.items()
+        }
         return pa.table({"frame_key": [path.stem for path in paths], **columns})
 
     paths = sorted(images.rglob("*.jpg"))
@@ -100,7 +106,9 @@ def peer(folder: Path, images: Path, sessions: int) -> None:
             tables = list(map(infer, batches, pool.map(load, batches)))
         else:
             tables = list(pool.map(lambda batch: infer(batch, load(batch)), batches))
-    pq.write_table(pa.concat_tables(tables), folder / "peer.parquet", compression="zstd", use_dictionary=False)
+    pq.write_table(
+        pa.concat_tables(tables), folder / "peer.parquet", compression="zstd", use_dictionary=False
+    )
 
 
 def agree(folder: Path) -> None:
@@ -135,7 +143,9 @@ def ours(program: Path, folder: Path, source: Path, *options: str) -> Timed:
     shutil.rmtree(lake, ignore_errors=True)
     shutil.copytree(ingested, lake)
     model = folder / "net.safetensors"
-    return timed(program, "infer", "--dataset", "frames", "--model", model, "--lake", lake, "--quiet", *options)
+    return timed(
+        program, "infer", "--dataset", "frames", "--model", model, "--lake", lake, "--quiet", *options
+    )
 
 
 def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int) -> None:
@@ -152,7 +162,9 @@ def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int
         peak = max(run.peak_mib for run in runs[name])
         print(f"{name:22} {rate:6.1f} frames/s  {peak:5.0f} MiB  endolake is {rates['endolake'] / rate:.2f}x")
     many = ours(program, folder, repeat_frames(real, folder / "many", 10 * frames))
-    print(f"endolake, {10 * frames} frames: {10 * frames / many.seconds:.1f} frames/s, {many.peak_mib:.0f} MiB")
+    print(
+        f"endolake, {10 * frames} frames: {10 * frames / many.seconds:.1f} frames/s, {many.peak_mib:.0f} MiB"
+    )
 
 
 def long_videos(program: Path, folder: Path, real: list[Path], size: str) -> None:
@@ -163,7 +175,9 @@ def long_videos(program: Path, folder: Path, real: list[Path], size: str) -> Non
         video, loops = folder / f"video{count}.mp4", str(count // FRAMES_A_VIDEO - 1)
         timed("ffmpeg", "-v", "error", "-stream_loop", loops, "-i", clip, "-c", "copy", video)
         run = ours(program, folder, video, "--size", size)
-        print(f"a video of {count} frames at size {size}: {count / run.seconds:.0f} frames/s, {run.peak_mib:.0f} MiB")
+        print(
+            f"video, {count} frames, size {size}: {count / run.seconds:.0f} frames/s, {run.peak_mib:.0f} MiB"
+        )
 
 
 def main() -> None:

@@ -46,9 +46,7 @@ def synthetic_video(random: np.random.Generator, name: str, frames: int) -> pa.T
 def run(command: list[str]) -> tuple[float, dict]:
     """The seconds that the whole process takes, and what it prints."""
     start = time.perf_counter()
-    finished = subprocess.run(
-        [*command, "--format", "json"], capture_output=True, check=False
-    )
+    finished = subprocess.run([*command, "--format", "json"], capture_output=True, check=False)
     seconds = time.perf_counter() - start
     if finished.returncode != 0:
         sys.exit(finished.stderr.decode())
@@ -57,9 +55,7 @@ def run(command: list[str]) -> tuple[float, dict]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "program", type=Path, help="the endolake to time; a release build"
-    )
+    parser.add_argument("program", type=Path, help="the endolake to time; a release build")
     parser.add_argument("--frames", type=int, default=4_741_504)
     parser.add_argument("--videos", type=int, default=117)
     parser.add_argument("--repeats", type=int, default=3)
@@ -72,14 +68,9 @@ def main() -> None:
         )
         random = np.random.default_rng(0)
         length = args.frames // args.videos
-        videos = [
-            synthetic_video(random, f"video{index:05}", length)
-            for index in range(args.videos)
-        ]
+        videos = [synthetic_video(random, f"video{index:05}", length) for index in range(args.videos)]
         pq.write_table(pa.concat_tables(videos), predictions, compression="zstd")
-        print(
-            f"{length * args.videos:,} synthetic predictions in {args.videos:,} videos"
-        )
+        print(f"{length * args.videos:,} synthetic predictions in {args.videos:,} videos")
 
         command = [str(args.program.resolve()), "eval", str(predictions)]
         without, with_intervals = [], []
@@ -92,12 +83,8 @@ def main() -> None:
         if plain["metrics"] != full["metrics"] or "auroc" not in full["intervals"]:
             sys.exit("the two runs should differ in their intervals alone")
         slowdown = statistics.median(with_intervals) / statistics.median(without)
-        print(
-            f"without intervals  {statistics.median(without):6.2f} s (median of {args.repeats})"
-        )
-        print(
-            f"with intervals     {statistics.median(with_intervals):6.2f} s, {slowdown:.2f} times as long"
-        )
+        print(f"without intervals  {statistics.median(without):6.2f} s (median of {args.repeats})")
+        print(f"with intervals     {statistics.median(with_intervals):6.2f} s, {slowdown:.2f} times as long")
 
         seconds, _ = run([*command, "--lake", str(Path(folder, "lake"))])
         print(f"stored, with sweep {seconds:6.2f} s (one run)", flush=True)
@@ -106,9 +93,7 @@ def main() -> None:
         print(f"with the report    {seconds:6.2f} s (one run), {size / 1e6:.1f} MB")
 
     if slowdown > MOST_SLOWDOWN or size >= MOST_REPORT_BYTES:
-        sys.exit(
-            "intervals may at most double the time, and the report must stay under 10 MB"
-        )
+        sys.exit("intervals may at most double the time, and the report must stay under 10 MB")
 
 
 if __name__ == "__main__":

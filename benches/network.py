@@ -1,7 +1,7 @@
 """Times endolake's network beside ONNX Runtime and PyTorch, in turns, and prints the ratios.
 
-All sides get the same weights, batch and number of threads, and must first agree on the logits. A ratio is the
-median over the rounds, so that a machine whose speed drifts favours no one.
+All sides get the same weights, batch and number of threads, and must first agree on the logits. A ratio is
+the median over the rounds, so that a machine whose speed drifts favours no one.
 """
 
 import argparse

@@ -12,7 +12,6 @@
 //!
 //! Each step stores one artifact in the `lake`, and reads only from there. `pipeline` calls the steps
 //! that a file asks for, and `cli` parses arguments and prints.
-#![allow(dead_code, unused_imports)]
 
 mod audit;
 mod classes;

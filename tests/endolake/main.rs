@@ -1,5 +1,4 @@
 //! Tests that drive the real program. One binary, since each links the whole engine.
-#![allow(dead_code)]
 
 mod demo;
 mod evaluate;

@@ -37,6 +37,8 @@ for path in Path("rows").iterdir():
     assert ours and list(ours[0]) == theirs.column_names, path.stem
     assert in_order(ours, theirs.schema) == in_order(theirs.to_pylist(), theirs.schema), path.stem
     frame = pl.read_parquet([file["path"] for file in files if file["table"] == path.stem])
-    stored = pa.schema([theirs.schema.field(name) for name in frame.columns if "map" not in str(theirs[name].type)])
+    stored = pa.schema(
+        [theirs.schema.field(name) for name in frame.columns if "map" not in str(theirs[name].type)]
+    )
     assert in_order(ours, stored) == in_order(frame.to_dicts(), stored), path.stem
     print(path.stem, len(ours))

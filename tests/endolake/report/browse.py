@@ -1,4 +1,4 @@
-"""Opens a report in headless Chromium, follows the link to its worst segment, and prints what it saw as JSON."""
+"""Opens a report in headless Chromium, clicks its worst segment, and prints what it saw as JSON."""
 
 import json
 import re
@@ -15,14 +15,22 @@ STRIPS_WITH_FALSE_ALERTS = """() => [...document.querySelectorAll("canvas[data-v
 
 
 def settle(page: Page) -> None:
-    page.wait_for_function("() => [...document.querySelectorAll('canvas')].every((canvas) => canvas.height > 1)")
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('canvas')].every((canvas) => canvas.height > 1)"
+    )
     page.wait_for_timeout(300)
 
 
 def viewer(page: Page) -> dict[str, object]:
     settle(page)
-    first, last, shown = re.findall(r"\d+", page.inner_text("#viewer output").replace(",", " ", 1).replace(",", ""))[:3]
-    return {"video": page.input_value("#viewer select"), "frames": [int(first), int(last)], "shown": int(shown)}
+    first, last, shown = re.findall(
+        r"\d+", page.inner_text("#viewer output").replace(",", " ", 1).replace(",", "")
+    )[:3]
+    return {
+        "video": page.input_value("#viewer select"),
+        "frames": [int(first), int(last)],
+        "shown": int(shown),
+    }
 
 
 def browse(page: Page, url: str) -> dict[str, object]:
@@ -30,19 +38,26 @@ def browse(page: Page, url: str) -> dict[str, object]:
     page.on("console", lambda message: problems.append(f"console: {message.text}"))
     page.on("pageerror", lambda error: problems.append(f"error: {error}"))
     page.on("dialog", lambda dialog: problems.append(f"dialog: {dialog.message}") or dialog.dismiss())
-    page.on("request", lambda sent: sent.url == url or sent.url.startswith("data:") or problems.append(sent.url))
+    page.on(
+        "request", lambda sent: sent.url == url or sent.url.startswith("data:") or problems.append(sent.url)
+    )
     page.goto(url)
     page.wait_for_timeout(300)
     if problems:
         return {"problems": problems}
     settle(page)
-    seen = {"text": page.inner_text("body"), "strips_with_false_alerts": page.evaluate(STRIPS_WITH_FALSE_ALERTS)}
+    seen = {
+        "text": page.inner_text("body"),
+        "strips_with_false_alerts": page.evaluate(STRIPS_WITH_FALSE_ALERTS),
+    }
 
     # Start from another video, so that the link has something to do.
     page.select_option("#viewer select", index=page.locator("#viewer option").count() - 1)
     page.locator("#failures a").first.click()
     seen["after_click"] = viewer(page)
-    if not page.evaluate("() => Math.abs(document.querySelector('#viewer').getBoundingClientRect().top) < 200"):
+    if not page.evaluate(
+        "() => Math.abs(document.querySelector('#viewer').getBoundingClientRect().top) < 200"
+    ):
         problems.append("the link did not bring the timeline into view")
     page.get_by_text("Zoom in").click()
     seen["after_zoom"] = viewer(page)

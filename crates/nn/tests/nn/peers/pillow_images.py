@@ -1,4 +1,5 @@
-"""Writes a real frame in many formats into the given folder, each with the RGB bytes that Pillow reads from it."""
+"""Writes a real frame in many formats into the given folder, each with the RGB bytes that Pillow
+reads from it."""
 
 import os
 import shutil
