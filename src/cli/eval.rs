@@ -110,8 +110,7 @@ fn store(lake: &Lake, input: &PredictionInput, scored: &Scored, settings: &Setti
 /// Keeps `--report a.csv b.csv` from writing over the predictions in `a.csv`.
 pub(super) fn report_path(text: &str) -> Result<PathBuf> {
     let path = PathBuf::from(text);
-    let is_html = [".html", ".htm"].iter().any(|ending| text.to_lowercase().ends_with(ending));
-    ensure!(is_html || !path.is_file(), "that file exists and is not named .html, so it is not replaced");
+    crate::report::check_path(&path)?;
     Ok(path)
 }
 

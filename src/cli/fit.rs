@@ -8,7 +8,7 @@ use super::{Context, Outcome};
 use crate::dataset::Dataset;
 use crate::fit::{self, Fit, FitSettings};
 use crate::infer::Compute;
-use crate::leakage::{self, Audited};
+use crate::leakage;
 use crate::model::ModelSource;
 use crate::progress;
 
@@ -26,6 +26,9 @@ pub struct Args {
     /// A model in the lake, a weights file or a Hugging Face name
     #[arg(long)]
     model: String,
+    /// The model's name in the lake [default: its own, or the file's]
+    #[arg(long)]
+    name: Option<String>,
     #[command(flatten)]
     settings: FitSettings,
     #[command(flatten)]
@@ -37,10 +40,10 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     args.compute.device.open()?;
     let lake = context.open_lake()?;
-    let Audited { dataset, caveats, .. } = leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;
-    caveats.iter().for_each(progress::warn);
-    let (name, model) = named_model(&lake, &args.model, None, args.source)?;
-    let built = fit::fit(&lake, &dataset, &model, &args.settings, &args.compute)?;
+    let audited = leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;
+    audited.caveats.iter().for_each(progress::warn);
+    let (name, model) = named_model(&lake, &args.model, args.name, args.source)?;
+    let built = fit::fit(&lake, &audited, &model, &args.settings, &args.compute)?;
     lake.set_name(&name, &built.artifact)?;
     print_rows(context.format, &[Fit::open(built.artifact)?.found])?;
     Ok(Outcome::Passed)

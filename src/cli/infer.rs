@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::output::print_rows;
@@ -49,7 +49,10 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     let dataset = Dataset::resolve(&lake, &args.dataset)?;
     let (name, model) = named_model(&lake, &args.model, args.name, args.source)?;
-    let fit = Fit::of_model(&lake, split_reference(&args.model).0, &model)?;
+    let fit = match Fit::of_model(&lake, &name, &model)? {
+        None => Fit::of_model(&lake, split_reference(&args.model).0, &model)?,
+        fit => fit,
+    };
     model.card.usage.caveats.iter().for_each(progress::warn);
     if model.normal_mask().is_none() {
         progress::note(
@@ -78,12 +81,18 @@ pub fn named_model(
 ) -> Result<(String, Model)> {
     let own_name = split_reference(reference).0;
     let stored = lake.history(Kind::Model, own_name)?;
+    let is_named = name.is_some();
     let name = name
         .unwrap_or_else(|| if stored.is_empty() { name_of_weights(own_name) } else { own_name.to_owned() });
     check_name(&name)?;
     let artifact = ModelSource { weights: Some(reference.to_owned()), ..source }.import(lake, 0)?.artifact;
     // Using an older version of a name must not move the name back to it.
     if name != own_name || stored.iter().all(|version| version.artifact != artifact.id) {
+        let holder = lake.latest(Kind::Model, &name)?.map(Model::open).transpose()?;
+        ensure!(
+            is_named || holder.is_none_or(|holder| holder.is_imported()),
+            "this would take the name of the trained model `{name}`; give another with --name"
+        );
         lake.set_name(&name, &artifact)?;
     }
     Ok((name, Model::open(artifact)?))

@@ -135,6 +135,17 @@ fn metric_rows(evaluations: &[Judged]) -> Result<Vec<Map<String, Value>>> {
     let mut rows = Vec::new();
     for judged in evaluations {
         judged.summary.warnings.iter().for_each(progress::warn);
+        if let Some(comparison) = &judged.comparison {
+            comparison
+                .unlike
+                .iter()
+                .for_each(|unlike| progress::warn(format!("not like for like: {unlike}")));
+            comparison
+                .warnings
+                .iter()
+                .filter(|warning| !judged.summary.warnings.contains(warning))
+                .for_each(progress::warn);
+        }
         warn_of_failed(&judged.gates);
         for metric in judged.summary.rows() {
             let mut row: Map<String, Value> = serde_json::from_value(json!(metric))?;

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::gate::{Gate, GateResult};
-use crate::evaluate::{self, Better, Metric, Segment, Settings, definition};
+use crate::evaluate::{self, Better, Metric, Segment, Settings, Summary, definition};
 use crate::lake::{Artifact, Lake};
 use crate::scored::ABSENT;
 use crate::text;
@@ -138,7 +138,11 @@ pub fn compare(
     let (new, new_segments) = evaluate::reevaluate(&new, &Settings { bootstrap, seed, ..new_settings })?;
     let pairs = || old.iter().zip(&new);
     let deltas = Metric::all(&pairs().map(|(old, new)| new.minus(old)).collect::<Vec<_>>());
-    let warnings = evaluate::interval_warnings(&deltas, bootstrap);
+    let mut warnings = caveats(candidate.1)?;
+    let only_baseline: Vec<_> =
+        caveats(baseline.1)?.into_iter().filter(|caveat| !warnings.contains(caveat)).collect();
+    warnings.extend(only_baseline.iter().map(|caveat| format!("in the baseline, {caveat}")));
+    warnings.extend(evaluate::interval_warnings(&deltas, bootstrap));
     let metrics = deltas
         .into_iter()
         .zip(pairs())
@@ -163,6 +167,14 @@ pub fn compare(
         better_segments: segment_changes(&pairs, -1.0),
         warnings,
     })
+}
+
+/// An evaluation's warnings about its data, such as leakage, which hold for a comparison too.
+fn caveats(evaluation: &Artifact) -> Result<Vec<String>> {
+    let Summary { mut warnings, metrics, settings, .. } = evaluation.details()?;
+    let about_intervals = evaluate::interval_warnings(&metrics, settings.bootstrap);
+    warnings.retain(|warning| !about_intervals.contains(warning));
+    Ok(warnings)
 }
 
 fn pair_segments<'a>(old: &'a [Segment], new: &'a [Segment]) -> Vec<(&'a Segment, &'a Segment)> {

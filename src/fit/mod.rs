@@ -3,23 +3,24 @@
 
 mod settings;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use endolake_nn::training::fit_temperature;
 use endolake_ood::{Detector, Kind as DetectorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::settings::FitSettings;
-use crate::dataset::{Dataset, hash_examples};
+use crate::dataset::hash_examples;
 use crate::evaluate::{self, AlertRule, ThresholdGoal, fit_rule, fit_threshold};
 use crate::frames::VALIDATION;
 use crate::infer::{self, Compute, Scorer};
 use crate::lake::{Artifact, Built, Draft, Kind, Lake};
-use crate::model::Model;
+use crate::leakage::Audited;
+use crate::model::{Model, Seen};
 use crate::ood::stored::{self, FittedDetectors, Subject};
 use crate::{progress, text};
 
-const LOGIC: &str = "2";
+const LOGIC: &str = "1";
 
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -38,12 +39,8 @@ pub struct Found {
     /// The one that scores predictions.
     pub detector: Option<String>,
     pub ood_threshold: Option<f64>,
-}
-
-impl Found {
-    pub fn alert_rule(&self) -> Option<AlertRule> {
-        self.rule
-    }
+    /// Leaks in the dataset, repeated with every result of the fit.
+    pub caveats: Vec<String>,
 }
 
 impl Fit {
@@ -80,7 +77,7 @@ impl Fit {
 
 pub fn fit(
     lake: &Lake,
-    dataset: &Dataset,
+    Audited { dataset, leaks, .. }: &Audited,
     model: &Model,
     settings: &FitSettings,
     compute: &Compute,
@@ -89,10 +86,17 @@ pub fn fit(
     let frames = dataset.labelled(lake, VALIDATION)?;
     let normal = dataset.normal_for(model);
     let subject = Subject::new(lake, dataset, model, compute)?;
-    let recipe = (subject.recipe(Kind::Fit, LOGIC)?.input("examples", hash_examples(&frames)?))
-        .settings(&json!({"fit": settings.as_used()?, "normal": normal}))?;
+    // An alert rule runs over the frames without a label too.
+    let validation = dataset.frames_with_pixels(lake);
+    let validation = validation
+        .filter(|frame| frame.as_ref().map_or(true, |frame| frame.split.as_deref() == Some(VALIDATION)));
+    let recipe = subject
+        .recipe(Kind::Fit, &format!("{LOGIC}\n{}", evaluate::logic_version()))?
+        .input("examples", hash_examples(&validation.collect::<Result<Vec<_>>>()?)?)
+        .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": leaks}))?;
     lake.build(recipe, |draft| {
-        let mut found = Found { validation_frames: frames.len(), ..Found::default() };
+        Seen::write(draft, &frames)?;
+        let mut found = Found { validation_frames: frames.len(), caveats: leaks.clone(), ..Found::default() };
         if settings.temperature {
             subject.check_validation_frames()?;
             found.temperature = Some(temperature(&subject)?);
@@ -121,6 +125,12 @@ pub fn fit(
 }
 
 fn temperature(subject: &Subject) -> Result<f64> {
+    let examples = &subject.id_validation;
+    ensure!(
+        examples.class_counts().iter().filter(|&&count| count > 0).count() > 1,
+        "a temperature needs validation frames of two or more of the model's classes ({})",
+        text::list(&examples.classes)
+    );
     let temperature = fit_temperature(&subject.validation_logits()?, &subject.id_validation.labels)?;
     if !(0.051..19.9).contains(&temperature) {
         progress::warn(format!(

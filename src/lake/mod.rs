@@ -25,7 +25,6 @@ pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile, sha256};
 pub use self::catalog::Catalog;
 pub use self::draft::Draft;
 pub use self::names::{check_name, split_reference};
-pub use self::read::to_rows;
 use self::store::Store;
 use crate::runtime::block_on;
 

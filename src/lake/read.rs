@@ -92,7 +92,7 @@ impl Lake {
 }
 
 /// Turns a batch into values whose fields are its columns.
-pub fn to_rows<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
+fn to_rows<T: DeserializeOwned>(batch: &RecordBatch) -> Result<Vec<T>> {
     let mut writer = arrow::json::ArrayWriter::new(Vec::new());
     writer.write(batch)?;
     writer.finish()?;

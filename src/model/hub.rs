@@ -16,7 +16,11 @@ static NAME: LazyLock<Regex> =
 
 /// Whether the text has the form `OWNER/MODEL[@REVISION]`, and not that of a weights file.
 pub fn is_name(text: &str) -> bool {
-    NAME.is_match(text) && !FILE_ENDINGS.iter().any(|ending| text.to_lowercase().ends_with(ending))
+    NAME.is_match(text) && !is_weights_file(text)
+}
+
+pub fn is_weights_file(text: &str) -> bool {
+    FILE_ENDINGS.iter().any(|ending| text.to_lowercase().ends_with(ending))
 }
 
 /// Downloads the weights once, and returns their place in the cache.

@@ -15,6 +15,7 @@ use crate::lake::{Built, Kind, Lake, Recipe, sha256, split_reference};
 use crate::text;
 
 const LOGIC: &str = "1";
+pub(super) const METHOD: &str = "imported";
 
 /// Where a model's weights come from, and how to use them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
@@ -91,7 +92,8 @@ impl ModelSource {
     pub fn resolve_paths(&mut self, base: &Path) {
         if let Some(weights) = self.weights.as_mut().filter(|weights| !weights.contains("://")) {
             let file = base.join(&*weights);
-            if file.is_file() || (weights.contains(['/', '\\']) && !hub::is_name(weights)) {
+            let is_path = weights.contains(['/', '\\']) || hub::is_weights_file(weights);
+            if is_path && (file.is_file() || !hub::is_name(weights)) {
                 *weights = file.display().to_string();
             }
         }
@@ -105,7 +107,7 @@ impl ModelSource {
         let Some(reference) = &self.weights else {
             return lake.build(recipe.input("seed", seed.to_string()), |draft| {
                 let weights = Weights::random(self.depth.unwrap_or(18), self.classes.len().max(2), seed)?;
-                store(draft, &weights, self.usage("random", &weights, None)?)
+                store(draft, &weights, self.usage("random", weights.depth(), weights.classes(), None)?)
             });
         };
         if !lake.history(Kind::Model, split_reference(reference).0)?.is_empty() {
@@ -127,20 +129,19 @@ impl ModelSource {
             let weights =
                 Weights::from_bytes(&bytes).with_context(|| format!("cannot use the weights `{shown}`"))?;
             let (source, weights) = self.with_two_outputs_at_least(weights)?;
-            store(draft, &weights, source.usage("imported", &weights, None)?)
+            store(draft, &weights, source.usage(METHOD, weights.depth(), weights.classes(), None)?)
         })
     }
 
     /// `model` itself, or a copy of it with the classes and preprocessing given here.
-    pub fn adapt(&self, lake: &Lake, model: &Model) -> Result<Built> {
-        let recipe = Recipe::new(Kind::Model, LOGIC).settings(self)?;
-        if recipe.settings == serde_json::to_value(Self::default())? {
+    fn adapt(&self, lake: &Lake, model: &Model) -> Result<Built> {
+        let before = &model.card.usage;
+        let usage = self.usage(&before.method, model.card.depth, before.classes.len(), Some(before))?;
+        if usage == *before {
             return Ok(Built { artifact: model.artifact.clone(), is_new: false });
         }
-        lake.build(recipe.input("model", &model.artifact.id), |draft| {
-            let (weights, before) = (model.weights(lake)?, &model.card.usage);
-            store(draft, &weights, self.usage(&before.method, &weights, Some(before))?)
-        })
+        let recipe = Recipe::new(Kind::Model, LOGIC).input("model", &model.artifact.id).settings(&usage)?;
+        lake.build(recipe, |draft| store(draft, &model.weights(lake)?, usage))
     }
 
     /// A lone output is a lesion logit. Beside a normal logit of 0, its softmax is its sigmoid.
@@ -154,13 +155,13 @@ impl ModelSource {
         Ok((Self { classes: vec![BINARY_NORMAL.to_owned(), lesion.to_owned()], ..self.clone() }, weights))
     }
 
-    fn usage(&self, method: &str, weights: &Weights, before: Option<&Usage>) -> Result<Usage> {
-        if let Some(depth) = self.depth.filter(|depth| *depth != weights.depth()) {
-            bail!("`depth` is {depth}, but the weights are those of a ResNet-{}", weights.depth());
+    fn usage(&self, method: &str, depth: usize, outputs: usize, before: Option<&Usage>) -> Result<Usage> {
+        if let Some(given) = self.depth.filter(|given| *given != depth) {
+            bail!("`depth` is {given}, but the weights are those of a ResNet-{depth}");
         }
         let classes = match (&self.classes[..], before) {
             ([], Some(before)) => before.classes.clone(),
-            ([], None) => (0..weights.classes()).map(|index| format!("class {index}")).collect(),
+            ([], None) => (0..outputs).map(|index| format!("class {index}")).collect(),
             (classes, _) => classes.to_vec(),
         };
         if !self.normal.is_empty() {

@@ -2,6 +2,7 @@
 
 mod hub;
 mod import;
+mod seen;
 
 use anyhow::{Result, ensure};
 use endolake_nn::{Preprocessing, Weights};
@@ -10,6 +11,7 @@ use serde_json::json;
 
 pub use self::hub::is_name as is_hub_name;
 pub use self::import::ModelSource;
+pub use self::seen::Seen;
 use crate::classes::is_normal;
 use crate::lake::{Artifact, Draft, Lake, sha256};
 use crate::text;
@@ -35,7 +37,7 @@ pub struct ModelCard {
 }
 
 /// What the weights alone do not tell.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub method: String,
     pub classes: Vec<String>,
@@ -60,6 +62,10 @@ impl Model {
         let Usage { classes, normal, .. } = &self.card.usage;
         let mask: Vec<bool> = classes.iter().map(|class| normal.contains(class)).collect();
         (mask.contains(&true) && mask.contains(&false)).then_some(mask)
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.card.usage.method == import::METHOD
     }
 
     pub fn describe(&self) -> String {

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::file::{EvaluationEntry, ModelEntry, Named, Pipeline, find};
 use crate::frames::{TEST, VALIDATION};
 use crate::lake::check_name;
-use crate::text;
 use crate::train::Layers;
+use crate::{report, text};
 
 impl Pipeline {
     pub(super) fn check(&self) -> Result<()> {
@@ -38,6 +38,7 @@ impl Pipeline {
 
     fn check_evaluation(&self, name: &str, entry: &EvaluationEntry) -> Result<()> {
         entry.settings.check()?;
+        entry.report.iter().try_for_each(|path| report::check_path(path))?;
         let model = refer("model", &entry.model, &self.models)?;
         let (dataset, split) = self.judged_frames(entry)?;
         refer("dataset", dataset, &self.datasets)?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::file::{EvaluationEntry, find};
@@ -11,9 +11,10 @@ use super::steps::{Made, ready};
 use crate::classes::{is_normal, same_class};
 use crate::compare::{Comparison, GateResult, compare};
 use crate::evaluate::{self, Settings, Summary};
-use crate::frames::TRAIN;
+use crate::frames::Frame;
 use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
 use crate::leakage::Audited;
+use crate::model::Seen;
 use crate::report::Report;
 use crate::{infer, text};
 
@@ -32,25 +33,39 @@ impl Judged {
 }
 
 impl<'a> Runner<'a> {
+    /// Finds a split or a stored baseline that is not there, before hours go into training.
+    pub fn check_references(&self, entry: &EvaluationEntry) -> Result<()> {
+        let (dataset, split) = self.pipeline.judged_frames(entry)?;
+        if let (Some(data), Some(split)) = (&self.datasets[dataset], split) {
+            let splits = &data.dataset.summary.splits;
+            if !splits.contains_key(split) {
+                bail!(
+                    "the dataset `{dataset}` has no split `{split}`. {}",
+                    text::suggest(split, splits.keys())
+                );
+            }
+        }
+        self.stored_baseline(entry).map(drop)
+    }
+
+    fn stored_baseline(&self, entry: &EvaluationEntry) -> Result<Option<Artifact>> {
+        let name = entry.baseline.as_ref().filter(|name| find(&self.pipeline.evaluations, name).is_none());
+        name.map(|name| self.lake.resolve(Kind::Evaluation, name)).transpose().context("`baseline`")
+    }
+
     pub fn evaluation(&mut self, name: &'a str, entry: &'a EvaluationEntry) -> Result<Option<Judged>> {
         let lake = self.lake;
         let (dataset, split) = self.pipeline.judged_frames(entry)?;
         let model = entry.model.as_str();
-        let stored_baseline =
-            entry.baseline.as_ref().filter(|baseline| !self.evaluations.contains_key(baseline.as_str()));
-        let stored_baseline =
-            stored_baseline.map(|baseline| lake.resolve(Kind::Evaluation, baseline)).transpose()?;
+        let stored_baseline = self.stored_baseline(entry)?;
         self.infer(dataset, model)?;
 
-        let learnt_here = find(&self.pipeline.models, model)
-            .is_some_and(|entry| entry.train.is_some() && entry.dataset.as_deref() == Some(dataset));
         let artifact = self.steps.run("evaluate", name, || {
             let subject = Subject {
                 data: ready(&self.datasets[dataset])?,
                 fitted: ready(&self.models[model])?,
                 predictions: ready(&self.predictions[&(dataset, model)])?,
                 split,
-                is_training_data: learnt_here && split == Some(TRAIN),
             };
             let built = subject.evaluate(lake, &entry.settings)?;
             lake.set_name(name, &built.artifact)?;
@@ -102,7 +117,6 @@ struct Subject<'a> {
     fitted: &'a Fitted,
     predictions: &'a Artifact,
     split: Option<&'a str>,
-    is_training_data: bool,
 }
 
 impl Subject<'_> {
@@ -120,7 +134,7 @@ impl Subject<'_> {
         }
         lake.build(recipe, |draft| {
             let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
-            scored.warnings = caveats;
+            scored.warnings = [caveats, self.frame_caveats(lake)?].concat();
             evaluate::evaluate(&scored, &settings)?.store(draft)
         })
     }
@@ -132,10 +146,34 @@ impl Subject<'_> {
             settings.normal = dataset.normal_for(&self.fitted.model);
         }
         settings.capture_rate = settings.capture_rate.or(dataset.summary.capture_rate);
-        match self.fitted.fit.as_ref().and_then(|fit| fit.found.alert_rule()) {
+        match self.fitted.fit.as_ref().and_then(|fit| fit.found.rule) {
             Some(rule) => settings.or_rule(&rule),
             None => settings,
         }
+    }
+
+    /// Counts the labelled frames that the model has met before, and those that it could not be judged on.
+    fn frame_caveats(&self, lake: &Lake) -> Result<Vec<String>> {
+        let trained = Seen::read(lake, &self.fitted.model.artifact, true)?;
+        let fitted =
+            self.fitted.fit.as_ref().map(|fit| Seen::read(lake, &fit.artifact, false)).transpose()?;
+        let mut counts = [0; 3];
+        for frame in lake.rows::<Frame>(&self.data.dataset.artifact, "frames") {
+            let frame = frame?;
+            if !frame.labels.is_empty() && (self.split.is_none() || frame.split.as_deref() == self.split) {
+                counts[0] += usize::from(trained.contains(&frame));
+                counts[1] += usize::from(fitted.as_ref().is_some_and(|fitted| fitted.contains(&frame)));
+                counts[2] += usize::from(frame.content_hash.is_none());
+            }
+        }
+        let [trained, fitted, unscored] =
+            counts.map(|count| (count > 0).then(|| text::count(count, "labelled frame")));
+        let lines = [
+            trained.map(|frames| format!("leakage: the model was trained on {frames} of those judged")),
+            fitted.map(|frames| format!("leakage: the model was fitted on {frames} of those judged")),
+            unscored.map(|frames| format!("the metrics leave out {frames} without pixels")),
+        ];
+        Ok(lines.into_iter().flatten().collect())
     }
 
     fn caveats(&self, settings: &Settings) -> Vec<String> {
@@ -143,9 +181,10 @@ impl Subject<'_> {
         let mut caveats = self.data.caveats.clone();
         let inherited = usage.caveats.iter().filter(|caveat| !self.data.caveats.contains(caveat));
         caveats.extend(inherited.map(|caveat| format!("in the model's training data, {caveat}")));
-        if self.is_training_data {
-            caveats.push("the model was trained on these very frames".to_owned());
-        }
+        let fitted_on = self.fitted.fit.iter().flat_map(|fit| &fit.found.caveats);
+        let fitted_on =
+            fitted_on.filter(|caveat| !self.data.caveats.contains(caveat) && !usage.caveats.contains(caveat));
+        caveats.extend(fitted_on.map(|caveat| format!("in the data that the model was fitted on, {caveat}")));
         let labels = &self.data.dataset.summary.classes;
         let disputed = usage.classes.iter().filter(|class| {
             labels.keys().any(|label| same_class(label, class))

@@ -90,7 +90,7 @@ impl Pipeline {
             datasets: reader.section("datasets", sections.datasets, dataset)?,
             models: reader.section("models", sections.models, model)?,
             ood: reader.section("ood", sections.ood, OodEntry::read)?,
-            evaluations: reader.section("evaluations", sections.evaluations, evaluation)?,
+            evaluations: with_own_reports(reader.section("evaluations", sections.evaluations, evaluation)?),
         };
         pipeline.check()?;
         Ok(pipeline)
@@ -145,6 +145,19 @@ fn evaluation(mut keys: Keys, folder: &Path) -> Result<EvaluationEntry> {
         // Last, so that a misspelling of the key is what gets reported.
         model: model.ok_or(missing_model)?,
     })
+}
+
+/// Evaluations that name one report, as the points of a grid do, each get `REPORT-NAME.html`.
+fn with_own_reports(mut entries: Named<EvaluationEntry>) -> Named<EvaluationEntry> {
+    let paths: Vec<PathBuf> = entries.iter().filter_map(|(_, entry)| entry.report.clone()).collect();
+    for (name, entry) in &mut entries {
+        let is_shared = |path: &&mut PathBuf| paths.iter().filter(|other| *other == &**path).count() > 1;
+        if let Some(path) = entry.report.as_mut().filter(is_shared) {
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            path.set_file_name(format!("{stem}-{name}.html"));
+        }
+    }
+    entries
 }
 
 pub fn find<'a, T>(entries: &'a Named<T>, name: &str) -> Option<&'a T> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::evaluation::Judged;
 use super::file::{ModelEntry, Pipeline};
@@ -70,6 +70,9 @@ impl<'a> Runner<'a> {
             let dataset = self.dataset(name, settings)?;
             self.datasets.insert(name, dataset);
         }
+        for (name, entry) in &pipeline.evaluations {
+            self.check_references(entry).with_context(|| format!("`evaluations.{name}`"))?;
+        }
         for (name, entry) in &pipeline.models {
             let model = self.model(name, entry)?;
             self.models.insert(name, model);
@@ -129,7 +132,7 @@ impl<'a> Runner<'a> {
         };
         self.steps.run("fit", name, || {
             let model = ready(&model)?.clone();
-            let built = fit::fit(lake, &ready(own_data)?.dataset, &model, settings, compute)?;
+            let built = fit::fit(lake, ready(own_data)?, &model, settings, compute)?;
             lake.set_name(name, &built.artifact)?;
             let fit = Fit::open(built.artifact.clone())?;
             Ok(Made { built, detail: fit.describe(), value: Fitted { model, fit: Some(fit) } })

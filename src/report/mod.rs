@@ -11,7 +11,7 @@ mod timeline;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value, json};
@@ -45,6 +45,7 @@ pub struct Report<'a> {
 
 impl Report<'_> {
     pub fn write(&self, lake: &Lake, path: &Path) -> Result<()> {
+        check_path(path)?;
         let page = page(&self.data(lake)?);
         path.parent()
             .map_or(Ok(()), fs::create_dir_all)
@@ -61,13 +62,9 @@ impl Report<'_> {
         if let Some(comparison) = self.comparison {
             let artifact = lake.artifact(&comparison.baseline.artifact)?;
             let baseline = evaluation::gather(lake, &comparison.baseline.name, &artifact, sides)?;
-            let only_baseline: Vec<_> =
-                baseline.warnings.iter().filter(|warning| !warnings.contains(warning)).collect();
-            warnings.extend(only_baseline.into_iter().map(|warning| format!("in the baseline, {warning}")));
-            warnings
-                .splice(..0, comparison.unlike.iter().map(|unlike| format!("not like for like: {unlike}")));
-            warnings
-                .extend(comparison.warnings.iter().map(|warning| format!("in the differences, {warning}")));
+            warnings =
+                comparison.unlike.iter().map(|unlike| format!("not like for like: {unlike}")).collect();
+            warnings.extend_from_slice(&comparison.warnings);
             comparison_view = evaluation::comparison_view(comparison, baseline.view);
             roots.push(artifact);
         }
@@ -93,6 +90,19 @@ impl Report<'_> {
             "provenance": background::provenance(lake, roots),
         }))
     }
+}
+
+/// Keeps a slip of the hand from replacing a file that is no report.
+pub fn check_path(path: &Path) -> Result<()> {
+    let is_html = path
+        .extension()
+        .is_some_and(|ending| ["html", "htm"].iter().any(|html| ending.eq_ignore_ascii_case(html)));
+    ensure!(
+        is_html || !path.is_file(),
+        "{} exists and is not named .html, so it is not replaced",
+        path.display()
+    );
+    Ok(())
 }
 
 fn page(data: &Value) -> String {

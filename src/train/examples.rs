@@ -66,12 +66,13 @@ impl Examples {
         }
         let (frames, normal) = (labelled_in(lake, dataset, split)?, dataset.normal_for(model));
         let is_lesion = |frame: &Frame| frame.labels.iter().any(|label| !is_normal(label, &normal));
-        let labels = frames.iter().map(|frame| u32::from(is_lesion(frame))).collect();
+        let lesion_is_last = classes[0] == BINARY_NORMAL;
+        let labels = frames.iter().map(|frame| u32::from(is_lesion(frame) == lesion_is_last)).collect();
         Ok(Self { classes, frames, labels })
     }
 
     pub fn is_binary(classes: &[String]) -> bool {
-        classes == [BINARY_NORMAL, BINARY_LESION]
+        classes == [BINARY_NORMAL, BINARY_LESION] || classes == [BINARY_LESION, BINARY_NORMAL]
     }
 
     pub fn class_counts(&self) -> Vec<usize> {

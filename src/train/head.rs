@@ -17,6 +17,7 @@ pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
         let (weight, bias) =
             fit_linear_head(&matrix, features.width, &examples.labels, examples.classes.len(), settings.l2)?;
         let weights = endolake_nn::training::without_extra_layers(&start.weights(lake)?);
+        model::Seen::write(draft, &examples.frames)?;
         model::store(draft, &weights.with_head(&weight, &bias)?, usage)
     })
 }

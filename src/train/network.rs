@@ -60,6 +60,7 @@ impl Run<'_> {
                 curves.iter_mut().for_each(|epoch| epoch.phase = "teacher".to_owned());
             }
             draft.write_rows("training_epochs", &[curves, epochs].concat())?;
+            model::Seen::write(draft, &self.job.examples.frames)?;
             model::store(draft, &weights, usage)
         })?;
         spent.iter_mut().try_for_each(Checkpoints::discard)?;

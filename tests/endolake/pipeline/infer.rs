@@ -115,3 +115,30 @@ fn the_commands_alone_make_what_a_pipeline_makes() {
     );
     assert_eq!(latest[0]["artifact_id"], newer[0]["artifact"]);
 }
+
+#[test]
+fn a_fit_follows_its_weights_and_a_trained_model_keeps_its_name() {
+    let scratch = project();
+    scratch.ok(&["run"]);
+    let infer = |model: &str, more: &[&str]| {
+        scratch.run(&[&["infer", "--dataset", "d", "--model", model], more].concat())
+    };
+    infer("m", &["--normal", "Normal"]).expect_code(0);
+    scratch.write("m.safetensors", Weights::random(18, 2, 5).unwrap().to_safetensors().unwrap());
+    assert_contains(&infer("m.safetensors", &[]).expect_code(2).stderr, &["--name"]);
+    assert_contains(&infer("m", &["--size", "20"]).expect_code(2).stderr, &["--name"]);
+    assert_eq!(scratch.sql("SELECT count(*) AS n FROM models_history"), json!([{"n": 1}]));
+
+    std::fs::rename(scratch.path("m.safetensors"), scratch.path("best.safetensors")).unwrap();
+    let bare = ["--classes", "Normal,Polyp", "--size", "16"];
+    scratch.ok(&[
+        &["fit", "--dataset", "d", "--model", "best.safetensors", "--detector", "energy"],
+        &bare[..],
+    ]
+    .concat());
+    infer("best.safetensors", &bare).expect_code(0);
+    assert_eq!(
+        scratch.sql("SELECT count(ood_score) AS n FROM predictions WHERE model = 'best'"),
+        json!([{"n": 32}])
+    );
+}

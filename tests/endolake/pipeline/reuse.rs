@@ -118,3 +118,67 @@ fn an_unlabelled_video_gets_alert_events() {
         scratch.sql("SELECT video_id, first_frame, last_frame FROM alert_events WHERE evaluation = 'new'");
     assert_eq!(events, json!([{"video_id": "v3", "first_frame": 4, "last_frame": 7}]));
 }
+
+#[test]
+fn every_result_tells_of_frames_that_were_met_before_or_left_out() {
+    let scratch = project();
+    // The same files under another name, with one more that has no image, and a model that only copies `m`.
+    scratch.write("all.csv", scratch.read("labels.csv") + "v3_99.png,Polyp,test\n");
+    let more = "[datasets.again]\nmetadata = 'all.csv'\nimages = 'images'\non_bad_frame = 'skip'\n\
+                [models.copy]\nweights = 'm'\n\
+                [evaluations.copy]\nmodel = 'copy'\ndataset = 'again'\n\
+                [evaluations.fitted]\nmodel = 'm'\ndataset = 'again'\nsplit = 'validation'\n";
+    scratch.write("pipeline.toml", scratch.read("pipeline.toml") + more);
+    let run = scratch.json(&["run"]);
+    let warnings = |name: &str| run["evaluations"][name]["warnings"].to_string();
+    assert_contains(&warnings("copy"), &["trained on 16 labelled frames", "1 labelled frame without pixels"]);
+    assert_contains(&warnings("fitted"), &["fitted on 8 labelled frames"]);
+    assert!(!warnings("e").contains("of those judged"), "{}", warnings("e"));
+    assert_contains(
+        &scratch.ok(&["compare", "e", "copy", "--format", "markdown"]).stdout,
+        &["trained on 16"],
+    );
+    assert_contains(
+        &scratch.json(&["compare", "copy", "e"])["warnings"].to_string(),
+        &["in the baseline, leakage"],
+    );
+}
+
+#[test]
+fn slips_are_caught_before_training_and_no_file_is_lost() {
+    let scratch = project();
+    assert_contains(&scratch.error(&["run", "--set", "evaluations.e.split=tset"]), &["`test`"]);
+    assert_contains(
+        &scratch.error(&["run", "--set", "evaluations.e.baseline=typo"]),
+        &["no evaluation named `typo`"],
+    );
+    assert_contains(&scratch.error(&["run", "--set", "evaluations.e.report=labels.csv"]), &["not replaced"]);
+    assert!(!scratch.path(".endolake/data/model").exists());
+
+    scratch.ok(&[
+        "run",
+        "--set",
+        "evaluations.e.report=r.html",
+        "--set",
+        "evaluations.e.grid.threshold=[0.3, 0.6]",
+    ]);
+    assert!(["0.3", "0.6"].iter().all(|point| scratch.path(&format!("r-e,threshold={point}.html")).exists()));
+    assert_contains(&scratch.error(&["report", "e,threshold=0.3", "-o", "labels.csv"]), &["not replaced"]);
+}
+
+#[test]
+fn a_fitted_alert_rule_is_frozen_with_the_model() {
+    let scratch = project();
+    let fit = "fit = { rule = 'lesion_sensitivity>=1' }";
+    scratch.write(
+        "pipeline.toml",
+        scratch.read("pipeline.toml").replace("fit = { threshold = \"youden\" }", fit),
+    );
+    let run = scratch.json(&["run"]);
+    let fitted = &scratch.sql("SELECT * FROM fits")[0];
+    assert_eq!(fitted["goal"], "lesion_sensitivity>=1");
+    for part in ["threshold", "off_threshold", "window", "min_run"] {
+        assert!(fitted[part].is_number(), "{fitted}");
+        assert_eq!(run["evaluations"]["e"]["settings"][part], fitted[part]);
+    }
+}
