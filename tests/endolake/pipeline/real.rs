@@ -41,5 +41,5 @@ fn the_bleeding_pipeline_learns_from_real_frames_and_scores_a_real_polyp() {
     let longest = alerts.split(|alert| !alert).map(<[bool]>::len).max().unwrap();
     assert_close(&polyp["tji"], 1000.0 * changes as f64 / 32.0, 1e-9);
     assert_close(&polyp["tdp"], longest as f64 / 33.0, 1e-9);
-    assert_eq!(polyp["fdl"], json!(alerts.iter().position(|alert| *alert)));
+    assert_eq!(polyp["fdl"], json!(alerts.iter().position(|alert| *alert).map(|frames| frames as f64)));
 }
