@@ -185,6 +185,12 @@ impl Subject<'_> {
         let fitted_on =
             fitted_on.filter(|caveat| !self.data.caveats.contains(caveat) && !usage.caveats.contains(caveat));
         caveats.extend(fitted_on.map(|caveat| format!("in the data that the model was fitted on, {caveat}")));
+        if let rejects @ 1.. = self.data.dataset.summary.rejects {
+            caveats.push(format!(
+                "the dataset skips {}; see the table rejects",
+                text::count(rejects, "unreadable file")
+            ));
+        }
         let labels = &self.data.dataset.summary.classes;
         let disputed = usage.classes.iter().filter(|class| {
             labels.keys().any(|label| same_class(label, class))

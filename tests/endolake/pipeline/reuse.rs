@@ -124,14 +124,18 @@ fn every_result_tells_of_frames_that_were_met_before_or_left_out() {
     let scratch = project();
     // The same files under another name, with one more that has no image, and a model that only copies `m`.
     scratch.write("all.csv", scratch.read("labels.csv") + "v3_99.png,Polyp,test\n");
+    scratch.write("partial.csv", "video,frame,label\nv3,0,Normal\nv3,7,Polyp\nv9,0,Polyp\n");
     let more = "[datasets.again]\nmetadata = 'all.csv'\nimages = 'images'\non_bad_frame = 'skip'\n\
+                [datasets.partial]\nmetadata = 'partial.csv'\nimages = 'images'\n\
+                [evaluations.partial]\nmodel = 'm'\ndataset = 'partial'\n\
                 [models.copy]\nweights = 'm'\n\
                 [evaluations.copy]\nmodel = 'copy'\ndataset = 'again'\n\
                 [evaluations.fitted]\nmodel = 'm'\ndataset = 'again'\nsplit = 'validation'\n";
     scratch.write("pipeline.toml", scratch.read("pipeline.toml") + more);
     let run = scratch.json(&["run"]);
     let warnings = |name: &str| run["evaluations"][name]["warnings"].to_string();
-    assert_contains(&warnings("copy"), &["trained on 16 labelled frames", "1 labelled frame without pixels"]);
+    assert_contains(&warnings("copy"), &["trained on 16 labelled frames", "skips 1 unreadable file"]);
+    assert_contains(&warnings("partial"), &["1 labelled frame without pixels"]);
     assert_contains(&warnings("fitted"), &["fitted on 8 labelled frames"]);
     assert!(!warnings("e").contains("of those judged"), "{}", warnings("e"));
     assert_contains(
