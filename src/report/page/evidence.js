@@ -222,6 +222,6 @@ function provenanceSection() {
     html("pre", {}, data.command),
     data.provenance.map(({ kind, id, created_at, inputs, settings, program_version }) => html("details", {},
       html("summary", {}, `${kind} `, html("code", {}, id), " ", html("small", {}, created_at.slice(0, 16).replace("T", " "), " UTC")),
-      html("pre", {}, JSON.stringify({ program_version, inputs, settings }, null, 2)))),
+      html("pre", {}, Object.entries({ program_version, inputs, ...settings }).map(([name, value]) => `${name}: ${JSON.stringify(value)}\n`)))),
   ];
 }

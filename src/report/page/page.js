@@ -22,6 +22,7 @@ function subtitle() {
   const hysteresis = settings.off_threshold != null && settings.off_threshold < settings.threshold;
   const rule = ruleShape({ window: settings.window, min_run: settings.min_run, hysteresis });
   const facts = [
+    data.audits[0] && `Dataset ${data.audits[0].dataset}`,
     count(counts.frames, "frame"),
     counts.videos > 0 && count(counts.videos, "video"),
     counts.stills > 0 && count(counts.stills, "still"),

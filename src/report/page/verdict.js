@@ -10,7 +10,7 @@ const HEADLINES = [
   [["Calibration error", "ece"]],
 ];
 
-const CHANGES = { better: ["▲ better", "good"], worse: ["▼ worse", "bad"], unclear: ["not certain", "muted"], same: ["same", "muted"] };
+const CHANGES = { better: ["✓ better", "good"], worse: ["✗ worse", "bad"], unclear: ["not certain", "muted"], same: ["same", "muted"] };
 
 /** @type {(difference: Difference) => HTMLElement} */
 const changeMark = ({ change }) => html("span", { class: CHANGES[change][1] }, CHANGES[change][0]);
