@@ -1,7 +1,7 @@
 """Runs pipelines/bleeding-ood.toml on the real frames in ENDOLAKE_TEST_DATA, and prints its tables.
 
-Fails unless every seed of EndoOOD reaches an accuracy of 0.96 on WCEBleedGen's `valid`, and its ViM an
-AUROC of 0.99 against CIFAR-10.
+Fails unless EndoOOD with frozen batch norm reaches an accuracy of 0.96 on WCEBleedGen's `valid`, and its ViM
+an AUROC of 0.99 against CIFAR-10.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 
 PIPELINE = Path(__file__).parent.parent / "pipelines" / "bleeding-ood.toml"
 LEAST_ACCURACY, LEAST_AUROC = 0.96, 0.99
+METHODS = ["plain", "mixup", "endoood", "frozen-norm"]
 METRICS = ["fpr95_ood", "fpr95_id", "auroc", "aupr_in", "aupr_out", "id_accuracy"]
 
 WITHOUT_DUPLICATES = """
@@ -60,7 +61,7 @@ def report(program: Path, lake: str) -> list[str]:
     )
 
     def seeds(method: str, metric: str) -> list[float]:
-        return [rows[0][metric] for name, rows in results.items() if name.startswith(f"{method},")]
+        return [rows[0][metric] for name, rows in results.items() if name.split(",")[0] == method]
 
     def spread(values: list[float]) -> str:
         return f"{percent(statistics.mean(values))} ({', '.join(map(percent, values))})"
@@ -68,7 +69,7 @@ def report(program: Path, lake: str) -> list[str]:
     compared = ["id_accuracy", "auroc", "fpr95_ood"]
     print_table(
         ["Training", "Accuracy", "ViM auroc", "ViM fpr95_ood"],
-        [[method, *(spread(seeds(method, m)) for m in compared)] for method in ("plain", "mixup", "endoood")],
+        [[method, *(spread(seeds(method, m)) for m in compared)] for method in METHODS],
     )
 
     print_table(
@@ -84,9 +85,9 @@ def report(program: Path, lake: str) -> list[str]:
     )
     checks = {
         f"{len(detectors)} detectors ran, not 20": len(detectors) == 20,
-        f"EndoOOD's accuracy is under {LEAST_ACCURACY}": min(seeds("endoood", "id_accuracy"))
+        f"EndoOOD's accuracy is under {LEAST_ACCURACY}": min(seeds("frozen-norm", "id_accuracy"))
         >= LEAST_ACCURACY,
-        f"ViM's AUROC is under {LEAST_AUROC}": min(seeds("endoood", "auroc")) >= LEAST_AUROC,
+        f"ViM's AUROC is under {LEAST_AUROC}": min(seeds("frozen-norm", "auroc")) >= LEAST_AUROC,
     }
     return [failure for failure, passed in checks.items() if not passed]
 

@@ -8,7 +8,7 @@ mod network;
 mod settings;
 mod spool;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
 pub use self::examples::Examples;
@@ -31,6 +31,7 @@ pub fn train(
     compute: &Compute,
 ) -> Result<Built> {
     settings.check()?;
+    ensure!(!settings.freeze_norm || source.weights.is_some(), "`freeze_norm` needs pretrained `weights`");
     let normal = if source.normal.is_empty() { &dataset.summary.normal } else { &source.normal };
     let examples = Examples::for_training(lake, dataset, &source.classes, normal)?;
     let job = Job { lake, dataset, source, normal, caveats, compute, examples };

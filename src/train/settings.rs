@@ -37,6 +37,9 @@ pub struct TrainSettings {
     /// Flip frames and shift them by up to 4 pixels, at random
     #[arg(long, action = clap::ArgAction::Set, default_value_t = Self::default().augment)]
     pub augment: bool,
+    /// Keep the batch-norm statistics of pretrained weights, which helps detectors tell foreign images
+    #[arg(long)]
+    pub freeze_norm: bool,
     /// The layers that turn features into logits
     #[arg(long, value_enum, default_value_t = Self::default().output)]
     pub output: Output,
@@ -119,6 +122,7 @@ impl Default for TrainSettings {
             momentum,
             weight_decay,
             augment,
+            freeze_norm: false,
             output: Output::Linear,
             mixup: MixupSettings::default(),
             long_tail: None,
@@ -154,7 +158,7 @@ impl TrainSettings {
     }
 
     pub(super) fn recipe(&self, steps_per_epoch: usize) -> Recipe {
-        let Self { learning_rate, momentum, weight_decay, augment, seed, .. } = *self;
+        let Self { learning_rate, momentum, weight_decay, augment, freeze_norm, seed, .. } = *self;
         let MixupSettings { kind, alpha, margin } = self.mixup;
         Recipe {
             mixup: match kind {
@@ -173,6 +177,7 @@ impl TrainSettings {
             learning_rate,
             momentum,
             weight_decay,
+            freeze_norm,
             augment,
             seed,
         }
@@ -201,12 +206,16 @@ impl TrainSettings {
         };
         let long_tail =
             |tail: LongTail| json!({"beta": tail.beta, "gamma": tail.gamma, "smoothing": tail.smoothing});
-        json!({
+        let mut used = json!({
             "layers": self.layers, "seed": self.seed, "epochs": self.epochs, "batch_size": self.batch_size,
             "learning_rate": self.learning_rate, "momentum": self.momentum, "weight_decay": self.weight_decay,
             "augment": self.augment, "output": self.output, "mixup": mixup,
             "long_tail": self.long_tail().map(long_tail),
-        })
+        });
+        if self.freeze_norm {
+            used["freeze_norm"] = true.into();
+        }
+        used
     }
 
     pub(super) fn method(&self) -> String {

@@ -38,6 +38,8 @@ pub struct Recipe {
     pub weight_decay: f64,
     /// Flips and shifts each image at random.
     pub augment: bool,
+    /// Batch norm keeps the statistics that it starts with.
+    pub freeze_norm: bool,
     pub total_steps: u64,
     pub seed: u64,
 }
@@ -52,6 +54,7 @@ impl Recipe {
             momentum: 0.9,
             weight_decay: 1e-5,
             augment: true,
+            freeze_norm: false,
             total_steps,
             seed,
         }

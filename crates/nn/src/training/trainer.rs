@@ -186,13 +186,13 @@ impl Trainer {
         };
         let targets = Targets { labels: labels.to_vec(), teacher };
 
-        let network = &self.network;
+        let (network, train) = (&self.network, !self.recipe.freeze_norm);
         let loss = match self.recipe.head {
-            HeadKind::Linear => linear_loss(network, input, &targets, self.recipe.mixup, &mut rng)?,
+            HeadKind::Linear => linear_loss(network, input, &targets, self.recipe.mixup, train, &mut rng)?,
             HeadKind::GOdin => targets
-                .loss(&self.extra.cosine_logits(&network.features(&input, true)?, &self.head_weight)?)?,
+                .loss(&self.extra.cosine_logits(&network.features(&input, train)?, &self.head_weight)?)?,
             HeadKind::ConfBranch => {
-                let features = network.features(&input, true)?;
+                let features = network.features(&input, train)?;
                 let may_ask: Vec<bool> = (0..count).map(|_| rng.random()).collect();
                 let [task, hints] = confidence_losses(
                     &network.head(&features)?,
@@ -262,9 +262,10 @@ fn linear_loss(
     input: Tensor,
     targets: &Targets,
     mixup: Mixup,
+    train: bool,
     rng: &mut impl Rng,
 ) -> Result<Tensor> {
-    let logits = |input: &Tensor| network.head(&network.features(input, true)?);
+    let logits = |input: &Tensor| network.head(&network.features(input, train)?);
     let mut order: Vec<u32> = (0..targets.labels.len() as u32).collect();
     order.shuffle(rng);
     let pair = || anyhow::Ok([input.clone(), select_rows(&input, &order)?]);
@@ -279,7 +280,7 @@ fn linear_loss(
             let shares = [(); STAGES + 1].map(|()| Shares::draw(alpha, margin, rng));
             let stage = |index, x: &Tensor| match index {
                 STAGES => network.head(&network.pool(x)?),
-                _ => network.stage(index, x, true),
+                _ => network.stage(index, x, train),
             };
             (0.5, through_stages(pair()?, &shares, stage)?)
         }

@@ -163,3 +163,17 @@ fn bad_recipes_and_batches_are_refused() {
     let cold = trainer.with_teacher(&start(), 0.05, &[4, 2], LongTail { beta: -0.1, ..LongTail::default() });
     assert!(cold.err().unwrap().to_string().contains("temperature"));
 }
+
+#[test]
+fn frozen_norm_keeps_its_statistics_while_the_weights_learn() {
+    let values = |weights: &Weights, name: &str| -> Vec<f32> {
+        weights.get(name).unwrap().flatten_all().unwrap().to_vec1().unwrap()
+    };
+    for (mixup, freeze_norm) in [(Mixup::None, true), (UNCERTAINTY_AWARE, true), (Mixup::None, false)] {
+        let mut trainer = trainer(&Recipe { freeze_norm, ..recipe(mixup, HeadKind::Linear) });
+        step(&mut trainer);
+        let is_kept = |name| values(&trainer.weights().unwrap(), name) == values(&start(), name);
+        assert_eq!(["bn1.running_mean", "layer4.1.bn2.running_var"].map(is_kept), [freeze_norm; 2]);
+        assert_eq!(["conv1.weight", "bn1.weight"].map(is_kept), [false; 2]);
+    }
+}
