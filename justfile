@@ -15,12 +15,16 @@ demo:
 test:
     cargo test --workspace
 
+# Install an S3 server and the other tools, and run the tests that need them
+test-all:
+    source .ci/tools && cargo test --workspace -- --include-ignored
+
 # Run every check, as CI does
 ci:
     bash .ci/run
 
 # Run every benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-infer bench-detectors bench-intervals bench-training
+bench: bench-network bench-infer bench-detectors bench-evaluation bench-bucket bench-steadiness bench-training
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release
@@ -34,9 +38,17 @@ bench-infer: release
 bench-detectors: release
     {{ python }} benches/detectors.py target/release/examples/detector_bench
 
-# The cost of intervals, and the size of the report, on 4.7 million frames
-bench-intervals: release
-    {{ python }} benches/intervals.py {{ program }}
+# Evaluation against DuckDB and Polars, with intervals, and at 47 million frames
+bench-evaluation: release
+    {{ python }} benches/evaluation.py {{ program }}
+
+# The requests and time of runs on 10,000 videos in a bucket
+bench-bucket: release
+    {{ python }} benches/bucket.py {{ program }}
+
+# Plain against reliability-aware training on synthetic videos
+bench-steadiness: release
+    {{ python }} benches/steadiness.py {{ program }}
 
 # Plain, mixup and EndoOOD training on real frames
 bench-training: release

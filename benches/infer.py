@@ -4,33 +4,17 @@ import argparse
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
+
+from common import Timed, timed
 
 MODEL = "timm/resnet18.a1_in1k"
 SIDE = 224
 BATCH = 16
 FRAMES_A_VIDEO = 250
-
-
-@dataclass
-class Timed:
-    seconds: float
-    peak_mib: float
-
-
-def timed(*command: str | Path) -> Timed:
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{command} failed")
-    return Timed(time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
 def this_script(*arguments: str | Path) -> Timed:

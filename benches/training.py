@@ -13,6 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from common import print_table
+
 PIPELINE = Path(__file__).parent.parent / "pipelines" / "bleeding-ood.toml"
 LEAST_ACCURACY, LEAST_AUROC = 0.96, 0.99
 METHODS = ["plain", "mixup", "endoood", "frozen-norm"]
@@ -36,12 +38,6 @@ FROM judged GROUP BY evaluation ORDER BY evaluation
 def endolake(program: Path, lake: str, *arguments: str | Path) -> dict | list:
     command = [program, *arguments, "--lake", lake, "--format", "json"]
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    print()
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |")
 
 
 def percent(share: float) -> str:

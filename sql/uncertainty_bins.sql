@@ -16,14 +16,6 @@ binned AS (
     FROM terms
 )
 
-SELECT
-    bin,
-    bin / 10.0 AS entropy_from,
-    (bin + 1) / 10.0 AS entropy_to,
-    count(*) AS frames,
-    sum(raw_error) AS errors,
-    avg(entropy) AS mean_entropy,
-    avg(raw_error) AS error_rate
+SELECT bin, count(*) AS frames, sum(raw_error) AS errors, sum(entropy) AS entropy
 FROM binned
 GROUP BY bin
-ORDER BY bin

@@ -7,6 +7,8 @@ use crate::text;
 /// The class names that labels such as 0 and 1 are given.
 pub const BINARY_NORMAL: &str = "normal";
 pub const BINARY_LESION: &str = "lesion";
+/// Joins the classes of a frame that has several, in one cell.
+pub const LABEL_SEPARATOR: &str = " + ";
 
 /// Whether two spellings name one class: letter case and stray spaces do not count.
 pub fn same_class(a: &str, b: &str) -> bool {
@@ -53,6 +55,11 @@ pub fn lesion_logit(logits: &[f64], is_normal: &[bool]) -> f64 {
 
 pub fn sigmoid(logit: f64) -> f64 {
     1.0 / (1.0 + (-logit).exp())
+}
+
+/// Of a lesion against none, in bits.
+pub fn entropy(p: f64) -> f64 {
+    [p, 1.0 - p].into_iter().filter(|&share| share > 0.0).map(|share| share * share.log2()).sum::<f64>().abs()
 }
 
 pub fn softmax(logits: &[f64]) -> impl Iterator<Item = f64> {

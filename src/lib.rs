@@ -1,5 +1,20 @@
-//! Tells whether a capsule-endoscopy model is fit to ship. The product is the `endolake` command,
-//! and [`main`] is all that this library exports.
+//! Tells whether a capsule-endoscopy model is fit to ship. The product is the `endolake` command, which is
+//! [`main`]. A Rust program can also evaluate a predictions file:
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let file = folder.path().join("predictions.csv");
+//! std::fs::write(&file, "video,frame,label,score\nv,1,0,0.1\nv,2,1,0.9\nv,3,1,0.4\nv,4,1,0.8\n")?;
+//!
+//! let metrics = endolake::Evaluation::new(&file).set("min_segment", 3).run()?;
+//! assert_eq!(metrics.value("auroc"), Some(1.0));
+//! // The alert goes off and on again within the lesion's three frames.
+//! assert_eq!(metrics.value("tji_mean"), Some(1000.0));
+//! assert!(!metrics.passes("tji_p95<=100")?);
+//! # Ok(())
+//! # }
+//! ```
 //!
 //! One dataset's way from files to a verdict:
 //!
@@ -11,11 +26,14 @@
 //! 5. `compare` and `report` turn evaluations into a decision.
 //!
 //! Each step stores one artifact in the `lake`, and reads only from there. `pipeline` calls the steps
-//! that a file asks for, and `cli` parses arguments and prints.
+//! that a file asks for, `cluster` shares inference and queries among machines, and `cli` parses arguments
+//! and prints.
 
+mod api;
 mod audit;
 mod classes;
 mod cli;
+mod cluster;
 mod compare;
 mod dataset;
 mod demo;
@@ -32,8 +50,10 @@ mod pipeline;
 mod progress;
 mod report;
 mod runtime;
+mod s3;
 mod scored;
 mod text;
 mod train;
 
+pub use api::{Evaluation, Metrics};
 pub use cli::main;

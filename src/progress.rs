@@ -6,41 +6,76 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use indicatif::{HumanBytes, HumanCount, HumanDuration, MultiProgress, ProgressBar};
 use indicatif::{ProgressState, ProgressStyle};
+use serde_json::{Value, json};
+
+use crate::{lake, s3};
 
 const SECONDS_BETWEEN_LOG_LINES: u64 = 15;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 static QUIET: AtomicBool = AtomicBool::new(false);
+static AS_JSON: AtomicBool = AtomicBool::new(false);
 
 /// Hides notes and progress. Warnings still show.
 pub fn be_quiet() {
     QUIET.store(true, Ordering::Relaxed);
 }
 
+/// Makes each line a JSON object.
+pub fn log_as_json() {
+    AS_JSON.store(true, Ordering::Relaxed);
+}
+
 pub fn note(message: impl AsRef<str>) {
+    note_with(message, Value::Null);
+}
+
+/// A JSON log also gets the fields of `facts`.
+pub fn note_with(message: impl AsRef<str>, facts: Value) {
     if !QUIET.load(Ordering::Relaxed) {
-        write_line(message.as_ref());
+        write_line("info", message.as_ref(), facts);
     }
 }
 
 pub fn warn(message: impl AsRef<str>) {
-    write_line(&format!("warning: {}", message.as_ref()));
+    write_line("warning", message.as_ref(), Value::Null);
 }
 
-/// Prints an error with its causes, each once: many libraries repeat a cause in their own message.
 pub fn error(error: &anyhow::Error) {
-    let mut message = String::new();
+    write_line("error", &describe(error), Value::Null);
+}
+
+/// An error with its causes, each once: many libraries repeat a cause in their own message.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut causes: Vec<String> = Vec::new();
     for cause in error.chain().map(ToString::to_string) {
-        if !message.contains(&cause) {
-            message += &format!(": {cause}");
+        if let Some(explanation) = s3::explain(&cause) {
+            causes.push(explanation);
+            break;
+        }
+        if !causes.iter().any(|earlier| earlier.contains(&cause)) {
+            causes.push(cause);
         }
     }
-    write_line(&format!("error{message}"));
+    causes.join(": ")
 }
 
-fn write_line(line: &str) {
+fn write_line(level: &str, message: &str, facts: Value) {
+    let line = if AS_JSON.load(Ordering::Relaxed) {
+        let mut line = json!({"time": lake::now(), "level": level, "message": message.trim()});
+        facts.as_object().into_iter().flatten().for_each(|(name, fact)| line[name] = fact.clone());
+        line.to_string()
+    } else if level == "info" {
+        message.to_owned()
+    } else {
+        format!("{level}: {message}")
+    };
     // A closed standard error is no reason to stop the work.
     BARS.suspend(|| writeln!(stderr(), "{line}").ok());
+}
+
+fn draws_bars() -> bool {
+    stderr().is_terminal() && !AS_JSON.load(Ordering::Relaxed)
 }
 
 /// A bar with rate and time left on a terminal, and an occasional line in a log.
@@ -53,7 +88,7 @@ pub struct Progress {
 impl Progress {
     /// `unit` is a plural such as "frames"; "bytes" are shown in KiB, MiB and so on.
     pub fn new(label: impl Into<String>, total: u64, unit: &'static str) -> Self {
-        let bar = if QUIET.load(Ordering::Relaxed) {
+        let bar = if QUIET.load(Ordering::Relaxed) || !draws_bars() {
             ProgressBar::hidden()
         } else {
             BARS.add(ProgressBar::no_length())
@@ -76,7 +111,7 @@ impl Progress {
         bar.inc(count);
         let period = bar.elapsed().as_secs() / SECONDS_BETWEEN_LOG_LINES;
         let is_due = self.last_logged.fetch_max(period, Ordering::Relaxed) < period;
-        if is_due && !stderr().is_terminal() {
+        if is_due && !draws_bars() {
             let line = status(bar.position(), bar.length().unwrap_or(0), bar.per_sec(), self.unit);
             note(format!("{}: {line}", bar.message()));
         }

@@ -59,7 +59,7 @@ impl Scored {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coded<T> {
     pub values: Vec<T>,
-    /// An index into `values`, or [`ABSENT`].
+    /// An index into `values`, or [`ABSENT`]. Patients, splits and boxes have no codes where they have no values.
     pub codes: Vec<u32>,
 }
 
@@ -67,7 +67,7 @@ pub const ABSENT: u32 = u32::MAX;
 
 impl<T> Coded<T> {
     pub fn get(&self, row: usize) -> Option<&T> {
-        self.values.get(self.codes[row] as usize)
+        self.values.get(*self.codes.get(row)? as usize)
     }
 }
 

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::run::print_finished;
 use super::{Context, Outcome};
+use crate::ingest::Location;
 use crate::pipeline::{self, Pipeline};
 use crate::{demo, progress};
 
@@ -25,7 +26,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         args.folder.display()
     ));
     let file = demo::write_project(&args.folder)?;
-    let finished = pipeline::run(&lake, &Pipeline::load(&file, &[])?)?;
+    let finished = pipeline::run(&lake, &Pipeline::load(&Location::Local(file.clone()), &[])?)?;
     let advice = format!(
         "\nAll of this is synthetic data. Next, change {} and run it again, or query the lake:\n  \
          endolake run {0}\n  \

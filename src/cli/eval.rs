@@ -3,15 +3,14 @@
 pub(super) mod page;
 pub(super) mod screen;
 
-use std::path::PathBuf;
-
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::{Context, Outcome, report};
+use crate::cluster::{Address, Cluster};
 use crate::compare::{Gate, GateResult};
-use crate::evaluate::{self, Settings};
-use crate::ingest::{self, PredictionInput};
+use crate::evaluate::{self, Engine, Settings};
+use crate::ingest::{self, Location, PredictionInput};
 use crate::lake::{Artifact, Kind, Lake, Recipe, check_name};
 use crate::progress;
 use crate::report::Report;
@@ -39,7 +38,10 @@ pub struct Args {
     gates: Vec<Gate>,
     /// Also write a report: one HTML file that works offline
     #[arg(long, value_name = "FILE", value_parser = report_path)]
-    report: Option<PathBuf>,
+    report: Option<Location>,
+    /// Run the queries on this scheduler's executors, which get the rows through the lake
+    #[arg(long, value_name = "URL")]
+    cluster: Option<Address>,
     #[command(flatten)]
     settings: Settings,
 }
@@ -54,21 +56,28 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let name = args.name.as_deref().or(context.lake.as_ref().map(|_| DEFAULT_NAME));
     name.map(check_name).transpose()?;
 
+    let engine = match &args.cluster {
+        Some(address) => Engine::Cluster(Cluster::connect(address)?, context.create_lake()?),
+        None => Engine::Local,
+    };
+
     let scored = ingest::read_predictions(&args.input, &settings.normal)?;
-    ensure!(
-        scored.labels.codes.iter().any(|&code| code != ABSENT),
-        "no frame has a label; add a `label` column, or give --labels FILE"
-    );
+    if scored.labels.codes.iter().all(|&code| code == ABSENT) {
+        let lack = "no frame has a label; add a `label` column, or give --labels FILE";
+        ensure!(args.name.is_some(), "{lack}. With --name, the frames are stored for drift and review");
+        progress::warn(format!("{lack}, for metrics"));
+    }
     // A report is drawn from stored tables, so it gets a lake of its own when there is no other.
     let scratch = (name.is_none() && args.report.is_some()).then(tempfile::tempdir).transpose()?;
     let lake = match &scratch {
         Some(folder) => Some(Lake::create(&folder.path().to_string_lossy())?),
         None => name.map(|_| context.create_lake()).transpose()?,
     };
-    let stored = lake.as_ref().map(|lake| store(lake, &args.input, &scored, &settings)).transpose()?;
+    let stored =
+        lake.as_ref().map(|lake| store(lake, &args.input, &scored, &settings, &engine)).transpose()?;
     let summary = match &stored {
         Some(artifact) => artifact.details()?,
-        None => evaluate::evaluate(&scored, &settings)?.summary,
+        None => evaluate::evaluate(&scored, &settings, &engine)?.summary,
     };
     drop(scored);
 
@@ -81,13 +90,23 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         }
         if let Some(path) = &args.report {
             let name = &args.name.unwrap_or_else(|| args.input.files[0].file_name());
-            report::write(&Report { name, evaluation, gates: &gates, comparison: None }, lake, path)?;
+            report::write(
+                &Report { name, evaluation, gates: &gates, comparison: None, history: &[] },
+                lake,
+                path,
+            )?;
         }
     }
     Ok(outcome(&gates))
 }
 
-fn store(lake: &Lake, input: &PredictionInput, scored: &Scored, settings: &Settings) -> Result<Artifact> {
+fn store(
+    lake: &Lake,
+    input: &PredictionInput,
+    scored: &Scored,
+    settings: &Settings,
+    engine: &Engine,
+) -> Result<Artifact> {
     let mut recorded = serde_json::to_value(settings)?;
     recorded["input"] = json!({
         "files": input.files,
@@ -104,12 +123,12 @@ fn store(lake: &Lake, input: &PredictionInput, scored: &Scored, settings: &Setti
     let recipe = Recipe::new(Kind::Evaluation, &evaluate::logic_version())
         .input("scored_frames", evaluate::content_hash(scored))
         .settings(&recorded)?;
-    Ok(lake.build(recipe, |draft| evaluate::evaluate(scored, settings)?.store(draft))?.artifact)
+    Ok(lake.build(recipe, |draft| evaluate::evaluate(scored, settings, engine)?.store(draft))?.artifact)
 }
 
 /// Keeps `--report a.csv b.csv` from writing over the predictions in `a.csv`.
-pub(super) fn report_path(text: &str) -> Result<PathBuf> {
-    let path = PathBuf::from(text);
+pub(super) fn report_path(text: &str) -> Result<Location> {
+    let path = Location::parse(text);
     crate::report::check_path(&path)?;
     Ok(path)
 }

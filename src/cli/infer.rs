@@ -10,7 +10,7 @@ use super::output::print_rows;
 use super::{Context, Outcome};
 use crate::dataset::Dataset;
 use crate::fit::Fit;
-use crate::infer::{self, Compute, Scorer};
+use crate::infer::{self, Compute, Scorer, Shard};
 use crate::lake::{Kind, Lake, check_name, split_reference};
 use crate::model::{Model, ModelSource};
 use crate::progress;
@@ -22,6 +22,7 @@ Examples:
   endolake infer --dataset kvasir --model bleeding
   endolake infer --dataset kvasir --model timm/resnet18.a1_in1k
   endolake infer --dataset ward --model best.pt --classes Normal,Polyp,Ulcer --size 336 --device cuda:0
+  endolake infer --dataset kvasir --model bleeding --shard 0/8
 
 The results are the tables `predictions` and `features`. Videos that were inferred before are not inferred again.")]
 pub struct Args {
@@ -37,6 +38,9 @@ pub struct Args {
     /// Frames inferred at once [default: to suit the device]
     #[arg(long, value_name = "FRAMES")]
     batch_size: Option<NonZeroUsize>,
+    /// Do only share I of N, from 0. A later `infer` or `run` finds the shards' work and completes it
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     #[command(flatten)]
     compute: Compute,
     #[command(flatten, next_help_heading = "For bare weights")]
@@ -59,14 +63,17 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
             "p_lesion is NULL, since the model has no normal class; name its outputs with --classes and --normal",
         );
     }
-    let predictions = infer::predict(&lake, &dataset, &Scorer::new(&model, fit.as_ref()), &compute)?;
-    lake.set_names(&[("dataset", &dataset.name), ("model", &name)], &predictions.built.artifact)?;
+    let scorer = Scorer::new(&model, fit.as_ref());
+    let (frames, inferred_frames, artifact) = if let Some(shard) = args.shard {
+        let features = infer::predict_shard(&lake, &dataset, &scorer, &compute, shard)?;
+        (features.frames, features.inferred_frames, None)
+    } else {
+        let predictions = infer::predict(&lake, &dataset, &scorer, &compute)?;
+        lake.set_names(&[("dataset", &dataset.name), ("model", &name)], &predictions.built.artifact)?;
+        (predictions.frames, predictions.inferred_frames, Some(predictions.built.artifact.id))
+    };
     let row = json!({
-        "dataset": dataset.name,
-        "model": name,
-        "frames": predictions.frames,
-        "inferred_frames": predictions.inferred_frames,
-        "artifact": predictions.built.artifact.id,
+        "dataset": dataset.name, "model": name, "frames": frames, "inferred_frames": inferred_frames, "artifact": artifact,
     });
     print_rows(context.format, &[row])?;
     Ok(Outcome::Passed)

@@ -1,13 +1,17 @@
 //! Arguments and printing, one file a command. The work is done elsewhere.
 
 mod audit;
+mod cluster;
 mod compare;
 mod demo;
 mod eval;
+mod export;
 mod fit;
+mod gc;
 mod infer;
 mod ingest;
 mod init;
+mod log;
 mod ood;
 mod output;
 mod report;
@@ -15,6 +19,7 @@ mod run;
 mod sql;
 mod tables;
 mod train;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -41,7 +46,7 @@ Examples:
   endolake init && endolake run pipeline.toml          from frames to a verdict
   endolake sql \"SELECT * FROM metrics LIMIT 10\"
 
-Exit status: 0 success, 1 a gate or an audit failed, 2 could not run."
+Exit status: 0 success, 1 a gate, an audit or `verify` failed, 2 could not run."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -63,6 +68,16 @@ pub struct Context {
     /// Show no progress or notes
     #[arg(short, long, global = true)]
     quiet: bool,
+    /// How to write progress, warnings and errors
+    #[arg(long, global = true, value_enum, default_value_t, env = "ENDOLAKE_LOG", hide_env_values = true)]
+    log: LogFormat,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 impl Context {
@@ -83,7 +98,7 @@ impl Context {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Passed,
-    /// A gate or an audit failed.
+    /// A gate, an audit or `verify` failed.
     Failed,
 }
 
@@ -103,6 +118,11 @@ enum Command {
     Ood(Box<ood::Args>),
     Sql(sql::Args),
     Tables(tables::Args),
+    Export(export::Args),
+    Log(log::Args),
+    Verify(verify::Args),
+    Gc(gc::Args),
+    Cluster(cluster::Args),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  endolake completions bash > ~/.local/share/bash-completion/completions/endolake"
@@ -117,6 +137,9 @@ pub fn main() -> ExitCode {
     let Cli { command, context } = Cli::parse();
     if context.quiet {
         progress::be_quiet();
+    }
+    if context.log == LogFormat::Json {
+        progress::log_as_json();
     }
     match dispatch(command, &context) {
         Ok(Outcome::Passed) => ExitCode::SUCCESS,
@@ -144,6 +167,11 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Ood(args) => ood::run(*args, context),
         Command::Sql(args) => sql::run(args, context),
         Command::Tables(args) => tables::run(args, context),
+        Command::Export(args) => export::run(args, context),
+        Command::Log(args) => log::run(args, context),
+        Command::Verify(args) => verify::run(args, context),
+        Command::Gc(args) => gc::run(args, context),
+        Command::Cluster(args) => cluster::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "endolake", &mut script);

@@ -55,7 +55,12 @@ pub fn print_rows(format: Format, rows: &[impl Serialize]) -> Result<()> {
         Some(other) => Cell::Text(other.to_string()),
     };
     let cells = rows.iter().map(|row| first.keys().map(|column| cell(row.get(column))).collect());
-    unless_closed(print_cells(format, first.keys().cloned().collect(), cells.map(Ok)))
+    unless_closed(write_cells(
+        BufWriter::new(stdout().lock()),
+        format,
+        first.keys().cloned().collect(),
+        cells.map(Ok),
+    ))
 }
 
 /// Prints a query's result. JSON and CSV stream, so their size is not bounded by memory.
@@ -64,22 +69,26 @@ pub fn print_batches(
     schema: &SchemaRef,
     batches: impl Iterator<Item = Result<RecordBatch>>,
 ) -> Result<()> {
+    unless_closed(write_batches(BufWriter::new(stdout().lock()), format, schema, batches))
+}
+
+pub fn write_batches(
+    out: impl Write,
+    format: Format,
+    schema: &SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
     if format == Format::Json {
-        return unless_closed(print_json_batches(batches));
+        return write_json_batches(out, batches);
     }
     let rows = batches.flat_map(|batch| match batch.and_then(|batch| cells_of(&batch)) {
         Ok(rows) => rows.into_iter().map(Ok).collect(),
         Err(error) => vec![Err(error)],
     });
-    unless_closed(print_cells(
-        format,
-        schema.fields().iter().map(|field| field.name().clone()).collect(),
-        rows,
-    ))
+    write_cells(out, format, schema.fields().iter().map(|field| field.name().clone()).collect(), rows)
 }
 
-fn print_json_batches(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
-    let out = BufWriter::new(stdout().lock());
+fn write_json_batches(out: impl Write, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
     let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(out);
     for batch in batches {
         writer.write(&batch?)?;
@@ -107,12 +116,12 @@ fn cells_of(batch: &RecordBatch) -> Result<Vec<Vec<Cell>>> {
     Ok(rows)
 }
 
-fn print_cells(
+fn write_cells(
+    mut out: impl Write,
     format: Format,
     header: Vec<String>,
     rows: impl Iterator<Item = Result<Vec<Cell>>>,
 ) -> Result<()> {
-    let mut out = BufWriter::new(stdout().lock());
     let rows = std::iter::once(Ok(header.into_iter().map(Cell::Text).collect())).chain(rows);
     if format == Format::Csv {
         for row in rows {

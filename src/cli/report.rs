@@ -1,13 +1,12 @@
 //! `endolake report`
 
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
 
 use super::eval::outcome;
 use super::eval::screen::warn_of_failed;
 use super::{Context, Outcome};
 use crate::compare::Gate;
+use crate::ingest::Location;
 use crate::lake::{Kind, Lake};
 use crate::progress;
 use crate::report::Report;
@@ -25,7 +24,7 @@ pub struct Args {
     evaluation: String,
     /// The file to write
     #[arg(short, long, default_value = "report.html")]
-    output: PathBuf,
+    output: Location,
     /// A rule for the verdict, such as 'auroc>=0.95'; repeat for more. Exits with 1 if one fails
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
@@ -37,7 +36,13 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let summary = evaluation.details()?;
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, None)).collect();
     write(
-        &Report { name: &args.evaluation, evaluation: &evaluation, gates: &gates, comparison: None },
+        &Report {
+            name: &args.evaluation,
+            evaluation: &evaluation,
+            gates: &gates,
+            comparison: None,
+            history: &[],
+        },
         &lake,
         &args.output,
     )?;
@@ -45,12 +50,12 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     Ok(outcome(&gates))
 }
 
-pub fn write(report: &Report, lake: &Lake, path: &Path) -> Result<()> {
+pub fn write(report: &Report, lake: &Lake, path: &Location) -> Result<()> {
     report.write(lake, path)?;
     announce(path);
     Ok(())
 }
 
-pub fn announce(path: &Path) {
-    progress::note(format!("Report: {}", path.display()));
+pub fn announce(path: &Location) {
+    progress::note(format!("Report: {path}"));
 }

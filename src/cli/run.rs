@@ -1,7 +1,5 @@
 //! `endolake run`
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
@@ -11,9 +9,11 @@ use super::ood::print_benchmark;
 use super::output::{Format, markdown_text, print_json, print_line, print_rows};
 use super::report::announce;
 use super::{Context, Outcome};
+use crate::cluster::Address;
+use crate::ingest::Location;
 use crate::lake::Lake;
 use crate::ood::Benchmark;
-use crate::pipeline::{self, Finished, Judged, Pipeline, Step};
+use crate::pipeline::{self, Finished, Judged, Pipeline, Section, Step};
 use crate::progress;
 
 /// Run the stages of a pipeline file that are out of date
@@ -26,17 +26,25 @@ Examples:
 pub struct Args {
     /// The pipeline file; `endolake init` writes one
     #[arg(default_value = "pipeline.toml")]
-    pipeline: PathBuf,
+    pipeline: Location,
     /// Change a key, as if the file said so; may repeat
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Show what is out of date, and write nothing to the lake
     #[arg(long)]
     dry_run: bool,
+    /// Stop after this section, as before `infer --shard`
+    #[arg(long, value_enum, value_name = "SECTION")]
+    until: Option<Section>,
+    /// Infer and evaluate on this scheduler's executors
+    #[arg(long, value_name = "URL")]
+    cluster: Option<Address>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let pipeline = Pipeline::load(&args.pipeline, &args.set)?;
+    let mut pipeline = Pipeline::load(&args.pipeline, &args.set)?;
+    pipeline.compute.cluster = args.cluster.or(pipeline.compute.cluster);
+    args.until.into_iter().for_each(|section| pipeline.stop_after(section));
     if !args.dry_run {
         return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context.format, None);
     }
@@ -87,7 +95,7 @@ pub fn print_finished(finished: &Finished, format: Format, advice: Option<String
     if let Some(advice) = advice {
         progress::note(advice);
     }
-    finished.evaluations.iter().filter_map(|judged| judged.report.as_deref()).for_each(announce);
+    finished.evaluations.iter().filter_map(|judged| judged.report.as_ref()).for_each(announce);
     Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
 }
 
@@ -127,7 +135,7 @@ fn judged_json(judged: &Judged) -> Value {
     let mut json = summary_json(&judged.summary, &judged.gates);
     json["passed"] = judged.passed().into();
     json["comparison"] = json!(judged.comparison);
-    json["report"] = json!(judged.report.as_ref().map(|path| path.to_string_lossy()));
+    json["report"] = json!(judged.report);
     json
 }
 

@@ -2,17 +2,19 @@
 
 use std::io::{IsTerminal, Read, stdin};
 use std::iter;
-use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use futures::StreamExt;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::output::{Format, print_batches};
 use super::{Context, Outcome};
-use crate::ingest::decode_text;
-use crate::lake::Catalog;
+use crate::cluster::{Address, Cluster};
+use crate::ingest::{Location, decode_text};
+use crate::lake::{Catalog, Lake};
 use crate::progress;
 use crate::runtime::block_on;
 
@@ -28,34 +30,65 @@ pub struct Args {
     query: Option<String>,
     /// Read the query from a file
     #[arg(short, long, conflicts_with = "query")]
-    file: Option<PathBuf>,
+    file: Option<Location>,
+    /// Run on this scheduler's executors
+    #[arg(long, value_name = "URL")]
+    cluster: Option<Address>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let catalog = Catalog::new(&context.open_lake()?)?;
+    let querier = Querier::new(&context.open_lake()?, args.cluster.as_ref())?;
     let query = match (args.query, args.file) {
         (Some(query), _) => query,
-        (_, Some(file)) => {
-            decode_text(&std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))?)?
-        }
-        _ if stdin().is_terminal() => return prompt(&catalog, context.format),
+        (_, Some(file)) => decode_text(&file.read()?)?,
+        _ if stdin().is_terminal() => return prompt(&querier, context.format),
         _ => {
             let mut bytes = Vec::new();
             stdin().read_to_end(&mut bytes)?;
             decode_text(&bytes)?
         }
     };
-    print_result(&catalog, &query, context.format)?;
+    querier.print(&query, context.format)?;
     Ok(Outcome::Passed)
 }
 
-fn print_result(catalog: &Catalog, query: &str, format: Format) -> Result<()> {
-    let mut stream = catalog.query(query)?;
-    let schema = stream.schema();
-    print_batches(format, &schema, iter::from_fn(|| Some(block_on(stream.next())?.map_err(Into::into))))
+/// Runs queries here or on a cluster.
+pub struct Querier {
+    catalog: Catalog,
+    cluster: Option<Cluster>,
 }
 
-fn prompt(catalog: &Catalog, format: Format) -> Result<Outcome> {
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
+}
+
+impl Querier {
+    pub fn new(lake: &Lake, cluster: Option<&Address>) -> Result<Self> {
+        let cluster = cluster.map(Cluster::connect).transpose()?;
+        let session = cluster.as_ref().map(|cluster| cluster.session(cluster.capacity()?)).transpose()?;
+        Ok(Self { catalog: Catalog::new(lake, session)?, cluster })
+    }
+
+    pub fn query(&self, query: &str) -> Result<Rows> {
+        let mut stream = self.catalog.query(query)?;
+        if let Some(cluster) = &self.cluster {
+            stream = cluster.started(stream)?;
+        }
+        let schema = stream.schema();
+        Ok(Rows {
+            schema,
+            batches: Box::new(iter::from_fn(move || Some(block_on(stream.next())?.map_err(Into::into)))),
+        })
+    }
+
+    fn print(&self, query: &str, format: Format) -> Result<()> {
+        let Rows { schema, batches } = self.query(query)?;
+        print_batches(format, &schema, batches)
+    }
+}
+
+fn prompt(querier: &Querier, format: Format) -> Result<Outcome> {
     progress::note("End a query with a semicolon. Try SHOW TABLES; or DESCRIBE segments; Ctrl-D leaves.");
     let mut editor = DefaultEditor::new()?;
     let mut query = String::new();
@@ -75,7 +108,7 @@ fn prompt(catalog: &Catalog, format: Format) -> Result<Outcome> {
         }
         if query.trim_end().ends_with(';') {
             editor.add_history_entry(query.trim_end())?;
-            if let Err(error) = print_result(catalog, &query, format) {
+            if let Err(error) = querier.print(&query, format) {
                 progress::error(&error);
             }
             query.clear();

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Comparison;
+use super::drift::{MEASURES, Shift};
 use crate::evaluate::{DEFINITIONS, Definition, FEWEST_CLUSTERS, Metric, Summary, definition, parse_value};
 use crate::text;
 
@@ -22,13 +23,19 @@ enum Part {
     High,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Subject {
+    /// A metric of the candidate.
+    Own(&'static Definition, Part),
+    Delta(&'static Definition, Part),
+    Drift(&'static str),
+}
+
 #[derive(Clone, Debug)]
 pub struct Gate {
     /// As the user wrote it, without spaces.
     text: String,
-    is_delta: bool,
-    definition: &'static Definition,
-    part: Part,
+    subject: Subject,
     test: Test,
     bound: f64,
 }
@@ -38,7 +45,7 @@ pub struct GateResult {
     pub gate: String,
     pub metric: String,
     pub passed: bool,
-    /// What was set against the bound. A gate without one fails.
+    /// What was set against the bound. A gate without one fails, unless it is waived.
     pub value: Option<f64>,
     /// The finding, as a clause.
     pub why: String,
@@ -46,44 +53,87 @@ pub struct GateResult {
 
 impl Gate {
     pub fn needs_baseline(&self) -> bool {
-        self.is_delta
+        !matches!(self.subject, Subject::Own(..))
     }
 
-    /// A `delta.` gate reads the comparison, and any other the candidate's own summary.
+    pub fn is_on_drift(&self) -> bool {
+        matches!(self.subject, Subject::Drift(_))
+    }
+
+    /// A `delta.` or `drift.` gate reads the comparison, and any other the candidate's own summary.
     pub fn judge(&self, candidate: &Summary, comparison: Option<&Comparison>) -> GateResult {
-        let name = self.definition.name;
-        let (value, why) = match (self.is_delta, comparison) {
-            (false, _) => match candidate.metric(name) {
-                Some(metric) => self.read(metric, name),
+        let (value, why) = match (self.subject, comparison) {
+            (Subject::Own(definition @ Definition { name, .. }, part), _) => match candidate.metric(name) {
+                Some(metric) => self.read(definition, part, metric, name),
                 None => (None, format!("{name} is undefined: no frame has a label")),
             },
-            (true, _) => match comparison.and_then(|comparison| comparison.difference(name)) {
-                Some(difference) => {
-                    let (value, why) = self.read(&difference.delta(), "the difference");
-                    let [from, to] = [difference.baseline, difference.candidate].map(|value| {
-                        value.map_or("undefined".to_owned(), |value| self.definition.show(value))
-                    });
-                    (value, format!("{name} went from {from} to {to}; {why}"))
-                }
-                None => (None, "there is no baseline to compare with".to_owned()),
-            },
+            (_, None) => (None, "there is no baseline to compare with".to_owned()),
+            (Subject::Delta(definition, part), Some(comparison)) => {
+                self.read_delta(definition, part, comparison)
+            }
+            (Subject::Drift(measure), Some(comparison)) => self.read_drift(measure, comparison),
         };
-        let passed = value.is_some_and(|value| (self.test)(&value, &self.bound));
-        GateResult { gate: self.text.clone(), metric: name.to_owned(), passed, value, why }
+        self.result(value.is_some_and(|value| (self.test)(&value, &self.bound)), value, why)
     }
 
-    fn read(&self, metric: &Metric, subject: &str) -> (Option<f64>, String) {
+    /// For the first release of a series, which could never pass otherwise.
+    pub fn waive(&self) -> GateResult {
+        self.result(true, None, "not applied: no earlier release has passed".to_owned())
+    }
+
+    fn result(&self, passed: bool, value: Option<f64>, why: String) -> GateResult {
+        let metric = match self.subject {
+            Subject::Own(definition, _) | Subject::Delta(definition, _) => definition.name,
+            Subject::Drift(measure) => measure,
+        };
+        GateResult { gate: self.text.clone(), metric: metric.to_owned(), passed, value, why }
+    }
+
+    fn read_delta(
+        &self,
+        definition: &Definition,
+        part: Part,
+        comparison: &Comparison,
+    ) -> (Option<f64>, String) {
+        let Some(difference) = comparison.difference(definition.name) else {
+            return (None, "the difference is undefined: a side has no labels".to_owned());
+        };
+        let (value, why) = self.read(definition, part, &difference.delta(), "the difference");
+        let [from, to] = [difference.baseline, difference.candidate]
+            .map(|value| value.map_or("undefined".to_owned(), |value| definition.show(value)));
+        (value, format!("{} went from {from} to {to}; {why}", definition.name))
+    }
+
+    fn read_drift(&self, measure: &str, comparison: &Comparison) -> (Option<f64>, String) {
+        let shift = comparison.drift.measures.iter().find(|shift| shift.measure == measure);
+        let Some(Shift { baseline: Some(from), candidate: Some(to), excess: Some(excess), video_id, .. }) =
+            shift
+        else {
+            return (None, format!("{measure} is undefined: a side has no OOD detector"));
+        };
+        let place = video_id.as_ref().map(|video| format!(" in `{video}`")).unwrap_or_default();
+        let (value, shown) = self.beside_bound(*excess, |share| format!("{share:.4}"));
+        (Some(value), format!("the share went from {from:.4} to {to:.4}{place}; the difference is {shown}"))
+    }
+
+    fn read(
+        &self,
+        definition: &Definition,
+        part: Part,
+        metric: &Metric,
+        subject: &str,
+    ) -> (Option<f64>, String) {
         if let Some(why) = &metric.why_undefined {
             return (None, format!("{subject} is undefined: {why}"));
         }
-        let (value, end) = match self.part {
+        let (value, end) = match part {
             Part::Value => (metric.value, ""),
             Part::Low => (metric.low, "the low end of "),
             Part::High => (metric.high, "the high end of "),
         };
         let Some(value) = value else {
             let why = match metric.clusters {
-                _ if !self.definition.has_interval() => "a worst case or a size never has one".to_owned(),
+                _ if !definition.has_interval() => "a worst case or a size never has one".to_owned(),
                 clusters @ ..FEWEST_CLUSTERS => {
                     format!(
                         "it needs {FEWEST_CLUSTERS} patients or videos that contribute, and has {clusters}"
@@ -93,18 +143,19 @@ impl Gate {
             };
             return (None, format!("{subject} has no interval: {why}"));
         };
+        let (value, shown) = self.beside_bound(value, |value| definition.show(value));
+        (Some(value), format!("{end}{subject} is {shown}"))
+    }
+
+    /// The value to test, and how to show it.
+    fn beside_bound(&self, value: f64, show: impl Fn(f64) -> String) -> (f64, String) {
         // 0.93 less 0.95 is on a bound of -0.02, whatever its last binary digit says.
         let is_on_bound = (value - self.bound).abs() <= 1e-12 * self.bound.abs().max(1.0);
         let value = if is_on_bound { self.bound } else { value };
         // Rounding must not make a failure look like a pass.
-        let shown = self.definition.show(value);
-        let shown = if shown == self.definition.show(self.bound) && value != self.bound {
-            value.to_string()
-        } else {
-            shown
-        };
-        let sign = if self.is_delta && value > 0.0 { "+" } else { "" };
-        (Some(value), format!("{end}{subject} is {sign}{shown}"))
+        let hides_difference = show(value) == show(self.bound) && value != self.bound;
+        let shown = if hides_difference { value.to_string() } else { show(value) };
+        (value, format!("{}{shown}", if self.needs_baseline() && value > 0.0 { "+" } else { "" }))
     }
 }
 
@@ -124,6 +175,12 @@ impl FromStr for Gate {
         let bound = bound.with_context(|| format!("the gate `{written}` must end in a number"))?;
 
         let subject = subject.to_lowercase();
+        if let Some(name) = subject.strip_prefix("drift.") {
+            let measure = MEASURES.into_iter().find(|measure| *measure == name).with_context(|| {
+                format!("the gate `{written}` names no measure of drift. {}", text::suggest(name, MEASURES))
+            })?;
+            return Ok(Self { text, subject: Subject::Drift(measure), test, bound });
+        }
         let (is_delta, subject) =
             subject.strip_prefix("delta.").map_or((false, &subject[..]), |rest| (true, rest));
         let (name, part) = match subject.split_once('.') {
@@ -138,7 +195,9 @@ impl FromStr for Gate {
             let names = DEFINITIONS.iter().map(|definition| definition.name);
             format!("the gate `{written}` names no metric `{name}`. {}", text::suggest(name, names))
         })?;
-        Ok(Self { text, is_delta, definition, part, test, bound })
+        let subject =
+            if is_delta { Subject::Delta(definition, part) } else { Subject::Own(definition, part) };
+        Ok(Self { text, subject, test, bound })
     }
 }
 

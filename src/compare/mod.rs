@@ -1,5 +1,6 @@
 //! Two stored evaluations side by side: paired differences, the segments that changed, and gates.
 
+mod drift;
 mod gate;
 mod shared;
 
@@ -8,10 +9,11 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+pub use self::drift::{Drift, Shift};
 pub use self::gate::{Gate, GateResult};
+use self::shared::Shared;
 use crate::evaluate::{self, Better, Metric, Segment, Settings, Summary, definition};
 use crate::lake::{Artifact, Lake};
-use crate::scored::ABSENT;
 use crate::text;
 
 const SEGMENTS_KEPT: usize = 20;
@@ -20,13 +22,15 @@ const SEGMENTS_KEPT: usize = 20;
 pub struct Comparison {
     pub baseline: Side,
     pub candidate: Side,
-    /// Frames that both have, with a label in both.
+    /// Frames that both have, with a label in both. With none, the differences are not paired.
     pub shared_frames: usize,
     pub bootstrap: usize,
     pub seed: u64,
     /// How the two differ in frames, labels or settings, a clause each.
     pub unlike: Vec<String>,
+    /// Empty when a side has no labels.
     pub metrics: Vec<Difference>,
+    pub drift: Drift,
     pub worse_segments: SegmentChanges,
     pub better_segments: SegmentChanges,
     pub warnings: Vec<String>,
@@ -109,72 +113,93 @@ impl Difference {
     }
 }
 
-/// Judges both again on the frames that they share, each with its own settings and both with the same draws.
-/// Each side is a name and its evaluation.
-pub fn compare(
-    lake: &Lake,
-    baseline: (&str, &Artifact),
-    candidate: (&str, &Artifact),
-    bootstrap: usize,
-    seed: u64,
-) -> Result<Comparison> {
-    Settings { bootstrap, ..Settings::default() }.check()?;
-    let (old, new) = rayon::join(|| evaluate::load(lake, baseline.1), || evaluate::load(lake, candidate.1));
-    let ((old, old_settings), (new, new_settings)) = (old?, new?);
-    let examples = [&old, &new].map(|side| side.frame_key(0));
-    let ([old, new], mut unlike) = shared::share_frames([old, new]);
-    let shared_frames = old.labels.codes.iter().filter(|&&code| code != ABSENT).count();
-    ensure!(
-        shared_frames > 0,
-        "`{}` and `{}` share no labelled frame; their first frames are `{}` and `{}`",
-        baseline.0,
-        candidate.0,
-        examples[0],
-        examples[1]
-    );
-    unlike.extend(shared::setting_differences(&old_settings, &new_settings)?);
+/// How to compare. Each side is a name and its evaluation.
+pub struct Contest<'a> {
+    pub baseline: (&'a str, &'a Artifact),
+    pub candidate: (&'a str, &'a Artifact),
+    pub bootstrap: usize,
+    pub seed: u64,
+    /// Whether sides with labels and no shared frame are compared as wholes, and not refused.
+    pub allow_unpaired: bool,
+}
 
-    let (old, old_segments) = evaluate::reevaluate(&old, &Settings { bootstrap, seed, ..old_settings })?;
-    let (new, new_segments) = evaluate::reevaluate(&new, &Settings { bootstrap, seed, ..new_settings })?;
-    let pairs = || old.iter().zip(&new);
-    let deltas = Metric::all(&pairs().map(|(old, new)| new.minus(old)).collect::<Vec<_>>());
-    let mut warnings = caveats(candidate.1)?;
-    let only_baseline: Vec<_> =
-        caveats(baseline.1)?.into_iter().filter(|caveat| !warnings.contains(caveat)).collect();
-    warnings.extend(only_baseline.iter().map(|caveat| format!("in the baseline, {caveat}")));
-    warnings.extend(evaluate::interval_warnings(&deltas, bootstrap));
-    let metrics = deltas
-        .into_iter()
-        .zip(pairs())
-        .map(|(delta, (old, new))| Difference::new(delta, old.value, new.value));
-
-    let pairs = pair_segments(&old_segments, &new_segments);
-    if pairs.len() < new_segments.len() {
-        let unpaired = text::count(new_segments.len() - pairs.len(), "segment");
-        unlike.push(format!("the baseline has no match for {unpaired} of the candidate"));
+impl Contest<'_> {
+    pub fn compare(&self, lake: &Lake) -> Result<Comparison> {
+        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
+        Settings { bootstrap, ..Settings::default() }.check()?;
+        let (old, new): (Summary, Summary) = (baseline.1.details()?, candidate.1.details()?);
+        let mut warnings = caveats(&new);
+        let only_baseline: Vec<_> =
+            caveats(&old).into_iter().filter(|caveat| !warnings.contains(caveat)).collect();
+        warnings.extend(only_baseline.iter().map(|caveat| format!("in the baseline, {caveat}")));
+        let side = |(name, artifact): (&str, &Artifact)| Side {
+            name: name.to_owned(),
+            artifact: artifact.id.clone(),
+        };
+        let mut comparison = Comparison {
+            baseline: side(baseline),
+            candidate: side(candidate),
+            shared_frames: 0,
+            bootstrap,
+            seed,
+            unlike: shared::setting_differences(&old.settings, &new.settings)?,
+            metrics: Vec::new(),
+            drift: Drift::between(lake, baseline.1, candidate.1)?,
+            worse_segments: SegmentChanges::default(),
+            better_segments: SegmentChanges::default(),
+            warnings,
+        };
+        if !old.metrics.is_empty() && !new.metrics.is_empty() {
+            self.add_differences(lake, &mut comparison)?;
+        }
+        Ok(comparison)
     }
-    let side =
-        |(name, artifact): (&str, &Artifact)| Side { name: name.to_owned(), artifact: artifact.id.clone() };
-    Ok(Comparison {
-        baseline: side(baseline),
-        candidate: side(candidate),
-        shared_frames,
-        bootstrap,
-        seed,
-        unlike,
-        metrics: metrics.collect(),
-        worse_segments: segment_changes(&pairs, 1.0),
-        better_segments: segment_changes(&pairs, -1.0),
-        warnings,
-    })
+
+    /// Judges both again on the frames that they share, each with its own settings and both with the same draws.
+    fn add_differences(&self, lake: &Lake, comparison: &mut Comparison) -> Result<()> {
+        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
+        let (old, new) =
+            rayon::join(|| evaluate::load(lake, baseline.1), || evaluate::load(lake, candidate.1));
+        let ((old, old_settings), (new, new_settings)) = (old?, new?);
+        let Shared { sides: [old, new], labelled_frames, notes } = Shared::new([old, new]);
+        ensure!(
+            labelled_frames > 0 || self.allow_unpaired,
+            "`{}` and `{}` share no labelled frame; their first frames are `{}` and `{}`. --unpaired compares them as wholes",
+            baseline.0,
+            candidate.0,
+            old.frame_key(0),
+            new.frame_key(0)
+        );
+        comparison.shared_frames = labelled_frames;
+        comparison.unlike.splice(..0, notes);
+
+        // Different patients must be drawn independently.
+        let new_seed = if labelled_frames > 0 { seed } else { !seed };
+        let (old, old_segments) = evaluate::reevaluate(&old, &Settings { bootstrap, seed, ..old_settings })?;
+        let (new, new_segments) =
+            evaluate::reevaluate(&new, &Settings { bootstrap, seed: new_seed, ..new_settings })?;
+        let pairs = || old.iter().zip(&new);
+        let deltas = Metric::all(&pairs().map(|(old, new)| new.minus(old)).collect::<Vec<_>>());
+        comparison.warnings.extend(evaluate::interval_warnings(&deltas, bootstrap));
+        let metrics = deltas.into_iter().zip(pairs());
+        comparison.metrics =
+            metrics.map(|(delta, (old, new))| Difference::new(delta, old.value, new.value)).collect();
+
+        let pairs = pair_segments(&old_segments, &new_segments);
+        if labelled_frames > 0 && pairs.len() < new_segments.len() {
+            let unpaired = text::count(new_segments.len() - pairs.len(), "segment");
+            comparison.unlike.push(format!("the baseline has no match for {unpaired} of the candidate"));
+        }
+        comparison.worse_segments = segment_changes(&pairs, 1.0);
+        comparison.better_segments = segment_changes(&pairs, -1.0);
+        Ok(())
+    }
 }
 
 /// An evaluation's warnings about its data, such as leakage, which hold for a comparison too.
-fn caveats(evaluation: &Artifact) -> Result<Vec<String>> {
-    let Summary { mut warnings, metrics, settings, .. } = evaluation.details()?;
-    let about_intervals = evaluate::interval_warnings(&metrics, settings.bootstrap);
-    warnings.retain(|warning| !about_intervals.contains(warning));
-    Ok(warnings)
+fn caveats(Summary { warnings, metrics, settings, .. }: &Summary) -> Vec<String> {
+    let about_intervals = evaluate::interval_warnings(metrics, settings.bootstrap);
+    warnings.iter().filter(|warning| !about_intervals.contains(warning)).cloned().collect()
 }
 
 fn pair_segments<'a>(old: &'a [Segment], new: &'a [Segment]) -> Vec<(&'a Segment, &'a Segment)> {

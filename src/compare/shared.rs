@@ -12,10 +12,30 @@ const SIDES: [&str; 2] = ["baseline", "candidate"];
 /// These change no metric's value.
 const INCIDENTAL_SETTINGS: [&str; 3] = ["by", "bootstrap", "seed"];
 
-/// Both sides cut to the same frames in the same order, with labels on the same frames and the
-/// same patients, so that they get the same draws. Also a sentence for each way they differed.
-pub fn share_frames(sides: [Scored; 2]) -> ([Scored; 2], Vec<String>) {
-    let rows = shared_rows(&sides);
+pub struct Shared {
+    /// Cut to the same frames in the same order, with labels on the same frames and the same patients,
+    /// so that they get the same draws. Whole, if they share no labelled frame.
+    pub sides: [Scored; 2],
+    pub labelled_frames: usize,
+    /// A sentence for each way they differed.
+    pub notes: Vec<String>,
+}
+
+impl Shared {
+    pub fn new(sides: [Scored; 2]) -> Self {
+        let rows = shared_rows(&sides);
+        let is_labelled = |side: usize, at: usize| sides[side].labels.get(rows[side][at]).is_some();
+        let labelled_frames =
+            (0..rows[0].len()).filter(|&at| is_labelled(0, at) && is_labelled(1, at)).count();
+        let (sides, notes) = match labelled_frames {
+            0 => (sides, vec!["they share no labelled frame, so the differences are not paired".to_owned()]),
+            _ => cut_to(sides, &rows),
+        };
+        Self { sides, labelled_frames, notes }
+    }
+}
+
+fn cut_to(sides: [Scored; 2], rows: &[Vec<usize>; 2]) -> ([Scored; 2], Vec<String>) {
     let shared = rows[0].len();
     let mut notes = Vec::new();
     for (name, side) in SIDES.iter().zip(&sides).filter(|(_, side)| side.len() > shared) {

@@ -1,5 +1,6 @@
 //! From probabilities to the alerts that a viewer shows. Nothing here looks at a label.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -51,7 +52,7 @@ pub struct Timeline<'a> {
     scored: &'a Scored,
     pub videos: Vec<Video>,
     /// Rows of one video with no gap. A rule starts afresh in each.
-    stretches: Vec<Range<usize>>,
+    pub stretches: Vec<Range<usize>>,
 }
 
 impl<'a> Timeline<'a> {
@@ -82,14 +83,14 @@ impl<'a> Timeline<'a> {
     }
 
     /// Each row's mean probability over the last `window` frames. Stills keep their own.
-    pub fn smooth(&self, window: usize) -> Vec<f64> {
+    pub fn smooth(&self, window: usize) -> Cow<'a, [f64]> {
         let raw = &self.scored.p_lesion;
-        let mut means = raw.clone();
+        let mut means = Cow::from(raw);
         for stretch in self.stretches.iter().filter(|_| window > 1) {
             for row in stretch.clone() {
                 // Summed anew each time: a running sum would carry its rounding along the video.
                 let seen = &raw[(row + 1).saturating_sub(window).max(stretch.start)..=row];
-                means[row] = seen.iter().sum::<f64>() / seen.len() as f64;
+                means.to_mut()[row] = seen.iter().sum::<f64>() / seen.len() as f64;
             }
         }
         means
@@ -119,11 +120,24 @@ impl<'a> Timeline<'a> {
 }
 
 /// The smallest on a tie, and 1 for a lone frame.
-fn most_common_step(numbers: &[i64]) -> i64 {
+pub fn most_common_step(numbers: &[i64]) -> i64 {
     let mut counts = BTreeMap::new();
-    for pair in numbers.windows(2) {
-        *counts.entry(pair[1].saturating_sub(pair[0])).or_insert(0_usize) += 1;
+    for (step, length) in runs(numbers.windows(2).map(|pair| pair[1].saturating_sub(pair[0]))) {
+        *counts.entry(step).or_insert(0) += length;
     }
     let most_common = counts.into_iter().max_by_key(|&(step, count)| (count, Reverse(step)));
     most_common.map_or(1, |(step, _)| step)
+}
+
+/// Each run of equal values, as the value and the run's length.
+pub fn runs<T: PartialEq>(mut values: impl Iterator<Item = T>) -> impl Iterator<Item = (T, usize)> {
+    let mut next = values.next();
+    std::iter::from_fn(move || {
+        let (value, mut length) = (next.take()?, 0);
+        next = values.find(|other| {
+            length += 1;
+            *other != value
+        });
+        Some((value, length + usize::from(next.is_none())))
+    })
 }

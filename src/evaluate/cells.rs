@@ -98,7 +98,8 @@ fn number_clusters(scored: &Scored, units: &[(Option<usize>, Range<usize>)]) -> 
     let mut of_patient = HashMap::new();
     let mut numbered = Vec::with_capacity(units.len());
     for (video, rows) in units {
-        let patient = scored.patient.codes[rows.clone()].iter().find(|code| **code != ABSENT);
+        let patient =
+            scored.patient.codes.get(rows.clone()).into_iter().flatten().find(|code| **code != ABSENT);
         numbered.push(match patient {
             Some(patient) => *of_patient.entry(patient).or_insert_with(|| take_next(0)),
             None => take_next(usize::from(video.is_none())),

@@ -14,7 +14,8 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, ToByteSlice};
 use sha2::{Digest, Sha256};
 
-use super::measured::{Measured, batch_ranges, codes_array};
+use super::judged_frames::{batch_ranges, codes_array};
+use super::measured::Measured;
 use super::queries::column;
 use super::settings::Settings;
 use super::summary::Summary;
@@ -27,7 +28,6 @@ const TABLE: &str = "evaluated_frames";
 pub(super) fn write(measured: &Measured, draft: &mut Draft) -> Result<()> {
     let scored = measured.scored;
     let videos = StringArray::from_iter_values(&scored.video.values);
-    let patients = StringArray::from_iter_values(&scored.patient.values);
     let mut labels = ListBuilder::new(StringBuilder::new());
     for classes in scored.labels.values.iter().chain([&Vec::new()]) {
         labels.append_value(classes.iter().map(Some));
@@ -51,7 +51,7 @@ pub(super) fn write(measured: &Measured, draft: &mut Draft) -> Result<()> {
             ("frame_key", Arc::new(StringArray::from_iter_values(keys))),
             ("video_id", decode(&videos, &scored.video.codes[rows.clone()])?),
             ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
-            ("patient_id", decode(&patients, &scored.patient.codes[rows.clone()])?),
+            ("patient_id", Arc::new(StringArray::from_iter(rows.clone().map(|row| scored.patient.get(row))))),
             ("labels", decode(&labels, &label_codes)?),
             ("is_lesion", Arc::new(BooleanArray::from_iter(truths))),
             ("p_lesion", floats(&scored.p_lesion)),

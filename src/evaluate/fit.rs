@@ -11,6 +11,7 @@ use super::alerts::{AlertRule, Timeline};
 use super::cells::Cells;
 use super::check_classes;
 use super::measured::{Measured, check_scores};
+use super::queries::Engine;
 use super::ranking::Ranking;
 use super::settings::{MaxGap, Settings, parse_value};
 use super::sums::Sum;
@@ -142,7 +143,7 @@ pub fn fit_threshold(scored: &Scored, normal: &[String], goal: ThresholdGoal) ->
 pub fn fit_rule(scored: &Scored, settings: &Settings, goal: RuleGoal) -> Result<AlertRule> {
     check_classes(scored, &settings.normal)?;
     let settings = Settings { bootstrap: 0, by: Vec::new(), ..settings.clone() };
-    let measured = Measured::new(scored, &settings)?;
+    let measured = Measured::new(scored, &settings, &Engine::Local)?;
     ensure!(
         measured.segments.iter().any(|tally| tally.is_lesion),
         "cannot fit an alert rule for `{goal}`: it needs videos with labelled lesions"
@@ -161,9 +162,8 @@ pub fn fit_rule(scored: &Scored, settings: &Settings, goal: RuleGoal) -> Result<
 /// Thresholds on this model's own scale: the peak probability of its weakest lesion, and of some stronger ones.
 fn thresholds_from_lesions(measured: &Measured) -> Vec<f64> {
     let lesions = measured.segments.iter().filter(|tally| tally.is_lesion);
-    let peak =
-        |rows: &[u32]| rows.iter().map(|&row| measured.scored.p_lesion[row as usize]).fold(0.0, f64::max);
-    let mut peaks: Vec<f64> = lesions.map(|tally| peak(measured.rows_of(tally))).collect();
+    let peak = |tally| measured.rows_of(tally).map(|row| measured.scored.p_lesion[row]).fold(0.0, f64::max);
+    let mut peaks: Vec<f64> = lesions.map(peak).collect();
     peaks.sort_by(f64::total_cmp);
     [0, 2, 5, 10, 20].map(|percent| peaks[peaks.len() * percent / 100]).to_vec()
 }

@@ -4,6 +4,7 @@
 //! and sorts the scores. [`estimate`] then applies the formulas of [`definitions`] to any group,
 //! and to each bootstrap draw, without another query.
 
+mod abstention;
 mod alerts;
 mod bootstrap;
 mod cells;
@@ -12,12 +13,15 @@ mod estimate;
 mod evaluated_frames;
 mod fit;
 mod groups;
+mod judged_frames;
 mod measured;
 mod multiclass;
 mod queries;
 mod ranking;
+mod review;
 mod segments;
 mod settings;
+mod sorted;
 mod store;
 mod summary;
 mod sums;
@@ -27,14 +31,17 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-pub use self::alerts::AlertRule;
+pub use self::abstention::Abstention;
+pub use self::alerts::{AlertRule, most_common_step};
 pub use self::bootstrap::{Estimate, FEWEST_CLUSTERS};
 pub use self::definitions::{Better, DEFINITIONS, Definition, definition};
 pub use self::evaluated_frames::{content_hash, load};
 pub use self::fit::{RuleGoal, ThresholdGoal, fit_rule, fit_threshold};
 use self::measured::Measured;
+pub use self::queries::Engine;
 pub use self::segments::Segment;
 pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, parse_value};
+pub use self::store::VideoCounts;
 pub use self::summary::{GroupMetrics, Metric, Summary, interval_warnings};
 use crate::classes::normal_mask;
 use crate::scored::Scored;
@@ -53,9 +60,9 @@ pub struct Evaluation<'a> {
 }
 
 /// Frames with no labels at all are valid: they give alerts, and no metrics.
-pub fn evaluate<'a>(scored: &'a Scored, settings: &Settings) -> Result<Evaluation<'a>> {
+pub fn evaluate<'a>(scored: &'a Scored, settings: &Settings, engine: &Engine) -> Result<Evaluation<'a>> {
     check_classes(scored, &settings.normal)?;
-    let measured = Measured::new(scored, settings)?;
+    let measured = Measured::new(scored, settings, engine)?;
     let summary = Summary::new(&measured)?;
     Ok(Evaluation { measured, summary })
 }
@@ -63,7 +70,7 @@ pub fn evaluate<'a>(scored: &'a Scored, settings: &Settings) -> Result<Evaluatio
 /// The overall metrics with their draws, in the order of [`DEFINITIONS`], and every segment.
 /// For frames that have been evaluated before, perhaps among others.
 pub fn reevaluate(scored: &Scored, settings: &Settings) -> Result<(Vec<Estimate>, Vec<Segment>)> {
-    let measured = Measured::new(scored, &Settings { by: Vec::new(), ..settings.clone() })?;
+    let measured = Measured::new(scored, &Settings { by: Vec::new(), ..settings.clone() }, &Engine::Local)?;
     let overall = measured.estimate(&[measured.overall()])?.remove(0);
     let segments = measured.segments.iter().map(|tally| measured.name_segment(tally));
     Ok((overall.metrics, segments.collect()))
@@ -112,11 +119,15 @@ mod tests {
 
         let folder = tempfile::tempdir().unwrap();
         let lake = Lake::create(folder.path().to_str().unwrap()).unwrap();
-        let store = |draft: &mut _| evaluate(&scored, &settings)?.store(draft);
+        let store = |draft: &mut _| evaluate(&scored, &settings, &Engine::Local)?.store(draft);
         let artifact = lake.build(Recipe::new(Kind::Evaluation, "test"), store).unwrap().artifact;
 
-        let tables: Vec<_> = artifact.files.iter().map(|file| (file.name.as_str(), file.rows)).collect();
-        assert_eq!(tables, [("evaluated_frames", Some(5)), ("alert_events", Some(1))]);
+        let tables: Vec<_> =
+            artifact.files.iter().map(|file| (file.name.as_str(), file.rows.unwrap())).collect();
+        assert_eq!(
+            tables,
+            [("evaluated_frames", 5), ("alert_events", 1), ("video_counts", 1), ("review_queue", 1)]
+        );
         let summary: Summary = artifact.details().unwrap();
         assert_eq!((summary.metrics.len(), summary.counts.alerts), (0, 2));
         assert_eq!(load(&lake, &artifact).unwrap(), (scored, settings.as_used().unwrap()));

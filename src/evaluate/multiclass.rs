@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cell, Cells};
 use super::measured::Measured;
 use super::sums::ratio;
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, same_class};
+use crate::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR, same_class};
 use crate::scored::{ClassScores, Scored};
 
 pub struct Multiclass<'a> {
@@ -91,7 +91,7 @@ impl Measured<'_> {
                     count(multiclass.classes[true_class], multiclass.classes[row.top_class], row.frames);
                 }
             } else {
-                let true_class = self.scored.labels.values[cell.label].join(" + ");
+                let true_class = self.scored.labels.values[cell.label].join(LABEL_SEPARATOR);
                 for row in &self.frame_sums[index] {
                     count(&true_class, BINARY_LESION, row.alerts);
                     count(&true_class, BINARY_NORMAL, row.frames - row.alerts);

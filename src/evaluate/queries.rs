@@ -1,23 +1,30 @@
-//! Runs the queries in `sql/` over columns in memory.
+//! Runs the queries in `sql/` over one part of the frames at a time, here or on a cluster.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, RecordBatch};
 use arrow::compute::{cast, concat_batches};
-use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Float64Type, Int64Type, SchemaRef};
+use datafusion::catalog::TableProvider;
+use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::datasource::MemTable;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode, collect};
-use datafusion::prelude::{SessionConfig, SessionContext, col};
-use tokio::runtime::Handle;
-use tokio::task::JoinHandle;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext, col};
+use futures::future::try_join_all;
+use futures::stream;
+use parquet::arrow::ArrowWriter;
 
 use super::settings::{Settings, TjiDenominator};
-use crate::runtime::block_on;
+use crate::cluster::{Address, Cluster};
+use crate::lake::Lake;
+use crate::runtime::{block_on, spawn};
 
-pub const CHANGE_POINTS: &str = include_str!("../../sql/change_points.sql");
+const CHANGE_POINTS: &str = include_str!("../../sql/change_points.sql");
 pub const SEGMENTS: &str = include_str!("../../sql/segments.sql");
 pub const FRAME_SUMS: &str = include_str!("../../sql/frame_sums.sql");
 pub const TOP_CLASS_SUMS: &str = include_str!("../../sql/top_class_sums.sql");
@@ -28,69 +35,155 @@ pub const ALL: [&str; 6] =
 
 pub const ROWS_PER_BATCH: usize = 16_384;
 
-pub struct Session {
-    context: SessionContext,
-    /// Numbers alone, so they can stand in the text of a query.
-    parameters: [(&'static str, String); 4],
+/// Where the queries run.
+#[derive(Clone, Default)]
+pub enum Engine {
+    #[default]
+    Local,
+    /// The rows reach the executors through the lake.
+    Cluster(Cluster, Lake),
 }
 
-impl Session {
-    pub fn new(settings: &Settings) -> Self {
-        // One partition keeps the rows in order and the sums the same from run to run.
-        // The queries run side by side instead.
-        let config = SessionConfig::new().with_target_partitions(1).with_batch_size(ROWS_PER_BATCH);
-        let tji_offset = u8::from(settings.tji_denominator == TjiDenominator::Pairs);
-        Self {
-            context: SessionContext::new_with_config(config),
-            parameters: [
-                ("$min_segment", settings.min_segment.to_string()),
-                ("$tji_offset", tji_offset.to_string()),
-                ("$bins", settings.bins.to_string()),
-                ("$threshold", format!("{:?}", settings.rule().threshold)),
-            ],
-        }
+impl Engine {
+    pub fn new(lake: &Lake, cluster: Option<&Address>) -> Result<Self> {
+        cluster.map_or(Ok(Self::Local), |address| Ok(Self::Cluster(Cluster::connect(address)?, lake.clone())))
     }
 
-    /// Adds or replaces a table whose rows are in the order of the columns `sorted_by`.
-    pub fn set_table(&self, name: &str, batches: Vec<RecordBatch>, sorted_by: &[&str]) -> Result<()> {
-        let schema = batches.first().context("a table needs a batch")?.schema();
-        let mut table = MemTable::try_new(schema, vec![batches])?;
-        if !sorted_by.is_empty() {
-            let order = sorted_by.iter().map(|column| col(*column).sort(true, false));
-            table = table.with_sort_order(vec![order.collect()]);
-        }
-        self.context.deregister_table(name)?;
-        self.context.register_table(name, Arc::new(table))?;
-        Ok(())
+    pub(super) fn is_remote(&self) -> bool {
+        matches!(self, Self::Cluster(..))
+    }
+}
+
+/// The table that queries start from.
+#[derive(Clone, Copy)]
+pub enum Input {
+    JudgedFrames,
+    ChangePoints,
+}
+
+/// Queries that are planned once, and then run on any number of parts.
+pub struct Prepared<const N: usize> {
+    engine: Engine,
+    input: Input,
+    texts: [String; N],
+    /// For the local engine.
+    plans: Vec<Arc<dyn ExecutionPlan>>,
+}
+
+impl<const N: usize> Prepared<N> {
+    pub fn new(
+        engine: &Engine,
+        settings: &Settings,
+        input: Input,
+        schema: SchemaRef,
+        queries: [&str; N],
+    ) -> Result<Self> {
+        let texts = queries.map(|query| with_parameters(query, settings));
+        let order = match input {
+            Input::JudgedFrames => ["video", "frame_number"],
+            Input::ChangePoints => ["video", "position"],
+        };
+        let table = StreamingTable::try_new(schema.clone(), vec![Arc::new(CurrentPart(schema))])?;
+        let table =
+            Arc::new(table.with_sort_order(order.map(|column| col(column).sort(true, false)).to_vec()));
+        let plan = |text: &String| {
+            let (table, text) = (table.clone(), text.clone());
+            spawn(async move {
+                let query =
+                    logical_plan(SessionContext::new_with_config(config()), input, table, text).await?;
+                anyhow::Ok(query.create_physical_plan().await?.transform_up(window_over_whole_columns)?.data)
+            })
+        };
+        let plans = block_on(try_join_all(texts.iter().filter(|_| !engine.is_remote()).map(plan)))?;
+        Ok(Self { engine: engine.clone(), input, texts, plans: plans.into_iter().collect::<Result<_>>()? })
     }
 
-    /// Starts a query, which may read the result of each of `views` by its name.
-    pub fn start(&self, query: &str, views: &[(&'static str, &str)]) -> Running {
-        let context = self.context.clone();
-        let query = self.with_parameters(query);
-        let views: Vec<_> = views.iter().map(|(name, view)| (*name, self.with_parameters(view))).collect();
-        let runtime = block_on(async { Handle::current() });
-        Running(runtime.spawn(async move {
-            for (name, view) in views {
-                let view = context.sql(&view).await?.into_view();
-                context.register_table(name, view)?;
+    /// Each query's result on rows that hold whole videos, in order. There is at least one batch.
+    pub fn run(&self, rows: Vec<RecordBatch>) -> Result<[RecordBatch; N]> {
+        let results = match &self.engine {
+            Engine::Local => {
+                let config = config().with_extension(Arc::new(Part(rows)));
+                let context = Arc::new(TaskContext::default().with_session_config(config));
+                let run = |plan: &Arc<dyn ExecutionPlan>| {
+                    Ok(concat_batches(&plan.schema(), &block_on(collect(plan.clone(), context.clone()))?)?)
+                };
+                self.plans.iter().map(run).collect::<Result<Vec<_>>>()?
             }
-            let plan = plan(&context, &query).await?;
-            let schema = plan.schema();
-            let batches = collect(plan, context.task_ctx()).await?;
-            Ok(concat_batches(&schema, &batches)?)
-        }))
+            Engine::Cluster(cluster, lake) => self.run_on(cluster, lake, &rows)?,
+        };
+        results.try_into().ok().context("each query has one result")
     }
 
-    fn with_parameters(&self, query: &str) -> String {
-        let fill = |query: String, (name, value): &(&str, String)| query.replace(name, value);
-        self.parameters.iter().fold(query.to_owned(), fill)
+    fn run_on(&self, cluster: &Cluster, lake: &Lake, rows: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
+        let mut file = ArrowWriter::try_new(Vec::new(), rows[0].schema(), None)?;
+        rows.iter().try_for_each(|batch| file.write(batch))?;
+        let parcel = lake.leave_parcel("rows.parquet", file.into_inner()?)?;
+        let table = Arc::new(lake.scan_parcel(&parcel, rows[0].schema()));
+        let run = |text: &String| {
+            let (cluster, input, table, text) = (cluster.clone(), self.input, table.clone(), text.clone());
+            spawn(async move {
+                let query =
+                    logical_plan(SessionContext::new_with_state(cluster.session(1)?), input, table, text)
+                        .await?;
+                let schema = query.schema().inner().clone();
+                let batches = cluster.collect(query).await?;
+                anyhow::Ok(concat_batches(&batches.first().map_or(schema, RecordBatch::schema), &batches)?)
+            })
+        };
+        block_on(try_join_all(self.texts.iter().map(run)))?.into_iter().collect()
     }
 }
 
-async fn plan(context: &SessionContext, query: &str) -> Result<Arc<dyn ExecutionPlan>> {
-    let plan = context.sql(query).await?.create_physical_plan().await?;
-    Ok(plan.transform_up(window_over_whole_columns)?.data)
+/// One partition keeps the rows in order and the sums the same from run to run. Parts run side by side instead.
+fn config() -> SessionConfig {
+    SessionConfig::new().with_target_partitions(1).with_batch_size(ROWS_PER_BATCH)
+}
+
+/// The parameters are numbers alone, so they can stand in the text of a query.
+fn with_parameters(query: &str, settings: &Settings) -> String {
+    query
+        .replace("$min_segment", &settings.min_segment.to_string())
+        .replace("$tji_offset", &u8::from(settings.tji_denominator == TjiDenominator::Pairs).to_string())
+        .replace("$bins", &settings.bins.to_string())
+        .replace("$threshold", &format!("{:?}", settings.rule().threshold))
+}
+
+async fn logical_plan(
+    context: SessionContext,
+    input: Input,
+    table: Arc<dyn TableProvider>,
+    query: String,
+) -> Result<DataFrame> {
+    match input {
+        Input::ChangePoints => _ = context.register_table("change_points", table)?,
+        Input::JudgedFrames => {
+            context.register_table("judged_frames", table)?;
+            if query.contains("FROM change_points") {
+                context.register_table("change_points", context.sql(CHANGE_POINTS).await?.into_view())?;
+            }
+        }
+    }
+    Ok(context.sql(&query).await?)
+}
+
+/// The rows that one run of a plan reads. They come with its context.
+struct Part(Vec<RecordBatch>);
+
+#[derive(Debug)]
+struct CurrentPart(SchemaRef);
+
+impl PartitionStream for CurrentPart {
+    fn schema(&self) -> &SchemaRef {
+        &self.0
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let part = context.session_config().get_extension::<Part>().expect("each run brings its part");
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.0.clone(),
+            stream::iter(part.0.clone().into_iter().map(Ok)),
+        ))
+    }
 }
 
 /// DataFusion's streaming window computes `lag` and `lead` a row at a time. These rows are in
@@ -104,14 +197,6 @@ fn window_over_whole_columns(
             Ok(Transformed::yes(Arc::new(whole)))
         }
         _ => Ok(Transformed::no(plan)),
-    }
-}
-
-pub struct Running(JoinHandle<Result<RecordBatch>>);
-
-impl Running {
-    pub fn finish(self) -> Result<RecordBatch> {
-        block_on(self.0)?
     }
 }
 
@@ -148,16 +233,15 @@ fn each<T, const N: usize>(names: [&str; N], read: impl Fn(&str) -> Result<T>) -
 mod tests {
     use datafusion::physical_plan::displayable;
 
-    use super::super::measured::Measured;
-    use super::super::tests::video;
+    use super::super::judged_frames::schema;
     use super::*;
 
     #[test]
     fn the_windows_over_every_frame_neither_sort_nor_go_row_by_row() {
-        let scored = video("0110", "1991");
-        let measured = Measured::new(&scored, &Settings::default()).unwrap();
-        for query in [CHANGE_POINTS, ALERT_EVENTS] {
-            let plan = block_on(plan(&measured.session.context, query)).unwrap();
+        let queries = [CHANGE_POINTS, ALERT_EVENTS];
+        let prepared =
+            Prepared::new(&Engine::Local, &Settings::default(), Input::JudgedFrames, schema(), queries);
+        for plan in prepared.unwrap().plans {
             let plan = displayable(plan.as_ref()).indent(false).to_string();
             let (_, below_first_window) = plan.rsplit_once("WindowAggExec").unwrap();
             assert!(!below_first_window.contains("SortExec") && !plan.contains("Bounded"), "{plan}");

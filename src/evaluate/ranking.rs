@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::bootstrap::Draws;
 use super::cells::Cells;
 use super::groups::Group;
+use super::sorted::{Tagged, descending, ties};
 use super::sums::ratio;
 use crate::scored::ABSENT;
 
@@ -19,7 +20,8 @@ const TAIL_BIN_SHARE: f64 = 1.0 / 16.0;
 const CURVE_STEP: f64 = 1.0 / 150.0;
 
 /// The score and cell of each labelled frame, the highest score first.
-pub struct Ranking(Vec<(f64, u32)>);
+#[derive(Default)]
+pub struct Ranking(Vec<Tagged>);
 
 /// By cell: positive, negative, or left out.
 pub type Truths = [Option<bool>];
@@ -79,11 +81,8 @@ struct Bin {
 
 impl Ranking {
     pub fn new(cells: &Cells, score: impl Fn(usize) -> f64) -> Self {
-        let mut frames = Vec::with_capacity(cells.of_row.len());
         let labelled = cells.of_row.iter().enumerate().filter(|(_, cell)| **cell != ABSENT);
-        frames.extend(labelled.map(|(row, &cell)| (score(row), cell)));
-        frames.par_sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        Self(frames)
+        Self(descending(labelled.map(|(row, &cell)| Tagged { score: score(row), tag: cell })))
     }
 
     /// Exact, for each group.
@@ -91,7 +90,7 @@ impl Ranking {
         let groups_of_cell = groups_of_cells(groups.iter().enumerate(), truths.len());
         // Each group's walk, and the frames that it has met at its latest score.
         let mut walks = vec![(Areas::default(), f64::NAN, [0.0; 2]); groups.len()];
-        for &(score, cell) in &self.0 {
+        for &Tagged { score, tag: cell } in &self.0 {
             let Some(is_positive) = truths[cell as usize] else { continue };
             for &group in &groups_of_cell[cell as usize] {
                 let (areas, latest, tied) = &mut walks[group];
@@ -121,7 +120,7 @@ impl Ranking {
             let groups = groups.iter().enumerate().filter(|(index, _)| wanted[*index]);
             let groups_of_cell = groups_of_cells(groups, cells.cells.len());
             for &frame in &self.0 {
-                for &group in &groups_of_cell[frame.1 as usize] {
+                for &group in &groups_of_cell[frame.tag as usize] {
                     parts[group].iter_mut().for_each(|part| part.0.push(frame));
                 }
             }
@@ -174,8 +173,8 @@ impl Ranking {
     ) -> (Vec<Bin>, Vec<u32>) {
         let (mut bins, mut histograms) = (Vec::<Bin>::new(), Vec::new());
         let (mut negatives_above, mut positives_below) = (0.0, all.positives);
-        for tied in self.0.chunk_by(|a, b| a.0 == b.0) {
-            let frames = tied.iter().filter_map(|&(_, cell)| members[cell as usize]);
+        for tied in ties(&self.0) {
+            let frames = tied.iter().filter_map(|frame| members[frame.tag as usize]);
             let mut counts = [0.0; 2];
             frames.clone().for_each(|(is_positive, _)| counts[usize::from(is_positive)] += 1.0);
             let [negatives, positives] = counts;
@@ -211,10 +210,10 @@ impl Ranking {
     /// Each distinct score, with the positives and negatives that score at least as much.
     pub fn operating_points(&self, cells: &Cells) -> impl Iterator<Item = (f64, f64, f64)> {
         let (mut positives, mut frames) = (0, 0);
-        self.0.chunk_by(|a, b| a.0 == b.0).map(move |tied| {
-            positives += tied.iter().filter(|(_, cell)| cells.cells[*cell as usize].is_lesion).count();
+        ties(&self.0).map(move |tied| {
+            positives += tied.iter().filter(|frame| cells.cells[frame.tag as usize].is_lesion).count();
             frames += tied.len();
-            (tied[0].0, positives as f64, (frames - positives) as f64)
+            (tied[0].score, positives as f64, (frames - positives) as f64)
         })
     }
 
@@ -285,9 +284,9 @@ mod tests {
     /// From the definitions, with each frame repeated as often as its video was drawn.
     fn exact_areas(ranking: &Ranking, weights: &[f64]) -> [f64; 2] {
         let (mut tp, mut fp, mut roc, mut precisions) = (0.0, 0.0, 0.0, 0.0);
-        for tied in ranking.0.chunk_by(|a, b| a.0 == b.0) {
+        for tied in ties(&ranking.0) {
             let before = (tp, fp);
-            for &(_, cell) in tied {
+            for &Tagged { tag: cell, .. } in tied {
                 *if cell % 2 == 1 { &mut tp } else { &mut fp } += weights[cell as usize / 2];
             }
             roc += (fp - before.1) * (tp + before.0) / 2.0;

@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use serde::{Deserialize, Serialize};
 
+use super::alerts::runs;
 use super::measured::Measured;
 use super::queries::{counts, floats, optional};
+use crate::scored::ABSENT;
 
 /// A metric of one segment.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,6 +33,8 @@ pub struct Tally {
     pub video: usize,
     /// Counts the video's labelled frames from 1.
     pub first_position: usize,
+    /// From its first frame to its last, with any unlabelled ones between. Empty until it is placed.
+    pub rows: Range<usize>,
     pub n_frames: usize,
     pub is_lesion: bool,
     pub summarised: bool,
@@ -50,6 +55,7 @@ impl Tally {
         let tally = |row: usize| Self {
             video: video[row],
             first_position: first_position[row],
+            rows: 0..0,
             n_frames: n_frames[row],
             is_lesion: is_lesion[row] == 1,
             summarised: summarised[row] == 1,
@@ -99,12 +105,31 @@ impl Segment {
 }
 
 impl Measured<'_> {
-    pub fn rows_of(&self, tally: &Tally) -> &[u32] {
-        &self.labelled_rows[tally.video][tally.first_position - 1..][..tally.n_frames]
+    /// Reads the segments, which come in order and hold every labelled frame of a video.
+    pub fn place_segments(&self, batches: &[RecordBatch]) -> Result<Vec<Tally>> {
+        let mut tallies = Vec::new();
+        let mut labelled = self.labelled(0..self.scored.video_frames());
+        for batch in batches {
+            for tally in Tally::read(batch)? {
+                let mut rows = labelled.by_ref().take(tally.n_frames);
+                let first = rows.next().context("the segments hold more frames than there are")?;
+                tallies.push(Tally { rows: first..rows.last().unwrap_or(first) + 1, ..tally });
+            }
+        }
+        Ok(tallies)
+    }
+
+    fn labelled(&self, rows: Range<usize>) -> impl Iterator<Item = usize> + use<'_> {
+        let cells = &self.cells.of_row[..];
+        rows.filter(move |&row| cells[row] != ABSENT)
+    }
+
+    pub fn rows_of(&self, tally: &Tally) -> impl Iterator<Item = usize> + use<'_> {
+        self.labelled(tally.rows.clone())
     }
 
     pub fn cluster_of(&self, tally: &Tally) -> usize {
-        let cell = self.cells.of_row[self.rows_of(tally)[0] as usize];
+        let cell = self.cells.of_row[tally.rows.start];
         self.cells.cells[cell as usize].cluster
     }
 
@@ -120,12 +145,11 @@ impl Measured<'_> {
     }
 
     pub fn name_segment(&self, tally: &Tally) -> Segment {
-        let rows = self.rows_of(tally);
         let [tji, tdp, fdl, fp_per_1000, fpd, vrbi] = tally.measures;
         Segment {
             video_id: self.timeline.video_id(tally.video).to_owned(),
-            first_frame: self.scored.frame_number[rows[0] as usize],
-            last_frame: self.scored.frame_number[rows[rows.len() - 1] as usize],
+            first_frame: self.scored.frame_number[tally.rows.start],
+            last_frame: self.scored.frame_number[tally.rows.end - 1],
             n_frames: tally.n_frames,
             is_lesion: tally.is_lesion,
             class: self.class_of(tally).to_owned(),
@@ -145,14 +169,14 @@ impl Measured<'_> {
 
 /// The name that most of `rows` have, the first by name on a tie. `names` decodes one of `codes`.
 pub fn most_frequent<'a, Names: IntoIterator<Item = &'a str>>(
-    rows: &[u32],
+    rows: impl Iterator<Item = usize>,
     codes: &[u32],
     names: impl Fn(u32) -> Names,
 ) -> Option<&'a str> {
     let mut counts = BTreeMap::new();
-    for run in rows.chunk_by(|&a, &b| codes[a as usize] == codes[b as usize]) {
-        for name in names(codes[run[0] as usize]) {
-            *counts.entry(name).or_insert(0) += run.len();
+    for (code, length) in runs(rows.map(|row| codes[row])) {
+        for name in names(code) {
+            *counts.entry(name).or_insert(0) += length;
         }
     }
     let most = counts.into_iter().max_by_key(|&(name, count)| (count, Reverse(name)));

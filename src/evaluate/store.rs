@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{ArrayRef, Float64Array, RecordBatch, StringArray};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::groups::{BY_CLASS, BY_VIDEO};
 use super::measured::Measured;
@@ -51,15 +51,40 @@ struct CalibrationBin {
     lesion_share: f64,
 }
 
+/// A row of the `uncertainty_bins` table.
+#[derive(Serialize)]
+struct UncertaintyBin {
+    bin: usize,
+    entropy_from: f64,
+    entropy_to: f64,
+    frames: usize,
+    errors: usize,
+    mean_entropy: f64,
+    error_rate: f64,
+}
+
+/// A row of the `video_counts` table.
+#[derive(Serialize, Deserialize)]
+pub struct VideoCounts {
+    pub video_id: Option<String>,
+    pub frames: usize,
+    pub alerts: usize,
+    pub ood_frames: Option<usize>,
+}
+
 impl Evaluation<'_> {
     /// Writes every table, working out those that the summary did not need.
     pub fn store(&self, draft: &mut Draft) -> Result<Summary> {
         let measured = &self.measured;
-        let alert_events = measured.session.start(queries::ALERT_EVENTS, &[]);
-        let uncertainty_bins = measured.session.start(queries::UNCERTAINTY_BINS, &[]);
         evaluated_frames::write(measured, draft)?;
-        write_batch(draft, "alert_events", &measured.name_events(&alert_events.finish()?)?)?;
-        write_batch(draft, "uncertainty_bins", &uncertainty_bins.finish()?)?;
+        let [alert_events, uncertainty_bins] =
+            measured.query([queries::ALERT_EVENTS, queries::UNCERTAINTY_BINS])?;
+        let alert_events = alert_events.iter().filter(|events| events.num_rows() > 0);
+        let alert_events: Vec<_> =
+            alert_events.map(|events| measured.name_events(events)).collect::<Result<_>>()?;
+        draft.write_batches("alert_events", &alert_events)?;
+        draft.write_rows("video_counts", &measured.video_counts())?;
+        draft.write_rows("review_queue", &measured.review_queue())?;
         if !measured.has_labels() {
             return Ok(self.summary.clone());
         }
@@ -74,6 +99,9 @@ impl Evaluation<'_> {
         draft.write_rows("class_metrics", &self.summary.classes)?;
         draft.write_rows("confusion", &measured.confusion())?;
         draft.write_rows("calibration_bins", &measured.calibration_bins())?;
+        draft.write_rows("uncertainty_bins", &uncertainty_rows(&uncertainty_bins)?)?;
+        draft.write_rows("abstention", &self.summary.abstention)?;
+        draft.write_rows("risk_coverage", &measured.risk_coverage())?;
         let probability = |score| if measured.scored.lesion_logit.is_some() { sigmoid(score) } else { score };
         draft.write_rows("curves", &measured.ranking.curves(&measured.cells, probability))?;
         let rule = measured.settings.rule();
@@ -99,9 +127,27 @@ impl Evaluation<'_> {
     }
 }
 
-fn write_batch(draft: &mut Draft, table: &str, batch: &RecordBatch) -> Result<()> {
-    let batches = (batch.num_rows() > 0).then(|| batch.clone());
-    draft.write_batches(table, batches.as_slice())
+/// Adds up the results of `sql/uncertainty_bins.sql` on each part.
+fn uncertainty_rows(parts: &[RecordBatch]) -> Result<Vec<UncertaintyBin>> {
+    let mut totals = BTreeMap::new();
+    for part in parts {
+        let [bins, frames, errors] = counts(part, ["bin", "frames", "errors"])?;
+        let [entropy] = floats(part, ["entropy"])?;
+        for (row, bin) in bins.into_iter().enumerate() {
+            let total = totals.entry(bin).or_insert((0, 0, 0.0));
+            *total = (total.0 + frames[row], total.1 + errors[row], total.2 + entropy.value(row));
+        }
+    }
+    let row = |(bin, (frames, errors, entropy)): (usize, (usize, usize, f64))| UncertaintyBin {
+        bin,
+        entropy_from: bin as f64 / 10.0,
+        entropy_to: (bin + 1) as f64 / 10.0,
+        frames,
+        errors,
+        mean_entropy: entropy / frames as f64,
+        error_rate: errors as f64 / frames as f64,
+    };
+    Ok(totals.into_iter().map(row).collect())
 }
 
 impl Measured<'_> {
@@ -120,6 +166,21 @@ impl Measured<'_> {
             }
         }
         Ok(RecordBatch::try_from_iter(columns)?)
+    }
+
+    fn video_counts(&self) -> Vec<VideoCounts> {
+        let stills = self.scored.video_frames()..self.scored.len();
+        let videos = self.timeline.videos.iter().map(|video| video.rows.clone()).chain([stills]);
+        let counts = videos.filter(|rows| !rows.is_empty()).map(|rows| {
+            let set = |flags: &Vec<bool>| flags[rows.clone()].iter().filter(|flag| **flag).count();
+            VideoCounts {
+                video_id: self.scored.video.get(rows.start).cloned(),
+                frames: rows.len(),
+                alerts: set(&self.alerts),
+                ood_frames: self.scored.is_ood.as_ref().map(set),
+            }
+        });
+        counts.collect()
     }
 
     fn calibration_bins(&self) -> Vec<CalibrationBin> {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::abstention::Abstention;
 use super::bootstrap::{ENOUGH_CLUSTERS, Estimate, FEWEST_CLUSTERS};
 use super::definitions::DEFINITIONS;
 use super::estimate::Estimates;
@@ -31,6 +32,8 @@ pub struct Summary {
     pub class_names: Vec<String>,
     pub classes: Vec<ClassMetrics>,
     pub worst_segments: WorstSegments,
+    /// Empty when no detector flags frames.
+    pub abstention: Vec<Abstention>,
     pub warnings: Vec<String>,
 }
 
@@ -158,6 +161,7 @@ impl Summary {
             jitter: worst(measured, |tally| tally.summarised(Measure::Tji)),
             burden: worst(measured, |tally| tally.summarised(Measure::Vrbi)),
         };
+        summary.abstention = measured.abstention()?;
         summary.warnings.extend(data_warnings(measured, &summary.counts));
         summary.warnings.extend(interval_warnings(&summary.metrics, measured.settings.bootstrap));
         Ok(summary)

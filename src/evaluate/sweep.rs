@@ -8,11 +8,12 @@ use arrow::array::{ArrayRef, BooleanArray, Int64Array, RecordBatch};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::alerts::AlertRule;
+use super::alerts::{AlertRule, runs};
 use super::definitions::definition;
 use super::measured::Measured;
-use super::queries;
+use super::queries::{self, Input, Prepared};
 use super::segments::Tally;
+use super::settings::Abstain;
 use super::sums::{Sum, Sums};
 use crate::progress::Progress;
 
@@ -112,14 +113,19 @@ impl Measured<'_> {
         if self.segments.is_empty() {
             return Ok(Vec::new());
         }
-        let rules = rules(&self.settings.rule(), more_thresholds);
+        let rules = rules(&self.settings.rule(), more_thresholds).into_iter();
+        self.try_rules(&rules.map(|rule| (rule, self.settings.abstain)).collect::<Vec<_>>())
+    }
+
+    /// Each rule with its way to abstain. Those with one window stand together.
+    pub fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Result<Vec<Trial>> {
         let progress = Progress::new("Trying alert rules", rules.len() as u64, "rules");
         let (mut trials, mut waiting) = (Vec::new(), Vec::new());
-        for rules in rules.chunk_by(|a, b| a.window == b.window) {
-            let smoothed = self.timeline.smooth(rules[0].window);
+        for rules in rules.chunk_by(|a, b| a.0.window == b.0.window) {
+            let smoothed = self.timeline.smooth(rules[0].0.window);
             for rules in rules.chunks(rayon::current_num_threads()) {
-                let apply = |(offset, rule): (usize, &AlertRule)| {
-                    let alerts = self.timeline.alerts(&smoothed, rule, self.settings.abstain);
+                let apply = |(offset, (rule, abstain)): (usize, &(AlertRule, _))| {
+                    let alerts = self.timeline.alerts(&smoothed, rule, *abstain);
                     let trial = Trial { rule: *rule, sums: self.sums_outside_segments(&alerts) };
                     Ok((trial, self.change_points(trials.len() + offset, &alerts)?))
                 };
@@ -134,7 +140,7 @@ impl Measured<'_> {
                 progress.advance(rules.len() as u64);
             }
         }
-        if !waiting.is_empty() {
+        if !waiting.is_empty() && !self.segments.is_empty() {
             self.add_segments(waiting, &mut trials)?;
         }
         Ok(trials)
@@ -142,7 +148,7 @@ impl Measured<'_> {
 
     fn sums_outside_segments(&self, alerts: &[bool]) -> Sums {
         let mut sums = Sums::new(0, 0);
-        sums[Sum::Videos] = self.labelled_rows.iter().filter(|rows| !rows.is_empty()).count() as f64;
+        sums[Sum::Videos] = self.segments.chunk_by(|a, b| a.video == b.video).count() as f64;
         for (row, &alert) in alerts.iter().enumerate().skip(self.scored.video_frames()) {
             if let Some(is_lesion) = self.cells.is_lesion(row) {
                 sums.add_counts(is_lesion, 1.0, f64::from(alert));
@@ -158,13 +164,13 @@ impl Measured<'_> {
         let (mut are_lesions, mut are_alerts) = (Vec::new(), Vec::new());
         for (segment, tally) in self.segments.iter().enumerate() {
             let mut position = tally.first_position - 1;
-            for run in self.rows_of(tally).chunk_by(|&a, &b| alerts[a as usize] == alerts[b as usize]) {
-                position += run.len();
+            for (alert, length) in runs(self.rows_of(tally).map(|row| alerts[row])) {
+                position += length;
                 videos.push((trial * self.timeline.videos.len() + tally.video) as i64);
                 positions.push(position as i64);
                 segments.push(segment as i64);
                 are_lesions.push(tally.is_lesion);
-                are_alerts.push(alerts[run[0] as usize]);
+                are_alerts.push(alert);
             }
         }
         let columns: [(&str, ArrayRef); 5] = [
@@ -178,9 +184,12 @@ impl Measured<'_> {
     }
 
     fn add_segments(&self, change_points: Vec<RecordBatch>, trials: &mut [Trial]) -> Result<()> {
-        self.session.set_table("change_points", change_points, &["video", "position"])?;
+        let schema = change_points[0].schema();
+        let query =
+            Prepared::new(&self.engine, &self.settings, Input::ChangePoints, schema, [queries::SEGMENTS])?;
+        let [segments] = query.run(change_points)?;
         let videos = self.timeline.videos.len();
-        for mut tally in Tally::read(&self.session.start(queries::SEGMENTS, &[]).finish()?)? {
+        for mut tally in Tally::read(&segments)? {
             let sums = &mut trials[tally.video / videos].sums;
             tally.video %= videos;
             sums.add_counts(tally.is_lesion, tally.n_frames as f64, tally.alerts as f64);

@@ -10,9 +10,10 @@ use arrow::array::{
     ArrayRef, AsArray, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray,
 };
 use arrow::datatypes::{DataType, Field, Float32Type};
-use endolake_nn::{Classifier, describe_device};
+use endolake_nn::{Classifier, Precision, describe_device};
+use rayon::prelude::*;
 
-use super::{Compute, LOGIC};
+use super::{Compute, LOGIC, Shard, tasks};
 use crate::dataset::{Dataset, hash_pixels};
 use crate::frames::Frame;
 use crate::ingest::pixels;
@@ -33,37 +34,58 @@ pub struct Features {
     pub inferred_frames: usize,
 }
 
+fn recipe(frames: &[Frame], model: &Model, precision: Precision) -> Result<Recipe> {
+    Recipe::new(Kind::Features, LOGIC)
+        .input("pixels", hash_pixels(frames)?)
+        .input("backbone", &model.card.backbone)
+        .input("precision", precision.to_string())
+        .settings(&model.card.usage.preprocessing)
+}
+
 pub fn features(lake: &Lake, dataset: &Dataset, model: &Model, compute: &Compute) -> Result<Features> {
-    let recipe_of = |frames: &[Frame]| {
-        Recipe::new(Kind::Features, LOGIC)
-            .input("pixels", hash_pixels(frames)?)
-            .input("backbone", &model.card.backbone)
-            .input("precision", compute.precision.to_string())
-            .settings(&model.card.usage.preprocessing)
-    };
-    let (mut stored, mut frames, mut inferred_frames) = (Vec::new(), 0, 0);
-    for unit in dataset.units(lake) {
-        let unit = unit?;
-        let artifact = lake.find(&recipe_of(&unit)?)?;
-        frames += unit.len();
-        inferred_frames += if artifact.is_none() { unit.len() } else { 0 };
-        stored.push(artifact);
-    }
-    ensure!(frames > 0, "the dataset `{}` has no pixels; ingest it with its images or videos", dataset.name);
+    of_shard(lake, dataset, model, compute, Shard::WHOLE)
+}
+
+pub(super) fn of_shard(
+    lake: &Lake,
+    dataset: &Dataset,
+    model: &Model,
+    compute: &Compute,
+    shard: Shard,
+) -> Result<Features> {
+    ensure!(
+        dataset.summary.frames_with_pixels > 0,
+        "the dataset `{}` has no pixels; ingest it with its images or videos",
+        dataset.name
+    );
+    let units = || shard.of(dataset.units(lake));
+    let planned = units().map(|unit| {
+        unit.and_then(|unit| Ok((recipe(&unit, model, compute.precision)?.fingerprint(), unit.len())))
+    });
+    let (ids, lengths): (Vec<String>, Vec<usize>) = planned.collect::<Result<_>>()?;
+    let stored: Vec<_> =
+        lake.in_parallel(|| ids.par_iter().map(|id| lake.stored(id)).collect::<Result<_>>())?;
+    let inferred_frames =
+        lengths.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(length, _)| length).sum();
 
     if inferred_frames > 0 {
         lake.ensure_writable()?;
-        let mut network = Network::new(lake, model, compute, inferred_frames)?;
-        for (unit, artifact) in
-            dataset.units(lake).zip(&mut stored).filter(|(_, artifact)| artifact.is_none())
-        {
-            let unit = unit?;
-            *artifact =
-                Some(lake.build(recipe_of(&unit)?, |draft| network.write_features(&unit, draft))?.artifact);
+        let mut pending = units().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(unit, _)| unit);
+        let start = |place: String| {
+            progress::note(format!("inferring {} on {place}", text::count(inferred_frames, "frame")));
+            Progress::new("inferring", inferred_frames as u64, "frames")
+        };
+        if let Some(address) = &compute.cluster {
+            tasks::infer(lake, address, model, compute, pending, &start(format!("the cluster {address}")))?;
+        } else {
+            let mut network = Network::new(lake, model, compute)?;
+            let progress = start(network.device.clone());
+            pending.try_for_each(|unit| network.infer(lake, &unit?, &progress))?;
         }
     }
-    let units = stored.into_iter().flatten().collect();
-    Ok(Features { units, width: model.card.feature_width, frames, inferred_frames })
+    let read = |(stored, id): (Option<Artifact>, &String)| stored.map_or_else(|| lake.artifact(id), Ok);
+    let units = lake.in_parallel(|| stored.into_par_iter().zip(&ids).map(read).collect::<Result<_>>())?;
+    Ok(Features { units, width: model.card.feature_width, frames: lengths.iter().sum(), inferred_frames })
 }
 
 impl Features {
@@ -93,31 +115,36 @@ pub fn feature_values(batch: &RecordBatch) -> &[f32] {
     batch["features"].as_fixed_size_list().values().as_primitive::<Float32Type>().values()
 }
 
-struct Network<'a> {
-    model: &'a Model,
+pub(super) struct Network {
+    model: Model,
     classifier: Classifier,
+    precision: Precision,
     batch_size: usize,
-    progress: Progress,
+    pub device: String,
 }
 
-impl<'a> Network<'a> {
-    fn new(lake: &Lake, model: &'a Model, compute: &Compute, frames: usize) -> Result<Self> {
+impl Network {
+    pub fn new(lake: &Lake, model: &Model, compute: &Compute) -> Result<Self> {
         let device = compute.device.open()?;
         let preprocessing = &model.card.usage.preprocessing;
-        let classifier = Classifier::new(&model.weights(lake)?, preprocessing, &device, compute.precision)?;
-        progress::note(format!("inferring {} on {}", text::count(frames, "frame"), describe_device(&device)));
         let suited =
             if device.is_cpu() { CPU_BATCH_PER_THREAD * rayon::current_num_threads() } else { GPU_BATCH };
-        let batch_size = compute.batch_size.map_or(suited, usize::from);
         Ok(Self {
-            model,
-            classifier,
-            batch_size,
-            progress: Progress::new("inferring", frames as u64, "frames"),
+            model: model.clone(),
+            classifier: Classifier::new(&model.weights(lake)?, preprocessing, &device, compute.precision)?,
+            precision: compute.precision,
+            batch_size: compute.batch_size.map_or(suited, usize::from),
+            device: describe_device(&device),
         })
     }
 
-    fn write_features(&mut self, frames: &[Frame], draft: &mut Draft) -> Result<()> {
+    /// Stores the features of one unit of work, unless another job has done so meanwhile.
+    pub fn infer(&mut self, lake: &Lake, frames: &[Frame], progress: &Progress) -> Result<()> {
+        let recipe = recipe(frames, &self.model, self.precision)?;
+        lake.build(recipe, |draft| self.write_features(frames, draft, progress)).map(drop)
+    }
+
+    fn write_features(&mut self, frames: &[Frame], draft: &mut Draft, progress: &Progress) -> Result<()> {
         let size = &self.model.card.usage.preprocessing;
         let decoded = pixels::batches(frames, size.width, size.height, self.batch_size);
         let mut table = draft.table("features")?;
@@ -133,7 +160,7 @@ impl<'a> Network<'a> {
                 let done =
                     rest.split_off(..images.len()).context("more images were decoded than asked for")?;
                 table.write(&feature_batch(done, self.classifier.run(&images)?.features)?)?;
-                self.progress.advance(done.len() as u64);
+                progress.advance(done.len() as u64);
             }
             ensure!(rest.is_empty(), "the pixels ended before the frame `{}`", rest[0].frame_key);
             Ok(())

@@ -4,6 +4,8 @@
 mod features;
 mod join;
 mod scorer;
+mod shard;
+mod tasks;
 
 use anyhow::Result;
 use endolake_nn::{DeviceChoice, Precision};
@@ -12,15 +14,17 @@ use serde::{Deserialize, Serialize};
 pub use self::features::{Features, features};
 pub use self::join::labelled_scores;
 pub use self::scorer::Scorer;
+pub use self::shard::Shard;
+pub use self::tasks::worker;
+use crate::cluster::Address;
 use crate::dataset::Dataset;
 use crate::lake::{Built, Kind, Lake, Recipe};
-use crate::progress::Progress;
 use crate::text;
 
 const LOGIC: &str = "1";
 
 /// How networks run. Of these, only the precision changes what is stored.
-#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct Compute {
     /// auto, cpu or cuda:N
@@ -32,6 +36,9 @@ pub struct Compute {
     /// Frames inferred at once. Only `infer` has it as a flag, since training has a batch size of its own.
     #[arg(skip)]
     pub batch_size: Option<std::num::NonZeroUsize>,
+    /// Infer on this scheduler's executors, a task a video
+    #[arg(long, value_name = "URL")]
+    pub cluster: Option<Address>,
 }
 
 pub struct Predictions {
@@ -70,13 +77,24 @@ pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Comput
     let built = lake.build(recipe, |draft| {
         let features = features(lake, dataset, scorer.model, compute)?;
         inferred_frames = features.inferred_frames;
-        let progress = Progress::new("scoring", features.frames as u64, "frames");
-        for unit in &features.units {
+        for (unit, scores) in features.units.iter().zip(scorer.score_units(lake, &features.units, compute)?) {
             draft.include(unit);
-            draft.include(&scorer.score_unit(lake, unit)?);
-            progress.advance(unit.files.iter().filter_map(|file| file.rows).sum());
+            draft.include(&scores);
         }
         Ok(Details { frames: features.frames })
     })?;
     Ok(Predictions { frames: built.artifact.details::<Details>()?.frames, built, inferred_frames })
+}
+
+/// Does a share of the work of [`predict`], which later finds it in the lake.
+pub fn predict_shard(
+    lake: &Lake,
+    dataset: &Dataset,
+    scorer: &Scorer,
+    compute: &Compute,
+    shard: Shard,
+) -> Result<Features> {
+    let features = features::of_shard(lake, dataset, scorer.model, compute, shard)?;
+    scorer.score_units(lake, &features.units, compute)?;
+    Ok(features)
 }

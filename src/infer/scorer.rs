@@ -9,20 +9,22 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use endolake_nn::training::Readout;
 use endolake_ood::{Detector, Matrix, Samples};
+use rayon::prelude::*;
 
-use super::LOGIC;
 use super::features::feature_values;
+use super::{Compute, LOGIC, tasks};
 use crate::classes::{lesion_logit, sigmoid, softmax};
 use crate::fit::Fit;
 use crate::lake::{Artifact, Kind, Lake, Recipe, sha256};
 use crate::model::Model;
+use crate::progress::Progress;
 
 /// A model's head, with what has been fitted for it.
 pub struct Scorer<'a> {
     pub model: &'a Model,
-    temperature: Option<f64>,
+    pub(super) temperature: Option<f64>,
     /// Holds the OOD detector.
-    fit: Option<&'a Fit>,
+    pub(super) fit: Option<&'a Fit>,
     /// Read when a unit first needs scoring.
     parts: OnceCell<(Readout, Option<Detector>)>,
 }
@@ -47,6 +49,30 @@ impl<'a> Scorer<'a> {
             recipe = recipe.input("detector", sha256(checksums));
         }
         recipe
+    }
+
+    /// The scores of each unit, from its features.
+    pub(super) fn score_units(
+        &self,
+        lake: &Lake,
+        units: &[Artifact],
+        compute: &Compute,
+    ) -> Result<Vec<Artifact>> {
+        let recipe = self.recipe();
+        let find = |unit: &Artifact| lake.find(&recipe.clone().input("features", &unit.id));
+        let find_all = || lake.in_parallel(|| units.par_iter().map(find).collect::<Result<Vec<_>>>());
+        let mut stored = find_all()?;
+        let pending: Vec<_> =
+            units.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(unit, _)| unit).collect();
+        let progress = Progress::new("scoring", pending.len() as u64, "videos");
+        if let Some(address) = compute.cluster.as_ref().filter(|_| !pending.is_empty()) {
+            tasks::score(lake, address, self, &pending, &progress)?;
+            stored = find_all()?;
+        }
+        let scores = |(unit, stored): (&Artifact, Option<Artifact>)| {
+            stored.map_or_else(|| self.score_unit(lake, unit).inspect(|_| progress.advance(1)), Ok)
+        };
+        units.iter().zip(stored).map(scores).collect()
     }
 
     pub(super) fn score_unit(&self, lake: &Lake, features: &Artifact) -> Result<Artifact> {

@@ -27,6 +27,14 @@ impl<T: Eq + Hash> Dictionary<T> {
     }
 }
 
+impl<T: Clone + Eq + Hash> Dictionary<T> {
+    /// The column's codes in this dictionary.
+    pub fn adopt(&mut self, column: Coded<T>) -> Vec<u32> {
+        let new_codes: Vec<u32> = column.values.iter().map(|value| self.code(value)).collect();
+        recoded(column.codes, &new_codes)
+    }
+}
+
 impl Coded<String> {
     /// An empty text is absent.
     pub fn from_texts<'a>(texts: impl Iterator<Item = &'a str>) -> Self {
@@ -62,16 +70,13 @@ impl<T: Clone + Default + Eq + Hash> Coded<T> {
         }
         let mut dictionary = Dictionary::<T>::default();
         let mut codes = Vec::with_capacity(parts.iter().map(|part| part.codes.len()).sum());
-        for part in parts {
-            let new_codes: Vec<u32> = part.values.iter().map(|value| dictionary.code(value)).collect();
-            codes.extend_from_slice(&recoded(part.codes, &new_codes));
-        }
+        parts.into_iter().for_each(|part| codes.extend_from_slice(&dictionary.adopt(part)));
         Self { values: dictionary.values, codes }
     }
 
     pub fn take(&self, rows: &[u32]) -> Self {
         if self.values.is_empty() {
-            return Self::absent(rows.len());
+            return Self::absent(if self.codes.is_empty() { 0 } else { rows.len() });
         }
         Self {
             values: self.values.clone(),

@@ -9,9 +9,9 @@ use std::time::Duration;
 use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as ObjectPath;
-use object_store::{GetOptions, GetRange, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
@@ -23,6 +23,12 @@ use crate::runtime::block_on;
 
 /// Attempts in a row that may add nothing to a download.
 const ATTEMPTS: usize = 3;
+pub const RANGE_BYTES: u64 = 8 << 20;
+const RANGES_AT_ONCE: usize = 4;
+/// Marks the copy of a bucket's object, which can always be fetched again.
+const LAST_USE: &str = "used";
+const DEFAULT_CACHE_GIB: u64 = 20;
+const IN_USE: Duration = Duration::from_secs(300);
 
 /// A server's refusal.
 #[derive(Debug)]
@@ -94,21 +100,60 @@ pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) ->
     if slot.version() != version {
         slot.start(&version)?;
     }
+    File::create(slot.version.with_file_name(LAST_USE))?;
     if !slot.file.exists() {
-        let (mut part, start) = (slot.append()?, slot.received());
-        let progress = Progress::new(&slot.label, object.size.saturating_sub(start), "bytes");
-        let options =
-            GetOptions { range: Some(GetRange::Offset(start)), if_match: object.e_tag, ..Default::default() };
-        if start < object.size {
-            let mut chunks = block_on(store.get_opts(key, options))?.into_stream();
-            while let Some(chunk) = block_on(chunks.try_next())? {
-                part.write_all(&chunk)?;
-                progress.advance(chunk.len() as u64);
-            }
-        }
+        make_room(object.size)?;
+        let mut part = slot.append()?;
+        ranges(store, &object, slot.received(), &mut part)?;
         slot.finish(part)?;
     }
     Ok(slot.file)
+}
+
+/// Copies an object from `start` on, several ranges at once. Each is retried alone, and all are of one version.
+pub fn ranges(store: &dyn ObjectStore, object: &ObjectMeta, start: u64, out: &mut impl Write) -> Result<()> {
+    let label = format!("downloading {}", object.location.filename().unwrap_or_default());
+    let progress = Progress::new(label, object.size.saturating_sub(start), "bytes");
+    let get = |start: u64| async move {
+        let range = Some((start..object.size.min(start + RANGE_BYTES)).into());
+        let options = GetOptions { range, if_match: object.e_tag.clone(), ..GetOptions::default() };
+        store.get_opts(&object.location, options).await?.bytes().await
+    };
+    let mut parts =
+        stream::iter((start..object.size).step_by(RANGE_BYTES as usize)).map(get).buffered(RANGES_AT_ONCE);
+    while let Some(part) = block_on(parts.try_next())? {
+        out.write_all(&part)?;
+        progress.advance(part.len() as u64);
+    }
+    Ok(())
+}
+
+/// Removes the copies of buckets' objects that were used longest ago, until `bytes` more fit.
+fn make_room(bytes: u64) -> Result<()> {
+    let gib = env::var("ENDOLAKE_CACHE_GIB").map_or(Ok(DEFAULT_CACHE_GIB), |gib| gib.parse());
+    let limit = gib.context("ENDOLAKE_CACHE_GIB is a whole number")?.saturating_mul(1 << 30);
+    let mut copies = Vec::new();
+    for slot in fs::read_dir(cache_folder()?.join("downloads"))? {
+        let folder = slot?.path();
+        let copy = || {
+            let file = fs::read_dir(folder.join("file")).ok()?.next()?.ok()?;
+            let last_use = fs::metadata(folder.join(LAST_USE)).and_then(|marker| marker.modified()).ok()?;
+            Some((last_use, file.metadata().ok()?.len(), file.path()))
+        };
+        copies.extend(copy());
+    }
+    copies.sort();
+    let mut total = bytes + copies.iter().map(|(_, size, _)| size).sum::<u64>();
+    for (last_use, size, file) in copies {
+        // A job that has just asked for a file may be about to open it.
+        if total > limit
+            && last_use.elapsed().is_ok_and(|idle| idle > IN_USE)
+            && fs::remove_file(file).is_ok()
+        {
+            total -= size;
+        }
+    }
+    Ok(())
 }
 
 /// One remote file's place in the cache, locked against other processes.

@@ -253,10 +253,13 @@ impl Keys {
         if (1..rows).all(|row| compare(row - 1, row) == Ordering::Less) {
             return None;
         }
+        if let Some(kept) = self.order_of_whole_videos() {
+            return Some(Order { kept, repeats: Vec::new() });
+        }
         // Sorting the keys themselves, and not rows that point to them, spares the cache.
         let mut sorted: Vec<(u32, i64, u32)> =
             (0..rows).map(|row| (frame(row).0, frame(row).1, row)).collect();
-        sorted.par_sort();
+        sorted.par_sort_unstable();
         let stills = sorted.partition_point(|(video, ..)| *video != ABSENT);
         sorted[stills..].par_sort_by(|a, b| compare(a.2, b.2));
 
@@ -272,6 +275,20 @@ impl Keys {
             previous = Some((video, frame));
         }
         Some(order)
+    }
+
+    /// Most files hold one video after another, each in order, so that only the videos need sorting.
+    fn order_of_whole_videos(&self) -> Option<Vec<u32>> {
+        let (mut rows_of_video, mut start) = (vec![0..0; self.video.values.len()], 0);
+        for codes in self.video.codes.chunk_by(|a, b| a == b) {
+            let rows = rows_of_video.get_mut(codes[0] as usize).filter(|rows| rows.end == 0)?;
+            let end = start + codes.len();
+            *rows = self.frame[start..end].is_sorted_by(|a, b| a < b).then_some(start as u32..end as u32)?;
+            start = end;
+        }
+        let mut kept = Vec::with_capacity(self.len());
+        rows_of_video.into_iter().for_each(|rows| kept.extend(rows));
+        Some(kept)
     }
 }
 

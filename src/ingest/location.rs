@@ -1,23 +1,26 @@
 //! Where a user's file is: on disk, in S3, on the web or on standard input.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock, Mutex};
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
+use object_store::buffered::BufWriter;
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tokio::io::AsyncWriteExt;
 
 use super::download;
 use crate::runtime::block_on;
+use crate::s3;
+
+const UPLOAD_PART_BYTES: u64 = 8 << 20;
 
 /// Printing or serialising a location leaves out a URL's password and query, which may be credentials.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -58,12 +61,49 @@ impl Location {
     }
 
     /// Makes a relative local path start at `base`, and `~/` at the home folder.
-    pub fn resolve(&mut self, base: &Path) {
+    pub fn resolve(&mut self, base: &Self) {
         let Self::Local(path) = self else { return };
         let from_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+        if matches!(base, Self::S3 { .. }) && from_home.is_none() && path.is_relative() {
+            *self = base.join(&path.to_string_lossy());
+            return;
+        }
+        let base = if let Self::Local(base) = base { base } else { Path::new("") };
         let resolved = from_home.map_or_else(|| base.join(&*path), |(rest, home)| home.join(rest));
         let with_slashes = base.join(path.to_string_lossy().replace('\\', "/"));
         *path = if !resolved.exists() && with_slashes.exists() { with_slashes } else { resolved };
+    }
+
+    /// What a relative path leads to from this folder or prefix.
+    pub fn join(&self, path: &str) -> Self {
+        match self {
+            Self::Local(folder) => Self::Local(folder.join(path)),
+            Self::S3 { bucket, key } => {
+                let mut parts = Vec::new();
+                for part in key.split('/').chain(path.split(['/', '\\'])) {
+                    match part {
+                        "" | "." => {}
+                        ".." => _ = parts.pop(),
+                        _ => parts.push(part),
+                    }
+                }
+                Self::S3 { bucket: bucket.clone(), key: parts.join("/") }
+            }
+            Self::Web(_) | Self::Stdin => Self::Local(path.into()),
+        }
+    }
+
+    /// The folder or prefix that holds this file.
+    pub fn parent(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Local(path) => Self::Local(std::path::absolute(path)?.parent().unwrap_or(path).to_owned()),
+            Self::S3 { .. } => self.join(".."),
+            Self::Web(_) | Self::Stdin => Self::Local(std::env::current_dir()?),
+        })
+    }
+
+    pub fn is_in_bucket(&self) -> bool {
+        matches!(self, Self::S3 { .. })
     }
 
     /// The same file, whatever the working folder. A link to a file keeps its own name.
@@ -94,8 +134,14 @@ impl Location {
             Ok(match self {
                 Self::Local(path) => Box::new(File::open(path)?),
                 Self::S3 { bucket, key } => {
-                    let (store, key) = (open_bucket(bucket)?, ObjectPath::parse(key)?);
-                    Box::new(Cursor::new(block_on(async { store.get(&key).await?.bytes().await })?))
+                    let (store, key) = (s3::bucket(bucket)?, ObjectPath::parse(key)?);
+                    let object = block_on(store.get(&key))?;
+                    if object.meta.size > download::RANGE_BYTES {
+                        let mut bytes = Vec::new();
+                        download::ranges(&*store, &object.meta, 0, &mut bytes)?;
+                        return Ok(Box::new(Cursor::new(bytes)));
+                    }
+                    Box::new(Cursor::new(block_on(object.bytes())?))
                 }
                 Self::Web(url) => Box::new(download::get(url)?),
                 Self::Stdin => Box::new(io::stdin()),
@@ -118,7 +164,7 @@ impl Location {
         match self {
             Self::Local(path) => Ok(path.clone()),
             Self::S3 { bucket, key } => {
-                download::object(self, &*open_bucket(bucket)?, &ObjectPath::parse(key)?)
+                download::object(self, &*s3::bucket(bucket)?, &ObjectPath::parse(key)?)
             }
             Self::Web(url) => download::refresh(url),
             Self::Stdin => bail!("only a table can be read from standard input"),
@@ -129,7 +175,7 @@ impl Location {
     pub fn stamp(&self) -> Result<Stamp> {
         let stamp = || match self {
             Self::S3 { bucket, key } => {
-                Ok(object_stamp(&block_on(open_bucket(bucket)?.head(&ObjectPath::parse(key)?))?))
+                Ok(object_stamp(&block_on(s3::bucket(bucket)?.head(&ObjectPath::parse(key)?))?))
             }
             _ => file_stamp(&fs::metadata(self.local_copy()?)?),
         };
@@ -154,6 +200,58 @@ impl Location {
         Ok(Some(entries))
     }
 
+    /// The names of what lies directly in a folder or under a prefix. A file has none.
+    pub fn children(&self) -> Result<Vec<String>> {
+        let names = || -> Result<Vec<String>> {
+            match self {
+                Self::Local(path) if path.is_file() => Ok(Vec::new()),
+                Self::Local(path) => fs::read_dir(path)?
+                    .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                    .collect(),
+                Self::S3 { bucket, key } => {
+                    let found =
+                        block_on(s3::bucket(bucket)?.list_with_delimiter(Some(&ObjectPath::parse(key)?)))?;
+                    // Some tools mark a folder with an empty object of its own name.
+                    let files = found
+                        .objects
+                        .into_iter()
+                        .map(|object| object.location)
+                        .filter(|path| path.as_ref() != key);
+                    Ok(files
+                        .chain(found.common_prefixes)
+                        .filter_map(|path| Some(path.filename()?.to_owned()))
+                        .collect())
+                }
+                Self::Web(_) | Self::Stdin => bail!("only a folder or an s3:// prefix can be listed"),
+            }
+        };
+        Ok(names().with_context(|| self.cannot_read())?.into_iter().filter(|name| !is_litter(name)).collect())
+    }
+
+    /// Replaces the file with what `fill` writes, whole or not at all.
+    pub fn write(&self, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+        let write = || match self {
+            // Such as /dev/stdout, which must not be replaced.
+            Self::Local(path) if path.is_symlink() || (path.exists() && !path.is_file()) => {
+                fill(&mut File::create(path)?)
+            }
+            Self::Local(path) => {
+                let folder = Path::new(".").join(path.parent().unwrap_or(path));
+                fs::create_dir_all(&folder)?;
+                let mut partial = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+                fill(partial.as_file_mut())?;
+                Ok(partial.persist(path).map(drop)?)
+            }
+            Self::S3 { bucket, key } => {
+                let mut file = tempfile::tempfile()?;
+                fill(&mut file)?;
+                upload(file, bucket, key)
+            }
+            Self::Web(_) | Self::Stdin => bail!("only a file or an s3:// object can be written"),
+        };
+        write().with_context(|| format!("cannot write {self}"))
+    }
+
     fn cannot_read(&self) -> String {
         format!("cannot read {self}")
     }
@@ -174,13 +272,17 @@ pub fn has_extension(name: &str, extensions: &[&str]) -> bool {
     extensions.iter().any(|extension| name.strip_suffix(extension).is_some_and(|stem| stem.ends_with('.')))
 }
 
-fn open_bucket(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
-    static STORES: LazyLock<Mutex<HashMap<String, Arc<dyn ObjectStore>>>> = LazyLock::new(Mutex::default);
-    let mut stores = STORES.lock().expect("opening a bucket does not panic");
-    if !stores.contains_key(bucket) {
-        stores.insert(bucket.to_owned(), crate::lake::store::open_bucket(bucket)?);
+fn upload(mut file: File, bucket: &str, key: &str) -> Result<()> {
+    let (store, key) = (s3::bucket(bucket)?, ObjectPath::parse(key)?);
+    let mut upload = BufWriter::new(store, key);
+    file.rewind()?;
+    loop {
+        let mut part = Vec::new();
+        if Read::by_ref(&mut file).take(UPLOAD_PART_BYTES).read_to_end(&mut part)? == 0 {
+            return Ok(block_on(upload.shutdown())?);
+        }
+        block_on(upload.put(part.into()))?;
     }
-    Ok(stores[bucket].clone())
 }
 
 fn list_folder(folder: &Path) -> Result<Vec<Entry>> {
@@ -207,7 +309,7 @@ fn list_folder(folder: &Path) -> Result<Vec<Entry>> {
 }
 
 fn list_prefix(bucket: &str, key: &str) -> Result<Vec<Entry>> {
-    let (store, prefix) = (open_bucket(bucket)?, ObjectPath::parse(key)?);
+    let (store, prefix) = (s3::bucket(bucket)?, ObjectPath::parse(key)?);
     let objects: Vec<ObjectMeta> = block_on(async { store.list(Some(&prefix)).try_collect().await })?;
     let entry = |object: &ObjectMeta| {
         let key = object.location.to_string();

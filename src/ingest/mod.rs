@@ -28,7 +28,7 @@ mod tests;
 pub use self::dataset::{DatasetSummary, ingest, read_unsplit, video_of};
 pub use self::download::{download, is_not_found};
 pub use self::encoding::decode_text;
-pub use self::location::Location;
+pub use self::location::{Location, has_extension};
 pub use self::predictions::{PredictionInput, read_predictions};
 pub use self::rows::split_name;
 pub use self::settings::{DatasetSettings, ReadingSettings, split_argument};

@@ -10,6 +10,7 @@ use super::location::Location;
 use super::media::video::{self, Decoder};
 use super::media::{Holder, archive, hash_bytes};
 use crate::frames::Frame;
+use crate::runtime::with_many_requests;
 
 /// Bounds the frames of a video that are held at their full size.
 const FULL_SIZE_BYTES: usize = 64 << 20;
@@ -32,8 +33,9 @@ pub fn batches<F: Borrow<Frame> + Sync>(
             held += if let Pixels::Decoded(image) = &pixels { image.pixels.len() } else { 0 };
             pending.push(pixels);
             if held > FULL_SIZE_BYTES || index + 1 == frames.len() {
+                let is_remote = matches!(&pending[0], Pixels::Encoded(holder, _) if holder.is_remote());
                 let resized = pending.par_drain(..).map(|pixels| resize(pixels.decode()?, width, height));
-                batch.append(&mut resized.collect::<Result<_>>()?);
+                batch.append(&mut with_many_requests(is_remote, || resized.collect::<Result<_>>())?);
                 held = 0;
             }
         }

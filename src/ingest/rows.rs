@@ -1,6 +1,7 @@
 //! What a table says about frames, apart from scores: keys, labels, patients, splits and attributes.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use anyhow::{Result, bail};
 
@@ -49,23 +50,20 @@ pub fn split_name(word: &str) -> String {
 
 impl Rows {
     pub fn new(keys: Keys) -> Self {
-        let rows = keys.len();
-        Self {
-            keys,
-            labels: Coded::absent(rows),
-            splits: Coded::absent(rows),
-            boxes: Coded::absent(rows),
-            patient: Coded::absent(rows),
-            ..Self::default()
-        }
+        Self { labels: Coded::absent(keys.len()), keys, ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
         self.keys.len()
     }
 
-    pub fn read(table: &Table, roles: &Roles, rule: &PathRule) -> Result<Self> {
-        let mut rows = Self::new(Keys::read(table, roles, rule)?);
+    pub fn read(table: &mut Table, roles: &Roles, rule: &PathRule) -> Result<Self> {
+        let keys = Keys::read(table, roles, rule)?;
+        [Role::Frame, Role::Path]
+            .into_iter()
+            .flat_map(|role| roles.all(role))
+            .for_each(|column| table.release(column));
+        let mut rows = Self::new(keys);
         let coded = |role| roles.get(role).map(|column| table.columns[column].coded());
         if let Some(labels) = coded(Role::Label) {
             if let Some(row) = labels.position(|label| label.starts_with('#') && label.ends_with(['!', '?']))
@@ -110,6 +108,19 @@ impl Rows {
         fn gather<T: Default>(parts: &mut [Rows], field: impl Fn(&mut Rows) -> &mut T) -> Vec<T> {
             parts.iter_mut().map(|part| std::mem::take(field(part))).collect()
         }
+        fn sparse<T: Clone + Default + Eq + Hash>(
+            parts: &mut [Rows],
+            field: impl Fn(&mut Rows) -> &mut Coded<T>,
+        ) -> Coded<T> {
+            if parts.iter_mut().all(|part| field(part).values.is_empty()) {
+                return Coded::default();
+            }
+            for part in parts.iter_mut() {
+                let rows = part.len();
+                field(part).codes.resize(rows, ABSENT);
+            }
+            Coded::concat(gather(parts, field))
+        }
         let mut names: Vec<String> = Vec::new();
         for (name, _) in parts.iter().flat_map(|part| &part.attributes) {
             if !names.iter().any(|other| simplified(other) == simplified(name)) {
@@ -122,11 +133,12 @@ impl Rows {
         });
         Self {
             attributes: attributes.collect(),
-            keys: Keys::concat(gather(&mut parts, |part| &mut part.keys)),
             labels: Coded::concat(gather(&mut parts, |part| &mut part.labels)),
-            splits: Coded::concat(gather(&mut parts, |part| &mut part.splits)),
-            boxes: Coded::concat(gather(&mut parts, |part| &mut part.boxes)),
-            patient: Coded::concat(gather(&mut parts, |part| &mut part.patient)),
+            splits: sparse(&mut parts, |part| &mut part.splits),
+            boxes: sparse(&mut parts, |part| &mut part.boxes),
+            patient: sparse(&mut parts, |part| &mut part.patient),
+            // Last, since the keys give each part's length.
+            keys: Keys::concat(gather(&mut parts, |part| &mut part.keys)),
             origins: parts.into_iter().flat_map(|part| part.origins).collect(),
         }
     }
@@ -159,23 +171,34 @@ impl Rows {
 
     /// In order, with rows that have one key folded into one.
     pub fn sorted(self) -> Self {
-        self.keys.order().map(|order| self.merged(&order)).unwrap_or(self)
+        match self.keys.order() {
+            Some(order) => self.merged(&order),
+            None => self,
+        }
     }
 
-    pub fn merged(&self, order: &Order) -> Self {
-        let mut merged = self.take(&order.kept);
-        merged.absorb(self, &order.repeats);
-        merged
+    /// A column at a time, so that the rows are never in memory twice.
+    pub fn merged(mut self, Order { kept, repeats }: &Order) -> Self {
+        let repeated = self.take(&repeats.iter().map(|(row, _)| *row).collect::<Vec<_>>());
+        self.keys = self.keys.take(kept);
+        [&mut self.labels, &mut self.splits].into_iter().for_each(|column| *column = column.take(kept));
+        self.boxes = self.boxes.take(kept);
+        let attributes = self.attributes.iter_mut().map(|(_, column)| column);
+        attributes.chain([&mut self.patient]).for_each(|column| *column = column.take(kept));
+        self.origins.clear();
+        self.absorb(&repeated, &(0..).zip(repeats.iter().map(|(_, target)| *target)).collect::<Vec<_>>());
+        self
     }
 
     /// For each `(row, target)`, adds the labels and splits of `other`'s row, and fills in what is not known.
     pub fn absorb(&mut self, other: &Self, pairs: &[(u32, u32)]) {
-        combine(&mut self.labels, &other.labels, pairs, |ours, theirs| union(ours, theirs));
-        combine(&mut self.splits, &other.splits, pairs, |ours, theirs| union(ours, theirs));
-        combine(&mut self.boxes, &other.boxes, pairs, |ours, theirs| union(ours, theirs));
-        combine(&mut self.patient, &other.patient, pairs, |ours, _| ours.clone());
+        let rows = self.len();
+        combine(&mut self.labels, &other.labels, rows, pairs, |ours, theirs| union(ours, theirs));
+        combine(&mut self.splits, &other.splits, rows, pairs, |ours, theirs| union(ours, theirs));
+        combine(&mut self.boxes, &other.boxes, rows, pairs, |ours, theirs| union(ours, theirs));
+        combine(&mut self.patient, &other.patient, rows, pairs, |ours, _| ours.clone());
         for (name, theirs) in &other.attributes {
-            combine(self.attribute(name), theirs, pairs, |ours, _| ours.clone());
+            combine(self.attribute(name), theirs, rows, pairs, |ours, _| ours.clone());
         }
     }
 
@@ -245,13 +268,19 @@ fn union<T: Clone + Ord>(ours: &[T], theirs: &[T]) -> Vec<T> {
 }
 
 /// Where both columns have a value, and they differ, `merge` decides.
-fn combine<T>(ours: &mut Coded<T>, theirs: &Coded<T>, pairs: &[(u32, u32)], merge: impl Fn(&T, &T) -> T)
-where
-    T: Clone + Default + Eq + std::hash::Hash,
+fn combine<T>(
+    ours: &mut Coded<T>,
+    theirs: &Coded<T>,
+    rows: usize,
+    pairs: &[(u32, u32)],
+    merge: impl Fn(&T, &T) -> T,
+) where
+    T: Clone + Default + Eq + Hash,
 {
     if theirs.values.is_empty() {
         return;
     }
+    ours.codes.resize(rows, ABSENT);
     let mut dictionary = Dictionary::<T>::default();
     ours.values.iter().for_each(|value| _ = dictionary.code(value));
     let new_codes: Vec<u32> = theirs.values.iter().map(|value| dictionary.code(value)).collect();

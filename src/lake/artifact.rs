@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-const ID_LENGTH: usize = 24;
+pub(super) const ID_LENGTH: usize = 24;
 
 /// Each kind has names of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub enum Kind {
     Dataset,
     /// The hashes of a dataset's source files.
     Listing,
+    /// Which dataset came of some files and settings.
+    Reading,
     Audit,
     Model,
     Checkpoint,
@@ -29,6 +31,8 @@ pub enum Kind {
     Predictions,
     Evaluation,
     Comparison,
+    /// The verdicts on a series of releases so far.
+    History,
     Ood,
     Run,
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::mem;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
@@ -15,8 +16,10 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::artifact::{Artifact, StoredFile};
+use super::job::Job;
 use super::schema::{self, ColumnType, Table};
 use super::store::Store;
+use crate::progress;
 use crate::runtime::block_on;
 
 const PART_BYTES: usize = 16 << 20;
@@ -28,13 +31,13 @@ pub struct Draft {
     store: Store,
     folder: String,
     /// Keeps two jobs that make the same artifact out of each other's files.
-    attempt: u32,
+    job: Arc<Job>,
     pub(super) files: Vec<StoredFile>,
 }
 
 impl Draft {
-    pub(super) fn new(store: &Store, folder: String) -> Self {
-        Self { store: store.clone(), folder, attempt: rand::random(), files: Vec::new() }
+    pub(super) fn new(store: &Store, job: Arc<Job>, folder: String) -> Self {
+        Self { store: store.clone(), folder, job, files: Vec::new() }
     }
 
     /// Starts a table, to be written a batch at a time and then finished.
@@ -71,12 +74,7 @@ impl Draft {
     fn upload(&self, file_name: &str) -> Upload {
         Upload {
             store: self.store.clone(),
-            path: Path::from(format!(
-                "{}/{:08x}-{}-{file_name}",
-                self.folder,
-                self.attempt,
-                self.files.len()
-            )),
+            path: Path::from(format!("{}/{}", self.folder, self.job.file_name(file_name))),
             hasher: Sha256::new(),
             bytes: 0,
             pending: Vec::new(),
@@ -179,6 +177,7 @@ impl Upload {
                 multipart.complete().await?
             }
         };
+        self.multipart = None;
         Ok(())
     }
 
@@ -190,9 +189,18 @@ impl Upload {
             name: name.to_owned(),
             path: self.path.to_string(),
             bytes: self.bytes,
-            sha256: format!("{:x}", self.hasher.finalize()),
+            sha256: format!("{:x}", self.hasher.finalize_reset()),
             rows,
         })
+    }
+}
+
+impl Drop for Upload {
+    /// A bucket charges for the parts of an upload that is neither completed nor aborted.
+    fn drop(&mut self) {
+        if let Some(multipart) = &mut self.multipart {
+            block_on(multipart.abort()).ok();
+        }
     }
 }
 
@@ -205,7 +213,9 @@ impl Write for Upload {
         while self.pending.len() > PART_BYTES {
             let rest = self.pending.split_off(PART_BYTES);
             let part = mem::replace(&mut self.pending, rest);
-            block_on(self.send_part(part)).map_err(io::Error::other)?;
+            block_on(self.send_part(part))
+                .with_context(|| format!("cannot write {}", self.store.address(&self.path)))
+                .map_err(|error| io::Error::other(progress::describe(&error)))?;
         }
         Ok(bytes.len())
     }

@@ -5,16 +5,25 @@
 //! data/<kind>/<id>/...                Parquet files and blobs
 //! manifests/<id>.json                 written last and create-only: this is the commit
 //! names/<kind>/<name>/<version>.json  the highest version is the name's current artifact
+//! jobs/                               the leases and passing files of running jobs
+//! damaged/                            what `verify --repair` has set aside
 //! ```
 
 mod artifact;
 mod catalog;
 mod draft;
 mod duckdb;
+mod gc;
+mod job;
 mod names;
 mod read;
+mod scan;
 pub mod schema;
-pub mod store;
+mod seal;
+mod store;
+mod verify;
+
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use object_store::ObjectStoreExt;
@@ -24,13 +33,17 @@ use serde::{Deserialize, Serialize};
 pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile, sha256};
 pub use self::catalog::Catalog;
 pub use self::draft::Draft;
-pub use self::names::{check_name, split_reference};
+use self::job::Job;
+pub use self::job::Parcel;
+pub use self::names::{Pointer, check_name, split_reference};
+pub use self::scan::{Scan, Stores};
 use self::store::Store;
-use crate::runtime::block_on;
+use crate::runtime::{block_on, with_many_requests};
 
 const FORMAT_VERSION: u32 = 1;
 const MARKER: &str = "lake.json";
-const CONCURRENT_REQUESTS: usize = 16;
+const MANIFESTS: &str = "manifests";
+const NAMES: &str = "names";
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -41,6 +54,7 @@ struct Marker {
 pub struct Lake {
     store: Store,
     is_dry: bool,
+    job: Arc<Mutex<Option<Arc<Job>>>>,
 }
 
 /// The error of a dry lake that was asked for something new.
@@ -61,15 +75,22 @@ impl Lake {
         let store =
             Store::open(location, true)?.with_context(|| format!("cannot create the lake `{location}`"))?;
         if !has_marker(&store)? {
-            store.create_json(&Path::from(MARKER), &Marker { format_version: FORMAT_VERSION })?;
+            store.create(
+                &Path::from(MARKER),
+                serde_json::to_vec(&Marker { format_version: FORMAT_VERSION })?,
+            )?;
         }
-        Ok(Self { store, is_dry: false })
+        Ok(Self::of(store))
+    }
+
+    fn of(store: Store) -> Self {
+        Self { store, is_dry: false, job: Arc::default() }
     }
 
     /// Opens a lake that exists, and writes nothing.
     pub fn open_if_exists(location: &str) -> Result<Option<Self>> {
         Ok(match Store::open(location, false)? {
-            Some(store) if has_marker(&store)? => Some(Self { store, is_dry: false }),
+            Some(store) if has_marker(&store)? => Some(Self::of(store)),
             _ => None,
         })
     }
@@ -96,22 +117,29 @@ impl Lake {
 
     /// The file's absolute path or URL.
     pub fn address(&self, file: &StoredFile) -> String {
-        format!("{}/{}", self.root(), file.path)
+        self.store.address(&file.path)
+    }
+
+    /// Runs parallel work on the lake with as many threads as suit its store.
+    pub fn in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        with_many_requests(self.store.is_remote(), work)
     }
 
     /// The artifact of a recipe, if it has been made.
     pub fn find(&self, recipe: &Recipe) -> Result<Option<Artifact>> {
-        block_on(self.store.get_json(&manifest_path(&recipe.fingerprint())))
+        self.stored(&recipe.fingerprint())
+    }
+
+    pub fn stored(&self, id: &str) -> Result<Option<Artifact>> {
+        block_on(self.store.get_record(&manifest_path(id)))
     }
 
     pub fn artifact(&self, id: &str) -> Result<Artifact> {
-        block_on(self.read_manifest(id))
+        self.stored(id)?.with_context(|| self.missing(id))
     }
 
-    async fn read_manifest(&self, id: &str) -> Result<Artifact> {
-        let path = manifest_path(id);
-        let artifact = self.store.get_json(&path).await?;
-        artifact.with_context(|| format!("{} is missing", self.store.address(&path)))
+    fn missing(&self, id: &str) -> String {
+        format!("{} is missing; run what made it again", self.store.address(manifest_path(id)))
     }
 
     /// Reuses the recipe's artifact, or calls `make` to write its files and return its details.
@@ -125,8 +153,13 @@ impl Lake {
         }
         self.ensure_writable()?;
         let id = recipe.fingerprint();
-        let mut draft = Draft::new(&self.store, format!("data/{}/{id}", recipe.kind));
+        let job = self.job()?;
+        let mut draft = Draft::new(&self.store, job.clone(), format!("data/{}/{id}", recipe.kind));
         let details = serde_json::to_value(make(&mut draft)?)?;
+        for file in draft.files.iter().filter(|file| job.has_lapsed() && file.path.contains(&job.id)) {
+            block_on(self.store.objects.head(&Path::parse(&file.path)?))
+                .context("this job stood still for so long that `gc` removed its files; run it again")?;
+        }
         let mut artifact = Artifact {
             format_version: FORMAT_VERSION,
             id,
@@ -136,7 +169,7 @@ impl Lake {
             files: draft.files,
             details,
         };
-        if !self.store.create_json(&manifest_path(&artifact.id), &artifact)? {
+        if !self.store.create_record(&manifest_path(&artifact.id), &artifact)? {
             // Another job got there first, and its files are as good as ours.
             artifact = self.artifact(&artifact.id)?;
         }
@@ -145,21 +178,15 @@ impl Lake {
 
     /// Removes an artifact that nothing names or includes, such as a spent checkpoint. Its manifest goes first.
     pub fn discard(&self, artifact: &Artifact) -> Result<()> {
-        let files = artifact.files.iter().map(|file| Path::from(file.path.as_str()));
-        for path in std::iter::once(manifest_path(&artifact.id)).chain(files) {
-            match block_on(self.store.objects.delete(&path)) {
-                Err(object_store::Error::NotFound { .. }) => {}
-                deleted => deleted.with_context(|| format!("cannot remove {}", self.store.address(&path)))?,
-            }
-        }
-        Ok(())
+        self.store.delete(manifest_path(&artifact.id).as_ref())?;
+        artifact.files.iter().try_for_each(|file| self.store.delete(&file.path))
     }
 }
 
 fn has_marker(store: &Store) -> Result<bool> {
-    let Some(Marker { format_version }) = block_on(store.get_json(&Path::from(MARKER)))? else {
-        return Ok(false);
-    };
+    let Some(bytes) = block_on(store.get(&Path::from(MARKER)))? else { return Ok(false) };
+    let Marker { format_version } =
+        serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged", store.address(MARKER)))?;
     ensure!(
         format_version <= FORMAT_VERSION,
         "the lake {} has format version {format_version}, and this endolake reads up to {FORMAT_VERSION}; upgrade endolake",
@@ -169,7 +196,7 @@ fn has_marker(store: &Store) -> Result<bool> {
 }
 
 fn manifest_path(id: &str) -> Path {
-    Path::from(format!("manifests/{id}.json"))
+    Path::from(format!("{MANIFESTS}/{id}.json"))
 }
 
 /// The time in RFC 3339, as `timestamp` columns take it.

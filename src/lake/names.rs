@@ -7,15 +7,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use super::artifact::{Artifact, Kind, sha256};
-use super::{CONCURRENT_REQUESTS, Lake, now};
-use crate::runtime::block_on;
+use super::artifact::{Artifact, ID_LENGTH, Kind, sha256};
+use super::{Lake, NAMES, now};
+use crate::runtime::{CONCURRENT_REQUESTS, block_on};
 use crate::text;
 
 const LONGEST_NAME: usize = 200;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pointer {
+    pub kind: Kind,
     pub name: String,
     /// Counts from 1.
     pub version: u64,
@@ -48,7 +49,7 @@ pub fn check_name(name: &str) -> Result<()> {
 /// Readable, yet safe on any file system, including those that ignore letter case.
 fn folder(kind: Kind, name: &str) -> String {
     let plain = name.chars().take(48).map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' });
-    format!("names/{kind}/{}-{}", plain.collect::<String>(), &sha256(name)[..12])
+    format!("{NAMES}/{kind}/{}-{}", plain.collect::<String>(), &sha256(name)[..12])
 }
 
 impl Lake {
@@ -72,6 +73,7 @@ impl Lake {
         let folder = folder(artifact.recipe.kind, name);
         let tables = artifact.files.iter().filter(|file| file.rows.is_some()).map(|file| file.name.clone());
         let mut pointer = Pointer {
+            kind: artifact.recipe.kind,
             name: name.to_owned(),
             version: 0,
             artifact: artifact.id.clone(),
@@ -88,25 +90,25 @@ impl Lake {
             pointer.version = pointer.version.max(latest.map_or(0, |latest| latest.version)) + 1;
             if self
                 .store
-                .create_json(&Path::from(format!("{folder}/{:08}.json", pointer.version)), &pointer)?
+                .create_record(&Path::from(format!("{folder}/{:08}.json", pointer.version)), &pointer)?
             {
                 return Ok(());
             }
         }
     }
 
-    /// The artifact that a name points to, if it is in use.
+    /// The artifact that a name points to, if it is in use and whole.
     pub fn latest(&self, kind: Kind, name: &str) -> Result<Option<Artifact>> {
         let pointer = block_on(self.pointers(&folder(kind, name), false))?.pop();
-        pointer.map(|pointer| self.artifact(&pointer.artifact)).transpose()
+        pointer.map_or(Ok(None), |pointer| self.stored(&pointer.artifact))
     }
 
     /// The latest version of a name that has the artifact `input` among its inputs.
     pub fn latest_made_from(&self, kind: Kind, name: &str, input: &str) -> Result<Option<Artifact>> {
         for pointer in self.history(kind, name)?.iter().rev() {
-            let artifact = self.artifact(&pointer.artifact)?;
-            if artifact.recipe.inputs.values().any(|id| id == input) {
-                return Ok(Some(artifact));
+            let artifact = self.stored(&pointer.artifact)?;
+            if artifact.iter().flat_map(|artifact| artifact.recipe.inputs.values()).any(|id| id == input) {
+                return Ok(artifact);
             }
         }
         Ok(None)
@@ -117,9 +119,33 @@ impl Lake {
         block_on(self.pointers(&folder(kind, name), true))
     }
 
+    /// Every version of every name.
+    pub fn all_pointers(&self) -> Result<Vec<Pointer>> {
+        block_on(self.pointers(NAMES, true))
+    }
+
+    /// The latest version of each name of a kind.
+    pub fn current(&self, kind: Kind) -> Result<Vec<Pointer>> {
+        block_on(self.pointers(&format!("{NAMES}/{kind}"), false))
+    }
+
     pub fn names(&self, kind: Kind) -> Result<Vec<String>> {
-        let pointers = block_on(self.pointers(&format!("names/{kind}"), false))?;
-        Ok(pointers.into_iter().map(|pointer| pointer.name).collect())
+        Ok(self.current(kind)?.into_iter().map(|pointer| pointer.name).collect())
+    }
+
+    /// The artifacts, and all that went into them.
+    pub fn lineage(&self, mut artifacts: Vec<Artifact>) -> Result<Vec<Artifact>> {
+        let mut followed = 0;
+        while let Some(artifact) = artifacts.get(followed) {
+            for input in artifact.recipe.inputs.clone().values() {
+                // Other inputs are hashes of content from outside the lake, which have no manifest.
+                if input.len() == ID_LENGTH && artifacts.iter().all(|known| known.id != *input) {
+                    artifacts.extend(self.stored(input)?);
+                }
+            }
+            followed += 1;
+        }
+        Ok(artifacts)
     }
 
     /// Finds `NAME`, or an older version as `NAME@ID` by the start of its id.
@@ -157,7 +183,7 @@ impl Lake {
             paths.dedup_by_key(|path| path.parent());
         }
         let reads =
-            paths.into_iter().rev().map(|path| async move { self.store.get_json::<Pointer>(&path).await });
+            paths.into_iter().rev().map(|path| async move { self.store.get_record::<Pointer>(&path).await });
         let pointers: Vec<_> = stream::iter(reads).buffered(CONCURRENT_REQUESTS).try_collect().await?;
         Ok(pointers.into_iter().flatten().collect())
     }

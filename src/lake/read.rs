@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryFutureExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use object_store::ObjectStore;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStream};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
@@ -20,9 +20,11 @@ use serde::de::DeserializeOwned;
 
 use super::Lake;
 use super::artifact::{Artifact, StoredFile, sha256};
-use crate::runtime::block_on;
+use crate::runtime::{CONCURRENT_REQUESTS, block_on};
 
 const ROWS_PER_BATCH: usize = 4096;
+/// One request for a small file costs less than several for its parts, and lets its checksum be checked.
+const READ_WHOLE_BYTES: u64 = 2 << 20;
 const FOOTER_GUESS_BYTES: usize = 64 << 10;
 
 impl Lake {
@@ -33,13 +35,15 @@ impl Lake {
         table: &'a str,
         columns: &'a [&'a str],
     ) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
-        artifact.files_of(table).flat_map(move |file| {
-            let mut opened = Some(block_on(self.open_parquet(file, columns)));
+        let open = move |file| async move { (file, self.open_parquet(file, columns).await) };
+        let mut files = stream::iter(artifact.files_of(table)).map(open).buffered(CONCURRENT_REQUESTS);
+        iter::from_fn(move || block_on(files.next())).flat_map(move |(file, opened)| {
+            let mut opened = Some(opened);
             let batches = iter::from_fn(move || match opened.take()? {
                 Ok(mut stream) => {
-                    let batch = block_on(stream.next());
-                    opened = Some(Ok(stream));
-                    batch
+                    let batch = block_on(stream.next())?;
+                    opened = batch.is_ok().then_some(Ok(stream));
+                    Some(batch.map_err(Into::into))
                 }
                 Err(error) => Some(Err(error)),
             });
@@ -69,9 +73,14 @@ impl Lake {
         let file = artifact.files_of(name).next();
         let file =
             file.with_context(|| format!("{} {} has no file `{name}`", artifact.recipe.kind, artifact.id))?;
-        let bytes = block_on(self.store.get(&Path::parse(&file.path)?))?;
-        let bytes = bytes.with_context(|| format!("{} is missing", self.address(file)))?;
-        ensure!(sha256(&bytes) == file.sha256, "{} is damaged: its checksum has changed", self.address(file));
+        block_on(self.read_whole(file))
+    }
+
+    async fn read_whole(&self, file: &StoredFile) -> Result<Bytes> {
+        let advice = "`endolake verify --repair` lets the next run make it again";
+        let bytes = self.store.get(&Path::parse(&file.path)?).await?;
+        let bytes = bytes.with_context(|| format!("{} is missing; {advice}", self.address(file)))?;
+        ensure!(sha256(&bytes) == file.sha256, "{} is damaged; {advice}", self.address(file));
         Ok(bytes)
     }
 
@@ -79,15 +88,16 @@ impl Lake {
         &self,
         file: &StoredFile,
         columns: &[&str],
-    ) -> ParquetResult<ParquetRecordBatchStream<Reader>> {
-        let path = Path::parse(&file.path).map_err(external)?;
-        let reader = Reader { objects: self.store.objects.clone(), path, size: file.bytes };
+    ) -> Result<ParquetRecordBatchStream<Reader>> {
+        let whole = if file.bytes <= READ_WHOLE_BYTES { Some(self.read_whole(file).await?) } else { None };
+        let path = Path::parse(&file.path)?;
+        let reader = Reader { objects: self.store.objects.clone(), path, size: file.bytes, whole };
         let builder = ParquetRecordBatchStreamBuilder::new(reader).await?;
         let fields = builder.schema().fields().iter().enumerate();
         let wanted =
             fields.filter(|(_, field)| columns.is_empty() || columns.contains(&field.name().as_str()));
         let mask = ProjectionMask::roots(builder.parquet_schema(), wanted.map(|(index, _)| index));
-        builder.with_projection(mask).with_batch_size(ROWS_PER_BATCH).build()
+        Ok(builder.with_projection(mask).with_batch_size(ROWS_PER_BATCH).build()?)
     }
 }
 
@@ -103,15 +113,23 @@ struct Reader {
     objects: Arc<dyn ObjectStore>,
     path: Path,
     size: u64,
+    whole: Option<Bytes>,
 }
 
 impl AsyncFileReader for Reader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        self.objects.get_range(&self.path, range).map_err(external).boxed()
+        self.get_byte_ranges(vec![range]).map_ok(|mut parts| parts.remove(0)).boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
-        async move { self.objects.get_ranges(&self.path, &ranges).await.map_err(external) }.boxed()
+        async move {
+            let Some(whole) = &self.whole else {
+                let parts = self.objects.get_ranges(&self.path, &ranges).await;
+                return parts.map_err(|error| ParquetError::External(error.into()));
+            };
+            Ok(ranges.iter().map(|range| whole.slice(range.start as usize..range.end as usize)).collect())
+        }
+        .boxed()
     }
 
     fn get_metadata<'a>(
@@ -122,8 +140,4 @@ impl AsyncFileReader for Reader {
         let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_GUESS_BYTES));
         reader.load_and_finish(self, size).map_ok(Arc::new).boxed()
     }
-}
-
-fn external(error: impl std::error::Error + Send + Sync + 'static) -> ParquetError {
-    ParquetError::External(Box::new(error))
 }

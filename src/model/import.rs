@@ -89,12 +89,14 @@ impl ModelSource {
     }
 
     /// Makes a weights file's path relative to `base`. Other kinds of reference stay as they are.
-    pub fn resolve_paths(&mut self, base: &Path) {
+    pub fn resolve_paths(&mut self, base: &Location) {
         if let Some(weights) = self.weights.as_mut().filter(|weights| !weights.contains("://")) {
-            let file = base.join(&*weights);
+            let mut file = Location::parse(weights);
+            file.resolve(base);
+            let is_there = matches!(&file, Location::Local(path) if path.is_file());
             let is_path = weights.contains(['/', '\\']) || hub::is_weights_file(weights);
-            if is_path && (file.is_file() || !hub::is_name(weights)) {
-                *weights = file.display().to_string();
+            if is_path && (is_there || !hub::is_name(weights)) {
+                *weights = file.to_string();
             }
         }
     }

@@ -9,7 +9,7 @@ use endolake_nn::{Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::hub::is_name as is_hub_name;
+pub use self::hub::{is_name as is_hub_name, is_weights_file};
 pub use self::import::ModelSource;
 pub use self::seen::Seen;
 use crate::classes::is_normal;

@@ -38,7 +38,7 @@ impl Pipeline {
 
     fn check_evaluation(&self, name: &str, entry: &EvaluationEntry) -> Result<()> {
         entry.settings.check()?;
-        entry.report.iter().try_for_each(|path| report::check_path(path))?;
+        entry.report.iter().try_for_each(report::check_path)?;
         let model = refer("model", &entry.model, &self.models)?;
         let (dataset, split) = self.judged_frames(entry)?;
         refer("dataset", dataset, &self.datasets)?;
@@ -54,8 +54,8 @@ impl Pipeline {
         }
         match &entry.baseline {
             Some(baseline) => ensure_above("baseline", baseline, name, &self.evaluations),
-            None if entry.gates.iter().any(|gate| gate.needs_baseline()) => {
-                bail!("a `delta.` gate needs a `baseline`")
+            None if entry.series.is_none() && entry.gates.iter().any(|gate| gate.needs_baseline()) => {
+                bail!("a `delta.` or `drift.` gate needs a `baseline`")
             }
             None => Ok(()),
         }

@@ -1,19 +1,17 @@
 //! A pipeline file as TOML, with `--set` applied.
 
-use std::fs::File;
 use std::io::Read;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
-use crate::ingest::decode_text;
+use crate::ingest::{Location, decode_text};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
-pub fn read(path: &Path) -> Result<Table> {
+pub fn read(file: &Location) -> Result<Table> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    file.open()?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is larger than the limit of 1 MiB for a pipeline file");
     parse(&decode_text(&bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -1,6 +1,4 @@
-//! An `[evaluations.NAME]` entry: inference, metrics, gates and the report.
-
-use std::path::PathBuf;
+//! An `[evaluations.NAME]` entry: inference and metrics.
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -8,29 +6,14 @@ use serde_json::json;
 use super::file::{EvaluationEntry, find};
 use super::runner::{Fitted, Runner};
 use super::steps::{Made, ready};
+use super::verdict::Judged;
 use crate::classes::{is_normal, same_class};
-use crate::compare::{Comparison, GateResult, compare};
-use crate::evaluate::{self, Settings, Summary};
+use crate::evaluate::{self, Engine, Settings, Summary};
 use crate::frames::Frame;
 use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
 use crate::leakage::Audited;
 use crate::model::Seen;
-use crate::report::Report;
 use crate::{infer, text};
-
-pub struct Judged {
-    pub name: String,
-    pub summary: Summary,
-    pub comparison: Option<Comparison>,
-    pub gates: Vec<GateResult>,
-    pub report: Option<PathBuf>,
-}
-
-impl Judged {
-    pub fn passed(&self) -> bool {
-        self.gates.iter().all(|gate| gate.passed)
-    }
-}
 
 impl<'a> Runner<'a> {
     /// Finds a split or a stored baseline that is not there, before hours go into training.
@@ -48,7 +31,7 @@ impl<'a> Runner<'a> {
         self.stored_baseline(entry).map(drop)
     }
 
-    fn stored_baseline(&self, entry: &EvaluationEntry) -> Result<Option<Artifact>> {
+    pub fn stored_baseline(&self, entry: &EvaluationEntry) -> Result<Option<Artifact>> {
         let name = entry.baseline.as_ref().filter(|name| find(&self.pipeline.evaluations, name).is_none());
         name.map(|name| self.lake.resolve(Kind::Evaluation, name)).transpose().context("`baseline`")
     }
@@ -57,7 +40,6 @@ impl<'a> Runner<'a> {
         let lake = self.lake;
         let (dataset, split) = self.pipeline.judged_frames(entry)?;
         let model = entry.model.as_str();
-        let stored_baseline = self.stored_baseline(entry)?;
         self.infer(dataset, model)?;
 
         let artifact = self.steps.run("evaluate", name, || {
@@ -67,47 +49,14 @@ impl<'a> Runner<'a> {
                 predictions: ready(&self.predictions[&(dataset, model)])?,
                 split,
             };
-            let built = subject.evaluate(lake, &entry.settings)?;
+            let built = subject.evaluate(lake, &entry.settings, &self.engine)?;
             lake.set_name(name, &built.artifact)?;
             let detail = text::count(built.artifact.details::<Summary>()?.counts.frames, "frame");
             Ok(Made { value: built.artifact.clone(), built, detail })
         })?;
         self.evaluations.insert(name, artifact.clone());
-        let Some(evaluation) = artifact.filter(|_| lake.ensure_writable().is_ok()) else {
-            return Ok(None);
-        };
-
-        let comparison = match &entry.baseline {
-            None => None,
-            Some(baseline_name) => self.steps.run("compare", name, || {
-                let baseline = stored_baseline
-                    .as_ref()
-                    .map_or_else(|| ready(&self.evaluations[baseline_name.as_str()]), Ok)?;
-                let Settings { bootstrap, seed, .. } = entry.settings;
-                let recipe = Recipe::new(Kind::Comparison, &evaluate::logic_version())
-                    .input("baseline", &baseline.id)
-                    .input("candidate", &evaluation.id)
-                    .settings(
-                        &json!({"names": [baseline_name, name], "bootstrap": bootstrap, "seed": seed}),
-                    )?;
-                let built = lake.build(recipe, |_| {
-                    compare(lake, (baseline_name, baseline), (name, &evaluation), bootstrap, seed)
-                })?;
-                Ok(Made {
-                    value: built.artifact.details::<Comparison>()?,
-                    built,
-                    detail: format!("against {baseline_name}"),
-                })
-            })?,
-        };
-        let summary: Summary = evaluation.details()?;
-        let gates: Vec<_> =
-            entry.gates.iter().map(|gate| gate.judge(&summary, comparison.as_ref())).collect();
-        if let Some(path) = &entry.report {
-            Report { name, evaluation: &evaluation, gates: &gates, comparison: comparison.as_ref() }
-                .write(lake, path)?;
-        }
-        Ok(Some(Judged { name: name.to_owned(), summary, comparison, gates, report: entry.report.clone() }))
+        let evaluation = artifact.filter(|_| lake.ensure_writable().is_ok());
+        evaluation.map_or(Ok(None), |evaluation| self.judge(name, entry, &evaluation))
     }
 }
 
@@ -120,7 +69,7 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn evaluate(&self, lake: &Lake, given: &Settings) -> Result<Built> {
+    fn evaluate(&self, lake: &Lake, given: &Settings, engine: &Engine) -> Result<Built> {
         let (dataset, Fitted { model, fit }) = (&self.data.dataset, self.fitted);
         let settings = self.completed(given.clone()).as_used()?;
         let caveats = self.caveats(&settings);
@@ -135,7 +84,7 @@ impl Subject<'_> {
         lake.build(recipe, |draft| {
             let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
             scored.warnings = [caveats, self.frame_caveats(lake)?].concat();
-            evaluate::evaluate(&scored, &settings)?.store(draft)
+            evaluate::evaluate(&scored, &settings, engine)?.store(draft)
         })
     }
 

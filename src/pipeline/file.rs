@@ -1,7 +1,5 @@
 //! The keys of a pipeline file. They are frozen once released.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use toml::Table;
@@ -14,18 +12,20 @@ use crate::compare::Gate;
 use crate::evaluate;
 use crate::fit::FitSettings;
 use crate::infer::Compute;
-use crate::ingest::DatasetSettings;
+use crate::ingest::{DatasetSettings, Location};
 use crate::model::ModelSource;
 use crate::train::TrainSettings;
 
 const VERSION: u32 = 1;
+/// The baseline that stands for the latest passing evaluation of a series.
+const LAST_PASSED: &str = "last-passed";
 
 /// Entries by name, in the order of the file.
 pub type Named<T> = Vec<(String, T)>;
 
 pub struct Pipeline {
     pub(super) file_name: String,
-    pub(super) compute: Compute,
+    pub compute: Compute,
     pub(super) datasets: Named<DatasetSettings>,
     pub(super) models: Named<ModelEntry>,
     pub(super) ood: Named<OodEntry>,
@@ -45,11 +45,19 @@ pub struct EvaluationEntry {
     /// The model's own when left out.
     pub dataset: Option<String>,
     pub split: Option<String>,
-    /// The evaluation that `delta.` gates compare with.
+    /// The evaluation that `delta.` and `drift.` gates compare with. In a series, `None` is the last that passed.
     pub baseline: Option<String>,
+    /// The name under which the verdicts on successive releases are kept.
+    pub series: Option<String>,
     pub gates: Vec<Gate>,
-    pub report: Option<PathBuf>,
+    pub report: Option<Location>,
     pub settings: evaluate::Settings,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Section {
+    Datasets,
+    Models,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,9 +72,9 @@ struct Sections {
 }
 
 impl Pipeline {
-    /// Reads and checks the file, with `KEY=VALUE` changes. It touches no data.
-    pub fn load(path: &Path, changes: &[String]) -> Result<Self> {
-        let in_file = || format!("in the pipeline {}", path.display());
+    /// Reads and checks the file, with `KEY=VALUE` changes. It lists releases, and reads no data.
+    pub fn load(path: &Location, changes: &[String]) -> Result<Self> {
+        let in_file = || format!("in the pipeline {path}");
         let mut table = document::read(path).with_context(in_file)?;
         for change in changes {
             document::set(&mut table, change).with_context(|| format!("--set {change}"))?;
@@ -74,7 +82,7 @@ impl Pipeline {
         Self::from_table(table, path).with_context(in_file)
     }
 
-    fn from_table(table: Table, path: &Path) -> Result<Self> {
+    fn from_table(table: Table, path: &Location) -> Result<Self> {
         if let Some(version) =
             table.get("version").and_then(toml::Value::as_integer).filter(|v| *v != i64::from(VERSION))
         {
@@ -82,57 +90,68 @@ impl Pipeline {
         }
         let sections: Sections = Keys::new(String::new(), table).rest()?;
         sections.version.with_context(|| format!("start the file with `version = {VERSION}`"))?;
-        let absolute = std::path::absolute(path)?;
-        let mut reader = Reader { grids: Grids::default(), folder: absolute.parent().unwrap_or(&absolute) };
-        let pipeline = Self {
-            file_name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        let mut grids = Grids::new(path.parent()?);
+        let mut pipeline = Self {
+            file_name: path.file_name(),
             compute: sections.compute,
-            datasets: reader.section("datasets", sections.datasets, dataset)?,
-            models: reader.section("models", sections.models, model)?,
-            ood: reader.section("ood", sections.ood, OodEntry::read)?,
-            evaluations: with_own_reports(reader.section("evaluations", sections.evaluations, evaluation)?),
+            datasets: section(&mut grids, "datasets", sections.datasets, dataset)?,
+            models: section(&mut grids, "models", sections.models, model)?,
+            ood: section(&mut grids, "ood", sections.ood, OodEntry::read)?,
+            evaluations: section(&mut grids, "evaluations", sections.evaluations, evaluation)?,
         };
+        for (name, entry) in &mut pipeline.evaluations {
+            let is_own_series = entry.baseline.take_if(|baseline| baseline == LAST_PASSED).is_some();
+            entry.series = grids.series.remove(name).or_else(|| is_own_series.then(|| name.clone()));
+        }
+        give_own_reports(&mut pipeline.evaluations)?;
         pipeline.check()?;
         Ok(pipeline)
     }
-}
 
-struct Reader<'a> {
-    grids: Grids,
-    folder: &'a Path,
-}
-
-impl Reader<'_> {
-    fn section<T>(
-        &mut self,
-        section: &str,
-        entries: Table,
-        read: fn(Keys, &Path) -> Result<T>,
-    ) -> Result<Named<T>> {
-        let read_entry = |(name, table)| {
-            let mut keys = Keys::new(format!("{section}.{name}"), table);
-            // It is gone by now, but a misspelling of it should be recognised.
-            keys.take::<Table>("grid")?;
-            Ok((name, read(keys, self.folder)?))
-        };
-        self.grids.expand(section, entries)?.into_iter().map(read_entry).collect()
+    /// Leaves out what comes after a section.
+    pub fn stop_after(&mut self, section: Section) {
+        self.evaluations.clear();
+        self.ood.clear();
+        if section == Section::Datasets {
+            self.models.clear();
+        }
     }
 }
 
-fn dataset(keys: Keys, folder: &Path) -> Result<DatasetSettings> {
+fn section<T>(
+    grids: &mut Grids,
+    section: &str,
+    entries: Table,
+    read: fn(Keys, &Location) -> Result<T>,
+) -> Result<Named<T>> {
+    let entries = grids.expand(section, entries)?;
+    let read_entry = |(name, table)| {
+        let mut keys = Keys::new(format!("{section}.{name}"), table);
+        // These are gone by now, but a misspelling of one should be recognised.
+        keys.take::<Table>("grid")?;
+        if ["datasets", "models"].contains(&section) {
+            keys.take::<String>("releases")?;
+            keys.take::<usize>("keep_latest")?;
+        }
+        Ok((name, read(keys, &grids.folder)?))
+    };
+    entries.into_iter().map(read_entry).collect()
+}
+
+fn dataset(keys: Keys, folder: &Location) -> Result<DatasetSettings> {
     let mut settings: DatasetSettings = keys.rest()?;
     settings.resolve_paths(folder);
     Ok(settings)
 }
 
-fn model(mut keys: Keys, folder: &Path) -> Result<ModelEntry> {
+fn model(mut keys: Keys, folder: &Location) -> Result<ModelEntry> {
     let (dataset, train, fit) = (keys.take("dataset")?, keys.take("train")?, keys.take("fit")?);
     let mut source: ModelSource = keys.rest()?;
     source.resolve_paths(folder);
     Ok(ModelEntry { source, dataset, train, fit })
 }
 
-fn evaluation(mut keys: Keys, folder: &Path) -> Result<EvaluationEntry> {
+fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
     let model = keys.take("model")?;
     let missing_model = keys.missing("model");
     Ok(EvaluationEntry {
@@ -140,24 +159,32 @@ fn evaluation(mut keys: Keys, folder: &Path) -> Result<EvaluationEntry> {
         split: keys.take("split")?,
         baseline: keys.take("baseline")?,
         gates: keys.take("gates")?.unwrap_or_default(),
-        report: keys.take::<PathBuf>("report")?.map(|report| folder.join(report)),
+        series: None,
+        report: keys.take::<Location>("report")?.map(|mut report| {
+            report.resolve(folder);
+            report
+        }),
         settings: keys.rest()?,
         // Last, so that a misspelling of the key is what gets reported.
         model: model.ok_or(missing_model)?,
     })
 }
 
-/// Evaluations that name one report, as the points of a grid do, each get `REPORT-NAME.html`.
-fn with_own_reports(mut entries: Named<EvaluationEntry>) -> Named<EvaluationEntry> {
-    let paths: Vec<PathBuf> = entries.iter().filter_map(|(_, entry)| entry.report.clone()).collect();
-    for (name, entry) in &mut entries {
-        let is_shared = |path: &&mut PathBuf| paths.iter().filter(|other| *other == &**path).count() > 1;
-        if let Some(path) = entry.report.as_mut().filter(is_shared) {
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            path.set_file_name(format!("{stem}-{name}.html"));
+/// Evaluations that name one report, as the points of a grid and releases do, each get `REPORT-NAME.html`.
+fn give_own_reports(entries: &mut Named<EvaluationEntry>) -> Result<()> {
+    let reports: Vec<Location> = entries.iter().filter_map(|(_, entry)| entry.report.clone()).collect();
+    for (name, entry) in entries {
+        let is_release = entry.series.as_ref().is_some_and(|series| series != name);
+        let is_shared = |report: &&mut Location| {
+            is_release || reports.iter().filter(|other| *other == &**report).count() > 1
+        };
+        if let Some(report) = entry.report.as_mut().filter(is_shared) {
+            let file = report.file_name();
+            let stem = file.rsplit_once('.').map_or(&*file, |(stem, _)| stem);
+            *report = report.parent()?.join(&format!("{stem}-{name}.html"));
         }
     }
-    entries
+    Ok(())
 }
 
 pub fn find<'a, T>(entries: &'a Named<T>, name: &str) -> Option<&'a T> {

@@ -1,4 +1,4 @@
-//! Expands `grid` tables into one entry a point.
+//! Expands `grid` tables and `releases` into one entry a point.
 //!
 //! `[models.m.grid]` with `train.seed = [1, 2]` stands for the models `m,seed=1` and `m,seed=2`. Whatever
 //! refers to `m` is expanded with it. Points share stages through the lake, like any equal recipes.
@@ -9,6 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
 use super::document::{insert, key_path};
+use super::releases;
+use crate::ingest::Location;
 
 const MOST_POINTS: usize = 1000;
 /// The keys that refer to an entry, and the section of that entry.
@@ -20,6 +22,7 @@ const REFERENCES: [(&str, &str); 4] =
 struct Choice {
     axis: String,
     label: String,
+    is_release: bool,
 }
 
 #[derive(Clone)]
@@ -29,12 +32,18 @@ struct Point {
 }
 
 /// Sections are expanded in an order in which what is referred to comes first.
-#[derive(Default)]
 pub struct Grids {
+    pub folder: Location,
     points: HashMap<(String, String), Vec<Vec<Choice>>>,
+    /// For each evaluation of a release, its name without the releases.
+    pub series: HashMap<String, String>,
 }
 
 impl Grids {
+    pub fn new(folder: Location) -> Self {
+        Self { folder, points: HashMap::new(), series: HashMap::new() }
+    }
+
     pub fn expand(&mut self, section: &str, entries: Table) -> Result<Vec<(String, Table)>> {
         let mut expanded = Vec::new();
         for (name, entry) in entries {
@@ -42,7 +51,16 @@ impl Grids {
             let Value::Table(table) = entry else {
                 bail!("`{place}` must be a table: start it with a line such as [{section}.NAME]");
             };
-            let points = self.points_of(&place, table).with_context(|| format!("`{place}.grid`"))?;
+            let points = self.releases_of(section, &place, table).with_context(|| format!("`{place}`"))?;
+            let points =
+                points.into_iter().map(|point| self.points_of(&place, point)).collect::<Result<Vec<_>>>();
+            let points = points.with_context(|| format!("`{place}.grid`"))?.concat();
+            for Point { choices, .. } in points.iter().filter(|_| section == "evaluations") {
+                let others: Vec<_> = choices.iter().filter(|choice| !choice.is_release).cloned().collect();
+                if others.len() < choices.len() {
+                    self.series.insert(point_name(&name, choices), point_name(&name, &others));
+                }
+            }
             let choices = points.iter().map(|point| point.choices.clone()).collect();
             expanded.extend(points.into_iter().map(|point| (point_name(&name, &point.choices), point.table)));
             self.points.insert((section.to_owned(), name), choices);
@@ -50,12 +68,29 @@ impl Grids {
         Ok(expanded)
     }
 
-    fn points_of(&self, place: &str, mut table: Table) -> Result<Vec<Point>> {
+    fn releases_of(&self, section: &str, place: &str, mut table: Table) -> Result<Vec<Point>> {
+        let has_releases = ["datasets", "models"].contains(&section);
+        let Some(releases) =
+            has_releases.then(|| releases::take(&mut table, &self.folder)).transpose()?.flatten()
+        else {
+            return Ok(vec![Point { choices: Vec::new(), table }]);
+        };
+        let point = |release: releases::Release| {
+            let mut table = table.clone();
+            release.fill(section, &mut table)?;
+            let choice =
+                Choice { axis: place.to_owned(), label: label(&release.name.into()), is_release: true };
+            Ok(Point { choices: vec![choice], table })
+        };
+        releases.into_iter().map(point).collect()
+    }
+
+    fn points_of(&self, place: &str, mut start: Point) -> Result<Vec<Point>> {
         let mut axes = Vec::new();
-        if let Some(grid) = table.remove("grid") {
+        if let Some(grid) = start.table.remove("grid") {
             collect_axes(Vec::new(), grid, &mut axes)?;
         }
-        let mut points = vec![Point { choices: Vec::new(), table }];
+        let mut points = vec![start];
         for (path, values) in axes {
             ensure!(points.len() * values.len() <= MOST_POINTS, "a grid has at most {MOST_POINTS} points");
             let pairs =
@@ -63,14 +98,21 @@ impl Grids {
             let chosen = pairs.map(|(mut point, value)| {
                 insert(&mut point.table, &path, value.clone())?;
                 let label = format!("{}={}", path[path.len() - 1], label(value));
-                point.choices.push(Choice { axis: format!("{place}.{}", path.join(".")), label });
+                point.choices.push(Choice {
+                    axis: format!("{place}.{}", path.join(".")),
+                    label,
+                    is_release: false,
+                });
                 Ok(point)
             });
             points = chosen.collect::<Result<_>>()?;
         }
         for (key, section) in REFERENCES {
             points = points.into_iter().flat_map(|point| self.follow(point, key, section)).collect();
-            ensure!(points.len() <= MOST_POINTS, "a grid has at most {MOST_POINTS} points");
+            ensure!(
+                points.len() <= MOST_POINTS,
+                "a grid has at most {MOST_POINTS} points; `keep_latest` limits releases"
+            );
         }
         Ok(points)
     }

@@ -6,15 +6,18 @@ mod document;
 mod evaluation;
 mod file;
 mod grid;
+mod history;
 mod keys;
 mod ood;
+mod releases;
 mod runner;
 mod steps;
+mod verdict;
 
-pub use self::evaluation::Judged;
-pub use self::file::Pipeline;
+pub use self::file::{Pipeline, Section};
 pub use self::runner::{Finished, run};
 pub use self::steps::Step;
+pub use self::verdict::Judged;
 
 /// What `endolake init` writes.
 pub const TEMPLATE: &str = include_str!("../../pipelines/template.toml");

@@ -9,7 +9,7 @@ use super::keys::Keys;
 use super::runner::Runner;
 use super::steps::{Made, ready};
 use crate::frames::{TEST, VALIDATION};
-use crate::ingest::split_name;
+use crate::ingest::{Location, split_name};
 use crate::ood::stored::{OodSet, Subject};
 use crate::ood::{Benchmark, DetectorChoice};
 use crate::text;
@@ -35,7 +35,7 @@ struct SetEntry {
 struct NoMoreKeys {}
 
 impl OodEntry {
-    pub(super) fn read(mut keys: Keys, _: &std::path::Path) -> Result<Self> {
+    pub(super) fn read(mut keys: Keys, _: &Location) -> Result<Self> {
         let (model, missing_model) = (keys.take("model")?, keys.missing("model"));
         let (dataset, detectors) = (keys.take("dataset")?, keys.take("detectors")?.unwrap_or_default());
         let set = DetectorChoice::pairs_of(&keys.take("set")?.unwrap_or_default());

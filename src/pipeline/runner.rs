@@ -4,10 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use super::evaluation::Judged;
 use super::file::{ModelEntry, Pipeline};
+use super::history::History;
 use super::steps::{Made, Step, Steps, ready};
+use super::verdict::Judged;
 use crate::dataset::Dataset;
+use crate::evaluate::Engine;
 use crate::fit::{self, Fit};
 use crate::infer::{self, Scorer};
 use crate::ingest::{self, DatasetSettings};
@@ -38,11 +40,13 @@ pub(super) struct Fitted {
 pub(super) struct Runner<'a> {
     pub lake: &'a Lake,
     pub pipeline: &'a Pipeline,
+    pub engine: Engine,
     pub steps: Steps,
     pub datasets: HashMap<&'a str, Option<Audited>>,
     pub models: HashMap<&'a str, Option<Fitted>>,
     pub predictions: HashMap<(&'a str, &'a str), Option<Artifact>>,
     pub evaluations: HashMap<&'a str, Option<Artifact>>,
+    pub histories: HashMap<&'a str, History>,
 }
 
 /// Makes whatever the lake lacks. On a dry lake, it only finds out what that is.
@@ -51,11 +55,16 @@ pub fn run(lake: &Lake, pipeline: &Pipeline) -> Result<Finished> {
     let mut runner = Runner {
         lake,
         pipeline,
+        engine: Engine::new(
+            lake,
+            pipeline.compute.cluster.as_ref().filter(|_| lake.ensure_writable().is_ok()),
+        )?,
         steps: Steps::new(&pipeline.file_name),
         datasets: HashMap::new(),
         models: HashMap::new(),
         predictions: HashMap::new(),
         evaluations: HashMap::new(),
+        histories: HashMap::new(),
     };
     let finished = runner.run_all();
     // The steps of a run that failed are worth keeping too, but its own error comes first.

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::lake::{self, Built, Kind, Lake, OutOfDate, Recipe};
 use crate::progress;
@@ -66,9 +67,12 @@ impl Steps {
         };
         match &made {
             Some(Made { detail, .. }) if is_new == Some(true) => {
-                progress::note(format!("{stage:>8}  {name}: {detail} ({:.1} s)", step.seconds));
+                progress::note_with(
+                    format!("{stage:>8}  {name}: {detail} ({:.1} s)", step.seconds),
+                    json!(step),
+                );
             }
-            Some(_) => progress::note(format!("{stage:>8}  {name}: up to date")),
+            Some(_) => progress::note_with(format!("{stage:>8}  {name}: up to date"), json!(step)),
             None => {}
         }
         self.done.push(step);

@@ -57,22 +57,14 @@ fn made_from(lake: &Lake, kind: Kind, input: Option<&String>) -> Result<Vec<(Str
 }
 
 /// The recipes of the artifacts, and of all that went into them.
-pub fn provenance(lake: &Lake, mut artifacts: Vec<Artifact>) -> Vec<Value> {
-    let mut lineage = Vec::new();
-    while let Some(artifact) = artifacts.get(lineage.len()).cloned() {
-        for input in artifact.recipe.inputs.values() {
-            // Other inputs are hashes of content from outside the lake, which have no manifest.
-            if artifacts.iter().all(|known| known.id != *input) {
-                artifacts.extend(lake.artifact(input).ok());
-            }
-        }
-        let Artifact { id, recipe, program_version, created_at, .. } = artifact;
-        lineage.push(json!({
+pub fn provenance(lake: &Lake, artifacts: Vec<Artifact>) -> Result<Vec<Value>> {
+    let view = |Artifact { id, recipe, program_version, created_at, .. }| {
+        json!({
             "kind": recipe.kind, "id": id, "created_at": created_at, "program_version": program_version,
             "inputs": recipe.inputs, "settings": recipe.settings,
-        }));
-    }
-    lineage
+        })
+    };
+    Ok(lake.lineage(artifacts)?.into_iter().map(view).collect())
 }
 
 /// The command as a shell takes it, without the parts of a URL that can hold a secret.

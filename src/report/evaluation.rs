@@ -11,8 +11,17 @@ use crate::compare::{Change, Comparison, Difference, SegmentChanges, SegmentPair
 use crate::evaluate::{Metric, Segment, Summary, definition};
 use crate::lake::{Artifact, Lake};
 
-const PLOTTED_TABLES: [&str; 6] =
-    ["curves", "calibration_bins", "uncertainty_bins", "confusion", "class_metrics", "sweep"];
+const PLOTTED_TABLES: [&str; 9] = [
+    "curves",
+    "calibration_bins",
+    "uncertainty_bins",
+    "confusion",
+    "class_metrics",
+    "sweep",
+    "abstention",
+    "risk_coverage",
+    "review_queue",
+];
 const FRAME_COLUMNS: [&str; 7] =
     ["frame_key", "video_id", "frame_number", "is_lesion", "p_lesion", "alert", "is_ood"];
 /// What the page shows of each group.
@@ -28,6 +37,7 @@ const GROUP_METRICS: [&str; 9] = [
     "false_alarms",
 ];
 const ALERTS_TO_REVIEW: usize = 200;
+const DRIFTED_VIDEOS: usize = 200;
 
 pub struct Gathered {
     pub view: Value,
@@ -127,6 +137,7 @@ pub fn comparison_view(comparison: &Comparison, baseline: Value) -> Value {
     json!({
         "baseline": baseline,
         "frames": comparison.shared_frames,
+        "drift": comparison.drift.videos.iter().take(DRIFTED_VIDEOS).collect::<Vec<_>>(),
         "differences": defined.map(difference_view).collect::<Vec<_>>(),
         "better": changed_segments(&comparison.better_segments),
         "worse": changed_segments(&comparison.worse_segments),

@@ -8,10 +8,9 @@ mod evaluation;
 mod frames;
 mod timeline;
 
-use std::fs;
-use std::path::Path;
+use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value, json};
@@ -20,18 +19,20 @@ use sha2::{Digest, Sha256};
 use self::evaluation::Gathered;
 use crate::compare::{Comparison, GateResult};
 use crate::evaluate::DEFINITIONS;
-use crate::lake::{Artifact, Lake};
+use crate::ingest::{Location, has_extension};
+use crate::lake::{Artifact, Lake, sha256};
 
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/style.css");
 /// They share one scope, so each comes after those that it uses.
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("page/elements.js"),
     include_str!("page/chart.js"),
     include_str!("page/timeline.js"),
     include_str!("page/viewer.js"),
     include_str!("page/verdict.js"),
     include_str!("page/evidence.js"),
+    include_str!("page/monitoring.js"),
     include_str!("page/page.js"),
 ];
 
@@ -41,16 +42,29 @@ pub struct Report<'a> {
     pub gates: &'a [GateResult],
     /// With `evaluation` as its candidate.
     pub comparison: Option<&'a Comparison>,
+    /// The rows of `history`, for a series of releases.
+    pub history: &'a [Value],
 }
 
 impl Report<'_> {
-    pub fn write(&self, lake: &Lake, path: &Path) -> Result<()> {
-        check_path(path)?;
+    pub fn write(&self, lake: &Lake, location: &Location) -> Result<()> {
+        check_path(location)?;
         let page = page(&self.data(lake)?);
-        path.parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::write(path, page))
-            .with_context(|| format!("cannot write the report {}", path.display()))
+        location.write(|file| Ok(file.write_all(page.as_bytes())?))
+    }
+
+    /// Whether the file is a report of the same results.
+    pub fn is_at(&self, location: &Location) -> bool {
+        location.read().is_ok_and(|page| String::from_utf8_lossy(&page).contains(&self.fingerprint()))
+    }
+
+    fn fingerprint(&self) -> String {
+        let Self { name, evaluation, gates, comparison, history } = self;
+        let baseline = comparison.map(|comparison| &comparison.baseline);
+        sha256(
+            json!([env!("CARGO_PKG_VERSION"), name, evaluation.id, gates, baseline, history.len()])
+                .to_string(),
+        )
     }
 
     fn data(&self, lake: &Lake) -> Result<Value> {
@@ -87,20 +101,19 @@ impl Report<'_> {
             "training": background::training(lake, self.evaluation)?,
             "ood": background::ood(lake, self.evaluation)?,
             "audits": background::audits(lake, self.evaluation)?,
-            "provenance": background::provenance(lake, roots),
+            "provenance": background::provenance(lake, roots)?,
+            "history": self.history,
+            "fingerprint": self.fingerprint(),
         }))
     }
 }
 
 /// Keeps a slip of the hand from replacing a file that is no report.
-pub fn check_path(path: &Path) -> Result<()> {
-    let is_html = path
-        .extension()
-        .is_some_and(|ending| ["html", "htm"].iter().any(|html| ending.eq_ignore_ascii_case(html)));
+pub fn check_path(location: &Location) -> Result<()> {
+    let may_exist = !matches!(location, Location::Local(path) if !path.is_file());
     ensure!(
-        is_html || !path.is_file(),
-        "{} exists and is not named .html, so it is not replaced",
-        path.display()
+        has_extension(&location.file_name(), &["html", "htm"]) || !may_exist,
+        "{location} is not named .html, so it is not replaced by a report"
     );
     Ok(())
 }

@@ -21,6 +21,8 @@ pub struct Epoch {
     pub learning_rate: f64,
     pub validation_accuracy: Option<f64>,
     pub validation_loss: Option<f64>,
+    pub validation_sensitivity: Option<f64>,
+    pub validation_metric: Option<f64>,
     pub seconds: f64,
     pub kept: bool,
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use endolake_nn::candle_core::Device;
-use endolake_nn::training::{Readout, Trainer, mean_cross_entropy};
+use endolake_nn::training::{Clips, Readout, Steadiness, Trainer, mean_cross_entropy};
 use endolake_nn::{Classifier, Precision, Preprocessing, Weights};
 use endolake_ood::{Accuracy, Matrix};
 use rand::SeedableRng;
@@ -12,7 +12,9 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::checkpoint::{Checkpoints, Epoch, Saved};
+use super::clips;
 use super::examples::Examples;
+use super::selection::Judge;
 use super::spool::Spool;
 use crate::progress::{self, Progress};
 
@@ -49,23 +51,37 @@ impl<'a> Pixels<'a> {
         Ok(logits)
     }
 
-    /// Accuracy and loss, if there are validation frames.
-    fn validate(&mut self, weights: &Weights) -> Result<Option<(f64, f64)>> {
+    /// Accuracy and loss, then what the judge finds, where there are validation frames.
+    fn validate(&mut self, weights: &Weights, judge: Option<&mut Judge>) -> Result<[Option<f64>; 4]> {
         let labels = self.validation.1;
         if labels.is_empty() {
-            return Ok(None);
+            return Ok([None; 4]);
         }
         let logits = Matrix::new(self.validation_logits(weights)?, weights.classes())?;
         let loss = mean_cross_entropy(logits.values(), labels, 1.0)?;
-        Ok(Some((Accuracy::of(&logits, labels)?.id_accuracy, loss)))
+        let [sensitivity, metric] = judge.map_or(Ok([None; 2]), |judge| judge.rate(logits.values()))?;
+        Ok([Some(Accuracy::of(&logits, labels)?.id_accuracy), Some(loss), sensitivity, metric])
     }
 }
 
-pub struct Schedule {
+pub struct Schedule<'a> {
     pub phase: &'static str,
     pub epochs: usize,
     pub steps_per_epoch: usize,
     pub seed: u64,
+    pub steady: Option<Steady<'a>>,
+    /// Chooses the epoch to keep. Without one, validation accuracy does.
+    pub judge: Option<Judge<'a>>,
+}
+
+/// Training on clips.
+pub struct Steady<'a> {
+    pub weights: Steadiness,
+    pub clip: usize,
+    /// By training frame; see [`clips::follows`].
+    pub follows: Vec<bool>,
+    /// By class.
+    pub is_normal: &'a [bool],
 }
 
 /// The frames are shared evenly among the steps, because a last batch of a few would upset batch norm.
@@ -73,10 +89,10 @@ pub fn steps_per_epoch(frames: usize, batch_size: usize) -> usize {
     frames.div_ceil(batch_size).min(frames / 2)
 }
 
-impl Schedule {
+impl Schedule<'_> {
     /// Runs the epochs that follow `done`, and returns the kept weights and every epoch.
     pub fn run(
-        &self,
+        mut self,
         mut trainer: Trainer,
         (mut done, mut best): (Vec<Epoch>, Weights),
         pixels: &mut Pixels,
@@ -88,22 +104,26 @@ impl Schedule {
             let clock = Instant::now();
             let (loss, learning_rate) = self.learn(&mut trainer, number, pixels, &progress)?;
             let weights = trainer.weights()?;
-            let (validation_accuracy, validation_loss) = pixels.validate(&weights)?.unzip();
-            let kept = done.iter().all(|earlier| earlier.validation_accuracy <= validation_accuracy);
-            if kept {
-                done.iter_mut().for_each(|earlier| earlier.kept = false);
-                best = weights;
-            }
-            done.push(Epoch {
+            let [validation_accuracy, validation_loss, validation_sensitivity, validation_metric] =
+                pixels.validate(&weights, self.judge.as_mut())?;
+            let epoch = Epoch {
                 phase: self.phase.to_owned(),
                 epoch: number,
                 loss,
                 learning_rate,
                 validation_accuracy,
                 validation_loss,
+                validation_sensitivity,
+                validation_metric,
                 seconds: clock.elapsed().as_secs_f64(),
-                kept,
-            });
+                kept: false,
+            };
+            let kept = done.iter().all(|earlier| self.merit(earlier) <= self.merit(&epoch));
+            if kept {
+                done.iter_mut().for_each(|earlier| earlier.kept = false);
+                best = weights;
+            }
+            done.push(Epoch { kept, ..epoch });
             if number < self.epochs {
                 let earlier_best = (!kept).then(|| best.clone());
                 checkpoints.save(&Saved {
@@ -113,13 +133,31 @@ impl Schedule {
                 })?;
             }
             let accuracy = validation_accuracy.map(|accuracy| format!(", validation accuracy {accuracy:.3}"));
+            let metric = self.judge.as_ref().zip(validation_metric);
+            let metric = metric.map(|(judge, value)| format!(", {} {value:.3}", judge.goal.metric));
             progress::note(format!(
-                "epoch {number} of {}: loss {loss:.4}{}",
+                "epoch {number} of {}: loss {loss:.4}{}{}",
                 self.epochs,
-                accuracy.unwrap_or_default()
+                accuracy.unwrap_or_default(),
+                metric.unwrap_or_default()
+            ));
+        }
+        if let Some(Judge { goal, .. }) = &self.judge
+            && done.iter().all(|epoch| epoch.validation_sensitivity < Some(goal.sensitivity))
+        {
+            progress::warn(format!(
+                "no epoch finds {} of the validation lesions, so the one that finds most is kept",
+                goal.sensitivity
             ));
         }
         Ok((best, done))
+    }
+
+    fn merit(&self, epoch: &Epoch) -> (Option<f64>, Option<f64>) {
+        match &self.judge {
+            Some(judge) => judge.goal.merit(epoch.validation_sensitivity, epoch.validation_metric),
+            None => (epoch.validation_accuracy, None),
+        }
     }
 
     /// One pass over the frames. Returns its mean loss and its last learning rate.
@@ -135,12 +173,22 @@ impl Schedule {
         let mut random = ChaCha8Rng::seed_from_u64(!self.seed);
         random.set_stream(epoch as u64);
         let mut order = Vec::from_iter(0..labels.len());
-        order.shuffle(&mut random);
+        match &self.steady {
+            Some(steady) => order = clips::shuffled(&steady.follows, steady.clip, &mut random),
+            None => order.shuffle(&mut random),
+        }
         let edge = |step: usize| step * order.len() / self.steps_per_epoch;
         let (mut loss, mut learning_rate) = (0.0, 0.0);
         for rows in (0..self.steps_per_epoch).map(|step| &order[edge(step)..edge(step + 1)]) {
             let batch_labels: Vec<u32> = rows.iter().map(|&row| labels[row]).collect();
-            let step = trainer.step(&spool.read(rows)?, &batch_labels)?;
+            let steady =
+                self.steady.as_ref().map(|steady| (steady, clips::follows_in_batch(&steady.follows, rows)));
+            let clips = steady.as_ref().map(|(steady, follows)| Clips {
+                weights: steady.weights,
+                follows,
+                is_normal: steady.is_normal,
+            });
+            let step = trainer.step_on_clips(&spool.read(rows)?, &batch_labels, clips)?;
             loss += step.loss / self.steps_per_epoch as f64;
             learning_rate = step.learning_rate;
             progress.advance(rows.len() as u64);

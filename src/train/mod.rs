@@ -1,10 +1,12 @@
 //! Trains a model on the `train` split of a dataset: a linear [`head`], or the whole [`network`].
 
 mod checkpoint;
+mod clips;
 mod epochs;
 mod examples;
 mod head;
 mod network;
+mod selection;
 mod settings;
 mod spool;
 

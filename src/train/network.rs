@@ -5,12 +5,15 @@ use endolake_nn::training::{Trainer, fit_temperature};
 use endolake_nn::{Weights, describe_device};
 
 use super::checkpoint::{Checkpoints, Epoch};
-use super::epochs::{Pixels, Schedule, steps_per_epoch};
+use super::clips;
+use super::epochs::{Pixels, Schedule, Steady, steps_per_epoch};
 use super::examples::Examples;
+use super::selection::Judge;
 use super::{Job, TrainSettings};
+use crate::classes::normal_mask;
 use crate::dataset::hash_examples;
 use crate::frames::VALIDATION;
-use crate::lake::Built;
+use crate::lake::{Built, sha256};
 use crate::model::{self, Model};
 use crate::{progress, text};
 
@@ -50,10 +53,25 @@ impl Run<'_> {
         if let Some(teacher) = &self.teacher {
             recipe = recipe.input("teacher", &teacher.artifact.id);
         }
+        let is_normal = normal_mask(&self.job.examples.classes, self.job.normal)?;
+        let steady = self.steady(&is_normal)?;
+        if let Some(Steady { follows, .. }) = &steady {
+            recipe = recipe.input("neighbours", sha256(serde_json::to_vec(follows)?));
+        }
         let (id, mut spent) = (recipe.fingerprint(), None);
         let built = lake.build(recipe, |draft| {
             let checkpoints = spent.insert(Checkpoints::find(lake, id, self.settings.epochs)?);
-            let (weights, epochs) = self.learn(&start, checkpoints)?;
+            let judge =
+                self.settings.select.goal()?.map(|goal| Judge::new(goal, self.validation, &is_normal));
+            let schedule = Schedule {
+                phase: if self.teacher.is_some() { "student" } else { "train" },
+                epochs: self.settings.epochs,
+                steps_per_epoch: steps_per_epoch(self.job.examples.frames.len(), self.settings.batch_size),
+                seed: self.settings.seed,
+                steady,
+                judge: judge.transpose()?,
+            };
+            let (weights, epochs) = self.learn(&start, schedule, checkpoints)?;
             let mut curves: Vec<Epoch> = Vec::new();
             if let Some(teacher) = &self.teacher {
                 curves = lake.read_rows(&teacher.artifact, "training_epochs")?;
@@ -67,7 +85,24 @@ impl Run<'_> {
         Ok(built)
     }
 
-    fn learn(&self, start: &Model, checkpoints: &mut Checkpoints) -> Result<(Weights, Vec<Epoch>)> {
+    fn steady<'b>(&self, is_normal: &'b [bool]) -> Result<Option<Steady<'b>>> {
+        let Some((weights, clip)) = self.settings.steadiness() else { return Ok(None) };
+        let Job { lake, dataset, examples, .. } = self.job;
+        let follows = clips::follows(lake, dataset, &examples.frames)?;
+        ensure!(
+            follows.contains(&true),
+            "`steady` needs neighbouring frames of a video, and `{}` has none to train on",
+            dataset.name
+        );
+        Ok(Some(Steady { weights, clip, follows, is_normal }))
+    }
+
+    fn learn(
+        &self,
+        start: &Model,
+        schedule: Schedule,
+        checkpoints: &mut Checkpoints,
+    ) -> Result<(Weights, Vec<Epoch>)> {
         let (Job { lake, examples, compute, .. }, settings) = (self.job, self.settings);
         let device = compute.device.open()?;
         progress::note(format!(
@@ -80,12 +115,6 @@ impl Run<'_> {
         if self.validation.frames.is_empty() {
             progress::warn("there are no validation frames of these classes, so the last epoch is kept");
         }
-        let schedule = Schedule {
-            phase: if self.teacher.is_some() { "student" } else { "train" },
-            epochs: settings.epochs,
-            steps_per_epoch: steps_per_epoch(examples.frames.len(), settings.batch_size),
-            seed: settings.seed,
-        };
         let (recipe, preprocessing) =
             (settings.recipe(schedule.steps_per_epoch), &start.card.usage.preprocessing);
         let (mut trainer, so_far) = match checkpoints.latest()? {

@@ -1,10 +1,14 @@
 //! The keys of a model's `train` table, and the flags of `endolake train`.
 
 use anyhow::{Result, ensure};
-use endolake_nn::training::{HeadKind, LongTail, Mixup, Recipe};
+use endolake_nn::training::{HeadKind, LongTail, Mixup, Recipe, Steadiness};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::selection::SelectSettings;
+
+const STEADINESS: Steadiness = Steadiness { jitter: 1.0, burst: 1.0 };
+const CLIP_FRAMES: usize = 4;
 const MOST_EPOCHS: usize = 10_000;
 
 #[derive(Clone, Debug, Deserialize, clap::Args)]
@@ -19,7 +23,7 @@ pub struct TrainSettings {
     /// Seeds random weights, the order of batches and augmentation
     #[arg(long, default_value_t = Self::default().seed)]
     pub seed: u64,
-    /// Passes over the train split. The one with the best validation accuracy is kept
+    /// Passes over the train split. The best on validation is kept
     #[arg(long, default_value_t = Self::default().epochs)]
     pub epochs: usize,
     /// The most frames in a step
@@ -47,6 +51,10 @@ pub struct TrainSettings {
     pub mixup: MixupSettings,
     #[command(flatten)]
     pub long_tail: Option<LongTailSettings>,
+    #[command(flatten)]
+    pub steady: Option<SteadySettings>,
+    #[command(flatten)]
+    pub select: SelectSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -109,6 +117,24 @@ pub struct LongTailSettings {
     smoothing: Option<f64>,
 }
 
+#[derive(Clone, Copy, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { jitter = 1 }")]
+pub struct SteadySettings {
+    /// Train on clips of neighbouring frames, against flicker and lasting false alarms. The next three imply this
+    #[arg(id = "steady", long = "steady")]
+    #[serde(skip)]
+    _asked: bool,
+    /// The weight of the change of probability between neighbours with one label [default: 1]
+    #[arg(long = "steady-jitter")]
+    jitter: Option<f64>,
+    /// The weight of alerts on two normal frames in a row [default: 1]
+    #[arg(long = "steady-burst")]
+    burst: Option<f64>,
+    /// The most frames in a clip [default: 4]
+    #[arg(long = "steady-clip")]
+    clip: Option<usize>,
+}
+
 impl Default for TrainSettings {
     fn default() -> Self {
         let Recipe { learning_rate, momentum, weight_decay, augment, seed, .. } = Recipe::plain(1, 1);
@@ -126,6 +152,8 @@ impl Default for TrainSettings {
             output: Output::Linear,
             mixup: MixupSettings::default(),
             long_tail: None,
+            steady: None,
+            select: SelectSettings::default(),
         }
     }
 }
@@ -144,11 +172,21 @@ impl TrainSettings {
             mixup.kind == MixupKind::UncertaintyAware || mixup.margin.is_none(),
             "mixup's `margin` is for the kind uncertainty-aware"
         );
-        let is_plain =
-            mixup.kind == MixupKind::None && self.long_tail.is_none() && self.output == Output::Linear;
+        if let Some((weights, clip)) = self.steadiness() {
+            weights.check()?;
+            ensure!(
+                (2..=batch_size).contains(&clip),
+                "steady's `clip` is from 2 to `batch_size`, not {clip}"
+            );
+        }
+        let is_plain = self.select.goal()?.is_none()
+            && mixup.kind == MixupKind::None
+            && self.long_tail.is_none()
+            && self.steady.is_none()
+            && self.output == Output::Linear;
         ensure!(
             self.layers == Layers::All || is_plain,
-            "`mixup`, `long_tail` and `output` train the whole network, so they need layers = \"all\""
+            "`mixup`, `long_tail`, `steady`, `select` and `output` are for the whole network, so they need layers = \"all\""
         );
         if let Some(long_tail) = self.long_tail() {
             ensure!(self.output == Output::Linear, "`long_tail` needs output = \"linear\"");
@@ -192,6 +230,17 @@ impl TrainSettings {
         })
     }
 
+    /// The weights and the length of a clip. With weights of 0, training is plain in its batches too.
+    pub(super) fn steadiness(&self) -> Option<(Steadiness, usize)> {
+        let SteadySettings { jitter, burst, clip, .. } = self.steady?;
+        let weights = Steadiness {
+            jitter: jitter.unwrap_or(STEADINESS.jitter),
+            burst: burst.unwrap_or(STEADINESS.burst),
+        };
+        (weights.jitter != 0.0 || weights.burst != 0.0)
+            .then(|| (weights, clip.unwrap_or(CLIP_FRAMES.min(self.batch_size))))
+    }
+
     /// For a fingerprint: only the settings that count, with their defaults spelled out.
     pub(super) fn as_used(&self) -> Value {
         if self.layers == Layers::Head {
@@ -215,6 +264,12 @@ impl TrainSettings {
         if self.freeze_norm {
             used["freeze_norm"] = true.into();
         }
+        if let Some((Steadiness { jitter, burst }, clip)) = self.steadiness() {
+            used["steady"] = json!({"jitter": jitter, "burst": burst, "clip": clip});
+        }
+        if let Ok(Some(goal)) = self.select.goal() {
+            used["select"] = json!(goal);
+        }
         used
     }
 
@@ -227,6 +282,7 @@ impl TrainSettings {
             (.., MixupKind::Vanilla) => "vanilla mixup",
             (.., MixupKind::UncertaintyAware) => "uncertainty-aware mixup",
         };
-        method.to_owned() + if self.long_tail.is_some() { " with long-tailed calibration" } else { "" }
+        let calibration = if self.long_tail.is_some() { " with long-tailed calibration" } else { "" };
+        format!("{method}{calibration}{}", if self.steadiness().is_some() { " on steady clips" } else { "" })
     }
 }

@@ -3,7 +3,10 @@
 mod demo;
 mod evaluate;
 mod input;
+mod manual;
+mod monitoring;
 mod ood;
 mod pipeline;
+mod production;
 mod report;
 mod support;

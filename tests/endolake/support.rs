@@ -13,11 +13,12 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_endolake");
 
 pub struct Scratch {
     folder: TempDir,
+    variables: Vec<(String, String)>,
 }
 
 impl Scratch {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap() }
+        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -41,14 +42,31 @@ impl Scratch {
         self.write(name, encode_png(&Rgb { width: side, height: side, pixels }).unwrap())
     }
 
-    /// The program in this folder, with the default lake and a cache of its own.
+    /// Gives every later command this variable.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.variables.push((name.to_owned(), value.to_owned()));
+    }
+
     pub fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
-        let mut command = Command::new(PROGRAM);
-        command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
+        let mut command = self.other_command(PROGRAM);
+        command.args(args);
+        command
+    }
+
+    /// A program in this folder, with the default lake, a cache of its own and none of the user's AWS settings.
+    pub fn other_command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).stdin(Stdio::null());
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
+            command.env_remove(name);
+        }
+        command.env("AWS_CONFIG_FILE", self.path("aws/config"));
+        command.env("AWS_SHARED_CREDENTIALS_FILE", self.path("aws/credentials"));
         command
             .env_remove("ENDOLAKE_LAKE")
             .env("ENDOLAKE_CACHE", self.path(".cache"))
-            .env("RUST_BACKTRACE", "0");
+            .env("RUST_BACKTRACE", "0")
+            .envs(self.variables.iter().cloned());
         command
     }
 
@@ -108,6 +126,16 @@ impl Finished {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
     }
+}
+
+/// A command line without quotes.
+pub fn words(line: &str) -> Vec<&str> {
+    line.split_whitespace().collect()
+}
+
+/// The values of one column of some rows.
+pub fn column(rows: &Value, name: &str) -> Vec<Value> {
+    rows.as_array().unwrap().iter().map(|row| row[name].clone()).collect()
 }
 
 #[track_caller]

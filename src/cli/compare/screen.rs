@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cli::eval::page::{Page, place, show};
+use crate::cli::eval::page::{Page, UNDEFINED, place, show};
 use crate::cli::eval::screen::warn_of_failed;
 use crate::cli::output::{Format, print_json, print_rows};
-use crate::compare::{Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair};
+use crate::compare::{Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair, Shift};
 use crate::{progress, text};
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
@@ -43,6 +43,9 @@ pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: F
         Format::Json => print_json(&comparison_json(comparison, gates)),
         Format::Csv => {
             warn_of_failed(gates);
+            if comparison.metrics.is_empty() {
+                return print_rows(format, &comparison.drift.videos);
+            }
             print_rows(format, &comparison.metrics)
         }
         Format::Table | Format::Markdown => page(comparison, gates, format).print(),
@@ -60,6 +63,7 @@ fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
     let mut page = Page::new(format);
     let (baseline, candidate) = (&comparison.baseline.name, &comparison.candidate.name);
     let frames = text::count(comparison.shared_frames, "shared frame");
+    let frames = if comparison.shared_frames > 0 { &frames } else { "their own frames" };
     page.sentence(&format!("Candidate {candidate} against baseline {baseline}, on {frames}."));
     // A pull request is read from the top, a terminal from the bottom.
     if page.is_markdown() {
@@ -76,9 +80,16 @@ fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
             || gates.iter().any(|gate| gate.metric == difference.metric)
     };
     let shown: Vec<_> = comparison.metrics.iter().filter(is_shown).collect();
-    page.heading("Metrics, marked better or worse where the interval leaves out zero");
-    let header = ["", "baseline", "candidate", "difference", "95% interval"];
-    page.table("lrrrll", &header, &shown.iter().map(|difference| row(difference)).collect::<Vec<_>>());
+    if !shown.is_empty() {
+        page.heading("Metrics, marked better or worse where the interval leaves out zero");
+        let header = ["", "baseline", "candidate", "difference", "95% interval"];
+        page.table("lrrrll", &header, &shown.iter().map(|difference| row(difference)).collect::<Vec<_>>());
+    }
+    if shown.is_empty() || gates.iter().any(|gate| gate.gate.to_lowercase().starts_with("drift.")) {
+        page.heading("Drift: shares of all frames, labelled or not");
+        let rows: Vec<_> = comparison.drift.measures.iter().map(drift_row).collect();
+        page.table("lrrrl", &["", "baseline", "candidate", "difference", "video"], &rows);
+    }
     page.undefined(
         shown
             .iter()
@@ -115,6 +126,12 @@ fn row(difference: &Difference) -> Vec<String> {
         interval.unwrap_or_default(),
         change.to_owned(),
     ]
+}
+
+fn drift_row(Shift { measure, baseline, candidate, excess, video_id }: &Shift) -> Vec<String> {
+    let share = |share: &Option<f64>| share.map_or(UNDEFINED.to_owned(), |share| format!("{share:.4}"));
+    let excess = excess.map_or(UNDEFINED.to_owned(), |excess| format!("{excess:+.4}"));
+    vec![measure.clone(), share(baseline), share(candidate), excess, video_id.clone().unwrap_or_default()]
 }
 
 fn segments(page: &mut Page, changes: &SegmentChanges, title: &str, amount: &str, now: &str) {

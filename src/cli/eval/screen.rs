@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::page::{Page, place, show};
 use crate::cli::output::{Format, print_json, print_rows};
 use crate::compare::GateResult;
-use crate::evaluate::{Abstain, GroupMetrics, Metric, Segment, Summary, definition};
+use crate::evaluate::{Abstain, Abstention, GroupMetrics, Metric, Segment, Summary, definition};
 use crate::{progress, text};
 
 const WORST_OF_EACH_KIND: usize = 2;
@@ -53,6 +53,7 @@ pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
     json["groups"] = summary.groups.iter().map(group).collect();
     json["classes"] = json!(summary.classes);
     json["worst_segments"] = json!(summary.worst_segments);
+    json["abstention"] = json!(summary.abstention);
     json["gates"] = json!(gates);
     json
 }
@@ -118,6 +119,7 @@ impl Screen<'_> {
 
         self.page.heading("Calibration");
         self.two_a_line(&["ece", "ece_top_label", "brier", "nll", "uec", "uwds"]);
+        self.abstention();
         self.worst_segments();
         self.groups();
         let reasons = self
@@ -214,6 +216,27 @@ impl Screen<'_> {
         }
         let header: &[&str] = if is_markdown { &["Metric", "Value", "95% interval"] } else { &[] };
         self.page.table("lrllrl", header, &rows);
+    }
+
+    fn abstention(&mut self) {
+        let row = |policy: &Abstention| {
+            let Abstention {
+                abstain, missed_lesions, false_alarms, vrbi_mean, recall, review_fraction, ..
+            } = policy;
+            let shown = [("vrbi_mean", vrbi_mean), ("recall", recall), ("review_fraction", review_fraction)];
+            let name = format!("{abstain}{}", if policy.is_current { " (in use)" } else { "" });
+            [
+                [name, missed_lesions.to_string(), false_alarms.to_string()],
+                shown.map(|(name, value)| show(name, *value)),
+            ]
+            .concat()
+        };
+        if self.summary.counts.flagged_ood > Some(0) {
+            self.page.heading("Abstaining on frames that are out of distribution");
+            let header =
+                ["abstain", "missed lesions", "false_alarms", "vrbi_mean", "recall", "review_fraction"];
+            self.page.table("lrrrrr", &header, &self.summary.abstention.iter().map(row).collect::<Vec<_>>());
+        }
     }
 
     fn worst_segments(&mut self) {

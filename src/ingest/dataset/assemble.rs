@@ -43,6 +43,8 @@ pub struct Assembled {
     pub boxes: Vec<(String, ClassBox)>,
     pub rejects: Vec<Reject>,
     pub warnings: Vec<String>,
+    /// Whether images were looked for at the paths in its tables.
+    pub follows_paths: bool,
 }
 
 pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assembled> {
@@ -61,7 +63,10 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
         || tables::read(&DatasetSettings { metadata, ..settings.clone() }, &rule, &mut warnings),
         Ok,
     )?;
-    if settings.images.is_empty() {
+    let has_local_paths =
+        |table: &Described| table.rows.keys.path.len() > 0 && !table.location.is_in_bucket();
+    let follows_paths = settings.images.is_empty() && tables.iter().any(has_local_paths);
+    if follows_paths {
         media.extend(tables::listed_images(&tables));
     }
     let checked = listing::inspect(&media, lake)?;
@@ -84,7 +89,7 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     }
     assembly.add_folder_labels(&from_folders, &tables);
     assembly.report_mismatches(!tables.is_empty());
-    assembly.finish(&checked, &settings)
+    Ok(Assembled { follows_paths, ..assembly.finish(&checked, &settings)? })
 }
 
 fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
@@ -283,6 +288,7 @@ impl Assembly<'_> {
             boxes: Vec::new(),
             rejects,
             warnings,
+            follows_paths: false,
         };
         for row in 0..rows.len() {
             let mut frame = frame_of(&rows, row);

@@ -2,7 +2,9 @@
 
 mod assemble;
 mod balance;
+mod corrections;
 mod pictured;
+mod reading;
 mod split;
 mod tables;
 
@@ -14,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use self::assemble::{Assembled, ClassBox, NO_LABELS, Reject, assemble};
+use self::reading::Reading;
 use super::media::content_hash;
 use super::rows::VIDEO_OF_STILL;
 use super::settings::{DatasetSettings, OnBadFrame};
@@ -64,7 +67,11 @@ pub fn video_of(frame: &Frame) -> Option<&str> {
 pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Built> {
     check_name(name)?;
     settings.check()?;
-    let Assembled { mut frames, further_splits, boxes, rejects, warnings } =
+    let reading = Reading::of(name, settings, LOGIC)?;
+    if let Some(artifact) = reading.as_ref().map_or(Ok(None), |reading| reading.recall(lake, name))? {
+        return Ok(Built { artifact, is_new: false });
+    }
+    let Assembled { mut frames, further_splits, boxes, rejects, warnings, follows_paths } =
         read(settings, Some((lake, name)))?;
     let mut summary = DatasetSummary {
         rejects: rejects.len(),
@@ -78,6 +85,8 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
     frames.sort_by_cached_key(|frame| {
         (frame.unit(), frame.frame_number, frame.video_id.is_none().then(|| frame.frame_key.clone()))
     });
+    // After the split, so that a corrected label moves no video out of the test set.
+    corrections::apply(&mut frames, settings, &mut summary.warnings)?;
     summary.count(&frames);
     if !settings.normal.is_empty() && !summary.classes.is_empty() && settings.classes.is_empty() {
         normal_mask(&summary.classes.keys().cloned().collect::<Vec<_>>(), &settings.normal)?;
@@ -96,6 +105,10 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
         Ok(summary)
     })?;
     lake.set_name(name, &built.artifact)?;
+    // An image that only a table names, and a video that ffmpeg refused, can change while no listing does.
+    if let Some(reading) = reading.filter(|_| !follows_paths && rejects.is_empty()) {
+        reading.remember(Reading::of(name, settings, LOGIC)?, lake, name, &built.artifact)?;
+    }
     Ok(built)
 }
 

@@ -61,6 +61,11 @@ pub fn read(
 
 fn read_rows(table: &mut Table, mut roles: Roles, rule: &PathRule) -> Result<Rows> {
     ensure!(
+        super::corrections::original_labels(table).is_none(),
+        "{} is a review queue, whose labels replace others: give it as --corrections, or `corrections` in a pipeline file",
+        table.origin.name
+    );
+    ensure!(
         [Role::Path, Role::Video, Role::Patient].iter().any(|role| roles.has(*role)),
         roles::missing(table, Role::Path, ", and no video and frame columns")
     );

@@ -10,6 +10,7 @@ use super::{Media, hash_bytes, video};
 use crate::ingest::location::Stamp;
 use crate::lake::{Kind, Lake, Recipe, sha256};
 use crate::progress::Progress;
+use crate::runtime::with_many_requests;
 
 const TABLE: &str = "source_files";
 const LOGIC: &str = "1";
@@ -29,13 +30,8 @@ pub struct SourceFile {
 
 /// One result for each of `media`. With a lake, results are kept there under the dataset's name.
 pub fn inspect(media: &[Media], lake: Option<(&Lake, &str)>) -> Result<Vec<SourceFile>> {
-    let mut known = Vec::<SourceFile>::new();
-    if let Some((lake, name)) = lake.filter(|_| !media.is_empty())
-        && let Some(listing) =
-            lake.latest(Kind::Listing, name)?.filter(|listing| listing.recipe.logic == LOGIC)
-    {
-        known = lake.read_rows(&listing, TABLE)?;
-    }
+    let known =
+        lake.filter(|_| !media.is_empty()).map_or(Ok(Vec::new()), |(lake, name)| known_files(lake, name))?;
     let known: HashMap<_, _> = known.iter().map(|file| (file.identity(), file)).collect();
     let mut files: Vec<SourceFile> = media.iter().map(SourceFile::new).collect();
     let mut pending = Vec::new();
@@ -55,9 +51,10 @@ pub fn inspect(media: &[Media], lake: Option<(&Lake, &str)>) -> Result<Vec<Sourc
         [(images, "checking images", "images"), (videos, "checking videos", "videos")]
     {
         let progress = Progress::new(label, pending.len() as u64, unit);
-        pending
-            .into_par_iter()
-            .try_for_each(|(file, media)| file.inspect(media).map(|()| progress.advance(1)))?;
+        let is_remote = pending.first().is_some_and(|(_, media)| !media.is_video && media.holder.is_remote());
+        let inspected =
+            pending.into_par_iter().map(|(file, media)| file.inspect(media).map(|()| progress.advance(1)));
+        with_many_requests(is_remote, || inspected.collect::<Result<()>>())?;
     }
 
     if let Some((lake, name)) = lake.filter(|_| !files.is_empty()) {
@@ -65,6 +62,20 @@ pub fn inspect(media: &[Media], lake: Option<(&Lake, &str)>) -> Result<Vec<Sourc
         lake.set_name(name, &lake.build(recipe, |draft| draft.write_rows(TABLE, &files))?.artifact)?;
     }
     Ok(files)
+}
+
+/// What is known under this name, or else under that of another release or grid point of the same dataset.
+fn known_files(lake: &Lake, name: &str) -> Result<Vec<SourceFile>> {
+    let mut listing = lake.latest(Kind::Listing, name)?;
+    if let (None, Some((dataset, _))) = (&listing, name.split_once(',')) {
+        let others = lake.current(Kind::Listing)?.into_iter();
+        let others = others.filter(|other| other.name.split(',').next() == Some(dataset));
+        let newest = others.max_by(|a, b| a.named_at.cmp(&b.named_at));
+        listing = newest.map_or(Ok(None), |newest| lake.stored(&newest.artifact))?;
+    }
+    listing
+        .filter(|listing| listing.recipe.logic == LOGIC)
+        .map_or(Ok(Vec::new()), |listing| lake.read_rows(&listing, TABLE))
 }
 
 impl SourceFile {

@@ -43,6 +43,11 @@ pub struct Holder {
 }
 
 impl Holder {
+    /// Whether reading it is a request. An archive is read from the cache.
+    pub fn is_remote(&self) -> bool {
+        self.source.is_in_bucket() && self.member.is_none()
+    }
+
     pub fn read(&self) -> Result<Vec<u8>> {
         match &self.member {
             Some(member) => archive::open(&self.source)?.read(member),

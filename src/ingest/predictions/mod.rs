@@ -117,7 +117,7 @@ impl Reader<'_> {
                     roles::missing(&table, Role::Label, ", and no 0/1 column for each class")
                 );
             }
-            let mut rows = Rows::read(&table, &roles, &self.rule)?;
+            let mut rows = Rows::read(&mut table, &roles, &self.rule)?;
             rows.labels = one_hot.unwrap_or(rows.labels);
             parts.push(rows);
             self.warnings.append(&mut table.warnings);
@@ -144,7 +144,7 @@ impl Reader<'_> {
         let (mut parts, mut all) = (Vec::new(), None::<(String, Scores)>);
         for (mut roles, mut table) in tables {
             let scores = Scores::read(&mut table, &mut roles, &hints)?;
-            let rows = Rows::read(&table, &roles, &self.rule)?;
+            let rows = Rows::read(&mut table, &roles, &self.rule)?;
             let name = &table.origin.name;
             ensure!(
                 rows.keys.last_frame.is_empty(),
@@ -191,8 +191,7 @@ impl Reader<'_> {
             self.warnings
                 .push(format!("{repeats} with the same score counted once, such as {}", rows.origin(repeat)));
         }
-        let (rows, scores) = rayon::join(|| rows.merged(&order), || scores.take(&order.kept));
-        Ok((rows, scores, filed_twice))
+        Ok((rows.merged(&order), scores.take(&order.kept), filed_twice))
     }
 
     fn attach(&mut self, rows: &mut Rows, labels: &Rows) -> Result<()> {

@@ -37,11 +37,14 @@ impl Scores {
         {
             Some(column) => {
                 let are_logits = hints.are_logits || simplified(&table.headers[column]) == "logit";
-                (Vec::new(), are_logits, vec![read_scores(table, column, are_logits)?])
+                let scores = read_scores(table, column, are_logits)?;
+                table.release(column);
+                (Vec::new(), are_logits, vec![scores])
             }
             None => {
                 let (positions, columns) = read_classes(table, roles, hints)?;
                 roles.claim(&positions);
+                positions.iter().for_each(|column| table.release(*column));
                 (
                     positions.iter().map(|column| table.headers[*column].clone()).collect(),
                     hints.are_logits,

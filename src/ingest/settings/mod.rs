@@ -29,6 +29,10 @@ pub struct DatasetSettings {
     #[arg(skip)]
     #[serde(deserialize_with = "lists::one_or_many")]
     pub videos: Vec<Location>,
+    /// A table whose labels replace the others, such as a corrected review queue. May be repeated
+    #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "lists::one_or_many")]
+    pub corrections: Vec<Location>,
     /// A class that is not a lesion. May be repeated [default: names that start with "normal"]
     #[arg(long, value_name = "CLASS")]
     #[serde(deserialize_with = "lists::one_or_many")]
@@ -204,13 +208,14 @@ pub fn split_argument(argument: &str) -> (Option<&str>, Location) {
 }
 
 impl DatasetSettings {
-    pub fn resolve_paths(&mut self, base: &Path) {
+    pub fn resolve_paths(&mut self, base: &Location) {
         self.locations_mut().for_each(|location| location.resolve(base));
     }
 
     pub(super) fn locations_mut(&mut self) -> impl Iterator<Item = &mut Location> {
         let split_files = self.split.files.iter_mut().map(|(_, file)| file);
-        self.metadata.iter_mut().chain(&mut self.images).chain(&mut self.videos).chain(split_files)
+        let lists = [&mut self.metadata, &mut self.images, &mut self.videos, &mut self.corrections];
+        lists.into_iter().flatten().chain(split_files)
     }
 
     /// Adds a file or folder as what it turns out to be. A table named like `train.csv` or `split_0.csv` is a split.
@@ -252,7 +257,7 @@ impl DatasetSettings {
     /// Finds what is wrong without reading any file.
     pub fn check(&self) -> Result<()> {
         ensure!(
-            self.clone().locations_mut().next().is_some(),
+            self.clone().locations_mut().count() > self.corrections.len(),
             "a dataset needs `metadata`, `images` or `videos`"
         );
         PathRule::new(self.name_pattern.as_deref(), self.stills)?;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
+use crate::ingest::coded::Dictionary;
 use crate::scored::{ABSENT, Coded};
 
 /// Marks an empty cell among integers, as NaN does among floats.
@@ -15,6 +16,45 @@ pub enum Column {
     Coded(Coded<String>),
     Integers(Vec<i64>),
     Floats(Vec<f64>),
+}
+
+/// A column that is put together from parts of one kind, in room that is taken once.
+#[derive(Default)]
+pub struct Growing {
+    whole: Option<Column>,
+    dictionary: Dictionary<String>,
+}
+
+impl Growing {
+    /// `rows` is the length that the file claims, which may be too much to reserve.
+    pub fn append(&mut self, part: Column, rows: usize) {
+        fn extend<T: Copy>(whole: &mut Vec<T>, part: &[T], rows: usize) {
+            whole.try_reserve_exact(rows.saturating_sub(whole.len())).ok();
+            whole.extend_from_slice(part);
+        }
+        match (&mut self.whole, part) {
+            (Some(Column::Text(whole)), Column::Text(part)) => whole.append(&part),
+            (Some(Column::Integers(whole)), Column::Integers(part)) => extend(whole, &part, rows),
+            (Some(Column::Floats(whole)), Column::Floats(part)) => extend(whole, &part, rows),
+            (Some(Column::Coded(whole)), Column::Coded(part)) => {
+                extend(&mut whole.codes, &self.dictionary.adopt(part), rows)
+            }
+            (whole, Column::Coded(part)) => {
+                *whole =
+                    Some(Column::Coded(Coded { values: Vec::new(), codes: self.dictionary.adopt(part) }));
+            }
+            (whole, part) => *whole = Some(part),
+        }
+    }
+
+    pub fn finish(self) -> Column {
+        match self.whole.unwrap_or_else(|| Column::Coded(Coded::default())) {
+            Column::Coded(Coded { codes, .. }) => {
+                Column::Coded(Coded { values: self.dictionary.values, codes })
+            }
+            whole => whole,
+        }
+    }
 }
 
 /// Many texts in one allocation. Rows past the last are empty.
@@ -86,22 +126,6 @@ pub fn trim(text: &str) -> &str {
 }
 
 impl Column {
-    /// Joins the parts of one column, which are all of one kind.
-    pub fn concat(parts: Vec<Self>) -> Self {
-        let mut coded = Vec::new();
-        let mut whole = None;
-        for part in parts {
-            match (&mut whole, part) {
-                (_, Self::Coded(part)) => coded.push(part),
-                (Some(Self::Text(whole)), Self::Text(part)) => whole.append(&part),
-                (Some(Self::Integers(whole)), Self::Integers(part)) => whole.extend(part),
-                (Some(Self::Floats(whole)), Self::Floats(part)) => whole.extend(part),
-                (_, part) => whole = Some(part),
-            }
-        }
-        whole.unwrap_or_else(|| Self::Coded(Coded::concat(coded)))
-    }
-
     pub fn len(&self) -> usize {
         match self {
             Self::Text(texts) => texts.len(),

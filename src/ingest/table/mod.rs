@@ -64,6 +64,11 @@ impl Table {
         self.origin.rows
     }
 
+    /// Frees a column that has been read.
+    pub fn release(&mut self, column: usize) {
+        self.columns[column] = Column::Text(Texts::default());
+    }
+
     /// An error about one cell. `problem` continues a sentence that begins with the cell's value.
     pub fn error(&self, row: usize, column: usize, problem: impl AsRef<str>) -> Error {
         let text = self.columns[column].text(row);

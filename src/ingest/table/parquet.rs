@@ -13,7 +13,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::reader::ChunkReader;
 use rayon::prelude::*;
 
-use super::column::trim;
+use super::column::{Growing, trim};
 use super::{Column, NO_INTEGER, Table};
 use crate::ingest::limits;
 use crate::ingest::shield::shielded;
@@ -40,12 +40,20 @@ pub fn read<R: ChunkReader + 'static>(open: impl Fn() -> Result<R> + Sync) -> Re
             .map(|batch| batch?.columns().iter().map(to_column).collect())
             .collect::<Result<Vec<Vec<Column>>>>()
     };
-    let batches = (0..row_groups.len()).into_par_iter().map(|index| shielded(|| read_row_group(index)));
-    let mut parts: Vec<Vec<Column>> = plain.iter().map(|_| Vec::new()).collect();
-    for batch in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-        parts.iter_mut().zip(batch).for_each(|(parts, column)| parts.push(column));
+    let mut columns: Vec<Growing> = plain.iter().map(|_| Growing::default()).collect();
+    // A few row groups at a time, so that the table is never in memory twice.
+    for indices in Vec::from_iter(0..row_groups.len()).chunks(rayon::current_num_threads()) {
+        let batches = indices.par_iter().map(|&index| shielded(|| read_row_group(index)));
+        let mut parts: Vec<Vec<Column>> = plain.iter().map(|_| Vec::new()).collect();
+        for batch in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            parts.iter_mut().zip(batch).for_each(|(parts, column)| parts.push(column));
+        }
+        let append = |(column, parts): (&mut Growing, Vec<Column>)| {
+            parts.into_iter().for_each(|part| column.append(part, rows))
+        };
+        columns.par_iter_mut().zip(parts).for_each(append);
     }
-    let columns: Vec<Column> = parts.into_par_iter().map(Column::concat).collect();
+    let columns: Vec<Column> = columns.into_iter().map(Growing::finish).collect();
     ensure!(columns.iter().all(|column| column.len() == rows), "it is damaged: rows are missing");
     Ok(Table::new(plain.iter().map(|index| fields[*index].name().clone()).collect(), columns, Vec::new()))
 }

@@ -13,7 +13,7 @@ use clap::Parser;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use super::{PredictionInput, read_predictions};
+use super::{Location, PredictionInput, read_predictions};
 use crate::scored::Scored;
 
 const CLEAN: &str = "\
@@ -42,7 +42,11 @@ fn read(files: &[(&str, &[u8])], arguments: &str) -> Result<Scored> {
     }
     let Command { mut input, normal } =
         Command::try_parse_from(["eval"].into_iter().chain(arguments.split(' ')))?;
-    input.files.iter_mut().chain(&mut input.labels).for_each(|file| file.resolve(folder.path()));
+    input
+        .files
+        .iter_mut()
+        .chain(&mut input.labels)
+        .for_each(|file| file.resolve(&Location::Local(folder.path().into())));
     read_predictions(&input, &normal)
 }
 

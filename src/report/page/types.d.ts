@@ -34,10 +34,11 @@ interface ReportData {
   gates: { gate: string; passed: boolean; why: string }[];
   warnings: string[];
   evaluation: Evaluation;
-  comparison: { baseline: Evaluation; frames: number; differences: Difference[]; better: (Place & Row)[]; worse: (Place & Row)[] } | null;
+  comparison: { baseline: Evaluation; frames: number; drift: Row[]; differences: Difference[]; better: (Place & Row)[]; worse: (Place & Row)[] } | null;
   worst_frames: (Row & { is_lesion: boolean; image: string })[];
   training: Row[];
   ood: { name: string; metrics: Row[]; histograms: Row[] }[];
   audits: { dataset: string; warnings: string[]; findings: Row[]; total: number }[];
   provenance: Row[];
+  history: Row[];
 }

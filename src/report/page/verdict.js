@@ -64,7 +64,7 @@ function verdictSection() {
 
 /** @returns {Child} */
 function changesSection() {
-  if (!data.comparison) return null;
+  if (!data.comparison?.differences.length) return null;
   const { differences, frames, better, worse } = data.comparison;
   /** @type {(title: string, rows: (Place & Row)[]) => HTMLElement} */
   const segments = (title, rows) => figure(title, rows.length ? "The largest changes first." : "None.", rows.length > 0 && table(rows, [
@@ -73,7 +73,7 @@ function changesSection() {
   const headline = new Set(["missed_segments", "tji_p95", "tdp_mean", "fdl_mean", "fp_per_1000_mean", "auprc", ...HEADLINES.flat().map(([, name]) => name)]);
   const rows = [true, false].flatMap((first) => differences.filter((row) => headline.has(row.metric) === first));
   return [
-    html("p", { class: "muted" }, `Candidate minus baseline, on the ${count(frames, "frame")} that they share. A change counts as better or worse when its interval leaves out zero.`),
+    html("p", { class: "muted" }, `Candidate minus baseline, ${frames ? `on the ${count(frames, "frame")} that they share` : "each on its own frames"}. A change counts as better or worse when its interval leaves out zero.`),
     table(rows, [
       ["Metric", (row) => html("code", { title: data.meanings[row.metric] }, row.metric)],
       ["Baseline", (row) => row.baseline, "number"],
@@ -82,7 +82,7 @@ function changesSection() {
       ["95% interval", (row) => row.interval, "number"],
       ["", changeMark, "name"],
     ], differences.filter((row) => headline.has(row.metric)).length),
-    grid(segments("Segments that got worse", worse), segments("Segments that got better", better)),
+    frames > 0 && grid(segments("Segments that got worse", worse), segments("Segments that got better", better)),
   ];
 }
 

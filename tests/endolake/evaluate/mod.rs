@@ -9,7 +9,7 @@ mod segments;
 
 use serde_json::Value;
 
-use crate::support::{Scratch, assert_close};
+use crate::support::{Scratch, assert_close, words};
 
 const HEADER: &str = "video_id,frame_number,label,p_lesion\n";
 
@@ -28,10 +28,6 @@ fn video(name: &str, truths: &str, alerts: &str) -> String {
 fn eval(scratch: &Scratch, csv: &str, options: &str) -> Value {
     scratch.write("predictions.csv", csv);
     scratch.json(&words(&format!("eval predictions.csv {options}")))
-}
-
-fn words(command: &str) -> Vec<String> {
-    command.split_whitespace().map(str::to_owned).collect()
 }
 
 #[track_caller]

@@ -11,7 +11,7 @@ const EAI_VALIDATION: (&str, &str) = ("eAI_predicted_val_dataset", "validation_d
 const PUPPYOPS_VALIDATION: (&str, &str) = ("PuppyOps_predicted_val_dataset", "validation_data");
 
 fn eval(scratch: &Scratch, workbooks: &[(&str, &str)], options: &str) -> Value {
-    let mut args = words(&format!("eval {options}"));
+    let mut args: Vec<String> = words(&format!("eval {options}")).into_iter().map(str::to_owned).collect();
     for (predictions, truth) in workbooks {
         args.push(real_data(&format!("capsule-vision-2024/predictions/{predictions}.xlsx")));
         args.extend(["--labels".to_owned(), real_data(&format!("capsule-vision-2024/truth/{truth}.xlsx"))]);

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::json;
 
-use super::files::{gzip, png, rows, tar, words, zip};
-use crate::support::{Scratch, assert_contains};
+use super::files::{gzip, png, rows, tar, zip};
+use crate::support::{Scratch, assert_contains, words};
 
 #[test]
 fn archives_in_an_archive_read_like_folders_even_after_the_cache_is_gone() {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::files::{rows, words};
-use crate::support::{Scratch, assert_contains};
+use super::files::rows;
+use crate::support::{Scratch, assert_contains, words};
 
 fn audit(scratch: &Scratch, targets: &str, code: i32) -> Value {
     scratch.run(&words(&format!("audit {targets} --format json"))).expect_code(code).json()

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 
 use serde_json::json;
 
-use super::files::{png, rows, words, write_images};
-use crate::support::{Scratch, assert_contains, finish};
+use super::files::{png, rows, write_images};
+use crate::support::{Scratch, assert_contains, finish, words};
 
 const FRAMES: &str =
     "SELECT frame_key, path, labels, content_hash IS NOT NULL FROM frames ORDER BY frame_key";

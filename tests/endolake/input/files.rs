@@ -8,10 +8,6 @@ use serde_json::Value;
 
 use crate::support::Scratch;
 
-pub fn words(line: &str) -> Vec<&str> {
-    line.split(' ').collect()
-}
-
 /// Each row of a query as its values with spaces between.
 pub fn rows(scratch: &Scratch, query: &str) -> Vec<String> {
     let text =

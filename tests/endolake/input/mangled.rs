@@ -7,8 +7,8 @@ use endolake_nn::image::encode_jpeg;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::files::{gzip, noise, png, tar, words, zip};
-use crate::support::Scratch;
+use super::files::{gzip, noise, png, tar, zip};
+use crate::support::{Scratch, words};
 
 fn mangle(sample: &[u8], random: &mut ChaCha8Rng) -> Vec<u8> {
     let mut bytes = sample.to_vec();

@@ -5,9 +5,9 @@ use std::fs;
 use endolake_nn::image::{decode, encode_png};
 use serde_json::json;
 
-use super::files::{gzip, rows, tar, words, zip};
+use super::files::{gzip, rows, tar, zip};
 use super::video::ffmpeg;
-use crate::support::{Scratch, real_data};
+use crate::support::{Scratch, real_data, words};
 
 #[test]
 #[ignore = "needs real data"]

@@ -5,8 +5,8 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::{fs, thread};
 
-use super::files::{png, tar, words};
-use crate::support::{Finished, Scratch, assert_contains, finish};
+use super::files::{png, tar};
+use crate::support::{Finished, Scratch, assert_contains, finish, words};
 
 #[derive(Default)]
 struct Served {

@@ -9,8 +9,8 @@ use std::thread;
 
 use serde_json::json;
 
-use super::files::{png, tar, words};
-use crate::support::{Scratch, assert_contains, finish};
+use super::files::{png, tar};
+use crate::support::{Scratch, assert_contains, finish, words};
 
 /// Returns the endpoint of the bucket `b`, and a count of the objects that have been fetched.
 fn serve(objects: BTreeMap<&'static str, Vec<u8>>) -> (String, Arc<AtomicUsize>) {
@@ -35,7 +35,7 @@ fn serve(objects: BTreeMap<&'static str, Vec<u8>>) -> (String, Arc<AtomicUsize>)
                         body.len() - 1,
                         body.len()
                     );
-                    let is_range = request.iter().any(|line| line == "range: bytes=0-");
+                    let is_range = request.iter().any(|line| line.starts_with("range: bytes=0-"));
                     (if is_range { part } else { "200 OK".to_owned() }, body.clone())
                 }
             };

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use super::files::{rows, words, write_images};
-use crate::support::{Scratch, assert_contains};
+use super::files::{rows, write_images};
+use crate::support::{Scratch, assert_contains, words};
 
 /// Synthetic videos of normal frames. Every fourth has ulcers too, and the first alone has polyps.
 fn release(videos: usize) -> String {

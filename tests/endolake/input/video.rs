@@ -5,8 +5,8 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::files::{rows, words, zip};
-use crate::support::{Scratch, assert_contains, finish};
+use super::files::{rows, zip};
+use crate::support::{Scratch, assert_contains, finish, words};
 
 pub fn ffmpeg(scratch: &Scratch, arguments: &str) {
     finish(

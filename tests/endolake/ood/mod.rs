@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, column};
 
 const PIPELINE: &str = r#"
 version = 1
@@ -47,11 +47,6 @@ fn write_noisy(scratch: &Scratch, name: &str, colour: [u8; 3], seed: usize) {
     let mut random = ChaCha8Rng::seed_from_u64(seed as u64);
     let noise: Vec<u8> = (0..256).map(|_| random.random_range(0..32)).collect();
     scratch.write_png(name, 16, |x, y| colour.map(|channel| channel + noise[16 * y + x]));
-}
-
-/// The values of one column of some rows.
-fn column(rows: &Value, name: &str) -> Vec<Value> {
-    rows.as_array().unwrap().iter().map(|row| row[name].clone()).collect()
 }
 
 fn computed(run: &Value) -> Vec<&str> {

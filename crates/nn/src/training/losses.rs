@@ -44,7 +44,7 @@ fn one_hot(labels: &[u32], classes: usize, device: &Device) -> Result<Tensor> {
     Ok(Tensor::from_vec(values.collect(), (labels.len(), classes), device)?)
 }
 
-fn log_softmax(logits: &Tensor) -> Result<Tensor> {
+pub fn log_softmax(logits: &Tensor) -> Result<Tensor> {
     let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(1)?)?;
     Ok(shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)?)
 }

@@ -11,6 +11,7 @@ mod losses;
 mod mixup;
 mod readout;
 mod recipe;
+mod steadiness;
 mod trainer;
 
 pub use heads::without_extra_layers;
@@ -18,4 +19,5 @@ pub use linear_head::fit_linear_head;
 pub use long_tail::{LongTail, fit_temperature, mean_cross_entropy};
 pub use readout::{CONFIDENCE_HEAD, COSINE_EPSILON, Readout};
 pub use recipe::{HeadKind, Mixup, Recipe};
+pub use steadiness::{Clips, Steadiness};
 pub use trainer::{Step, Trainer};

@@ -14,7 +14,7 @@ use super::long_tail::ClassTargets;
 use super::losses::{Targets, confidence_losses, select_rows};
 use super::mixup::{Shares, blend, draw_share, through_stages};
 use super::readout::unit_rows;
-use super::{HeadKind, LongTail, Mixup, Recipe};
+use super::{Clips, HeadKind, LongTail, Mixup, Recipe};
 use crate::image::Rgb;
 use crate::weights::HEAD_WEIGHT;
 use crate::{
@@ -157,6 +157,11 @@ impl Trainer {
 
     /// Learns from two or more images at the network's size, and their class indices.
     pub fn step(&mut self, images: &[Rgb], labels: &[u32]) -> Result<Step> {
+        self.step_on_clips(images, labels, None)
+    }
+
+    /// The same, with the losses on neighbours where `clips` says which those are.
+    pub fn step_on_clips(&mut self, images: &[Rgb], labels: &[u32], clips: Option<Clips>) -> Result<Step> {
         let (classes, count) = (self.head_weight.dim(0)?, images.len());
         ensure!(
             self.steps < self.recipe.total_steps,
@@ -187,24 +192,28 @@ impl Trainer {
         let targets = Targets { labels: labels.to_vec(), teacher };
 
         let (network, train) = (&self.network, !self.recipe.freeze_norm);
-        let loss = match self.recipe.head {
-            HeadKind::Linear => linear_loss(network, input, &targets, self.recipe.mixup, train, &mut rng)?,
-            HeadKind::GOdin => targets
-                .loss(&self.extra.cosine_logits(&network.features(&input, train)?, &self.head_weight)?)?,
+        let (mut loss, logits) = match self.recipe.head {
+            HeadKind::Linear => linear_loss(network, &input, &targets, self.recipe.mixup, train, &mut rng)?,
+            HeadKind::GOdin => {
+                let logits =
+                    self.extra.cosine_logits(&network.features(&input, train)?, &self.head_weight)?;
+                (targets.loss(&logits)?, Some(logits))
+            }
             HeadKind::ConfBranch => {
                 let features = network.features(&input, train)?;
                 let may_ask: Vec<bool> = (0..count).map(|_| rng.random()).collect();
-                let [task, hints] = confidence_losses(
-                    &network.head(&features)?,
-                    &self.extra.confidence(&features)?,
-                    labels,
-                    &may_ask,
-                )?;
+                let logits = network.head(&features)?;
+                let [task, hints] =
+                    confidence_losses(&logits, &self.extra.confidence(&features)?, labels, &may_ask)?;
                 let loss = (task + (&hints * self.hint_price)?)?;
                 self.hint_price /= if hints.to_scalar::<f64>()? < HINT_BUDGET { 1.01 } else { 0.99 };
-                loss
+                (loss, Some(logits))
             }
         };
+        if let Some(clips) = clips {
+            let logits = logits.map_or_else(|| network.head(&network.features(&input, train)?), Ok)?;
+            loss = (loss + clips.loss(&logits, labels)?)?;
+        }
 
         let step = Step { loss: loss.to_scalar()?, learning_rate: self.recipe.learning_rate_at(self.steps) };
         if !step.loss.is_finite() {
@@ -257,20 +266,24 @@ impl Trainer {
     }
 }
 
+/// Also gives each image's own logits, unless they are those of mixtures.
 fn linear_loss(
     network: &ResNet,
-    input: Tensor,
+    input: &Tensor,
     targets: &Targets,
     mixup: Mixup,
     train: bool,
     rng: &mut impl Rng,
-) -> Result<Tensor> {
+) -> Result<(Tensor, Option<Tensor>)> {
     let logits = |input: &Tensor| network.head(&network.features(input, train)?);
     let mut order: Vec<u32> = (0..targets.labels.len() as u32).collect();
     order.shuffle(rng);
-    let pair = || anyhow::Ok([input.clone(), select_rows(&input, &order)?]);
+    let pair = || anyhow::Ok([input.clone(), select_rows(input, &order)?]);
     let (share, [first, second]) = match mixup {
-        Mixup::None => return targets.loss(&logits(&input)?),
+        Mixup::None => {
+            let logits = logits(input)?;
+            return Ok((targets.loss(&logits)?, Some(logits)));
+        }
         Mixup::Vanilla { alpha } => {
             let share = draw_share(alpha, rng);
             let mixed = logits(&blend([share, 1.0 - share], &pair()?)?)?;
@@ -285,5 +298,7 @@ fn linear_loss(
             (0.5, through_stages(pair()?, &shares, stage)?)
         }
     };
-    blend([share, 1.0 - share], &[targets.loss(&first)?, targets.permuted(&order)?.loss(&second)?])
+    let loss =
+        blend([share, 1.0 - share], &[targets.loss(&first)?, targets.permuted(&order)?.loss(&second)?])?;
+    Ok((loss, matches!(mixup, Mixup::UncertaintyAware { .. }).then_some(first)))
 }

@@ -5,7 +5,9 @@ mod head;
 
 use endolake_nn::candle_core::{Device, Tensor};
 use endolake_nn::image::Rgb;
-use endolake_nn::training::{HeadKind, LongTail, Mixup, Readout, Recipe, Trainer, fit_temperature};
+use endolake_nn::training::{
+    Clips, HeadKind, LongTail, Mixup, Readout, Recipe, Steadiness, Trainer, fit_temperature,
+};
 use endolake_nn::{Preprocessing, Weights};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -175,5 +177,31 @@ fn frozen_norm_keeps_its_statistics_while_the_weights_learn() {
         let is_kept = |name| values(&trainer.weights().unwrap(), name) == values(&start(), name);
         assert_eq!(["bn1.running_mean", "layer4.1.bn2.running_var"].map(is_kept), [freeze_norm; 2]);
         assert_eq!(["conv1.weight", "bn1.weight"].map(is_kept), [false; 2]);
+    }
+}
+
+#[test]
+fn steadiness_at_weight_zero_is_plain_training_and_above_it_joins_every_objective() {
+    for (mixup, head) in [
+        (Mixup::None, HeadKind::Linear),
+        (Mixup::Vanilla { alpha: 1.0 }, HeadKind::Linear),
+        (UNCERTAINTY_AWARE, HeadKind::Linear),
+        (Mixup::None, HeadKind::ConfBranch),
+        (Mixup::None, HeadKind::GOdin),
+    ] {
+        let first_step = |weight: Option<f64>| {
+            let clips = weight.map(|weight| Clips {
+                weights: Steadiness { jitter: weight, burst: weight },
+                follows: &[true; 6],
+                is_normal: &[true, false],
+            });
+            let mut trainer = trainer(&recipe(mixup, head));
+            let loss = trainer.step_on_clips(&images(), &LABELS, clips).unwrap().loss;
+            let kernel = trainer.weights().unwrap().get("conv1.weight").unwrap().flatten_all().unwrap();
+            (loss, kernel.to_vec1::<f32>().unwrap())
+        };
+        let (plain, steady) = (first_step(None), first_step(Some(1.0)));
+        assert!(first_step(Some(0.0)) == plain, "{mixup:?}, {head:?}");
+        assert!(steady.0 > plain.0 && steady.1 != plain.1, "{mixup:?}, {head:?}");
     }
 }

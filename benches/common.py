@@ -1,0 +1,42 @@
+"""What the benchmarks share. It imports nothing heavy, since a child's peak memory starts from its parent's."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass
+class Timed:
+    seconds: float
+    peak_mib: float
+    printed: bytes
+
+    def json(self) -> Any:
+        return json.loads(self.printed)
+
+
+def timed(*command: str | Path) -> Timed:
+    """Runs a whole process, which must succeed."""
+    with tempfile.TemporaryFile() as messages:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages)
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status != 0:
+            messages.seek(0)
+            sys.exit(f"{command} failed:\n{messages.read().decode()}")
+    return Timed(seconds, usage.ru_maxrss / 1024, printed)
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print()
+    for row in [header, ["---"] * len(header), *rows]:
+        print(f"| {' | '.join(row)} |", flush=True)

@@ -1,0 +1,11 @@
+"""Prints the metrics of a Parquet file of predictions, from DuckDB."""
+
+import json
+import sys
+from pathlib import Path
+
+import duckdb
+
+duckdb.read_parquet(sys.argv[1]).create_view("predictions")
+result = duckdb.sql(Path(__file__).with_name("metrics.sql").read_text())
+print(json.dumps(dict(zip(result.columns, map(float, result.fetchone()), strict=True))))

@@ -1,0 +1,47 @@
+//! `endolake cluster`
+
+use anyhow::Result;
+use endolake_nn::DeviceChoice;
+
+use super::Outcome;
+use crate::cluster::server::{self, ExecutorSettings, SchedulerSettings};
+use crate::infer;
+
+/// Start a scheduler or an executor, for commands that are given --cluster
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  endolake cluster scheduler
+  endolake cluster executor --scheduler http://127.0.0.1:50050
+  endolake run pipeline.toml --cluster http://127.0.0.1:50050
+
+Both listen on the loopback address unless told otherwise. There is no authentication.")]
+pub struct Args {
+    #[command(subcommand)]
+    role: Role,
+}
+
+#[derive(clap::Subcommand)]
+enum Role {
+    /// Take jobs and hand out their tasks
+    Scheduler(SchedulerSettings),
+    /// Run a scheduler's tasks
+    Executor {
+        #[command(flatten)]
+        settings: ExecutorSettings,
+        /// auto, cpu or cuda:N
+        #[arg(long, default_value_t)]
+        device: DeviceChoice,
+    },
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    match args.role {
+        Role::Scheduler(settings) => server::scheduler(settings)?,
+        Role::Executor { settings, device } => {
+            device.open()?;
+            server::executor(settings, infer::worker(device))?;
+        }
+    }
+    Ok(Outcome::Passed)
+}

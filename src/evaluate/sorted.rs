@@ -1,0 +1,78 @@
+//! Sorts many scores in little more memory than they take.
+
+use rayon::prelude::*;
+
+/// Sign, exponent and the first six bits of the fraction.
+const MOST_BUCKET_BITS: u32 = 18;
+
+/// A frame's score, and a number that says what else is needed of it. Packed, since there is one a frame.
+#[derive(Clone, Copy, Default)]
+#[repr(C, packed(4))]
+pub struct Tagged {
+    pub score: f64,
+    pub tag: u32,
+}
+
+/// Falls as the score rises.
+fn key(score: f64) -> u64 {
+    let bits = score.to_bits();
+    bits ^ ((!bits as i64 >> 63) as u64 >> 1)
+}
+
+/// The highest score first. `frames` is walked twice: to size buckets by the scores' first bits, and to fill them.
+/// Each bucket is then small enough to sort in the cache.
+pub fn descending(frames: impl Iterator<Item = Tagged> + Clone) -> Vec<Tagged> {
+    let most = frames.size_hint().1.unwrap_or(usize::MAX);
+    let bits = most.max(2).ilog2().min(MOST_BUCKET_BITS);
+    let bucket = |frame: &Tagged| (key(frame.score) >> (64 - bits)) as usize;
+    let mut next = vec![0; 1 << bits];
+    frames.clone().for_each(|frame| next[bucket(&frame)] += 1);
+    let mut count = 0;
+    next.iter_mut().for_each(|size| count += std::mem::replace(size, count));
+
+    let mut sorted = vec![Tagged::default(); count];
+    frames.for_each(|frame| {
+        let place = &mut next[bucket(&frame)];
+        sorted[*place] = frame;
+        *place += 1;
+    });
+    let (mut rest, mut start) = (&mut sorted[..], 0);
+    next.dedup();
+    let buckets =
+        next.into_iter().filter_map(|end| rest.split_off_mut(..end - std::mem::replace(&mut start, end)));
+    let buckets: Vec<_> = buckets.collect();
+    buckets
+        .into_par_iter()
+        .with_max_len(16)
+        .for_each(|bucket| bucket.sort_unstable_by_key(|frame| key(frame.score)));
+    sorted
+}
+
+/// Frames with one score at a time.
+pub fn ties(sorted: &[Tagged]) -> impl Iterator<Item = &[Tagged]> {
+    sorted.chunk_by(|a, b| a.score == b.score)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_the_standard_sort() {
+        let mut random = ChaCha8Rng::seed_from_u64(1);
+        let odd = [0.0, -0.0, 1.0, f64::INFINITY, f64::NEG_INFINITY, 5e-324];
+        for count in [0, 1, 7, 5000] {
+            let draw = |at: usize| {
+                odd.get(at % 40).copied().unwrap_or_else(|| random.random_range(-3f64..3.0).powi(9))
+            };
+            let mut scores: Vec<f64> = (0..count).map(draw).collect();
+            let sorted = descending(scores.iter().zip(0..).map(|(&score, tag)| Tagged { score, tag }));
+            let found: Vec<u64> = sorted.iter().map(|frame| scores[frame.tag as usize].to_bits()).collect();
+            scores.sort_by(|a, b| b.total_cmp(a));
+            assert_eq!(found, scores.iter().map(|score| score.to_bits()).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Inference on a cluster: what a client asks for, and how an executor does it. Results go to the lake.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use endolake_nn::DeviceChoice;
+use serde::{Deserialize, Serialize};
+
+use super::features::Network;
+use super::{Compute, Scorer};
+use crate::cluster::{Address, Cluster, Worker};
+use crate::fit::Fit;
+use crate::frames::Frame;
+use crate::lake::{Artifact, Lake};
+use crate::model::Model;
+use crate::progress::{self, Progress};
+use crate::text;
+
+/// Scoring is quick beside loading the model, so a task takes several videos.
+const UNITS_SCORED_AT_ONCE: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+struct Task {
+    lake: String,
+    model: String,
+    work: Work,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Work {
+    /// `parcel` holds the frames of one video.
+    Infer {
+        parcel: String,
+        precision: String,
+        batch_size: Option<NonZeroUsize>,
+    },
+    Score {
+        features: Vec<String>,
+        temperature: Option<f64>,
+        fit: Option<String>,
+    },
+}
+
+fn task(lake: &Lake, model: &Model, work: Work) -> Task {
+    Task { lake: lake.root().to_owned(), model: model.artifact.id.clone(), work }
+}
+
+pub(super) fn infer(
+    lake: &Lake,
+    address: &Address,
+    model: &Model,
+    compute: &Compute,
+    units: impl Iterator<Item = Result<Vec<Frame>>>,
+    progress: &Progress,
+) -> Result<()> {
+    let tasks = units.map(|frames| {
+        let frames = frames?;
+        let parcel = lake.leave_parcel("frames.json", serde_json::to_vec(&frames)?)?;
+        let (precision, batch_size) = (compute.precision.to_string(), compute.batch_size);
+        let work = Work::Infer { parcel: parcel.path.clone(), precision, batch_size };
+        Ok((task(lake, model, work), (parcel, frames.len())))
+    });
+    Cluster::connect(address)?.run_tasks(tasks, |(_parcel, frames)| progress.advance(frames as u64))
+}
+
+pub(super) fn score(
+    lake: &Lake,
+    address: &Address,
+    scorer: &Scorer,
+    units: &[&Artifact],
+    progress: &Progress,
+) -> Result<()> {
+    let tasks = units.chunks(UNITS_SCORED_AT_ONCE).map(|units| {
+        let work = Work::Score {
+            features: units.iter().map(|unit| unit.id.clone()).collect(),
+            temperature: scorer.temperature,
+            fit: scorer.fit.map(|fit| fit.artifact.id.clone()),
+        };
+        Ok((task(lake, scorer.model, work), units.len()))
+    });
+    Cluster::connect(address)?.run_tasks(tasks, |units| progress.advance(units as u64))
+}
+
+/// What an executor with this device does with a task.
+pub fn worker(device: DeviceChoice) -> Worker {
+    // Networks that are not in use, by model and settings: loading one takes longer than a short video.
+    let idle: Mutex<Vec<(String, Network)>> = Mutex::default();
+    Arc::new(move |task| {
+        let Task { lake, model, work } = serde_json::from_str(task)?;
+        let lake =
+            Lake::open(&lake).context("an executor needs the same lake as its client, by the same path")?;
+        let model = Model::open(lake.artifact(&model)?)?;
+        match work {
+            Work::Infer { parcel, precision, batch_size } => {
+                let frames: Vec<Frame> = serde_json::from_slice(&lake.read_parcel(&parcel)?)?;
+                let idle = || idle.lock().expect("the list does not panic");
+                let key = format!("{} {precision} {batch_size:?}", model.artifact.id);
+                let compute = Compute { device, precision: precision.parse()?, batch_size, cluster: None };
+                let loaded = idle().pop().filter(|(other, _)| *other == key);
+                let mut network = loaded
+                    .map_or_else(|| Network::new(&lake, &model, &compute), |(_, network)| Ok(network))?;
+                let first = frames.first().map_or("", |frame| &frame.frame_key);
+                progress::note(format!(
+                    "inferring {} from `{first}` on {}",
+                    text::count(frames.len(), "frame"),
+                    network.device
+                ));
+                network.infer(&lake, &frames, &Progress::new("inferring", frames.len() as u64, "frames"))?;
+                idle().push((key, network));
+                Ok(())
+            }
+            Work::Score { features, temperature, fit } => {
+                let fit = fit.map(|id| Fit::open(lake.artifact(&id)?)).transpose()?;
+                let scorer = match &fit {
+                    Some(fit) => Scorer::new(&model, Some(fit)),
+                    None => Scorer::calibrated(&model, temperature),
+                };
+                features.iter().try_for_each(|id| scorer.score_unit(&lake, &lake.artifact(id)?).map(drop))
+            }
+        }
+    })
+}

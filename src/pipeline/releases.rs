@@ -1,0 +1,126 @@
+//! Finds the releases of a model or a dataset, by a glob or a prefix.
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use toml::{Table, Value};
+
+use crate::ingest::Location;
+use crate::model::is_weights_file;
+
+const PLACEHOLDER: &str = "{release}";
+const WILDCARDS: [char; 2] = ['*', '?'];
+const SOURCE_KEYS: [&str; 3] = ["metadata", "images", "videos"];
+
+pub struct Release {
+    /// The parts of its path that the wildcards chose.
+    pub name: String,
+    /// Up to the last wildcard, which is what the placeholder stands for.
+    root: Location,
+    matched: Location,
+}
+
+/// Takes the keys `releases` and `keep_latest` from an entry. The oldest comes first.
+pub fn take(entry: &mut Table, folder: &Location) -> Result<Option<Vec<Release>>> {
+    let kept = entry.remove("keep_latest").map(|count| count.as_integer().filter(|count| *count > 0));
+    let kept = kept.map(|count| count.context("`keep_latest` is a count of 1 or more")).transpose()?;
+    let Some(pattern) = entry.remove("releases") else {
+        ensure!(kept.is_none(), "`keep_latest` needs `releases`");
+        return Ok(None);
+    };
+    let pattern =
+        pattern.as_str().context("`releases` is a glob or a prefix, such as \"models/*.safetensors\"")?;
+    let mut releases = find(pattern, folder)?;
+    ensure!(!releases.is_empty(), "nothing matches `releases`, which is {}", Location::parse(pattern));
+    releases.sort_by_cached_key(|release| natural_order(&release.name));
+    releases.drain(..kept.map_or(0, |kept| releases.len().saturating_sub(kept as usize)));
+    Ok(Some(releases))
+}
+
+fn find(pattern: &str, folder: &Location) -> Result<Vec<Release>> {
+    let pattern = if pattern.contains(WILDCARDS) {
+        pattern.to_owned()
+    } else {
+        format!("{}/*", pattern.trim_end_matches('/'))
+    };
+    let fixed = pattern[..pattern.find(WILDCARDS).unwrap_or(0)].rfind('/').map_or(0, |slash| slash + 1);
+    let mut start = Location::parse(&pattern[..fixed]);
+    start.resolve(folder);
+    let mut releases = vec![Release { name: String::new(), root: start.clone(), matched: start }];
+    for part in pattern[fixed..].split('/').filter(|part| !part.is_empty()) {
+        let glob =
+            Regex::new(&format!("(?s)^{}$", regex::escape(part).replace(r"\*", ".*").replace(r"\?", ".")))?;
+        for Release { name, root, matched: parent } in std::mem::take(&mut releases) {
+            for child in parent.children()?.into_iter().filter(|child| glob.is_match(child)) {
+                let matched = parent.join(&child);
+                releases.push(if part.contains(WILDCARDS) {
+                    let stem = child
+                        .rsplit_once('.')
+                        .filter(|_| is_weights_file(&child))
+                        .map_or(&*child, |(stem, _)| stem);
+                    let name = if name.is_empty() { stem.to_owned() } else { format!("{name}-{stem}") };
+                    Release { name, root: matched.clone(), matched }
+                } else {
+                    Release { name: name.clone(), root: root.clone(), matched }
+                });
+            }
+        }
+    }
+    Ok(releases)
+}
+
+/// Numbers count by their value, so that v10 follows v9.
+fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let parts = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    let key = |part: &[u8]| match part[0].is_ascii_digit() {
+        true => {
+            let digits: Vec<u8> = part.iter().copied().skip_while(|digit| *digit == b'0').collect();
+            (digits.len(), digits)
+        }
+        false => (usize::MAX, part.to_vec()),
+    };
+    parts.map(key).collect()
+}
+
+impl Release {
+    /// Makes a copy of an entry stand for this release.
+    pub fn fill(&self, section: &str, entry: &mut Table) -> Result<()> {
+        let (is_model, root) = (section == "models", self.root.to_string());
+        let is_filled =
+            entry.iter_mut().fold(false, |is_filled, (_, value)| replace(value, &root) | is_filled);
+        if is_model && !entry.contains_key("weights") {
+            entry.insert("weights".to_owned(), self.matched.to_string().into());
+        } else if !is_model && !SOURCE_KEYS.iter().any(|key| entry.contains_key(*key)) {
+            entry.extend(["images", "videos"].map(|key| (key.to_owned(), root.as_str().into())));
+        } else {
+            ensure!(
+                is_filled,
+                "with `releases`, a path must start with {PLACEHOLDER}, as in \"{PLACEHOLDER}/labels.csv\""
+            );
+        }
+        Ok(())
+    }
+}
+
+fn replace(value: &mut Value, root: &str) -> bool {
+    match value {
+        Value::String(text) if text.contains(PLACEHOLDER) => {
+            *text = text.replace(PLACEHOLDER, root);
+            true
+        }
+        Value::Array(values) => values.iter_mut().fold(false, |any, value| replace(value, root) | any),
+        Value::Table(table) => table.iter_mut().fold(false, |any, (_, value)| replace(value, root) | any),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn releases_are_ordered_as_people_number_them() {
+        let ordered = ["2026-02-09", "2026-10-01", "v1.9", "v1.10", "v2", "v2b", "v10"];
+        let mut names = ordered;
+        names.reverse();
+        names.sort_by_key(|name| super::natural_order(name));
+        assert_eq!(names, ordered);
+    }
+}

@@ -1,0 +1,141 @@
+//! What a pipeline makes of an evaluation: the comparison with its baseline, gates, the report and the history.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::file::EvaluationEntry;
+use super::history::{History, Verdict};
+use super::runner::Runner;
+use super::steps::{Made, ready};
+use crate::compare::{Comparison, Contest, Gate, GateResult, Side};
+use crate::evaluate::{self, Settings, Summary};
+use crate::ingest::Location;
+use crate::lake::{Artifact, Kind, Recipe};
+use crate::report::Report;
+
+pub struct Judged {
+    pub name: String,
+    pub summary: Summary,
+    pub comparison: Option<Comparison>,
+    pub gates: Vec<GateResult>,
+    pub report: Option<Location>,
+}
+
+impl Judged {
+    pub fn passed(&self) -> bool {
+        self.gates.iter().all(|gate| gate.passed)
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// `None` for a release that was judged before and is no longer the newest.
+    pub fn judge(
+        &mut self,
+        name: &str,
+        entry: &'a EvaluationEntry,
+        evaluation: &Artifact,
+    ) -> Result<Option<Judged>> {
+        let named_baseline = self.named_baseline(entry)?;
+        let Some(series) = &entry.series else {
+            let judged = self.apply_gates(name, entry, evaluation, named_baseline.as_ref())?;
+            return self.report(&judged, evaluation, &[]).map(|()| Some(judged));
+        };
+        let mut history =
+            self.histories.remove(&**series).map_or_else(|| History::open(self.lake, series), Ok)?;
+        let side = Side { name: name.to_owned(), artifact: evaluation.id.clone() };
+        let dataset = self.pipeline.judged_frames(entry)?.0;
+        let mut verdict = Verdict::new(side, dataset, &entry.model, &evaluation.details()?);
+        let earlier = history.on(name).filter(|earlier| {
+            earlier.evaluation == verdict.evaluation
+                && earlier
+                    .gates
+                    .iter()
+                    .map(|gate| gate.gate.clone())
+                    .eq(entry.gates.iter().map(Gate::to_string))
+                && (named_baseline.is_none() || earlier.baseline == named_baseline)
+        });
+        let newest = self.pipeline.evaluations.iter().rfind(|(_, other)| other.series == entry.series);
+
+        let mut judged = None;
+        if earlier.is_none() || newest.is_some_and(|(newest, _)| newest == name) {
+            verdict.baseline = match earlier {
+                Some(earlier) => earlier.baseline.clone(),
+                None => named_baseline.or_else(|| history.last_passed(&verdict).cloned()),
+            };
+            let judged =
+                judged.insert(self.apply_gates(name, entry, evaluation, verdict.baseline.as_ref())?);
+            verdict.gates.clone_from(&judged.gates);
+            let new = earlier.is_none().then_some(verdict);
+            // The report comes first: once the verdict is stored, no later run may come back to it.
+            self.report(judged, evaluation, &history.rows(new.as_ref()))?;
+            new.into_iter().try_for_each(|verdict| history.add(self.lake, verdict))?;
+        }
+        self.histories.insert(series, history);
+        Ok(judged)
+    }
+
+    fn named_baseline(&self, entry: &EvaluationEntry) -> Result<Option<Side>> {
+        let Some(name) = &entry.baseline else { return Ok(None) };
+        let artifact = match self.stored_baseline(entry)? {
+            Some(stored) => stored.id,
+            None => ready(&self.evaluations[name.as_str()])?.id.clone(),
+        };
+        Ok(Some(Side { name: name.clone(), artifact }))
+    }
+
+    fn apply_gates(
+        &mut self,
+        name: &str,
+        entry: &EvaluationEntry,
+        evaluation: &Artifact,
+        baseline: Option<&Side>,
+    ) -> Result<Judged> {
+        let comparison =
+            baseline.map(|baseline| self.compare(name, entry, evaluation, baseline)).transpose()?.flatten();
+        let summary: Summary = evaluation.details()?;
+        let judge = |gate: &Gate| match &comparison {
+            None if gate.needs_baseline() => gate.waive(),
+            comparison => gate.judge(&summary, comparison.as_ref()),
+        };
+        let gates = entry.gates.iter().map(judge).collect();
+        Ok(Judged { name: name.to_owned(), summary, comparison, gates, report: entry.report.clone() })
+    }
+
+    fn compare(
+        &mut self,
+        name: &str,
+        entry: &EvaluationEntry,
+        evaluation: &Artifact,
+        baseline: &Side,
+    ) -> Result<Option<Comparison>> {
+        let (lake, Settings { bootstrap, seed, .. }) = (self.lake, &entry.settings);
+        self.steps.run("compare", name, || {
+            let recipe = Recipe::new(Kind::Comparison, &evaluate::logic_version())
+                .input("baseline", &baseline.artifact)
+                .input("candidate", &evaluation.id)
+                .settings(&json!({"names": [baseline.name, name], "bootstrap": bootstrap, "seed": seed}))?;
+            let built = lake.build(recipe, |draft| {
+                let contest = Contest {
+                    baseline: (&baseline.name, &lake.artifact(&baseline.artifact)?),
+                    candidate: (name, evaluation),
+                    bootstrap: *bootstrap,
+                    seed: *seed,
+                    allow_unpaired: true,
+                };
+                let comparison = contest.compare(lake)?;
+                draft.write_rows("drift", &comparison.drift.videos)?;
+                Ok(comparison)
+            })?;
+            lake.set_name(name, &built.artifact)?;
+            Ok(Made { value: built.artifact.details()?, built, detail: format!("against {}", baseline.name) })
+        })
+    }
+
+    fn report(&self, judged: &Judged, evaluation: &Artifact, history: &[Value]) -> Result<()> {
+        let Judged { name, comparison, gates, report: Some(location), .. } = judged else { return Ok(()) };
+        let report = Report { name, evaluation, gates, comparison: comparison.as_ref(), history };
+        // Drawing one reads every frame, which a run with nothing to do should not.
+        let is_idle = self.steps.done.iter().all(|step| step.status == "reused");
+        if is_idle && report.is_at(location) { Ok(()) } else { report.write(self.lake, location) }
+    }
+}

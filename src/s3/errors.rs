@@ -1,0 +1,86 @@
+//! A bucket's refusals in plain words.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// object_store gives the request and the server's reply only as text.
+static REPLY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)Error performing (?<method>[A-Z]+) (?<url>\S+) in .*? - (?<outcome>.*)")
+        .expect("the pattern is valid")
+});
+static CODE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"<Code>(\w+)</Code>").expect("the pattern is valid"));
+
+/// What a failed request means, if `message` tells of one. The reply's body is left out, since it may echo keys.
+pub fn explain(message: &str) -> Option<String> {
+    let reply = REPLY.captures(message)?;
+    let url = url::Url::parse(&reply["url"]).ok();
+    let is_listing =
+        url.as_ref().is_some_and(|url| url.query().is_some_and(|query| query.contains("list-type")));
+    let server = url.map_or("the server".to_owned(), |url| url.origin().ascii_serialization());
+    let (action, permission) = match &reply["method"] {
+        _ if is_listing => ("listing", "s3:ListBucket"),
+        "GET" | "HEAD" => ("reading", "s3:GetObject and s3:ListBucket"),
+        _ if reply["url"].ends_with("?delete") || &reply["method"] == "DELETE" => {
+            ("deleting", "s3:DeleteObject")
+        }
+        _ => ("writing", "s3:PutObject"),
+    };
+    let outcome = reply["outcome"].split('<').next().unwrap_or_default().trim_end_matches([':', ' ', '\n']);
+    let code = CODE.captures(message).map(|code| code[1].to_owned());
+    Some(match code.as_deref() {
+        _ if reply["url"].contains("/latest/api/token") => {
+            "there are no S3 keys and no instance role; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                .to_owned()
+        }
+        Some("NoSuchBucket") => format!("{server} has no such bucket"),
+        Some(code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken")) => {
+            format!("{server} denied {action}, since it does not accept the keys ({code})")
+        }
+        _ if outcome.contains("403") => format!("{server} denied {action}, which needs {permission}"),
+        _ if outcome.contains("404") => format!("not found at {server}"),
+        Some(code) => format!("{action} failed at {server}: {outcome} ({code})"),
+        None if outcome.starts_with("HTTP error") => {
+            format!("cannot reach {server} ({outcome}); check AWS_ENDPOINT_URL and the network")
+        }
+        None => format!("{action} failed at {server}: {outcome}"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::explain;
+
+    #[test]
+    fn a_refusal_names_the_permission_and_never_the_keys() {
+        let refusal = |request: &str, code: &str| {
+            let reply =
+                format!("<?xml?>\n<Error><Code>{code}</Code><AWSAccessKeyId>SECRET</AWSAccessKeyId></Error>");
+            let status = "Server returned non-2xx status code: 403 Forbidden";
+            explain(&format!("Generic: Error performing {request} in 2ms - {status}: {reply}")).unwrap()
+        };
+        let cases = [
+            ("PUT http://h/b/k", "AccessDenied", "http://h denied writing, which needs s3:PutObject"),
+            (
+                "GET http://h/b?list-type=2",
+                "AccessDenied",
+                "http://h denied listing, which needs s3:ListBucket",
+            ),
+            (
+                "POST http://h/b?delete",
+                "AccessDenied",
+                "http://h denied deleting, which needs s3:DeleteObject",
+            ),
+            (
+                "GET http://me:SECRET@h/b/k",
+                "SignatureDoesNotMatch",
+                "http://h denied reading, since it does not accept the keys (SignatureDoesNotMatch)",
+            ),
+        ];
+        for (request, code, expected) in cases {
+            assert_eq!(refusal(request, code), expected);
+        }
+        assert_eq!(explain("no space left on device"), None);
+    }
+}

@@ -1,0 +1,125 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::servers::{Process, executor, free_address, scheduler, wait_until};
+use super::{assert_usual_tables, project, tables};
+use crate::pipeline::{FRAMES, VIDEOS, videos_inferred};
+use crate::support::{Scratch, assert_contains, finish, words};
+
+const INFER: &str = "infer --dataset d --model net";
+
+#[test]
+fn three_shards_do_all_the_inference_of_a_run() {
+    let scratch = project();
+    scratch.ok(&["run", "--until", "datasets"]);
+    let shard = |index| {
+        let line = format!("infer --dataset d --model net.safetensors --size 16 --shard {index}/3");
+        scratch.json(&words(&line))[0]["inferred_frames"].clone()
+    };
+    let inferred = std::thread::scope(|scope| {
+        [0, 1, 2].map(|index| scope.spawn(move || shard(index))).map(|shard| shard.join().unwrap())
+    });
+    assert_eq!(inferred, [2 * FRAMES, FRAMES, FRAMES]);
+    assert_eq!(scratch.sql("SELECT * FROM predictions"), json!([]));
+
+    assert!(!scratch.ok(&["run"]).stderr.contains("inferring"));
+    assert_eq!(videos_inferred(&scratch), VIDEOS);
+    assert_usual_tables(&tables(&scratch, &[]));
+    assert_contains(&scratch.error(&words(&format!("{INFER} --shard 3/3"))), &["count from 0"]);
+}
+
+#[test]
+fn two_executors_give_the_usual_tables() {
+    let scratch = project();
+    let (_scheduler, url) = scheduler(&scratch);
+    let executors = [executor(&scratch, &url), executor(&scratch, &url)];
+    scratch.ok(&["run", "--cluster", &url]);
+    let tasks: usize =
+        executors.iter().map(|executor| executor.messages().matches("inferring 8 frames").count()).sum();
+    assert_eq!(tasks, VIDEOS);
+    assert_usual_tables(&tables(&scratch, &["--cluster", &url]));
+    assert_eq!(fs::read_dir(scratch.path(".endolake/jobs")).unwrap().count(), 0);
+
+    let queries = [
+        "SELECT f.split, count(*) AS n, max(p_lesion) AS p FROM frames f JOIN predictions_history USING (dataset, frame_key) GROUP BY 1 ORDER BY 1",
+        "SELECT frame_key, lag(labels) OVER (PARTITION BY video_id ORDER BY frame_number) AS before FROM frames ORDER BY 1",
+        "SELECT count(*) AS n FROM rejects",
+        "DESCRIBE segments",
+    ];
+    for query in queries {
+        assert_eq!(scratch.json(&["sql", query, "--cluster", &url]), scratch.sql(query), "{query}");
+    }
+    assert_contains(&scratch.error(&["sql", "DROP TABLE frames", "--cluster", &url]), &["read-only"]);
+    scratch.write("p.csv", "video,frame,label,score\nv,1,0,0.6\nv,2,1,0.9\nv,3,1,0.2\nw,1,,0.2\n");
+    assert_eq!(scratch.json(&["eval", "p.csv", "--cluster", &url]), scratch.json(&["eval", "p.csv"]));
+
+    scratch.ok(&words("ingest images labels.csv --name d"));
+    fs::remove_file(scratch.path("images/v2_3.png")).unwrap();
+    let failure = scratch.error(&words(&format!("{INFER} --size 8 --cluster {url}")));
+    assert_contains(&failure, &["an executor", "v2_3.png", "is gone"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_video_of_a_killed_executor_goes_to_the_other() {
+    let scratch = project();
+    scratch.ok(&["run", "--until", "datasets"]);
+    // Whoever reads this frame stops in the middle of its video.
+    let (frame, kept) = (scratch.path("images/v1_3.png"), scratch.path("kept.png"));
+    fs::rename(&frame, &kept).unwrap();
+    finish(scratch.other_command("mkfifo").arg(&frame)).expect_code(0);
+
+    let (_scheduler, url) = scheduler(&scratch);
+    let mut executors = [executor(&scratch, &url), executor(&scratch, &url)];
+    let line = format!("infer --dataset d --model net.safetensors --size 16 --cluster {url}");
+    let mut client = Process::start(&mut scratch.command(&words(&line)));
+    let stuck = wait_until(
+        || executors.iter().position(|executor| executor.messages().contains("`v1_0`")),
+        || client.messages(),
+    );
+    executors[stuck].kill();
+    fs::rename(&kept, &frame).unwrap();
+
+    assert_eq!(client.exit_code(), Some(0), "{}", client.messages());
+    executors[1 - stuck].wait_for("`v1_0`");
+    assert!(!scratch.ok(&["run", "--cluster", &url]).stderr.contains("inferring"));
+    let mut tables = tables(&scratch, &[]);
+    for table in ["features", "predictions"] {
+        tables.get_mut(table).unwrap().retain(|row| row["model"] == "m");
+    }
+    assert_usual_tables(&tables);
+}
+
+#[test]
+fn a_cluster_that_cannot_work_ends_in_an_error() {
+    let mut scratch = Scratch::new();
+    scratch.set_variable("ENDOLAKE_CLUSTER_WAIT", "1");
+    scratch.write("p.csv", "video,frame,label,score\nv,1,0,0.6\nv,2,1,0.9\n");
+    scratch.ok(&words("eval p.csv --name e"));
+    let nowhere = free_address();
+    for line in ["eval p.csv --cluster", "export metrics -o m.csv --cluster", "cluster executor --scheduler"]
+    {
+        assert_contains(
+            &scratch.error(&words(&format!("{line} {nowhere}"))),
+            &["cannot reach the scheduler", &nowhere],
+        );
+    }
+    let (mut scheduler, url) = scheduler(&scratch);
+    assert!(url.starts_with("http://127.0.0.1:"), "{url}");
+    assert_contains(
+        &scratch.error(&["sql", "SELECT * FROM metrics", "--cluster", &url]),
+        &["has no executor"],
+    );
+    assert_contains(&scratch.error(&["eval", "p.csv", "--cluster", &url]), &["has no executor"]);
+
+    scratch.set_variable("ENDOLAKE_CLUSTER_WAIT", "600");
+    let mut waiting = Process::start(&mut scratch.command(&["eval", "p.csv", "--cluster", &url]));
+    wait_until(
+        || fs::read_dir(scratch.path(".endolake/jobs")).unwrap().nth(1).map(drop),
+        || waiting.messages(),
+    );
+    scheduler.kill();
+    assert_eq!(waiting.exit_code(), Some(2));
+    waiting.wait_for("cannot reach the scheduler");
+}

@@ -1,0 +1,45 @@
+//! Every lake in `tests/fixtures` was stored by an earlier version, and must open whole.
+
+use std::fs::File;
+
+use flate2::read::GzDecoder;
+use serde_json::json;
+
+use crate::support::{Scratch, assert_close, column, project_file, words};
+
+#[test]
+fn a_lake_of_format_one_opens_whole() {
+    let scratch = Scratch::new();
+    let archive = File::open(project_file("tests/fixtures/lake-1.tar.gz")).unwrap();
+    tar::Archive::new(GzDecoder::new(archive)).unpack(scratch.path("")).unwrap();
+    assert_eq!(scratch.json(&["verify"])["faults"], json!([]));
+    assert_eq!(scratch.json(&["gc"])["files"], json!([]));
+    for file in
+        scratch.json(&["tables", "--files"]).as_array().unwrap().chunk_by(|a, b| a["table"] == b["table"])
+    {
+        let rows = scratch.sql(&format!("SELECT * FROM {}", file[0]["table"].as_str().unwrap()));
+        let stored: u64 = file.iter().map(|file| file["rows"].as_u64().unwrap()).sum();
+        assert_eq!(rows.as_array().unwrap().len() as u64, stored, "{}", file[0]["table"]);
+    }
+
+    // The file `flicker.csv` has a lesion of four frames whose alerts are 1 0 1 1.
+    assert_close(
+        &scratch.sql("SELECT tji FROM segments WHERE evaluation = 'flicker' AND is_lesion")[0]["tji"],
+        2000.0 / 3.0,
+        1e-9,
+    );
+    assert_eq!(scratch.json(&words("compare e flicker"))["shared_frames"], 8);
+    scratch.ok(&["report", "e"]);
+    assert_eq!(column(&scratch.json(&["log", "e"]), "kind")[0], "history");
+
+    // The stored model and its fit score the same frames, read anew under other names, as they did then.
+    scratch.ok(&words("ingest images --name again --stills"));
+    assert_eq!(scratch.json(&words("infer --dataset again --model m"))[0]["inferred_frames"], 24);
+    let gaps = scratch.sql(
+        "SELECT count(*) AS n, max(abs(a.p_lesion - b.p_lesion)) AS p, max(abs(a.ood_score - b.ood_score)) AS ood
+         FROM predictions a JOIN frames f USING (dataset, frame_key) JOIN predictions b ON b.frame_key = f.path
+         WHERE a.dataset = 'd' AND b.dataset = 'again'",
+    );
+    assert_eq!(gaps[0]["n"], 24);
+    ["p", "ood"].into_iter().for_each(|gap| assert_close(&gaps[0][gap], 0.0, 1e-3));
+}
