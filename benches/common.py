@@ -1,4 +1,4 @@
-"""What the benchmarks share. It imports nothing heavy, since a child's peak memory starts from its parent's."""
+"""What the benchmarks share. It imports little, since a child's peak memory starts from its parent's."""
 
 import json
 import os
@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 
 @dataclass
@@ -18,7 +17,7 @@ class Timed:
     peak_mib: float
     printed: bytes
 
-    def json(self) -> Any:
+    def json(self) -> dict | list:
         return json.loads(self.printed)
 
 

@@ -1,4 +1,4 @@
-"""`endolake eval` against DuckDB and against Polars with NumPy; then with intervals, and at ten times the size."""
+"""`endolake eval` against DuckDB, and Polars with NumPy; then with intervals, and at ten times the size."""
 
 import argparse
 import math

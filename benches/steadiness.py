@@ -65,7 +65,7 @@ class Bench:
             videos.write(folder / "frames")
         self.endolake("ingest", folder / "frames", "--name", "synthetic")
 
-    def endolake(self, *arguments: str | Path) -> Any:
+    def endolake(self, *arguments: str | Path) -> dict | list:
         return timed(self.program, *arguments, "--lake", self.folder / "lake", "--format", "json").json()
 
     def predictions(self, options: list[str]) -> list[dict[str, Any]]:

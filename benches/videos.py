@@ -1,7 +1,7 @@
 """Draws labelled synthetic videos on which a frame classifier flickers.
 
-A lesion is a faint red or pale spot that drifts, fades and slips behind bubbles. Normal stretches have reddish
-folds that last a few frames. Light, blur and noise change from one frame to the next.
+A lesion is a faint red or pale spot that drifts, fades and slips behind bubbles. Normal stretches have
+reddish folds that last a few frames. Light, blur and noise change from one frame to the next.
 """
 
 from pathlib import Path
