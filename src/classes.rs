@@ -1,6 +1,10 @@
-//! Which classes are normal, and the lesion score that follows from scores by class.
+//! When two names are one class, which classes are normal, and the lesion score that follows from scores by class.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
+use icu_normalizer::ComposingNormalizerBorrowed;
 
 use crate::text;
 
@@ -10,10 +14,55 @@ pub const BINARY_LESION: &str = "lesion";
 /// Joins the classes of a frame that has several, in one cell.
 pub const LABEL_SEPARATOR: &str = " + ";
 
-/// Whether two spellings name one class: letter case and stray spaces do not count.
+/// Kvasir-Capsule's classes as its `metadata.csv` spells them, each with its spelling in the split files.
+pub const KVASIR: [(&str, &str); 14] = [
+    ("Normal clean mucosa", "Normal"),
+    ("Ileocecal valve", "Ileo-cecal valve"),
+    ("Reduced Mucosal View", "Reduced Mucosal View"),
+    ("Blood - fresh", "Blood"),
+    ("Blood - hematin", "Blood - hematin"),
+    ("Ampulla of Vater", "Ampulla of Vater"),
+    ("Foreign Body", "Foreign Bodies"),
+    ("Erythema", "Erythematous"),
+    ("Angiectasia", "Angiectasia"),
+    ("Erosion", "Erosion"),
+    ("Lymphangiectasia", "Lymphangiectasia"),
+    ("Polyp", "Polyp"),
+    ("Pylorus", "Pylorus"),
+    ("Ulcer", "Ulcer"),
+];
+/// The first few of those names occur in no other dataset.
+pub const KVASIR_ONLY: usize = 6;
+
+/// Equal for spellings that differ in letter case, spaces, underscores or stored accents, and for Kvasir-Capsule's variants.
+pub fn identity(spelling: &str) -> String {
+    static VARIANTS: LazyLock<HashMap<String, &str>> = LazyLock::new(|| {
+        KVASIR
+            .iter()
+            .flat_map(|&(name, other)| [name, other].map(|variant| (text::simplified(variant), name)))
+            .collect()
+    });
+    let spelling = ComposingNormalizerBorrowed::new_nfkc().normalize(spelling);
+    let name = VARIANTS.get(&text::simplified(&spelling)).copied().unwrap_or(&spelling);
+    let words = name.trim_end_matches('.').split(|letter: char| letter.is_whitespace() || letter == '_');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
 pub fn same_class(a: &str, b: &str) -> bool {
-    let words = |name: &str| name.split_whitespace().map(str::to_lowercase).collect::<Vec<_>>();
-    a == b || words(a) == words(b)
+    a == b || identity(a) == identity(b)
+}
+
+/// Where `class` stands among `classes`, however it is spelled.
+pub fn position(class: &str, classes: &[String]) -> Option<usize> {
+    // This runs once a frame, and the spelling is most often the same.
+    classes
+        .iter()
+        .position(|other| other == class)
+        .or_else(|| classes.iter().position(|other| same_class(other, class)))
+}
+
+pub fn is_among(class: &str, classes: &[String]) -> bool {
+    position(class, classes).is_some()
 }
 
 /// `normal` is the user's list. When it is empty, names that start with "normal" are normal.
@@ -21,7 +70,7 @@ pub fn is_normal(class: &str, normal: &[String]) -> bool {
     if normal.is_empty() {
         class.trim_start().to_lowercase().starts_with("normal")
     } else {
-        class == BINARY_NORMAL || normal.iter().any(|name| same_class(name, class))
+        class == BINARY_NORMAL || is_among(class, normal)
     }
 }
 
@@ -31,7 +80,7 @@ pub fn normal_mask(classes: &[String], normal: &[String]) -> Result<Vec<bool>> {
     if classes.iter().all(|class| [BINARY_NORMAL, BINARY_LESION].contains(&class.as_str())) {
         return Ok(mask);
     }
-    if let Some(name) = normal.iter().find(|name| !classes.iter().any(|class| same_class(name, class))) {
+    if let Some(name) = normal.iter().find(|name| !is_among(name, classes)) {
         bail!("`{name}` is listed as normal, but no class has that name. {}", text::suggest(name, classes));
     }
     if !mask.contains(&true) {

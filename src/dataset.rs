@@ -5,7 +5,7 @@ use std::iter;
 use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
 
-use crate::classes::{is_normal, same_class};
+use crate::classes::{is_among, is_normal};
 use crate::frames::Frame;
 use crate::ingest::DatasetSummary;
 use crate::lake::{Artifact, Kind, Lake, split_reference};
@@ -35,9 +35,8 @@ impl Dataset {
             return self.summary.normal.clone();
         }
         let Usage { classes, normal, .. } = &model.card.usage;
-        let is_among = |list: &[String], label: &str| list.iter().any(|class| same_class(class, label));
         let is_normal = |label: &&String| {
-            if is_among(classes, label) { is_among(normal, label) } else { is_normal(label, &[]) }
+            if is_among(label, classes) { is_among(label, normal) } else { is_normal(label, &[]) }
         };
         self.summary.classes.keys().filter(is_normal).cloned().collect()
     }
@@ -59,11 +58,19 @@ impl Dataset {
         })
     }
 
-    /// The labelled frames of a split that have pixels. Having none is an error.
+    /// Some of the frames that have pixels.
+    pub fn frames_where(&self, lake: &Lake, wanted: impl Fn(&Frame) -> bool) -> Result<Vec<Frame>> {
+        self.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, &wanted)).collect()
+    }
+
+    /// The labelled frames of a split that have pixels.
+    pub fn labelled_in(&self, lake: &Lake, split: &str) -> Result<Vec<Frame>> {
+        self.frames_where(lake, |frame| frame.split.as_deref() == Some(split) && !frame.labels.is_empty())
+    }
+
+    /// The same, where having none is an error.
     pub fn labelled(&self, lake: &Lake, split: &str) -> Result<Vec<Frame>> {
-        let is_wanted = |frame: &Frame| frame.split.as_deref() == Some(split) && !frame.labels.is_empty();
-        let frames = self.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, is_wanted));
-        let frames: Vec<Frame> = frames.collect::<Result<_>>()?;
+        let frames = self.labelled_in(lake, split)?;
         if frames.is_empty() {
             bail!(
                 "the dataset `{}` has no labelled frame with pixels in the split `{split}`; its splits are {}",

@@ -25,7 +25,7 @@
 //!    queries in `sql/`.
 //! 5. `compare` and `report` turn evaluations into a decision.
 //!
-//! Each step stores one artifact in the `lake`, and reads only from there. `pipeline` calls the steps
+//! Each step stores one artifact in the `lake`, where later steps find it. `pipeline` calls the steps
 //! that a file asks for, `cluster` shares inference and queries among machines, and `cli` parses arguments
 //! and prints.
 
@@ -37,7 +37,9 @@ mod cluster;
 mod compare;
 mod dataset;
 mod demo;
+mod encoding;
 mod evaluate;
+mod examples;
 mod fit;
 mod frames;
 mod infer;

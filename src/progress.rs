@@ -8,7 +8,7 @@ use indicatif::{HumanBytes, HumanCount, HumanDuration, MultiProgress, ProgressBa
 use indicatif::{ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 
-use crate::{lake, s3};
+use crate::{s3, text};
 
 const SECONDS_BETWEEN_LOG_LINES: u64 = 15;
 
@@ -57,12 +57,12 @@ pub fn describe(error: &anyhow::Error) -> String {
             causes.push(cause);
         }
     }
-    causes.join(": ")
+    s3::without_replies(&causes.join(": "))
 }
 
 fn write_line(level: &str, message: &str, facts: Value) {
     let line = if AS_JSON.load(Ordering::Relaxed) {
-        let mut line = json!({"time": lake::now(), "level": level, "message": message.trim()});
+        let mut line = json!({"time": text::now(), "level": level, "message": message.trim()});
         facts.as_object().into_iter().flatten().for_each(|(name, fact)| line[name] = fact.clone());
         line.to_string()
     } else if level == "info" {

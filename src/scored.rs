@@ -1,5 +1,6 @@
 //! Scored frames with their labels, in columns: what an evaluation takes, from files or from the lake.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
 
@@ -71,27 +72,40 @@ impl<T> Coded<T> {
     }
 }
 
+/// Gives each distinct value the next code.
+#[derive(Default)]
+pub struct Dictionary<T> {
+    pub values: Vec<T>,
+    codes: HashMap<T, u32>,
+}
+
+impl<T: Eq + Hash> Dictionary<T> {
+    pub fn code<Q>(&mut self, value: &Q) -> u32
+    where
+        Q: ?Sized + Eq + Hash + ToOwned<Owned = T>,
+        T: Borrow<Q>,
+    {
+        self.codes.get(value).copied().unwrap_or_else(|| {
+            self.values.push(value.to_owned());
+            self.codes.insert(value.to_owned(), self.values.len() as u32 - 1);
+            self.values.len() as u32 - 1
+        })
+    }
+}
+
 /// Builds a [`Coded`] column a row at a time; values keep the order in which they first came.
 #[derive(Default)]
 pub struct Coder<T> {
-    column: Coded<T>,
-    known: HashMap<T, u32>,
+    dictionary: Dictionary<T>,
+    codes: Vec<u32>,
 }
 
 impl<T: Clone + Eq + Hash> Coder<T> {
     pub fn push(&mut self, value: Option<&T>) {
-        let code = value.map_or(ABSENT, |value| {
-            self.known.get(value).copied().unwrap_or_else(|| {
-                let code = self.column.values.len() as u32;
-                self.column.values.push(value.clone());
-                self.known.insert(value.clone(), code);
-                code
-            })
-        });
-        self.column.codes.push(code);
+        self.codes.push(value.map_or(ABSENT, |value| self.dictionary.code(value)));
     }
 
     pub fn finish(self) -> Coded<T> {
-        self.column
+        Coded { values: self.dictionary.values, codes: self.codes }
     }
 }

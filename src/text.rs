@@ -1,4 +1,4 @@
-//! Small pieces of wording that messages share.
+//! Small pieces of wording and spelling that modules share.
 
 use indicatif::HumanCount;
 
@@ -39,4 +39,19 @@ pub fn suggest(word: &str, valid: impl IntoIterator<Item = impl AsRef<str>>) -> 
         Some(_) => format!("Choose from {}.", list(&valid)),
         None => "There are none.".to_owned(),
     }
+}
+
+/// A name without its letter case, spaces and punctuation.
+pub fn simplified(name: &str) -> String {
+    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// As a string in SQL.
+pub fn sql_string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+/// The time in RFC 3339, as `timestamp` columns take it.
+pub fn now() -> String {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

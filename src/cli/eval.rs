@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Context, Outcome, report};
 use crate::cluster::{Address, Cluster};
-use crate::compare::{Gate, GateResult};
+use crate::compare::{Gate, GateResult, all_passed};
 use crate::evaluate::{self, Engine, Settings};
 use crate::ingest::{self, Location, PredictionInput};
 use crate::lake::{Artifact, Kind, Lake, Recipe, check_name};
@@ -134,5 +134,5 @@ pub(super) fn report_path(text: &str) -> Result<Location> {
 }
 
 pub(super) fn outcome(gates: &[GateResult]) -> Outcome {
-    if gates.iter().all(|gate| gate.passed) { Outcome::Passed } else { Outcome::Failed }
+    if all_passed(gates) { Outcome::Passed } else { Outcome::Failed }
 }

@@ -1,8 +1,9 @@
 //! `endolake export`
 
+use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -12,7 +13,7 @@ use super::sql::{Querier, Rows};
 use super::{Context, Outcome};
 use crate::cluster::Address;
 use crate::ingest::{Location, has_extension};
-use crate::lake::{Kind, Lake, schema};
+use crate::lake::{HISTORY, Kind, Lake, Pointer, schema, split_reference};
 use crate::model::Model;
 use crate::{progress, text};
 
@@ -73,20 +74,32 @@ fn query(lake: &Lake, source: &str, name: Option<&str>) -> Result<String> {
         ensure!(name.is_none(), "--name goes with a table; a query has its own WHERE");
         return Ok(source.to_owned());
     }
-    let table = schema::table(source.strip_suffix("_history").unwrap_or(source))?;
+    let table = schema::table(source.strip_suffix(HISTORY).unwrap_or(source))?;
     let mut query = format!("SELECT * FROM {source}");
-    if let Some(name) = name {
-        let pointers = lake.all_pointers()?;
-        let names = pointers
-            .iter()
-            .flat_map(|pointer| pointer.name.split('/'))
-            .collect::<std::collections::BTreeSet<_>>();
+    if let Some((name, id)) = name.map(split_reference) {
+        let mut pointers = lake.all_pointers()?;
+        pointers.retain(|pointer| pointer.tables.contains(table.name));
+        let names: BTreeSet<_> = pointers.iter().flat_map(|pointer| pointer.name.split('/')).collect();
         ensure!(
             names.contains(name),
-            "nothing in the lake is named `{name}`. {}",
+            "nothing in `{}` is named `{name}`. {}",
+            table.name,
             text::suggest(name, names)
         );
-        query += &format!(" WHERE '{}' IN ({})", name.replace('\'', "''"), table.named_by.join(", "));
+        let is_named = format!("{} IN ({})", text::sql_string(name), table.named_by.join(", "));
+        query = match id {
+            None => format!("{query} WHERE {is_named}"),
+            Some(id) => {
+                let is_meant = |pointer: &&Pointer| pointer.name == name && pointer.artifact.starts_with(id);
+                let version = pointers.iter().rfind(is_meant).with_context(|| {
+                    format!("`{name}` has no version `{id}` in `{}`; `endolake log` lists them", table.name)
+                })?;
+                format!(
+                    "SELECT * FROM {}{HISTORY} WHERE {is_named} AND name_version = {}",
+                    table.name, version.version
+                )
+            }
+        };
     }
     // A scan keeps no order, and people read these files from the top.
     if table.name == "review_queue" || table.name == "history" {

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::infer::named_model;
 use super::output::print_rows;
 use super::{Context, Outcome};
 use crate::dataset::Dataset;
@@ -10,6 +9,7 @@ use crate::fit::{self, Fit, FitSettings};
 use crate::infer::Compute;
 use crate::leakage;
 use crate::model::ModelSource;
+use crate::model::named_model;
 use crate::progress;
 
 /// Fit a model's threshold, temperature and OOD detectors on a dataset's validation split

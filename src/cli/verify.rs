@@ -28,6 +28,12 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let faults = &verified.faults;
     if args.repair {
         lake.set_aside(faults)?;
+        for name in faults.iter().filter(|fault| fault.artifacts.is_empty()) {
+            progress::warn(format!(
+                "without {}, its name may lead to an older version until the next run",
+                name.path
+            ));
+        }
     }
     if context.format == Format::Json {
         let mut result = json!(verified);

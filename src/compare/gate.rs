@@ -51,6 +51,10 @@ pub struct GateResult {
     pub why: String,
 }
 
+pub fn all_passed(gates: &[GateResult]) -> bool {
+    gates.iter().all(|gate| gate.passed)
+}
+
 impl Gate {
     pub fn needs_baseline(&self) -> bool {
         !matches!(self.subject, Subject::Own(..))

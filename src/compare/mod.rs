@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 pub use self::drift::{Drift, Shift};
-pub use self::gate::{Gate, GateResult};
+pub use self::gate::{Gate, GateResult, all_passed};
 use self::shared::Shared;
 use crate::evaluate::{self, Better, Metric, Segment, Settings, Summary, definition};
 use crate::lake::{Artifact, Lake};

@@ -2,7 +2,7 @@
 //! all draws are one matrix product.
 
 use anyhow::Result;
-use candle_core::{DType, Device, Tensor};
+use endolake_nn::candle_core::{DType, Device, Tensor};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

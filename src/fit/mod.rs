@@ -87,12 +87,10 @@ pub fn fit(
     let normal = dataset.normal_for(model);
     let subject = Subject::new(lake, dataset, model, compute)?;
     // An alert rule runs over the frames without a label too.
-    let validation = dataset.frames_with_pixels(lake);
-    let validation = validation
-        .filter(|frame| frame.as_ref().map_or(true, |frame| frame.split.as_deref() == Some(VALIDATION)));
+    let validation = dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
     let recipe = subject
         .recipe(Kind::Fit, &format!("{LOGIC}\n{}", evaluate::logic_version()))?
-        .input("examples", hash_examples(&validation.collect::<Result<Vec<_>>>()?)?)
+        .input("examples", hash_examples(&validation)?)
         .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": leaks}))?;
     lake.build(recipe, |draft| {
         Seen::write(draft, &frames)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 
-use crate::classes::same_class;
+use crate::classes::is_among;
 use crate::dataset::Dataset;
 use crate::frames::Frame;
 use crate::lake::{Artifact, Lake};
@@ -103,8 +103,7 @@ impl Rows {
     fn finish(self, classes: &[String]) -> Scored {
         let labels = self.labels.finish();
         // Metrics by class need the model to speak of the classes that the labels do.
-        let knows_labels =
-            labels.values.iter().flatten().all(|label| classes.iter().any(|class| same_class(class, label)));
+        let knows_labels = labels.values.iter().flatten().all(|label| is_among(label, classes));
         let has_ood = !self.ood_score.is_empty();
         Scored {
             video: self.video.finish(),

@@ -5,30 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, bail};
 use icu_normalizer::ComposingNormalizerBorrowed;
 
-use super::roles::simplified;
 use super::table::parse_number;
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, same_class};
+use crate::classes::{self, BINARY_LESION, BINARY_NORMAL, KVASIR, KVASIR_ONLY, same_class};
 use crate::scored::Coded;
-
-/// Kvasir-Capsule's classes as its `metadata.csv` spells them, each with its spelling in the split files.
-const KVASIR: [(&str, &str); 14] = [
-    ("Normal clean mucosa", "Normal"),
-    ("Ileocecal valve", "Ileo-cecal valve"),
-    ("Reduced Mucosal View", "Reduced Mucosal View"),
-    ("Blood - fresh", "Blood"),
-    ("Blood - hematin", "Blood - hematin"),
-    ("Ampulla of Vater", "Ampulla of Vater"),
-    ("Foreign Body", "Foreign Bodies"),
-    ("Erythema", "Erythematous"),
-    ("Angiectasia", "Angiectasia"),
-    ("Erosion", "Erosion"),
-    ("Lymphangiectasia", "Lymphangiectasia"),
-    ("Polyp", "Polyp"),
-    ("Pylorus", "Pylorus"),
-    ("Ulcer", "Ulcer"),
-];
-/// The first few of those names occur in no other dataset.
-const KVASIR_ONLY: usize = 6;
+use crate::text::simplified;
 
 /// What R, pandas and spreadsheets write for no value.
 pub fn is_missing(text: &str) -> bool {
@@ -48,22 +28,11 @@ pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
     if text.is_ascii() { text.into() } else { ComposingNormalizerBorrowed::new_nfc().normalize(text) }
 }
 
-/// Equal for two spellings of a class.
+/// Equal for two spellings of a class in a table, where a spreadsheet may have made `1.0` of `1`.
 pub fn identity(spelling: &str) -> String {
-    let spelling = ComposingNormalizerBorrowed::new_nfkc().normalize(spelling);
-    let simple = simplified(&spelling);
-    if let Some((name, _)) =
-        KVASIR.iter().find(|(name, other)| [simplified(name), simplified(other)].contains(&simple))
-    {
-        return name.to_lowercase();
-    }
-    if let Some(number) =
-        parse_number(&spelling).filter(|number| number.fract() == 0.0 && spelling.contains(['.', ',']))
-    {
-        return number.to_string();
-    }
-    let words = spelling.trim_end_matches('.').split(|letter: char| letter.is_whitespace() || letter == '_');
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ").to_lowercase()
+    let name = classes::identity(spelling);
+    let whole = parse_number(&name).filter(|number| number.fract() == 0.0 && name.contains(['.', ',']));
+    whole.map_or(name, |number| number.to_string())
 }
 
 pub struct ClassNames<'a> {

@@ -1,31 +1,8 @@
 //! Whole-column operations on [`Coded`], which touch each distinct value once.
 
-use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::scored::{ABSENT, Coded};
-
-/// Gives each distinct value the next code.
-#[derive(Default)]
-pub struct Dictionary<T> {
-    pub values: Vec<T>,
-    codes: HashMap<T, u32>,
-}
-
-impl<T: Eq + Hash> Dictionary<T> {
-    pub fn code<Q>(&mut self, value: &Q) -> u32
-    where
-        Q: ?Sized + Eq + Hash + ToOwned<Owned = T>,
-        T: Borrow<Q>,
-    {
-        self.codes.get(value).copied().unwrap_or_else(|| {
-            self.values.push(value.to_owned());
-            self.codes.insert(value.to_owned(), self.values.len() as u32 - 1);
-            self.values.len() as u32 - 1
-        })
-    }
-}
+use crate::scored::{ABSENT, Coded, Dictionary};
 
 impl<T: Clone + Eq + Hash> Dictionary<T> {
     /// The column's codes in this dictionary.

@@ -15,9 +15,9 @@ use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
-use sha2::{Digest, Sha256};
 
 use super::location::{Location, object_stamp};
+use crate::lake::sha256;
 use crate::progress::Progress;
 use crate::runtime::block_on;
 
@@ -167,7 +167,7 @@ struct Slot {
 
 impl Slot {
     fn open(address: &str, location: &Location) -> Result<Self> {
-        let folder = cache_folder()?.join("downloads").join(&format!("{:x}", Sha256::digest(address))[..32]);
+        let folder = cache_folder()?.join("downloads").join(&sha256(address.as_bytes())[..32]);
         fs::create_dir_all(folder.join("file"))
             .with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = File::create(folder.join("lock"))?;

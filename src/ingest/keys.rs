@@ -7,11 +7,10 @@ use rayon::prelude::*;
 use regex::Regex;
 
 use super::class_names::composed;
-use super::coded::Dictionary;
 use super::roles::{Role, Roles};
 use super::table::{NO_INTEGER, Table, Texts};
 use crate::frames::video_frame_key;
-use crate::scored::{ABSENT, Coded};
+use crate::scored::{ABSENT, Coded, Dictionary};
 
 /// How a path gives a video and a frame number.
 pub enum PathRule {

@@ -49,12 +49,11 @@ pub struct Entry {
 
 impl Location {
     pub fn parse(text: &str) -> Self {
-        match text.split_once("://").map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest)) {
-            Some((scheme, rest)) if scheme == "s3" => {
-                let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-                Self::S3 { bucket: bucket.to_owned(), key: key.trim_end_matches('/').to_owned() }
-            }
-            Some((scheme, _)) if scheme == "https" || scheme == "http" => Self::Web(text.to_owned()),
+        if let Some((bucket, key)) = s3::parse(text) {
+            return Self::S3 { bucket: bucket.to_owned(), key: key.to_owned() };
+        }
+        match text.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {
+            Some("https" | "http") => Self::Web(text.to_owned()),
             _ if text == "-" => Self::Stdin,
             _ => Self::Local(text.into()),
         }
@@ -231,11 +230,14 @@ impl Location {
     /// Replaces the file with what `fill` writes, whole or not at all.
     pub fn write(&self, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         let write = || match self {
-            // Such as /dev/stdout, which must not be replaced.
-            Self::Local(path) if path.is_symlink() || (path.exists() && !path.is_file()) => {
+            // Such as /dev/stdout, which must not be replaced even where it leads to a file.
+            Self::Local(path)
+                if (path.starts_with("/dev") && path.is_symlink()) || (path.exists() && !path.is_file()) =>
+            {
                 fill(&mut File::create(path)?)
             }
             Self::Local(path) => {
+                let path = &fs::canonicalize(path).unwrap_or_else(|_| path.clone());
                 let folder = Path::new(".").join(path.parent().unwrap_or(path));
                 fs::create_dir_all(&folder)?;
                 let mut partial = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;

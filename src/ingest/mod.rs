@@ -1,4 +1,4 @@
-//! Everything that reads users' files.
+//! Reads users' tables, images and videos.
 //!
 //! [`table`] turns a file of any format into columns, [`roles`] finds what each column is for, and [`rows`] holds
 //! what they say about frames. From there, [`read_predictions`] gives an evaluation its input, and [`ingest`] joins
@@ -8,7 +8,6 @@ mod class_names;
 mod coded;
 mod dataset;
 mod download;
-mod encoding;
 mod join;
 mod keys;
 mod limits;
@@ -27,7 +26,6 @@ mod tests;
 
 pub use self::dataset::{DatasetSummary, ingest, read_unsplit, video_of};
 pub use self::download::{download, is_not_found};
-pub use self::encoding::decode_text;
 pub use self::location::{Location, has_extension};
 pub use self::predictions::{PredictionInput, read_predictions};
 pub use self::rows::split_name;

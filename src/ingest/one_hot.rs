@@ -3,10 +3,9 @@
 use anyhow::Result;
 
 use super::class_names::parse_flag;
-use super::coded::Dictionary;
 use super::roles::{Purpose, Role, Roles};
 use super::table::Table;
-use crate::scored::{ABSENT, Coded};
+use crate::scored::{ABSENT, Coded, Dictionary};
 use crate::text;
 
 /// `None` when the table has no such columns.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 
 use super::table::Table;
-use crate::text;
+use crate::text::{self, simplified};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -68,11 +68,6 @@ pub struct ColumnNames {
 
 /// The role of each column of a table.
 pub struct Roles(Vec<Option<Role>>);
-
-/// Letter case, spaces and punctuation do not count in a name.
-pub fn simplified(name: &str) -> String {
-    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
 
 impl ColumnNames {
     pub fn new<'a>(chosen: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {

@@ -6,12 +6,12 @@ use std::hash::Hash;
 use anyhow::{Result, bail};
 
 use super::class_names::{identity, is_missing};
-use super::coded::Dictionary;
 use super::keys::{Keys, Order, PathRule};
-use super::roles::{Role, Roles, simplified};
+use super::roles::{Role, Roles};
 use super::table::{Column, Origin, Table};
 use crate::frames::{TEST, TRAIN, VALIDATION};
-use crate::scored::{ABSENT, Coded};
+use crate::scored::{ABSENT, Coded, Dictionary};
+use crate::text::simplified;
 
 /// The attribute that holds the video of a still: one whose place in the video is not known.
 pub const VIDEO_OF_STILL: &str = "video_id";

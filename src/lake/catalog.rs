@@ -20,7 +20,8 @@ use super::{Lake, NAMES};
 use crate::runtime::{CONCURRENT_REQUESTS, block_on};
 use crate::{progress, text};
 
-const HISTORY: &str = "_history";
+/// Ends the name of the twin that shows every version of a table.
+pub const HISTORY: &str = "_history";
 
 type NamedFiles = Vec<(Pointer, StoredFile)>;
 

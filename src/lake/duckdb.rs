@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::Lake;
+use crate::text::sql_string;
 
 impl Lake {
     /// A script with one view for each table that has rows.
@@ -18,8 +19,9 @@ impl Lake {
                     let names = table
                         .named_by
                         .iter()
-                        .map(|column| format!("{} AS \"{column}\", ", quote(pointer.column(column))));
-                    let paths: Vec<_> = files.iter().map(|(_, file)| quote(&self.address(file))).collect();
+                        .map(|column| format!("{} AS \"{column}\", ", sql_string(pointer.column(column))));
+                    let paths: Vec<_> =
+                        files.iter().map(|(_, file)| sql_string(&self.address(file))).collect();
                     format!(
                         "  SELECT {}* FROM read_parquet([{}], hive_partitioning = false)",
                         names.collect::<String>(),
@@ -38,8 +40,4 @@ impl Lake {
         }
         Ok(script)
     }
-}
-
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

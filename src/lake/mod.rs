@@ -4,7 +4,7 @@
 //! lake.json                           the format version
 //! data/<kind>/<id>/...                Parquet files and blobs
 //! manifests/<id>.json                 written last and create-only: this is the commit
-//! names/<kind>/<name>/<version>.json  the highest version is the name's current artifact
+//! names/<kind>/<name>-<hash>/<n>.json the highest version is the name's current artifact
 //! jobs/                               the leases and passing files of running jobs
 //! damaged/                            what `verify --repair` has set aside
 //! ```
@@ -31,7 +31,7 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile, sha256};
-pub use self::catalog::Catalog;
+pub use self::catalog::{Catalog, HISTORY};
 pub use self::draft::Draft;
 use self::job::Job;
 pub use self::job::Parcel;
@@ -39,6 +39,7 @@ pub use self::names::{Pointer, check_name, split_reference};
 pub use self::scan::{Scan, Stores};
 use self::store::Store;
 use crate::runtime::{block_on, with_many_requests};
+use crate::text::now;
 
 const FORMAT_VERSION: u32 = 1;
 const MARKER: &str = "lake.json";
@@ -197,9 +198,4 @@ fn has_marker(store: &Store) -> Result<bool> {
 
 fn manifest_path(id: &str) -> Path {
     Path::from(format!("{MANIFESTS}/{id}.json"))
-}
-
-/// The time in RFC 3339, as `timestamp` columns take it.
-pub fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

@@ -103,15 +103,28 @@ impl Lake {
         pointer.map_or(Ok(None), |pointer| self.stored(&pointer.artifact))
     }
 
-    /// The latest version of a name that has the artifact `input` among its inputs.
-    pub fn latest_made_from(&self, kind: Kind, name: &str, input: &str) -> Result<Option<Artifact>> {
+    /// The latest version of a name that is whole and wanted.
+    pub fn latest_where(
+        &self,
+        kind: Kind,
+        name: &str,
+        wanted: impl Fn(&Artifact) -> bool,
+    ) -> Result<Option<Artifact>> {
+        // Most often it is the very latest, which spares reading the others.
+        if let Some(latest) = self.latest(kind, name)?.filter(&wanted) {
+            return Ok(Some(latest));
+        }
         for pointer in self.history(kind, name)?.iter().rev() {
-            let artifact = self.stored(&pointer.artifact)?;
-            if artifact.iter().flat_map(|artifact| artifact.recipe.inputs.values()).any(|id| id == input) {
-                return Ok(artifact);
+            if let Some(artifact) = self.stored(&pointer.artifact)?.filter(&wanted) {
+                return Ok(Some(artifact));
             }
         }
         Ok(None)
+    }
+
+    /// The latest version of a name that has the artifact `input` among its inputs.
+    pub fn latest_made_from(&self, kind: Kind, name: &str, input: &str) -> Result<Option<Artifact>> {
+        self.latest_where(kind, name, |artifact| artifact.recipe.inputs.values().any(|id| id == input))
     }
 
     /// Every version of a name, oldest first.

@@ -38,15 +38,10 @@ pub struct Store {
 impl Store {
     /// `None` when `location` is a folder that does not exist and is not to be created.
     pub fn open(location: &str, create: bool) -> Result<Option<Self>> {
-        if let Some(rest) = location.strip_prefix("s3://") {
-            let rest = rest.trim_end_matches('/');
-            let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-            ensure!(
-                !bucket.contains(['@', ':']),
-                "give S3 keys in the AWS_* variables, not in the lake's URL"
-            );
+        if let Some((bucket, prefix)) = s3::parse(location) {
             let objects = Arc::new(PrefixStore::new(s3::bucket(bucket)?, Path::parse(prefix)?));
-            return Ok(Some(Self { objects, root: format!("s3://{rest}"), folder: None }));
+            let root = format!("s3://{bucket}/{prefix}").trim_end_matches('/').to_owned();
+            return Ok(Some(Self { objects, root, folder: None }));
         }
         if let Some((scheme, _)) = location.split_once("://") {
             bail!("a lake is a folder or an s3:// prefix, not a {scheme}:// address");

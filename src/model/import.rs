@@ -9,7 +9,7 @@ use endolake_nn::{Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 
 use super::{Model, Usage, hub, normal_among, store};
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, normal_mask};
+use crate::classes::{BINARY_LESION, BINARY_NORMAL, identity, normal_mask};
 use crate::ingest::Location;
 use crate::lake::{Built, Kind, Lake, Recipe, sha256, split_reference};
 use crate::text;
@@ -80,7 +80,7 @@ fn channels(text: &str) -> Result<[f32; 3], &'static str> {
 impl ModelSource {
     pub fn check(&self) -> Result<()> {
         ensure!(self.depth.is_none_or(|depth| [18, 34, 50].contains(&depth)), "`depth` is 18, 34 or 50");
-        let distinct: BTreeSet<_> = self.classes.iter().map(|class| class.trim().to_lowercase()).collect();
+        let distinct: BTreeSet<_> = self.classes.iter().map(|class| identity(class)).collect();
         ensure!(distinct.len() == self.classes.len(), "a class repeats in {}", text::list(&self.classes));
         if !self.classes.is_empty() && !self.normal.is_empty() {
             normal_mask(&self.classes, &self.normal)?;

@@ -2,6 +2,7 @@
 
 mod hub;
 mod import;
+mod naming;
 mod seen;
 
 use anyhow::{Result, ensure};
@@ -9,8 +10,9 @@ use endolake_nn::{Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::hub::{is_name as is_hub_name, is_weights_file};
+pub use self::hub::is_weights_file;
 pub use self::import::ModelSource;
+pub use self::naming::named_model;
 pub use self::seen::Seen;
 use crate::classes::is_normal;
 use crate::lake::{Artifact, Draft, Lake, sha256};

@@ -12,8 +12,9 @@ use super::benchmark::TestSets;
 use super::choice::{Wanted, as_used};
 use super::study::{Outputs, Stream, Study};
 use super::{Benchmark, DetectorChoice, describe_settings};
-use crate::classes::same_class;
+use crate::classes::{is_among, same_class};
 use crate::dataset::{Dataset, hash_examples};
+use crate::examples::Examples;
 use crate::frames::{Frame, TEST, TRAIN, VALIDATION};
 use crate::infer::{self, Compute, Features};
 use crate::ingest::pixels;
@@ -21,7 +22,6 @@ use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
 use crate::model::Model;
 use crate::progress::Progress;
 use crate::text;
-use crate::train::Examples;
 
 const LOGIC: &str = "1";
 const STREAMED_AT_ONCE: usize = 64;
@@ -67,7 +67,7 @@ pub struct OodSet<'a> {
 impl<'a> Subject<'a> {
     pub fn new(lake: &'a Lake, dataset: &'a Dataset, model: &'a Model, compute: &'a Compute) -> Result<Self> {
         let mut ood_validation =
-            frames_where(lake, dataset, |frame| frame.split.as_deref() == Some(VALIDATION))?;
+            dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
         let known = |split| Examples::known_to(lake, dataset, split, model);
         ood_validation.retain(|frame| is_unknown(frame, model));
         Ok(Self {
@@ -211,9 +211,8 @@ impl<'a> Subject<'a> {
 
     fn frames_of(&self, set: &OodSet) -> Result<Vec<Frame>> {
         let (is_own, summary) = (set.dataset.name == self.dataset.name, &set.dataset.summary);
-        let is_among = |list: &[String], class: &str| list.iter().any(|other| same_class(other, class));
         for class in set.classes {
-            ensure!(!is_among(&self.train.classes, class), "the model knows the class `{class}`");
+            ensure!(!is_among(class, &self.train.classes), "the model knows the class `{class}`");
             if !summary.classes.keys().any(|other| same_class(other, class)) {
                 bail!(
                     "`{}` has no class `{class}`. {}",
@@ -230,14 +229,14 @@ impl<'a> Subject<'a> {
             );
         }
         let splits = if set.splits.is_empty() && is_own { &self.default_splits() } else { set.splits };
-        let frames = frames_where(self.lake, set.dataset, |frame| {
+        let frames = set.dataset.frames_where(self.lake, |frame| {
             let in_split =
                 splits.is_empty() || frame.split.as_ref().is_some_and(|split| splits.contains(split));
             in_split
                 && match set.classes {
                     [] => !is_own || is_unknown(frame, self.model),
                     classes => {
-                        !frame.labels.is_empty() && frame.labels.iter().all(|label| is_among(classes, label))
+                        !frame.labels.is_empty() && frame.labels.iter().all(|label| is_among(label, classes))
                     }
                 }
         })?;
@@ -258,14 +257,10 @@ impl<'a> Subject<'a> {
     }
 }
 
-fn frames_where(lake: &Lake, dataset: &Dataset, wanted: impl Fn(&Frame) -> bool) -> Result<Vec<Frame>> {
-    dataset.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, &wanted)).collect()
-}
-
 /// A frame with one known and one unknown label is neither ID nor OOD.
 fn is_unknown(frame: &Frame, model: &Model) -> bool {
     let classes = &model.card.usage.classes;
-    let is_known = |label: &String| classes.iter().any(|class| same_class(class, label));
+    let is_known = |label: &String| is_among(label, classes);
     !Examples::is_binary(classes) && !frame.labels.is_empty() && !frame.labels.iter().any(is_known)
 }
 

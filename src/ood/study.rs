@@ -7,7 +7,7 @@ use endolake_nn::image::Rgb;
 use endolake_ood::{Detector, Fitter, Images, Matrix, Model, Need, Network, Samples, Settings};
 
 use super::choice::Wanted;
-use crate::progress::Progress;
+use crate::progress::{self, Progress};
 use crate::text;
 
 pub type Stream = Box<dyn Fn(&mut dyn FnMut(&[Rgb]) -> Result<()>) -> Result<()>>;
@@ -76,7 +76,9 @@ impl Study {
                     }
                     // Reading images can fail for a passing reason, which must not be stored as a result.
                     Err(error) if is_required || kind.needs_images() => return Err(error),
-                    Err(error) => skipped.push(format!("skipped `{}`: {error:#}", kind.name())),
+                    Err(error) => {
+                        skipped.push(format!("skipped `{}`: {}", kind.name(), progress::describe(&error)))
+                    }
                 },
             }
             progress.advance(1);

@@ -5,7 +5,8 @@ use std::io::Read;
 use anyhow::{Context, Result, bail, ensure};
 use toml::{Table, Value};
 
-use crate::ingest::{Location, decode_text};
+use crate::encoding::decode_text;
+use crate::ingest::Location;
 
 const LARGEST_FILE: u64 = 1 << 20;
 

@@ -1,12 +1,15 @@
-//! The verdicts on a series of releases. Each new one is stored with all those before it.
+//! The verdicts on a series of releases. New ones are stored with all those before them.
+
+use std::collections::HashMap;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::compare::{GateResult, Side};
+use crate::compare::{GateResult, Side, all_passed};
 use crate::evaluate::Summary;
-use crate::lake::{self, Kind, Lake, Recipe};
+use crate::lake::{Kind, Lake, Recipe};
+use crate::{progress, text};
 
 const LOGIC: &str = "1";
 const TREND_METRICS: [&str; 6] =
@@ -40,13 +43,13 @@ impl Verdict {
             model,
             baseline: None,
             gates: Vec::new(),
-            judged_at: lake::now(),
+            judged_at: text::now(),
             metrics,
         }
     }
 
     fn passed(&self) -> bool {
-        self.gates.iter().all(|gate| gate.passed)
+        all_passed(&self.gates)
     }
 
     fn row(&self, sequence: usize) -> Value {
@@ -67,13 +70,21 @@ pub struct History {
     /// The id of the stored artifact.
     latest: Option<String>,
     verdicts: Vec<Verdict>,
+    /// How many of the verdicts that artifact has.
+    stored: usize,
 }
 
 impl History {
     pub fn open(lake: &Lake, series: &str) -> Result<Self> {
-        let latest = lake.latest(Kind::History, series)?;
-        let verdicts = latest.as_ref().map(|artifact| artifact.details()).transpose()?.unwrap_or_default();
-        Ok(Self { series: series.to_owned(), latest: latest.map(|artifact| artifact.id), verdicts })
+        let latest = lake.latest_where(Kind::History, series, |_| true)?;
+        let verdicts: Vec<_> =
+            latest.as_ref().map(|artifact| artifact.details()).transpose()?.unwrap_or_default();
+        Ok(Self {
+            series: series.to_owned(),
+            latest: latest.map(|artifact| artifact.id),
+            stored: verdicts.len(),
+            verdicts,
+        })
     }
 
     /// The latest verdict under an evaluation's name.
@@ -82,41 +93,61 @@ impl History {
     }
 
     /// The last that passed on the same data, or else with the same model, or else at all.
-    /// A pair that is judged again, as under new gates, looks only at those before it.
-    pub fn last_passed(&self, candidate: &Verdict) -> Option<&Side> {
-        let earlier = self.verdicts.iter().take_while(|verdict| verdict.evaluation != candidate.evaluation);
-        let still_passes = |verdict: &&Verdict| {
-            self.verdicts
-                .iter()
-                .rfind(|later| later.evaluation == verdict.evaluation)
-                .is_some_and(Verdict::passed)
+    pub fn last_passed(&self, lake: &Lake, candidate: &Verdict) -> Result<Option<Side>> {
+        let (mut arrivals, mut passes) = (HashMap::new(), HashMap::new());
+        for (index, verdict @ Verdict { evaluation, .. }) in self.verdicts.iter().enumerate() {
+            arrivals.entry(&evaluation.name).or_insert(index);
+            passes.insert((&evaluation.name, &evaluation.artifact), verdict.passed());
+        }
+        // A release that is judged again, as after a corrected label, is not held to its successors.
+        let own_arrival = arrivals.get(&candidate.evaluation.name).unwrap_or(&usize::MAX);
+        let is_eligible = |Verdict { evaluation: side, .. }: &&Verdict| {
+            *side != candidate.evaluation
+                && arrivals[&side.name] <= *own_arrival
+                && passes[&(&side.name, &side.artifact)]
         };
-        let likeness = |verdict: &&Verdict| match verdict.dataset == candidate.dataset {
+        let mut eligible: Vec<_> = self.verdicts.iter().filter(is_eligible).collect();
+        eligible.sort_by_key(|verdict| match verdict.dataset == candidate.dataset {
             true => 2,
             false => u8::from(verdict.model == candidate.model),
-        };
-        earlier.filter(still_passes).max_by_key(likeness).map(|verdict| &verdict.evaluation)
+        });
+        for Verdict { evaluation: side, .. } in eligible.into_iter().rev() {
+            if lake.stored(&side.artifact)?.is_some() {
+                return Ok(Some(side.clone()));
+            }
+            progress::warn(format!(
+                "`{}@{}` is damaged, so it cannot be a baseline",
+                side.name, side.artifact
+            ));
+        }
+        Ok(None)
     }
 
-    /// The rows of the `history` table, with those of a verdict that is yet to be stored.
-    pub fn rows(&self, next: Option<&Verdict>) -> Vec<Value> {
-        self.verdicts.iter().chain(next).zip(1..).map(|(verdict, sequence)| verdict.row(sequence)).collect()
+    pub fn add(&mut self, verdict: Verdict) {
+        self.verdicts.push(verdict);
     }
 
-    pub fn add(&mut self, lake: &Lake, verdict: Verdict) -> Result<()> {
-        let Verdict { evaluation, baseline, gates, .. } = &verdict;
+    /// The rows of the `history` table.
+    pub fn rows(&self) -> Vec<Value> {
+        self.verdicts.iter().zip(1..).map(|(verdict, sequence)| verdict.row(sequence)).collect()
+    }
+
+    /// No later run comes back to a stored verdict, so this is the last thing that a run does.
+    pub fn store(self, lake: &Lake) -> Result<()> {
+        let new = self.verdicts[self.stored..].iter().map(|Verdict { evaluation, baseline, gates, .. }| {
+            json!({"evaluation": evaluation, "baseline": baseline, "gates": gates})
+        });
+        let Some(newest) = self.verdicts[self.stored..].last() else { return Ok(()) };
         let mut recipe = Recipe::new(Kind::History, LOGIC)
-            .input("evaluation", &evaluation.artifact)
-            .settings(&json!({"series": self.series, "name": evaluation.name, "baseline": baseline, "gates": gates}))?;
+            .input("evaluation", &newest.evaluation.artifact)
+            .settings(&json!({"series": self.series, "verdicts": new.collect::<Vec<_>>()}))?;
         if let Some(latest) = &self.latest {
             recipe = recipe.input("earlier", latest);
         }
         let built = lake.build(recipe, |draft| {
-            draft.write_rows("history", &self.rows(Some(&verdict)))?;
-            Ok(self.verdicts.iter().chain([&verdict]).collect::<Vec<_>>())
+            draft.write_rows("history", &self.rows())?;
+            Ok(&self.verdicts)
         })?;
-        lake.set_name(&self.series, &built.artifact)?;
-        (self.verdicts, self.latest) = (built.artifact.details()?, Some(built.artifact.id));
-        Ok(())
+        lake.set_name(&self.series, &built.artifact)
     }
 }

@@ -95,6 +95,7 @@ impl<'a> Runner<'a> {
         for (name, entry) in &pipeline.evaluations {
             evaluations.extend(self.evaluation(name, entry)?);
         }
+        self.histories.drain().try_for_each(|(_, history)| history.store(self.lake))?;
         Ok(Finished { steps: self.steps.done.clone(), benchmarks, evaluations })
     }
 

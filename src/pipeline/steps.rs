@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::lake::{self, Built, Kind, Lake, OutOfDate, Recipe};
-use crate::progress;
+use crate::lake::{Built, Kind, Lake, OutOfDate, Recipe};
+use crate::{progress, text};
 
 /// A row of `runs`.
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +48,7 @@ impl Steps {
         name: &str,
         make: impl FnOnce() -> Result<Made<T>>,
     ) -> Result<Option<T>> {
-        let (started_at, clock) = (lake::now(), Instant::now());
+        let (started_at, clock) = (text::now(), Instant::now());
         let made = match make() {
             Err(error) if error.is::<OutOfDate>() => None,
             made => Some(made.with_context(|| format!("{stage} `{name}`"))?),

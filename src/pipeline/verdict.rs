@@ -7,7 +7,7 @@ use super::file::EvaluationEntry;
 use super::history::{History, Verdict};
 use super::runner::Runner;
 use super::steps::{Made, ready};
-use crate::compare::{Comparison, Contest, Gate, GateResult, Side};
+use crate::compare::{Comparison, Contest, Gate, GateResult, Side, all_passed};
 use crate::evaluate::{self, Settings, Summary};
 use crate::ingest::Location;
 use crate::lake::{Artifact, Kind, Recipe};
@@ -23,7 +23,7 @@ pub struct Judged {
 
 impl Judged {
     pub fn passed(&self) -> bool {
-        self.gates.iter().all(|gate| gate.passed)
+        all_passed(&self.gates)
     }
 }
 
@@ -58,17 +58,20 @@ impl<'a> Runner<'a> {
 
         let mut judged = None;
         if earlier.is_none() || newest.is_some_and(|(newest, _)| newest == name) {
-            verdict.baseline = match earlier {
-                Some(earlier) => earlier.baseline.clone(),
-                None => named_baseline.or_else(|| history.last_passed(&verdict).cloned()),
+            let is_new = earlier.is_none();
+            verdict.baseline = match earlier.map(|earlier| earlier.baseline.clone()) {
+                Some(Some(baseline)) if self.lake.stored(&baseline.artifact)?.is_some() => Some(baseline),
+                Some(None) => None,
+                _ if named_baseline.is_some() => named_baseline,
+                _ => history.last_passed(self.lake, &verdict)?,
             };
             let judged =
                 judged.insert(self.apply_gates(name, entry, evaluation, verdict.baseline.as_ref())?);
-            verdict.gates.clone_from(&judged.gates);
-            let new = earlier.is_none().then_some(verdict);
-            // The report comes first: once the verdict is stored, no later run may come back to it.
-            self.report(judged, evaluation, &history.rows(new.as_ref()))?;
-            new.into_iter().try_for_each(|verdict| history.add(self.lake, verdict))?;
+            if is_new {
+                verdict.gates.clone_from(&judged.gates);
+                history.add(verdict);
+            }
+            self.report(judged, evaluation, &history.rows())?;
         }
         self.histories.insert(series, history);
         Ok(judged)

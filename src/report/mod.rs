@@ -21,6 +21,7 @@ use crate::compare::{Comparison, GateResult};
 use crate::evaluate::DEFINITIONS;
 use crate::ingest::{Location, has_extension};
 use crate::lake::{Artifact, Lake, sha256};
+use crate::progress;
 
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -84,7 +85,7 @@ impl Report<'_> {
         }
         let worst_frames = frames::with_thumbnails(lake, self.evaluation, mistakes).unwrap_or_else(|error| {
             // The frames may have moved since, and the rest of the report does not need them.
-            warnings.push(format!("there are no thumbnails: {error:#}"));
+            warnings.push(format!("there are no thumbnails: {}", progress::describe(&error)));
             Vec::new()
         });
         let meanings: Map<_, _> =

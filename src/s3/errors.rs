@@ -12,6 +12,14 @@ static REPLY: LazyLock<Regex> = LazyLock::new(|| {
 static CODE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<Code>(\w+)</Code>").expect("the pattern is valid"));
 
+/// For a reply that comes in another wording, as from a cluster's executor.
+pub fn without_replies(message: &str) -> String {
+    static BODY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)<Error>\s*<Code>(\w+)</Code>.*?(?:</Error>|$)").expect("the pattern is valid")
+    });
+    BODY.replace_all(message, "$1").into_owned()
+}
+
 /// What a failed request means, if `message` tells of one. The reply's body is left out, since it may echo keys.
 pub fn explain(message: &str) -> Option<String> {
     let reply = REPLY.captures(message)?;
@@ -50,7 +58,7 @@ pub fn explain(message: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::explain;
+    use super::{explain, without_replies};
 
     #[test]
     fn a_refusal_names_the_permission_and_never_the_keys() {
@@ -82,5 +90,7 @@ mod tests {
             assert_eq!(refusal(request, code), expected);
         }
         assert_eq!(explain("no space left on device"), None);
+        let relayed = "Status { body: <Error><Code>ExpiredToken</Code><Token-0>SECRET</Token-0></Error> }";
+        assert_eq!(without_replies(relayed), "Status { body: ExpiredToken }");
     }
 }

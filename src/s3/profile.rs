@@ -16,7 +16,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::variable;
-use crate::ingest::decode_text;
+use crate::encoding::decode_text;
 
 /// Profiles that only the AWS CLI can turn into keys.
 const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];

@@ -56,7 +56,7 @@ impl<'a> Checkpoints<'a> {
         Recipe::new(Kind::Checkpoint, LOGIC).input("training", &self.model).input("epoch", epoch.to_string())
     }
 
-    /// One that cannot be read costs only time, since training from the start gives the same weights.
+    /// A damaged one costs only time, since training from the start gives the same weights.
     pub fn latest(&mut self) -> Result<Option<Saved>> {
         let read = |artifact: &Artifact| {
             let best = artifact.files_of(BEST_FILE).next().map(|_| self.lake.read_blob(artifact, BEST_FILE));
@@ -67,7 +67,12 @@ impl<'a> Checkpoints<'a> {
             })
         };
         self.stored.last().map(read).transpose().or_else(|error| {
-            progress::warn(format!("training starts again, since its checkpoint is unusable: {error:#}"));
+            // A store that does not answer says nothing about the checkpoint.
+            if error.chain().any(|cause| cause.is::<object_store::Error>()) {
+                return Err(error);
+            }
+            let why = progress::describe(&error);
+            progress::warn(format!("training starts again, since its checkpoint is unusable: {why}"));
             self.discard().map(|()| None)
         })
     }

@@ -13,9 +13,9 @@ use rand_chacha::ChaCha8Rng;
 
 use super::checkpoint::{Checkpoints, Epoch, Saved};
 use super::clips;
-use super::examples::Examples;
 use super::selection::Judge;
 use super::spool::Spool;
+use crate::examples::Examples;
 use crate::progress::{self, Progress};
 
 const VALIDATED_AT_ONCE: usize = 256;
@@ -188,7 +188,7 @@ impl Schedule<'_> {
                 follows,
                 is_normal: steady.is_normal,
             });
-            let step = trainer.step_on_clips(&spool.read(rows)?, &batch_labels, clips)?;
+            let step = trainer.step(&spool.read(rows)?, &batch_labels, clips)?;
             loss += step.loss / self.steps_per_epoch as f64;
             learning_rate = step.learning_rate;
             progress.advance(rows.len() as u64);

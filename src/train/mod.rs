@@ -3,7 +3,6 @@
 mod checkpoint;
 mod clips;
 mod epochs;
-mod examples;
 mod head;
 mod network;
 mod selection;
@@ -13,9 +12,9 @@ mod spool;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-pub use self::examples::Examples;
 pub use self::settings::{Layers, TrainSettings};
 use crate::dataset::{Dataset, hash_examples};
+use crate::examples::Examples;
 use crate::infer::Compute;
 use crate::lake::{Built, Kind, Lake, Recipe};
 use crate::model::{Model, ModelSource, Usage, normal_among};

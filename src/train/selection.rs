@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::examples::Examples;
 use crate::classes::{BINARY_LESION, BINARY_NORMAL, lesion_logit, sigmoid};
 use crate::evaluate::{
     self, Better, DEFINITIONS, Metric, Settings, ThresholdGoal, definition, fit_threshold,
 };
+use crate::examples::Examples;
 use crate::scored::{Coded, Coder, Scored};
 use crate::text;
 
-const SENSITIVITY: &str = "lesion_sensitivity";
+const LEAST_SPECIFICITY: f64 = 0.5;
 const DEFAULT_FLOOR: f64 = 0.9;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
@@ -110,22 +110,25 @@ impl<'a> Judge<'a> {
         let logits: Vec<f64> = logits.iter().map(|&logit| f64::from(logit)).collect();
         let rows = logits.chunks(self.is_normal.len());
         self.frames.p_lesion = rows.map(|row| sigmoid(lesion_logit(row, self.is_normal))).collect();
-        Ok(self.measure()?.map(|metric| metric.value))
+        let [sensitivity, specificity, value] = self.measure()?.map(|metric| metric.value);
+        // An alert that is always on never flickers, and finds every lesion.
+        Ok([sensitivity.filter(|_| specificity >= Some(LEAST_SPECIFICITY)), value])
     }
 
-    fn measure(&self) -> Result<[Metric; 2]> {
+    fn measure(&self) -> Result<[Metric; 3]> {
         let threshold = Some(fit_threshold(&self.frames, &[], ThresholdGoal::Youden)?);
         let settings =
             Settings { threshold, min_segment: self.goal.min_segment, bootstrap: 0, ..Settings::default() };
         let metrics = Metric::all(&evaluate::reevaluate(&self.frames, &settings)?.0);
-        Ok([SENSITIVITY, self.goal.metric]
+        Ok(["lesion_sensitivity", "specificity", self.goal.metric]
             .map(|name| Metric::find(&metrics, name).expect("every metric is there").clone()))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Goal;
+    use super::*;
+    use crate::frames::Frame;
 
     #[test]
     fn the_floor_comes_before_the_metric() {
@@ -137,5 +140,18 @@ mod tests {
                 .map(|(sensitivity, jitter)| goal.merit(Some(sensitivity), jitter))
                 .is_sorted_by(|a, b| a < b)
         );
+    }
+
+    #[test]
+    fn an_epoch_that_always_alerts_has_no_sensitivity() -> Result<()> {
+        let frame =
+            |number| Frame { video_id: Some("v".to_owned()), frame_number: Some(number), ..Frame::default() };
+        let validation =
+            Examples { classes: Vec::new(), frames: (0..4).map(frame).collect(), labels: vec![0, 0, 1, 1] };
+        let goal = Goal { metric: "tji_mean", sensitivity: 0.9, min_segment: 2 };
+        let mut judge = Judge::new(goal, &validation, &[true, false])?;
+        assert_eq!(judge.rate(&[0.0; 8])?, [None, Some(0.0)]);
+        assert_eq!(judge.rate(&[1.0, 0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 1.0])?, [Some(1.0), Some(0.0)]);
+        Ok(())
     }
 }

@@ -32,15 +32,19 @@ impl Unit {
         [&self.kernel, &self.gamma, &self.beta]
     }
 
-    /// Moves the running statistics towards a batch's mean and biased variance over `count` values a channel.
     pub fn observe(&self, mean: &Tensor, variance: &Tensor, count: usize) -> Result<()> {
-        let unbiased = count as f64 / (count - 1) as f64;
-        for (running, batch, factor) in [(&self.mean, mean, 1.0), (&self.variance, variance, unbiased)] {
-            let kept = (running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))?;
-            running.set(&(kept + (batch.detach().flatten_all()? * (NORM_MOMENTUM * factor))?)?)?;
-        }
-        Ok(())
+        observe([&self.mean, &self.variance], [mean, variance], count)
     }
+}
+
+/// Moves a running mean and variance towards a batch's mean and biased variance over `count` values a channel.
+pub(crate) fn observe(running: [&Var; 2], batch: [&Tensor; 2], count: usize) -> Result<()> {
+    let factors = [1.0, count as f64 / (count - 1) as f64];
+    for ((running, batch), factor) in running.into_iter().zip(batch).zip(factors) {
+        let kept = (running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))?;
+        running.set(&(kept + (batch.detach().flatten_all()? * (NORM_MOMENTUM * factor))?)?)?;
+    }
+    Ok(())
 }
 
 /// A ResNet that is differentiable in its parameters and its input. Activations are NHWC on every device.

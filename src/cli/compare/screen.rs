@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use crate::cli::eval::page::{Page, UNDEFINED, place, show};
 use crate::cli::eval::screen::warn_of_failed;
 use crate::cli::output::{Format, print_json, print_rows};
-use crate::compare::{Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair, Shift};
+use crate::compare::{
+    Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair, Shift, all_passed,
+};
 use crate::{progress, text};
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
@@ -55,7 +57,7 @@ pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: F
 pub fn comparison_json(comparison: &Comparison, gates: &[GateResult]) -> Value {
     let mut json = json!(comparison);
     json["gates"] = json!(gates);
-    json["passed"] = json!(gates.iter().all(|gate| gate.passed));
+    json["passed"] = json!(all_passed(gates));
     json
 }
 

@@ -8,10 +8,10 @@ use crate::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR, is_normal};
 use crate::frames::Frame;
 use crate::ingest::class_names::{ClassNames, is_missing, parse_flag};
 use crate::ingest::keys::{Keys, PathRule};
-use crate::ingest::roles::{self, ColumnNames, Purpose, Role, simplified};
+use crate::ingest::roles::{self, ColumnNames, Purpose, Role};
 use crate::ingest::settings::{DatasetSettings, borrowed};
 use crate::ingest::table::{self, Table, Wanted};
-use crate::text;
+use crate::text::{self, simplified};
 
 /// The column by which a review queue tells its corrected rows from the others.
 pub fn original_labels(table: &Table) -> Option<usize> {
@@ -19,7 +19,7 @@ pub fn original_labels(table: &Table) -> Option<usize> {
 }
 
 /// Later rows and files win. `frames` are in order within each video.
-pub fn apply(frames: &mut [Frame], settings: &DatasetSettings, warnings: &mut Vec<String>) -> Result<()> {
+pub fn apply(frames: &mut Vec<Frame>, settings: &DatasetSettings, warnings: &mut Vec<String>) -> Result<()> {
     let columns = ColumnNames::default();
     let wanted = Wanted { purpose: Purpose::Labels, names: &columns, sheet: None };
     let rule = PathRule::new(settings.name_pattern.as_deref(), false)?;
@@ -56,6 +56,12 @@ pub fn apply(frames: &mut [Frame], settings: &DatasetSettings, warnings: &mut Ve
         for (targets, labels) in changes {
             targets.into_iter().for_each(|target| frames[target].labels.clone_from(&labels));
         }
+    }
+    if !settings.corrections.is_empty() && !settings.classes.is_empty() {
+        let names = Classes::new(&[], settings).names;
+        let kept: Vec<_> = settings.classes.iter().map(|class| names.identity(class)).collect();
+        let is_kept = |label: &String| kept.contains(&names.identity(label));
+        frames.retain(|frame| !frame.labels.is_empty() && frame.labels.iter().all(is_kept));
     }
     Ok(())
 }

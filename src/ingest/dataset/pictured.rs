@@ -6,7 +6,6 @@ use anyhow::{Result, bail, ensure};
 use endolake_nn::image::decode;
 
 use super::tables::Described;
-use crate::ingest::coded::Dictionary;
 use crate::ingest::join::{BaseNames, join};
 use crate::ingest::keys::{Keys, PathRule, stem, take};
 use crate::ingest::media::Media;
@@ -14,7 +13,7 @@ use crate::ingest::media::listing::SourceFile;
 use crate::ingest::rows::{Rows, two_paths, usual_split};
 use crate::ingest::settings::DatasetSettings;
 use crate::ingest::table::NO_INTEGER;
-use crate::scored::{ABSENT, Coded};
+use crate::scored::{ABSENT, Coded, Dictionary};
 
 /// Folders that hold files of any class.
 const NOT_CLASSES: [&str; 8] =

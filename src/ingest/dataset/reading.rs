@@ -5,7 +5,7 @@ use std::fs::File;
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use crate::ingest::location::Location;
+use crate::ingest::location::{Location, has_extension};
 use crate::ingest::media::content_hash;
 use crate::ingest::settings::DatasetSettings;
 use crate::lake::{Artifact, Kind, Lake, Recipe};
@@ -31,9 +31,17 @@ impl Reading {
             }
             locations.push(location.clone());
             match (location.list()?, &*location) {
-                (Some(entries), _) => entries
-                    .iter()
-                    .for_each(|entry| hasher.update(format!("{:?}{:?}", entry.path, entry.stamp))),
+                (Some(entries), _) => {
+                    for entry in entries {
+                        hasher.update(format!("{:?}{:?}", entry.path, entry.stamp));
+                        match entry.location {
+                            Location::Local(path) if has_extension(&entry.path, &["csv"]) => {
+                                _ = std::io::copy(&mut File::open(path)?, &mut hasher)?
+                            }
+                            _ => {}
+                        }
+                    }
+                }
                 // A corrected table often keeps its size, and a copy of it may keep its time.
                 (None, Location::Local(path)) if is_table => {
                     _ = std::io::copy(&mut File::open(path)?, &mut hasher)?
@@ -42,8 +50,9 @@ impl Reading {
             }
             hasher.update(format!("{location:?}"));
         }
-        let recipe =
-            Recipe::new(Kind::Reading, logic).input("name", name).input("files", content_hash(hasher));
+        let recipe = Recipe::new(Kind::Reading, &format!("{logic} {}", env!("CARGO_PKG_VERSION")))
+            .input("name", name)
+            .input("files", content_hash(hasher));
         Ok(Some(Self(recipe.settings(&settings)?)))
     }
 

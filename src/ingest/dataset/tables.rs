@@ -6,16 +6,16 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use crate::ingest::class_names::is_missing;
-use crate::ingest::coded::Dictionary;
 use crate::ingest::keys::PathRule;
 use crate::ingest::location::{Entry, Location};
 use crate::ingest::media::Media;
 use crate::ingest::one_hot;
-use crate::ingest::roles::{self, ColumnNames, Purpose, Role, Roles, simplified};
+use crate::ingest::roles::{self, ColumnNames, Purpose, Role, Roles};
 use crate::ingest::rows::{MarkedBox, Rows, split_name};
 use crate::ingest::settings::{DatasetSettings, borrowed};
 use crate::ingest::table::{self, Table, Wanted};
-use crate::scored::{ABSENT, Coded};
+use crate::scored::{ABSENT, Coded, Dictionary};
+use crate::text::simplified;
 
 /// The usual columns of a box, as x and y in turn.
 const BOX_COLUMNS: [&[&str]; 3] = [

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Media, hash_bytes, video};
 use crate::ingest::location::Stamp;
 use crate::lake::{Kind, Lake, Recipe, sha256};
-use crate::progress::Progress;
+use crate::progress::{self, Progress};
 use crate::runtime::with_many_requests;
 
 const TABLE: &str = "source_files";
@@ -112,7 +112,7 @@ impl SourceFile {
         };
         match checked {
             Ok((hash, frames)) => (self.content_hash, self.frames) = (Some(hash), frames),
-            Err(problem) => self.problem = Some(format!("{problem:#}")),
+            Err(problem) => self.problem = Some(progress::describe(&problem)),
         }
         Ok(())
     }

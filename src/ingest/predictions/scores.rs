@@ -6,9 +6,9 @@ use anyhow::{Result, bail, ensure};
 
 use crate::ingest::class_names::{ClassNames, is_missing, parse_flag};
 use crate::ingest::keys::take;
-use crate::ingest::roles::{self, Role, Roles, simplified};
+use crate::ingest::roles::{self, Role, Roles};
 use crate::ingest::table::{Table, parse_number};
-use crate::text;
+use crate::text::{self, simplified};
 
 const RANGE_TOLERANCE: f64 = 1e-6;
 const SUM_TOLERANCE: f64 = 0.01;

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use crate::ingest::coded::Dictionary;
-use crate::scored::{ABSENT, Coded};
+use crate::scored::{ABSENT, Coded, Dictionary};
 
 /// Marks an empty cell among integers, as NaN does among floats.
 pub const NO_INTEGER: i64 = i64::MIN;

@@ -15,10 +15,10 @@ use flate2::read::MultiGzDecoder;
 use indicatif::HumanBytes;
 
 pub use self::column::{Column, NO_INTEGER, Texts, parse_number};
-use super::encoding::into_text;
 use super::limits::{self, Inflation};
 use super::location::{Location, has_extension};
 use super::roles::{ColumnNames, Purpose};
+use crate::encoding::into_text;
 use crate::scored::Coded;
 
 /// A header is looked for among this many rows that are not empty.

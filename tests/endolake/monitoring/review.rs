@@ -66,5 +66,10 @@ fn corrections_reach_stills_and_guarded_names_and_refuse_what_is_not_there() {
     assert_contains(&warned, &["row 2 brings the class `Ulcre`, which counts as a lesion"]);
     let labels = column(&scratch.sql("SELECT labels FROM frames ORDER BY frame_key"), "labels");
     assert_eq!(json!(labels), json!([["Polyp", "Ulcre"], [], ["Normal"]]));
+    scratch.ok(&words("ingest labels.csv --corrections fixes.csv --name some --classes Normal,Polyp"));
+    assert_eq!(
+        scratch.sql("SELECT labels FROM frames WHERE dataset = 'some'"),
+        json!([{"labels": ["Normal"]}])
+    );
     assert_contains(&ingest("w,1,2,,Polyp\n").expect_code(2).stderr, &["fixes.csv, row 2", "video `w`"]);
 }

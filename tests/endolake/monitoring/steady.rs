@@ -38,7 +38,7 @@ fn the_kept_epoch_is_the_best_by_its_metric() {
     let scratch = ingested();
     scratch.ok(&words(&format!("{TRAIN} --epochs 4 --steady --select-metric nll --select-min-segment 2")));
     let epochs = scratch
-        .sql("SELECT * FROM training_epochs ORDER BY validation_sensitivity >= 0.9 DESC, validation_metric");
+        .sql("SELECT * FROM training_epochs ORDER BY validation_sensitivity >= 0.9 DESC NULLS LAST, validation_metric");
     assert_eq!(column(&epochs, "kept"), [true, false, false, false]);
     // With two classes, the log loss of the evaluation is the cross-entropy that the trainer works out by itself.
     let numbers = |name| column(&epochs, name).iter().map(Value::as_f64).collect::<Option<Vec<_>>>().unwrap();

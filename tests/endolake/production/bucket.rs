@@ -144,3 +144,15 @@ fn a_store_that_is_down_ends_in_an_error() {
         );
     }
 }
+
+#[test]
+fn odd_addresses_are_errors_that_show_no_key() {
+    let mut scratch = Scratch::new();
+    point_at(&mut scratch, &free_address());
+    for line in ["verify --lake S3://me:SECRET@capsule/lake", "eval s3://me:SECRET@capsule/p.csv"] {
+        let error = scratch.error(&words(line));
+        assert!(error.contains("AWS_* variables") && !error.contains("SECRET"), "{error}");
+    }
+    scratch.set_variable("AWS_ENDPOINT_URL", "127.0.0.1:9");
+    assert_contains(&scratch.error(&words("eval s3://capsule/p.csv")), &["starts with http://"]);
+}

@@ -148,3 +148,69 @@ fn an_evaluation_that_changes_in_place_can_be_its_own_series() {
         &["Did you mean `releases`"],
     );
 }
+
+#[test]
+fn a_rollback_is_held_to_what_it_replaces_and_an_old_release_never_to_its_successor() {
+    let scratch = Scratch::new();
+    scratch.write("pipeline.toml", NIGHTLY);
+    release_data(&scratch, "d", 0..2);
+    release_model(&scratch, "v1", -1.0);
+    release_model(&scratch, "v2", 1.0);
+    run(&scratch, 0);
+    assert_eq!(history(&scratch).len(), 2);
+    scratch.write(
+        "releases/d/labels.csv",
+        scratch.read("releases/d/labels.csv").replace("v0,0,Normal", "v0,0,Polyp"),
+    );
+    run(&scratch, 0);
+    assert_eq!(history(&scratch)[2..], ["nightly,d,v1 true nightly,d,v1", "nightly,d,v2 true nightly,d,v1"]);
+
+    let in_place = project();
+    in_place.write(
+        "pipeline.toml",
+        in_place.read("pipeline.toml") + "baseline = 'last-passed'\ngates = ['delta.fp<=0']\n",
+    );
+    for (threshold, code) in [(0, 0), (1, 0), (0, 1)] {
+        in_place.run(&words(&format!("run --set evaluations.e.threshold={threshold}"))).expect_code(code);
+    }
+}
+
+#[test]
+fn a_failure_outlasts_a_broken_run_and_a_damaged_history() {
+    let scratch = Scratch::new();
+    scratch.write("pipeline.toml", NIGHTLY);
+    release_data(&scratch, "d", 0..2);
+    release_model(&scratch, "v1", 1.0);
+    run(&scratch, 0);
+    release_model(&scratch, "v2", -1.0);
+    release_model(&scratch, "v3", 2.0);
+    let obstacle = scratch.path("reports/report-nightly,d,v3.html");
+    fs::create_dir(&obstacle).unwrap();
+    assert_contains(&scratch.error(&["run"]), &["cannot write"]);
+    fs::remove_dir(obstacle).unwrap();
+    run(&scratch, 1);
+
+    release_model(&scratch, "v4", -2.0);
+    scratch.write("pipeline.toml", NIGHTLY.replace("size = 16", "size = 16\nkeep_latest = 1"));
+    run(&scratch, 1);
+    let files = scratch.json(&words("tables history --files"));
+    fs::remove_file(files[0]["path"].as_str().unwrap()).unwrap();
+    scratch.run(&words("verify --repair")).expect_code(1);
+    run(&scratch, 1);
+    assert_eq!(history(&scratch)[3], "nightly,d,v4 false nightly,d,v3");
+}
+
+#[test]
+fn a_model_knows_its_classes_however_the_labels_spell_them() {
+    let scratch = Scratch::new();
+    scratch.write("pipeline.toml", NIGHTLY.replace("\"Polyp\"", "\"foreign_body\""));
+    release_data(&scratch, "d", 0..2);
+    scratch.write(
+        "releases/d/labels.csv",
+        scratch.read("releases/d/labels.csv").replace("Polyp", "Foreign Body"),
+    );
+    release_model(&scratch, "v1", 1.0);
+    run(&scratch, 0);
+    let found = scratch.sql("SELECT sum(frames) AS n FROM confusion WHERE true_class = predicted_class");
+    assert_eq!(found, json!([{"n": 2}]));
+}

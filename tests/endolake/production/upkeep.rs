@@ -147,6 +147,14 @@ fn log_export_and_json_logs_tell_what_a_run_made() {
     let again = scratch.json(&words("eval frames.parquet --column label=is_lesion"));
     assert_eq!((&again["metrics"]["frames"], &again["metrics"]["auroc"]), (&json!(8), &json!(1.0)));
     assert_contains(&scratch.error(&words("export segments --name ee -o s.csv")), &["Did you mean `e`"]);
+    assert_contains(
+        &scratch.error(&words("export predictions --name e -o s.csv")),
+        &["nothing in `predictions`"],
+    );
+    let first = scratch.sql("SELECT artifact_id FROM segments_history")[0]["artifact_id"].clone();
+    scratch.ok(&words("run --set evaluations.e.threshold=0"));
+    scratch.ok(&words(&format!("export segments --name e@{} -o old.csv", &first.as_str().unwrap()[..8])));
+    assert_eq!(scratch.read("old.csv").matches(first.as_str().unwrap()).count(), 2);
     assert_contains(&scratch.error(&words("export segments -o s.xlsx")), &[".parquet"]);
     // A query that fails midway leaves the older file.
     scratch.error(&["export", "SELECT CAST(frame_key AS INT) FROM frames", "-o", "out/segments.csv"]);

@@ -9,8 +9,7 @@ use super::HeadKind;
 use super::readout::{CONFIDENCE, DIVISOR, DIVISOR_NORM, DIVISOR_STATISTICS, on_host, unit_rows};
 use crate::Weights;
 use crate::architecture::NORM_EPSILON;
-
-const NORM_MOMENTUM: f64 = 0.1;
+use crate::resnet::observe;
 
 /// `weights` without the layers of ConfBranch or G-ODIN, which mean nothing beside a new head.
 pub fn without_extra_layers(weights: &Weights) -> Weights {
@@ -95,16 +94,8 @@ impl ExtraLayers {
         let mean = gate.mean(0)?;
         let centred = gate.broadcast_sub(&mean)?;
         let variance = centred.sqr()?.mean(0)?;
-        let count = features.dim(0)? as f64;
-        for (name, batch) in DIVISOR_STATISTICS
-            .into_iter()
-            .zip([mean.detach(), (variance.detach() * (count / (count - 1.0)))?])
-        {
-            let running = self.get(name)?;
-            running.set(
-                &((running.as_detached_tensor() * (1.0 - NORM_MOMENTUM))? + (batch * NORM_MOMENTUM)?)?,
-            )?;
-        }
+        let running = [self.get(DIVISOR_STATISTICS[0])?, self.get(DIVISOR_STATISTICS[1])?];
+        observe(running, [&mean, &variance], features.dim(0)?)?;
         let scale = (self.get(DIVISOR_NORM[0])?.as_tensor() / (variance + NORM_EPSILON)?.sqrt()?)?;
         let gate = centred.broadcast_mul(&scale)?.broadcast_add(self.get(DIVISOR_NORM[1])?)?;
         // Dividing by sigmoid(x) is multiplying by 1 + exp(−x).

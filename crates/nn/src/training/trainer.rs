@@ -151,17 +151,8 @@ impl Trainer {
         Ok(self)
     }
 
-    pub fn steps_taken(&self) -> u64 {
-        self.steps
-    }
-
-    /// Learns from two or more images at the network's size, and their class indices.
-    pub fn step(&mut self, images: &[Rgb], labels: &[u32]) -> Result<Step> {
-        self.step_on_clips(images, labels, None)
-    }
-
-    /// The same, with the losses on neighbours where `clips` says which those are.
-    pub fn step_on_clips(&mut self, images: &[Rgb], labels: &[u32], clips: Option<Clips>) -> Result<Step> {
+    /// Learns from two or more images at the network's size, and their class indices. `clips` adds the losses on neighbours.
+    pub fn step(&mut self, images: &[Rgb], labels: &[u32], clips: Option<Clips>) -> Result<Step> {
         let (classes, count) = (self.head_weight.dim(0)?, images.len());
         ensure!(
             self.steps < self.recipe.total_steps,

@@ -45,7 +45,7 @@ fn trainer(recipe: &Recipe) -> Trainer {
 }
 
 fn step(trainer: &mut Trainer) -> f64 {
-    trainer.step(&images(), &LABELS).unwrap().loss
+    trainer.step(&images(), &LABELS, None).unwrap().loss
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn fine_tuning_drops_the_extra_layers_of_an_earlier_training() {
 #[test]
 fn a_diverging_run_stops_with_advice() {
     let mut trainer = trainer(&Recipe { learning_rate: 1e30, ..Recipe::plain(9, 1) });
-    let error = (0..9).find_map(|_| trainer.step(&images(), &LABELS).err()).unwrap();
+    let error = (0..9).find_map(|_| trainer.step(&images(), &LABELS, None).err()).unwrap();
     assert!(error.to_string().contains("lower learning_rate"), "{error}");
 }
 
@@ -157,8 +157,9 @@ fn bad_recipes_and_batches_are_refused() {
     let recipe = Recipe::plain(1, 1);
     assert!(Trainer::resume(b"cut short", &preprocessing(), &recipe, &Device::Cpu).is_err());
     let mut trainer = trainer(&recipe);
-    let mut error =
-        |count: usize, labels: &[u32]| trainer.step(&images()[..count], labels).unwrap_err().to_string();
+    let mut error = |count: usize, labels: &[u32]| {
+        trainer.step(&images()[..count], labels, None).unwrap_err().to_string()
+    };
     assert!(error(1, &[0]).contains("batch of 1"));
     assert!(error(2, &[0]).contains("1 labels for 2"));
     assert!(error(2, &[0, 2]).contains("2 classes"));
@@ -196,7 +197,7 @@ fn steadiness_at_weight_zero_is_plain_training_and_above_it_joins_every_objectiv
                 is_normal: &[true, false],
             });
             let mut trainer = trainer(&recipe(mixup, head));
-            let loss = trainer.step_on_clips(&images(), &LABELS, clips).unwrap().loss;
+            let loss = trainer.step(&images(), &LABELS, clips).unwrap().loss;
             let kernel = trainer.weights().unwrap().get("conv1.weight").unwrap().flatten_all().unwrap();
             (loss, kernel.to_vec1::<f32>().unwrap())
         };

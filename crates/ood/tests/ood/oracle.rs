@@ -81,7 +81,7 @@ fn network_detectors_and_training_agree_with_pytorch() {
             Recipe { head, augment: false, learning_rate: 1e-3, weight_decay: 0.5, ..Recipe::plain(3, 1) };
         let mut trainer = Trainer::new(&start, &preprocessing, &recipe, &device).unwrap();
         let first = trainer.checkpoint().unwrap();
-        let losses = [(); 3].map(|()| trainer.step(&sets[0], &labels).unwrap().loss);
+        let losses = [(); 3].map(|()| trainer.step(&sets[0], &labels, None).unwrap().loss);
         (bytes(first), losses, trainer.weights().unwrap())
     };
     let (plain_start, plain_losses, plain) = train(HeadKind::Linear);

@@ -1,10 +1,10 @@
-//! The frames that a model learns from, each with one class.
+//! The frames that a model learns from or is fitted on, each with one class.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, is_normal, normal_mask, same_class};
+use crate::classes::{BINARY_LESION, BINARY_NORMAL, is_normal, normal_mask, position, same_class};
 use crate::dataset::Dataset;
 use crate::frames::{Frame, TRAIN};
 use crate::lake::Lake;
@@ -55,7 +55,7 @@ impl Examples {
 
     /// The frames of a split whose one label is among `classes`. There may be none.
     pub fn of_split(lake: &Lake, dataset: &Dataset, split: &str, classes: Vec<String>) -> Result<Self> {
-        Ok(Self::among(labelled_in(lake, dataset, split)?, classes))
+        Ok(Self::among(dataset.labelled_in(lake, split)?, classes))
     }
 
     /// The frames of a split that the model has a class for. A model of normal against lesion has one for all.
@@ -64,7 +64,7 @@ impl Examples {
         if !Self::is_binary(&classes) {
             return Self::of_split(lake, dataset, split, classes);
         }
-        let (frames, normal) = (labelled_in(lake, dataset, split)?, dataset.normal_for(model));
+        let (frames, normal) = (dataset.labelled_in(lake, split)?, dataset.normal_for(model));
         let is_lesion = |frame: &Frame| frame.labels.iter().any(|label| !is_normal(label, &normal));
         let lesion_is_last = classes[0] == BINARY_NORMAL;
         let labels = frames.iter().map(|frame| u32::from(is_lesion(frame) == lesion_is_last)).collect();
@@ -84,17 +84,12 @@ impl Examples {
     fn among(frames: Vec<Frame>, classes: Vec<String>) -> Self {
         let labelled = frames.into_iter().filter_map(|frame| {
             let label = only_label(&frame)?;
-            let index = classes.iter().position(|class| same_class(class, label))?;
+            let index = position(label, &classes)?;
             Some((frame, index as u32))
         });
         let (frames, labels) = labelled.unzip();
         Self { classes, frames, labels }
     }
-}
-
-fn labelled_in(lake: &Lake, dataset: &Dataset, split: &str) -> Result<Vec<Frame>> {
-    let is_wanted = |frame: &Frame| frame.split.as_deref() == Some(split) && !frame.labels.is_empty();
-    dataset.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, is_wanted)).collect()
 }
 
 fn only_label(frame: &Frame) -> Option<&String> {
