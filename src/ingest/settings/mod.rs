@@ -37,8 +37,8 @@ pub struct DatasetSettings {
     #[arg(long, value_name = "CLASS")]
     #[serde(deserialize_with = "lists::one_or_many")]
     pub normal: Vec<String>,
-    /// Keep only the frames whose labels are all among these. May be repeated
-    #[arg(long, value_name = "CLASS")]
+    /// Keep only the frames whose labels are all among these
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
     #[serde(deserialize_with = "lists::one_or_many")]
     pub classes: Vec<String>,
     /// What a frame without a label is

@@ -85,7 +85,12 @@ fn init_and_the_shipped_pipelines_are_valid() {
         })
         .collect::<String>();
     let mut files = vec![scratch.path("pipeline.toml"), scratch.write("uncommented.toml", uncommented)];
-    files.extend(std::fs::read_dir(project_file("pipelines")).unwrap().map(|entry| entry.unwrap().path()));
+    for entry in std::fs::read_dir(project_file("pipelines")).unwrap().map(Result::unwrap) {
+        files.push(scratch.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap()));
+    }
+    // What the globs of nightly.toml look for.
+    scratch.write("releases/1/metadata.csv", "");
+    scratch.write("models/v1.safetensors", "");
     for file in files {
         // The device is opened once the file has passed its checks, and before any data is read.
         let error = scratch.error(&["run", file.to_str().unwrap(), "--set", "compute.device=cuda:99"]);

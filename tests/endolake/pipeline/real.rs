@@ -1,21 +1,20 @@
+use std::fs;
+
 use serde_json::json;
 
-use crate::support::{Scratch, assert_close, assert_contains, project_file, real_data};
+use crate::support::{Finished, Scratch, assert_close, assert_contains, project_file, real_data};
+
+fn run_bleeding(scratch: &Scratch, pipeline: &str) -> Finished {
+    let bleeding = format!("datasets.wcebleedgen.images={}", real_data("wcebleedgen"));
+    let kvasir = format!("datasets.kvasir.images={}", real_data("kvasir-capsule/frames"));
+    scratch.run(&["run", pipeline, "--set", &bleeding, "--set", &kvasir, "--format", "json"])
+}
 
 #[test]
 #[ignore = "needs real data and Hugging Face"]
-fn the_bleeding_pipeline_learns_from_real_frames_and_scores_a_real_polyp() {
+fn the_bleeding_pipeline_learns_from_real_frames_scores_a_real_polyp_and_notices_drift() {
     let scratch = Scratch::new();
-    let bleeding = format!("datasets.wcebleedgen.images={}", real_data("wcebleedgen"));
-    let kvasir = format!("datasets.kvasir.images={}", real_data("kvasir-capsule/frames"));
-    let run = scratch.json(&[
-        "run",
-        &project_file("pipelines/bleeding.toml"),
-        "--set",
-        &bleeding,
-        "--set",
-        &kvasir,
-    ]);
+    let run = run_bleeding(&scratch, &project_file("pipelines/bleeding.toml")).expect_code(0).json();
 
     let metrics = &run["evaluations"]["bleeding"]["metrics"];
     assert_eq!(metrics["frames"], 487);
@@ -42,4 +41,33 @@ fn the_bleeding_pipeline_learns_from_real_frames_and_scores_a_real_polyp() {
     assert_close(&polyp["tji"], 1000.0 * changes as f64 / 32.0, 1e-9);
     assert_close(&polyp["tdp"], longest as f64 / 33.0, 1e-9);
     assert_eq!(polyp["fdl"], json!(alerts.iter().position(|alert| *alert).map(|frames| frames as f64)));
+
+    // It shares this lake, to spare inferring 2,439 frames again.
+    foreign_images_trip_the_drift_gate(&scratch);
+}
+
+/// The polyp's first run of frames is the reference. Its second has no labels, and comes alone and with ten of CIFAR-10.
+fn foreign_images_trip_the_drift_gate(scratch: &Scratch) {
+    let name = |frame| format!("131368cc17e44240_{frame}.jpg");
+    let runs = [("reference", 28955..=28987), ("alone", 28994..=29015), ("spliced", 28994..=29015)];
+    let mut pipeline = fs::read_to_string(project_file("pipelines/bleeding.toml")).unwrap();
+    for (folder, frames) in runs {
+        for name in frames.map(name) {
+            let image = fs::read(real_data(&format!("kvasir-capsule/frames/Polyp/{name}"))).unwrap();
+            scratch.write(&format!("{folder}/{name}"), image);
+        }
+        pipeline += &format!("[datasets.{folder}]\nimages = '{folder}'\n");
+        pipeline += &format!("[evaluations.{folder}]\nmodel = 'bleeding'\ndataset = '{folder}'\n");
+        if folder != "reference" {
+            pipeline += "baseline = 'reference'\ngates = ['drift.ood_share_worst<=0.2']\n";
+        }
+    }
+    for (class, frame) in fs::read_dir(real_data("cifar10")).unwrap().zip(29000..) {
+        let image = fs::read(class.unwrap().path().join("0000.jpg")).unwrap();
+        scratch.write(&format!("spliced/{}", name(frame)), image);
+    }
+    scratch.write("drift.toml", pipeline);
+    let run = run_bleeding(scratch, "drift.toml").expect_code(1).json();
+    let passed = ["alone", "spliced"].map(|name| &run["evaluations"][name]["gates"][0]["passed"]);
+    assert_eq!(passed, [true, false], "{run}");
 }
