@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::output::print_rows;
+use super::subject::Subject;
 use super::{Context, Outcome};
 use crate::dataset::Dataset;
 use crate::fit::{self, Fit, FitSettings};
@@ -20,15 +21,8 @@ Examples:
   endolake fit --dataset kvasir --model probe --threshold \"sensitivity>=0.95\"
   endolake fit --dataset kvasir --model probe --temperature --detector knn --set knn.k=10")]
 pub struct Args {
-    /// A dataset in the lake
-    #[arg(long)]
-    dataset: String,
-    /// A model in the lake, a weights file or a Hugging Face name
-    #[arg(long)]
-    model: String,
-    /// The model's name in the lake [default: its own, or the file's]
-    #[arg(long)]
-    name: Option<String>,
+    #[command(flatten)]
+    subject: Subject,
     #[command(flatten)]
     settings: FitSettings,
     #[command(flatten)]
@@ -40,9 +34,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     args.compute.device.open()?;
     let lake = context.open_lake()?;
-    let audited = leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;
+    let audited = leakage::check(&lake, Dataset::resolve(&lake, &args.subject.dataset)?)?;
     audited.caveats.iter().for_each(progress::warn);
-    let (name, model) = named_model(&lake, &args.model, args.name, args.source)?;
+    let (name, model) = named_model(&lake, &args.subject.model, args.subject.name, args.source)?;
     let built = fit::fit(&lake, &audited, &model, &args.settings, &args.compute)?;
     lake.set_name(&name, &built.artifact)?;
     print_rows(context.format, &[Fit::open(built.artifact)?.found])?;

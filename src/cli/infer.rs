@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::output::print_rows;
+use super::subject::Subject;
 use super::{Context, Outcome};
 use crate::dataset::Dataset;
 use crate::fit::Fit;
@@ -25,15 +26,8 @@ Examples:
 
 The results are the tables `predictions` and `features`. Videos that were inferred before are not inferred again.")]
 pub struct Args {
-    /// A dataset in the lake
-    #[arg(long)]
-    dataset: String,
-    /// A model in the lake, a safetensors or PyTorch file, or a Hugging Face name
-    #[arg(long)]
-    model: String,
-    /// The model's name in the lake [default: its own, or the file's]
-    #[arg(long)]
-    name: Option<String>,
+    #[command(flatten)]
+    subject: Subject,
     /// Frames inferred at once [default: to suit the device]
     #[arg(long, value_name = "FRAMES")]
     batch_size: Option<NonZeroUsize>,
@@ -50,10 +44,10 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let compute = Compute { batch_size: args.batch_size, ..args.compute };
     compute.device.open()?;
     let lake = context.open_lake()?;
-    let dataset = Dataset::resolve(&lake, &args.dataset)?;
-    let (name, model) = named_model(&lake, &args.model, args.name, args.source)?;
+    let dataset = Dataset::resolve(&lake, &args.subject.dataset)?;
+    let (name, model) = named_model(&lake, &args.subject.model, args.subject.name, args.source)?;
     let fit = match Fit::of_model(&lake, &name, &model)? {
-        None => Fit::of_model(&lake, split_reference(&args.model).0, &model)?,
+        None => Fit::of_model(&lake, split_reference(&args.subject.model).0, &model)?,
         fit => fit,
     };
     model.card.usage.caveats.iter().for_each(progress::warn);

@@ -17,6 +17,7 @@ mod output;
 mod report;
 mod run;
 mod sql;
+mod subject;
 mod tables;
 mod train;
 mod verify;

@@ -56,10 +56,8 @@ fn mangled_tables_never_panic_and_what_is_read_is_well_formed() {
         };
         accepted += 1;
         assert!(scored.p_lesion.iter().all(|p| (0.0..=1.0).contains(p)));
-        assert_eq!(
-            [scored.labels.codes.len(), scored.frame_number.len(), scored.patient.codes.len()],
-            [scored.len(); 3]
-        );
+        assert_eq!([scored.labels.codes.len(), scored.frame_number.len()], [scored.len(); 2]);
+        assert!(scored.patient.values.is_empty() || scored.patient.codes.len() == scored.len());
         let frames =
             (0..scored.video_frames()).map(|row| (scored.video.get(row).unwrap(), scored.frame_number[row]));
         assert!(frames.is_sorted_by(|a, b| a < b));

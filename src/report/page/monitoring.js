@@ -22,7 +22,7 @@ function trendSection() {
       plot("Alerts", "The share of all frames, labelled or not.", "alert_share"),
       plot("Unknown frames", "The share flagged as out of distribution.", "ood_share")),
     table([...history].reverse(), [
-      ["Verdict", (row) => fixed(row.sequence), "number"], ["Date", (row) => row.judged_at.slice(0, 10)],
+      ["Verdict", (row) => fixed(row.sequence)], ["Date", (row) => row.judged_at.slice(0, 10)],
       ["Data", (row) => row.dataset, "name"], ["Model", (row) => row.model, "name"],
       ["Result", (row) => html("span", { class: row.passed ? "good" : "bad" }, row.passed ? "✓ passed" : `✗ ${row.failed_gates.join(", ")}`)],
     ], 10),
