@@ -8,4 +8,4 @@ import duckdb
 
 duckdb.read_parquet(sys.argv[1]).create_view("predictions")
 result = duckdb.sql(Path(__file__).with_name("metrics.sql").read_text())
-print(json.dumps(dict(zip(result.columns, map(float, result.fetchone()), strict=True))))
+print(json.dumps(dict(zip(result.columns, map(float, result.fetchall()[0]), strict=True))))
