@@ -75,11 +75,14 @@ impl Measured<'_> {
         const LESION: u32 = 1;
         const ALERT: u32 = 2;
         let threshold = self.settings.rule().threshold;
-        let frames = descending((0..self.scored.len()).filter_map(|row| {
-            let alert = self.scored.p_lesion[row] >= threshold;
-            let tag = u32::from(self.cells.is_lesion(row)?) * LESION + u32::from(alert) * ALERT;
-            Some(Tagged { score: -score(row), tag })
-        }));
+        let frames = descending(
+            self.scored.len(),
+            (0..self.scored.len()).filter_map(|row| {
+                let alert = self.scored.p_lesion[row] >= threshold;
+                let tag = u32::from(self.cells.truths[row]?) * LESION + u32::from(alert) * ALERT;
+                Some(Tagged { score: -score(row), tag })
+            }),
+        );
         let lesions = frames.iter().filter(|frame| frame.tag & LESION != 0).count();
 
         let (mut points, mut kept) = (Vec::<RiskPoint>::new(), [0_usize; 4]);

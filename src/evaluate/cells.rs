@@ -28,54 +28,75 @@ pub struct Cell {
     pub row: usize,
 }
 
+/// Neighbouring rows of one cell.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub start: u32,
+    pub end: u32,
+    pub cell: u32,
+}
+
+impl Run {
+    pub fn rows(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
 pub struct Cells {
     pub cells: Vec<Cell>,
-    /// Each row's cell; [`ABSENT`] for a frame without a label.
-    pub of_row: Vec<u32>,
+    /// The labelled rows, in order. A video has few runs, so they take far less memory than a cell for each row.
+    pub runs: Vec<Run>,
+    /// Whether each row is a lesion; `None` without a label.
+    pub truths: Vec<Option<bool>>,
     pub clusters: usize,
 }
 
 impl Cells {
     pub fn new(scored: &Scored, timeline: &Timeline, normal: &[String], attributes: &[Attribute]) -> Self {
-        let truths = truth_of_labels(scored, normal);
-        let truth = |row: usize| truths.get(scored.labels.codes[row] as usize).copied().flatten();
+        let of_label = truth_of_labels(scored, normal);
+        let truths: Vec<_> = scored.labels.codes.iter().map(|&code| *of_label.get(code as usize)?).collect();
 
         let videos = timeline.videos.iter().enumerate();
         let videos = videos.map(|(index, video)| (Some(index), video.rows.clone()));
         let stills = (scored.video_frames()..scored.len()).map(|row| (None, row..row + 1));
-        let units: Vec<_> =
-            videos.chain(stills).filter(|(_, rows)| rows.clone().any(|row| truth(row).is_some())).collect();
+        let units: Vec<_> = videos
+            .chain(stills)
+            .filter(|(_, rows)| truths[rows.clone()].iter().any(Option::is_some))
+            .collect();
         let (cluster_of_unit, clusters) = number_clusters(scored, &units);
 
-        let mut cells = Vec::new();
-        let mut of_row = vec![ABSENT; scored.len()];
-        let mut known = HashMap::new();
+        let (mut cells, mut runs, mut known) = (Vec::new(), Vec::new(), HashMap::new());
         let mut columns = vec![&scored.labels.codes];
         columns.extend(attributes.iter().map(|attribute| &attribute.column.codes));
         for ((video, rows), cluster) in units.into_iter().zip(cluster_of_unit) {
-            for row in rows.clone() {
-                let Some(is_lesion) = truth(row) else { continue };
-                if row > rows.start && columns.iter().all(|codes| codes[row] == codes[row - 1]) {
-                    of_row[row] = of_row[row - 1];
-                    continue;
-                }
+            let mut end = rows.start;
+            while end < rows.end {
+                let row = end;
+                let differs = |next: &usize| columns.iter().any(|codes| codes[*next] != codes[row]);
+                end = (row..rows.end).find(differs).unwrap_or(rows.end);
+                let Some(is_lesion) = truths[row] else { continue };
                 let values: Vec<u32> = columns.iter().map(|codes| codes[row]).collect();
-                of_row[row] = *known.entry((cluster, video, values)).or_insert_with(|| {
+                let cell = *known.entry((cluster, video, values)).or_insert_with(|| {
                     let label = scored.labels.codes[row] as usize;
                     cells.push(Cell { cluster, video, label, is_lesion, row });
                     cells.len() as u32 - 1
                 });
+                runs.push(Run { start: row as u32, end: end as u32, cell });
             }
         }
-        Self { cells, of_row, clusters }
+        Self { cells, runs, truths, clusters }
     }
 
-    pub fn get(&self, row: usize) -> Option<&Cell> {
-        self.cells.get(self.of_row[row] as usize)
-    }
-
-    pub fn is_lesion(&self, row: usize) -> Option<bool> {
-        self.get(row).map(|cell| cell.is_lesion)
+    /// Each row's cell; [`ABSENT`] for a frame without a label.
+    pub fn of_rows(&self, rows: Range<usize>) -> Vec<u32> {
+        let first = self.runs.partition_point(|run| run.rows().end <= rows.start);
+        let mut cells = Vec::with_capacity(rows.len());
+        for run in self.runs[first..].iter().take_while(|run| run.rows().start < rows.end) {
+            cells.resize(run.rows().start.saturating_sub(rows.start), ABSENT);
+            cells.resize(run.rows().end.min(rows.end) - rows.start, run.cell);
+        }
+        cells.resize(rows.len(), ABSENT);
+        cells
     }
 }
 
@@ -117,4 +138,22 @@ fn deal_into_pools(count: usize) -> Vec<usize> {
         pools.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
     }
     pools
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::settings::MaxGap;
+    use super::super::tests::video;
+    use super::*;
+
+    #[test]
+    fn any_stretch_of_rows_gets_its_cells_back_from_the_runs() {
+        let mut scored = video("00011000", "11111111");
+        [0, 4, 7].into_iter().for_each(|row| scored.labels.codes[row] = ABSENT);
+        let cells = Cells::new(&scored, &Timeline::new(&scored, MaxGap::Auto), &[], &[]);
+        let expected = [ABSENT, 0, 0, 1, ABSENT, 0, 0, ABSENT];
+        for rows in (0..8).flat_map(|start| (start..=8).map(move |end| start..end)) {
+            assert_eq!(cells.of_rows(rows.clone()), expected[rows]);
+        }
+    }
 }

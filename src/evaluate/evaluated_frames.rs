@@ -45,7 +45,6 @@ pub(super) fn write(measured: &Measured, draft: &mut Draft) -> Result<()> {
         let numbers = rows.clone().map(|row| (row < scored.video_frames()).then(|| scored.frame_number[row]));
         let label_codes: Vec<u32> =
             scored.labels.codes[rows.clone()].iter().map(|&code| code.min(no_label)).collect();
-        let truths = rows.clone().map(|row| measured.cells.is_lesion(row));
 
         let mut columns: Vec<(&str, ArrayRef)> = vec![
             ("frame_key", Arc::new(StringArray::from_iter_values(keys))),
@@ -53,7 +52,7 @@ pub(super) fn write(measured: &Measured, draft: &mut Draft) -> Result<()> {
             ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
             ("patient_id", Arc::new(StringArray::from_iter(rows.clone().map(|row| scored.patient.get(row))))),
             ("labels", decode(&labels, &label_codes)?),
-            ("is_lesion", Arc::new(BooleanArray::from_iter(truths))),
+            ("is_lesion", Arc::new(BooleanArray::from_iter(&measured.cells.truths[rows.clone()]))),
             ("p_lesion", floats(&scored.p_lesion)),
             ("alert", flags(&measured.alerts)),
             ("attributes", attributes(scored, rows.clone())?),

@@ -79,9 +79,9 @@ impl Measured<'_> {
             Some(multiclass) => rows.clone().map(|row| multiclass.top_class(row)).unzip(),
             None => p_lesion.iter().map(|&p| (u32::from(p >= 0.5), p.max(1.0 - p))).unzip(),
         };
-        let cell = codes_array(cells.of_row[rows.clone()].to_vec());
+        let cell = codes_array(cells.of_rows(rows.clone()));
         let is_lesion =
-            BooleanBuffer::collect_bool(rows.len(), |at| cells.is_lesion(rows.start + at) == Some(true));
+            BooleanBuffer::collect_bool(rows.len(), |at| cells.truths[rows.start + at] == Some(true));
         let columns: Vec<ArrayRef> = vec![
             codes_array(videos),
             Arc::new(Int64Array::from(scored.frame_number[rows.clone()].to_vec())),

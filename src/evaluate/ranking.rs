@@ -9,7 +9,6 @@ use super::cells::Cells;
 use super::groups::Group;
 use super::sorted::{Tagged, descending, ties};
 use super::sums::ratio;
-use crate::scored::ABSENT;
 
 /// A bin that mixes positives and negatives holds at most this share of either.
 const BIN_SHARE: f64 = 1.0 / 128.0;
@@ -81,8 +80,8 @@ struct Bin {
 
 impl Ranking {
     pub fn new(cells: &Cells, score: impl Fn(usize) -> f64) -> Self {
-        let labelled = cells.of_row.iter().enumerate().filter(|(_, cell)| **cell != ABSENT);
-        Self(descending(labelled.map(|(row, &cell)| Tagged { score: score(row), tag: cell })))
+        let labelled = cells.runs.iter().flat_map(|run| run.rows().map(|row| (row, run.cell)));
+        Self(descending(cells.truths.len(), labelled.map(|(row, tag)| Tagged { score: score(row), tag })))
     }
 
     /// Exact, for each group.
@@ -253,7 +252,7 @@ mod tests {
     use rand_chacha::ChaCha8Rng;
     use rand_distr::StandardNormal;
 
-    use super::super::cells::Cell;
+    use super::super::cells::{Cell, Run};
     use super::*;
 
     const VIDEOS: usize = 12;
@@ -261,14 +260,16 @@ mod tests {
     /// Videos of very unequal size and difficulty. Cell 2v holds video v's normal frames, and 2v + 1 its lesions.
     fn videos(lesion_share: f64, separation: f64, rounding: f64) -> (Cells, Vec<f64>) {
         let mut random = ChaCha8Rng::seed_from_u64(1);
-        let (mut of_row, mut scores) = (Vec::new(), Vec::new());
+        let (mut runs, mut truths, mut scores) = (Vec::new(), Vec::new(), Vec::new());
         for video in 0..VIDEOS {
             let separation = separation * random.random_range(0.3..1.5);
             for _ in 0..100 + 30 * video * video {
                 let is_lesion = random.random_bool(lesion_share);
                 let score = random.sample::<f64, _>(StandardNormal) + separation * f64::from(is_lesion);
                 scores.push((score / rounding).round());
-                of_row.push(2 * video as u32 + u32::from(is_lesion));
+                let start = runs.len() as u32;
+                runs.push(Run { start, end: start + 1, cell: 2 * video as u32 + u32::from(is_lesion) });
+                truths.push(Some(is_lesion));
             }
         }
         let cell = |index: usize| Cell {
@@ -278,7 +279,7 @@ mod tests {
             is_lesion: index % 2 == 1,
             row: 0,
         };
-        (Cells { cells: (0..2 * VIDEOS).map(cell).collect(), of_row, clusters: VIDEOS }, scores)
+        (Cells { cells: (0..2 * VIDEOS).map(cell).collect(), runs, truths, clusters: VIDEOS }, scores)
     }
 
     /// From the definitions, with each frame repeated as often as its video was drawn.

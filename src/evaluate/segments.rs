@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use super::alerts::runs;
 use super::measured::Measured;
 use super::queries::{counts, floats, optional};
-use crate::scored::ABSENT;
 
 /// A metric of one segment.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,8 +119,8 @@ impl Measured<'_> {
     }
 
     fn labelled(&self, rows: Range<usize>) -> impl Iterator<Item = usize> + use<'_> {
-        let cells = &self.cells.of_row[..];
-        rows.filter(move |&row| cells[row] != ABSENT)
+        let truths = &self.cells.truths[..];
+        rows.filter(move |&row| truths[row].is_some())
     }
 
     pub fn rows_of(&self, tally: &Tally) -> impl Iterator<Item = usize> + use<'_> {
@@ -129,8 +128,9 @@ impl Measured<'_> {
     }
 
     pub fn cluster_of(&self, tally: &Tally) -> usize {
-        let cell = self.cells.of_row[tally.rows.start];
-        self.cells.cells[cell as usize].cluster
+        let runs = &self.cells.runs;
+        let first = runs[runs.partition_point(|run| run.rows().end <= tally.rows.start)];
+        self.cells.cells[first.cell as usize].cluster
     }
 
     /// In a video that is sampled, a frame stands for the whole step to the next.

@@ -21,9 +21,8 @@ fn key(score: f64) -> u64 {
 
 /// The highest score first. `frames` is walked twice: to size buckets by the scores' first bits, and to fill them.
 /// Each bucket is then small enough to sort in the cache.
-pub fn descending(frames: impl Iterator<Item = Tagged> + Clone) -> Vec<Tagged> {
-    let most = frames.size_hint().1.unwrap_or(usize::MAX);
-    let bits = most.max(2).ilog2().min(MOST_BUCKET_BITS);
+pub fn descending(most_frames: usize, frames: impl Iterator<Item = Tagged> + Clone) -> Vec<Tagged> {
+    let bits = most_frames.max(2).ilog2().min(MOST_BUCKET_BITS);
     let bucket = |frame: &Tagged| (key(frame.score) >> (64 - bits)) as usize;
     let mut next = vec![0; 1 << bits];
     frames.clone().for_each(|frame| next[bucket(&frame)] += 1);
@@ -69,7 +68,7 @@ mod tests {
                 odd.get(at % 40).copied().unwrap_or_else(|| random.random_range(-3f64..3.0).powi(9))
             };
             let mut scores: Vec<f64> = (0..count).map(draw).collect();
-            let sorted = descending(scores.iter().zip(0..).map(|(&score, tag)| Tagged { score, tag }));
+            let sorted = descending(count, scores.iter().zip(0..).map(|(&score, tag)| Tagged { score, tag }));
             let found: Vec<u64> = sorted.iter().map(|frame| scores[frame.tag as usize].to_bits()).collect();
             scores.sort_by(|a, b| b.total_cmp(a));
             assert_eq!(found, scores.iter().map(|score| score.to_bits()).collect::<Vec<_>>());

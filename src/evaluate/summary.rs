@@ -177,7 +177,7 @@ fn count(measured: &Measured) -> Counts {
         videos: measured.timeline.videos.len(),
         stills: scored.still_keys.len(),
         patients: patients.filter(|&code| code != ABSENT).collect::<BTreeSet<_>>().len(),
-        unlabelled: measured.cells.of_row.iter().filter(|&&cell| cell == ABSENT).count(),
+        unlabelled: measured.cells.truths.iter().filter(|truth| truth.is_none()).count(),
         alerts: set(&measured.alerts),
         flagged_ood: scored.is_ood.as_ref().map(set),
     }

@@ -150,7 +150,7 @@ impl Measured<'_> {
         let mut sums = Sums::new(0, 0);
         sums[Sum::Videos] = self.segments.chunk_by(|a, b| a.video == b.video).count() as f64;
         for (row, &alert) in alerts.iter().enumerate().skip(self.scored.video_frames()) {
-            if let Some(is_lesion) = self.cells.is_lesion(row) {
+            if let Some(is_lesion) = self.cells.truths[row] {
                 sums.add_counts(is_lesion, 1.0, f64::from(alert));
             }
         }
