@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::selection::SelectSettings;
 
-const STEADINESS: Steadiness = Steadiness { jitter: 1.0, burst: 1.0 };
+const STEADINESS: Steadiness = Steadiness { jitter: 2.0, burst: 0.5 };
 const CLIP_FRAMES: usize = 4;
 const MOST_EPOCHS: usize = 10_000;
 
@@ -124,10 +124,10 @@ pub struct SteadySettings {
     #[arg(id = "steady", long = "steady")]
     #[serde(skip)]
     _asked: bool,
-    /// The weight of the change of probability between neighbours with one label [default: 1]
+    /// The weight of a change of alert between neighbours with one label [default: 2]
     #[arg(long = "steady-jitter")]
     jitter: Option<f64>,
-    /// The weight of alerts on two normal frames in a row [default: 1]
+    /// The weight of alerts on two normal frames in a row [default: 0.5]
     #[arg(long = "steady-burst")]
     burst: Option<f64>,
     /// The most frames in a clip [default: 4]

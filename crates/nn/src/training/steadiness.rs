@@ -8,7 +8,7 @@ use super::losses::{log_softmax, select_rows};
 /// The weights of two terms on p, the probability of a lesion.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Steadiness {
-    /// Of the mean (p − p′)² over neighbours with one label.
+    /// Of the mean p(1 − p′) + p′(1 − p), the chance that the alert changes, over neighbours with one label.
     pub jitter: f64,
     /// Of the mean p · p′, the chance that both alert, over neighbours that are normal.
     pub burst: f64,
@@ -33,6 +33,12 @@ impl Steadiness {
     }
 }
 
+/// The share of the weights that applies after a share of the steps: none for a quarter, and all from half way.
+/// A network that says the same of every frame is steady too, and one that has learnt nothing yet would settle for that.
+pub(super) fn ramp(progress: f64) -> f64 {
+    (4.0 * progress - 1.0).clamp(0.0, 1.0)
+}
+
 impl Clips<'_> {
     pub(super) fn loss(&self, logits: &Tensor, labels: &[u32]) -> Result<Tensor> {
         let (frames, classes) = logits.dims2()?;
@@ -54,7 +60,7 @@ impl Clips<'_> {
             }
             Ok(term(&select_rows(&p, &earlier)?, &select_rows(&p, &later)?)?.mean_all()?)
         };
-        let jitter = mean_over_pairs(&|a, b| a == b, |a, b| (a - b)?.sqr())?;
+        let jitter = mean_over_pairs(&|a, b| a == b, |a, b| (a + b)? - ((a * b)? * 2.0)?)?;
         let burst = mean_over_pairs(&|a, b| self.is_normal[a] && self.is_normal[b], |a, b| a * b)?;
         Ok(((jitter * self.weights.jitter)? + (burst * self.weights.burst)?)?)
     }
@@ -84,10 +90,15 @@ mod tests {
             loss.unwrap().to_scalar::<f64>().unwrap()
         };
         let follows = [false, true, true, true, false, true, true];
-        assert!((loss(JITTER, &follows) - (0.16 + 0.09 + 0.0) / 3.0).abs() < 1e-12);
+        assert!((loss(JITTER, &follows) - (0.05 + 0.45 + 0.36 + 0.06 + 0.21 + 0.21) / 3.0).abs() < 1e-12);
         assert!((loss(BURST, &follows) - (0.05 + 0.09) / 2.0).abs() < 1e-12);
         assert_eq!(loss(Steadiness { jitter: 1.0, burst: 1.0 }, &[false; 7]), 0.0);
         Ok(())
+    }
+
+    #[test]
+    fn the_terms_come_in_during_the_second_quarter() {
+        assert_eq!([0.0, 0.25, 0.375, 0.5, 1.0].map(ramp), [0.0, 0.0, 0.5, 1.0, 1.0]);
     }
 
     #[test]

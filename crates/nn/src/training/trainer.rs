@@ -14,6 +14,7 @@ use super::long_tail::ClassTargets;
 use super::losses::{Targets, confidence_losses, select_rows};
 use super::mixup::{Shares, blend, draw_share, through_stages};
 use super::readout::unit_rows;
+use super::steadiness::ramp;
 use super::{Clips, HeadKind, LongTail, Mixup, Recipe};
 use crate::image::Rgb;
 use crate::weights::HEAD_WEIGHT;
@@ -201,9 +202,10 @@ impl Trainer {
                 (loss, Some(logits))
             }
         };
-        if let Some(clips) = clips {
+        let share = ramp(self.steps as f64 / self.recipe.total_steps as f64);
+        if let Some(clips) = clips.filter(|_| share > 0.0) {
             let logits = logits.map_or_else(|| network.head(&network.features(&input, train)?), Ok)?;
-            loss = (loss + clips.loss(&logits, labels)?)?;
+            loss = (loss + (clips.loss(&logits, labels)? * share)?)?;
         }
 
         let step = Step { loss: loss.to_scalar()?, learning_rate: self.recipe.learning_rate_at(self.steps) };

@@ -190,19 +190,20 @@ fn steadiness_at_weight_zero_is_plain_training_and_above_it_joins_every_objectiv
         (Mixup::None, HeadKind::ConfBranch),
         (Mixup::None, HeadKind::GOdin),
     ] {
-        let first_step = |weight: Option<f64>| {
+        let two_steps = |weight: Option<f64>| {
             let clips = weight.map(|weight| Clips {
                 weights: Steadiness { jitter: weight, burst: weight },
                 follows: &[true; 6],
                 is_normal: &[true, false],
             });
             let mut trainer = trainer(&recipe(mixup, head));
-            let loss = trainer.step(&images(), &LABELS, clips).unwrap().loss;
+            let losses = [(); 2].map(|()| trainer.step(&images(), &LABELS, clips).unwrap().loss);
             let kernel = trainer.weights().unwrap().get("conv1.weight").unwrap().flatten_all().unwrap();
-            (loss, kernel.to_vec1::<f32>().unwrap())
+            (losses, kernel.to_vec1::<f32>().unwrap())
         };
-        let (plain, steady) = (first_step(None), first_step(Some(1.0)));
-        assert!(first_step(Some(0.0)) == plain, "{mixup:?}, {head:?}");
-        assert!(steady.0 > plain.0 && steady.1 != plain.1, "{mixup:?}, {head:?}");
+        let (plain, steady) = (two_steps(None), two_steps(Some(1.0)));
+        assert!(two_steps(Some(0.0)) == plain, "{mixup:?}, {head:?}");
+        assert_eq!(steady.0[0], plain.0[0], "the terms wait until the network has learnt something");
+        assert!(steady.0[1] > plain.0[1] && steady.1 != plain.1, "{mixup:?}, {head:?}");
     }
 }
