@@ -98,7 +98,7 @@ impl Lake {
 
     pub fn open(location: &str) -> Result<Self> {
         Self::open_if_exists(location)?.with_context(|| {
-            format!("there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo` or `endolake run`")
+            format!("there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo`, `endolake run` or `endolake eval --name`")
         })
     }
 
