@@ -87,11 +87,19 @@ impl Cells {
         Self { cells, runs, truths, clusters }
     }
 
+    /// The runs that hold `row` or come after it.
+    fn runs_from(&self, row: usize) -> &[Run] {
+        &self.runs[self.runs.partition_point(|run| run.rows().end <= row)..]
+    }
+
+    pub fn of_labelled_row(&self, row: usize) -> &Cell {
+        &self.cells[self.runs_from(row)[0].cell as usize]
+    }
+
     /// Each row's cell; [`ABSENT`] for a frame without a label.
     pub fn of_rows(&self, rows: Range<usize>) -> Vec<u32> {
-        let first = self.runs.partition_point(|run| run.rows().end <= rows.start);
         let mut cells = Vec::with_capacity(rows.len());
-        for run in self.runs[first..].iter().take_while(|run| run.rows().start < rows.end) {
+        for run in self.runs_from(rows.start).iter().take_while(|run| run.rows().start < rows.end) {
             cells.resize(run.rows().start.saturating_sub(rows.start), ABSENT);
             cells.resize(run.rows().end.min(rows.end) - rows.start, run.cell);
         }

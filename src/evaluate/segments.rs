@@ -128,9 +128,7 @@ impl Measured<'_> {
     }
 
     pub fn cluster_of(&self, tally: &Tally) -> usize {
-        let runs = &self.cells.runs;
-        let first = runs[runs.partition_point(|run| run.rows().end <= tally.rows.start)];
-        self.cells.cells[first.cell as usize].cluster
+        self.cells.of_labelled_row(tally.rows.start).cluster
     }
 
     /// In a video that is sampled, a frame stands for the whole step to the next.
