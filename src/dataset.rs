@@ -3,11 +3,12 @@
 use std::iter;
 
 use anyhow::{Result, bail};
+use arrow::array::AsArray;
 use sha2::{Digest, Sha256};
 
 use crate::classes::{is_among, is_normal};
 use crate::frames::Frame;
-use crate::ingest::DatasetSummary;
+use crate::ingest::{DatasetSummary, pixels};
 use crate::lake::{Artifact, Kind, Lake, split_reference};
 use crate::model::{Model, Usage};
 use crate::text;
@@ -47,7 +48,17 @@ impl Dataset {
         frames.filter(|frame| !frame.as_ref().is_ok_and(|frame| frame.content_hash.is_none()))
     }
 
-    /// The same frames, one unit of work at a time.
+    /// Whether the pixels of any frame come from a video file.
+    pub fn has_video_files(&self, lake: &Lake) -> Result<bool> {
+        for batch in lake.read_batches(&self.artifact, "frames", &["content_hash"]) {
+            if batch?["content_hash"].as_string::<i32>().iter().flatten().any(pixels::is_of_video_file) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The frames that have pixels, one unit of work at a time.
     pub fn units<'a>(&'a self, lake: &'a Lake) -> impl Iterator<Item = Result<Vec<Frame>>> + 'a {
         let mut frames = self.frames_with_pixels(lake).peekable();
         iter::from_fn(move || {
@@ -96,6 +107,9 @@ fn hash_each<'a, T: serde::Serialize>(frames: &'a [Frame], part: impl Fn(&'a Fra
     let mut hasher = Sha256::new();
     for frame in frames {
         hasher.update(serde_json::to_vec(&part(frame))?);
+    }
+    if frames.iter().any(pixels::is_in_video_file) {
+        hasher.update(pixels::VIDEO_LOGIC);
     }
     Ok(format!("{:x}", hasher.finalize()))
 }

@@ -37,6 +37,7 @@ mod cluster;
 mod compare;
 mod dataset;
 mod demo;
+mod doctor;
 mod encoding;
 mod evaluate;
 mod examples;

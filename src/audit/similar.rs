@@ -41,7 +41,7 @@ pub fn near_duplicates(frames: &[Frame], identical: &[Finding]) -> Result<(Vec<F
 
     let progress = Progress::new("auditing images", frames.len() as u64, "frames");
     let mut thumbnails = Vec::with_capacity(frames.len());
-    for batch in pixels::batches(&frames, SIDE, SIDE, 256) {
+    for batch in pixels::thumbnails(&frames, SIDE, 256) {
         let batch = batch?;
         progress.advance(batch.len() as u64);
         thumbnails.par_extend(batch.into_par_iter().map(|image| Thumbnail::new(image.pixels)));

@@ -1,11 +1,11 @@
 //! `endolake cluster`
 
 use anyhow::Result;
-use endolake_nn::DeviceChoice;
+use endolake_nn::{DeviceChoice, Route};
 
 use super::Outcome;
 use crate::cluster::server::{self, ExecutorSettings, SchedulerSettings};
-use crate::infer;
+use crate::infer::{self, Compute};
 
 /// Start a scheduler or an executor, for commands that are given --cluster
 #[derive(clap::Args)]
@@ -29,18 +29,22 @@ enum Role {
     Executor {
         #[command(flatten)]
         settings: ExecutorSettings,
-        /// auto, cpu or cuda:N
+        /// auto, cpu or cuda:N; or cuda:0,1 or cuda:all, to share tasks among GPUs
         #[arg(long, default_value_t)]
         device: DeviceChoice,
+        /// tuned or plain [default: the fastest that agrees with the CPU]
+        #[arg(long)]
+        route: Option<Route>,
     },
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
     match args.role {
         Role::Scheduler(settings) => server::scheduler(settings)?,
-        Role::Executor { settings, device } => {
-            device.open()?;
-            server::executor(settings, infer::worker(device))?;
+        Role::Executor { settings, device, route } => {
+            let compute = Compute { device, route, ..Compute::default() };
+            compute.check()?;
+            server::executor(settings, infer::worker(compute))?;
         }
     }
     Ok(Outcome::Passed)

@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    args.compute.device.open()?;
+    args.compute.check()?;
     let lake = context.open_lake()?;
     let audited = leakage::check(&lake, Dataset::resolve(&lake, &args.subject.dataset)?)?;
     audited.caveats.iter().for_each(progress::warn);

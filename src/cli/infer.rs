@@ -42,7 +42,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let compute = Compute { batch_size: args.batch_size, ..args.compute };
-    compute.device.open()?;
+    compute.check()?;
     let lake = context.open_lake()?;
     let dataset = Dataset::resolve(&lake, &args.subject.dataset)?;
     let (name, model) = named_model(&lake, &args.subject.model, args.subject.name, args.source)?;

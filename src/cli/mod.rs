@@ -4,6 +4,7 @@ mod audit;
 mod cluster;
 mod compare;
 mod demo;
+mod doctor;
 mod eval;
 mod export;
 mod fit;
@@ -47,7 +48,7 @@ Examples:
   endolake init && endolake run pipeline.toml          from frames to a verdict
   endolake sql \"SELECT * FROM metrics LIMIT 10\"
 
-Exit status: 0 success, 1 a gate, an audit or `verify` failed, 2 could not run."
+Exit status: 0 success, 1 a gate, an audit, `verify` or `doctor` failed, 2 could not run."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -99,7 +100,7 @@ impl Context {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Passed,
-    /// A gate, an audit or `verify` failed.
+    /// A gate, an audit, `verify` or `doctor` failed.
     Failed,
 }
 
@@ -124,6 +125,7 @@ enum Command {
     Verify(verify::Args),
     Gc(gc::Args),
     Cluster(cluster::Args),
+    Doctor(doctor::Args),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  endolake completions bash > ~/.local/share/bash-completion/completions/endolake"
@@ -173,6 +175,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Verify(args) => verify::run(args, context),
         Command::Gc(args) => gc::run(args, context),
         Command::Cluster(args) => cluster::run(args),
+        Command::Doctor(args) => doctor::run(args, context),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "endolake", &mut script);

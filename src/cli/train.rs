@@ -41,7 +41,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     check_name(&args.name)?;
-    args.compute.device.open()?;
+    args.compute.check()?;
     let lake = context.open_lake()?;
     let Audited { dataset, caveats, leaks, .. } =
         leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;

@@ -1,45 +1,29 @@
 //! Batched inference. The network runs once for each video and backbone ([`features`]); logits,
 //! probabilities and OOD scores are then worked out from the stored features ([`Scorer`]).
 
+mod compute;
 mod features;
+mod feed;
 mod join;
 mod scorer;
 mod shard;
 mod tasks;
 
 use anyhow::Result;
-use endolake_nn::{DeviceChoice, Precision};
 use serde::{Deserialize, Serialize};
 
+pub use self::compute::Compute;
 pub use self::features::{Features, features};
 pub use self::join::labelled_scores;
 pub use self::scorer::Scorer;
 pub use self::shard::Shard;
 pub use self::tasks::worker;
-use crate::cluster::Address;
 use crate::dataset::Dataset;
+use crate::ingest::pixels;
 use crate::lake::{Built, Kind, Lake, Recipe};
 use crate::text;
 
 const LOGIC: &str = "1";
-
-/// How networks run. Of these, only the precision changes what is stored.
-#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-pub struct Compute {
-    /// auto, cpu or cuda:N
-    #[arg(long, default_value_t)]
-    pub device: DeviceChoice,
-    /// f32, or f16 for inference on a GPU
-    #[arg(long, default_value_t)]
-    pub precision: Precision,
-    /// Frames inferred at once. Only `infer` has it as a flag, since training has a batch size of its own.
-    #[arg(skip)]
-    pub batch_size: Option<std::num::NonZeroUsize>,
-    /// Infer on this scheduler's executors, a task a video
-    #[arg(long, value_name = "URL")]
-    pub cluster: Option<Address>,
-}
 
 pub struct Predictions {
     /// Holds the tables `features` and `predictions`.
@@ -68,11 +52,14 @@ impl Predictions {
 
 /// Scores every frame of the dataset that has pixels.
 pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Compute) -> Result<Predictions> {
-    let recipe = Recipe::new(Kind::Predictions, LOGIC)
+    let mut recipe = Recipe::new(Kind::Predictions, LOGIC)
         .input("dataset", &dataset.artifact.id)
         .input("model", &scorer.model.artifact.id)
         .input("scorer", scorer.recipe().fingerprint())
         .input("precision", compute.precision.to_string());
+    if dataset.has_video_files(lake)? {
+        recipe = recipe.input("video_pixels", pixels::VIDEO_LOGIC);
+    }
     let mut inferred_frames = 0;
     let built = lake.build(recipe, |draft| {
         let features = features(lake, dataset, scorer.model, compute)?;

@@ -1,7 +1,6 @@
 //! Turns stored features into the `predictions` table.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, BooleanArray, Float32Array, Float64Array, ListArray, RecordBatch};
@@ -26,7 +25,7 @@ pub struct Scorer<'a> {
     /// Holds the OOD detector.
     pub(super) fit: Option<&'a Fit>,
     /// Read when a unit first needs scoring.
-    parts: OnceCell<(Readout, Option<Detector>)>,
+    parts: OnceLock<(Readout, Option<Detector>)>,
 }
 
 impl<'a> Scorer<'a> {
@@ -36,7 +35,7 @@ impl<'a> Scorer<'a> {
 
     /// Gives probabilities at this temperature, and no OOD scores.
     pub fn calibrated(model: &'a Model, temperature: Option<f64>) -> Self {
-        Self { model, temperature, fit: None, parts: OnceCell::new() }
+        Self { model, temperature, fit: None, parts: OnceLock::new() }
     }
 
     /// What the scores depend on, apart from the features. The lesion threshold is no part of it.
@@ -69,10 +68,15 @@ impl<'a> Scorer<'a> {
             tasks::score(lake, address, self, &pending, &progress)?;
             stored = find_all()?;
         }
+        if stored.iter().any(Option::is_none) {
+            lake.ensure_writable()?;
+            // Read here, so that the threads below do not each read them.
+            self.parts(lake)?;
+        }
         let scores = |(unit, stored): (&Artifact, Option<Artifact>)| {
             stored.map_or_else(|| self.score_unit(lake, unit).inspect(|_| progress.advance(1)), Ok)
         };
-        units.iter().zip(stored).map(scores).collect()
+        lake.in_parallel(|| units.par_iter().zip(stored).map(scores).collect())
     }
 
     pub(super) fn score_unit(&self, lake: &Lake, features: &Artifact) -> Result<Artifact> {

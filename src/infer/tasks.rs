@@ -1,14 +1,15 @@
 //! Inference on a cluster: what a client asks for, and how an executor does it. Results go to the lake.
 
 use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::{iter, slice};
 
 use anyhow::{Context, Result};
-use endolake_nn::DeviceChoice;
 use serde::{Deserialize, Serialize};
 
-use super::features::Network;
-use super::{Compute, Scorer};
+use super::feed::{self, Network};
+use super::{Compute, Scorer, features};
 use crate::cluster::{Address, Cluster, Worker};
 use crate::fit::Fit;
 use crate::frames::Frame;
@@ -82,10 +83,11 @@ pub(super) fn score(
     Cluster::connect(address)?.run_tasks(tasks, |units| progress.advance(units as u64))
 }
 
-/// What an executor with this device does with a task.
-pub fn worker(device: DeviceChoice) -> Worker {
+/// What an executor with these devices does with a task.
+pub fn worker(own: Compute) -> Worker {
     // Networks that are not in use, by model and settings: loading one takes longer than a short video.
     let idle: Mutex<Vec<(String, Network)>> = Mutex::default();
+    let networks_loaded = AtomicUsize::new(0);
     Arc::new(move |task| {
         let Task { lake, model, work } = serde_json::from_str(task)?;
         let lake =
@@ -96,17 +98,23 @@ pub fn worker(device: DeviceChoice) -> Worker {
                 let frames: Vec<Frame> = serde_json::from_slice(&lake.read_parcel(&parcel)?)?;
                 let idle = || idle.lock().expect("the list does not panic");
                 let key = format!("{} {precision} {batch_size:?}", model.artifact.id);
-                let compute = Compute { device, precision: precision.parse()?, batch_size, cluster: None };
+                let compute = Compute { precision: precision.parse()?, batch_size, ..own.clone() };
+                let load = || {
+                    let mut backends = compute.for_inference()?;
+                    let turn = networks_loaded.fetch_add(1, Ordering::Relaxed) % backends.len();
+                    features::network(&model, &model.weights(&lake)?, backends.swap_remove(turn), &compute)
+                };
                 let loaded = idle().pop().filter(|(other, _)| *other == key);
-                let mut network = loaded
-                    .map_or_else(|| Network::new(&lake, &model, &compute), |(_, network)| Ok(network))?;
+                let mut network = loaded.map_or_else(load, |(_, network)| Ok(network))?;
                 let first = frames.first().map_or("", |frame| &frame.frame_key);
                 progress::note(format!(
                     "inferring {} from `{first}` on {}",
                     text::count(frames.len(), "frame"),
-                    network.device
+                    network.backend
                 ));
-                network.infer(&lake, &frames, &Progress::new("inferring", frames.len() as u64, "frames"))?;
+                let (count, unit) = (frames.len(), features::unit(frames, &model, compute.precision));
+                let progress = Progress::new("inferring", count as u64, "frames");
+                feed::run(&lake, slice::from_mut(&mut network), iter::once(unit), count, &progress)?;
                 idle().push((key, network));
                 Ok(())
             }

@@ -12,7 +12,7 @@ mod join;
 mod keys;
 mod limits;
 mod location;
-mod media;
+pub mod media;
 mod one_hot;
 pub mod pixels;
 mod predictions;

@@ -23,7 +23,7 @@ impl Lake {
                     let paths: Vec<_> =
                         files.iter().map(|(_, file)| sql_string(&self.address(file))).collect();
                     format!(
-                        "  SELECT {}* FROM read_parquet([{}], hive_partitioning = false)",
+                        "  SELECT {}* FROM read_parquet([{}], hive_partitioning = false, union_by_name = true)",
                         names.collect::<String>(),
                         paths.join(", ")
                     )

@@ -149,9 +149,18 @@ impl Lake {
         recipe: Recipe,
         make: impl FnOnce(&mut Draft) -> Result<D>,
     ) -> Result<Built> {
-        if let Some(artifact) = self.find(&recipe)? {
-            return Ok(Built { artifact, is_new: false });
+        match self.find(&recipe)? {
+            Some(artifact) => Ok(Built { artifact, is_new: false }),
+            None => self.make(recipe, make),
         }
+    }
+
+    /// The second half of [`Self::build`], for a caller that has already looked for the artifact.
+    pub fn make<D: Serialize>(
+        &self,
+        recipe: Recipe,
+        make: impl FnOnce(&mut Draft) -> Result<D>,
+    ) -> Result<Built> {
         self.ensure_writable()?;
         let id = recipe.fingerprint();
         let job = self.job()?;

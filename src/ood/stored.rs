@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_nn::Precision;
 use endolake_nn::training::Readout;
 use endolake_ood::{Detector, Kind as DetectorKind, Matrix, Network, Settings};
 use serde::{Deserialize, Serialize};
@@ -122,8 +123,13 @@ impl<'a> Subject<'a> {
 
     fn study(&self, wanted: &[Wanted]) -> Result<(Study, Reader<'a>, Features)> {
         let weights = self.model.weights(self.lake)?;
-        let network =
-            || Network::new(&weights, &self.model.card.usage.preprocessing, &self.compute.device.open()?);
+        let network = || {
+            Network::new(
+                &weights,
+                &self.model.card.usage.preprocessing,
+                &self.compute.for_gradients(Precision::F32)?,
+            )
+        };
         let needs_images = wanted.iter().any(|wanted| wanted.kind.needs_images());
         let network = needs_images.then(network).transpose()?.map(Rc::new);
         let reader = Reader { lake: self.lake, model: self.model, readout: Readout::new(&weights)?, network };
@@ -291,7 +297,12 @@ impl Reader<'_> {
         let size = self.model.card.usage.preprocessing.clone();
         Box::new(move |visit| {
             let progress = Progress::new("probing the network", frames.len() as u64, "frames");
-            for batch in pixels::batches(&frames, size.width, size.height, STREAMED_AT_ONCE) {
+            for batch in pixels::for_network(
+                &frames,
+                [size.width, size.height],
+                STREAMED_AT_ONCE,
+                rayon::current_num_threads(),
+            ) {
                 let batch = batch?;
                 visit(&batch)?;
                 progress.advance(batch.len() as u64);

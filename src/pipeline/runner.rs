@@ -51,7 +51,7 @@ pub(super) struct Runner<'a> {
 
 /// Makes whatever the lake lacks. On a dry lake, it only finds out what that is.
 pub fn run(lake: &Lake, pipeline: &Pipeline) -> Result<Finished> {
-    pipeline.compute.device.open()?;
+    pipeline.compute.check()?;
     let mut runner = Runner {
         lake,
         pipeline,

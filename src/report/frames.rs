@@ -83,8 +83,8 @@ pub fn with_thumbnails(lake: &Lake, evaluation: &Artifact, mistakes: Mistakes) -
         .rows::<Frame>(&dataset, "frames")
         .filter(|frame| frame.as_ref().map_or(true, |frame| rank(frame).is_some()));
     let frames: Vec<Frame> = frames.take(mistakes.len()).collect::<Result<_>>()?;
-    let batches: Vec<_> = pixels::batches(&frames, THUMBNAIL_SIDE, THUMBNAIL_SIDE, frames.len().max(1))
-        .collect::<Result<_>>()?;
+    let batches: Vec<_> =
+        pixels::thumbnails(&frames, THUMBNAIL_SIDE, frames.len().max(1)).collect::<Result<_>>()?;
     let mut shown: Vec<_> = frames
         .iter()
         .zip(batches.concat())

@@ -1,11 +1,11 @@
 //! The loop over epochs: batches, validation, the choice of an epoch, and checkpoints.
 
+use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
-use endolake_nn::candle_core::Device;
 use endolake_nn::training::{Clips, Readout, Steadiness, Trainer, mean_cross_entropy};
-use endolake_nn::{Classifier, Precision, Preprocessing, Weights};
+use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 use endolake_ood::{Accuracy, Matrix};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -18,12 +18,11 @@ use super::spool::Spool;
 use crate::examples::Examples;
 use crate::progress::{self, Progress};
 
-const VALIDATED_AT_ONCE: usize = 256;
-
 /// The frames of a training run at the network's size.
 pub struct Pixels<'a> {
-    pub preprocessing: &'a Preprocessing,
-    pub device: Device,
+    preprocessing: &'a Preprocessing,
+    backend: Backend,
+    precision: Precision,
     train: (Spool, &'a [u32]),
     validation: (Spool, &'a [u32]),
 }
@@ -33,26 +32,31 @@ impl<'a> Pixels<'a> {
         train: &'a Examples,
         validation: &'a Examples,
         preprocessing: &'a Preprocessing,
-        device: Device,
+        backend: Backend,
+        precision: Precision,
     ) -> Result<Self> {
         let spool = |examples: &'a Examples| {
             Spool::new(&examples.frames, preprocessing).map(|spool| (spool, &examples.labels[..]))
         };
-        Ok(Self { preprocessing, device, train: spool(train)?, validation: spool(validation)? })
+        Ok(Self { preprocessing, backend, precision, train: spool(train)?, validation: spool(validation)? })
     }
 
-    pub fn validation_logits(&mut self, weights: &Weights) -> Result<Vec<f32>> {
-        let (spool, labels) = &mut self.validation;
-        let mut classifier = Classifier::new(weights, self.preprocessing, &self.device, Precision::F32)?;
-        let (readout, mut logits) = (Readout::new(weights)?, Vec::new());
-        for rows in Vec::from_iter(0..labels.len()).chunks(VALIDATED_AT_ONCE) {
-            logits.extend(readout.logits(&classifier.run(&spool.read(rows)?)?.features)?);
-        }
-        Ok(logits)
+    pub fn validation_logits(&self, weights: &Weights) -> Result<Vec<f32>> {
+        let Self { preprocessing, backend, precision, validation: (spool, labels), .. } = self;
+        let mut classifier = Classifier::new(weights, preprocessing, backend, *precision)?;
+        let (readout, rows) = (Readout::new(weights)?, Vec::from_iter(0..labels.len()));
+        let upload = |rows| backend.upload(spool.read(rows)?, preprocessing);
+        thread::scope(|scope| {
+            let mut logits = Vec::new();
+            for images in prefetch(scope, rows.chunks(backend.inference_batch(preprocessing)).map(upload)) {
+                logits.extend(readout.logits(&classifier.run_uploaded(&images?)?.features)?);
+            }
+            Ok(logits)
+        })
     }
 
     /// Accuracy and loss, then what the judge finds, where there are validation frames.
-    fn validate(&mut self, weights: &Weights, judge: Option<&mut Judge>) -> Result<[Option<f64>; 4]> {
+    fn validate(&self, weights: &Weights, judge: Option<&mut Judge>) -> Result<[Option<f64>; 4]> {
         let labels = self.validation.1;
         if labels.is_empty() {
             return Ok([None; 4]);
@@ -95,7 +99,7 @@ impl Schedule<'_> {
         mut self,
         mut trainer: Trainer,
         (mut done, mut best): (Vec<Epoch>, Weights),
-        pixels: &mut Pixels,
+        pixels: &Pixels,
         checkpoints: &mut Checkpoints,
     ) -> Result<(Weights, Vec<Epoch>)> {
         let frames = pixels.train.1.len();
@@ -165,10 +169,10 @@ impl Schedule<'_> {
         &self,
         trainer: &mut Trainer,
         epoch: usize,
-        pixels: &mut Pixels,
+        pixels: &Pixels,
         progress: &Progress,
     ) -> Result<(f64, f64)> {
-        let (spool, labels) = &mut pixels.train;
+        let (spool, labels) = &pixels.train;
         // The trainer's own streams come from the seed itself.
         let mut random = ChaCha8Rng::seed_from_u64(!self.seed);
         random.set_stream(epoch as u64);
@@ -177,22 +181,30 @@ impl Schedule<'_> {
             Some(steady) => order = clips::shuffled(&steady.follows, steady.clip, &mut random),
             None => order.shuffle(&mut random),
         }
-        let edge = |step: usize| step * order.len() / self.steps_per_epoch;
-        let (mut loss, mut learning_rate) = (0.0, 0.0);
-        for rows in (0..self.steps_per_epoch).map(|step| &order[edge(step)..edge(step + 1)]) {
-            let batch_labels: Vec<u32> = rows.iter().map(|&row| labels[row]).collect();
-            let steady =
-                self.steady.as_ref().map(|steady| (steady, clips::follows_in_batch(&steady.follows, rows)));
-            let clips = steady.as_ref().map(|(steady, follows)| Clips {
-                weights: steady.weights,
-                follows,
-                is_normal: steady.is_normal,
-            });
-            let step = trainer.step(&spool.read(rows)?, &batch_labels, clips)?;
-            loss += step.loss / self.steps_per_epoch as f64;
-            learning_rate = step.learning_rate;
-            progress.advance(rows.len() as u64);
-        }
-        Ok((loss, learning_rate))
+        let count = self.steps_per_epoch;
+        let edge = |step: usize| step * order.len() / count;
+        let steps = (0..self.steps_per_epoch).map(|step| &order[edge(step)..edge(step + 1)]);
+        let mut loader = trainer.loader();
+        let load =
+            |rows: &[usize]| loader.load(spool.read(rows)?, rows.iter().map(|&row| labels[row]).collect());
+        thread::scope(|scope| {
+            let (mut loss, mut learning_rate) = (0.0, 0.0);
+            for (rows, batch) in steps.clone().zip(prefetch(scope, steps.map(load))) {
+                let steady = self
+                    .steady
+                    .as_ref()
+                    .map(|steady| (steady, clips::follows_in_batch(&steady.follows, rows)));
+                let clips = steady.as_ref().map(|(steady, follows)| Clips {
+                    weights: steady.weights,
+                    follows,
+                    is_normal: steady.is_normal,
+                });
+                let step = trainer.step(batch?, clips)?;
+                loss += step.loss / self.steps_per_epoch as f64;
+                learning_rate = step.learning_rate;
+                progress.advance(rows.len() as u64);
+            }
+            Ok((loss, learning_rate))
+        })
     }
 }

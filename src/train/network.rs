@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use endolake_nn::training::{Trainer, fit_temperature};
-use endolake_nn::{Weights, describe_device};
+use endolake_nn::{Precision, Weights};
 
 use super::checkpoint::{Checkpoints, Epoch};
 use super::clips;
@@ -50,6 +50,9 @@ impl Run<'_> {
         let lake = self.job.lake;
         let (start, usage, recipe) = self.job.plan(self.settings)?;
         let mut recipe = recipe.input("validation", hash_examples(&self.validation.frames)?);
+        if self.precision() != Precision::F32 {
+            recipe = recipe.input("precision", self.precision().to_string());
+        }
         if let Some(teacher) = &self.teacher {
             recipe = recipe.input("teacher", &teacher.artifact.id);
         }
@@ -85,6 +88,10 @@ impl Run<'_> {
         Ok(built)
     }
 
+    fn precision(&self) -> Precision {
+        self.job.compute.precision.for_training()
+    }
+
     fn steady<'b>(&self, is_normal: &'b [bool]) -> Result<Option<Steady<'b>>> {
         let Some((weights, clip)) = self.settings.steadiness() else { return Ok(None) };
         let Job { lake, dataset, examples, .. } = self.job;
@@ -104,23 +111,22 @@ impl Run<'_> {
         checkpoints: &mut Checkpoints,
     ) -> Result<(Weights, Vec<Epoch>)> {
         let (Job { lake, examples, compute, .. }, settings) = (self.job, self.settings);
-        let device = compute.device.open()?;
+        let (precision, backend) = (self.precision(), compute.for_gradients(self.precision())?);
         progress::note(format!(
-            "training with {}: {} of {} on {}",
+            "training with {}: {} of {} in {precision} on {backend}",
             settings.method(),
             text::count(settings.epochs, "epoch"),
             text::count(examples.frames.len(), "frame"),
-            describe_device(&device)
         ));
         if self.validation.frames.is_empty() {
             progress::warn("there are no validation frames of these classes, so the last epoch is kept");
         }
-        let (recipe, preprocessing) =
-            (settings.recipe(schedule.steps_per_epoch), &start.card.usage.preprocessing);
+        let recipe = settings.recipe(schedule.steps_per_epoch, precision);
+        let preprocessing = &start.card.usage.preprocessing;
         let (mut trainer, so_far) = match checkpoints.latest()? {
             Some(saved) => {
                 progress::note(format!("resuming after epoch {}", saved.epochs.len()));
-                let trainer = Trainer::resume(&saved.trainer, preprocessing, &recipe, &device)?;
+                let trainer = Trainer::resume(&saved.trainer, preprocessing, &recipe, &backend)?;
                 let best = saved.earlier_best.map_or_else(|| trainer.weights(), Ok)?;
                 (trainer, (saved.epochs, best))
             }
@@ -129,17 +135,17 @@ impl Run<'_> {
                 if start.card.usage.classes != examples.classes {
                     weights = weights.with_random_head(examples.classes.len(), settings.seed)?;
                 }
-                (Trainer::new(&weights, preprocessing, &recipe, &device)?, (Vec::new(), weights))
+                (Trainer::new(&weights, preprocessing, &recipe, &backend)?, (Vec::new(), weights))
             }
         };
 
-        let mut pixels = Pixels::new(examples, self.validation, preprocessing, device)?;
+        let pixels = Pixels::new(examples, self.validation, preprocessing, backend, precision)?;
         if let (Some(teacher), Some(long_tail)) = (&self.teacher, settings.long_tail()) {
             let teacher = teacher.weights(lake)?;
             let temperature = fit_temperature(&pixels.validation_logits(&teacher)?, &self.validation.labels)?;
             progress::note(format!("the teacher's temperature is {temperature:.3}"));
             trainer = trainer.with_teacher(&teacher, temperature, &examples.class_counts(), long_tail)?;
         }
-        schedule.run(trainer, so_far, &mut pixels, checkpoints)
+        schedule.run(trainer, so_far, &pixels, checkpoints)
     }
 }

@@ -1,6 +1,7 @@
 //! The keys of a model's `train` table, and the flags of `endolake train`.
 
 use anyhow::{Result, ensure};
+use endolake_nn::Precision;
 use endolake_nn::training::{HeadKind, LongTail, Mixup, Recipe, Steadiness};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -192,10 +193,10 @@ impl TrainSettings {
             ensure!(self.output == Output::Linear, "`long_tail` needs output = \"linear\"");
             long_tail.check()?;
         }
-        self.recipe(1).check()
+        self.recipe(1, Precision::F32).check()
     }
 
-    pub(super) fn recipe(&self, steps_per_epoch: usize) -> Recipe {
+    pub(super) fn recipe(&self, steps_per_epoch: usize, precision: Precision) -> Recipe {
         let Self { learning_rate, momentum, weight_decay, augment, freeze_norm, seed, .. } = *self;
         let MixupSettings { kind, alpha, margin } = self.mixup;
         Recipe {
@@ -216,6 +217,7 @@ impl TrainSettings {
             momentum,
             weight_decay,
             freeze_norm,
+            precision,
             augment,
             seed,
         }
@@ -246,7 +248,7 @@ impl TrainSettings {
         if self.layers == Layers::Head {
             return json!({"layers": self.layers, "l2": self.l2});
         }
-        let mixup = match self.recipe(1).mixup {
+        let mixup = match self.recipe(1, Precision::F32).mixup {
             Mixup::None => Value::Null,
             Mixup::Vanilla { alpha } => json!({"kind": "vanilla", "alpha": alpha}),
             Mixup::UncertaintyAware { alpha, margin } => {

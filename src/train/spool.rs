@@ -1,12 +1,13 @@
 //! Resized frames in a temporary file, so that any batch can be read without decoding or holding them all.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result};
 use endolake_nn::Preprocessing;
 use endolake_nn::image::Rgb;
 use indicatif::HumanBytes;
+use positioned_io::{RandomAccessFile, ReadAt};
+use rayon::prelude::*;
 
 use crate::frames::Frame;
 use crate::ingest::pixels;
@@ -16,7 +17,7 @@ const DECODED_AT_ONCE: usize = 64;
 
 /// The file has no name, so it goes when the process does, however that ends.
 pub struct Spool {
-    file: File,
+    file: RandomAccessFile,
     width: usize,
     height: usize,
 }
@@ -32,23 +33,25 @@ impl Spool {
         };
         let mut file = tempfile::tempfile().with_context(no_room)?;
         let progress = Progress::new("resizing", frames.len() as u64, "frames");
-        for batch in pixels::batches(frames, width, height, DECODED_AT_ONCE) {
+        for batch in
+            pixels::for_network(frames, [width, height], DECODED_AT_ONCE, rayon::current_num_threads())
+        {
             for image in batch? {
                 file.write_all(&image.pixels).with_context(no_room)?;
                 progress.advance(1);
             }
         }
-        Ok(Self { file, width, height })
+        Ok(Self { file: RandomAccessFile::try_new(file)?, width, height })
     }
 
-    pub fn read(&mut self, rows: &[usize]) -> Result<Vec<Rgb>> {
+    pub fn read(&self, rows: &[usize]) -> Result<Vec<Rgb>> {
         let Self { file, width, height } = self;
         let read = |&row: &usize| {
             let mut pixels = vec![0; *width * *height * 3];
-            file.seek(SeekFrom::Start(row as u64 * pixels.len() as u64))?;
-            file.read_exact(&mut pixels).context("cannot read back a resized frame")?;
+            let start = row as u64 * pixels.len() as u64;
+            file.read_exact_at(start, &mut pixels).context("cannot read back a resized frame")?;
             Ok(Rgb { width: *width, height: *height, pixels })
         };
-        rows.iter().map(read).collect()
+        rows.par_iter().map(read).collect()
     }
 }

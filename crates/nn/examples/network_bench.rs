@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use endolake_nn::candle_core::{Device, Tensor, safetensors};
 use endolake_nn::{
-    Classifier, InstructionSet, Precision, Preprocessing, ResNet, Route, Sgd, SgdSettings, Weights,
+    Backend, Classifier, InstructionSet, Precision, Preprocessing, ResNet, Sgd, SgdSettings, Weights,
 };
 
 type Pass = Box<dyn FnMut() -> Result<Vec<f32>>>;
@@ -22,7 +22,8 @@ fn main() -> Result<()> {
     let mut available = InstructionSet::available().into_iter();
     let instructions =
         available.find(|set| wanted.iter().all(|name| set.to_string().eq_ignore_ascii_case(name)));
-    let route = Route::Tuned(instructions.with_context(|| format!("this CPU does not have {wanted:?}"))?);
+    let route =
+        Backend::cpu_with(instructions.with_context(|| format!("this CPU does not have {wanted:?}"))?);
     let weights = Weights::from_bytes(&std::fs::read(weights)?)?;
     let mut batch = safetensors::load(batch, &Device::Cpu)?;
     let mut take = |name| batch.remove(name).with_context(|| format!("the batch has no {name}"));
@@ -42,18 +43,17 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn inference(weights: &Weights, route: Route, images: Tensor) -> Result<Pass> {
+fn inference(weights: &Weights, route: Backend, images: Tensor) -> Result<Pass> {
     let (_, height, width, _) = images.dims4()?;
     let preprocessing = Preprocessing { width, height, ..Preprocessing::default() };
-    let mut classifier =
-        Classifier::with_route(weights, &preprocessing, &Device::Cpu, Precision::F32, route)?;
+    let mut classifier = Classifier::new(weights, &preprocessing, &route, Precision::F32)?;
     Ok(Box::new(move || Ok(classifier.run_normalised(&images)?.logits)))
 }
 
-fn training(weights: &Weights, route: Route, images: Tensor, labels: Tensor) -> Result<Pass> {
-    let network = ResNet::new(weights, &Device::Cpu)?.with_route(route)?;
+fn training(weights: &Weights, route: Backend, images: Tensor, labels: Tensor) -> Result<Pass> {
+    let network = ResNet::new(weights, &route, Precision::F32)?;
     let settings = SgdSettings { learning_rate: 1e-4, momentum: 0.9, nesterov: false, weight_decay: 1e-4 };
-    let mut sgd = Sgd::new(network.parameters(), settings)?;
+    let mut sgd = Sgd::new(network.parameters(), settings, network.backend())?;
     Ok(Box::new(move || {
         let logits = network.head(&network.features(&images, true)?)?;
         let loss =

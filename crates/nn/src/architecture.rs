@@ -18,6 +18,10 @@ impl Geometry {
         self.size / 2
     }
 
+    pub fn is_stem(self) -> bool {
+        self.inputs == 3
+    }
+
     pub fn kernel_length(self) -> usize {
         self.size * self.size * self.inputs * self.outputs
     }

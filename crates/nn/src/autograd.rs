@@ -41,8 +41,11 @@ pub fn attach(
         chain = chain.apply_op2(input, Link { index, gradients: gradients.clone() })?;
     }
     let value = match value {
-        Value::Tensor(tensor) => Value::Tensor(tensor.force_contiguous()?),
-        host => host,
+        // The node copies the tensor's storage, so its values must lie in order from the start.
+        Value::Tensor(tensor) if !tensor.is_contiguous() || tensor.layout().start_offset() > 0 => {
+            Value::Tensor(tensor.force_contiguous()?)
+        }
+        value => value,
     };
     chain.apply_op1(Node { value: Mutex::new(Some(value)), backward: Box::new(backward), gradients })
 }

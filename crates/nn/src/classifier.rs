@@ -1,12 +1,16 @@
 //! Inference.
 
+use std::fmt;
 use std::ops::Range;
 
 use anyhow::{Error, Result, ensure};
 use candle_core::{DType, Device, Tensor};
 
+use crate::backend::Implementation;
 use crate::image::Rgb;
-use crate::{Precision, Preprocessing, Route, Weights, cpu, stock};
+use crate::ops::{MAX_ELEMENTS, folded_shape};
+use crate::preprocessing::ALREADY_NORMALISED;
+use crate::{Backend, Precision, Preprocessing, Uploaded, Weights, cpu, resnet};
 
 /// What a batch gives, a row an image.
 #[derive(Clone, Default, PartialEq, Debug)]
@@ -15,14 +19,29 @@ pub struct Outputs {
     pub logits: Vec<f32>,
 }
 
+/// The error of a network whose output holds NaN or infinity.
+#[derive(Debug)]
+pub(crate) struct NotFinite(Precision);
+
+impl fmt::Display for NotFinite {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let advice =
+            if self.0 == Precision::F16 { "try bf16 or f32" } else { "check its weights and preprocessing" };
+        write!(out, "the network gave NaN or infinity in {}: {advice}", self.0)
+    }
+}
+
+impl std::error::Error for NotFinite {}
+
 enum Network {
-    Tuned(Box<cpu::inference::Network>),
-    Stock(stock::inference::Network),
+    Cpu(Box<cpu::inference::Network>),
+    Ops(resnet::inference::Network),
 }
 
 /// A ResNet prepared for inference at one input size.
 pub struct Classifier {
     network: Network,
+    backend: Backend,
     preprocessing: Preprocessing,
     precision: Precision,
     /// The most images that go through the network at once. It falls when a device runs out of memory.
@@ -33,49 +52,47 @@ impl Classifier {
     pub fn new(
         weights: &Weights,
         preprocessing: &Preprocessing,
-        device: &Device,
+        backend: &Backend,
         precision: Precision,
-    ) -> Result<Self> {
-        Self::with_route(weights, preprocessing, device, precision, Route::best(device))
-    }
-
-    /// As [`Classifier::new`], on a chosen route.
-    pub fn with_route(
-        weights: &Weights,
-        preprocessing: &Preprocessing,
-        device: &Device,
-        precision: Precision,
-        route: Route,
     ) -> Result<Self> {
         preprocessing.check()?;
-        route.check(device)?;
-        let (network, batch_limit) = match route {
-            Route::Tuned(instructions) => {
-                ensure!(
-                    precision == Precision::F32,
-                    "precision {precision} needs a GPU: on the CPU, use f32"
-                );
-                let network = cpu::inference::Network::new(weights, preprocessing, instructions)?;
+        backend.check_precision(precision)?;
+        let (network, batch_limit) = match &backend.implementation {
+            Implementation::Cpu(instructions) => {
+                let network = cpu::inference::Network::new(weights, preprocessing, *instructions)?;
                 let limit = network.batch_limit();
-                (Network::Tuned(Box::new(network)), limit)
+                (Network::Cpu(Box::new(network)), limit)
             }
-            Route::Stock => {
-                (Network::Stock(stock::inference::Network::new(weights, device, precision)?), 256)
+            Implementation::Ops(ops) => {
+                let network = resnet::inference::Network::new(weights, ops.clone(), precision.dtype())?;
+                (Network::Ops(network), indexable_batch(preprocessing))
             }
         };
-        Ok(Self { network, preprocessing: preprocessing.clone(), precision, batch_limit })
+        let (backend, preprocessing) = (backend.clone(), preprocessing.clone());
+        Ok(Self { network, backend, preprocessing, precision, batch_limit })
     }
 
     /// Runs any number of images that already have the network's size, on rayon's current pool.
     pub fn run(&mut self, images: &[Rgb]) -> Result<Outputs> {
+        if images.is_empty() {
+            return Ok(Outputs::default());
+        }
+        self.run_uploaded(&self.backend.upload(images.to_vec(), &self.preprocessing)?)
+    }
+
+    /// Runs a batch from [`Backend::upload`], which another thread may have made while the last one ran.
+    pub fn run_uploaded(&mut self, images: &Uploaded) -> Result<Outputs> {
         let Self { network, preprocessing, batch_limit, .. } = self;
-        preprocessing.check_images(images)?;
-        let outputs = in_batches(images.len(), batch_limit, |range| {
-            let images = &images[range];
-            match network {
-                Network::Tuned(network) => Ok(network
-                    .run(images.len(), &|index, values| preprocessing.normalise(&images[index], values))),
-                Network::Stock(network) => network.run(&preprocessing.on_device(images, network.device())?),
+        let [count, height, width] = images.shape();
+        preprocessing.check_size(width, height)?;
+        let outputs = in_batches(count, batch_limit, |range| match network {
+            Network::Cpu(network) => {
+                let images = &images.on_host()?[range];
+                Ok(network
+                    .run(images.len(), &|index, values| preprocessing.normalise(&images[index], values)))
+            }
+            Network::Ops(network) => {
+                network.run(&images.on_device()?.narrow(0, range.start, range.len())?, preprocessing.affine())
             }
         })?;
         self.finite(outputs)
@@ -93,26 +110,28 @@ impl Classifier {
         let outputs = in_batches(batch.dim(0)?, &mut self.batch_limit, |range| {
             let batch = batch.detach().narrow(0, range.start, range.len())?;
             match &self.network {
-                Network::Tuned(network) => cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
+                Network::Cpu(network) => cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
                     network.run(range.len(), &|index, values| {
                         values.copy_from_slice(&all[index * values.len()..][..values.len()]);
                     })
                 }),
-                Network::Stock(network) => network.run(&batch.to_device(network.device())?),
+                Network::Ops(network) => network.run(&batch, ALREADY_NORMALISED),
             }
         })?;
         self.finite(outputs)
     }
 
     fn finite(&self, outputs: Outputs) -> Result<Outputs> {
-        ensure!(
-            outputs.logits.iter().all(|logit| logit.is_finite()),
-            "the network gave NaN or infinity in {}: {}",
-            self.precision,
-            if self.precision == Precision::F16 { "try f32" } else { "check its weights and preprocessing" }
-        );
+        let values = outputs.features.iter().chain(&outputs.logits);
+        ensure!(values.fold(true, |all, value| all & value.is_finite()), NotFinite(self.precision));
         Ok(outputs)
     }
+}
+
+/// The most images whose activations can all be indexed. None is larger than 64 channels of the folded image.
+fn indexable_batch(&Preprocessing { width, height, .. }: &Preprocessing) -> usize {
+    let [_, rows, columns, _] = folded_shape(1, height, width);
+    (MAX_ELEMENTS / (rows * columns * 64)).max(1)
 }
 
 /// Runs `count` images in batches of at most `limit`, which is halved for good whenever memory runs out.
@@ -167,6 +186,13 @@ mod tests {
         let outputs = in_batches(40, &mut limit, device_that_fits(7)).unwrap();
         assert_eq!(outputs.logits, (0..40).map(|index| index as f32).collect::<Vec<_>>());
         assert_eq!(limit, 5);
+    }
+
+    #[test]
+    fn a_batch_of_large_images_is_split_before_an_index_overflows() {
+        // The stem gives 512 × 512 × 64 = 2²⁴ values an image, so 128 images would reach 2³¹.
+        let size = Preprocessing { width: 1024, height: 1024, ..Preprocessing::default() };
+        assert!((120..128).contains(&indexable_batch(&size)));
     }
 
     #[test]

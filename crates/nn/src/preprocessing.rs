@@ -1,11 +1,14 @@
 //! From pixels to the numbers that a network takes.
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::image::{self, Rgb};
+use crate::ops::Affine;
+
+pub(crate) const ALREADY_NORMALISED: Affine = [[1.0; 3], [0.0; 3]];
 
 /// A network's input size, and the mean and standard deviation of red, green and blue on a scale of 0 to 1.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
@@ -42,30 +45,31 @@ impl Preprocessing {
     }
 
     pub(crate) fn check_images(&self, images: &[Rgb]) -> Result<()> {
-        for image in images {
-            image.check()?;
-            ensure!(
-                (image.width, image.height) == (self.width, self.height),
-                "an image is {}x{}, but the network takes {}x{}",
-                image.width,
-                image.height,
-                self.width,
-                self.height
-            );
-        }
+        images
+            .iter()
+            .try_for_each(|image| image.check().and_then(|()| self.check_size(image.width, image.height)))
+    }
+
+    pub(crate) fn check_size(&self, width: usize, height: usize) -> Result<()> {
+        ensure!(
+            (width, height) == (self.width, self.height),
+            "an image is {width}x{height}, but the network takes {}x{}",
+            self.width,
+            self.height
+        );
         Ok(())
     }
 
     /// The scale and shift that take each channel's byte to its normalised value.
-    fn affine(&self) -> ([f32; 3], [f32; 3]) {
+    pub(crate) fn affine(&self) -> Affine {
         let scale = self.std.map(|std| 1.0 / (255.0 * std));
-        (scale, [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel]))
+        [scale, [0, 1, 2].map(|channel| -self.mean[channel] / self.std[channel])]
     }
 
     pub(crate) fn normalise(&self, image: &Rgb, values: &mut [f32]) {
         // Sixteen pixels at a time, so that the three-channel pattern fills whole vectors.
         const RUN: usize = 48;
-        let (scale, shift) = self.affine();
+        let [scale, shift] = self.affine();
         let scale: [f32; RUN] = std::array::from_fn(|index| scale[index % 3]);
         let shift: [f32; RUN] = std::array::from_fn(|index| shift[index % 3]);
         for (values, bytes) in values.chunks_mut(RUN).zip(image.pixels.chunks(RUN)) {
@@ -81,15 +85,5 @@ impl Preprocessing {
         let mut values = vec![0.0; images.len() * length];
         values.par_chunks_mut(length).zip(images).for_each(|(values, image)| self.normalise(image, values));
         Ok(Tensor::from_vec(values, (images.len(), self.height, self.width, 3), &Device::Cpu)?)
-    }
-
-    /// A normalised NHWC batch, computed on the device: bytes are a quarter of the upload that floats would be.
-    pub(crate) fn on_device(&self, images: &[Rgb], device: &Device) -> Result<Tensor> {
-        let bytes = images.iter().map(|image| &image.pixels[..]).collect::<Vec<_>>().concat();
-        let (scale, shift) = self.affine();
-        Ok(Tensor::from_vec(bytes, (images.len(), self.height, self.width, 3), device)?
-            .to_dtype(DType::F32)?
-            .broadcast_mul(&Tensor::new(&scale, device)?)?
-            .broadcast_add(&Tensor::new(&shift, device)?)?)
     }
 }

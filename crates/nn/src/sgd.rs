@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 
+use crate::Backend;
+use crate::backend::Implementation;
 use crate::cpu::{self, Claim};
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -19,14 +21,15 @@ pub struct SgdSettings {
 struct Parameter {
     name: String,
     value: Var,
-    velocity: Tensor,
+    velocity: Var,
     decays: bool,
 }
 
 impl Parameter {
     /// `claimed` holds the terms of the gradient that did not go through candle.
     fn update(
-        &mut self,
+        &self,
+        backend: &Backend,
         gradients: &GradStore,
         claimed: Vec<&[f32]>,
         mut settings: SgdSettings,
@@ -34,15 +37,16 @@ impl Parameter {
         if !self.decays {
             settings.weight_decay = 0.0;
         }
-        match gradients.get(&self.value) {
-            Some(gradient) if !gradient.device().is_cpu() => {
-                self.velocity = descend_on_device(&self.value, &self.velocity, gradient, settings)?;
-                Ok(())
+        let Self { value, velocity, .. } = self;
+        match (&backend.implementation, gradients.get(value)) {
+            (Implementation::Ops(ops), Some(gradient)) => {
+                ops.descend(value, velocity, &gradient.detach().contiguous()?, settings)
             }
-            Some(gradient) => cpu::with_values(gradient, |stored| {
-                cpu::descend(&self.value, &self.velocity, &[&claimed[..], &[stored]].concat(), settings)
+            (Implementation::Ops(_), None) => Ok(()),
+            (Implementation::Cpu(_), Some(gradient)) => cpu::with_values(gradient, |stored| {
+                cpu::descend(value, velocity, &[&claimed[..], &[stored]].concat(), settings)
             })?,
-            None => cpu::descend(&self.value, &self.velocity, &claimed, settings),
+            (Implementation::Cpu(_), None) => cpu::descend(value, velocity, &claimed, settings),
         }
     }
 }
@@ -51,10 +55,11 @@ impl Parameter {
 pub struct Sgd {
     parameters: Vec<Parameter>,
     settings: SgdSettings,
+    backend: Backend,
 }
 
 impl Sgd {
-    pub fn new(parameters: Vec<(String, Var)>, settings: SgdSettings) -> Result<Self> {
+    pub fn new(parameters: Vec<(String, Var)>, settings: SgdSettings, backend: &Backend) -> Result<Self> {
         let SgdSettings { learning_rate, momentum, weight_decay, .. } = settings;
         ensure!(
             (0.0..f64::INFINITY).contains(&learning_rate),
@@ -67,9 +72,14 @@ impl Sgd {
         );
         let parameters = parameters.into_iter().map(|(name, value)| {
             ensure!(value.dtype() == DType::F32, "parameter `{name}` is not f32");
-            Ok(Parameter { velocity: value.zeros_like()?, name, value, decays: true })
+            Ok(Parameter {
+                velocity: Var::zeros(value.shape(), DType::F32, value.device())?,
+                name,
+                value,
+                decays: true,
+            })
         });
-        Ok(Self { parameters: parameters.collect::<Result<_>>()?, settings })
+        Ok(Self { parameters: parameters.collect::<Result<_>>()?, settings, backend: backend.clone() })
     }
 
     /// Turns weight decay off for the parameters that `exempt` picks.
@@ -88,9 +98,14 @@ impl Sgd {
         let claims: Vec<_> =
             self.parameters.iter().map(|parameter| Claim::new(parameter.value.id())).collect();
         let gradients = loss.backward()?;
-        for (parameter, claim) in self.parameters.iter_mut().zip(claims) {
+        for (parameter, claim) in self.parameters.iter().zip(claims) {
             let terms = claim.collect();
-            parameter.update(&gradients, terms.iter().map(|term| &term[..]).collect(), self.settings)?;
+            parameter.update(
+                &self.backend,
+                &gradients,
+                terms.iter().map(|term| &term[..]).collect(),
+                self.settings,
+            )?;
         }
         Ok(())
     }
@@ -98,14 +113,17 @@ impl Sgd {
     /// Updates every parameter that has a gradient.
     pub fn step(&mut self, gradients: &GradStore) -> Result<()> {
         self.parameters
-            .iter_mut()
-            .try_for_each(|parameter| parameter.update(gradients, Vec::new(), self.settings))
+            .iter()
+            .try_for_each(|parameter| parameter.update(&self.backend, gradients, Vec::new(), self.settings))
     }
 
     /// A copy on the CPU of each parameter's velocity, for a checkpoint.
     pub fn velocity(&self) -> Result<Vec<(String, Tensor)>> {
         let copy = |parameter: &Parameter| {
-            Ok((parameter.name.clone(), parameter.velocity.copy()?.to_device(&Device::Cpu)?))
+            Ok((
+                parameter.name.clone(),
+                parameter.velocity.as_detached_tensor().copy()?.to_device(&Device::Cpu)?,
+            ))
         };
         self.parameters.iter().map(copy).collect()
     }
@@ -122,31 +140,16 @@ impl Sgd {
                 saved.dtype(),
                 saved.dims()
             );
-            *own = saved.detach().force_contiguous()?.to_device(value.device())?;
+            own.set(&saved.to_device(value.device())?)?;
         }
         Ok(())
     }
 }
 
-/// One step in stock operations. Returns the new velocity.
-fn descend_on_device(
-    value: &Var,
-    velocity: &Tensor,
-    gradient: &Tensor,
-    settings: SgdSettings,
-) -> Result<Tensor> {
-    let present = value.as_detached_tensor();
-    let gradient = (gradient.detach() + (&present * settings.weight_decay)?)?;
-    let velocity = ((velocity * settings.momentum)? + &gradient)?;
-    let direction =
-        if settings.nesterov { ((&velocity * settings.momentum)? + gradient)? } else { velocity.clone() };
-    value.set(&(present - (direction * settings.learning_rate)?)?)?;
-    Ok(velocity)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ops::{Ops, Plain};
 
     #[test]
     fn both_routes_take_the_step_worked_by_hand() -> Result<()> {
@@ -155,12 +158,12 @@ mod tests {
             let settings = SgdSettings { learning_rate: 0.5, momentum: 0.5, nesterov, weight_decay: 0.25 };
             for tuned in [true, false] {
                 let value = Var::new(&[2f32], &Device::Cpu)?;
-                let mut velocity = Tensor::new(&[4f32], &Device::Cpu)?;
+                let velocity = Var::new(&[4f32], &Device::Cpu)?;
                 let gradient = Tensor::new(&[1f32], &Device::Cpu)?;
                 if tuned {
                     cpu::descend(&value, &velocity, &[&[0.25], &[0.75]], settings)?;
                 } else {
-                    velocity = descend_on_device(&value, &velocity, &gradient, settings)?;
+                    Plain(Device::Cpu).descend(&value, &velocity, &gradient, settings)?;
                 }
                 assert_eq!(value.to_vec1::<f32>()?, [expected]);
                 assert_eq!(velocity.to_vec1::<f32>()?, [3.5]);

@@ -1,9 +1,9 @@
 //! Streams images through the network for the detectors that need inner layers or input gradients.
 
 use anyhow::{Context, Result};
-use candle_core::{Device, Tensor, Var};
+use candle_core::{Tensor, Var};
 use endolake_nn::image::Rgb;
-use endolake_nn::{Preprocessing, ResNet, STAGES, Weights};
+use endolake_nn::{Backend, Precision, Preprocessing, ResNet, STAGES, Weights};
 
 use crate::Matrix;
 use crate::linalg::{make_unit, widened};
@@ -24,9 +24,11 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn new(weights: &Weights, preprocessing: &Preprocessing, device: &Device) -> Result<Self> {
+    pub fn new(weights: &Weights, preprocessing: &Preprocessing, backend: &Backend) -> Result<Self> {
         preprocessing.check()?;
-        Ok(Self { resnet: ResNet::frozen(weights, device)?, preprocessing: preprocessing.clone() })
+        // A nudge is smaller than the spacing of half-precision numbers.
+        let resnet = ResNet::frozen(weights, backend, Precision::F32)?;
+        Ok(Self { resnet, preprocessing: preprocessing.clone() })
     }
 
     fn pooled_after(&self, stage: usize, input: &Tensor) -> Result<Tensor> {

@@ -45,7 +45,7 @@ pub fn inspect(media: &[Media], lake: Option<(&Lake, &str)>) -> Result<Vec<Sourc
 
     let (videos, images): (Vec<_>, Vec<_>) = pending.into_iter().partition(|(_, media)| media.is_video);
     if !videos.is_empty() {
-        video::require_ffmpeg()?;
+        video::ffmpeg_version()?;
     }
     for (pending, label, unit) in
         [(images, "checking images", "images"), (videos, "checking videos", "videos")]

@@ -20,8 +20,16 @@ const NO_FFMPEG: &str = "reading video needs the program `ffmpeg` (5.1 or later)
 /// Containers only: a playlist that is named like a video could make ffmpeg read other files.
 const CONTAINERS: &str = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,nut,h264,hevc";
 
-pub fn require_ffmpeg() -> Result<()> {
-    Command::new("ffmpeg").arg("-version").stdin(Stdio::null()).output().map(drop).context(NO_FFMPEG)
+/// More threads than this do not speed up one video.
+const MAX_THREADS: usize = 16;
+/// ffmpeg gives the edge of a picture more weight than our resize does. From this side on, that moves the mean pixel
+/// by about half a grey level or less.
+const SMALLEST_SCALED_SIDE: usize = 64;
+
+pub fn ffmpeg_version() -> Result<String> {
+    let output = Command::new("ffmpeg").arg("-version").stdin(Stdio::null()).output().context(NO_FFMPEG)?;
+    // It starts with "ffmpeg version 7.1".
+    Ok(String::from_utf8_lossy(&output.stdout).split_whitespace().nth(2).unwrap_or("unknown").to_owned())
 }
 
 /// Hashes a file once in a process, however often it is opened.
@@ -40,7 +48,8 @@ pub fn hash_file(path: &Path) -> Result<String> {
 /// Decodes the whole video, since a container's own count may be missing or wrong.
 pub fn count_frames(path: &Path) -> Result<i64> {
     check_avi_length(path)?;
-    let mut decoder = Decoder::start(path, "scale=2:2:flags=neighbor")?;
+    let mut decoder =
+        Decoder::start(path, Selection::ALL, "scale=2:2:flags=neighbor", rayon::current_num_threads())?;
     while decoder.next_frame()?.is_some() {}
     ensure!(decoder.position > 0, "the video has no frames");
     Ok(decoder.position)
@@ -61,21 +70,46 @@ fn check_avi_length(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// The frames `first`, `first + step` and so on, counted from 0. The others are decoded, but never converted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Selection {
+    pub first: i64,
+    pub step: i64,
+}
+
+impl Selection {
+    const ALL: Self = Self { first: 0, step: 1 };
+}
+
 pub struct Decoder {
     ffmpeg: Child,
     frames: BufReader<ChildStdout>,
     messages: File,
+    step: i64,
     /// The index of the next frame.
-    pub position: i64,
+    position: i64,
 }
 
 impl Decoder {
-    pub fn open(path: &Path) -> Result<Self> {
-        // Chroma is interpolated, as a JPEG decoder does it.
-        Self::start(path, "scale=flags=bilinear+full_chroma_int+accurate_rnd")
+    /// With a `size`, ffmpeg scales frames to it before it converts their colours, which is several times faster.
+    /// A very small size is only approached, so the caller still resizes them.
+    pub fn open(path: &Path, selection: Selection, size: Option<[usize; 2]>, threads: usize) -> Result<Self> {
+        let side = |own: &str, wanted: Option<usize>| match wanted {
+            None => own.to_owned(),
+            Some(wanted @ SMALLEST_SCALED_SIDE..) => wanted.to_string(),
+            Some(wanted) => format!("'min({own},{})'", (3 * wanted).max(96)),
+        };
+        let (width, height) = (side("iw", size.map(|size| size[0])), side("ih", size.map(|size| size[1])));
+        // Chroma is interpolated, as a JPEG decoder does it. ffmpeg has fast exact code only for planar RGB, so the
+        // second `scale` interleaves that.
+        let scale =
+            format!("scale={width}:{height}:flags=bilinear+full_chroma_int+accurate_rnd,format=gbrp,scale");
+        Self::start(path, selection, &scale, threads)
     }
 
-    fn start(path: &Path, scale: &str) -> Result<Self> {
+    fn start(path: &Path, Selection { first, step }: Selection, scale: &str, threads: usize) -> Result<Self> {
+        let filters = format!("select='gte(n,{first})*not(mod(n-{first},{step}))',settb=1,setpts=N,{scale}");
+        let threads = threads.min(MAX_THREADS).to_string();
         let mut input = OsString::from("file:");
         input.push(path);
         let messages = tempfile::tempfile()?;
@@ -90,10 +124,13 @@ impl Decoder {
                 "-format_whitelist",
                 CONTAINERS,
             ])
+            .args(["-threads", &threads, "-filter_threads", &threads])
+            // New filters would count the frames from 0 again.
+            .args(["-reinit_filter", "0"])
             .args(["-max_pixels", &MAX_PIXELS.to_string(), "-i"])
             .arg(input)
             // Frames are renumbered and passed through, so that timing neither repeats nor drops one.
-            .args(["-map", "0:v:0", "-vf", &format!("settb=1,setpts=N,{scale}"), "-fps_mode", "passthrough"])
+            .args(["-map", "0:v:0", "-vf", &filters, "-fps_mode", "passthrough"])
             .args([
                 "-enc_time_base",
                 "1:1",
@@ -113,7 +150,12 @@ impl Decoder {
             .spawn()
             .context(NO_FFMPEG)?;
         let frames = BufReader::new(ffmpeg.stdout.take().expect("standard output is piped"));
-        Ok(Self { ffmpeg, frames, messages, position: 0 })
+        Ok(Self { ffmpeg, frames, messages, step, position: first })
+    }
+
+    /// Whether the frame with this index is selected, and still to come.
+    pub fn will_give(&self, index: i64) -> bool {
+        index >= self.position && (index - self.position) % self.step == 0
     }
 
     pub fn next_frame(&mut self) -> Result<Option<Rgb>> {
@@ -130,7 +172,7 @@ impl Decoder {
         if let Err(error) = self.frames.read_exact(&mut pixels) {
             return self.finish().and(Err(error.into()));
         }
-        self.position += 1;
+        self.position += self.step;
         Ok(Some(Rgb { width, height, pixels }))
     }
 

@@ -25,13 +25,14 @@ pub fn max_pool(engine: &Engine, input: &Maps) -> Maps {
             #[inline(always)]
             || {
                 for (x, output) in row.as_chunks_mut::<PANEL>().0.iter_mut().enumerate() {
-                    // The centre goes first and is replaced only by something greater, so a NaN there survives.
                     let mut best = pixels[(image * from.height + 2 * y) * from.width + 2 * x];
                     for y in window(y, from.height) {
                         for pixel in &pixels[(image * from.height + y) * from.width..][window(x, from.width)]
                         {
-                            (0..PANEL)
-                                .for_each(|c| best[c] = if pixel[c] > best[c] { pixel[c] } else { best[c] });
+                            for c in 0..PANEL {
+                                let wins = (pixel[c] > best[c]) | pixel[c].is_nan();
+                                best[c] = if wins { pixel[c] } else { best[c] };
+                            }
                         }
                     }
                     *output = best;

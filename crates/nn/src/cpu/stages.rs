@@ -2,11 +2,10 @@
 //!
 //! candle would allocate, zero and add a tensor on one thread for the gradient of every operation inside.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use candle_core::{Device, Tensor, TensorId};
+use candle_core::{Device, Tensor};
 
 use super::claims;
 use super::conv::{self, Conv};
@@ -16,11 +15,8 @@ use super::norm::{self, Norm};
 use super::pool::{max_pool, max_pool_gradient};
 use super::{in_pool, with_values};
 use crate::architecture::Block;
-use crate::autograd::{self, Value};
-use crate::resnet::Unit;
-
-/// The gradients of parameters.
-type Found = HashMap<TensorId, Tensor>;
+use crate::autograd::Value;
+use crate::resnet::{ParameterGradients, Unit, attach_stage};
 
 /// What a unit's forward pass leaves for its backward pass.
 struct Record {
@@ -57,7 +53,12 @@ impl Record {
     }
 
     /// Finds the parameters' gradients and returns that of the convolution's output. `gradient` becomes the residual's.
-    fn through_norm(&self, engine: &Engine, gradient: &mut Maps, found: &mut Found) -> Result<Maps> {
+    fn through_norm(
+        &self,
+        engine: &Engine,
+        gradient: &mut Maps,
+        found: &mut ParameterGradients,
+    ) -> Result<Maps> {
         let Unit { spec, kernel, gamma, beta, .. } = &self.unit;
         let gradients = self.norm.backward(engine, &self.convolved, self.rectified.as_deref(), gradient);
         if kernel.track_op() {
@@ -78,7 +79,7 @@ impl Record {
         engine: &Engine,
         gradient: &mut Maps,
         addend: Option<&Maps>,
-        found: &mut Found,
+        found: &mut ParameterGradients,
     ) -> Result<Maps> {
         let gradient = self.through_norm(engine, gradient, found)?;
         with_values(&self.unit.kernel, |kernel| {
@@ -154,17 +155,13 @@ fn attach<'a>(
     x: &'a Tensor,
     units: impl Iterator<Item = &'a Unit>,
     value: Value,
-    backward: impl Fn(&Engine, Maps, &mut Found) -> Result<Option<Maps>> + Send + Sync + 'static,
+    backward: impl Fn(&Engine, Maps, &mut ParameterGradients) -> Result<Option<Maps>> + Send + Sync + 'static,
 ) -> Result<Tensor> {
-    let inputs: Vec<_> = [x].into_iter().chain(units.flat_map(Unit::parameters)).collect();
-    let parameters: Vec<_> = inputs[1..].iter().map(|parameter| parameter.id()).collect();
     let (engine, shape) = (engine.clone(), x.shape().clone());
-    Ok(autograd::attach(&inputs, value, move |gradient| {
-        let mut found = Found::new();
-        let of_input = in_pool(|| backward(&engine, import(&engine, gradient)?, &mut found))?;
-        let of_input = of_input.map(|maps| Tensor::from_slice(&maps, &shape, &Device::Cpu)).transpose()?;
-        Ok([of_input].into_iter().chain(parameters.iter().map(|id| found.remove(id))).collect())
-    })?)
+    attach_stage(x, units, value, move |gradient, found| {
+        let of_input = in_pool(|| backward(&engine, import(&engine, gradient)?, found))?;
+        Ok(of_input.map(|maps| Tensor::from_slice(&maps, &shape, &Device::Cpu)).transpose()?)
+    })
 }
 
 fn import(engine: &Engine, tensor: &Tensor) -> Result<Maps> {

@@ -1,27 +1,39 @@
 //! A random horizontal flip, and a random crop of the image padded with black.
 
 use rand::Rng;
+use rayon::prelude::*;
 
 use crate::image::Rgb;
 
 const PADDING: i32 = 4;
 
-pub fn augment(image: &Rgb, rng: &mut impl Rng) -> Rgb {
-    let flip = rng.random();
-    let [right, down] = [(); 2].map(|()| rng.random_range(-PADDING..=PADDING) as isize);
-    moved(image, flip, right, down)
+pub fn augment(images: &[Rgb], rng: &mut impl Rng) -> Vec<Rgb> {
+    let draw = |_| (rng.random(), [(); 2].map(|()| rng.random_range(-PADDING..=PADDING) as isize));
+    let moves: Vec<(bool, [isize; 2])> = images.iter().map(draw).collect();
+    images
+        .par_iter()
+        .zip(moves)
+        .map(|(image, (flip, [right, down]))| moved(image, flip, right, down))
+        .collect()
 }
 
 fn moved(image: &Rgb, flip: bool, right: isize, down: isize) -> Rgb {
     let Rgb { width, height, .. } = *image;
-    let source = |at: usize, shift: isize, size: usize| at.checked_add_signed(-shift).filter(|&at| at < size);
     let mut pixels = vec![0; image.pixels.len()];
-    for (y, row) in pixels.chunks_mut(3 * width).enumerate() {
-        let Some(y) = source(y, down, height) else { continue };
-        for (x, pixel) in row.as_chunks_mut::<3>().0.iter_mut().enumerate() {
-            let Some(x) = source(x, right, width) else { continue };
-            let x = if flip { width - 1 - x } else { x };
-            pixel.copy_from_slice(&image.pixels[3 * (y * width + x)..][..3]);
+    let kept = width.saturating_sub(right.unsigned_abs());
+    // The first kept column: where it lands, and where it lies in the image after any flip.
+    let (to, from) = if right > 0 { (width - kept, 0) } else { (0, width - kept) };
+    for (y, row) in pixels.as_chunks_mut::<3>().0.chunks_mut(width).enumerate() {
+        let Some(y) = y.checked_add_signed(-down).filter(|&y| y < height) else { continue };
+        let (source, target) =
+            (&image.pixels.as_chunks::<3>().0[y * width..][..width], &mut row[to..][..kept]);
+        if flip {
+            target
+                .iter_mut()
+                .zip(source[..width - from].iter().rev())
+                .for_each(|(target, pixel)| *target = *pixel);
+        } else {
+            target.copy_from_slice(&source[from..][..kept]);
         }
     }
     Rgb { width, height, pixels }
@@ -43,6 +55,8 @@ mod tests {
         let image = coloured(3, &[1, 2, 3, 4, 5, 6]);
         assert_eq!(moved(&image, true, 0, 0), coloured(3, &[3, 2, 1, 6, 5, 4]));
         assert_eq!(moved(&image, false, 1, -1), coloured(3, &[0, 4, 5, 0, 0, 0]));
+        assert_eq!(moved(&image, true, 1, 0), coloured(3, &[0, 3, 2, 0, 6, 5]));
+        assert_eq!(moved(&image, true, -1, 1), coloured(3, &[0, 0, 0, 2, 1, 0]));
         assert_eq!(moved(&image, true, -4, 4), coloured(3, &[0; 6]));
     }
 
@@ -51,7 +65,7 @@ mod tests {
         let image = coloured(9, &Vec::from_iter(1..=81));
         let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(1);
         let seen: std::collections::HashSet<_> =
-            (0..3000).map(|_| augment(&image, &mut rng).pixels).collect();
+            augment(&vec![image; 3000], &mut rng).into_iter().map(|image| image.pixels).collect();
         assert_eq!(seen.len(), 2 * 81);
     }
 }

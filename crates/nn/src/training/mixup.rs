@@ -1,7 +1,7 @@
 //! The coefficients of mixup, and the pass of a mixed pair through the stages of a network.
 
 use anyhow::Result;
-use candle_core::Tensor;
+use candle_core::{DType, Tensor};
 use rand::Rng;
 use rand_distr::{Beta, Distribution};
 
@@ -48,7 +48,9 @@ impl Shares {
 pub fn blend(weights: [f64; 2], [a, b]: &[Tensor; 2]) -> Result<Tensor> {
     // Small shares vanish in f32 anyway, and their products would be slow subnormal numbers.
     let [left, right] = weights.map(|weight| if weight.abs() < 1e-12 { 0.0 } else { weight });
-    Ok(((a * left)? + (b * right)?)?)
+    // In bf16 the two weights would be rounded, and no longer add up to 1.
+    let widened = |x: &Tensor| if x.dtype() == DType::BF16 { x.to_dtype(DType::F32) } else { Ok(x.clone()) };
+    Ok(((widened(a)? * left)? + (widened(b)? * right)?)?)
 }
 
 /// Takes a pair through one stage for each of `shares`, mixing it before the stage and unmixing it after.

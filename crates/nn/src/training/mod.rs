@@ -6,6 +6,7 @@
 mod augment;
 mod heads;
 mod linear_head;
+mod loader;
 mod long_tail;
 mod losses;
 mod mixup;
@@ -16,6 +17,7 @@ mod trainer;
 
 pub use heads::without_extra_layers;
 pub use linear_head::fit_linear_head;
+pub use loader::{Batch, Loader};
 pub use long_tail::{LongTail, fit_temperature, mean_cross_entropy};
 pub use readout::{CONFIDENCE_HEAD, COSINE_EPSILON, Readout};
 pub use recipe::{HeadKind, Mixup, Recipe};

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use crate::Precision;
+
 const FINAL_LEARNING_RATE: f64 = 1e-6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +42,8 @@ pub struct Recipe {
     pub augment: bool,
     /// Batch norm keeps the statistics that it starts with.
     pub freeze_norm: bool,
+    /// Of the activations: f32 or bf16. The weights and their updates are always f32.
+    pub precision: Precision,
     pub total_steps: u64,
     pub seed: u64,
 }
@@ -55,6 +59,7 @@ impl Recipe {
             weight_decay: 1e-5,
             augment: true,
             freeze_norm: false,
+            precision: Precision::F32,
             total_steps,
             seed,
         }

@@ -4,23 +4,19 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{Device, Tensor, Var};
+use rand::Rng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 
-use super::augment::augment;
 use super::heads::{ExtraLayers, with_fresh_layers};
+use super::loader::{Batch, Loader, stream};
 use super::long_tail::ClassTargets;
 use super::losses::{Targets, confidence_losses, select_rows};
 use super::mixup::{Shares, blend, draw_share, through_stages};
 use super::readout::unit_rows;
 use super::steadiness::ramp;
 use super::{Clips, HeadKind, LongTail, Mixup, Recipe};
-use crate::image::Rgb;
 use crate::weights::HEAD_WEIGHT;
-use crate::{
-    Classifier, Precision, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights, to_safetensors,
-};
+use crate::{Backend, Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights, to_safetensors};
 
 /// ConfBranch steers the price of a hint so that the mean cost of hints stays near this.
 const HINT_BUDGET: f64 = 0.3;
@@ -50,23 +46,16 @@ pub struct Trainer {
     hint_price: f64,
 }
 
-/// Each step has a random stream of its own, so a checkpoint needs no generator state.
-fn stream(seed: u64, stream: u64) -> ChaCha8Rng {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    rng.set_stream(stream);
-    rng
-}
-
 impl Trainer {
     /// Starts from `weights`, whose head must have one row a class.
     pub fn new(
         weights: &Weights,
         preprocessing: &Preprocessing,
         recipe: &Recipe,
-        device: &Device,
+        backend: &Backend,
     ) -> Result<Self> {
         let weights = with_fresh_layers(weights, recipe.head, &mut stream(recipe.seed, u64::MAX))?;
-        Self::build(&weights, preprocessing, recipe, device)
+        Self::build(&weights, preprocessing, recipe, backend)
     }
 
     /// Continues from [`Trainer::checkpoint`] to the weights that an unbroken run gives.
@@ -74,12 +63,12 @@ impl Trainer {
         checkpoint: &[u8],
         preprocessing: &Preprocessing,
         recipe: &Recipe,
-        device: &Device,
+        backend: &Backend,
     ) -> Result<Self> {
         let restore = |saved: HashMap<String, Tensor>| {
             let get = |name| saved.get(name).with_context(|| format!("it lacks `{name}`"));
             let weights = Weights::from_bytes(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
-            let mut trainer = Self::build(&weights, preprocessing, recipe, device)?;
+            let mut trainer = Self::build(&weights, preprocessing, recipe, backend)?;
             trainer.optimiser.set_velocity(&saved)?;
             trainer.steps = get(SAVED_STEPS)?.to_scalar::<i64>()?.try_into()?;
             trainer.hint_price = get(SAVED_HINT_PRICE)?.to_scalar()?;
@@ -93,13 +82,13 @@ impl Trainer {
         weights: &Weights,
         preprocessing: &Preprocessing,
         recipe: &Recipe,
-        device: &Device,
+        backend: &Backend,
     ) -> Result<Self> {
         recipe.check()?;
         preprocessing.check()?;
         ensure!(weights.classes() >= 2, "training needs two classes or more");
-        let network = ResNet::new(weights, device)?;
-        let extra = ExtraLayers::new(weights, device)?;
+        let network = ResNet::new(weights, backend, recipe.precision)?;
+        let extra = ExtraLayers::new(weights, backend.device())?;
         let parameters: Vec<_> = network.parameters().into_iter().chain(extra.parameters()).collect();
         let head_weight = parameters
             .iter()
@@ -111,6 +100,7 @@ impl Trainer {
         let mut optimiser = Sgd::new(
             parameters,
             SgdSettings { learning_rate, momentum, weight_decay, nesterov: momentum > 0.0 },
+            backend,
         )?;
         optimiser.exempt_from_decay(|name, _| recipe.head == HeadKind::GOdin && name == HEAD_WEIGHT);
         Ok(Self {
@@ -147,41 +137,42 @@ impl Trainer {
             class_counts.len()
         );
         let classifier =
-            Classifier::new(teacher, &self.preprocessing, self.network.device(), Precision::F32)?;
+            Classifier::new(teacher, &self.preprocessing, self.network.backend(), self.recipe.precision)?;
         self.teacher = Some((classifier, long_tail.targets(class_counts, temperature)?));
         Ok(self)
     }
 
-    /// Learns from two or more images at the network's size, and their class indices. `clips` adds the losses on neighbours.
-    pub fn step(&mut self, images: &[Rgb], labels: &[u32], clips: Option<Clips>) -> Result<Step> {
-        let (classes, count) = (self.head_weight.dim(0)?, images.len());
+    /// Makes the batches of the steps that follow.
+    pub fn loader(&self) -> Loader {
+        Loader {
+            backend: self.network.backend().clone(),
+            preprocessing: self.preprocessing.clone(),
+            classes: self.head_weight.dims()[0],
+            augment: self.recipe.augment,
+            seed: self.recipe.seed,
+            next_step: self.steps,
+        }
+    }
+
+    /// Learns from a batch. `clips` adds the losses on neighbours. After an error the weights may be unusable.
+    pub fn step(&mut self, batch: Batch, clips: Option<Clips>) -> Result<Step> {
+        let Batch { step, images, labels, mut rng } = batch;
         ensure!(
             self.steps < self.recipe.total_steps,
             "the schedule of {} steps is over",
             self.recipe.total_steps
         );
-        ensure!(count >= 2, "batch norm cannot train on a batch of {count}");
-        ensure!(labels.len() == count, "there are {} labels for {count} images", labels.len());
-        ensure!(
-            labels.iter().all(|&label| (label as usize) < classes),
-            "a label is not one of the {classes} classes"
-        );
-        self.preprocessing.check_images(images)?;
-
-        // Stream 0 is the one that random weights are drawn from.
-        let mut rng = stream(self.recipe.seed, self.steps + 1);
-        let augmented: Option<Vec<Rgb>> =
-            self.recipe.augment.then(|| images.iter().map(|image| augment(image, &mut rng)).collect());
-        let images = augmented.as_deref().unwrap_or(images);
-        let input = self.network.input(images, &self.preprocessing)?;
+        ensure!(step == self.steps, "the batch of step {} came at step {}", step + 1, self.steps + 1);
+        let (labels, count) = (&labels[..], labels.len());
         let teacher = match &mut self.teacher {
-            Some((teacher, targets)) => Some((
-                Tensor::from_vec(teacher.run(images)?.logits, (count, classes), input.device())?,
-                &*targets,
-            )),
+            Some((teacher, targets)) => {
+                let logits = teacher.run_uploaded(&images)?.logits;
+                Some((Tensor::from_vec(logits, (count, ()), self.network.device())?, &*targets))
+            }
             None => None,
         };
         let targets = Targets { labels: labels.to_vec(), teacher };
+        let input = self.network.normalise(&images, &self.preprocessing)?;
 
         let (network, train) = (&self.network, !self.recipe.freeze_norm);
         let (mut loss, logits) = match self.recipe.head {
@@ -208,12 +199,14 @@ impl Trainer {
             loss = (loss + (clips.loss(&logits, labels)? * share)?)?;
         }
 
-        let step = Step { loss: loss.to_scalar()?, learning_rate: self.recipe.learning_rate_at(self.steps) };
+        let learning_rate = self.recipe.learning_rate_at(self.steps);
+        self.optimiser.set_learning_rate(learning_rate);
+        self.optimiser.minimise(&loss)?;
+        // Reading the loss waits for the device, so it comes after all the step's work is queued.
+        let step = Step { loss: loss.to_scalar()?, learning_rate };
         if !step.loss.is_finite() {
             bail!("the loss is {} at step {}: {}", step.loss, self.steps + 1, self.advice());
         }
-        self.optimiser.set_learning_rate(step.learning_rate);
-        self.optimiser.minimise(&loss)?;
         self.steps += 1;
         Ok(step)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use endolake_nn::candle_core::{Device, Tensor, Var};
-use endolake_nn::{ResNet, Route, STAGES, Sgd, SgdSettings, Weights};
+use endolake_nn::{Backend, Precision, ResNet, STAGES, Sgd, SgdSettings, Weights};
 
 use crate::support::*;
 
@@ -48,8 +48,8 @@ fn check_against_differences(
     Ok(checked)
 }
 
-fn check_stages(route: Route, stages: usize) -> Result<(ResNet, BTreeSet<String>)> {
-    let network = ResNet::new(&smooth_weights(18)?, &Device::Cpu)?.with_route(route)?;
+fn check_stages(route: Backend, stages: usize) -> Result<(ResNet, BTreeSet<String>)> {
+    let network = ResNet::new(&smooth_weights(18)?, &route, Precision::F32)?;
     let mut checked = BTreeSet::new();
     for (stage, shape) in SHAPES.iter().enumerate().take(stages) {
         let x = Var::from_tensor(&uniform(shape, -1.0..1.0, 13)?)?;
@@ -67,7 +67,7 @@ fn check_stages(route: Route, stages: usize) -> Result<(ResNet, BTreeSet<String>
 
 #[test]
 fn every_gradient_matches_finite_differences() -> Result<()> {
-    let (network, mut checked) = check_stages(Route::best(&Device::Cpu), STAGES)?;
+    let (network, mut checked) = check_stages(Backend::cpu(), STAGES)?;
     let x = Var::from_tensor(&uniform(&[2, 2, 3, 512], -1.0..1.0, 14)?)?;
     let variables = [network.parameters(), vec![("pooled input".to_owned(), x.clone())]].concat();
     checked.extend(check_against_differences(&variables, 3e-2, || network.head(&network.pool(&x)?))?);
@@ -78,16 +78,18 @@ fn every_gradient_matches_finite_differences() -> Result<()> {
 }
 
 #[test]
-fn the_stock_route_matches_finite_differences() -> Result<()> {
+fn the_plain_route_matches_finite_differences() -> Result<()> {
     // The later stages repeat the operations of stage 2.
-    assert_eq!(check_stages(Route::Stock, 3)?.1.len(), 10 * 3 + 1);
+    assert_eq!(check_stages(Backend::plain_cpu(), 3)?.1.len(), 10 * 3 + 1);
     Ok(())
 }
 
 #[test]
 fn a_frozen_network_gives_the_same_input_gradient_any_number_of_times() -> Result<()> {
-    let (frozen, trainable) =
-        (ResNet::frozen(&RESNET18, &Device::Cpu)?, ResNet::new(&RESNET18, &Device::Cpu)?);
+    let (frozen, trainable) = (
+        ResNet::frozen(&RESNET18, &Backend::cpu(), Precision::F32)?,
+        ResNet::new(&RESNET18, &Backend::cpu(), Precision::F32)?,
+    );
     assert!(frozen.parameters().is_empty());
     let x = Var::from_tensor(&uniform(&[2, 21, 34, 3], -2.0..2.0, 15)?)?;
     let gradient = |loss: &Tensor| anyhow::Ok(values(loss.backward()?.get(&x).unwrap()));
@@ -102,9 +104,9 @@ fn a_frozen_network_gives_the_same_input_gradient_any_number_of_times() -> Resul
 type Checkpoint = (Weights, Option<HashMap<String, Tensor>>);
 
 fn train((weights, velocity): Checkpoint, steps: usize) -> Result<Checkpoint> {
-    let network = ResNet::new(&weights, &Device::Cpu)?;
+    let network = ResNet::new(&weights, &Backend::cpu(), Precision::F32)?;
     let settings = SgdSettings { learning_rate: 0.01, momentum: 0.9, nesterov: true, weight_decay: 1e-3 };
-    let mut sgd = Sgd::new(network.parameters(), settings)?;
+    let mut sgd = Sgd::new(network.parameters(), settings, network.backend())?;
     velocity.iter().try_for_each(|velocity| sgd.set_velocity(velocity))?;
     let x = network.input(&noise_images(13, 70, 52), &sized(70, 52))?;
     for _ in 0..steps {
@@ -127,12 +129,12 @@ fn training_is_the_same_to_the_bit_on_any_threads_and_after_resuming() -> Result
 fn minimising_is_a_step_even_when_a_kernel_is_used_many_times() -> Result<()> {
     let x = uniform(&SHAPES[0], -1.0..1.0, 17)?;
     let kernel_after = |descend: fn(&mut Sgd, &Tensor) -> Result<()>| {
-        let network = ResNet::new(&RESNET18, &Device::Cpu)?;
+        let network = ResNet::new(&RESNET18, &Backend::cpu(), Precision::F32)?;
         let (_, kernel) = network.parameters().swap_remove(0);
         let pass = |x: &Tensor| anyhow::Ok(network.stage(0, x, true)?.sqr()?.mean_all()?);
         let loss = ((pass(&x)? + pass(&x.sqr()?)?)? + kernel.sqr()?.sum_all()?)?;
         let settings = SgdSettings { learning_rate: 0.3, momentum: 0.0, nesterov: false, weight_decay: 0.0 };
-        descend(&mut Sgd::new(network.parameters(), settings)?, &loss)?;
+        descend(&mut Sgd::new(network.parameters(), settings, network.backend())?, &loss)?;
         anyhow::Ok(values(&kernel))
     };
     let expected = kernel_after(|sgd, loss| sgd.step(&loss.backward()?))?;
@@ -145,7 +147,7 @@ fn exempt_parameters_do_not_decay() -> Result<()> {
     let variables =
         ["decays", "exempt"].map(|name| (name.to_owned(), Var::new(&[2f32], &Device::Cpu).unwrap()));
     let settings = SgdSettings { learning_rate: 9.0, momentum: 0.0, nesterov: false, weight_decay: 0.25 };
-    let mut sgd = Sgd::new(variables.to_vec(), settings)?;
+    let mut sgd = Sgd::new(variables.to_vec(), settings, &Backend::cpu())?;
     sgd.exempt_from_decay(|name, _| name == "exempt");
     sgd.set_learning_rate(0.5);
     sgd.step(&variables[0].1.add(&variables[1].1)?.sum_all()?.backward()?)?;
@@ -156,7 +158,7 @@ fn exempt_parameters_do_not_decay() -> Result<()> {
 
 #[test]
 fn unusable_batches_are_errors() -> Result<()> {
-    let network = ResNet::frozen(&RESNET18, &Device::Cpu)?;
+    let network = ResNet::frozen(&RESNET18, &Backend::cpu(), Precision::F32)?;
     let x = uniform(&[1, 32, 32, 3], -1.0..1.0, 16)?;
     assert!(error_of(network.features(&x, true)).contains("one value a channel"));
     assert!(error_of(network.stage(1, &x, false)).contains("(images, height, width, 64)"));

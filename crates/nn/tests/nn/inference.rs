@@ -1,14 +1,14 @@
 //! What a classifier promises, and how devices are chosen.
 
 use anyhow::Result;
-use endolake_nn::candle_core::Device;
+use endolake_nn::candle_core::{Device, Tensor};
 use endolake_nn::image::Rgb;
-use endolake_nn::{Classifier, DeviceChoice, Outputs, Precision, Preprocessing, ResNet, describe_device};
+use endolake_nn::{Backend, Classifier, DeviceChoice, Outputs, Precision, Preprocessing, ResNet};
 
 use crate::support::*;
 
 fn classifier(preprocessing: &Preprocessing) -> Result<Classifier> {
-    Classifier::new(&RESNET18, preprocessing, &Device::Cpu, Precision::F32)
+    Classifier::new(&RESNET18, preprocessing, &Backend::cpu(), Precision::F32)
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_frame_does_not_depend_on_the_batch_its_neighbours_or_the_threads() -> Resul
 #[test]
 fn the_classifier_is_the_trainable_network_in_evaluation_mode() -> Result<()> {
     let (images, size) = (noise_images(2, 45, 33), sized(45, 33));
-    let network = ResNet::frozen(&RESNET18, &Device::Cpu)?;
+    let network = ResNet::frozen(&RESNET18, &Backend::cpu(), Precision::F32)?;
     let x = network.input(&images, &size)?;
     let mut classifier = classifier(&size)?;
     let outputs = classifier.run(&images)?;
@@ -75,17 +75,50 @@ fn bad_input_is_an_error_and_no_input_is_none() -> Result<()> {
 }
 
 #[test]
+fn one_nan_anywhere_in_a_batch_is_an_error_on_every_route() -> Result<()> {
+    let routes = tuned_routes().into_iter().map(|route| (route, Precision::F32));
+    for (route, precision) in routes.chain(Precision::ALL.map(|precision| (Backend::plain_cpu(), precision)))
+    {
+        let mut classifier = Classifier::new(&RESNET18, &sized(9, 8), &route, precision)?;
+        for at in [0, 100, 2 * 8 * 9 * 3 - 1] {
+            let batch = (0..2 * 8 * 9 * 3).map(|index| if index == at { f32::NAN } else { 0.5 });
+            let batch = Tensor::from_iter(batch, &Device::Cpu)?.reshape((2, 8, 9, 3))?;
+            assert!(error_of(classifier.run_normalised(&batch)).contains("NaN"), "{route}, {precision}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn an_overflow_in_f16_is_an_error_whose_advice_works() -> Result<()> {
+    // The largest f16 is 65,504.
+    let batch = uniform(&[1, 8, 9, 3], -6e4..6e4, 1)?;
+    let mut weights = RESNET18.clone();
+    weights.insert("conv1.weight", (RESNET18.get("conv1.weight").unwrap() * 50.0)?);
+    let run = |precision| {
+        Classifier::new(&weights, &sized(9, 8), &Backend::plain_cpu(), precision)?.run_normalised(&batch)
+    };
+    assert!(error_of(run(Precision::F16)).contains("try bf16 or f32"));
+    assert_close(&run(Precision::Bf16)?.features, &run(Precision::F32)?.features, 3e-2, "features");
+    Ok(())
+}
+
+#[test]
 fn devices_are_named_and_an_absent_one_is_an_error() -> Result<()> {
-    for name in ["auto", "cpu", "cuda:3"] {
+    for name in ["auto", "cpu", "cuda:3", "cuda:2,0", "cuda:all"] {
         let choice: DeviceChoice = serde_json::from_value(name.into())?;
         assert_eq!(serde_json::to_value(choice)?, name);
     }
-    for name in ["gpu", "cuda:", "cuda:-1", ""] {
+    for name in ["gpu", "cuda:", "cuda:-1", "cuda:0,", ""] {
         assert!(error_of(name.parse::<DeviceChoice>()).contains("use auto, cpu or cuda:N"));
     }
-    assert!(error_of(DeviceChoice::Cuda(999).open()).contains("cuda:999"));
-    assert!(on_threads(3, || describe_device(&Device::Cpu)).ends_with(", 3 threads)"));
-    assert_eq!("f16".parse::<Precision>()?.to_string(), "f16");
-    assert!(error_of("bf16".parse::<Precision>()).contains("use f32 or f16"));
+    assert!(error_of(DeviceChoice::Gpus(vec![999]).processors()).contains("cuda:999"));
+    assert!(error_of("cuda:1,1".parse::<DeviceChoice>()).contains("twice"));
+    assert!(on_threads(3, || Backend::cpu().to_string()).ends_with(", 3 threads, tuned route"));
+    for name in ["f32", "f16", "bf16"] {
+        assert_eq!(name.parse::<Precision>()?.to_string(), name);
+        assert_eq!(serde_json::from_value::<Precision>(name.into())?.to_string(), name);
+    }
+    assert!(error_of("f8".parse::<Precision>()).contains("use f32, f16 or bf16"));
     Ok(())
 }

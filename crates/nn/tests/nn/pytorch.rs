@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use endolake_nn::candle_core::{DType, Device, Tensor, safetensors};
-use endolake_nn::{Classifier, Precision, ResNet, Route, Sgd, SgdSettings, Weights};
+use endolake_nn::{Backend, Classifier, Precision, ResNet, Sgd, SgdSettings, Weights};
 
 use crate::support::*;
 
@@ -29,20 +29,15 @@ fn features_and_logits_match_at_every_depth() -> Result<()> {
         for (width, height) in [(224, 224), (75, 131)] {
             let expected = tensors(&format!("{depth}-{width}x{height}.safetensors"))?;
             let routes = if width == 224 {
-                vec![Route::best(&Device::Cpu)]
+                vec![Backend::cpu()]
             } else {
-                [tuned_routes(), vec![Route::Stock]].concat()
+                [tuned_routes(), vec![Backend::plain_cpu()]].concat()
             };
             for route in routes {
-                let mut classifier = Classifier::with_route(
-                    &weights,
-                    &sized(width, height),
-                    &Device::Cpu,
-                    Precision::F32,
-                    route,
-                )?;
+                let mut classifier =
+                    Classifier::new(&weights, &sized(width, height), &route, Precision::F32)?;
                 let outputs = classifier.run_normalised(&expected["images"])?;
-                let what = format!("ResNet-{depth} at {width}x{height}, {route:?}");
+                let what = format!("ResNet-{depth} at {width}x{height}, {route}");
                 assert_within(&outputs.features, &values(&expected["features"]), 1e-3, &what);
                 assert_within(&outputs.logits, &values(&expected["logits"]), 1e-3, &what);
             }
@@ -69,12 +64,11 @@ fn state_dicts_are_read_however_they_were_saved() -> Result<()> {
 fn five_sgd_steps_match() -> Result<()> {
     let (start, batch) = (weights("start.safetensors")?, tensors("training.safetensors")?);
     let norm = |tensor: Tensor| anyhow::Ok(tensor.sqr()?.sum_all()?.sqrt()?.to_scalar::<f32>()?);
-    for (route, nesterov) in
-        [(Route::best(&Device::Cpu), false), (Route::best(&Device::Cpu), true), (Route::Stock, false)]
+    for (route, nesterov) in [(Backend::cpu(), false), (Backend::cpu(), true), (Backend::plain_cpu(), false)]
     {
-        let network = ResNet::new(&start, &Device::Cpu)?.with_route(route)?;
+        let network = ResNet::new(&start, &route, Precision::F32)?;
         let settings = SgdSettings { learning_rate: 1e-4, momentum: 0.9, nesterov, weight_decay: 0.5 };
-        let mut sgd = Sgd::new(network.parameters(), settings)?;
+        let mut sgd = Sgd::new(network.parameters(), settings, network.backend())?;
         let mut losses = Vec::new();
         for _ in 0..5 {
             let logits = network.head(&network.features(&batch["images"], true)?)?;
@@ -92,7 +86,7 @@ fn five_sgd_steps_match() -> Result<()> {
         for (name, expected) in &expected {
             let error = norm((trained.get(name).unwrap() - expected)?)?
                 / norm((start.get(name).unwrap() - expected)?)?;
-            assert!(error < 0.03, "{route:?}: {name} is off by {error} of its movement");
+            assert!(error < 0.03, "{route}: {name} is off by {error} of its movement");
         }
     }
     Ok(())

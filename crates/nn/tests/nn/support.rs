@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 use endolake_nn::candle_core::{Device, Tensor};
 use endolake_nn::image::Rgb;
-use endolake_nn::{InstructionSet, Preprocessing, Route, Weights};
+use endolake_nn::{Backend, InstructionSet, Preprocessing, Weights};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -50,8 +50,8 @@ pub fn sized(width: usize, height: usize) -> Preprocessing {
 }
 
 /// One for each instruction set that this CPU has.
-pub fn tuned_routes() -> Vec<Route> {
-    InstructionSet::available().into_iter().map(Route::Tuned).collect()
+pub fn tuned_routes() -> Vec<Backend> {
+    InstructionSet::available().into_iter().map(Backend::cpu_with).collect()
 }
 
 pub fn values(tensor: &Tensor) -> Vec<f32> {

@@ -2,13 +2,15 @@
 
 #[path = "training_head.rs"]
 mod head;
+#[path = "training_routes.rs"]
+mod routes;
 
-use endolake_nn::candle_core::{Device, Tensor};
+use endolake_nn::candle_core::Tensor;
 use endolake_nn::image::Rgb;
 use endolake_nn::training::{
-    Clips, HeadKind, LongTail, Mixup, Readout, Recipe, Steadiness, Trainer, fit_temperature,
+    Clips, HeadKind, LongTail, Mixup, Readout, Recipe, Steadiness, Step, Trainer, fit_temperature,
 };
-use endolake_nn::{Preprocessing, Weights};
+use endolake_nn::{Backend, Precision, Preprocessing, Weights};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -41,11 +43,15 @@ fn recipe(mixup: Mixup, head: HeadKind) -> Recipe {
 }
 
 fn trainer(recipe: &Recipe) -> Trainer {
-    Trainer::new(&start(), &preprocessing(), recipe, &Device::Cpu).unwrap()
+    Trainer::new(&start(), &preprocessing(), recipe, &Backend::cpu()).unwrap()
+}
+
+fn learn(trainer: &mut Trainer, clips: Option<Clips>) -> anyhow::Result<Step> {
+    trainer.step(trainer.loader().load(images().to_vec(), LABELS.to_vec())?, clips)
 }
 
 fn step(trainer: &mut Trainer) -> f64 {
-    trainer.step(&images(), &LABELS, None).unwrap().loss
+    learn(trainer, None).unwrap().loss
 }
 
 #[test]
@@ -82,7 +88,7 @@ fn a_resumed_run_ends_with_the_weights_of_an_unbroken_one() {
         let mut unbroken = prepare(trainer(&recipe));
         step(&mut unbroken);
         let mut resumed = prepare(
-            Trainer::resume(&unbroken.checkpoint().unwrap(), &preprocessing(), &recipe, &Device::Cpu)
+            Trainer::resume(&unbroken.checkpoint().unwrap(), &preprocessing(), &recipe, &Backend::cpu())
                 .unwrap(),
         );
         assert_eq!(step(&mut resumed), step(&mut unbroken), "{recipe:?}");
@@ -131,14 +137,14 @@ fn mixup_that_mixes_nothing_has_the_loss_and_gradients_of_plain_training() {
 #[test]
 fn fine_tuning_drops_the_extra_layers_of_an_earlier_training() {
     let cosine = trainer(&recipe(Mixup::None, HeadKind::GOdin)).weights().unwrap();
-    let plain = Trainer::new(&cosine, &preprocessing(), &Recipe::plain(1, 1), &Device::Cpu).unwrap();
+    let plain = Trainer::new(&cosine, &preprocessing(), &Recipe::plain(1, 1), &Backend::cpu()).unwrap();
     assert!(Readout::is_cosine(&cosine) && !Readout::is_cosine(&plain.weights().unwrap()));
 }
 
 #[test]
 fn a_diverging_run_stops_with_advice() {
     let mut trainer = trainer(&Recipe { learning_rate: 1e30, ..Recipe::plain(9, 1) });
-    let error = (0..9).find_map(|_| trainer.step(&images(), &LABELS, None).err()).unwrap();
+    let error = (0..9).find_map(|_| learn(&mut trainer, None).err()).unwrap();
     assert!(error.to_string().contains("lower learning_rate"), "{error}");
 }
 
@@ -155,10 +161,16 @@ fn bad_recipes_and_batches_are_refused() {
     assert!(LongTail { smoothing: 0.995, ..LongTail::default() }.check().is_err());
 
     let recipe = Recipe::plain(1, 1);
-    assert!(Trainer::resume(b"cut short", &preprocessing(), &recipe, &Device::Cpu).is_err());
+    assert!(Trainer::resume(b"cut short", &preprocessing(), &recipe, &Backend::cpu()).is_err());
+    let half = Recipe { precision: Precision::F16, ..recipe.clone() };
+    let half = Trainer::new(&start(), &preprocessing(), &half, &Backend::plain_cpu());
+    assert!(half.err().unwrap().to_string().contains("use bf16 or f32"));
     let mut trainer = trainer(&recipe);
+    let mut loader = trainer.loader();
+    let [_, second] = [(); 2].map(|()| loader.load(images().to_vec(), LABELS.to_vec()).unwrap());
+    assert!(trainer.step(second, None).unwrap_err().to_string().contains("step 2 came at step 1"));
     let mut error = |count: usize, labels: &[u32]| {
-        trainer.step(&images()[..count], labels, None).unwrap_err().to_string()
+        loader.load(images()[..count].to_vec(), labels.to_vec()).err().unwrap().to_string()
     };
     assert!(error(1, &[0]).contains("batch of 1"));
     assert!(error(2, &[0]).contains("1 labels for 2"));
@@ -197,7 +209,7 @@ fn steadiness_at_weight_zero_is_plain_training_and_above_it_joins_every_objectiv
                 is_normal: &[true, false],
             });
             let mut trainer = trainer(&recipe(mixup, head));
-            let losses = [(); 2].map(|()| trainer.step(&images(), &LABELS, clips).unwrap().loss);
+            let losses = [(); 2].map(|()| learn(&mut trainer, clips).unwrap().loss);
             let kernel = trainer.weights().unwrap().get("conv1.weight").unwrap().flatten_all().unwrap();
             (losses, kernel.to_vec1::<f32>().unwrap())
         };

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use endolake_nn::candle_core::{DType, Device, Tensor, safetensors};
-use endolake_nn::{ResNet, Weights, to_safetensors};
+use endolake_nn::{Backend, Precision, ResNet, Weights, to_safetensors};
 
 use crate::support::*;
 
@@ -17,7 +17,7 @@ fn weights_survive_a_file_and_a_network_with_their_extra_tensors() -> Result<()>
     let read = Weights::from_bytes(&bytes)?;
     assert_eq!((read.depth(), read.classes(), read.feature_width()), (18, CLASSES, 512));
     assert_eq!(values(read.get("confidence.weight").unwrap()), [1.5, -2.0]);
-    assert!(ResNet::new(&read, &Device::Cpu)?.weights()?.to_safetensors()? == bytes);
+    assert!(ResNet::new(&read, &Backend::cpu(), Precision::F32)?.weights()?.to_safetensors()? == bytes);
     Ok(())
 }
 
@@ -58,7 +58,7 @@ fn an_unusable_tensor_is_named() -> Result<()> {
         let mut weights = RESNET18.clone();
         weights.remove(name);
         tensor.into_iter().for_each(|tensor| weights.insert(name, tensor));
-        let message = error_of(ResNet::frozen(&weights, &Device::Cpu));
+        let message = error_of(ResNet::frozen(&weights, &Backend::cpu(), Precision::F32));
         assert!(message.contains(&format!("`{name}`")) && message.contains(expected), "{message}");
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::process::Command;
 use candle_core::{Device, Tensor};
 use endolake_nn::image::Rgb;
 use endolake_nn::training::{HeadKind, Readout, Recipe, Trainer};
-use endolake_nn::{Classifier, Precision, Preprocessing, Weights};
+use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights};
 use endolake_ood::{Detector, Fitter, Images, Kind, Matrix, Model, Network, Samples, Separation};
 
 use crate::support::{Case, assert_close, cluster_head, clusters, images, settings};
@@ -70,7 +70,7 @@ fn feature_detectors_and_metrics_agree_with_pytorch_ood() {
 #[test]
 #[ignore = "needs Python with pytorch-ood"]
 fn network_detectors_and_training_agree_with_pytorch() {
-    let (device, start) = (Device::Cpu, Weights::random(18, 3, 1).unwrap());
+    let (backend, start) = (Backend::cpu(), Weights::random(18, 3, 1).unwrap());
     let preprocessing = Preprocessing { width: SIDE, height: SIDE, ..Preprocessing::default() };
     let sets = [(24, 60, 1), (9, 60, 2), (9, 90, 3)];
     let sets = sets.map(|(count, noise, seed)| images(count, SIDE, noise, seed));
@@ -79,9 +79,11 @@ fn network_detectors_and_training_agree_with_pytorch() {
     let train = |head| {
         let recipe =
             Recipe { head, augment: false, learning_rate: 1e-3, weight_decay: 0.5, ..Recipe::plain(3, 1) };
-        let mut trainer = Trainer::new(&start, &preprocessing, &recipe, &device).unwrap();
+        let mut trainer = Trainer::new(&start, &preprocessing, &recipe, &backend).unwrap();
         let first = trainer.checkpoint().unwrap();
-        let losses = [(); 3].map(|()| trainer.step(&sets[0], &labels, None).unwrap().loss);
+        let mut loader = trainer.loader();
+        let batches = [(); 3].map(|()| loader.load(sets[0].clone(), labels.clone()).unwrap());
+        let losses = batches.map(|batch| trainer.step(batch, None).unwrap().loss);
         (bytes(first), losses, trainer.weights().unwrap())
     };
     let (plain_start, plain_losses, plain) = train(HeadKind::Linear);
@@ -100,7 +102,7 @@ fn network_detectors_and_training_agree_with_pytorch() {
     );
     assert_close(&plain_losses, &expected["plain_losses"], 2e-3);
     assert_close(&cosine_losses, &expected["cosine_losses"], 2e-3);
-    let mut classifier = Classifier::new(&cosine, &preprocessing, &device, Precision::F32).unwrap();
+    let mut classifier = Classifier::new(&cosine, &preprocessing, &backend, Precision::F32).unwrap();
     let features = classifier.run(&sets[2]).unwrap().features;
     let logits = Readout::new(&cosine).unwrap().logits(&features).unwrap();
     let logits: Vec<f64> = logits.into_iter().map(f64::from).collect();
@@ -116,7 +118,7 @@ fn network_detectors_and_training_agree_with_pytorch() {
         ("mdsens-openood", &plain, Kind::MdsEns, "mdsens.preset=openood"),
         ("mdsens-tuned", &plain, Kind::MdsEns, ""),
     ] {
-        let network = Network::new(weights, &preprocessing, &device).unwrap();
+        let network = Network::new(weights, &preprocessing, &backend).unwrap();
         let streams = sets.each_ref().map(|set| {
             move |visit: &mut dyn FnMut(&[Rgb]) -> anyhow::Result<()>| set.chunks(5).try_for_each(visit)
         });

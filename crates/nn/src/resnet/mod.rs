@@ -1,13 +1,23 @@
 //! The trainable network.
 
-use anyhow::{Result, bail, ensure};
-use candle_core::{DType, Device, Tensor, Var};
+pub mod inference;
+mod kernel;
+mod stages;
+mod stem;
 
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use candle_core::{DType, Device, Tensor, TensorId, Var};
+
+use self::stages::Stages;
 use crate::architecture::{Backbone, UnitSpec};
+use crate::autograd::{self, Value};
+use crate::backend::{Implementation, Uploaded};
 use crate::cpu::{self, Engine};
 use crate::image::Rgb;
 use crate::weights::{HEAD_BIAS, HEAD_WEIGHT};
-use crate::{Preprocessing, Route, Weights, stock};
+use crate::{Backend, Precision, Preprocessing, Weights};
 
 /// The stem with its max-pool, then `layer1` to `layer4`.
 pub const STAGES: usize = 5;
@@ -47,6 +57,30 @@ pub(crate) fn observe(running: [&Var; 2], batch: [&Tensor; 2], count: usize) -> 
     Ok(())
 }
 
+pub(crate) type ParameterGradients = HashMap<TensorId, Tensor>;
+
+/// Ties a stage's value to its input and its units. `backward` takes the value's gradient, fills in those of the
+/// parameters, and returns the input's.
+pub(crate) fn attach_stage<'a>(
+    x: &'a Tensor,
+    units: impl Iterator<Item = &'a Unit>,
+    value: Value,
+    backward: impl Fn(&Tensor, &mut ParameterGradients) -> Result<Option<Tensor>> + Send + Sync + 'static,
+) -> Result<Tensor> {
+    let inputs: Vec<_> = [x].into_iter().chain(units.flat_map(Unit::parameters)).collect();
+    let parameters: Vec<_> = inputs[1..].iter().map(|parameter| parameter.id()).collect();
+    Ok(autograd::attach(&inputs, value, move |gradient| {
+        let mut found = ParameterGradients::new();
+        let of_input = backward(gradient, &mut found)?;
+        Ok([of_input].into_iter().chain(parameters.iter().map(|id| found.remove(id))).collect())
+    })?)
+}
+
+enum StageRunner {
+    Cpu(Engine),
+    Ops(Stages),
+}
+
 /// A ResNet that is differentiable in its parameters and its input. Activations are NHWC on every device.
 pub struct ResNet {
     backbone: Backbone<Unit>,
@@ -54,22 +88,25 @@ pub struct ResNet {
     head_bias: Tensor,
     /// Supplies the tensors that are no part of the network when it is exported.
     source: Weights,
-    /// Present on the tuned route.
-    engine: Option<Engine>,
+    backend: Backend,
+    runner: StageRunner,
 }
 
 impl ResNet {
-    /// A network that trains its own copy of the weights.
-    pub fn new(weights: &Weights, device: &Device) -> Result<Self> {
-        Self::build(weights, device, true)
+    /// A network that trains its own f32 copy of the weights. Its activations have `precision`.
+    pub fn new(weights: &Weights, backend: &Backend, precision: Precision) -> Result<Self> {
+        Self::build(weights, backend, precision, true)
     }
 
     /// A network with no parameters, so that the gradient of its input costs no weight gradients.
-    pub fn frozen(weights: &Weights, device: &Device) -> Result<Self> {
-        Self::build(weights, device, false)
+    pub fn frozen(weights: &Weights, backend: &Backend, precision: Precision) -> Result<Self> {
+        Self::build(weights, backend, precision, false)
     }
 
-    fn build(weights: &Weights, device: &Device, trainable: bool) -> Result<Self> {
+    fn build(weights: &Weights, backend: &Backend, precision: Precision, trainable: bool) -> Result<Self> {
+        ensure!(precision != Precision::F16, "gradients underflow in f16: use bf16 or f32");
+        backend.check_precision(precision)?;
+        let device = backend.device();
         let variable = |tensor: &Tensor| anyhow::Ok(Var::from_tensor(&tensor.to_device(device)?)?);
         let parameter = |tensor: &Tensor| {
             anyhow::Ok(if trainable { variable(tensor)?.into_inner() } else { tensor.to_device(device)? })
@@ -86,24 +123,23 @@ impl ResNet {
                 variance: variable(variance?)?,
             })
         })?;
-        let network = Self {
+        Ok(Self {
             backbone,
             head_weight: parameter(weights.require(HEAD_WEIGHT)?)?,
             head_bias: parameter(weights.require(HEAD_BIAS)?)?,
             source: weights.clone(),
-            engine: None,
-        };
-        network.with_route(Route::best(device))
+            backend: backend.clone(),
+            runner: match &backend.implementation {
+                Implementation::Cpu(instructions) => StageRunner::Cpu(Engine::new(*instructions)?),
+                Implementation::Ops(ops) => {
+                    StageRunner::Ops(Stages { ops: ops.clone(), dtype: precision.dtype() })
+                }
+            },
+        })
     }
 
-    /// The same network, computed another way.
-    pub fn with_route(self, route: Route) -> Result<Self> {
-        route.check(self.device())?;
-        let engine = match route {
-            Route::Tuned(instructions) => Some(Engine::new(instructions)?),
-            Route::Stock => None,
-        };
-        Ok(Self { engine, ..self })
+    pub fn backend(&self) -> &Backend {
+        &self.backend
     }
 
     pub fn device(&self) -> &Device {
@@ -112,16 +148,18 @@ impl ResNet {
 
     /// Images that already have the network's size, as a normalised batch.
     pub fn input(&self, images: &[Rgb], preprocessing: &Preprocessing) -> Result<Tensor> {
-        ensure!(!images.is_empty(), "a batch needs at least one image");
-        preprocessing.check()?;
-        preprocessing.check_images(images)?;
-        match self.engine {
-            Some(_) => preprocessing.on_host(images),
-            None => preprocessing.on_device(images, self.device()),
+        self.normalise(&self.backend.upload(images.to_vec(), preprocessing)?, preprocessing)
+    }
+
+    pub(crate) fn normalise(&self, images: &Uploaded, preprocessing: &Preprocessing) -> Result<Tensor> {
+        match &self.runner {
+            StageRunner::Cpu(_) => preprocessing.on_host(images.on_host()?),
+            StageRunner::Ops(stages) => stages.ops.normalise(images.on_device()?, preprocessing.affine()),
         }
     }
 
     /// One of the [`STAGES`]. With `train`, batch norm uses the batch's statistics and updates the running ones.
+    /// It takes f32 or the network's precision, and gives the network's precision.
     pub fn stage(&self, index: usize, x: &Tensor, train: bool) -> Result<Tensor> {
         let (first, stride) = match index {
             0 => (&self.backbone.stem, 2),
@@ -129,8 +167,12 @@ impl ResNet {
             _ => bail!("there is no stage {index}: a ResNet has stages 0 to {}", STAGES - 1),
         };
         let inputs = first.spec.geometry.inputs;
+        let is_own_type = matches!(&self.runner, StageRunner::Ops(stages) if stages.dtype == x.dtype());
         ensure!(
-            x.dtype() == DType::F32 && x.rank() == 4 && x.dims()[3] == inputs && x.elem_count() > 0,
+            (x.dtype() == DType::F32 || is_own_type)
+                && x.rank() == 4
+                && x.dims()[3] == inputs
+                && x.elem_count() > 0,
             "stage {index} takes f32 of shape (images, height, width, {inputs}), not {:?} of shape {:?}",
             x.dtype(),
             x.dims()
@@ -144,19 +186,22 @@ impl ResNet {
             !train || images * height.div_ceil(stride) * width.div_ceil(stride) > 1,
             "batch norm cannot train on one value a channel: use a batch of two or more, or larger images"
         );
-        match (&self.engine, index) {
-            (Some(engine), 0) => cpu::in_pool(|| cpu::stages::stem(engine, first, x, train)),
-            (Some(engine), _) => {
+        match (&self.runner, index) {
+            (StageRunner::Cpu(engine), 0) => cpu::in_pool(|| cpu::stages::stem(engine, first, x, train)),
+            (StageRunner::Cpu(engine), _) => {
                 cpu::in_pool(|| cpu::stages::layer(engine, &self.backbone.layers[index - 1], x, train))
             }
-            (None, 0) => stock::stages::stem(first, x, train),
-            (None, _) => stock::stages::layer(&self.backbone.layers[index - 1], x, train),
+            (StageRunner::Ops(stages), 0) => stages.stem(first, x, train),
+            (StageRunner::Ops(stages), _) => stages.layer(&self.backbone.layers[index - 1], x, train),
         }
     }
 
-    /// The mean over height and width: (images, features).
+    /// The mean over height and width: f32 of shape (images, features).
     pub fn pool(&self, x: &Tensor) -> Result<Tensor> {
-        Ok(x.mean((1, 2))?)
+        match &self.runner {
+            StageRunner::Cpu(_) => Ok(x.mean((1, 2))?),
+            StageRunner::Ops(stages) => stages.pool(x),
+        }
     }
 
     /// The logits of pooled features.

@@ -1,0 +1,86 @@
+//! How fast a backend runs ResNet-18 at 224×224, on random weights and images.
+
+use std::iter::repeat_with;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::check::noise_images;
+use super::{Backend, Precision, Work};
+use crate::training::{Recipe, Trainer};
+use crate::{Classifier, Preprocessing, Weights, prefetch};
+
+const CLASSES: usize = 8;
+const TIMED_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Rate {
+    pub precision: Precision,
+    pub work: &'static str,
+    pub batch: usize,
+    pub frames_per_second: f64,
+}
+
+impl Backend {
+    pub fn rates(&self, work: Work) -> Result<Vec<Rate>> {
+        let (weights, size) = (Weights::random(18, CLASSES, 1)?, Preprocessing::default());
+        match work {
+            Work::Inference(precision) => self.inference_rates(&weights, &size, precision),
+            Work::Training(precision) => Ok(vec![self.training_rate(&weights, &size, precision)?]),
+        }
+    }
+
+    fn inference_rates(
+        &self,
+        weights: &Weights,
+        size: &Preprocessing,
+        precision: Precision,
+    ) -> Result<Vec<Rate>> {
+        let images = noise_images(self.inference_batch(size), size);
+        let upload = || self.upload(images.clone(), size);
+        let mut classifier = Classifier::new(weights, size, self, precision)?;
+        let resident = upload()?;
+        let mut rates =
+            vec![time(precision, "inference", images.len(), || classifier.run_uploaded(&resident))?];
+        if !self.device().is_cpu() {
+            rates.push(thread::scope(|scope| {
+                let batches = prefetch(scope, repeat_with(upload));
+                time(precision, "inference with uploads", images.len(), || {
+                    classifier.run_uploaded(&batches.recv()??)
+                })
+            })?);
+        }
+        Ok(rates)
+    }
+
+    /// Whole steps, as `train` takes them: the next batch is augmented and uploaded meanwhile.
+    fn training_rate(&self, weights: &Weights, size: &Preprocessing, precision: Precision) -> Result<Rate> {
+        let images = noise_images(if self.device().is_cpu() { 16 } else { 128 }, size);
+        let labels: Vec<u32> = (0..images.len()).map(|image| (image % CLASSES) as u32).collect();
+        let recipe = Recipe { precision, learning_rate: 1e-3, ..Recipe::plain(u64::MAX, 1) };
+        let mut trainer = Trainer::new(weights, size, &recipe, self)?;
+        let mut loader = trainer.loader();
+        thread::scope(|scope| {
+            let batches = prefetch(scope, repeat_with(|| loader.load(images.clone(), labels.clone())));
+            time(precision, "training", images.len(), || trainer.step(batches.recv()??, None))
+        })
+    }
+}
+
+/// Each `pass` must wait for the device. The first is not timed, because it compiles and plans.
+fn time<T>(
+    precision: Precision,
+    work: &'static str,
+    batch: usize,
+    mut pass: impl FnMut() -> Result<T>,
+) -> Result<Rate> {
+    pass().with_context(|| format!("cannot time {precision} {work}"))?;
+    let (start, mut frames) = (Instant::now(), 0);
+    while start.elapsed() < TIMED_FOR {
+        pass()?;
+        frames += batch;
+    }
+    Ok(Rate { precision, work, batch, frames_per_second: frames as f64 / start.elapsed().as_secs_f64() })
+}

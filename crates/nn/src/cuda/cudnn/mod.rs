@@ -1,0 +1,166 @@
+//! Convolutions through cuDNN's graph API. A plan is cuDNN's first suggestion that is exact and repeats; none is
+//! timed, so that the same GPU and library always give the same result.
+
+mod descriptor;
+mod graph;
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::DType;
+use cudarc::cudnn::result;
+use cudarc::cudnn::sys::{
+    self, cudnnBackendAttributeName_t::*, cudnnBackendAttributeType_t::*, cudnnBackendBehaviorNote_t::*,
+    cudnnBackendDescriptorType_t::*, cudnnBackendHeurMode_t::*, cudnnBackendNumericalNote_t::*,
+};
+use cudarc::driver::CudaStream;
+
+use self::descriptor::Descriptor;
+use crate::ops::Convolution;
+
+/// How many of cuDNN's suggestions are looked at.
+const SUGGESTIONS: usize = 64;
+const MAX_WORKSPACE_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Pass {
+    Forward,
+    /// ReLU(convolution + residual + bias). Without a residual, cuDNN still wants one, and scales it by 0.
+    Fused {
+        residual: bool,
+    },
+    InputGradient,
+    KernelGradient,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Operation {
+    pub pass: Pass,
+    pub dtype: DType,
+    pub shapes: Convolution,
+}
+
+pub struct Handle {
+    raw: sys::cudnnHandle_t,
+    stream: Arc<CudaStream>,
+}
+
+// SAFETY: any one thread at a time may use a handle, once its context is bound there.
+unsafe impl Send for Handle {}
+
+impl Handle {
+    pub fn new(stream: &Arc<CudaStream>) -> Result<Self> {
+        stream.context().bind_to_thread()?;
+        let handle =
+            Self { raw: result::create_handle().context("cuDNN does not start")?, stream: stream.clone() };
+        // SAFETY: the handle keeps the stream alive.
+        unsafe { result::set_stream(handle.raw, stream.cu_stream().cast()) }?;
+        Ok(handle)
+    }
+
+    fn on_this_thread(&self) -> Result<sys::cudnnHandle_t> {
+        self.stream.context().bind_to_thread()?;
+        Ok(self.raw)
+    }
+
+    pub fn plan(&self, operation: Operation) -> Result<Plan> {
+        let graph = Descriptor::new(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
+            .link_all(CUDNN_ATTR_OPERATIONGRAPH_OPS, &graph::operations(operation)?)?
+            .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &[self.on_this_thread()?])?
+            .finish()?;
+        // A fallback plan is slower than the fused pass's parts, each with a good plan.
+        let is_fused = matches!(operation.pass, Pass::Fused { .. });
+        for mode in [CUDNN_HEUR_MODE_A].into_iter().chain((!is_fused).then_some(CUDNN_HEUR_MODE_FALLBACK)) {
+            // A suggestion that this GPU cannot run fails to finish, which is ordinary.
+            let usable =
+                |config: &Descriptor| check_engine(config, operation).and_then(|()| self.finish(config)).ok();
+            if let Some(plan) = suggestions(&graph, mode)?.iter().find_map(usable) {
+                return Ok(plan);
+            }
+        }
+        bail!("cuDNN has no plan for {operation:?}")
+    }
+
+    fn finish(&self, config: &Descriptor) -> Result<Plan> {
+        let descriptor = Descriptor::new(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)?
+            .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &[self.raw])?
+            .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)?
+            .finish()?;
+        let mut bytes = [0i64];
+        descriptor.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &mut bytes)?;
+        let workspace_bytes = usize::try_from(bytes[0])?;
+        ensure!(workspace_bytes <= MAX_WORKSPACE_BYTES, "it needs too much memory");
+        Ok(Plan { descriptor, workspace_bytes })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let Ok(raw) = self.on_this_thread() {
+            // SAFETY: nothing uses the handle after this.
+            unsafe { result::destroy_handle(raw) }.ok();
+        }
+    }
+}
+
+/// Engine configurations, the one that cuDNN expects to be fastest first.
+fn suggestions(graph: &Descriptor, mode: sys::cudnnBackendHeurMode_t) -> Result<Vec<Descriptor>> {
+    let heuristic = Descriptor::new(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)?
+        .link(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)?
+        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &[mode])?
+        .finish()?;
+    let empty = |_| {
+        Ok(Descriptor::new(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)?.keeping(std::slice::from_ref(&heuristic)))
+    };
+    let mut configs: Vec<_> = (0..SUGGESTIONS).map(empty).collect::<Result<_>>()?;
+    let mut raw: Vec<_> = configs.iter().map(Descriptor::raw).collect();
+    configs.truncate(
+        heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, &mut raw)?.len(),
+    );
+    Ok(configs)
+}
+
+fn check_engine(config: &Descriptor, Operation { pass, dtype, .. }: Operation) -> Result<()> {
+    let engine = Descriptor::new(CUDNN_BACKEND_ENGINE_DESCRIPTOR)?;
+    config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &mut [engine.raw()])?;
+    // Numbers and not enums, since a newer cuDNN may give notes that the bindings lack.
+    let (mut numerical, mut behaviour) = ([0u32; 32], [0u32; 32]);
+    let numerical =
+        engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, &mut numerical)?;
+    let behaviour = engine.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, &mut behaviour)?;
+    let has = |note| numerical.contains(&(note as u32));
+    ensure!(!has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "it does not repeat");
+    ensure!(!has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS), "it rounds its input");
+    ensure!(!behaviour.contains(&(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION as u32)), "it is slow to start");
+    let uses_tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+    match (dtype, pass) {
+        (DType::F32, _) => ensure!(!uses_tensor_cores, "it computes f32 as TF32"),
+        (_, Pass::Fused { .. }) => ensure!(uses_tensor_cores, "it is slower than its parts"),
+        _ => {}
+    }
+    Ok(())
+}
+
+pub struct Plan {
+    descriptor: Descriptor,
+    pub workspace_bytes: usize,
+}
+
+impl Plan {
+    /// Queues the plan on the addresses of the input, kernel and output, then of a fused pass's bias and residual.
+    /// A backward pass has a gradient in the place of its result and of the output.
+    ///
+    /// # Safety
+    /// Each must be memory of the planned shape and type, and `workspace` at least `workspace_bytes` long.
+    pub unsafe fn run(&self, handle: &Handle, addresses: &[u64], workspace: u64) -> Result<()> {
+        let pack = Descriptor::new(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)?
+            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)?
+            .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, &graph::IDS[..addresses.len()])?
+            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, &[workspace as *mut c_void])?
+            .finish()?;
+        // SAFETY: the caller's.
+        Ok(unsafe { sys::cudnnBackendExecute(handle.on_this_thread()?, self.descriptor.raw(), pack.raw()) }
+            .result()?)
+    }
+}

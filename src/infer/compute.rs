@@ -1,0 +1,76 @@
+//! Where and how networks run.
+
+use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::{LazyLock, Mutex};
+
+use anyhow::Result;
+use endolake_nn::{Backend, DeviceChoice, Opened, Precision, Processor, Route, Work};
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use crate::cluster::Address;
+use crate::progress;
+
+/// Of these, only the precision decides whether a stored result is reused.
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct Compute {
+    /// auto, cpu or cuda:N; or cuda:0,1 or cuda:all, to share videos among GPUs
+    #[arg(long, default_value_t)]
+    pub device: DeviceChoice,
+    /// f32, or on a GPU f16 (inference only) or bf16
+    #[arg(long, default_value_t)]
+    pub precision: Precision,
+    /// tuned or plain [default: the fastest that agrees with the CPU]
+    #[arg(long)]
+    pub route: Option<Route>,
+    /// Frames inferred at once. Only `infer` has it as a flag, since training has a batch size of its own.
+    #[arg(skip)]
+    pub batch_size: Option<NonZeroUsize>,
+    /// Infer on this scheduler's executors, a task a video
+    #[arg(long, value_name = "URL")]
+    pub cluster: Option<Address>,
+}
+
+impl Compute {
+    /// Refuses an absent device before any work is done. It opens none, since all the work may be stored already.
+    pub fn check(&self) -> Result<()> {
+        self.device.processors().map(drop)
+    }
+
+    /// Every chosen device.
+    pub fn for_inference(&self) -> Result<Vec<Backend>> {
+        let work = Work::Inference(self.precision);
+        self.device.processors()?.into_par_iter().map(|processor| self.open(processor, work)).collect()
+    }
+
+    /// The first chosen device.
+    pub fn for_gradients(&self, precision: Precision) -> Result<Backend> {
+        self.open(self.device.processors()?[0], Work::Training(precision))
+    }
+
+    /// A device is checked, and any doubt about it told, once in a process.
+    fn open(&self, processor: Processor, work: Work) -> Result<Backend> {
+        type Key = (Processor, Option<Route>, Work);
+        static OPEN: LazyLock<Mutex<HashMap<Key, Backend>>> = LazyLock::new(Mutex::default);
+        let (open, key) = (|| OPEN.lock().expect("the map does not panic"), (processor, self.route, work));
+        if let Some(backend) = open().get(&key) {
+            return Ok(backend.clone());
+        }
+        let Opened { backend, warnings } = processor.open(self.route, work).or_else(|error| {
+            let may_use_cpu =
+                self.device == DeviceChoice::Auto && processor.open_unchecked(Route::Plain).is_err();
+            if !may_use_cpu {
+                return Err(error);
+            }
+            progress::warn(format!(
+                "the CPU is used, since {processor} does not open: {}",
+                progress::describe(&error)
+            ));
+            Processor::Cpu.open(self.route, work)
+        })?;
+        warnings.iter().for_each(progress::warn);
+        Ok(open().entry(key).or_insert(backend).clone())
+    }
+}

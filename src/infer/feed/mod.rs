@@ -1,0 +1,149 @@
+//! Keeps devices busy. Each has its own chain of threads, and they take videos from one list:
+//!
+//! ```text
+//! decoders, a video each ─▶ queue ─▶ upload ─▶ network ─▶ writers, a video each
+//! ```
+//!
+//! Every link is bounded, so memory is flat. A batch may hold frames of many videos, but each video is committed
+//! by itself, as soon as its last frame is written.
+
+mod queue;
+mod schedule;
+#[cfg(test)]
+mod tests;
+mod writers;
+
+use std::iter;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
+use std::thread::{self, Scope};
+
+use anyhow::Result;
+use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
+
+use self::queue::{Producer, Queue};
+use self::schedule::{Schedule, Started};
+use self::writers::{Inferred, Writers};
+use crate::frames::Frame;
+use crate::ingest::pixels;
+use crate::lake::{Lake, Recipe};
+use crate::progress::Progress;
+
+/// Enough images that decoding them in parallel, or fetching them at once, is worth the hand-over.
+const DECODED_AT_ONCE: usize = 16;
+
+/// A video, or a bucket of stills, and the recipe of its features.
+pub struct Unit {
+    pub recipe: Recipe,
+    pub frames: Vec<Frame>,
+}
+
+/// A model, loaded on one device.
+pub struct Network {
+    pub backend: Backend,
+    classifier: Classifier,
+    size: Preprocessing,
+    batch_size: usize,
+}
+
+impl Network {
+    pub fn new(
+        weights: &Weights,
+        size: &Preprocessing,
+        backend: Backend,
+        precision: Precision,
+        batch_size: Option<NonZeroUsize>,
+    ) -> Result<Self> {
+        Ok(Self {
+            classifier: Classifier::new(weights, size, &backend, precision)?,
+            size: size.clone(),
+            batch_size: batch_size.map_or_else(|| backend.inference_batch(size), usize::from),
+            backend,
+        })
+    }
+}
+
+/// Stores the features of `units`, which hold `frames` frames in all.
+///
+/// When a unit cannot be read, those before it are still stored, and the error is that of the first such unit.
+pub fn run<'a>(
+    lake: &'a Lake,
+    networks: &mut [Network],
+    units: impl Iterator<Item = Result<Unit>> + Send + 'a,
+    frames: usize,
+    progress: &Progress,
+) -> Result<()> {
+    let cores = rayon::current_num_threads();
+    let schedule = Schedule::new(lake, units, frames, cores);
+    let queues: Vec<Queue> = networks.iter().map(|network| Queue::new(network.batch_size)).collect();
+    thread::scope(|scope| {
+        // Until these are dropped, no queue takes a pause between two decoders' starts for the end of its frames.
+        let starting: Vec<Producer> = queues.iter().map(Queue::producer).collect();
+        let mut feeds = Vec::new();
+        for (network, queue) in networks.iter_mut().zip(&queues) {
+            feeds.push((queue, [network.size.width, network.size.height]));
+            let schedule = &schedule;
+            spawn(scope, "network", move || {
+                schedule.stop_on_error(infer(lake, network, queue, schedule, progress));
+            });
+        }
+        // In turn, so that a few videos still reach every device.
+        for &(queue, size) in feeds.iter().cycle().take(cores.max(feeds.len())) {
+            let Some(first) = schedule.next() else { break };
+            let (schedule, producer) = (&schedule, queue.producer());
+            spawn(scope, "decoder", move || decode(first, schedule, producer, size));
+        }
+        drop(starting);
+    });
+    schedule.finish()
+}
+
+/// The name shows in profilers.
+fn spawn<'scope>(scope: &'scope Scope<'scope, '_>, name: &str, work: impl FnOnce() + Send + 'scope) {
+    let thread = thread::Builder::new().name(name.to_owned());
+    thread.spawn_scoped(scope, work).expect("the operating system starts threads");
+}
+
+fn decode(first: Arc<Started>, schedule: &Schedule, mut producer: Producer, size: [usize; 2]) {
+    for started in iter::once(first).chain(iter::from_fn(|| schedule.next())) {
+        producer.begin(&started);
+        let at_once = (DECODED_AT_ONCE * started.cores).min(producer.batch_size());
+        for images in pixels::for_network(&started.unit.frames, size, at_once, started.cores) {
+            let Some(images) = schedule.decoded(&started, images) else { break };
+            if !producer.push(&started, images) {
+                return;
+            }
+        }
+    }
+}
+
+fn infer(
+    lake: &Lake,
+    network: &mut Network,
+    queue: &Queue,
+    schedule: &Schedule,
+    progress: &Progress,
+) -> Result<()> {
+    let Network { backend, classifier, size, .. } = network;
+    let (backend, size) = (&*backend, &*size);
+    thread::scope(|scope| {
+        let _closes_on_leaving = queue.closer();
+        let upload = |(owners, images)| anyhow::Ok((owners, backend.upload(images, size)?));
+        let batches = prefetch(scope, iter::from_fn(|| queue.next_batch()).map(upload));
+        let (to_writers, inferred) = sync_channel(1);
+        spawn(scope, "writers", move || {
+            let mut writers = Writers::new(scope, lake, backend);
+            let written = inferred.into_iter().try_for_each(|batch| writers.write(batch, progress));
+            schedule.stop_on_error(written.and_then(|()| writers.finish()));
+        });
+        for batch in batches {
+            let (owners, images) = batch?;
+            let features = classifier.run_uploaded(&images)?.features;
+            if to_writers.send(Inferred { owners, features }).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,121 @@
+//! Decoded images on their way to one device.
+//!
+//! The decoder of the oldest unit may fill the queue to two batches, and the others only to one. So where the network
+//! is the slower side, as on a CPU, units end one after another and a killed job loses little. Where it is the
+//! faster, the queue stays low and every decoder runs.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use endolake_nn::image::Rgb;
+
+use super::schedule::Started;
+
+#[derive(Default)]
+struct State {
+    images: VecDeque<(Arc<Started>, Rgb)>,
+    producers: usize,
+    /// The order of each unit that is being decoded.
+    decoding: BTreeSet<usize>,
+    is_closed: bool,
+}
+
+pub struct Queue {
+    state: Mutex<State>,
+    has_room: Condvar,
+    has_batch: Condvar,
+    batch_size: usize,
+}
+
+impl Queue {
+    pub fn new(batch_size: usize) -> Self {
+        Self { state: Mutex::default(), has_room: Condvar::new(), has_batch: Condvar::new(), batch_size }
+    }
+
+    pub fn producer(&self) -> Producer<'_> {
+        self.state().producers += 1;
+        Producer { queue: self, order: None }
+    }
+
+    pub fn closer(&self) -> Closer<'_> {
+        Closer(self)
+    }
+
+    /// Images, and the unit of each. Only the last batch is short, once every producer has gone.
+    pub fn next_batch(&self) -> Option<(Vec<Arc<Started>>, Vec<Rgb>)> {
+        let mut state = self
+            .wait(&self.has_batch, |state| state.images.len() >= self.batch_size || state.producers == 0)?;
+        let count = state.images.len().min(self.batch_size);
+        self.has_room.notify_all();
+        (count > 0).then(|| state.images.drain(..count).unzip())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` when the queue is closed first.
+    fn wait(&self, signal: &Condvar, is_ready: impl Fn(&State) -> bool) -> Option<MutexGuard<'_, State>> {
+        let state = signal.wait_while(self.state(), |state| !state.is_closed && !is_ready(state));
+        Some(state.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.is_closed)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.has_room.notify_all();
+        self.has_batch.notify_all();
+    }
+}
+
+/// A decoder's end of the queue.
+pub struct Producer<'a> {
+    queue: &'a Queue,
+    order: Option<usize>,
+}
+
+impl Producer<'_> {
+    pub fn batch_size(&self) -> usize {
+        self.queue.batch_size
+    }
+
+    pub fn begin(&mut self, started: &Started) {
+        let ended = self.order.replace(started.order);
+        self.queue.change(|state| {
+            state.decoding.retain(|&order| Some(order) != ended);
+            state.decoding.insert(started.order);
+        });
+    }
+
+    /// Waits for room. False when nothing reads the queue any more.
+    pub fn push(&self, started: &Arc<Started>, images: Vec<Rgb>) -> bool {
+        let Queue { has_room, has_batch, batch_size, .. } = self.queue;
+        let may_push = |state: &State| {
+            let is_oldest = state.decoding.first() == Some(&started.order);
+            state.images.len() / batch_size < if is_oldest { 2 } else { 1 }
+        };
+        let Some(mut state) = self.queue.wait(has_room, may_push) else { return false };
+        state.images.extend(images.into_iter().map(|image| (started.clone(), image)));
+        if state.images.len() >= *batch_size {
+            has_batch.notify_all();
+        }
+        true
+    }
+}
+
+impl Drop for Producer<'_> {
+    fn drop(&mut self) {
+        self.queue.change(|state| {
+            state.decoding.retain(|&order| Some(order) != self.order);
+            state.producers -= 1;
+        });
+    }
+}
+
+/// Closes the queue when it is dropped, so that no thread waits for a device that has stopped, even by a panic.
+pub struct Closer<'a>(&'a Queue);
+
+impl Drop for Closer<'_> {
+    fn drop(&mut self) {
+        self.0.change(|state| state.is_closed = true);
+    }
+}

@@ -1,0 +1,182 @@
+//! The feed on tiny synthetic images. The two routes of the CPU stand in for two devices.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use arrow::array::AsArray;
+use endolake_nn::image::{Rgb, encode_png};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tempfile::TempDir;
+
+use super::*;
+use crate::infer::features::feature_values;
+use crate::ingest::media::hash_bytes;
+use crate::lake::Kind;
+
+const SIDE: usize = 4;
+const SHADES: usize = 7;
+
+static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| Weights::random(18, 2, 1).unwrap());
+
+fn image(shade: usize) -> Rgb {
+    Rgb {
+        width: SIDE,
+        height: SIDE,
+        pixels: (0..SIDE * SIDE * 3).map(|at| (35 * shade + at) as u8).collect(),
+    }
+}
+
+fn shade(video: usize, frame: usize) -> usize {
+    (3 * video + frame) % SHADES
+}
+
+fn network(backend: Backend, batch_size: usize) -> Network {
+    let size = Preprocessing { width: SIDE, height: SIDE, ..Preprocessing::default() };
+    Network::new(&WEIGHTS, &size, backend, Precision::F32, NonZeroUsize::new(batch_size)).unwrap()
+}
+
+fn recipe(video: usize) -> Recipe {
+    Recipe::new(Kind::Features, "test").input("video", video.to_string())
+}
+
+fn on_cores<T: Send>(cores: usize, work: impl FnOnce() -> T + Send) -> T {
+    // The feed only asks the pool for its size. Its threads use the global pool.
+    rayon::ThreadPoolBuilder::new().num_threads(cores).build().unwrap().install(work)
+}
+
+struct Videos {
+    lake: Lake,
+    folder: TempDir,
+}
+
+impl Videos {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        for shade in 0..SHADES {
+            std::fs::write(folder.path().join(format!("{shade}.png")), encode_png(&image(shade)).unwrap())
+                .unwrap();
+        }
+        Self { lake: Lake::create(folder.path().join("lake").to_str().unwrap()).unwrap(), folder }
+    }
+
+    fn unit(&self, video: usize, length: usize) -> Unit {
+        let frame = |frame| {
+            let path = self.folder.path().join(format!("{}.png", shade(video, frame)));
+            Frame {
+                frame_key: format!("{video}_{frame}"),
+                content_hash: Some(hash_bytes(&std::fs::read(&path).unwrap())),
+                source: Some(path.display().to_string()),
+                ..Frame::default()
+            }
+        };
+        Unit { recipe: recipe(video), frames: (0..length).map(frame).collect() }
+    }
+
+    fn infer(&self, networks: &mut [Network], units: Vec<Unit>) -> Result<()> {
+        let frames = units.iter().map(|unit| unit.frames.len()).sum();
+        run(&self.lake, networks, units.into_iter().map(Ok), frames, &Progress::new("", 0, "frames"))
+    }
+
+    fn is_stored(&self, video: usize) -> bool {
+        self.lake.find(&recipe(video)).unwrap().is_some()
+    }
+}
+
+#[test]
+fn every_frame_gets_its_own_features_however_videos_share_batches_and_devices() {
+    let mut networks = [network(Backend::cpu(), 1), network(Backend::plain_cpu(), 1)];
+    let alone: Vec<_> =
+        (0..SHADES).map(|shade| networks[0].classifier.run(&[image(shade)]).unwrap().features).collect();
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    for (cores, devices, batch_size) in [(1, 1, 1), (3, 1, 5), (1, 2, 16), (8, 2, 9), (5, 1, 1000)] {
+        let videos = Videos::new();
+        let lengths: Vec<usize> =
+            (0..24).map(|video| random.random_range(1..if video % 8 == 1 { 40 } else { 4 })).collect();
+        let units = lengths.iter().enumerate().map(|(video, &length)| videos.unit(video, length)).collect();
+        networks.iter_mut().for_each(|network| network.batch_size = batch_size);
+        on_cores(cores, || videos.infer(&mut networks[..devices], units)).unwrap();
+
+        let mut all_routes = BTreeSet::new();
+        for (video, &length) in lengths.iter().enumerate() {
+            let artifact = videos.lake.find(&recipe(video)).unwrap().unwrap();
+            let batch = videos.lake.read_batches(&artifact, "features", &[]).next().unwrap().unwrap();
+            assert_eq!(batch.num_rows(), length);
+            for (frame, features) in feature_values(&batch).chunks(512).enumerate() {
+                assert_eq!(batch["frame_key"].as_string::<i32>().value(frame), format!("{video}_{frame}"));
+                assert!(features.iter().zip(&alone[shade(video, frame)]).all(|(a, b)| (a - b).abs() < 1e-5));
+            }
+            let routes =
+                BTreeSet::from_iter(batch["route"].as_string::<i32>().iter().flatten().map(str::to_owned));
+            assert_eq!(routes.len(), 1, "a video stays on one device");
+            all_routes.extend(routes);
+        }
+        assert_eq!(all_routes.len(), devices);
+    }
+}
+
+#[test]
+fn the_first_unreadable_video_is_the_error_and_those_before_it_are_kept() {
+    let mut networks = [network(Backend::cpu(), 4)];
+    for cores in [1, 6] {
+        let videos = Videos::new();
+        let mut units: Vec<_> = (0..6).map(|video| videos.unit(video, 30)).collect();
+        for (video, frame) in [(2, 29), (4, 0)] {
+            units[video].frames[frame].source = Some(format!("/absent/{video}.png"));
+        }
+        let error = on_cores(cores, || videos.infer(&mut networks, units)).unwrap_err();
+        assert!(format!("{error:#}").contains("absent/2.png"), "{error:#}");
+        assert_eq!([0, 1, 2, 4].map(|video| videos.is_stored(video)), [true, true, false, false]);
+    }
+}
+
+#[test]
+fn a_failing_device_or_lake_ends_the_run_with_its_error() {
+    let videos = Videos::new();
+    let units = || (0..40).map(|video| videos.unit(video, 20)).collect();
+    let mut overflowing = network(Backend::cpu(), 4);
+    overflowing.size.std = [f32::MIN_POSITIVE; 3];
+    overflowing.classifier =
+        Classifier::new(&WEIGHTS, &overflowing.size, &Backend::cpu(), Precision::F32).unwrap();
+    let error = on_cores(3, || videos.infer(&mut [overflowing], units())).unwrap_err();
+    assert!(error.to_string().contains("NaN or infinity"), "{error:#}");
+
+    std::fs::write(videos.folder.path().join("lake/data"), "not a folder").unwrap();
+    let error = on_cores(3, || videos.infer(&mut [network(Backend::cpu(), 4)], units())).unwrap_err();
+    assert!(format!("{error:#}").contains("cannot write"), "{error:#}");
+    assert!(!videos.is_stored(0));
+}
+
+#[test]
+fn the_oldest_video_keeps_the_queue_while_the_network_is_the_slower_side() {
+    let started = |order| {
+        Arc::new(Started { unit: Unit { recipe: recipe(order), frames: Vec::new() }, order, cores: 1 })
+    };
+    let (queue, [older, younger]) = (Queue::new(2), [0, 1].map(started));
+    let [mut first, mut second] = [queue.producer(), queue.producer()];
+    first.begin(&older);
+    second.begin(&younger);
+    let next_owners = || Some(queue.next_batch()?.0.iter().map(|started| started.order).collect::<Vec<_>>());
+    assert!(first.push(&older, vec![image(0); 4]));
+    thread::scope(|scope| {
+        scope.spawn(move || second.push(&younger, vec![image(1); 2]));
+        for _ in 0..200 {
+            assert_eq!(next_owners().unwrap(), [0, 0]);
+            thread::yield_now();
+            assert!(first.push(&older, vec![image(0); 2]));
+        }
+        drop(first);
+        assert_eq!(Vec::from_iter(iter::from_fn(next_owners)), [[0, 0], [0, 0], [1, 1]]);
+    });
+}
+
+#[test]
+fn a_video_gets_its_share_of_the_cores() {
+    let videos = Videos::new();
+    let units = [(0, 24), (1, 7), (2, 1)].map(|(video, length)| Ok(videos.unit(video, length)));
+    let schedule = Schedule::new(&videos.lake, units.into_iter(), 32, 8);
+    let first = schedule.next().unwrap();
+    assert_eq!([first.cores, schedule.next().unwrap().cores], [6, 2]);
+    schedule.decoded(&first, Ok(vec![image(0); 24]));
+    assert_eq!(schedule.next().unwrap().cores, 1);
+}

@@ -1,0 +1,178 @@
+//! The pixels of a dataset's frames, from images, archives or videos.
+
+use std::borrow::Borrow;
+
+use anyhow::{Context, Result, ensure};
+use endolake_nn::image::{Rgb, decode, resize};
+use rayon::prelude::*;
+
+use super::location::Location;
+use super::media::video::{self, Decoder, Selection};
+use super::media::{Holder, archive, hash_bytes};
+use crate::frames::Frame;
+use crate::runtime::with_many_requests;
+
+/// Raise it when [`for_network`] would give a video's frame other pixels. It is part of the id of all that is made
+/// from them, so features of two kinds are never mixed.
+pub const VIDEO_LOGIC: &str = "2";
+
+const CHANGED: &str = "it has changed since the dataset was made; ingest it again";
+
+/// The frames in order, at a width and height. Each must have a `content_hash`. Images are decoded in parallel,
+/// and a video with that many `threads`.
+///
+/// A video is read forwards: a step back starts it again, so shuffle the pixels and not the frames.
+pub fn for_network<F: Borrow<Frame> + Sync>(
+    frames: &[F],
+    size: [usize; 2],
+    batch_size: usize,
+    threads: usize,
+) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+    Reader { size, ffmpeg_size: Some(size), threads, video: None }.batches(frames, batch_size)
+}
+
+/// As [`for_network`], but slower: a video's frame gets the very pixels that it would get as a lossless image.
+pub fn thumbnails<F: Borrow<Frame> + Sync>(
+    frames: &[F],
+    side: usize,
+    batch_size: usize,
+) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+    let threads = rayon::current_num_threads();
+    Reader { size: [side; 2], ffmpeg_size: None, threads, video: None }.batches(frames, batch_size)
+}
+
+/// The `source_member` and `content_hash` of a video's frame.
+pub(super) fn in_video(video: &str, index: i64) -> String {
+    format!("{video}#{index}")
+}
+
+pub fn is_of_video_file(content_hash: &str) -> bool {
+    content_hash.contains('#')
+}
+
+pub fn is_in_video_file(frame: &Frame) -> bool {
+    frame.content_hash.as_deref().is_some_and(is_of_video_file)
+}
+
+/// The hash of a frame's video file, and its index there.
+fn place_in_video(frame: &Frame) -> Option<(&str, i64)> {
+    let (hash, index) = frame.content_hash.as_deref()?.split_once('#')?;
+    Some((hash, index.parse().ok()?))
+}
+
+/// The sparsest selection with `first` and all the later frames that follow it in the same video.
+fn selection<'a>((hash, first): (&str, i64), following: impl Iterator<Item = &'a Frame>) -> Selection {
+    let (mut step, mut latest) = (0, first);
+    for (_, index) in following.filter_map(place_in_video).take_while(|(other, _)| *other == hash) {
+        if index <= latest {
+            break;
+        }
+        (step, latest) = (greatest_common_divisor(step, index - latest), index);
+    }
+    Selection { first, step: step.max(1) }
+}
+
+fn greatest_common_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+enum Pixels<'a> {
+    Resized(Rgb),
+    Encoded(Holder, &'a str),
+}
+
+struct OpenVideo {
+    hash: String,
+    decoder: Decoder,
+}
+
+struct Reader {
+    size: [usize; 2],
+    ffmpeg_size: Option<[usize; 2]>,
+    threads: usize,
+    video: Option<OpenVideo>,
+}
+
+impl Reader {
+    fn batches<F: Borrow<Frame> + Sync>(
+        mut self,
+        frames: &[F],
+        batch_size: usize,
+    ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+        let (batch_size, [width, height]) = (batch_size.max(1), self.size);
+        (0..frames.len()).step_by(batch_size).map(move |start| {
+            let rows = start..frames.len().min(start.saturating_add(batch_size));
+            let pixels: Vec<_> = rows.map(|row| self.first_of(&frames[row..])).collect::<Result<_>>()?;
+            let finish = |pixels| match pixels {
+                Pixels::Resized(image) => Ok(image),
+                Pixels::Encoded(holder, hash) => resize(read_image(&holder, hash)?, width, height),
+            };
+            match pixels.iter().find(|pixels| matches!(pixels, Pixels::Encoded(..))) {
+                Some(Pixels::Encoded(holder, _)) => {
+                    with_many_requests(holder.is_remote(), || pixels.into_par_iter().map(finish).collect())
+                }
+                // Nothing is left to do, and the pool may be busy with the network.
+                _ => pixels.into_iter().map(finish).collect(),
+            }
+        })
+    }
+
+    /// The pixels of the first of `frames`. The rest tell a video's decoder what it may skip.
+    fn first_of<'a, F: Borrow<Frame>>(&mut self, frames: &'a [F]) -> Result<Pixels<'a>> {
+        let frame = frames[0].borrow();
+        let (source, hash) =
+            frame.source.as_deref().zip(frame.content_hash.as_deref()).with_context(|| {
+                format!("`{}` has no pixels; ingest the dataset with its images or videos", frame.frame_key)
+            })?;
+        let mut holder = Holder { source: Location::parse(source), member: frame.source_member.clone() };
+        let Some(place) = place_in_video(frame) else {
+            // Unpacked here, so that the pool's threads do not all wait for it.
+            holder.member.as_ref().map(|_| archive::open(&holder.source)).transpose()?;
+            return Ok(Pixels::Encoded(holder, hash));
+        };
+        let member = frame.source_member.as_deref().and_then(|member| member.rsplit_once('#'));
+        holder.member = member.map(|(member, _)| member.to_owned()).filter(|member| !member.is_empty());
+        let image = self.read_video_frame(&holder, place, frames[1..].iter().map(Borrow::borrow));
+        let image = image.with_context(|| format!("cannot read {holder}"))?;
+        Ok(Pixels::Resized(resize(image, self.size[0], self.size[1])?))
+    }
+
+    fn read_video_frame<'a>(
+        &mut self,
+        holder: &Holder,
+        (hash, index): (&str, i64),
+        following: impl Iterator<Item = &'a Frame>,
+    ) -> Result<Rgb> {
+        self.video.take_if(|video| video.hash != hash || !video.decoder.will_give(index));
+        let video = match &mut self.video {
+            Some(video) => video,
+            closed => {
+                let path = holder.file()?;
+                ensure!(video::hash_file(&path)? == hash, CHANGED);
+                let decoder = Decoder::open(
+                    &path,
+                    selection((hash, index), following),
+                    self.ffmpeg_size,
+                    self.threads,
+                )?;
+                closed.insert(OpenVideo { hash: hash.to_owned(), decoder })
+            }
+        };
+        loop {
+            let image =
+                video.decoder.next_frame()?.context("it has fewer frames than at first; ingest it again")?;
+            if !video.decoder.will_give(index) {
+                return Ok(image);
+            }
+        }
+    }
+}
+
+fn read_image(holder: &Holder, hash: &str) -> Result<Rgb> {
+    let bytes = holder.read().context("a frame's image is gone; put it back, or ingest the dataset again")?;
+    ensure!(hash_bytes(&bytes) == hash, "cannot read {holder}: {CHANGED}");
+    decode(&bytes).with_context(|| format!("cannot read {holder}"))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,134 @@
+use std::path::Path;
+use std::process::Command;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+
+fn ffmpeg(folder: &Path, arguments: &str) -> Vec<u8> {
+    let mut command = Command::new("ffmpeg");
+    let output = command
+        .current_dir(folder)
+        .args(["-v", "error", "-nostdin"])
+        .args(arguments.split(' '))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+fn frames_of(path: &Path, indices: impl IntoIterator<Item = i64>) -> Vec<Frame> {
+    let hash = video::hash_file(path).unwrap();
+    let frame = |index| Frame {
+        source: Some(path.display().to_string()),
+        content_hash: Some(in_video(&hash, index)),
+        ..Frame::default()
+    };
+    indices.into_iter().map(frame).collect()
+}
+
+fn all(batches: impl Iterator<Item = Result<Vec<Rgb>>>) -> Vec<Rgb> {
+    batches.flat_map(Result::unwrap).collect()
+}
+
+#[test]
+fn a_selection_is_the_sparsest_that_holds_the_frames_ahead() {
+    let select = |hashes: &[&str]| {
+        let frame = |hash: &&str| Frame { content_hash: Some(hash.to_string()), ..Frame::default() };
+        selection(("a", 4), hashes.iter().map(frame).collect::<Vec<_>>().iter()).step
+    };
+    assert_eq!(select(&["a#9", "a#14", "image", "a#29"]), 5);
+    assert_eq!(select(&["a#10", "a#19"]), 3);
+    assert_eq!(select(&["a#10", "b#11", "a#12"]), 6);
+    assert_eq!(select(&["a#10", "a#5"]), 6);
+    assert_eq!(select(&[]), 1);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn any_frames_of_a_video_come_back_as_themselves_even_where_its_size_changes() {
+    // Synthetic: frame N is the grey 4N. The second half is larger, which would make ffmpeg start new filters.
+    let folder = tempfile::tempdir().unwrap();
+    for index in 0..60 {
+        let side = if index < 31 { 16 } else { 80 };
+        let image = Rgb { width: side, height: side, pixels: vec![4 * index; side * side * 3] };
+        std::fs::write(
+            folder.path().join(format!("{index}.png")),
+            endolake_nn::image::encode_png(&image).unwrap(),
+        )
+        .unwrap();
+    }
+    ffmpeg(folder.path(), "-i %d.png -c copy grey.mov");
+    let path = folder.path().join("grey.mov");
+    assert_eq!(video::count_frames(&path).unwrap(), 60);
+
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let mut choices =
+        vec![vec![59], vec![5, 5, 3, 58], Vec::from_iter(0..60), Vec::from_iter((2..60).step_by(7))];
+    choices.extend((0..4).map(|_| (1..60).step_by(2).filter(|_| random.random_bool(0.3)).collect()));
+    for (indices, threads) in choices.iter().zip([1, 3].into_iter().cycle()) {
+        let frames = frames_of(&path, indices.iter().copied());
+        let readings = [
+            (all(for_network(&frames, [8, 8], 4, threads)), 8),
+            (all(for_network(&frames, [64, 64], 4, threads)), 64),
+            (all(thumbnails(&frames, 8, 5)), 8),
+        ];
+        for (images, side) in readings {
+            let grey = |&index: &i64| Rgb {
+                width: side,
+                height: side,
+                pixels: vec![4 * index as u8; side * side * 3],
+            };
+            assert!(images == Vec::from_iter(indices.iter().map(grey)), "{indices:?} at {side}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ffmpeg and real data"]
+fn scaling_before_converting_stays_within_a_grey_level_of_converting_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let data =
+        std::env::var_os("ENDOLAKE_TEST_DATA").expect("ENDOLAKE_TEST_DATA names the folder of real data");
+    std::fs::copy(
+        Path::new(&data).join("kvasir-capsule-extra/video_1192.mp4"),
+        folder.path().join("real.mp4"),
+    )
+    .unwrap();
+    let mut names = vec!["real.mp4".to_owned()];
+    for (index, encoding) in [
+        "-c:v libx264 -vf scale=out_color_matrix=bt709 -colorspace bt709",
+        "-c:v mjpeg -pix_fmt yuvj422p",
+        "-c:v ffv1 -pix_fmt yuv420p10le",
+        "-c:v ffv1 -pix_fmt gray",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        ffmpeg(folder.path(), &format!("-i real.mp4 -frames:v 4 {encoding} {index}.mkv"));
+        names.push(format!("{index}.mkv"));
+    }
+    for name in names {
+        let convert = "-vf scale=flags=bilinear+full_chroma_int+accurate_rnd -pix_fmt rgb24 -f rawvideo -";
+        let full_size = ffmpeg(folder.path(), &format!("-i {name} {convert}"));
+        let full_size = full_size.chunks(336 * 336 * 3).map(|pixels| Rgb {
+            width: 336,
+            height: 336,
+            pixels: pixels.to_vec(),
+        });
+        let full_size: Vec<_> = full_size.collect();
+        let frames = frames_of(&folder.path().join(&name), (0..full_size.len() as i64).step_by(3));
+        for [width, height] in [[8, 8], [32, 32], [63, 100], [64, 64], [224, 224], [336, 336], [384, 384]] {
+            let actual = all(for_network(&frames, [width, height], 16, 2));
+            assert_eq!(actual.len(), frames.len());
+            for (actual, expected) in actual.iter().zip(full_size.iter().step_by(3)) {
+                let expected = resize(expected.clone(), width, height).unwrap().pixels;
+                let total: usize =
+                    actual.pixels.iter().zip(&expected).map(|(a, b)| usize::from(a.abs_diff(*b))).sum();
+                let mean = total as f64 / expected.len() as f64;
+                assert!(mean <= 1.0, "{name} at {width}x{height} is off by {mean}");
+            }
+        }
+    }
+}
