@@ -23,8 +23,8 @@ test-all:
 ci:
     bash .ci/run
 
-# Run every benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-infer bench-detectors bench-evaluation bench-bucket bench-steadiness bench-training
+# Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
+bench: bench-network bench-infer bench-feed bench-detectors bench-evaluation bench-bucket bench-steadiness bench-training
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release
@@ -33,6 +33,15 @@ bench-network: release
 # JPEG files to Parquet against Pillow + ONNX Runtime + pyarrow, and memory on long videos
 bench-infer: release
     {{ python }} benches/infer.py {{ program }}
+
+# The CPU time of feeding a network from H.264 against ffmpeg's bare decoding, and how busy the cores are
+bench-feed: release
+    {{ python }} benches/feed.py {{ program }}
+
+# On an NVIDIA GPU: every check against the CPU, and every rate beside PyTorch
+bench-gpu:
+    source .ci/tools && source .ci/cuda-toolkit && cargo build --release --workspace --bins --examples --features cudnn \
+        && LD_LIBRARY_PATH=$ENDOLAKE_CUDA_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$ENDOLAKE_TEST_PYTHON" benches/gpu.py {{ program }}
 
 # OOD detectors against pytorch-ood
 bench-detectors: release

@@ -14,6 +14,7 @@ from pathlib import Path
 @dataclass
 class Timed:
     seconds: float
+    cpu_seconds: float
     peak_mib: float
     printed: bytes
 
@@ -22,7 +23,7 @@ class Timed:
 
 
 def timed(*command: str | Path) -> Timed:
-    """Runs a whole process, which must succeed."""
+    """Runs a whole process, which must succeed. Its CPU time includes that of its children."""
     with tempfile.TemporaryFile() as messages:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages)
@@ -32,7 +33,7 @@ def timed(*command: str | Path) -> Timed:
         if status != 0:
             messages.seek(0)
             sys.exit(f"{command} failed:\n{messages.read().decode()}")
-    return Timed(seconds, usage.ru_maxrss / 1024, printed)
+    return Timed(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

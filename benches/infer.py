@@ -110,6 +110,10 @@ def agree(folder: Path) -> None:
     assert cosine.min() > 0.98
 
 
+def real_frames() -> list[Path]:
+    return sorted(Path(os.environ["ENDOLAKE_TEST_DATA"], "kvasir-capsule/frames").rglob("*.jpg"))
+
+
 def repeat_frames(real: list[Path], folder: Path, count: int) -> Path:
     (folder / "Normal").mkdir(parents=True)
     for index in range(count):
@@ -118,8 +122,8 @@ def repeat_frames(real: list[Path], folder: Path, count: int) -> Path:
     return folder
 
 
-def ours(program: Path, folder: Path, source: Path, *options: str) -> Timed:
-    """Times inference into a lake that holds only the dataset."""
+def infer_command(program: Path, folder: Path, source: Path, *options: str) -> list[str | Path]:
+    """The command that infers into a fresh lake that holds only the dataset."""
     ingested, lake = folder / f"lake-{source.stem}", folder / "run"
     if not ingested.exists():
         ingest = timed(program, "ingest", source, "--name", "frames", "--lake", ingested, "--quiet")
@@ -127,9 +131,11 @@ def ours(program: Path, folder: Path, source: Path, *options: str) -> Timed:
     shutil.rmtree(lake, ignore_errors=True)
     shutil.copytree(ingested, lake)
     model = folder / "net.safetensors"
-    return timed(
-        program, "infer", "--dataset", "frames", "--model", model, "--lake", lake, "--quiet", *options
-    )
+    return [program, "infer", "--dataset", "frames", "--model", model, "--lake", lake, "--quiet", *options]
+
+
+def ours(program: Path, folder: Path, source: Path, *options: str) -> Timed:
+    return timed(*infer_command(program, folder, source, *options))
 
 
 def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int) -> None:
@@ -151,14 +157,21 @@ def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int
     )
 
 
+def looped_video(folder: Path, real: list[Path], count: int) -> Path:
+    """H.264 of real frames. `count` is a multiple of FRAMES_A_VIDEO."""
+    assert count % FRAMES_A_VIDEO == 0
+    clip, video = folder / "clip.mp4", folder / f"video{count}.mp4"
+    if not clip.exists():
+        frames = repeat_frames(real, folder / "clip", FRAMES_A_VIDEO) / "Normal" / "video0_%d.jpg"
+        timed("ffmpeg", "-v", "error", "-i", frames, "-c:v", "libx264", "-pix_fmt", "yuv420p", clip)
+    loops = str(count // FRAMES_A_VIDEO - 1)
+    timed("ffmpeg", "-v", "error", "-y", "-stream_loop", loops, "-i", clip, "-c", "copy", video)
+    return video
+
+
 def long_videos(program: Path, folder: Path, real: list[Path], size: str) -> None:
-    clip = folder / "clip.mp4"
-    frames = repeat_frames(real, folder / "clip", FRAMES_A_VIDEO) / "Normal" / "video0_%d.jpg"
-    timed("ffmpeg", "-v", "error", "-i", frames, "-pix_fmt", "yuv420p", clip)
     for count in (5_000, 50_000):
-        video, loops = folder / f"video{count}.mp4", str(count // FRAMES_A_VIDEO - 1)
-        timed("ffmpeg", "-v", "error", "-stream_loop", loops, "-i", clip, "-c", "copy", video)
-        run = ours(program, folder, video, "--size", size)
+        run = ours(program, folder, looped_video(folder, real, count), "--size", size)
         print(
             f"video, {count} frames, size {size}: {count / run.seconds:.0f} frames/s, {run.peak_mib:.0f} MiB"
         )
@@ -178,7 +191,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--video-size", default="64", help="the input size for the long videos")
     arguments = parser.parse_args()
-    real = sorted(Path(os.environ["ENDOLAKE_TEST_DATA"], "kvasir-capsule/frames").rglob("*.jpg"))
+    real = real_frames()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         this_script("--export", folder)

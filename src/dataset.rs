@@ -51,7 +51,8 @@ impl Dataset {
     /// Whether the pixels of any frame come from a video file.
     pub fn has_video_files(&self, lake: &Lake) -> Result<bool> {
         for batch in lake.read_batches(&self.artifact, "frames", &["content_hash"]) {
-            if batch?["content_hash"].as_string::<i32>().iter().flatten().any(pixels::is_of_video_file) {
+            if batch?["content_hash"].as_string::<i32>().iter().flatten().any(pixels::hash_is_of_video_frame)
+            {
                 return Ok(true);
             }
         }
@@ -112,4 +113,27 @@ fn hash_each<'a, T: serde::Serialize>(frames: &'a [Frame], part: impl Fn(&'a Fra
         hasher.update(pixels::VIDEO_LOGIC);
     }
     Ok(format!("{:x}", hasher.finalize()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::lake::sha256;
+
+    #[test]
+    fn images_keep_the_hashes_of_format_one_and_a_video_file_does_not() -> Result<()> {
+        for (content_hash, is_kept) in [("ab", true), ("ab#7", false)] {
+            let frames = [Frame {
+                frame_key: "k".into(),
+                content_hash: Some(content_hash.into()),
+                ..Frame::default()
+            }];
+            assert_eq!(
+                hash_pixels(&frames)? == sha256(format!(r#"["k",null,null,"{content_hash}"]"#)),
+                is_kept
+            );
+            assert_eq!(hash_examples(&frames)? == sha256(format!(r#"["k","{content_hash}",[]]"#)), is_kept);
+        }
+        Ok(())
+    }
 }

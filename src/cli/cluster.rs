@@ -43,8 +43,9 @@ pub fn run(args: Args) -> Result<Outcome> {
         Role::Scheduler(settings) => server::scheduler(settings)?,
         Role::Executor { settings, device, route } => {
             let compute = Compute { device, route, ..Compute::default() };
-            compute.check()?;
-            server::executor(settings, infer::worker(compute))?;
+            // Opened now, so that an executor with a faulty device never takes a task.
+            let devices = compute.for_inference()?.len();
+            server::executor(settings, devices, infer::worker(compute, devices))?;
         }
     }
     Ok(Outcome::Passed)

@@ -47,7 +47,12 @@ pub fn run(Args { device, route, precision, bench }: Args, context: &Context) ->
         print_rows(context.format, &rows.collect::<Vec<_>>())?;
     }
     diagnosis.notes.iter().for_each(progress::note);
-    progress::note(if diagnosis.passed { "every check passed" } else { "a check FAILED" });
+    let has_checks = diagnosis.routes.iter().any(|route| !route.checks.is_empty());
+    progress::note(match (diagnosis.passed, has_checks) {
+        (false, _) => "a check FAILED",
+        (true, true) => "every check passed",
+        (true, false) => "nothing was checked, since only the reference was chosen",
+    });
     Ok(if diagnosis.passed { Outcome::Passed } else { Outcome::Failed })
 }
 

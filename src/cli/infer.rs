@@ -50,6 +50,11 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         None => Fit::of_model(&lake, split_reference(&args.subject.model).0, &model)?,
         fit => fit,
     };
+    if fit.as_ref().map(|fit| fit.has_outdated_pixels(&lake, &dataset)).transpose()? == Some(true) {
+        progress::warn(
+            "the model was fitted on video frames that an earlier release converted another way; run `fit` again",
+        );
+    }
     model.card.usage.caveats.iter().for_each(progress::warn);
     if model.normal_mask().is_none() {
         progress::note(

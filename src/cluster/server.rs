@@ -52,9 +52,9 @@ pub struct ExecutorSettings {
     /// The name or address by which other machines reach this one [default: that of --bind]
     #[arg(long, value_name = "HOST")]
     advertise: Option<String>,
-    /// Tasks at once. One video's inference already uses every core
-    #[arg(long, default_value_t = NonZeroUsize::MIN)]
-    slots: NonZeroUsize,
+    /// Tasks at once. One video's inference already uses every core [default: one for each device]
+    #[arg(long)]
+    slots: Option<NonZeroUsize>,
 }
 
 /// Runs until the process is stopped.
@@ -85,7 +85,7 @@ pub fn scheduler(SchedulerSettings { bind, port, executor_timeout }: SchedulerSe
 }
 
 /// Runs until the process is stopped, and finishes its tasks first if it is asked to stop.
-pub fn executor(settings: ExecutorSettings, worker: Worker) -> Result<()> {
+pub fn executor(settings: ExecutorSettings, devices: usize, worker: Worker) -> Result<()> {
     let ExecutorSettings { scheduler, bind, port, advertise, slots } = settings;
     ensure!(
         advertise.is_some() || !bind.is_unspecified(),
@@ -105,7 +105,7 @@ pub fn executor(settings: ExecutorSettings, worker: Worker) -> Result<()> {
         port,
         scheduler_host: scheduler.host,
         scheduler_port: scheduler.port,
-        vcores: slots.get(),
+        vcores: slots.map_or(devices, usize::from),
         task_scheduling_policy: POLICY,
         work_dir: Some(work_folder.path().to_string_lossy().into_owned()),
         grpc_max_decoding_message_size: LARGEST_MESSAGE,

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::settings::FitSettings;
-use crate::dataset::hash_examples;
+use crate::dataset::{Dataset, hash_examples};
 use crate::evaluate::{self, AlertRule, ThresholdGoal, fit_rule, fit_threshold};
 use crate::frames::VALIDATION;
 use crate::infer::{self, Compute, Scorer};
+use crate::ingest::pixels;
 use crate::lake::{Artifact, Built, Draft, Kind, Lake};
 use crate::leakage::Audited;
 use crate::model::{Model, Seen};
@@ -53,6 +54,18 @@ impl Fit {
         lake.latest_made_from(Kind::Fit, name, &model.artifact.id)?.map(Self::open).transpose()
     }
 
+    /// Whether it was fitted on this dataset's video files when their frames were converted another way.
+    pub fn has_outdated_pixels(&self, lake: &Lake, dataset: &Dataset) -> Result<bool> {
+        let logic = self.artifact.recipe.inputs.get(pixels::VIDEO_ROLE);
+        if logic.is_some_and(|logic| logic == pixels::VIDEO_LOGIC) || !dataset.has_video_files(lake)? {
+            return Ok(false);
+        }
+        let seen = Seen::read(lake, &self.artifact, false)?;
+        Ok(!dataset
+            .frames_where(lake, |frame| pixels::is_in_video_file(frame) && seen.contains(frame))?
+            .is_empty())
+    }
+
     /// The checksums of the files of the detector that scores predictions.
     pub fn detector_checksums(&self) -> Option<String> {
         let names = stored::file_names(self.found.detector.as_ref()?.parse().ok()?);
@@ -88,10 +101,13 @@ pub fn fit(
     let subject = Subject::new(lake, dataset, model, compute)?;
     // An alert rule runs over the frames without a label too.
     let validation = dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
-    let recipe = subject
+    let mut recipe = subject
         .recipe(Kind::Fit, &format!("{LOGIC}\n{}", evaluate::logic_version()))?
         .input("examples", hash_examples(&validation)?)
         .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": leaks}))?;
+    if validation.iter().any(pixels::is_in_video_file) {
+        recipe = recipe.input(pixels::VIDEO_ROLE, pixels::VIDEO_LOGIC);
+    }
     lake.build(recipe, |draft| {
         Seen::write(draft, &frames)?;
         let mut found = Found { validation_frames: frames.len(), caveats: leaks.clone(), ..Found::default() };

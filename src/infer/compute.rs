@@ -12,7 +12,7 @@ use serde::Deserialize;
 use crate::cluster::Address;
 use crate::progress;
 
-/// Of these, only the precision decides whether a stored result is reused.
+/// Of all these settings, only the precision decides whether a stored result is reused.
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct Compute {
@@ -59,9 +59,8 @@ impl Compute {
             return Ok(backend.clone());
         }
         let Opened { backend, warnings } = processor.open(self.route, work).or_else(|error| {
-            let may_use_cpu =
-                self.device == DeviceChoice::Auto && processor.open_unchecked(Route::Plain).is_err();
-            if !may_use_cpu {
+            // `auto` passes over a GPU that does not open at all, but never one that computes wrongly.
+            if self.device != DeviceChoice::Auto || processor.open_unchecked(Route::Plain).is_ok() {
                 return Err(error);
             }
             progress::warn(format!(

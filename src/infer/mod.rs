@@ -58,7 +58,7 @@ pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Comput
         .input("scorer", scorer.recipe().fingerprint())
         .input("precision", compute.precision.to_string());
     if dataset.has_video_files(lake)? {
-        recipe = recipe.input("video_pixels", pixels::VIDEO_LOGIC);
+        recipe = recipe.input(pixels::VIDEO_ROLE, pixels::VIDEO_LOGIC);
     }
     let mut inferred_frames = 0;
     let built = lake.build(recipe, |draft| {

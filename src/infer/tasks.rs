@@ -1,7 +1,6 @@
 //! Inference on a cluster: what a client asks for, and how an executor does it. Results go to the lake.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{iter, slice};
 
@@ -83,11 +82,19 @@ pub(super) fn score(
     Cluster::connect(address)?.run_tasks(tasks, |units| progress.advance(units as u64))
 }
 
-/// What an executor with these devices does with a task.
-pub fn worker(own: Compute) -> Worker {
-    // Networks that are not in use, by model and settings: loading one takes longer than a short video.
-    let idle: Mutex<Vec<(String, Network)>> = Mutex::default();
-    let networks_loaded = AtomicUsize::new(0);
+/// A device of an executor.
+#[derive(Default)]
+struct Station {
+    /// Those not in use, by model and settings: loading one takes longer than a short video.
+    idle: Mutex<Vec<(String, Network)>>,
+    /// Each running task holds a clone.
+    tasks: Arc<()>,
+}
+
+/// What an executor does with a task. `own` chooses its devices, of which there are `devices`.
+pub fn worker(own: Compute, devices: usize) -> Worker {
+    let stations: Vec<Station> = iter::repeat_with(Station::default).take(devices).collect();
+    let choosing = Mutex::new(());
     Arc::new(move |task| {
         let Task { lake, model, work } = serde_json::from_str(task)?;
         let lake =
@@ -96,13 +103,20 @@ pub fn worker(own: Compute) -> Worker {
         match work {
             Work::Infer { parcel, precision, batch_size } => {
                 let frames: Vec<Frame> = serde_json::from_slice(&lake.read_parcel(&parcel)?)?;
-                let idle = || idle.lock().expect("the list does not panic");
+                let (device, _running) = {
+                    let _alone = choosing.lock();
+                    let least_busy =
+                        (0..devices).min_by_key(|&device| Arc::strong_count(&stations[device].tasks));
+                    least_busy
+                        .map(|device| (device, stations[device].tasks.clone()))
+                        .context("there is no device")?
+                };
+                let idle = || stations[device].idle.lock().expect("the list does not panic");
                 let key = format!("{} {precision} {batch_size:?}", model.artifact.id);
                 let compute = Compute { precision: precision.parse()?, batch_size, ..own.clone() };
                 let load = || {
-                    let mut backends = compute.for_inference()?;
-                    let turn = networks_loaded.fetch_add(1, Ordering::Relaxed) % backends.len();
-                    features::network(&model, &model.weights(&lake)?, backends.swap_remove(turn), &compute)
+                    let backend = compute.for_inference()?.swap_remove(device);
+                    features::network(&model, &model.weights(&lake)?, backend, &compute)
                 };
                 let loaded = idle().pop().filter(|(other, _)| *other == key);
                 let mut network = loaded.map_or_else(load, |(_, network)| Ok(network))?;

@@ -100,11 +100,14 @@ pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) ->
     if slot.version() != version {
         slot.start(&version)?;
     }
-    File::create(slot.version.with_file_name(LAST_USE))?;
+    let mark_as_used = || File::create(slot.version.with_file_name(LAST_USE));
+    mark_as_used()?;
     if !slot.file.exists() {
         make_room(object.size)?;
         let mut part = slot.append()?;
         ranges(store, &object, slot.received(), &mut part)?;
+        // After a long download, another thread that makes room would take the copy for an old one.
+        mark_as_used()?;
         slot.finish(part)?;
     }
     Ok(slot.file)

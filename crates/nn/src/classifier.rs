@@ -57,6 +57,7 @@ impl Classifier {
     ) -> Result<Self> {
         preprocessing.check()?;
         backend.check_precision(precision)?;
+        backend.bind_to_thread()?;
         let (network, batch_limit) = match &backend.implementation {
             Implementation::Cpu(instructions) => {
                 let network = cpu::inference::Network::new(weights, preprocessing, *instructions)?;
@@ -82,6 +83,7 @@ impl Classifier {
 
     /// Runs a batch from [`Backend::upload`], which another thread may have made while the last one ran.
     pub fn run_uploaded(&mut self, images: &Uploaded) -> Result<Outputs> {
+        self.backend.bind_to_thread()?;
         let Self { network, preprocessing, batch_limit, .. } = self;
         let [count, height, width] = images.shape();
         preprocessing.check_size(width, height)?;
@@ -100,6 +102,7 @@ impl Classifier {
 
     /// Runs a batch that is already normalised: f32 of shape (images, height, width, 3).
     pub fn run_normalised(&mut self, batch: &Tensor) -> Result<Outputs> {
+        self.backend.bind_to_thread()?;
         let Preprocessing { width, height, .. } = self.preprocessing;
         ensure!(
             batch.dtype() == DType::F32 && batch.dims().get(1..) == Some(&[height, width, 3]),
@@ -125,6 +128,12 @@ impl Classifier {
         let values = outputs.features.iter().chain(&outputs.logits);
         ensure!(values.fold(true, |all, value| all & value.is_finite()), NotFinite(self.precision));
         Ok(outputs)
+    }
+}
+
+impl Drop for Classifier {
+    fn drop(&mut self) {
+        self.backend.bind_to_thread().ok();
     }
 }
 
@@ -162,7 +171,7 @@ fn in_batches(
 }
 
 /// candle boxes the errors of the CUDA driver, cuBLAS and cuDNN, so only their text tells them apart.
-fn is_out_of_memory(error: &Error) -> bool {
+pub(crate) fn is_out_of_memory(error: &Error) -> bool {
     let text = format!("{error:#}");
     ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"].iter().any(|code| text.contains(code))
 }

@@ -15,11 +15,12 @@ mod writers;
 
 use std::iter;
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::thread::{self, Scope};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 
 use self::queue::{Producer, Queue};
@@ -43,22 +44,22 @@ pub struct Unit {
 pub struct Network {
     pub backend: Backend,
     classifier: Classifier,
-    size: Preprocessing,
+    preprocessing: Preprocessing,
     batch_size: usize,
 }
 
 impl Network {
     pub fn new(
         weights: &Weights,
-        size: &Preprocessing,
+        preprocessing: &Preprocessing,
         backend: Backend,
         precision: Precision,
         batch_size: Option<NonZeroUsize>,
     ) -> Result<Self> {
         Ok(Self {
-            classifier: Classifier::new(weights, size, &backend, precision)?,
-            size: size.clone(),
-            batch_size: batch_size.map_or_else(|| backend.inference_batch(size), usize::from),
+            classifier: Classifier::new(weights, preprocessing, &backend, precision)?,
+            preprocessing: preprocessing.clone(),
+            batch_size: batch_size.map_or_else(|| backend.inference_batch(preprocessing), usize::from),
             backend,
         })
     }
@@ -78,31 +79,42 @@ pub fn run<'a>(
     let schedule = Schedule::new(lake, units, frames, cores);
     let queues: Vec<Queue> = networks.iter().map(|network| Queue::new(network.batch_size)).collect();
     thread::scope(|scope| {
-        // Until these are dropped, no queue takes a pause between two decoders' starts for the end of its frames.
+        // Until these are dropped, a queue that has no decoder yet does not count as finished.
         let starting: Vec<Producer> = queues.iter().map(Queue::producer).collect();
         let mut feeds = Vec::new();
         for (network, queue) in networks.iter_mut().zip(&queues) {
-            feeds.push((queue, [network.size.width, network.size.height]));
+            feeds.push((queue, [network.preprocessing.width, network.preprocessing.height]));
             let schedule = &schedule;
-            spawn(scope, "network", move || {
-                schedule.stop_on_error(infer(lake, network, queue, schedule, progress));
-            });
+            spawn(scope, "network", schedule, move || infer(lake, network, queue, schedule, progress));
         }
         // In turn, so that a few videos still reach every device.
         for &(queue, size) in feeds.iter().cycle().take(cores.max(feeds.len())) {
             let Some(first) = schedule.next() else { break };
             let (schedule, producer) = (&schedule, queue.producer());
-            spawn(scope, "decoder", move || decode(first, schedule, producer, size));
+            spawn(scope, "decoder", schedule, move || {
+                decode(first, schedule, producer, size);
+                Ok(())
+            });
         }
         drop(starting);
     });
     schedule.finish()
 }
 
-/// The name shows in profilers.
-fn spawn<'scope>(scope: &'scope Scope<'scope, '_>, name: &str, work: impl FnOnce() + Send + 'scope) {
+/// Starts a thread whose error or panic cancels every unit. Its name shows in profilers.
+fn spawn<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    name: &str,
+    schedule: &'scope Schedule,
+    work: impl FnOnce() -> Result<()> + Send + 'scope,
+) {
+    let guarded = move || {
+        let result = catch_unwind(AssertUnwindSafe(work))
+            .unwrap_or_else(|_| Err(anyhow!("a thread of inference panicked")));
+        result.unwrap_or_else(|error| schedule.cancel_all(error));
+    };
     let thread = thread::Builder::new().name(name.to_owned());
-    thread.spawn_scoped(scope, work).expect("the operating system starts threads");
+    thread.spawn_scoped(scope, guarded).expect("the operating system starts threads");
 }
 
 fn decode(first: Arc<Started>, schedule: &Schedule, mut producer: Producer, size: [usize; 2]) {
@@ -125,17 +137,17 @@ fn infer(
     schedule: &Schedule,
     progress: &Progress,
 ) -> Result<()> {
-    let Network { backend, classifier, size, .. } = network;
-    let (backend, size) = (&*backend, &*size);
+    let Network { backend, classifier, preprocessing, .. } = network;
+    let (backend, preprocessing) = (&*backend, &*preprocessing);
     thread::scope(|scope| {
         let _closes_on_leaving = queue.closer();
-        let upload = |(owners, images)| anyhow::Ok((owners, backend.upload(images, size)?));
+        let upload = |(owners, images)| anyhow::Ok((owners, backend.upload(images, preprocessing)?));
         let batches = prefetch(scope, iter::from_fn(|| queue.next_batch()).map(upload));
         let (to_writers, inferred) = sync_channel(1);
-        spawn(scope, "writers", move || {
+        spawn(scope, "writers", schedule, move || {
             let mut writers = Writers::new(scope, lake, backend);
-            let written = inferred.into_iter().try_for_each(|batch| writers.write(batch, progress));
-            schedule.stop_on_error(written.and_then(|()| writers.finish()));
+            inferred.into_iter().try_for_each(|batch| writers.write(batch, progress))?;
+            writers.finish()
         });
         for batch in batches {
             let (owners, images) = batch?;

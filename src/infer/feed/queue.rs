@@ -6,10 +6,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use endolake_nn::image::Rgb;
 
 use super::schedule::Started;
+
+/// After this, a batch leaves unfilled, so that a slow download does not hold back videos that are whole.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct State {
@@ -41,10 +45,21 @@ impl Queue {
         Closer(self)
     }
 
-    /// Images, and the unit of each. Only the last batch is short, once every producer has gone.
+    /// Images, and the unit of each. A batch is short only at the end, or when the decoders have stalled.
     pub fn next_batch(&self) -> Option<(Vec<Arc<Started>>, Vec<Rgb>)> {
-        let mut state = self
-            .wait(&self.has_batch, |state| state.images.len() >= self.batch_size || state.producers == 0)?;
+        let is_due =
+            |state: &State| state.images.len() >= self.batch_size || state.producers == 0 || state.is_closed;
+        let mut state = self.state();
+        loop {
+            let waited = self.has_batch.wait_timeout_while(state, LONGEST_WAIT, |state| !is_due(state));
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            if state.is_closed {
+                return None;
+            }
+            if is_due(&state) || !state.images.is_empty() {
+                break;
+            }
+        }
         let count = state.images.len().min(self.batch_size);
         self.has_room.notify_all();
         (count > 0).then(|| state.images.drain(..count).unzip())
@@ -52,12 +67,6 @@ impl Queue {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// `None` when the queue is closed first.
-    fn wait(&self, signal: &Condvar, is_ready: impl Fn(&State) -> bool) -> Option<MutexGuard<'_, State>> {
-        let state = signal.wait_while(self.state(), |state| !state.is_closed && !is_ready(state));
-        Some(state.unwrap_or_else(PoisonError::into_inner)).filter(|state| !state.is_closed)
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {
@@ -93,7 +102,11 @@ impl Producer<'_> {
             let is_oldest = state.decoding.first() == Some(&started.order);
             state.images.len() / batch_size < if is_oldest { 2 } else { 1 }
         };
-        let Some(mut state) = self.queue.wait(has_room, may_push) else { return false };
+        let waited = has_room.wait_while(self.queue.state(), |state| !state.is_closed && !may_push(state));
+        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
+        if state.is_closed {
+            return false;
+        }
         state.images.extend(images.into_iter().map(|image| (started.clone(), image)));
         if state.images.len() >= *batch_size {
             has_batch.notify_all();

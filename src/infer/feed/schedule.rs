@@ -1,7 +1,7 @@
 //! Hands out units in order, and decides what goes on after a failure.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Error, Result};
 use endolake_nn::image::Rgb;
@@ -36,7 +36,7 @@ pub struct Schedule<'a> {
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no thread of the feed panics")
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Schedule<'a> {
@@ -73,8 +73,8 @@ impl<'a> Schedule<'a> {
     }
 
     /// For the failure of a device or of the lake, which no unit survives.
-    pub fn stop_on_error(&self, result: Result<()>) {
-        self.unless_failed(0, result);
+    pub fn cancel_all(&self, error: Error) {
+        self.cancel_from(0, error);
     }
 
     pub fn finish(self) -> Result<()> {
@@ -86,12 +86,13 @@ impl<'a> Schedule<'a> {
     }
 
     fn unless_failed<T>(&self, order: usize, result: Result<T>) -> Option<T> {
-        let record = |error| {
-            let mut failure = lock(&self.failure);
-            if failure.as_ref().is_none_or(|earlier| order < earlier.order) {
-                *failure = Some(Failure { order, error });
-            }
-        };
-        result.map_err(record).ok()
+        result.map_err(|error| self.cancel_from(order, error)).ok()
+    }
+
+    fn cancel_from(&self, order: usize, error: Error) {
+        let mut failure = lock(&self.failure);
+        if failure.as_ref().is_none_or(|earlier| order < earlier.order) {
+            *failure = Some(Failure { order, error });
+        }
     }
 }

@@ -135,9 +135,9 @@ fn a_failing_device_or_lake_ends_the_run_with_its_error() {
     let videos = Videos::new();
     let units = || (0..40).map(|video| videos.unit(video, 20)).collect();
     let mut overflowing = network(Backend::cpu(), 4);
-    overflowing.size.std = [f32::MIN_POSITIVE; 3];
+    overflowing.preprocessing.std = [f32::MIN_POSITIVE; 3];
     overflowing.classifier =
-        Classifier::new(&WEIGHTS, &overflowing.size, &Backend::cpu(), Precision::F32).unwrap();
+        Classifier::new(&WEIGHTS, &overflowing.preprocessing, &Backend::cpu(), Precision::F32).unwrap();
     let error = on_cores(3, || videos.infer(&mut [overflowing], units())).unwrap_err();
     assert!(error.to_string().contains("NaN or infinity"), "{error:#}");
 

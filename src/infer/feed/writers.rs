@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{Scope, ScopedJoinHandle};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field};
 use endolake_nn::Backend;
@@ -19,8 +19,10 @@ use crate::lake::Lake;
 use crate::progress::Progress;
 use crate::runtime::CONCURRENT_REQUESTS;
 
-/// How many runs of rows may wait for a writer: enough to ride out the upload of one part of a file.
-const WAITING_RUNS: usize = 64;
+/// How many parts may wait for a writer: enough to ride out one request to a bucket.
+const WAITING_PARTS: usize = 64;
+/// Fixed, so that a file's bytes do not depend on how its frames fell into batches.
+const ROWS_WRITTEN_AT_ONCE: usize = 256;
 
 /// What the network made of a batch.
 pub struct Inferred {
@@ -29,16 +31,13 @@ pub struct Inferred {
     pub features: Vec<f32>,
 }
 
-/// The features of a unit's next frames.
-struct Run {
-    frames: usize,
-    features: Vec<f32>,
-}
+/// The features of a unit's next frames, a row a frame.
+type Part = Vec<Vec<f32>>;
 
 type Thread<'scope> = ScopedJoinHandle<'scope, Result<()>>;
 
 struct Writer<'scope> {
-    runs: SyncSender<Run>,
+    parts: SyncSender<Part>,
     frames_left: usize,
     thread: Thread<'scope>,
 }
@@ -61,11 +60,10 @@ impl<'scope, 'env> Writers<'scope, 'env> {
 
     pub fn write(&mut self, Inferred { owners, features }: Inferred, progress: &Progress) -> Result<()> {
         let mut rows = features.chunks(features.len() / owners.len());
-        for run in owners.chunk_by(Arc::ptr_eq) {
-            let (started, frames) = (&run[0], run.len());
+        for of_one_unit in owners.chunk_by(Arc::ptr_eq) {
+            let (started, frames) = (&of_one_unit[0], of_one_unit.len());
             let mut writer = self.open.remove(&started.order).unwrap_or_else(|| self.start(started.clone()));
-            let features = rows.by_ref().take(frames).collect::<Vec<_>>().concat();
-            if writer.runs.send(Run { frames, features }).is_err() {
+            if writer.parts.send(rows.by_ref().take(frames).map(<[f32]>::to_vec).collect()).is_err() {
                 return join(writer.thread);
             }
             writer.frames_left -= frames;
@@ -73,7 +71,7 @@ impl<'scope, 'env> Writers<'scope, 'env> {
                 self.open.insert(started.order, writer);
             } else {
                 self.committing.push_back(writer.thread);
-                self.wait_until_at_most(CONCURRENT_REQUESTS)?;
+                self.join_all_but(CONCURRENT_REQUESTS)?;
             }
         }
         progress.advance(owners.len() as u64);
@@ -81,22 +79,22 @@ impl<'scope, 'env> Writers<'scope, 'env> {
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.wait_until_at_most(0)
+        self.join_all_but(0)
     }
 
     fn start(&self, started: Arc<Started>) -> Writer<'scope> {
         let (lake, backend, frames_left) = (self.lake, self.backend, started.unit.frames.len());
-        let (runs, received) = sync_channel(WAITING_RUNS);
+        let (parts, received) = sync_channel(WAITING_PARTS);
         Writer {
-            runs,
+            parts,
             frames_left,
             thread: self.scope.spawn(move || store(lake, backend, &started.unit, received)),
         }
     }
 
-    /// Also collects those that have ended, so that a failure is seen at once.
-    fn wait_until_at_most(&mut self, committing: usize) -> Result<()> {
-        while self.committing.len() > committing || self.committing.front().is_some_and(Thread::is_finished) {
+    /// Waits for committing threads, oldest first. Any that has ended is joined too, so that a failure is seen at once.
+    fn join_all_but(&mut self, newest: usize) -> Result<()> {
+        while self.committing.len() > newest || self.committing.front().is_some_and(Thread::is_finished) {
             self.committing.pop_front().map(join).transpose()?;
         }
         Ok(())
@@ -107,13 +105,13 @@ fn join(thread: Thread) -> Result<()> {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-fn store(lake: &Lake, backend: &Backend, unit: &Unit, runs: Receiver<Run>) -> Result<()> {
+fn store(lake: &Lake, backend: &Backend, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
     let stored = lake.make(unit.recipe.clone(), |draft| {
-        let (mut table, mut rest) = (draft.table("features")?, &unit.frames[..]);
-        while !rest.is_empty() {
-            let Run { frames, features } = runs.recv().context("inference stopped before the last frame")?;
-            let frames = rest.split_off(..frames).context("more frames were inferred than asked for")?;
-            table.write(&feature_batch(frames, features, backend)?)?;
+        let (mut table, mut rows) = (draft.table("features")?, parts.into_iter().flatten());
+        for frames in unit.frames.chunks(ROWS_WRITTEN_AT_ONCE) {
+            let features: Vec<_> = rows.by_ref().take(frames.len()).collect();
+            ensure!(features.len() == frames.len(), "inference stopped before the last frame");
+            table.write(&feature_batch(frames, features.concat(), backend)?)?;
         }
         table.finish()
     });

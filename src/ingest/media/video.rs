@@ -22,8 +22,8 @@ const CONTAINERS: &str = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,nut,h26
 
 /// More threads than this do not speed up one video.
 const MAX_THREADS: usize = 16;
-/// ffmpeg gives the edge of a picture more weight than our resize does. From this side on, that moves the mean pixel
-/// by about half a grey level or less.
+/// ffmpeg gives the edge of a picture more weight than our resize does. For sides of at least this many pixels, that
+/// moves the mean pixel by about half a grey level or less.
 const SMALLEST_SCALED_SIDE: usize = 64;
 
 pub fn ffmpeg_version() -> Result<String> {
@@ -48,8 +48,13 @@ pub fn hash_file(path: &Path) -> Result<String> {
 /// Decodes the whole video, since a container's own count may be missing or wrong.
 pub fn count_frames(path: &Path) -> Result<i64> {
     check_avi_length(path)?;
-    let mut decoder =
-        Decoder::start(path, Selection::ALL, "scale=2:2:flags=neighbor", rayon::current_num_threads())?;
+    let mut decoder = Decoder::start(
+        path,
+        Selection::ALL,
+        "scale=2:2:flags=neighbor",
+        rayon::current_num_threads(),
+        OnChange::RebuildFilters,
+    )?;
     while decoder.next_frame()?.is_some() {}
     ensure!(decoder.position > 0, "the video has no frames");
     Ok(decoder.position)
@@ -81,33 +86,53 @@ impl Selection {
     const ALL: Self = Self { first: 0, step: 1 };
 }
 
+/// What ffmpeg does where a picture's size or format changes.
+#[derive(PartialEq)]
+enum OnChange {
+    /// Frames count from 0 again, and ffmpeg reports that time runs backwards. That keeps such a video out of a
+    /// dataset, unless only its first frame differs.
+    RebuildFilters,
+    /// The count goes on, as a [`Selection`] needs. A video that is also rotated would come out garbled.
+    KeepFilters,
+}
+
 pub struct Decoder {
     ffmpeg: Child,
     frames: BufReader<ChildStdout>,
     messages: File,
     step: i64,
-    /// The index of the next frame.
     position: i64,
 }
 
 impl Decoder {
-    /// With a `size`, ffmpeg scales frames to it before it converts their colours, which is several times faster.
-    /// A very small size is only approached, so the caller still resizes them.
+    /// With a `size`, ffmpeg scales frames before it converts their colours, which is several times faster.
+    ///
+    /// The caller must still resize them. A side under [`SMALLEST_SCALED_SIDE`] comes three times as long or more, and
+    /// a video with full chroma comes unscaled, so that a lossless one gives the very pixels of its images.
     pub fn open(path: &Path, selection: Selection, size: Option<[usize; 2]>, threads: usize) -> Result<Self> {
-        let side = |own: &str, wanted: Option<usize>| match wanted {
-            None => own.to_owned(),
-            Some(wanted @ SMALLEST_SCALED_SIDE..) => wanted.to_string(),
-            Some(wanted) => format!("'min({own},{})'", (3 * wanted).max(96)),
+        let side = |own: &str, wanted: Option<usize>| {
+            let scaled = match wanted {
+                None => own.to_owned(),
+                Some(wanted @ SMALLEST_SCALED_SIDE..) => wanted.to_string(),
+                Some(wanted) => format!("min({own},{})", (3 * wanted).max(96)),
+            };
+            format!("'if(eq(hsub,1),{own},{scaled})'")
         };
         let (width, height) = (side("iw", size.map(|size| size[0])), side("ih", size.map(|size| size[1])));
         // Chroma is interpolated, as a JPEG decoder does it. ffmpeg has fast exact code only for planar RGB, so the
         // second `scale` interleaves that.
         let scale =
             format!("scale={width}:{height}:flags=bilinear+full_chroma_int+accurate_rnd,format=gbrp,scale");
-        Self::start(path, selection, &scale, threads)
+        Self::start(path, selection, &scale, threads, OnChange::KeepFilters)
     }
 
-    fn start(path: &Path, Selection { first, step }: Selection, scale: &str, threads: usize) -> Result<Self> {
+    fn start(
+        path: &Path,
+        Selection { first, step }: Selection,
+        scale: &str,
+        threads: usize,
+        on_change: OnChange,
+    ) -> Result<Self> {
         let filters = format!("select='gte(n,{first})*not(mod(n-{first},{step}))',settb=1,setpts=N,{scale}");
         let threads = threads.min(MAX_THREADS).to_string();
         let mut input = OsString::from("file:");
@@ -125,8 +150,7 @@ impl Decoder {
                 CONTAINERS,
             ])
             .args(["-threads", &threads, "-filter_threads", &threads])
-            // New filters would count the frames from 0 again.
-            .args(["-reinit_filter", "0"])
+            .args(["-reinit_filter", if on_change == OnChange::RebuildFilters { "1" } else { "0" }])
             .args(["-max_pixels", &MAX_PIXELS.to_string(), "-i"])
             .arg(input)
             // Frames are renumbered and passed through, so that timing neither repeats nor drops one.
@@ -151,6 +175,11 @@ impl Decoder {
             .context(NO_FFMPEG)?;
         let frames = BufReader::new(ffmpeg.stdout.take().expect("standard output is piped"));
         Ok(Self { ffmpeg, frames, messages, step, position: first })
+    }
+
+    /// The index of the frame that [`Self::next_frame`] gives next.
+    pub fn position(&self) -> i64 {
+        self.position
     }
 
     /// Whether the frame with this index is selected, and still to come.

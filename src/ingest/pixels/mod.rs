@@ -16,10 +16,13 @@ use crate::runtime::with_many_requests;
 /// from them, so features of two kinds are never mixed.
 pub const VIDEO_LOGIC: &str = "2";
 
+/// The role of [`VIDEO_LOGIC`] among a recipe's inputs.
+pub const VIDEO_ROLE: &str = "video_pixels";
+
 const CHANGED: &str = "it has changed since the dataset was made; ingest it again";
 
-/// The frames in order, at a width and height. Each must have a `content_hash`. Images are decoded in parallel,
-/// and a video with that many `threads`.
+/// The frames in order, at a width and height. Each must have a `content_hash`. A video is decoded with that
+/// many `threads`, and images in parallel unless it is 1.
 ///
 /// A video is read forwards: a step back starts it again, so shuffle the pixels and not the frames.
 pub fn for_network<F: Borrow<Frame> + Sync>(
@@ -46,12 +49,12 @@ pub(super) fn in_video(video: &str, index: i64) -> String {
     format!("{video}#{index}")
 }
 
-pub fn is_of_video_file(content_hash: &str) -> bool {
+pub fn hash_is_of_video_frame(content_hash: &str) -> bool {
     content_hash.contains('#')
 }
 
 pub fn is_in_video_file(frame: &Frame) -> bool {
-    frame.content_hash.as_deref().is_some_and(is_of_video_file)
+    frame.content_hash.as_deref().is_some_and(hash_is_of_video_frame)
 }
 
 /// The hash of a frame's video file, and its index there.
@@ -102,23 +105,28 @@ impl Reader {
         let (batch_size, [width, height]) = (batch_size.max(1), self.size);
         (0..frames.len()).step_by(batch_size).map(move |start| {
             let rows = start..frames.len().min(start.saturating_add(batch_size));
-            let pixels: Vec<_> = rows.map(|row| self.first_of(&frames[row..])).collect::<Result<_>>()?;
+            let pixels: Vec<_> =
+                rows.map(|row| self.pixels_of_first(&frames[row..])).collect::<Result<_>>()?;
             let finish = |pixels| match pixels {
                 Pixels::Resized(image) => Ok(image),
                 Pixels::Encoded(holder, hash) => resize(read_image(&holder, hash)?, width, height),
             };
-            match pixels.iter().find(|pixels| matches!(pixels, Pixels::Encoded(..))) {
-                Some(Pixels::Encoded(holder, _)) => {
-                    with_many_requests(holder.is_remote(), || pixels.into_par_iter().map(finish).collect())
-                }
-                // Nothing is left to do, and the pool may be busy with the network.
-                _ => pixels.into_iter().map(finish).collect(),
+            let is_remote =
+                |pixels: &Pixels| matches!(pixels, Pixels::Encoded(holder, _) if holder.is_remote());
+            let has_images = pixels.iter().any(|pixels| matches!(pixels, Pixels::Encoded(..)));
+            if pixels.iter().any(is_remote) {
+                with_many_requests(true, || pixels.into_par_iter().map(finish).collect())
+            } else if has_images && self.threads > 1 {
+                pixels.into_par_iter().map(finish).collect()
+            } else {
+                // On this thread, which leaves the pool to the network.
+                pixels.into_iter().map(finish).collect()
             }
         })
     }
 
     /// The pixels of the first of `frames`. The rest tell a video's decoder what it may skip.
-    fn first_of<'a, F: Borrow<Frame>>(&mut self, frames: &'a [F]) -> Result<Pixels<'a>> {
+    fn pixels_of_first<'a, F: Borrow<Frame>>(&mut self, frames: &'a [F]) -> Result<Pixels<'a>> {
         let frame = frames[0].borrow();
         let (source, hash) =
             frame.source.as_deref().zip(frame.content_hash.as_deref()).with_context(|| {
@@ -159,9 +167,10 @@ impl Reader {
             }
         };
         loop {
+            let is_wanted = video.decoder.position() == index;
             let image =
                 video.decoder.next_frame()?.context("it has fewer frames than at first; ingest it again")?;
-            if !video.decoder.will_give(index) {
+            if is_wanted {
                 return Ok(image);
             }
         }

@@ -1,6 +1,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use endolake_nn::image::{encode_jpeg, encode_png};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -47,42 +48,57 @@ fn a_selection_is_the_sparsest_that_holds_the_frames_ahead() {
 
 #[test]
 #[ignore = "needs ffmpeg"]
-fn any_frames_of_a_video_come_back_as_themselves_even_where_its_size_changes() {
-    // Synthetic: frame N is the grey 4N. The second half is larger, which would make ffmpeg start new filters.
+fn any_frames_of_a_video_come_back_as_themselves_even_if_its_first_has_another_size() {
+    // PNG has full chroma, and this JPEG has not, so ffmpeg scales only the second.
+    check_frames_of_grey_video("png", encode_png);
+    check_frames_of_grey_video("jpg", |image| encode_jpeg(image, 85));
+}
+
+/// Synthetic: frame N is the grey 4N. The first is smaller, which would make ffmpeg count from 0 again.
+fn check_frames_of_grey_video(extension: &str, encode: fn(&Rgb) -> Result<Vec<u8>>) {
     let folder = tempfile::tempdir().unwrap();
     for index in 0..60 {
-        let side = if index < 31 { 16 } else { 80 };
+        let side = if index == 0 { 16 } else { 112 };
         let image = Rgb { width: side, height: side, pixels: vec![4 * index; side * side * 3] };
-        std::fs::write(
-            folder.path().join(format!("{index}.png")),
-            endolake_nn::image::encode_png(&image).unwrap(),
-        )
-        .unwrap();
+        std::fs::write(folder.path().join(format!("{index}.{extension}")), encode(&image).unwrap()).unwrap();
     }
-    ffmpeg(folder.path(), "-i %d.png -c copy grey.mov");
+    ffmpeg(folder.path(), &format!("-i %d.{extension} -c copy grey.mov"));
     let path = folder.path().join("grey.mov");
     assert_eq!(video::count_frames(&path).unwrap(), 60);
 
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let mut choices =
         vec![vec![59], vec![5, 5, 3, 58], Vec::from_iter(0..60), Vec::from_iter((2..60).step_by(7))];
-    choices.extend((0..4).map(|_| (1..60).step_by(2).filter(|_| random.random_bool(0.3)).collect()));
+    choices.extend((0..2).map(|_| (1..60).step_by(2).filter(|_| random.random_bool(0.3)).collect()));
     for (indices, threads) in choices.iter().zip([1, 3].into_iter().cycle()) {
         let frames = frames_of(&path, indices.iter().copied());
-        let readings = [
+        for (images, side) in [
             (all(for_network(&frames, [8, 8], 4, threads)), 8),
             (all(for_network(&frames, [64, 64], 4, threads)), 64),
             (all(thumbnails(&frames, 8, 5)), 8),
-        ];
-        for (images, side) in readings {
-            let grey = |&index: &i64| Rgb {
-                width: side,
-                height: side,
-                pixels: vec![4 * index as u8; side * side * 3],
-            };
-            assert!(images == Vec::from_iter(indices.iter().map(grey)), "{indices:?} at {side}");
+        ] {
+            assert_eq!(images.len(), indices.len());
+            for (Rgb { width, height, pixels }, &index) in images.into_iter().zip(indices) {
+                let is_its_grey = pixels.iter().all(|value| value.abs_diff(4 * index as u8) <= 1);
+                assert!(
+                    [width, height] == [side; 2] && is_its_grey,
+                    "{index} of {indices:?} in {extension} at {side}"
+                );
+            }
         }
     }
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_lossless_video_gives_the_very_pixels_of_its_images() {
+    let (folder, mut pixels) = (tempfile::tempdir().unwrap(), vec![0; 100 * 90 * 3]);
+    ChaCha8Rng::seed_from_u64(2).fill(&mut pixels[..]);
+    let image = Rgb { width: 100, height: 90, pixels };
+    std::fs::write(folder.path().join("noise.png"), encode_png(&image).unwrap()).unwrap();
+    ffmpeg(folder.path(), "-i noise.png -c:v ffv1 noise.mkv");
+    let frames = frames_of(&folder.path().join("noise.mkv"), [0]);
+    assert!(all(for_network(&frames, [70, 64], 1, 1)) == [resize(image, 70, 64).unwrap()]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use endolake_nn::Weights;
 use serde_json::json;
 
 use super::files::{rows, zip};
@@ -78,6 +79,41 @@ fn intervals_label_every_nth_frame_from_the_first() {
         (&summary["classes"], &summary["capture_rate"]),
         (&json!({"Polyp": 2, "normal": 2}), &json!(2.0))
     );
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn every_nth_frame_of_several_videos_gets_the_features_that_it_has_among_all() {
+    let scratch = twelve_images();
+    fs::create_dir(scratch.path("videos")).unwrap();
+    for (name, filter) in [("a", "null"), ("b", "hflip"), ("c", "negate")] {
+        ffmpeg(&scratch, &format!("{IMAGES} -vf {filter} -c:v mpeg4 videos/{name}.mp4"));
+    }
+    scratch.write("net.safetensors", Weights::random(18, 2, 1).unwrap().to_safetensors().unwrap());
+    for (dataset, every, batch_size) in [("all", 1, 7), ("some", 5, 4)] {
+        scratch.ok(&words(&format!("ingest videos --name {dataset} --every {every}")));
+        let infer =
+            format!("infer --dataset {dataset} --model net.safetensors --size 16 --batch-size {batch_size}");
+        let inferred = scratch.json(&words(&infer));
+        // Predictions from pixels that were converted another way have an id without this input.
+        let manifest =
+            scratch.read(&format!(".endolake/manifests/{}.json", inferred[0]["artifact"].as_str().unwrap()));
+        assert_contains(&manifest, &["video_pixels"]);
+    }
+    let same = "SELECT a.frame_key, b.frame_key AS other FROM features a, features b \
+                WHERE a.dataset = 'some' AND b.dataset = 'all' AND a.features = b.features ORDER BY 1";
+    let expected =
+        ["a", "b", "c"].map(|video| [0, 10, 5].map(|frame| format!("{video}_{frame} {video}_{frame}")));
+    assert_eq!(rows(&scratch, same), expected.concat());
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_video_whose_size_changes_midway_is_refused_and_never_garbled() {
+    let scratch = twelve_images();
+    scratch.write_png("images/still_106.png", 48, |_, _| [9; 3]);
+    ffmpeg(&scratch, &format!("{IMAGES} -c copy v.mov"));
+    assert_contains(&scratch.error(&words("ingest v.mov --name d")), &["v.mov"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod infer;
 mod lake;
 mod real;
 mod reuse;
+mod routes;
 
 use serde_json::Value;
 

@@ -1,20 +1,42 @@
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{Finished, Scratch, assert_close, assert_contains, project_file, real_data};
+use crate::support::{Finished, Scratch, assert_close, assert_contains, column, project_file, real_data};
 
-fn run_bleeding(scratch: &Scratch, pipeline: &str) -> Finished {
+fn run_bleeding(scratch: &Scratch, pipeline: &str, route: &str) -> Finished {
     let bleeding = format!("datasets.wcebleedgen.images={}", real_data("wcebleedgen"));
     let kvasir = format!("datasets.kvasir.images={}", real_data("kvasir-capsule/frames"));
-    scratch.run(&["run", pipeline, "--set", &bleeding, "--set", &kvasir, "--format", "json"])
+    let route = format!("compute.route={route}");
+    scratch.run(&["run", pipeline, "--set", &bleeding, "--set", &kvasir, "--set", &route, "--format", "json"])
+}
+
+/// Runs the bleeding pipeline, and its model on the real clip. Returns the pipeline's result.
+fn run_frames_and_clip(scratch: &Scratch, route: &str) -> Value {
+    let run = run_bleeding(scratch, &project_file("pipelines/bleeding.toml"), route).expect_code(0).json();
+    scratch.ok(&["ingest", &real_data("kvasir-capsule-extra/video_1192.mp4"), "--name", "clip"]);
+    let inferred = scratch.json(&["infer", "--dataset", "clip", "--model", "bleeding", "--route", route]);
+    assert_eq!(inferred[0]["inferred_frames"], 32);
+    assert_eq!(scratch.sql("SELECT DISTINCT route FROM features"), json!([{"route": route}]));
+    run
+}
+
+fn the_plain_route_gives_the_same_features(tuned: &Scratch) {
+    let plain = Scratch::new();
+    run_frames_and_clip(&plain, "plain");
+    let [expected, actual] = [tuned, &plain].map(|scratch| {
+        let rows = scratch.sql("SELECT features FROM features ORDER BY dataset, frame_key");
+        serde_json::from_value::<Vec<Vec<f32>>>(column(&rows, "features").into()).unwrap().concat()
+    });
+    assert_eq!([expected.len(), actual.len()], [(2439 + 59 + 32) * 512; 2]);
+    assert!(actual.iter().zip(&expected).all(|(actual, expected)| (actual - expected).abs() <= 1e-3));
 }
 
 #[test]
-#[ignore = "needs real data and Hugging Face"]
+#[ignore = "needs real data, ffmpeg and Hugging Face"]
 fn the_bleeding_pipeline_learns_from_real_frames_scores_a_real_polyp_and_notices_drift() {
     let scratch = Scratch::new();
-    let run = run_bleeding(&scratch, &project_file("pipelines/bleeding.toml")).expect_code(0).json();
+    let run = run_frames_and_clip(&scratch, "tuned");
 
     let metrics = &run["evaluations"]["bleeding"]["metrics"];
     assert_eq!(metrics["frames"], 487);
@@ -42,7 +64,8 @@ fn the_bleeding_pipeline_learns_from_real_frames_scores_a_real_polyp_and_notices
     assert_close(&polyp["tdp"], longest as f64 / 33.0, 1e-9);
     assert_eq!(polyp["fdl"], json!(alerts.iter().position(|alert| *alert).map(|frames| frames as f64)));
 
-    // It shares this lake, to spare inferring 2,439 frames again.
+    // These share this lake, to spare inferring 2,439 frames again.
+    the_plain_route_gives_the_same_features(&scratch);
     foreign_images_trip_the_drift_gate(&scratch);
 }
 
@@ -67,7 +90,7 @@ fn foreign_images_trip_the_drift_gate(scratch: &Scratch) {
         scratch.write(&format!("spliced/{}", name(frame)), image);
     }
     scratch.write("drift.toml", pipeline);
-    let run = run_bleeding(scratch, "drift.toml").expect_code(1).json();
+    let run = run_bleeding(scratch, "drift.toml", "tuned").expect_code(1).json();
     let passed = ["alone", "spliced"].map(|name| &run["evaluations"][name]["gates"][0]["passed"]);
     assert_eq!(passed, [true, false], "{run}");
 }

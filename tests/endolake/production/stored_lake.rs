@@ -32,6 +32,9 @@ fn a_lake_of_format_one_opens_whole() {
     scratch.ok(&["report", "e"]);
     assert_eq!(column(&scratch.json(&["log", "e"]), "kind")[0], "history");
 
+    // What it holds of images is reused.
+    assert_eq!(scratch.json(&words("infer --dataset d --model m"))[0]["inferred_frames"], 0);
+
     // The stored model and its fit score the same frames, read anew under other names, as they did then.
     scratch.ok(&words("ingest images --name again --stills"));
     assert_eq!(scratch.json(&words("infer --dataset again --model m"))[0]["inferred_frames"], 24);
@@ -41,5 +44,7 @@ fn a_lake_of_format_one_opens_whole() {
          WHERE a.dataset = 'd' AND b.dataset = 'again'",
     );
     assert_eq!(gaps[0]["n"], 24);
+    let routes = scratch.sql("SELECT DISTINCT dataset, route FROM features ORDER BY 1");
+    assert_eq!(routes, json!([{"dataset": "again", "route": "tuned"}, {"dataset": "d", "route": null}]));
     ["p", "ood"].into_iter().for_each(|gap| assert_close(&gaps[0][gap], 0.0, 1e-3));
 }

@@ -79,8 +79,8 @@ fn gc_spares_a_running_job_and_other_peoples_files() {
     scratch.ok(&["run", "--until", "datasets"]);
     let foreign = scratch.write(".endolake/data/notes/ours.csv", "not the lake's");
     // The job waits for this frame for ever.
-    fs::remove_file(scratch.path("images/v1_3.png")).unwrap();
-    finish(scratch.other_command("mkfifo").arg("images/v1_3.png")).expect_code(0);
+    fs::remove_file(scratch.path("images/v3_3.png")).unwrap();
+    finish(scratch.other_command("mkfifo").arg("images/v3_3.png")).expect_code(0);
     let mut job =
         Process::start(&mut scratch.command(&words("infer --dataset d --model net.safetensors --size 16")));
     job.wait_for("inferring");
@@ -93,8 +93,8 @@ fn gc_spares_a_running_job_and_other_peoples_files() {
         json!({"deleted": true, "bytes": 0, "running_jobs": 1, "files": []})
     );
 
-    // The first video is the last artifact before the job stands still.
-    wait_until(|| (scratch.json(&["verify"])["artifacts"] == 7).then_some(()), || job.messages());
+    // The other three videos are stored, though they do not fill a batch. Then the job stands still.
+    wait_until(|| (scratch.json(&["verify"])["artifacts"] == 9).then_some(()), || job.messages());
     job.kill();
     File::options()
         .write(true)

@@ -92,11 +92,25 @@ impl Backend {
         (most * 224 * 224 / (width * height).max(1)).clamp(fewest, most)
     }
 
+    /// A thread must do this before it uses or frees a GPU's tensors, since candle does not always.
+    pub(crate) fn bind_to_thread(&self) -> Result<()> {
+        #[cfg(feature = "cuda")]
+        if let Device::Cuda(gpu) = self.device() {
+            gpu.cuda_stream().context().bind_to_thread()?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_precision(&self, precision: Precision) -> Result<()> {
         ensure!(
             precision == Precision::F32 || matches!(self.implementation, Implementation::Ops(_)),
             "precision {precision} needs a GPU: on the CPU, use f32"
         );
+        #[cfg(feature = "cuda")]
+        if let (Device::Cuda(gpu), Precision::Bf16) = (self.device(), precision) {
+            let (major, minor) = gpu.cuda_stream().context().compute_capability()?;
+            ensure!(major >= 8, "bf16 needs compute capability 8.0, and this GPU has {major}.{minor}");
+        }
         Ok(())
     }
 

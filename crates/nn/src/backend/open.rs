@@ -95,7 +95,11 @@ pub(crate) fn first_that_agrees(
     let checked = |route| {
         let fails = |error: Error| anyhow!("fails: {error:#}");
         let backend = open(route).map_err(fails)?;
-        match backend.check(work).map_err(fails)?.iter().find(|agreement| !agreement.holds()) {
+        let agreements = backend.check(work).map_err(fails).inspect_err(|_| {
+            // After a fault on the device, freeing candle's handles would panic and hide the error.
+            std::mem::forget(backend.clone());
+        })?;
+        match agreements.iter().find(|agreement| !agreement.holds()) {
             Some(agreement) => bail!("disagrees with the CPU: {agreement}"),
             None => Ok(backend),
         }
@@ -112,7 +116,7 @@ pub(crate) fn first_that_agrees(
         }
     }
     bail!(
-        "cannot trust {processor} with {work}: {}. Run `endolake doctor`, or use the device `cpu`",
+        "cannot trust {processor} with {work}: {}. One route's fault can spoil the next, so try `endolake doctor --route plain`, or use the device `cpu`",
         faults.join("; ")
     )
 }

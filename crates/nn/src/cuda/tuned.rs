@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use candle_core::cuda::CudaStorageSlice as Slice;
 use candle_core::{DType, Device, Storage, Tensor};
 use cudarc::driver::{CudaFunction, CudaModule, CudaStream, DevicePtr, LaunchConfig, PushKernelArg};
@@ -12,6 +12,7 @@ use cudarc::nvrtc;
 
 use super::cudnn::{Handle, Operation, Pass, Plan};
 use super::launch::{BLOCK, Launch, Queue};
+use crate::classifier::is_out_of_memory;
 use crate::ops::{Convolution, Convolutions};
 
 #[derive(Default)]
@@ -39,10 +40,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Needs no GPU.
 fn compile(dtype: DType, (major, minor): (i32, i32)) -> Result<nvrtc::Ptx> {
-    ensure!(
-        dtype != DType::BF16 || major >= 8,
-        "bf16 needs compute capability 8.0, and this GPU has {major}.{minor}"
-    );
     let options =
         vec![format!("-D{}", dtype.as_str().to_uppercase()), format!("-arch=compute_{major}{minor}")];
     let options = nvrtc::CompileOptions { options, ..Default::default() };
@@ -87,11 +84,18 @@ impl Tuned {
     }
 
     fn plan(&self, handle: &Handle, operation: Operation) -> Result<Option<Plan>> {
-        match (operation.pass, handle.plan(operation)) {
-            (Pass::Fused { .. }, Err(_)) => Ok(None),
-            (Pass::Fused { .. }, Ok(plan)) => Ok(self.handles_nan(handle, &plan, operation)?.then_some(plan)),
-            (_, plan) => plan.map(Some).context("try the route `plain`"),
+        if !matches!(operation.pass, Pass::Fused { .. }) {
+            return handle
+                .plan(operation)
+                .map(Some)
+                .context("the tuned route cannot go on; try the route `plain`");
         }
+        let probed = |plan| Ok(self.handles_nan(handle, &plan, operation)?.then_some(plan));
+        // The unfused operations can stand in, unless it is a smaller batch that is needed.
+        handle
+            .plan(operation)
+            .and_then(probed)
+            .or_else(|error| if is_out_of_memory(&error) { Err(error) } else { Ok(None) })
     }
 
     /// Whether a fused plan passes a NaN through its ReLU, and takes none from its unwritten output.
@@ -104,7 +108,7 @@ impl Tuned {
             let (y, bias) = (filled(&shapes.output(), f64::NAN)?, filled(&shapes.kernel[..1], 1.0)?);
             let residual = if pass == (Pass::Fused { residual: true }) { y.zeros_like()? } else { y.clone() };
             self.run_plan(handle, plan, &[&x, &kernel, &y, &bias, &residual])?;
-            anyhow::Ok(y.flatten_to(2)?.get(0)?.to_dtype(DType::F32)?.to_vec1::<f32>()?)
+            anyhow::Ok(y.flatten_to(2)?.get(0)?.force_contiguous()?.to_dtype(DType::F32)?.to_vec1::<f32>()?)
         };
         Ok(first_pixel(0.0)?.iter().all(|&value| value == 1.0)
             && first_pixel(f64::NAN)?.iter().all(|value| value.is_nan()))
@@ -112,7 +116,7 @@ impl Tuned {
 
     fn run_plan(&self, handle: &Handle, plan: &Plan, tensors: &[&Tensor]) -> Result<()> {
         let addresses: Vec<_> = tensors.iter().map(|tensor| self.address(tensor)).collect::<Result<_>>()?;
-        let workspace = self.output(&[plan.workspace_bytes.max(1)], DType::U8)?;
+        let workspace = self.output(&[plan.workspace_bytes / size_of::<f32>() + 1], DType::F32)?;
         // SAFETY: the plan was made from these tensors' shapes. Freeing the workspace is queued behind it.
         unsafe { plan.run(handle, &addresses, self.address(&workspace)?) }
     }
@@ -202,9 +206,6 @@ mod tests {
             }
         }
         compile(DType::F16, (7, 5))?;
-        assert!(
-            compile(DType::BF16, (7, 5)).is_err_and(|error| error.to_string().contains("capability 8.0"))
-        );
         Ok(())
     }
 }

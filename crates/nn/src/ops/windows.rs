@@ -84,7 +84,7 @@ impl Windows {
     }
 }
 
-/// A GPU multiplies half precision with f32 sums. A CPU gets the same result from f32.
+/// A GPU multiplies half precision into f32 accumulators. A CPU does the like by widening first.
 fn multipliable(tensor: &Tensor) -> Result<Tensor> {
     Ok(if tensor.device().is_cpu() { tensor.to_dtype(DType::F32)? } else { tensor.clone() })
 }

@@ -106,6 +106,7 @@ impl ResNet {
     fn build(weights: &Weights, backend: &Backend, precision: Precision, trainable: bool) -> Result<Self> {
         ensure!(precision != Precision::F16, "gradients underflow in f16: use bf16 or f32");
         backend.check_precision(precision)?;
+        backend.bind_to_thread()?;
         let device = backend.device();
         let variable = |tensor: &Tensor| anyhow::Ok(Var::from_tensor(&tensor.to_device(device)?)?);
         let parameter = |tensor: &Tensor| {
@@ -152,6 +153,7 @@ impl ResNet {
     }
 
     pub(crate) fn normalise(&self, images: &Uploaded, preprocessing: &Preprocessing) -> Result<Tensor> {
+        self.backend.bind_to_thread()?;
         match &self.runner {
             StageRunner::Cpu(_) => preprocessing.on_host(images.on_host()?),
             StageRunner::Ops(stages) => stages.ops.normalise(images.on_device()?, preprocessing.affine()),
@@ -247,5 +249,11 @@ impl ResNet {
         export(HEAD_WEIGHT, &self.head_weight)?;
         export(HEAD_BIAS, &self.head_bias)?;
         Ok(weights)
+    }
+}
+
+impl Drop for ResNet {
+    fn drop(&mut self) {
+        self.backend.bind_to_thread().ok();
     }
 }

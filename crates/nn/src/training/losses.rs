@@ -68,6 +68,12 @@ fn distillation(logits: &Tensor, teacher: &Tensor, temperatures: &[f64]) -> Resu
     Ok((divergence * temperatures.iter().copied().fold(0.0, f64::max).powi(2))?)
 }
 
+/// candle's own turns NaN into a bound on a GPU.
+fn clamp(x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
+    let fixed = x.detach();
+    Ok(fixed.eq(&fixed)?.where_cond(&x.clamp(low, high)?, &fixed)?)
+}
+
 /// ConfBranch's two terms: the log-loss after hints, and the cost of asking for them.
 ///
 /// A sample that `may_ask` has its prediction moved towards its label by as much as it lacks confidence.
@@ -80,9 +86,9 @@ pub fn confidence_losses(
     const FLOOR: f64 = 1e-12;
     let (logits, device) = (logits.to_dtype(DType::F64)?, logits.device());
     let right = (log_softmax(&logits)? * one_hot(labels, logits.dim(1)?, device)?)?.sum(1)?.exp()?;
-    let right = right.clamp(FLOOR, 1.0 - FLOOR)?;
+    let right = clamp(&right, FLOOR, 1.0 - FLOOR)?;
     // Bounding the logit keeps the confidence within FLOOR of 0 and 1, and exp finite.
-    let confidence = confidence.to_dtype(DType::F64)?.flatten_all()?.clamp(FLOOR.ln(), -FLOOR.ln())?;
+    let confidence = clamp(&confidence.to_dtype(DType::F64)?.flatten_all()?, FLOOR.ln(), -FLOOR.ln())?;
     let confidence = (confidence.neg()?.exp()? + 1.0)?.recip()?;
     let may_ask = Tensor::from_iter(may_ask.iter().map(|&may| f64::from(may)), device)?;
     let hint = ((1.0 - &confidence)? * may_ask)?;

@@ -34,7 +34,9 @@ class Kernels:
     def __init__(self, library: Path, dtype: torch.dtype) -> None:
         self.library, self.dtype, self.launched = ctypes.CDLL(library), dtype, set[str]()
 
-    def launch(self, name: str, threads: int, *words: Tensor | int | None, floats: tuple[float, ...] = ()) -> None:
+    def launch(
+        self, name: str, threads: int, *words: Tensor | int | None, floats: tuple[float, ...] = ()
+    ) -> None:
         numbers = [word.data_ptr() if isinstance(word, Tensor) else word or 0 for word in words]
         arguments = (ctypes.c_uint64 * 12)(*numbers), (ctypes.c_float * 6)(*floats)
         self.library.launch(getattr(self.library, name), -(-threads // 256), *arguments)
@@ -92,14 +94,19 @@ class Kernels:
         pixels, channels = x.shape
         partial, statistics = unwritten(blocks, 2, channels), unwritten(2, channels)
         self.launch("norm_sums", blocks * 256, partial, x, x.numel() // 8, channels // 8)
-        self.launch("norm_statistics", 32 * channels, statistics, *running, partial, x, blocks, channels, pixels)
+        self.launch(
+            "norm_statistics", 32 * channels, statistics, *running, partial, x, blocks, channels, pixels
+        )
         return statistics
 
     def check_norm(self, pixels: int, channels: int, fused: bool, train: bool) -> None:
         x, residual, dy = (self.random(pixels, channels, mean=mean) for mean in (20, 0, 0))
         gamma, beta = torch.randn(2, channels)
         running = torch.rand(2, channels) + torch.tensor([[20], [1]])
-        exact, moved = [part.float().clone().requires_grad_() for part in (x, gamma, beta, residual)], running.clone()
+        exact, moved = (
+            [part.float().clone().requires_grad_() for part in (x, gamma, beta, residual)],
+            running.clone(),
+        )
         expected = F.batch_norm(exact[0], *moved, exact[1], exact[2], training=train)
         expected = (expected + exact[3]).relu() if fused else expected
 
@@ -108,7 +115,9 @@ class Kernels:
         threads, y = blocks * 256, self.output(*x.shape)
         frozen = torch.stack([running[0], (running[1] + 1e-5).rsqrt()])
         statistics = self.statistics(x, running, blocks) if train else frozen
-        self.launch("norm_apply", threads, y, x, residual if fused else None, statistics, gamma, beta, *sizes, fused)
+        self.launch(
+            "norm_apply", threads, y, x, residual if fused else None, statistics, gamma, beta, *sizes, fused
+        )
         same("norm_apply", y, expected)
         same("the running statistics", running, moved)
 
@@ -117,7 +126,9 @@ class Kernels:
         rectified = expected.detach().sign().to(self.dtype) if fused else None
         partial, forward = unwritten(blocks, 2, channels), (dy, rectified, x, statistics)
         self.launch("norm_gradient_sums", threads, partial, *forward, *sizes)
-        self.launch("norm_parameter_gradients", 32 * channels, dgamma, dbeta, partial, statistics, blocks, channels)
+        self.launch(
+            "norm_parameter_gradients", 32 * channels, dgamma, dbeta, partial, statistics, blocks, channels
+        )
         outputs = dx, dresidual if fused else None
         self.launch("norm_input_gradient", threads, *outputs, *forward, gamma, dgamma, dbeta, *sizes, train)
         gradients = torch.autograd.grad(expected, exact[: 3 + fused], dy.float())
@@ -136,7 +147,9 @@ class Kernels:
         sgd = torch.optim.SGD([expected], 0.1, momentum=0.9, weight_decay=0.05, nesterov=nesterov)
         for _ in range(3):
             expected.grad = torch.randn(1003)
-            self.launch("descend", 1003, weights, velocity, expected.grad, 1003, nesterov, floats=(0.1, 0.9, 0.05))
+            self.launch(
+                "descend", 1003, weights, velocity, expected.grad, 1003, nesterov, floats=(0.1, 0.9, 0.05)
+            )
             sgd.step()
         same("descend", weights, expected)
 

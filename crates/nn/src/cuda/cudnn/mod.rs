@@ -4,6 +4,7 @@
 mod descriptor;
 mod graph;
 
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -21,7 +22,6 @@ use crate::ops::Convolution;
 
 /// How many of cuDNN's suggestions are looked at.
 const SUGGESTIONS: usize = 64;
-const MAX_WORKSPACE_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Pass {
@@ -39,6 +39,17 @@ pub struct Operation {
     pub pass: Pass,
     pub dtype: DType,
     pub shapes: Convolution,
+}
+
+impl Operation {
+    /// Enough for a plan that copies its input and output into another layout.
+    fn workspace_limit(&self) -> usize {
+        let values: usize = [self.shapes.input, self.shapes.output()]
+            .iter()
+            .map(|sides| sides.iter().product::<usize>())
+            .sum();
+        (2 * values * self.dtype.size_in_bytes()).max(1 << 30)
+    }
 }
 
 pub struct Handle {
@@ -71,18 +82,21 @@ impl Handle {
             .finish()?;
         // A fallback plan is slower than the fused pass's parts, each with a good plan.
         let is_fused = matches!(operation.pass, Pass::Fused { .. });
+        let mut objections = BTreeSet::new();
+        let mut object = |error: anyhow::Error| objections.insert(format!("{error:#}"));
         for mode in [CUDNN_HEUR_MODE_A].into_iter().chain((!is_fused).then_some(CUDNN_HEUR_MODE_FALLBACK)) {
-            // A suggestion that this GPU cannot run fails to finish, which is ordinary.
-            let usable =
-                |config: &Descriptor| check_engine(config, operation).and_then(|()| self.finish(config)).ok();
-            if let Some(plan) = suggestions(&graph, mode)?.iter().find_map(usable) {
-                return Ok(plan);
+            for config in suggestions(&graph, mode).map_err(&mut object).unwrap_or_default() {
+                // A suggestion that this GPU cannot run fails to finish, which is ordinary.
+                let plan = check_engine(&config, operation).and_then(|()| self.finish(&config, operation));
+                if let Ok(plan) = plan.map_err(&mut object) {
+                    return Ok(plan);
+                }
             }
         }
-        bail!("cuDNN has no plan for {operation:?}")
+        bail!("cuDNN has no plan for {operation:?}: {objections:?}")
     }
 
-    fn finish(&self, config: &Descriptor) -> Result<Plan> {
+    fn finish(&self, config: &Descriptor, operation: Operation) -> Result<Plan> {
         let descriptor = Descriptor::new(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)?
             .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &[self.raw])?
             .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)?
@@ -90,7 +104,7 @@ impl Handle {
         let mut bytes = [0i64];
         descriptor.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &mut bytes)?;
         let workspace_bytes = usize::try_from(bytes[0])?;
-        ensure!(workspace_bytes <= MAX_WORKSPACE_BYTES, "it needs too much memory");
+        ensure!(workspace_bytes <= operation.workspace_limit(), "it needs too much memory");
         Ok(Plan { descriptor, workspace_bytes })
     }
 }
@@ -134,10 +148,16 @@ fn check_engine(config: &Descriptor, Operation { pass, dtype, .. }: Operation) -
     ensure!(!has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS), "it rounds its input");
     ensure!(!behaviour.contains(&(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION as u32)), "it is slow to start");
     let uses_tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-    match (dtype, pass) {
-        (DType::F32, _) => ensure!(!uses_tensor_cores, "it computes f32 as TF32"),
-        (_, Pass::Fused { .. }) => ensure!(uses_tensor_cores, "it is slower than its parts"),
-        _ => {}
+    if dtype == DType::F32 {
+        ensure!(!uses_tensor_cores, "it computes f32 as TF32");
+    } else {
+        let lossy = [
+            CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
+            CUDNN_NUMERICAL_NOTE_FFT,
+            CUDNN_NUMERICAL_NOTE_WINOGRAD,
+        ];
+        ensure!(!lossy.into_iter().any(has), "it rounds its partial sums");
+        ensure!(uses_tensor_cores || !matches!(pass, Pass::Fused { .. }), "it is slower than its parts");
     }
     Ok(())
 }
