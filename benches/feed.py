@@ -105,7 +105,7 @@ def main() -> None:
         "Frames/s",
         "Peak MiB",
     ]
-    print_table(header, [row for row, _ in results])
+    print_table([*header, ""], [[*row, "ok" if passed else "FAILED"] for row, passed in results])
     if not all(passed for _, passed in results):
         sys.exit(f"FAILED: the ratio must be at most {MOST_CPU_RATIO}, with the cores {LEAST_BUSY:.0%} busy")
 

@@ -1,4 +1,4 @@
-//! Keeps devices busy. Each has its own chain of threads, and they take videos from one list:
+//! Keeps devices busy. Each has its own decoders and queue, and they take videos from one list:
 //!
 //! ```text
 //! decoders, a video each ─▶ queue ─▶ upload ─▶ network ─▶ writers, a video each
@@ -16,15 +16,14 @@ mod writers;
 use std::iter;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
-use std::sync::mpsc::sync_channel;
+use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope};
 
 use anyhow::{Result, anyhow};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 
 use self::queue::{Producer, Queue};
-use self::schedule::{Schedule, Started};
+use self::schedule::{Schedule, Task};
 use self::writers::{Inferred, Writers};
 use crate::frames::Frame;
 use crate::ingest::pixels;
@@ -78,15 +77,22 @@ pub fn run<'a>(
     let cores = rayon::current_num_threads();
     let schedule = Schedule::new(lake, units, frames, cores);
     let queues: Vec<Queue> = networks.iter().map(|network| Queue::new(network.batch_size)).collect();
+    let (to_writers, inferred) = sync_channel(networks.len());
     thread::scope(|scope| {
+        spawn(scope, "writers", &schedule, move || {
+            let mut writers = Writers::new(scope, lake);
+            inferred.into_iter().try_for_each(|batch| writers.write(batch, progress))?;
+            writers.finish()
+        });
         // Until these are dropped, a queue that has no decoder yet does not count as finished.
         let starting: Vec<Producer> = queues.iter().map(Queue::producer).collect();
         let mut feeds = Vec::new();
         for (network, queue) in networks.iter_mut().zip(&queues) {
             feeds.push((queue, [network.preprocessing.width, network.preprocessing.height]));
-            let schedule = &schedule;
-            spawn(scope, "network", schedule, move || infer(lake, network, queue, schedule, progress));
+            let to_writers = to_writers.clone();
+            spawn(scope, "network", &schedule, move || infer(network, queue, to_writers));
         }
+        drop(to_writers);
         // In turn, so that a few videos still reach every device.
         for &(queue, size) in feeds.iter().cycle().take(cores.max(feeds.len())) {
             let Some(first) = schedule.next() else { break };
@@ -117,42 +123,36 @@ fn spawn<'scope>(
     thread.spawn_scoped(scope, guarded).expect("the operating system starts threads");
 }
 
-fn decode(first: Arc<Started>, schedule: &Schedule, mut producer: Producer, size: [usize; 2]) {
-    for started in iter::once(first).chain(iter::from_fn(|| schedule.next())) {
-        producer.begin(&started);
-        let at_once = (DECODED_AT_ONCE * started.cores).min(producer.batch_size());
-        for images in pixels::for_network(&started.unit.frames, size, at_once, started.cores) {
-            let Some(images) = schedule.decoded(&started, images) else { break };
-            if !producer.push(&started, images) {
+fn decode(first: Task, schedule: &Schedule, mut producer: Producer, size: [usize; 2]) {
+    for task in iter::once(first).chain(iter::from_fn(|| schedule.next())) {
+        producer.begin(&task);
+        let frames = &task.attempt.unit.frames;
+        let at_once = |cores: usize| (DECODED_AT_ONCE * cores).min(producer.batch_size());
+        let batches: Box<dyn Iterator<Item = _>> = match &task.section {
+            None => Box::new(pixels::for_network(frames, size, at_once(task.cores), task.cores)),
+            Some(section) => match section.batches(frames, size, at_once(1)) {
+                Ok(batches) => Box::new(batches),
+                Err(error) => Box::new(iter::once(Err(error))),
+            },
+        };
+        for images in batches.map_while(|images| schedule.decoded(&task, images)) {
+            if !producer.push(&task, images) {
                 return;
             }
         }
     }
 }
 
-fn infer(
-    lake: &Lake,
-    network: &mut Network,
-    queue: &Queue,
-    schedule: &Schedule,
-    progress: &Progress,
-) -> Result<()> {
+fn infer<'a>(network: &'a mut Network, queue: &Queue, to_writers: SyncSender<Inferred<'a>>) -> Result<()> {
     let Network { backend, classifier, preprocessing, .. } = network;
     let (backend, preprocessing) = (&*backend, &*preprocessing);
     thread::scope(|scope| {
         let _closes_on_leaving = queue.closer();
-        let upload = |(owners, images)| anyhow::Ok((owners, backend.upload(images, preprocessing)?));
-        let batches = prefetch(scope, iter::from_fn(|| queue.next_batch()).map(upload));
-        let (to_writers, inferred) = sync_channel(1);
-        spawn(scope, "writers", schedule, move || {
-            let mut writers = Writers::new(scope, lake, backend);
-            inferred.into_iter().try_for_each(|batch| writers.write(batch, progress))?;
-            writers.finish()
-        });
-        for batch in batches {
-            let (owners, images) = batch?;
+        let upload = |(places, images)| anyhow::Ok((places, backend.upload(images, preprocessing)?));
+        for batch in prefetch(scope, iter::from_fn(|| queue.next_batch()).map(upload)) {
+            let (places, images) = batch?;
             let features = classifier.run_uploaded(&images)?.features;
-            if to_writers.send(Inferred { owners, features }).is_err() {
+            if to_writers.send(Inferred { places, features, backend }).is_err() {
                 break;
             }
         }

@@ -1,6 +1,6 @@
 //! Decoded images on their way to one device.
 //!
-//! The decoder of the oldest unit may fill the queue to two batches, and the others only to one. So where the network
+//! The decoder of the oldest task may fill the queue to two batches, and the others only to one. So where the network
 //! is the slower side, as on a CPU, units end one after another and a killed job loses little. Where it is the
 //! faster, the queue stays low and every decoder runs.
 
@@ -10,17 +10,25 @@ use std::time::Duration;
 
 use endolake_nn::image::Rgb;
 
-use super::schedule::Started;
+use super::schedule::{Attempt, Task};
 
 /// After this, a batch leaves unfilled, so that a slow download does not hold back videos that are whole.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
+/// Where an image's features belong.
+pub struct Place {
+    pub attempt: Arc<Attempt>,
+    pub row: usize,
+}
+
+/// A task's unit and first row. The least is the oldest.
+type Age = (usize, usize);
+
 #[derive(Default)]
 struct State {
-    images: VecDeque<(Arc<Started>, Rgb)>,
+    images: VecDeque<(Place, Rgb)>,
     producers: usize,
-    /// The order of each unit that is being decoded.
-    decoding: BTreeSet<usize>,
+    decoding: BTreeSet<Age>,
     is_closed: bool,
 }
 
@@ -38,15 +46,15 @@ impl Queue {
 
     pub fn producer(&self) -> Producer<'_> {
         self.state().producers += 1;
-        Producer { queue: self, order: None }
+        Producer { queue: self, age: None, next_row: 0 }
     }
 
     pub fn closer(&self) -> Closer<'_> {
         Closer(self)
     }
 
-    /// Images, and the unit of each. A batch is short only at the end, or when the decoders have stalled.
-    pub fn next_batch(&self) -> Option<(Vec<Arc<Started>>, Vec<Rgb>)> {
+    /// Images, and the place of each. A batch is short only at the end, or when the decoders have stalled.
+    pub fn next_batch(&self) -> Option<(Vec<Place>, Vec<Rgb>)> {
         let is_due =
             |state: &State| state.images.len() >= self.batch_size || state.producers == 0 || state.is_closed;
         let mut state = self.state();
@@ -79,7 +87,8 @@ impl Queue {
 /// A decoder's end of the queue.
 pub struct Producer<'a> {
     queue: &'a Queue,
-    order: Option<usize>,
+    age: Option<Age>,
+    next_row: usize,
 }
 
 impl Producer<'_> {
@@ -87,19 +96,21 @@ impl Producer<'_> {
         self.queue.batch_size
     }
 
-    pub fn begin(&mut self, started: &Started) {
-        let ended = self.order.replace(started.order);
+    pub fn begin(&mut self, task: &Task) {
+        let age = (task.attempt.order, task.first_row());
+        let ended = self.age.replace(age);
+        self.next_row = task.first_row();
         self.queue.change(|state| {
-            state.decoding.retain(|&order| Some(order) != ended);
-            state.decoding.insert(started.order);
+            state.decoding.retain(|&age| Some(age) != ended);
+            state.decoding.insert(age);
         });
     }
 
-    /// Waits for room. False when nothing reads the queue any more.
-    pub fn push(&self, started: &Arc<Started>, images: Vec<Rgb>) -> bool {
+    /// Adds the task's next images, once there is room. False when nothing reads the queue any more.
+    pub fn push(&mut self, task: &Task, images: Vec<Rgb>) -> bool {
         let Queue { has_room, has_batch, batch_size, .. } = self.queue;
         let may_push = |state: &State| {
-            let is_oldest = state.decoding.first() == Some(&started.order);
+            let is_oldest = state.decoding.first() == self.age.as_ref();
             state.images.len() / batch_size < if is_oldest { 2 } else { 1 }
         };
         let waited = has_room.wait_while(self.queue.state(), |state| !state.is_closed && !may_push(state));
@@ -107,7 +118,9 @@ impl Producer<'_> {
         if state.is_closed {
             return false;
         }
-        state.images.extend(images.into_iter().map(|image| (started.clone(), image)));
+        let places = (self.next_row..).map(|row| Place { attempt: task.attempt.clone(), row });
+        self.next_row += images.len();
+        state.images.extend(places.zip(images));
         if state.images.len() >= *batch_size {
             has_batch.notify_all();
         }
@@ -118,7 +131,7 @@ impl Producer<'_> {
 impl Drop for Producer<'_> {
     fn drop(&mut self) {
         self.queue.change(|state| {
-            state.decoding.retain(|&order| Some(order) != self.order);
+            state.decoding.retain(|&age| Some(age) != self.age);
             state.producers -= 1;
         });
     }

@@ -1,7 +1,7 @@
 //! The feed on tiny synthetic images. The two routes of the CPU stand in for two devices.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::AsArray;
 use endolake_nn::image::{Rgb, encode_png};
@@ -149,14 +149,13 @@ fn a_failing_device_or_lake_ends_the_run_with_its_error() {
 
 #[test]
 fn the_oldest_video_keeps_the_queue_while_the_network_is_the_slower_side() {
-    let started = |order| {
-        Arc::new(Started { unit: Unit { recipe: recipe(order), frames: Vec::new() }, order, cores: 1 })
-    };
-    let (queue, [older, younger]) = (Queue::new(2), [0, 1].map(started));
+    let task = |order| Task::whole(Arc::new(Unit { recipe: recipe(order), frames: Vec::new() }), order, 1);
+    let (queue, [older, younger]) = (Queue::new(2), [0, 1].map(task));
     let [mut first, mut second] = [queue.producer(), queue.producer()];
     first.begin(&older);
     second.begin(&younger);
-    let next_owners = || Some(queue.next_batch()?.0.iter().map(|started| started.order).collect::<Vec<_>>());
+    let next_owners =
+        || Some(queue.next_batch()?.0.iter().map(|place| place.attempt.order).collect::<Vec<_>>());
     assert!(first.push(&older, vec![image(0); 4]));
     thread::scope(|scope| {
         scope.spawn(move || second.push(&younger, vec![image(1); 2]));
@@ -179,4 +178,48 @@ fn a_video_gets_its_share_of_the_cores() {
     assert_eq!([first.cores, schedule.next().unwrap().cores], [6, 2]);
     schedule.decoded(&first, Ok(vec![image(0); 24]));
     assert_eq!(schedule.next().unwrap().cores, 1);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_long_video_is_shared_in_sections_and_read_whole_if_they_fail() {
+    let videos = Videos::new();
+    // Synthetic. After a seek into the second, a gradual refresh holds back the first frames.
+    for (video, (encoding, can_be_cut)) in
+        [("keyint=100", true), ("keyint=100:intra-refresh=1", false)].into_iter().enumerate()
+    {
+        let path = videos.folder.path().join(format!("{video}.mp4"));
+        let arguments = format!(
+            "-v error -f lavfi -i testsrc=size=128x32:duration=48 -pix_fmt yuv420p -x264-params {encoding}"
+        );
+        assert!(
+            std::process::Command::new("ffmpeg")
+                .args(arguments.split(' '))
+                .arg(&path)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let hash = crate::ingest::media::video::hash_file(&path).unwrap();
+        let frame = |index| Frame {
+            frame_key: format!("{index}"),
+            source: Some(path.display().to_string()),
+            content_hash: Some(format!("{hash}#{index}")),
+            ..Frame::default()
+        };
+        let frames: Vec<_> = (0..1200).step_by(11).map(frame).collect();
+        let sections = pixels::sections(&frames, 500).unwrap();
+        let succeeds = |section: &pixels::Section| {
+            section.batches(&frames, [SIDE; 2], 8).unwrap().all(|batch| batch.is_ok())
+        };
+        assert!(sections.len() > 1 && sections.iter().all(succeeds) == can_be_cut, "{encoding}");
+
+        let mut networks = [network(Backend::cpu(), 8), network(Backend::cpu(), 8)];
+        let images = pixels::for_network(&frames, [SIDE; 2], frames.len(), 1).next().unwrap().unwrap();
+        let expected = networks[0].classifier.run(&images).unwrap().features;
+        on_cores(3, || videos.infer(&mut networks, vec![Unit { recipe: recipe(video), frames }])).unwrap();
+        let artifact = videos.lake.find(&recipe(video)).unwrap().unwrap();
+        let batch = videos.lake.read_batches(&artifact, "features", &[]).next().unwrap().unwrap();
+        assert!(feature_values(&batch) == expected, "{encoding}");
+    }
 }

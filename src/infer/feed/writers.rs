@@ -1,19 +1,19 @@
 //! Splits batches of features back into units, and stores each on a thread of its own.
 
 use std::collections::{HashMap, VecDeque};
-use std::iter::repeat_n;
 use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{Scope, ScopedJoinHandle};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field};
 use endolake_nn::Backend;
 
 use super::Unit;
-use super::schedule::Started;
+use super::queue::Place;
+use super::schedule::Attempt;
 use crate::frames::Frame;
 use crate::lake::Lake;
 use crate::progress::Progress;
@@ -24,20 +24,23 @@ const WAITING_PARTS: usize = 64;
 /// Fixed, so that a file's bytes do not depend on how its frames fell into batches.
 const ROWS_WRITTEN_AT_ONCE: usize = 256;
 
-/// What the network made of a batch.
-pub struct Inferred {
-    /// The unit of each row.
-    pub owners: Vec<Arc<Started>>,
+/// What a network made of a batch.
+pub struct Inferred<'a> {
+    pub places: Vec<Place>,
     pub features: Vec<f32>,
+    pub backend: &'a Backend,
 }
 
-/// The features of a unit's next frames, a row a frame.
-type Part = Vec<Vec<f32>>;
+/// A frame's features, and what computed them.
+type Row<'a> = (Vec<f32>, &'a Backend);
+
+/// Some of a unit's rows, with their numbers.
+type Part<'a> = Vec<(usize, Row<'a>)>;
 
 type Thread<'scope> = ScopedJoinHandle<'scope, Result<()>>;
 
-struct Writer<'scope> {
-    parts: SyncSender<Part>,
+struct Writer<'scope, 'env> {
+    parts: SyncSender<Part<'env>>,
     frames_left: usize,
     thread: Thread<'scope>,
 }
@@ -46,35 +49,40 @@ struct Writer<'scope> {
 pub struct Writers<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     lake: &'env Lake,
-    backend: &'env Backend,
-    /// By the unit's order. There is at most one for each decoder, and one for each unit that was given up.
-    open: HashMap<usize, Writer<'scope>>,
+    /// There is at most one for each decoder, and one for each attempt that was given up.
+    open: HashMap<usize, Writer<'scope, 'env>>,
     /// They have all their frames.
     committing: VecDeque<Thread<'scope>>,
 }
 
 impl<'scope, 'env> Writers<'scope, 'env> {
-    pub fn new(scope: &'scope Scope<'scope, 'env>, lake: &'env Lake, backend: &'env Backend) -> Self {
-        Self { scope, lake, backend, open: HashMap::new(), committing: VecDeque::new() }
+    pub fn new(scope: &'scope Scope<'scope, 'env>, lake: &'env Lake) -> Self {
+        Self { scope, lake, open: HashMap::new(), committing: VecDeque::new() }
     }
 
-    pub fn write(&mut self, Inferred { owners, features }: Inferred, progress: &Progress) -> Result<()> {
-        let mut rows = features.chunks(features.len() / owners.len());
-        for of_one_unit in owners.chunk_by(Arc::ptr_eq) {
-            let (started, frames) = (&of_one_unit[0], of_one_unit.len());
-            let mut writer = self.open.remove(&started.order).unwrap_or_else(|| self.start(started.clone()));
-            if writer.parts.send(rows.by_ref().take(frames).map(<[f32]>::to_vec).collect()).is_err() {
+    pub fn write(
+        &mut self,
+        Inferred { places, features, backend }: Inferred<'env>,
+        progress: &Progress,
+    ) -> Result<()> {
+        let mut rows = features.chunks(features.len() / places.len());
+        for of_one_unit in places.chunk_by(|a, b| a.attempt.id == b.attempt.id) {
+            let attempt = &of_one_unit[0].attempt;
+            let mut writer = self.open.remove(&attempt.id).unwrap_or_else(|| self.start(attempt));
+            let part =
+                of_one_unit.iter().zip(&mut rows).map(|(place, row)| (place.row, (row.to_vec(), backend)));
+            if writer.parts.send(part.collect()).is_err() {
                 return join(writer.thread);
             }
-            writer.frames_left -= frames;
+            writer.frames_left -= of_one_unit.len();
             if writer.frames_left > 0 {
-                self.open.insert(started.order, writer);
+                self.open.insert(attempt.id, writer);
             } else {
                 self.committing.push_back(writer.thread);
                 self.join_all_but(CONCURRENT_REQUESTS)?;
             }
         }
-        progress.advance(owners.len() as u64);
+        progress.advance(places.len() as u64);
         Ok(())
     }
 
@@ -82,13 +90,13 @@ impl<'scope, 'env> Writers<'scope, 'env> {
         self.join_all_but(0)
     }
 
-    fn start(&self, started: Arc<Started>) -> Writer<'scope> {
-        let (lake, backend, frames_left) = (self.lake, self.backend, started.unit.frames.len());
+    fn start(&self, attempt: &Attempt) -> Writer<'scope, 'env> {
+        let (lake, unit) = (self.lake, attempt.unit.clone());
         let (parts, received) = sync_channel(WAITING_PARTS);
         Writer {
             parts,
-            frames_left,
-            thread: self.scope.spawn(move || store(lake, backend, &started.unit, received)),
+            frames_left: unit.frames.len(),
+            thread: self.scope.spawn(move || store(lake, &unit, received)),
         }
     }
 
@@ -105,31 +113,42 @@ fn join(thread: Thread) -> Result<()> {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-fn store(lake: &Lake, backend: &Backend, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
+fn store(lake: &Lake, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
+    // The rows of a video's later sections may come before their turn.
+    let mut arrived = HashMap::new();
+    let mut take = |number: usize| loop {
+        if let Some(row) = arrived.remove(&number) {
+            return anyhow::Ok(row);
+        }
+        arrived.extend(parts.recv().context("inference stopped before the last frame")?);
+    };
     let stored = lake.make(unit.recipe.clone(), |draft| {
-        let (mut table, mut rows) = (draft.table("features")?, parts.into_iter().flatten());
-        for frames in unit.frames.chunks(ROWS_WRITTEN_AT_ONCE) {
-            let features: Vec<_> = rows.by_ref().take(frames.len()).collect();
-            ensure!(features.len() == frames.len(), "inference stopped before the last frame");
-            table.write(&feature_batch(frames, features.concat(), backend)?)?;
+        let mut table = draft.table("features")?;
+        for (frames, first) in
+            unit.frames.chunks(ROWS_WRITTEN_AT_ONCE).zip((0..).step_by(ROWS_WRITTEN_AT_ONCE))
+        {
+            let rows = (first..first + frames.len()).map(&mut take).collect::<Result<_>>()?;
+            table.write(&feature_batch(frames, rows)?)?;
         }
         table.finish()
     });
     stored.map(drop)
 }
 
-fn feature_batch(frames: &[Frame], features: Vec<f32>, backend: &Backend) -> Result<RecordBatch> {
-    let width = i32::try_from(features.len() / frames.len())?;
+fn feature_batch(frames: &[Frame], rows: Vec<Row>) -> Result<RecordBatch> {
+    let (features, backends): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let (width, values) = (i32::try_from(features[0].len())?, Float32Array::from(features.concat()));
     let item = Arc::new(Field::new_list_field(DataType::Float32, true));
-    let features = FixedSizeListArray::try_new(item, width, Arc::new(Float32Array::from(features)), None)?;
-    let repeated = |text: &str| Arc::new(StringArray::from_iter_values(repeat_n(text, frames.len())));
+    let features = FixedSizeListArray::try_new(item, width, Arc::new(values), None)?;
+    let devices = StringArray::from_iter_values(backends.iter().map(|backend| backend.device_name()));
+    let routes = StringArray::from_iter_values(backends.iter().map(|backend| backend.route().to_string()));
     let columns: [(&str, ArrayRef); 6] = [
         ("frame_key", Arc::new(StringArray::from_iter_values(frames.iter().map(|frame| &frame.frame_key)))),
         ("video_id", Arc::new(StringArray::from_iter(frames.iter().map(|frame| frame.video_id.as_ref())))),
         ("frame_number", Arc::new(Int64Array::from_iter(frames.iter().map(|frame| frame.frame_number)))),
         ("features", Arc::new(features)),
-        ("device", repeated(backend.device_name())),
-        ("route", repeated(&backend.route().to_string())),
+        ("device", Arc::new(devices)),
+        ("route", Arc::new(routes)),
     ];
     Ok(RecordBatch::try_from_iter(columns)?)
 }

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod cifar;
+pub mod keyframes;
 pub mod listing;
 pub mod video;
 

@@ -13,6 +13,7 @@ use endolake_nn::image::{MAX_PIXELS, Rgb};
 use sha2::{Digest, Sha256};
 
 use super::content_hash;
+use super::keyframes::Keyframe;
 use crate::ingest::location::{Location, Stamp};
 
 const NO_FFMPEG: &str = "reading video needs the program `ffmpeg` (5.1 or later) on the PATH. Install it with \
@@ -30,6 +31,22 @@ pub fn ffmpeg_version() -> Result<String> {
     let output = Command::new("ffmpeg").arg("-version").stdin(Stdio::null()).output().context(NO_FFMPEG)?;
     // It starts with "ffmpeg version 7.1".
     Ok(String::from_utf8_lossy(&output.stdout).split_whitespace().nth(2).unwrap_or("unknown").to_owned())
+}
+
+/// The start of a command that reads one local video file.
+pub(super) fn ffmpeg() -> Command {
+    let mut command = Command::new("ffmpeg");
+    command.args(["-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file"]);
+    command
+        .args(["-format_whitelist", CONTAINERS, "-max_pixels", &MAX_PIXELS.to_string()])
+        .stdin(Stdio::null());
+    command
+}
+
+pub(super) fn input(path: &Path) -> OsString {
+    let mut input = OsString::from("file:");
+    input.push(path);
+    input
 }
 
 /// Hashes a file once in a process, however often it is opened.
@@ -55,9 +72,12 @@ pub fn count_frames(path: &Path) -> Result<i64> {
         rayon::current_num_threads(),
         OnChange::RebuildFilters,
     )?;
-    while decoder.next_frame()?.is_some() {}
-    ensure!(decoder.position > 0, "the video has no frames");
-    Ok(decoder.position)
+    let mut count = 0;
+    while decoder.next_frame()?.is_some() {
+        count += 1;
+    }
+    ensure!(count > 0, "the video has no frames");
+    Ok(count)
 }
 
 /// ffmpeg says nothing when an AVI file is cut between two frames.
@@ -80,10 +100,46 @@ fn check_avi_length(path: &Path) -> Result<()> {
 pub struct Selection {
     pub first: i64,
     pub step: i64,
+    /// Decoding starts at this keyframe, which is selected too.
+    pub after: Option<Keyframe>,
+    /// Decoding ends at this keyframe's time. It is selected too, and so is any frame beyond its index.
+    pub until: Option<Keyframe>,
 }
 
 impl Selection {
-    const ALL: Self = Self { first: 0, step: 1 };
+    pub const ALL: Self = Self { first: 0, step: 1, after: None, until: None };
+
+    pub fn holds(&self, index: i64) -> bool {
+        let is_seam = [self.after, self.until].iter().flatten().any(|keyframe| keyframe.index == index);
+        is_seam || (index >= self.first && (index - self.first) % self.step == 0)
+    }
+
+    /// Options for ffmpeg's input.
+    fn seek(&self) -> Vec<String> {
+        let mut options = Vec::from_iter(self.after.or(self.until).map(|_| "-copyts".to_owned()));
+        if let Some(Keyframe { time, time_base: [numerator, denominator], .. }) = self.after {
+            // Rounded up, since a moment too early would land on the keyframe before.
+            let microseconds = (1e6 * time as f64 * numerator as f64 / denominator as f64).ceil();
+            options.extend(["-noaccurate_seek", "-seek_timestamp", "1", "-ss"].map(str::to_owned));
+            options.push(format!("{microseconds}us"));
+        }
+        options
+    }
+
+    fn filters(&self) -> String {
+        let origin = self.after.map_or(0, |keyframe| keyframe.index);
+        let (first, step) = (self.first - origin, self.step);
+        let (mut filters, mut wanted) = (String::new(), format!("gte(n,{first})*not(mod(n-{first},{step}))"));
+        if let Some(Keyframe { time, time_base: [numerator, denominator], .. }) = self.after {
+            filters += &format!("settb={numerator}/{denominator},trim=start_pts={time},");
+            wanted += "+eq(n,0)";
+        }
+        if let Some(Keyframe { index, time, time_base: [numerator, denominator] }) = self.until {
+            filters += &format!("settb={numerator}/{denominator},trim=end_pts={},", time.saturating_add(1));
+            wanted += &format!("+gte(n,{})", index - origin);
+        }
+        format!("{filters}select='{wanted}'")
+    }
 }
 
 /// What ffmpeg does where a picture's size or format changes.
@@ -100,8 +156,6 @@ pub struct Decoder {
     ffmpeg: Child,
     frames: BufReader<ChildStdout>,
     messages: File,
-    step: i64,
-    position: i64,
 }
 
 impl Decoder {
@@ -128,63 +182,30 @@ impl Decoder {
 
     fn start(
         path: &Path,
-        Selection { first, step }: Selection,
+        selection: Selection,
         scale: &str,
         threads: usize,
         on_change: OnChange,
     ) -> Result<Self> {
-        let filters = format!("select='gte(n,{first})*not(mod(n-{first},{step}))',settb=1,setpts=N,{scale}");
-        let threads = threads.min(MAX_THREADS).to_string();
-        let mut input = OsString::from("file:");
-        input.push(path);
+        let filters = format!("{},settb=1,setpts=N,{scale}", selection.filters());
         let messages = tempfile::tempfile()?;
-        let mut ffmpeg = Command::new("ffmpeg")
-            .args([
-                "-nostdin",
-                "-v",
-                "error",
-                "-xerror",
-                "-protocol_whitelist",
-                "file",
-                "-format_whitelist",
-                CONTAINERS,
-            ])
-            .args(["-threads", &threads, "-filter_threads", &threads])
+        let mut ffmpeg = ffmpeg()
+            .args(["-threads", &threads.min(MAX_THREADS).to_string(), "-filter_threads", "1"])
             .args(["-reinit_filter", if on_change == OnChange::RebuildFilters { "1" } else { "0" }])
-            .args(["-max_pixels", &MAX_PIXELS.to_string(), "-i"])
-            .arg(input)
+            .args(selection.seek())
+            .arg("-i")
+            .arg(input(path))
             // Frames are renumbered and passed through, so that timing neither repeats nor drops one.
             .args(["-map", "0:v:0", "-vf", &filters, "-fps_mode", "passthrough"])
-            .args([
-                "-enc_time_base",
-                "1:1",
-                "-pix_fmt",
-                "rgb24",
-                "-c:v",
-                "ppm",
-                "-threads",
-                "1",
-                "-f",
-                "image2pipe",
-                "pipe:1",
-            ])
-            .stdin(Stdio::null())
+            .args(["-enc_time_base", "1:1", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1"])
+            // Unbuffered, a frame is one write.
+            .args(["-avioflags", "direct", "-f", "image2pipe", "pipe:1"])
             .stdout(Stdio::piped())
             .stderr(messages.try_clone()?)
             .spawn()
             .context(NO_FFMPEG)?;
         let frames = BufReader::new(ffmpeg.stdout.take().expect("standard output is piped"));
-        Ok(Self { ffmpeg, frames, messages, step, position: first })
-    }
-
-    /// The index of the frame that [`Self::next_frame`] gives next.
-    pub fn position(&self) -> i64 {
-        self.position
-    }
-
-    /// Whether the frame with this index is selected, and still to come.
-    pub fn will_give(&self, index: i64) -> bool {
-        index >= self.position && (index - self.position) % self.step == 0
+        Ok(Self { ffmpeg, frames, messages })
     }
 
     pub fn next_frame(&mut self) -> Result<Option<Rgb>> {
@@ -201,13 +222,25 @@ impl Decoder {
         if let Err(error) = self.frames.read_exact(&mut pixels) {
             return self.finish().and(Err(error.into()));
         }
-        self.position += self.step;
         Ok(Some(Rgb { width, height, pixels }))
     }
 
-    /// ffmpeg may succeed after reporting damage, so any message of its counts as a failure.
+    /// Ends the decoding early. It is an error if ffmpeg has reported damage so far.
+    pub fn stop(&mut self) -> Result<()> {
+        self.ffmpeg.kill()?;
+        self.ffmpeg.wait()?;
+        self.check_messages()
+    }
+
     fn finish(&mut self) -> Result<()> {
         let status = self.ffmpeg.wait()?;
+        self.check_messages()?;
+        ensure!(status.success(), "ffmpeg failed with {status}");
+        Ok(())
+    }
+
+    /// ffmpeg may succeed after reporting damage, so any message of its counts as a failure.
+    fn check_messages(&mut self) -> Result<()> {
         let mut messages = Vec::new();
         self.messages.rewind()?;
         Read::by_ref(&mut self.messages).take(4096).read_to_end(&mut messages)?;
@@ -218,8 +251,7 @@ impl Decoder {
                 let message = message.rsplit_once("] ").map_or(message, |(_, message)| message);
                 bail!("the video is damaged or cut short; ffmpeg says: {message}")
             }
-            None if status.success() => Ok(()),
-            None => bail!("ffmpeg failed with {status}"),
+            None => Ok(()),
         }
     }
 }

@@ -1,11 +1,17 @@
 //! The pixels of a dataset's frames, from images, archives or videos.
 
+mod sections;
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Borrow;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use endolake_nn::image::{Rgb, decode, resize};
 use rayon::prelude::*;
 
+pub use self::sections::{Section, sections};
 use super::location::Location;
 use super::media::video::{self, Decoder, Selection};
 use super::media::{Holder, archive, hash_bytes};
@@ -72,7 +78,7 @@ fn selection<'a>((hash, first): (&str, i64), following: impl Iterator<Item = &'a
         }
         (step, latest) = (greatest_common_divisor(step, index - latest), index);
     }
-    Selection { first, step: step.max(1) }
+    Selection { first, step: step.max(1), ..Selection::ALL }
 }
 
 fn greatest_common_divisor(a: i64, b: i64) -> i64 {
@@ -87,6 +93,9 @@ enum Pixels<'a> {
 struct OpenVideo {
     hash: String,
     decoder: Decoder,
+    selection: Selection,
+    /// The index of the frame that the decoder gives next.
+    position: i64,
 }
 
 struct Reader {
@@ -128,18 +137,13 @@ impl Reader {
     /// The pixels of the first of `frames`. The rest tell a video's decoder what it may skip.
     fn pixels_of_first<'a, F: Borrow<Frame>>(&mut self, frames: &'a [F]) -> Result<Pixels<'a>> {
         let frame = frames[0].borrow();
-        let (source, hash) =
-            frame.source.as_deref().zip(frame.content_hash.as_deref()).with_context(|| {
-                format!("`{}` has no pixels; ingest the dataset with its images or videos", frame.frame_key)
-            })?;
-        let mut holder = Holder { source: Location::parse(source), member: frame.source_member.clone() };
         let Some(place) = place_in_video(frame) else {
+            let (holder, hash) = holder(frame)?;
             // Unpacked here, so that the pool's threads do not all wait for it.
             holder.member.as_ref().map(|_| archive::open(&holder.source)).transpose()?;
             return Ok(Pixels::Encoded(holder, hash));
         };
-        let member = frame.source_member.as_deref().and_then(|member| member.rsplit_once('#'));
-        holder.member = member.map(|(member, _)| member.to_owned()).filter(|member| !member.is_empty());
+        let holder = video_holder(frame)?;
         let image = self.read_video_frame(&holder, place, frames[1..].iter().map(Borrow::borrow));
         let image = image.with_context(|| format!("cannot read {holder}"))?;
         Ok(Pixels::Resized(resize(image, self.size[0], self.size[1])?))
@@ -151,23 +155,20 @@ impl Reader {
         (hash, index): (&str, i64),
         following: impl Iterator<Item = &'a Frame>,
     ) -> Result<Rgb> {
-        self.video.take_if(|video| video.hash != hash || !video.decoder.will_give(index));
+        self.video
+            .take_if(|video| video.hash != hash || index < video.position || !video.selection.holds(index));
         let video = match &mut self.video {
             Some(video) => video,
             closed => {
-                let path = holder.file()?;
-                ensure!(video::hash_file(&path)? == hash, CHANGED);
-                let decoder = Decoder::open(
-                    &path,
-                    selection((hash, index), following),
-                    self.ffmpeg_size,
-                    self.threads,
-                )?;
-                closed.insert(OpenVideo { hash: hash.to_owned(), decoder })
+                let selection = selection((hash, index), following);
+                let decoder =
+                    Decoder::open(&checked_file(holder, hash)?, selection, self.ffmpeg_size, self.threads)?;
+                closed.insert(OpenVideo { hash: hash.to_owned(), decoder, selection, position: index })
             }
         };
         loop {
-            let is_wanted = video.decoder.position() == index;
+            let is_wanted = video.position == index;
+            video.position += video.selection.step;
             let image =
                 video.decoder.next_frame()?.context("it has fewer frames than at first; ingest it again")?;
             if is_wanted {
@@ -177,11 +178,28 @@ impl Reader {
     }
 }
 
+/// Where a frame's pixels are, and their hash.
+fn holder(frame: &Frame) -> Result<(Holder, &str)> {
+    let (source, hash) = frame.source.as_deref().zip(frame.content_hash.as_deref()).with_context(|| {
+        format!("`{}` has no pixels; ingest the dataset with its images or videos", frame.frame_key)
+    })?;
+    Ok((Holder { source: Location::parse(source), member: frame.source_member.clone() }, hash))
+}
+
+fn video_holder(frame: &Frame) -> Result<Holder> {
+    let member = frame.source_member.as_deref().and_then(|member| member.rsplit_once('#'));
+    let member = member.map(|(member, _)| member.to_owned()).filter(|member| !member.is_empty());
+    Ok(Holder { member, ..holder(frame)?.0 })
+}
+
+fn checked_file(holder: &Holder, hash: &str) -> Result<PathBuf> {
+    let path = holder.file()?;
+    ensure!(video::hash_file(&path)? == hash, CHANGED);
+    Ok(path)
+}
+
 fn read_image(holder: &Holder, hash: &str) -> Result<Rgb> {
     let bytes = holder.read().context("a frame's image is gone; put it back, or ingest the dataset again")?;
     ensure!(hash_bytes(&bytes) == hash, "cannot read {holder}: {CHANGED}");
     decode(&bytes).with_context(|| format!("cannot read {holder}"))
 }
-
-#[cfg(test)]
-mod tests;

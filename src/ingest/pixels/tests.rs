@@ -148,3 +148,63 @@ fn scaling_before_converting_stays_within_a_grey_level_of_converting_first() {
         }
     }
 }
+
+/// Synthetic, with a keyframe every ten frames, and no two frames alike.
+const COUNTING: &str = "-f lavfi -i testsrc=size=80x64:rate=25:duration=2.4 -pix_fmt yuv420p -g 10";
+
+fn read_sections(sections: &[Section], frames: &[Frame]) -> Result<Vec<Rgb>> {
+    // Backwards, since any order must do.
+    let read = |section: &Section| section.batches(frames, [64, 64], 4)?.collect::<Result<Vec<_>>>();
+    let parts: Vec<_> = sections.iter().rev().map(read).collect::<Result<_>>()?;
+    Ok(parts.into_iter().rev().flatten().flatten().collect())
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn sections_give_the_frames_of_the_whole_video() {
+    let folder = tempfile::tempdir().unwrap();
+    let uneven = "-vf setpts=N*N/10+N -fps_mode passthrough";
+    for (name, arguments) in [
+        ("closed.mp4", format!("{COUNTING} -c:v libx264 -bf 3")),
+        ("open.mp4", format!("{COUNTING} -c:v libx264 -x264-params open-gop=1:b-adapt=0:bframes=3")),
+        ("uneven.mkv", format!("{COUNTING} {uneven} -c:v libx264")),
+        ("late.mov", format!("{COUNTING} -c:v mpeg4 -output_ts_offset 7")),
+        ("plain.avi", format!("{COUNTING} -c:v mpeg4")),
+        ("cut.mp4", "-ss 0.25 -i closed.mp4 -c copy".to_owned()),
+    ] {
+        ffmpeg(folder.path(), &format!("{arguments} {name}"));
+        let path = folder.path().join(name);
+        for step in [1, 7] {
+            let frames = frames_of(&path, (3..video::count_frames(&path).unwrap()).step_by(step));
+            let sections = sections(&frames, 15).unwrap();
+            assert!(sections.len() >= 2, "{name}");
+            let actual = match read_sections(&sections, &frames) {
+                // ffmpeg may complain after a seek into an open group of pictures.
+                Err(_) if name == "open.mp4" => continue,
+                actual => actual.unwrap_or_else(|error| panic!("{name}: {error:#}")),
+            };
+            assert!(actual == all(for_network(&frames, [64, 64], 4, 1)), "{name}, every {step}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_container_that_miscounts_is_caught_even_among_equal_frames() {
+    let folder = tempfile::tempdir().unwrap();
+    let still = "-f lavfi -i color=red:size=80x64:rate=25:duration=2.4 -g 10";
+    for (name, source) in [("counting.mp4", COUNTING), ("still.mp4", still)] {
+        ffmpeg(folder.path(), &format!("{source} -c:v libx264 {name}"));
+        let path = folder.path().join(name);
+        let indices = Vec::from_iter((0..55).step_by(6));
+        for error in [-1, 1] {
+            let mut claimed = crate::ingest::media::keyframes::keyframes(&path);
+            claimed[2..].iter_mut().for_each(|keyframe| keyframe.index += error);
+            let sections = sections::cut(&indices, claimed, path.clone(), 15);
+            assert!(
+                read_sections(&sections, &frames_of(&path, indices.clone())).is_err(),
+                "{name}, off by {error}"
+            );
+        }
+    }
+}

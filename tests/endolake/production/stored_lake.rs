@@ -5,14 +5,38 @@ use std::fs::File;
 use flate2::read::GzDecoder;
 use serde_json::json;
 
-use crate::support::{Scratch, assert_close, column, project_file, words};
+use crate::support::{Scratch, assert_close, assert_contains, column, project_file, words};
+
+fn unpacked(name: &str) -> Scratch {
+    let scratch = Scratch::new();
+    let archive = File::open(project_file(&format!("tests/fixtures/{name}.tar.gz"))).unwrap();
+    tar::Archive::new(GzDecoder::new(archive)).unpack(scratch.path("")).unwrap();
+    assert_eq!(scratch.json(&["verify"])["faults"], json!([]));
+    scratch
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn features_of_a_video_that_was_converted_another_way_open_but_are_never_reused() {
+    let scratch = unpacked("lake-1-video");
+    let routes = || scratch.sql("SELECT route, count(*) AS n FROM features GROUP BY 1");
+    assert_eq!(routes(), json!([{"route": null, "n": 8}]));
+
+    // The video has moved since, and features are known by content and not by place.
+    scratch.ok(&words("ingest v.mp4 labels.csv --name d"));
+    let infer = || scratch.ok(&words("infer --dataset d --model net --format json"));
+    let first = infer();
+    assert_eq!(first.json()[0]["inferred_frames"], 8);
+    assert_eq!(routes(), json!([{"route": "tuned", "n": 8}]));
+    assert_contains(&first.stderr, &["run `fit` again"]);
+
+    scratch.ok(&words("fit --dataset d --model net --temperature"));
+    assert!(!infer().stderr.contains("warning"));
+}
 
 #[test]
 fn a_lake_of_format_one_opens_whole() {
-    let scratch = Scratch::new();
-    let archive = File::open(project_file("tests/fixtures/lake-1.tar.gz")).unwrap();
-    tar::Archive::new(GzDecoder::new(archive)).unpack(scratch.path("")).unwrap();
-    assert_eq!(scratch.json(&["verify"])["faults"], json!([]));
+    let scratch = unpacked("lake-1");
     assert_eq!(scratch.json(&["gc"])["files"], json!([]));
     for file in
         scratch.json(&["tables", "--files"]).as_array().unwrap().chunk_by(|a, b| a["table"] == b["table"])

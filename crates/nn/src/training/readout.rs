@@ -5,6 +5,7 @@
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
+use rayon::prelude::*;
 
 use crate::Weights;
 use crate::architecture::NORM_EPSILON;
@@ -87,14 +88,13 @@ impl Readout {
 
     /// Row-major logits of row-major features, as the model was trained to give them.
     pub fn logits(&self, features: &[f32]) -> Result<Vec<f32>> {
-        let mut logits = Vec::new();
-        for row in self.rows(features)? {
+        let of_row = |row: &[f32]| {
             let scale = self.gate.as_ref().map_or(1.0, |gate| {
                 (1.0 + (-gate.apply(row)).min(MAX_GATE).exp()) / (dot(row, row).sqrt() + COSINE_EPSILON)
             });
-            logits.extend(self.classes.iter().map(|class| (class.apply(row) * scale) as f32));
-        }
-        Ok(logits)
+            Vec::from_iter(self.classes.iter().map(|class| (class.apply(row) * scale) as f32))
+        };
+        Ok(self.rows(features)?.flat_map_iter(of_row).collect())
     }
 
     /// ConfBranch's confidence in each row, from 0 to 1. Other models have none.
@@ -106,14 +106,14 @@ impl Readout {
             .map(|head| rows.map(|row| 1.0 / (1.0 + (-head.apply(row)).exp())).collect()))
     }
 
-    fn rows<'a>(&self, features: &'a [f32]) -> Result<std::slice::Chunks<'a, f32>> {
+    fn rows<'a>(&self, features: &'a [f32]) -> Result<rayon::slice::Chunks<'a, f32>> {
         ensure!(
             features.len().is_multiple_of(self.width),
             "{} values are not rows of {} features",
             features.len(),
             self.width
         );
-        Ok(features.chunks(self.width))
+        Ok(features.par_chunks(self.width))
     }
 }
 
