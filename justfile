@@ -24,7 +24,7 @@ ci:
     bash .ci/run
 
 # Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-infer bench-feed bench-detectors bench-evaluation bench-bucket bench-steadiness bench-training
+bench: bench-network bench-infer bench-detectors bench-evaluation bench-bucket bench-steadiness bench-training bench-feed
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release

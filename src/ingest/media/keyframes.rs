@@ -23,7 +23,9 @@ pub struct Keyframe {
 pub fn keyframes(path: &Path) -> Vec<Keyframe> {
     let mut command = ffmpeg();
     command.args(["-copyts", "-i"]).arg(input(path));
-    command.args(["-map", "0:v:0", "-c", "copy", "-f", "framecrc", "pipe:1"]).stderr(Stdio::null());
+    command
+        .args(["-map", "0:v:0", "-c", "copy", "-flush_packets", "0", "-f", "framecrc", "pipe:1"])
+        .stderr(Stdio::null());
     let listing = command.output().ok().filter(|output| output.status.success());
     listing.and_then(|output| parse(str::from_utf8(&output.stdout).ok()?)).unwrap_or_default()
 }

@@ -6,6 +6,8 @@ use anyhow::{Result, bail, ensure};
 use candle_core::{DType, Tensor};
 use serde_json::{Map, json};
 
+use crate::cpu::with_values;
+
 /// Named tensors as a safetensors file. The bytes do not depend on the order of the tensors.
 pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>> {
     let mut sorted = BTreeMap::new();
@@ -38,7 +40,12 @@ pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor
     bytes.extend((header.len() as u64).to_le_bytes());
     bytes.extend(header);
     for (_, tensor) in sorted {
-        tensor.write_bytes(&mut bytes)?;
+        if tensor.dtype() == DType::F32 && tensor.device().is_cpu() {
+            // candle makes a call for each value, which is slow for a whole network.
+            with_values(tensor, |values| bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())))?;
+        } else {
+            tensor.write_bytes(&mut bytes)?;
+        }
     }
     Ok(bytes)
 }
