@@ -24,7 +24,7 @@ ci:
     bash .ci/run
 
 # Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-infer bench-detectors bench-evaluation bench-bucket bench-steadiness bench-training bench-feed
+bench: bench-network bench-infer bench-detectors bench-evaluation bench-datasets bench-bucket bench-steadiness bench-training bench-feed
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release
@@ -47,9 +47,13 @@ bench-gpu:
 bench-detectors: release
     {{ python }} benches/detectors.py target/release/examples/detector_bench
 
-# Evaluation against DuckDB and Polars, with intervals, and at 47 million frames
+# Evaluation against DuckDB and Polars, with intervals, stored with its report, and at 47 million frames
 bench-evaluation: release
     {{ python }} benches/evaluation.py {{ program }}
+
+# The memory of ingest on five million frames, and the time of audit on frames that look alike
+bench-datasets: release
+    {{ python }} benches/datasets.py {{ program }}
 
 # The requests and time of runs on 10,000 videos in a bucket
 bench-bucket: release

@@ -22,15 +22,15 @@ class Timed:
         return json.loads(self.printed)
 
 
-def timed(*command: str | Path) -> Timed:
-    """Runs a whole process, which must succeed. Its CPU time includes that of its children."""
+def timed(*command: str | Path, status: int = 0) -> Timed:
+    """Runs a whole process, which must exit with `status`. Its CPU time includes that of its children."""
     with tempfile.TemporaryFile() as messages:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages)
         printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
+        _, ending, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
-        if status != 0:
+        if os.waitstatus_to_exitcode(ending) != status:
             messages.seek(0)
             sys.exit(f"{command} failed:\n{messages.read().decode()}")
     return Timed(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed)

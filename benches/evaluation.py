@@ -1,7 +1,8 @@
-"""`endolake eval` against DuckDB, and Polars with NumPy; then with intervals, and at ten times the size."""
+"""`endolake eval` against DuckDB and Polars; then with intervals, stored, and ten times as large."""
 
 import argparse
 import math
+import shutil
 import statistics
 import sys
 import tempfile
@@ -34,8 +35,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        small, large, report = (
-            Path(folder, name) for name in ("small.parquet", "large.parquet", "report.html")
+        small, large, lake, report = (
+            Path(folder, name) for name in ("small.parquet", "large.parquet", "lake", "report.html")
         )
         for file, videos in ((small, VIDEOS), (large, 10 * VIDEOS)):
             timed(sys.executable, HERE / "predictions.py", file, str(videos))
@@ -46,16 +47,26 @@ def main() -> None:
             "Polars and NumPy": [sys.executable, HERE / "peers" / "with_polars.py", small],
             "endolake with intervals": [*evaluate, small],
             "endolake, ten times the frames": [*evaluate, large, "--bootstrap", "0"],
+            "endolake, stored, with the report": [
+                *evaluate,
+                small,
+                "--name",
+                "v1",
+                "--lake",
+                lake,
+                "--report",
+                report,
+            ],
         }
         runs: dict[str, list[Timed]] = {name: [] for name in commands}
         # In turns, so that a busy moment slows all.
         for _ in range(arguments.rounds):
             for name, command in commands.items():
                 runs[name].append(timed(*command))
-        runs["endolake, stored, with the report"] = [timed(*evaluate, small, "--report", report)]
+            shutil.rmtree(lake)
         report_mb = report.stat().st_size / 1e6
 
-    ours, duckdb, polars, intervals, tenfold, _ = runs.values()
+    ours, duckdb, polars, intervals, tenfold, stored = runs.values()
     metrics = ours[0].json()["metrics"]
     for peer in (duckdb[0].json(), polars[0].json(), intervals[0].json()["metrics"]):
         check_agreement(metrics, peer)
@@ -70,6 +81,8 @@ def main() -> None:
         "intervals more than double the time": seconds(intervals) <= 2 * seconds(ours),
         "ten times the frames take over 12 times as long": seconds(tenfold) <= 12 * seconds(ours),
         "ten times the frames take 2 GiB or more": peak_mib(tenfold) < 2048,
+        "storing and reporting take over 4 times as long": seconds(stored)
+        <= 4 * min(seconds(ours), seconds(intervals)),
         "the report has 10 MB or more": report_mb < 10,
     }
     sys.exit("\n".join(failure for failure, passed in checks.items() if not passed) or None)

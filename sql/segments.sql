@@ -1,59 +1,62 @@
--- One row a segment, with its stability (lesion) or its burden (normal).
---
--- change_points: see change_points.sql. `position` counts a video's labelled frames from 1.
--- $min_segment: the fewest frames of a segment that is summarised.
--- $tji_offset: 1 divides the jitter by pairs of neighbours, 0 by frames.
+-- One row a segment, as in the table `segments`: its metrics, with the class and the attributes of most of its frames.
 
-WITH runs AS (
+WITH segment_frames AS (
     SELECT
-        video, segment, is_lesion, alert,
-        position AS last_position,
-        lag(position, 1, 0) OVER (PARTITION BY video ORDER BY position) + 1 AS first_position
-    FROM change_points
+        f.video_id, f.is_lesion, f.labels, f.attributes,
+        max(s.first_frame) OVER (PARTITION BY f.video_id ORDER BY f.frame_number) AS first_frame
+    FROM judged_frames AS f
+    LEFT JOIN segment_metrics AS s ON s.video_id = f.video_id AND s.first_frame = f.frame_number
+    WHERE f.video_id IS NOT NULL AND f.is_lesion IS NOT NULL
 ),
 
--- A burst is a run that alerts.
-with_bursts AS (
-    SELECT
-        video, segment, is_lesion, first_position, last_position,
-        CASE WHEN alert THEN first_position END AS burst_start,
-        CASE WHEN alert THEN last_position - first_position + 1 ELSE 0 END AS burst_frames
-    FROM runs
+frame_classes AS (
+    SELECT video_id, first_frame, is_lesion, unnest(labels) AS class
+    FROM segment_frames
 ),
 
-totals AS (
-    SELECT
-        video, segment, is_lesion,
-        min(first_position) AS first_position,
-        max(last_position) - min(first_position) + 1 AS n_frames,
-        count(*) - 1 AS alert_changes,
-        min(burst_start) AS first_alert,
-        sum(burst_frames) AS alerts,
-        max(burst_frames) AS longest_burst,
-        count(burst_start) AS bursts,
-        sum(CAST(burst_frames >= 2 AS BIGINT)) AS bursts_min_2,
-        sum(CAST(burst_frames >= 4 AS BIGINT)) AS bursts_min_4,
-        sum(CAST(burst_frames >= 8 AS BIGINT)) AS bursts_min_8
-    FROM with_bursts
-    GROUP BY video, segment, is_lesion
+-- A lesion frame may have normal classes too, which never name its segment.
+class_counts AS (
+    SELECT video_id, first_frame, class, count(*) AS frames
+    FROM frame_classes
+    WHERE NOT is_lesion OR array_has($lesion_classes, class)
+    GROUP BY video_id, first_frame, class
 ),
 
-rates AS (
-    SELECT
-        *,
-        CASE WHEN is_lesion AND n_frames > 1 THEN 1000.0 * alert_changes / (n_frames - $tji_offset) END AS tji,
-        CASE WHEN is_lesion THEN CAST(longest_burst AS DOUBLE) / n_frames END AS tdp,
-        CASE WHEN is_lesion THEN CAST(first_alert - first_position AS DOUBLE) END AS fdl,
-        CASE WHEN NOT is_lesion THEN 1000.0 * alerts / n_frames END AS fp_per_1000,
-        CASE WHEN NOT is_lesion THEN CAST(alerts AS DOUBLE) / greatest(bursts, 1) END AS fpd
-    FROM totals
+classes AS (
+    SELECT video_id, first_frame, first_value(class ORDER BY frames DESC, class) AS class
+    FROM class_counts
+    GROUP BY video_id, first_frame
+),
+
+frame_attributes AS (
+    SELECT video_id, first_frame, unnest(map_keys(attributes)) AS name, unnest(map_values(attributes)) AS value
+    FROM segment_frames
+),
+
+value_counts AS (
+    SELECT video_id, first_frame, name, value, count(*) AS frames
+    FROM frame_attributes
+    GROUP BY video_id, first_frame, name, value
+),
+
+most_frequent_values AS (
+    SELECT video_id, first_frame, name, first_value(value ORDER BY frames DESC, value) AS value
+    FROM value_counts
+    GROUP BY video_id, first_frame, name
+),
+
+segment_attributes AS (
+    SELECT video_id, first_frame, map(array_agg(name ORDER BY name), array_agg(value ORDER BY name)) AS attributes
+    FROM most_frequent_values
+    GROUP BY video_id, first_frame
 )
 
 SELECT
-    video, first_position, n_frames, is_lesion,
-    n_frames >= $min_segment AS summarised,
-    alerts, longest_burst, bursts, bursts_min_2, bursts_min_4, bursts_min_8,
-    tji, tdp, fdl, fp_per_1000, fpd,
-    fp_per_1000 * fpd AS vrbi
-FROM rates
-ORDER BY video, first_position
+    $evaluation AS evaluation,
+    s.video_id, s.first_frame, s.last_frame, s.n_frames, s.is_lesion, c.class,
+    s.* EXCEPT (video_id, first_frame, last_frame, n_frames, is_lesion, bursts_min_2, bursts_min_4, bursts_min_8),
+    a.attributes
+FROM segment_metrics AS s
+LEFT JOIN classes AS c ON c.video_id = s.video_id AND c.first_frame = s.first_frame
+LEFT JOIN segment_attributes AS a ON a.video_id = s.video_id AND a.first_frame = s.first_frame
+ORDER BY s.video_id, s.first_frame

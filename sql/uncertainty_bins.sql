@@ -1,10 +1,8 @@
--- How often the raw alert is wrong, by tenths of the model's uncertainty.
---
--- judged_frames: one row a scored frame. $threshold: where the raw probability alerts.
+-- One row a tenth of the model's uncertainty, with how often the raw probability is on the wrong side of the threshold.
 
 WITH terms AS (
     SELECT
-        CAST((p_lesion >= $threshold) <> is_lesion AS BIGINT) AS raw_error,
+        CAST((p_lesion >= CAST($threshold AS DOUBLE)) <> is_lesion AS BIGINT) AS raw_error,
         -- The 1e-300 makes 0 log 0 come out as 0, and changes nothing else.
         -(p_lesion * log2(p_lesion + 1e-300) + (1 - p_lesion) * log2(1 - p_lesion + 1e-300)) AS entropy
     FROM judged_frames
@@ -16,6 +14,14 @@ binned AS (
     FROM terms
 )
 
-SELECT bin, count(*) AS frames, sum(raw_error) AS errors, sum(entropy) AS entropy
+SELECT
+    bin,
+    bin / 10.0 AS entropy_from,
+    (bin + 1) / 10.0 AS entropy_to,
+    count(*) AS frames,
+    sum(raw_error) AS errors,
+    avg(entropy) AS mean_entropy,
+    avg(raw_error) AS error_rate
 FROM binned
 GROUP BY bin
+ORDER BY bin

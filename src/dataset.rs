@@ -4,14 +4,15 @@ use std::iter;
 
 use anyhow::{Result, bail};
 use arrow::array::AsArray;
+use endolake_frames::classes::{is_among, is_normal};
+use endolake_frames::{Frame, kind};
+use endolake_ingest::{DatasetSummary, pixels};
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake, split_reference};
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use crate::classes::{is_among, is_normal};
-use crate::frames::Frame;
-use crate::ingest::{DatasetSummary, pixels};
-use crate::lake::{Artifact, Kind, Lake, split_reference};
 use crate::model::{Model, Usage};
-use crate::text;
 
 #[derive(Clone, Debug)]
 pub struct Dataset {
@@ -27,7 +28,7 @@ impl Dataset {
 
     /// Finds `NAME` or `NAME@ID`.
     pub fn resolve(lake: &Lake, reference: &str) -> Result<Self> {
-        Self::open(split_reference(reference).0, lake.resolve(Kind::Dataset, reference)?)
+        Self::open(split_reference(reference).0, lake.resolve(kind::DATASET, reference)?)
     }
 
     /// The normal classes of these labels: the dataset's own list, or else those that it shares with the model.
@@ -45,7 +46,7 @@ impl Dataset {
     /// The frames that have pixels, in the order in which their features and predictions are stored.
     pub fn frames_with_pixels<'a>(&'a self, lake: &'a Lake) -> impl Iterator<Item = Result<Frame>> + 'a {
         let frames = lake.rows::<Frame>(&self.artifact, "frames");
-        frames.filter(|frame| !frame.as_ref().is_ok_and(|frame| frame.content_hash.is_none()))
+        frames.filter_ok(Frame::has_pixels)
     }
 
     /// Whether the pixels of any frame come from a video file.
@@ -72,7 +73,7 @@ impl Dataset {
 
     /// Some of the frames that have pixels.
     pub fn frames_where(&self, lake: &Lake, wanted: impl Fn(&Frame) -> bool) -> Result<Vec<Frame>> {
-        self.frames_with_pixels(lake).filter(|frame| frame.as_ref().map_or(true, &wanted)).collect()
+        self.frames_with_pixels(lake).filter_ok(wanted).collect()
     }
 
     /// The labelled frames of a split that have pixels.
@@ -117,8 +118,9 @@ fn hash_each<'a, T: serde::Serialize>(frames: &'a [Frame], part: impl Fn(&'a Fra
 
 #[cfg(test)]
 mod tests {
+    use endolake_io::hash::sha256;
+
     use super::*;
-    use crate::lake::sha256;
 
     #[test]
     fn images_keep_the_hashes_of_format_one_and_a_video_file_does_not() -> Result<()> {

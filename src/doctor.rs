@@ -1,13 +1,11 @@
 //! What this machine offers, and whether it computes correctly.
 
 use anyhow::{Context, Result};
+use endolake_io::{describe_error, video};
 use endolake_nn::{
     Agreement, Backend, DeviceChoice, Precision, Processor, Rate, Route, Work, cuda_libraries, gpus,
 };
 use serde::Serialize;
-
-use crate::ingest::media::video;
-use crate::progress;
 
 /// `None` means all that there are.
 pub struct Request {
@@ -51,7 +49,7 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
         (Some(device), _) => device.processors()?,
         (None, Ok(gpus)) => [vec![Processor::Cpu], gpus].concat(),
         (None, Err(absence)) => {
-            notes.push(progress::describe(&absence));
+            notes.push(describe_error(&absence));
             vec![Processor::Cpu]
         }
     };
@@ -77,7 +75,7 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
 
 impl Examination {
     fn of(processor: Processor, route: Route, request: &Request) -> Self {
-        progress::note(format!("examining the {route} route on {processor}"));
+        tracing::info!("examining the {route} route on {processor}");
         let mut found = Self {
             device: processor.to_string(),
             route,
@@ -100,10 +98,10 @@ impl Examination {
                     let tried = found
                         .try_out(&backend, precision, request.bench)
                         .with_context(|| format!("in {precision}"));
-                    found.errors.extend(tried.err().as_ref().map(progress::describe));
+                    found.errors.extend(tried.err().as_ref().map(endolake_io::describe_error));
                 }
             }
-            Err(error) => found.errors.push(progress::describe(&error)),
+            Err(error) => found.errors.push(describe_error(&error)),
         }
         found.passed = found.errors.is_empty() && found.checks.iter().all(Agreement::holds);
         found

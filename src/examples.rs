@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_normal, normal_mask, position, same_class};
+use endolake_frames::{Frame, TRAIN};
+use endolake_io::text;
+use endolake_lake::Lake;
 
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, is_normal, normal_mask, position, same_class};
 use crate::dataset::Dataset;
-use crate::frames::{Frame, TRAIN};
-use crate::lake::Lake;
 use crate::model::Model;
-use crate::text;
 
 pub struct Examples {
     pub classes: Vec<String>,

@@ -1,33 +1,22 @@
 //! What a dataset's audit means for the work that follows it.
 
-use std::fmt;
-
 use anyhow::Result;
+use endolake_io::text;
+use endolake_lake::{Built, Lake};
 
-use crate::audit::{self, AuditSummary};
+use crate::audit::{self, AuditSummary, Check};
 use crate::dataset::Dataset;
-use crate::lake::{Built, Lake};
-use crate::text;
 
 /// The error of a dataset whose splits share videos or patients without leave. Its exit status is 1.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the splits of the dataset `{dataset}` share {shared}, which would flatter every result. \
+     Split by video or patient, or accept this with `allow_leakage = true` (ingest --allow-leakage)"
+)]
 pub struct Leaks {
     dataset: String,
     shared: String,
 }
-
-impl fmt::Display for Leaks {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(
-            out,
-            "the splits of the dataset `{}` share {}, which would flatter every result. \
-             Split by video or patient, or accept this with `allow_leakage = true` (ingest --allow-leakage)",
-            self.dataset, self.shared
-        )
-    }
-}
-
-impl std::error::Error for Leaks {}
 
 /// A dataset that has passed its audit.
 #[derive(Clone)]
@@ -36,7 +25,7 @@ pub struct Audited {
     pub audit: Built,
     /// A line for each kind of finding, repeated with every evaluation on the dataset.
     pub caveats: Vec<String>,
-    /// The first of those lines, about shared videos and patients. They also stay with a model trained on it.
+    /// Those of the lines that are about shared videos and patients. They also stay with a model trained on it.
     pub leaks: Vec<String>,
 }
 
@@ -51,6 +40,14 @@ pub fn check(lake: &Lake, dataset: Dataset) -> Result<Audited> {
     if !shared.is_empty() && !dataset.summary.allow_leakage {
         return Err(Leaks { dataset: dataset.name.clone(), shared: shared.join(" and ") }.into());
     }
-    let caveats = summary.warnings();
-    Ok(Audited { dataset, audit: built, leaks: caveats[..shared.len()].to_vec(), caveats })
+    let leaks = summary
+        .caveats()
+        .into_iter()
+        .filter(|caveat| matches!(caveat.kind, Check::SharedVideo | Check::SharedPatient));
+    Ok(Audited {
+        dataset,
+        audit: built,
+        leaks: leaks.map(|caveat| caveat.line).collect(),
+        caveats: summary.warnings(),
+    })
 }

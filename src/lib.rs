@@ -16,47 +16,38 @@
 //! # }
 //! ```
 //!
-//! One dataset's way from files to a verdict:
+//! Every stage is a method of [`Lake`]. One dataset's way from files to a verdict, by the module or crate that does it:
 //!
-//! 1. `ingest` reads tables, images and videos into frames, and `audit` looks for leaks between splits.
+//! 1. `endolake-ingest` reads tables, images and videos into frames, and `audit` looks for leaks between splits.
 //! 2. `train` makes a `model`, and `fit` chooses its threshold and detectors on validation frames.
 //! 3. `infer` stores features and predictions, a video at a time; `ood` benchmarks detectors on them.
-//! 4. `evaluate` joins predictions with labels, or takes them from a file, and measures them with the
-//!    queries in `sql/`.
+//! 4. `evaluate` joins predictions with labels, or takes them from a file, and `endolake-metrics` measures them
+//!    with the queries in `sql/`.
 //! 5. `compare` and `report` turn evaluations into a decision.
 //!
-//! Each step stores one artifact in the `lake`, where later steps find it. `pipeline` calls the steps
-//! that a file asks for, `cluster` shares inference and queries among machines, and `cli` parses arguments
-//! and prints.
+//! Each step stores one artifact in the lake, where later steps find it. `pipeline` calls the steps that a file
+//! asks for, and `cli` parses arguments and prints.
 
 mod api;
 mod audit;
-mod classes;
 mod cli;
-mod cluster;
 mod compare;
 mod dataset;
 mod demo;
 mod doctor;
-mod encoding;
 mod evaluate;
 mod examples;
+mod export;
 mod fit;
-mod frames;
+mod formats;
 mod infer;
-mod ingest;
-mod lake;
 mod leakage;
 mod model;
 mod ood;
 mod pipeline;
-mod progress;
+mod query;
 mod report;
-mod runtime;
-mod s3;
-mod scored;
-mod text;
 mod train;
 
-pub use api::{Evaluation, Metrics};
+pub use api::{Evaluation, Lake, Metrics};
 pub use cli::main;

@@ -5,13 +5,13 @@ mod similar;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
+use endolake_frames::classes::is_normal;
+use endolake_frames::{Frame, TEST, TRAIN, VALIDATION, kind};
+use endolake_ingest::{DatasetSettings, DatasetSummary, read_unsplit, split_name, video_of};
+use endolake_io::{Location, text};
+use endolake_lake::{Artifact, Built, Lake, Recipe, split_reference};
 use serde::{Deserialize, Serialize};
-
-use crate::classes::is_normal;
-use crate::frames::{Frame, TEST, TRAIN, VALIDATION};
-use crate::ingest::{DatasetSettings, DatasetSummary, Location, read_unsplit, split_name, video_of};
-use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
-use crate::text;
+use serde_json::{Value, json};
 
 const LOGIC: &str = "1";
 
@@ -62,9 +62,18 @@ pub fn run(lake: &Lake, name: &str, dataset: &Artifact) -> Result<Built> {
     Ok(built)
 }
 
-/// Like [`run`], and moves no name.
-pub fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
-    lake.build(Recipe::new(Kind::Audit, LOGIC).input("dataset", &dataset.id), |draft| {
+/// Audits `NAME`, or an older version as `NAME@ID`, which moves no name.
+pub fn of_stored(lake: &Lake, reference: &str) -> Result<(AuditSummary, Vec<Finding>)> {
+    let dataset = lake.resolve(kind::DATASET, reference)?;
+    let built = match split_reference(reference) {
+        (name, None) => run(lake, name, &dataset)?,
+        _ => build(lake, &dataset)?,
+    };
+    Ok((built.artifact.details()?, lake.read_rows(&built.artifact, "audit_findings")?))
+}
+
+fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
+    lake.build(Recipe::new(kind::AUDIT, LOGIC).input("dataset", &dataset.id), |draft| {
         let normal = dataset.details::<DatasetSummary>()?.normal;
         let (summary, findings) = audit(&lake.read_rows(dataset, "frames")?, &normal)?;
         draft.write_rows("audit_findings", &findings)?;
@@ -257,29 +266,54 @@ impl AuditSummary {
         self.leaks() || !self.near_duplicates.is_empty()
     }
 
+    pub fn to_json(&self, findings: &[Finding]) -> Value {
+        let mut json = json!(self);
+        json["passed"] = (!self.fails()).into();
+        json["findings"] = json!(findings);
+        json
+    }
+
     /// A line for each kind of finding.
     pub fn warnings(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for (owners, noun) in [(&self.shared_videos, "video"), (&self.shared_patients, "patient")] {
+        self.caveats().into_iter().map(|caveat| caveat.line).collect()
+    }
+
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let mut caveats = Vec::new();
+        let mut add = |kind, line| caveats.push(Caveat { kind, line });
+        for (kind, owners, noun) in [
+            (Check::SharedVideo, &self.shared_videos, "video"),
+            (Check::SharedPatient, &self.shared_patients, "patient"),
+        ] {
             if !owners.is_empty() {
                 let count = text::count(owners.len(), noun);
-                lines.push(format!("leakage: {count} in more than one split: {}", text::list(owners)));
+                add(kind, format!("leakage: {count} in more than one split: {}", text::list(owners)));
             }
         }
         for (split, frames) in &self.near_duplicates {
             let identical =
                 self.identical.get(split).map(|count| format!(" ({count} identical)")).unwrap_or_default();
             let total = text::count(self.splits.get(split).copied().unwrap_or(0), "frame");
-            lines.push(format!(
+            let line = format!(
                 "leakage: {frames} of {total} in `{split}` have a near-duplicate in another split{identical}"
-            ));
+            );
+            add(Check::NearDuplicate, line);
         }
         for (split, classes) in &self.missing_classes {
-            lines.push(format!("`{split}` has no frame of {}", text::list(classes)));
+            add(Check::MissingClass, format!("`{split}` has no frame of {}", text::list(classes)));
         }
         if self.conflicting_labels > 0 {
-            lines.push(format!("the labels conflict on {}", text::count(self.conflicting_labels, "frame")));
+            add(
+                Check::ConflictingLabels,
+                format!("the labels conflict on {}", text::count(self.conflicting_labels, "frame")),
+            );
         }
-        lines
+        caveats
     }
+}
+
+/// All findings of one kind, in a line.
+pub struct Caveat {
+    pub kind: Check,
+    pub line: String,
 }

@@ -1,17 +1,19 @@
-//! Finds each frame's closest look-alike in an earlier split, exactly and without comparing every pair.
+//! Finds each frame's closest look-alike in an earlier split, without comparing every pair.
 //!
 //! The distance is the root mean square difference of 32 × 32 RGB thumbnails, from 0 to 255. Averaging can only
 //! shrink it, so a thumbnail's mean rules out most candidates at once, and its 4 × 4 averages nearly all the rest.
+//! Whether a frame has a look-alike is always exact; which is the closest, only up to [`MOST_RIVALS`].
 
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
+use endolake_frames::Frame;
+use endolake_ingest::pixels;
+use endolake_io::progress::Progress;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Check, Finding, in_splits, rank};
-use crate::frames::Frame;
-use crate::ingest::pixels;
-use crate::progress::Progress;
 
 const NEAR_DISTANCE: f64 = 5.0;
 const SIDE: usize = 32;
@@ -20,6 +22,9 @@ const BLOCK: usize = 8;
 const BLOCKS: usize = VALUES / (BLOCK * BLOCK);
 /// 750 MB of thumbnails. Beyond it the frames of video files, which are many and alike, are thinned out.
 const MOST_THUMBNAILS: usize = 250_000;
+
+/// Once a frame has a look-alike, this many more are compared with it. A stalled capsule gives thousands.
+const MOST_RIVALS: usize = 256;
 
 struct Thumbnail {
     pixels: Vec<u8>,
@@ -30,7 +35,7 @@ struct Thumbnail {
 /// The findings, apart from those already known to be `identical`, and how many images were compared.
 pub fn near_duplicates(frames: &[Frame], identical: &[Finding]) -> Result<(Vec<Finding>, usize)> {
     let mut frames: Vec<&Frame> =
-        in_splits(frames).map(|(frame, _)| frame).filter(|frame| frame.content_hash.is_some()).collect();
+        in_splits(frames).map(|(frame, _)| frame).filter(|frame| frame.has_pixels()).collect();
     let mut step = (0..frames.len().div_ceil(MOST_THUMBNAILS)).cycle();
     frames.retain(|frame| !pixels::is_in_video_file(frame) || step.next() == Some(0));
     let split_of = |index: usize| rank(frames[index].split.as_deref().unwrap_or_default());
@@ -82,32 +87,38 @@ impl Thumbnail {
         let mut closest = None;
         let (darker, lighter) =
             candidates.split_at(candidates.partition_point(|(_, other)| other.sum < self.sum));
-        let directions: [&mut dyn Iterator<Item = _>; 2] = [&mut lighter.iter(), &mut darker.iter().rev()];
-        for direction in directions {
-            for (index, other) in direction {
-                if (self.sum - other.sum).pow(2) >= bound * VALUES as i64 {
-                    break;
-                }
-                let are_blocks_near =
-                    squares_below(&self.block_sums, &other.block_sums, bound * (BLOCK * BLOCK) as i64);
-                if let Some(squares) =
-                    are_blocks_near.and_then(|_| squares_below(&self.pixels, &other.pixels, bound))
-                {
+        let gap = |(_, other): &&(usize, &Self)| (self.sum - other.sum).abs();
+        let mut rivals = 0;
+        for candidate @ (index, other) in
+            lighter.iter().merge_by(darker.iter().rev(), |a, b| gap(a) <= gap(b))
+        {
+            if gap(&candidate).pow(2) >= bound * VALUES as i64 || rivals == MOST_RIVALS {
+                break;
+            }
+            if self.block_squares(other) < bound * (BLOCK * BLOCK) as i64 {
+                rivals += usize::from(closest.is_some());
+                if let Some(squares) = squares_below(&self.pixels, &other.pixels, bound) {
                     (bound, closest) = (squares, Some(*index));
                 }
             }
         }
         Some((closest?, (bound as f64 / VALUES as f64).sqrt()))
     }
+
+    fn block_squares(&self, other: &Self) -> i64 {
+        // Eight block sums differ by at most 16,320 each, so their squares fit 32 bits.
+        let runs = self.block_sums.chunks(8).zip(other.block_sums.chunks(8));
+        runs.map(|(a, b)| i64::from(a.iter().zip(b).map(|(a, b)| (a - b).pow(2)).sum::<i32>())).sum()
+    }
 }
 
 /// The sum of squared differences, given up as soon as it reaches `bound`.
-fn squares_below<T: Copy + Into<i32>>(a: &[T], b: &[T], bound: i64) -> Option<i64> {
+fn squares_below(a: &[u8], b: &[u8], bound: i64) -> Option<i64> {
+    const RUN: usize = 192;
+    let square = |(a, b): (&u8, &u8)| i32::from(i16::from(*a) - i16::from(*b)).pow(2);
     let mut total = 0;
-    // Eight block sums differ by at most 16,320 each, so their squares fit 32 bits; bytes allow longer runs.
-    let run = if size_of::<T>() == 1 { 96 } else { 8 };
-    for (a, b) in a.chunks(run).zip(b.chunks(run)) {
-        total += i64::from(a.iter().zip(b).map(|(a, b)| ((*a).into() - (*b).into()).pow(2)).sum::<i32>());
+    for (a, b) in a.as_chunks::<RUN>().0.iter().zip(b.as_chunks::<RUN>().0) {
+        total += i64::from(a.iter().zip(b).map(square).sum::<i32>());
         if total >= bound {
             return None;
         }

@@ -1,13 +1,14 @@
 //! `endolake audit`
 
 use anyhow::Result;
+use endolake_frames::kind;
+use endolake_ingest::{ReadingSettings, split_argument};
+use endolake_io::{Location, log, text};
+use endolake_lake::split_reference;
 
 use super::output::{self, Format};
 use super::{Context, Outcome};
 use crate::audit::{self, AuditSummary, Finding};
-use crate::ingest::{Location, ReadingSettings, split_argument};
-use crate::lake::{Kind, split_reference};
-use crate::{progress, text};
 
 const FINDINGS_SHOWN: usize = 10;
 
@@ -30,19 +31,11 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let (summary, findings) = match dataset_named(&args.targets, context)? {
-        Some(reference) => {
-            let lake = context.open_lake()?;
-            let dataset = lake.resolve(Kind::Dataset, reference)?;
-            let built = match split_reference(reference) {
-                (name, None) => audit::run(&lake, name, &dataset)?,
-                _ => audit::build(&lake, &dataset)?,
-            };
-            (built.artifact.details()?, lake.read_rows(&built.artifact, "audit_findings")?)
-        }
+        Some(reference) => audit::of_stored(&context.open_lake()?, reference)?,
         None => {
             let files = args.targets.iter().map(|target| split_argument(target)).collect();
             let (summary, findings, warnings) = audit::of_files(files, &args.reading.into())?;
-            warnings.iter().for_each(progress::warn);
+            log::warn_all(&warnings);
             (summary, findings)
         }
     };
@@ -53,9 +46,9 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
 /// A lone word is a dataset, unless the lake has none of that name and there is such a file.
 fn dataset_named<'a>(targets: &'a [String], context: &Context) -> Result<Option<&'a str>> {
     let [target] = targets else { return Ok(None) };
-    let lake = crate::lake::Lake::open_if_exists(&context.lake_location())?;
+    let lake = context.existing_lake()?;
     let dataset =
-        lake.map(|lake| lake.latest(Kind::Dataset, split_reference(target).0)).transpose()?.flatten();
+        lake.map(|lake| lake.latest(kind::DATASET, split_reference(target).0)).transpose()?.flatten();
     let is_file = !matches!(split_argument(target), (None, Location::Local(path)) if !path.exists());
     Ok((dataset.is_some() || !is_file).then_some(target))
 }
@@ -63,12 +56,7 @@ fn dataset_named<'a>(targets: &'a [String], context: &Context) -> Result<Option<
 fn print(summary: &AuditSummary, findings: &[Finding], format: Format) -> Result<()> {
     match format {
         Format::Csv => return output::print_rows(format, findings),
-        Format::Json => {
-            let mut result = serde_json::to_value(summary)?;
-            result["passed"] = (!summary.fails()).into();
-            result["findings"] = serde_json::to_value(findings)?;
-            return output::print_json(&result);
-        }
+        Format::Json => return output::print_json(&summary.to_json(findings)),
         Format::Table | Format::Markdown => {}
     }
     let shown = if format == Format::Markdown { output::markdown_text } else { output::printable };

@@ -1,10 +1,10 @@
 //! `endolake cluster`
 
 use anyhow::Result;
+use endolake_cluster::server::{self, ExecutorSettings, SchedulerSettings};
 use endolake_nn::{DeviceChoice, Route};
 
 use super::Outcome;
-use crate::cluster::server::{self, ExecutorSettings, SchedulerSettings};
 use crate::infer::{self, Compute};
 
 /// Start a scheduler or an executor, for commands that are given --cluster

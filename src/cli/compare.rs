@@ -3,13 +3,13 @@
 pub(super) mod screen;
 
 use anyhow::Result;
+use endolake_io::Location;
+use endolake_metrics::DEFAULT_DRAWS;
+use endolake_metrics::compare::Gate;
 
 use super::eval::{outcome, report_path};
 use super::{Context, Outcome, report};
-use crate::compare::{Contest, Gate};
-use crate::evaluate::{DEFAULT_DRAWS, Summary};
-use crate::ingest::Location;
-use crate::lake::Kind;
+use crate::compare::{Compared, NamedPair};
 use crate::report::Report;
 
 /// Compare two stored evaluations on the frames that they share, and apply release gates
@@ -46,18 +46,15 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
-    let baseline = lake.resolve(Kind::Evaluation, &args.baseline)?;
-    let candidate = lake.resolve(Kind::Evaluation, &args.candidate)?;
-    let contest = Contest {
-        baseline: (&args.baseline, &baseline),
-        candidate: (&args.candidate, &candidate),
+    let pair = NamedPair {
+        baseline: &args.baseline,
+        candidate: &args.candidate,
+        gates: &args.gates,
+        allow_unpaired: args.unpaired,
         bootstrap: args.bootstrap,
         seed: args.seed,
-        allow_unpaired: args.unpaired || args.gates.iter().any(Gate::is_on_drift),
     };
-    let comparison = contest.compare(&lake)?;
-    let summary: Summary = candidate.details()?;
-    let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, Some(&comparison))).collect();
+    let Compared { candidate, comparison, gates } = pair.compare(&lake)?;
     screen::print_comparison(&comparison, &gates, context.format)?;
     if let Some(path) = &args.report {
         let (name, evaluation) = (&args.candidate, &candidate);

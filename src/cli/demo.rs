@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use endolake_io::Location;
 
 use super::run::print_finished;
 use super::{Context, Outcome};
-use crate::ingest::Location;
+use crate::demo;
 use crate::pipeline::{self, Pipeline};
-use crate::{demo, progress};
 
 /// Run every stage on small synthetic videos, offline
 #[derive(clap::Args)]
@@ -21,10 +21,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.create_lake()?;
-    progress::note(format!(
-        "Drawing synthetic videos in {}. They are cartoons, not patients.",
-        args.folder.display()
-    ));
+    tracing::info!("Drawing synthetic videos in {}. They are cartoons, not patients.", args.folder.display());
     let file = demo::write_project(&args.folder)?;
     let finished = pipeline::run(&lake, &Pipeline::load(&Location::Local(file.clone()), &[])?)?;
     let advice = format!(

@@ -7,7 +7,6 @@ use serde_json::json;
 use super::output::{Format, print_json, print_rows};
 use super::{Context, Outcome};
 use crate::doctor::{self, Examination, Request};
-use crate::progress;
 
 /// Show the devices and libraries, and check that each way of running a network agrees with the CPU
 #[derive(clap::Args)]
@@ -46,13 +45,16 @@ pub fn run(Args { device, route, precision, bench }: Args, context: &Context) ->
             rows.map(|(subject, what, result)| json!({"subject": subject, "what": what, "result": result}));
         print_rows(context.format, &rows.collect::<Vec<_>>())?;
     }
-    diagnosis.notes.iter().for_each(progress::note);
+    diagnosis.notes.iter().for_each(|note| tracing::info!("{note}"));
     let has_checks = diagnosis.routes.iter().any(|route| !route.checks.is_empty());
-    progress::note(match (diagnosis.passed, has_checks) {
-        (false, _) => "a check FAILED",
-        (true, true) => "every check passed",
-        (true, false) => "nothing was checked, since only the reference was chosen",
-    });
+    tracing::info!(
+        "{}",
+        match (diagnosis.passed, has_checks) {
+            (false, _) => "a check FAILED",
+            (true, true) => "every check passed",
+            (true, false) => "nothing was checked, since only the reference was chosen",
+        }
+    );
     Ok(if diagnosis.passed { Outcome::Passed } else { Outcome::Failed })
 }
 

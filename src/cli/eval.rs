@@ -3,18 +3,19 @@
 pub(super) mod page;
 pub(super) mod screen;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::json;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use endolake_cluster::{Address, Cluster};
+use endolake_ingest::PredictionInput;
+use endolake_io::Location;
+use endolake_lake::check_name;
+use endolake_metrics::compare::{Gate, GateResult, all_passed};
+use endolake_metrics::{Engine, Settings};
 
 use super::{Context, Outcome, report};
-use crate::cluster::{Address, Cluster};
-use crate::compare::{Gate, GateResult, all_passed};
-use crate::evaluate::{self, Engine, Settings};
-use crate::ingest::{self, Location, PredictionInput};
-use crate::lake::{Artifact, Kind, Lake, Recipe, check_name};
-use crate::progress;
+use crate::evaluate::{Destination, evaluate_file};
 use crate::report::Report;
-use crate::scored::{ABSENT, Scored};
 
 /// The name of an evaluation that is stored without `--name`.
 const DEFAULT_NAME: &str = "eval";
@@ -57,36 +58,23 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     name.map(check_name).transpose()?;
 
     let engine = match &args.cluster {
-        Some(address) => Engine::Cluster(Cluster::connect(address)?, context.create_lake()?),
+        Some(address) => Engine::Cluster(Arc::new(Cluster::connect(address)?), context.create_lake()?),
         None => Engine::Local,
     };
 
-    let scored = ingest::read_predictions(&args.input, &settings.normal)?;
-    if scored.labels.codes.iter().all(|&code| code == ABSENT) {
-        let lack = "no frame has a label; add a `label` column, or give --labels FILE";
-        ensure!(args.name.is_some(), "{lack}. With --name, the frames are stored for drift and review");
-        progress::warn(format!("{lack}, for metrics"));
-    }
-    // A report is drawn from stored tables, so it gets a lake of its own when there is no other.
-    let scratch = (name.is_none() && args.report.is_some()).then(tempfile::tempdir).transpose()?;
-    let lake = match &scratch {
-        Some(folder) => Some(Lake::create(&folder.path().to_string_lossy())?),
-        None => name.map(|_| context.create_lake()).transpose()?,
+    let location = context.lake_location();
+    let destination = match name {
+        Some(_) => Destination::Lake { location: &location, allow_unlabelled: args.name.is_some() },
+        None if args.report.is_some() => Destination::Temporary,
+        None => Destination::Nowhere,
     };
-    let stored =
-        lake.as_ref().map(|lake| store(lake, &args.input, &scored, &settings, &engine)).transpose()?;
-    let summary = match &stored {
-        Some(artifact) => artifact.details()?,
-        None => evaluate::evaluate(&scored, &settings, &engine)?.summary,
-    };
-    drop(scored);
-
-    let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, None)).collect();
-    screen::print_summary(&summary, &gates, context.format)?;
-    if let Some((lake, evaluation)) = lake.as_ref().zip(stored.as_ref()) {
+    let evaluated = evaluate_file(&args.input, &settings, &engine, destination)?;
+    let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&evaluated.summary, None)).collect();
+    screen::print_summary(&evaluated.summary, &gates, context.format)?;
+    if let Some((lake, evaluation)) = &evaluated.stored {
         if let Some(name) = name {
             lake.set_name(name, evaluation)?;
-            progress::note(format!("Stored as `{name}` ({}) in {}", evaluation.id, lake.root()));
+            tracing::info!("Stored as `{name}` ({}) in {}", evaluation.id, lake.root());
         }
         if let Some(path) = &args.report {
             let name = &args.name.unwrap_or_else(|| args.input.files[0].file_name());
@@ -98,32 +86,6 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         }
     }
     Ok(outcome(&gates))
-}
-
-fn store(
-    lake: &Lake,
-    input: &PredictionInput,
-    scored: &Scored,
-    settings: &Settings,
-    engine: &Engine,
-) -> Result<Artifact> {
-    let mut recorded = serde_json::to_value(settings)?;
-    recorded["input"] = json!({
-        "files": input.files,
-        "labels": input.labels,
-        "scores": format!("{:?}", input.scores).to_lowercase(),
-        "column": input.column,
-        "sheet": input.sheet,
-        "labels_sheet": input.labels_sheet,
-        "name_pattern": input.name_pattern,
-        "stills": input.stills,
-        "synonym": input.synonym,
-        "unlabelled": input.unlabelled,
-    });
-    let recipe = Recipe::new(Kind::Evaluation, &evaluate::logic_version())
-        .input("scored_frames", evaluate::content_hash(scored))
-        .settings(&recorded)?;
-    Ok(lake.build(recipe, |draft| evaluate::evaluate(scored, settings, engine)?.store(draft))?.artifact)
 }
 
 /// Keeps `--report a.csv b.csv` from writing over the predictions in `a.csv`.

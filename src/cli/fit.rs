@@ -3,15 +3,11 @@
 use anyhow::Result;
 
 use super::output::print_rows;
-use super::subject::Subject;
+use super::target::Target;
 use super::{Context, Outcome};
-use crate::dataset::Dataset;
-use crate::fit::{self, Fit, FitSettings};
+use crate::fit::{self, FitSettings};
 use crate::infer::Compute;
-use crate::leakage;
 use crate::model::ModelSource;
-use crate::model::named_model;
-use crate::progress;
 
 /// Fit a model's threshold, temperature and OOD detectors on a dataset's validation split
 #[derive(clap::Args)]
@@ -22,7 +18,7 @@ Examples:
   endolake fit --dataset kvasir --model probe --temperature --detector knn --set knn.k=10")]
 pub struct Args {
     #[command(flatten)]
-    subject: Subject,
+    target: Target,
     #[command(flatten)]
     settings: FitSettings,
     #[command(flatten)]
@@ -34,11 +30,13 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     args.compute.check()?;
     let lake = context.open_lake()?;
-    let audited = leakage::check(&lake, Dataset::resolve(&lake, &args.subject.dataset)?)?;
-    audited.caveats.iter().for_each(progress::warn);
-    let (name, model) = named_model(&lake, &args.subject.model, args.subject.name, args.source)?;
-    let built = fit::fit(&lake, &audited, &model, &args.settings, &args.compute)?;
-    lake.set_name(&name, &built.artifact)?;
-    print_rows(context.format, &[Fit::open(built.artifact)?.found])?;
+    let fit = fit::fit_named(
+        &lake,
+        &args.target.dataset,
+        &args.target.model(args.source),
+        &args.settings,
+        &args.compute,
+    )?;
+    print_rows(context.format, &[fit.details])?;
     Ok(Outcome::Passed)
 }

@@ -1,12 +1,12 @@
 //! `endolake gc`
 
 use anyhow::Result;
+use endolake_io::text;
 use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::output::{Format, print_json, print_rows};
 use super::{Context, Outcome};
-use crate::{progress, text};
 
 /// List or remove the files that killed jobs left behind
 #[derive(clap::Args)]
@@ -39,16 +39,19 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         format => print_rows(format, files)?,
     }
     let amount = format!("{} ({})", text::count(files.len(), "file"), HumanBytes(bytes));
-    progress::note(match (files.is_empty(), args.delete) {
-        (true, _) => "There is nothing to remove.".to_owned(),
-        (_, true) => format!("Removed {amount}."),
-        (_, false) => format!("--delete would remove {amount}."),
-    });
+    tracing::info!(
+        "{}",
+        match (files.is_empty(), args.delete) {
+            (true, _) => "There is nothing to remove.".to_owned(),
+            (_, true) => format!("Removed {amount}."),
+            (_, false) => format!("--delete would remove {amount}."),
+        }
+    );
     if running_jobs > 0 {
-        progress::note(format!(
+        tracing::info!(
             "The files of {} that showed life in the last hour stay.",
             text::count(running_jobs, "job")
-        ));
+        );
     }
     Ok(Outcome::Passed)
 }

@@ -1,12 +1,13 @@
 //! `endolake ingest`
 
 use anyhow::Result;
+use endolake_frames::classes;
+use endolake_ingest::{DatasetSettings, DatasetSummary, ingest, split_argument};
+use endolake_io::log;
 use serde_json::json;
 
 use super::output::{self, Format};
 use super::{Context, Outcome};
-use crate::ingest::{DatasetSettings, DatasetSummary, ingest, split_argument};
-use crate::{classes, progress};
 
 /// Read metadata, image folders, archives or videos into a dataset
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub fn run(Args { paths, name, mut settings }: Args, context: &Context) -> Resul
     settings.check()?;
     let built = ingest(&context.create_lake()?, &name, &settings)?;
     let summary: DatasetSummary = built.artifact.details()?;
-    summary.warnings.iter().for_each(progress::warn);
+    log::warn_all(&summary.warnings);
 
     if context.format == Format::Json {
         let mut result = json!({ "dataset": name, "id": built.artifact.id, "is_new": built.is_new });

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, bail};
 
 use super::{Context, Outcome};
-use crate::{pipeline, progress};
+use crate::pipeline;
 
 /// Write a commented pipeline file to start from
 #[derive(clap::Args)]
@@ -25,6 +25,6 @@ pub fn run(args: Args, _: &Context) -> Result<Outcome> {
         }
         written => written.with_context(|| format!("cannot write {name}"))?,
     }
-    progress::note(format!("Wrote {name}. Point it at your frames, then: endolake run {name}"));
+    tracing::info!("Wrote {name}. Point it at your frames, then: endolake run {name}");
     Ok(Outcome::Passed)
 }

@@ -1,12 +1,13 @@
 //! `endolake log`
 
 use anyhow::{Result, bail};
+use endolake_frames::kind;
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake, Pointer, split_reference};
 use serde_json::{Value, json};
 
 use super::output::{Format, print_rows};
 use super::{Context, Outcome};
-use crate::lake::{Artifact, Kind, Lake, Pointer, split_reference};
-use crate::text;
 
 /// Show what each name has pointed to, or all that went into one
 #[derive(clap::Args)]
@@ -26,7 +27,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     let mut pointers = lake.all_pointers()?;
-    pointers.retain(|pointer| ![Kind::Listing, Kind::Run].contains(&pointer.kind));
+    pointers.retain(|pointer| pointer.kind != kind::LISTING && pointer.kind != kind::RUN);
     pointers.sort_by(|a, b| b.named_at.cmp(&a.named_at));
     let change = |Pointer { named_at, kind, name, version, artifact, .. }: &Pointer| json!({"named_at": named_at, "kind": kind, "name": name, "version": version, "id": artifact});
     let rows = match &args.name {

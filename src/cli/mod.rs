@@ -18,8 +18,8 @@ mod output;
 mod report;
 mod run;
 mod sql;
-mod subject;
 mod tables;
+mod target;
 mod train;
 mod verify;
 
@@ -27,11 +27,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use endolake_cluster::server::LOG_TARGETS;
+use endolake_lake::Lake;
+use endolake_metrics::TABLES;
 
 use self::output::Format;
-use crate::lake::Lake;
 use crate::leakage::Leaks;
-use crate::progress;
 
 const DEFAULT_LAKE: &str = ".endolake";
 
@@ -89,11 +90,15 @@ impl Context {
     }
 
     fn open_lake(&self) -> Result<Lake> {
-        Lake::open(&self.lake_location())
+        Lake::open(&self.lake_location(), &TABLES)
+    }
+
+    fn existing_lake(&self) -> Result<Option<Lake>> {
+        Lake::open_if_exists(&self.lake_location(), &TABLES)
     }
 
     fn create_lake(&self) -> Result<Lake> {
-        Lake::create(&self.lake_location())
+        Lake::create(&self.lake_location(), &TABLES)
     }
 }
 
@@ -138,17 +143,16 @@ enum Command {
 /// Runs the `endolake` command with this process's arguments.
 pub fn main() -> ExitCode {
     let Cli { command, context } = Cli::parse();
+    let libraries = if matches!(command, Command::Cluster(_)) { LOG_TARGETS } else { &[] };
+    endolake_io::log::start(context.log == LogFormat::Json, libraries);
     if context.quiet {
-        progress::be_quiet();
-    }
-    if context.log == LogFormat::Json {
-        progress::log_as_json();
+        endolake_io::log::be_quiet();
     }
     match dispatch(command, &context) {
         Ok(Outcome::Passed) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::from(1),
         Err(error) => {
-            progress::error(&error);
+            endolake_io::log::error(&error);
             ExitCode::from(if error.is::<Leaks>() { 1 } else { 2 })
         }
     }

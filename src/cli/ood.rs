@@ -1,14 +1,15 @@
 //! `endolake ood`, and the table of a benchmark.
 
 use anyhow::Result;
+use comfy_table::CellAlignment;
+use endolake_io::{Location, log, text};
 use endolake_ood::{Kind, Separation};
 use serde_json::{Map, Value};
 
 use super::output::{Format, markdown_text, print_json, print_line, print_rows, printable};
 use super::{Context, Outcome};
-use crate::ingest::Location;
+use crate::formats::{Gaps, aligned};
 use crate::ood::{Benchmark, DetectorChoice, MetricRow, exported};
-use crate::{progress, text};
 
 /// Fit and benchmark out-of-distribution detectors on any model's features
 #[derive(clap::Args)]
@@ -40,7 +41,7 @@ const COLUMNS: [&str; 5] = ["fpr95_ood", "fpr95_id", "auroc", "aupr_in", "aupr_o
 const NAME_WIDTH: usize = "Mahalanobis++".len();
 
 pub fn print_benchmark(benchmark: &Benchmark, format: Format) -> Result<()> {
-    benchmark.warnings.iter().for_each(progress::warn);
+    log::warn_all(&benchmark.warnings);
     let detectors: Vec<&[MetricRow]> = benchmark.results.chunk_by(|a, b| a.detector == b.detector).collect();
     match (format, detectors.first()) {
         (Format::Json, _) => print_json(benchmark),
@@ -50,27 +51,25 @@ pub fn print_benchmark(benchmark: &Benchmark, format: Format) -> Result<()> {
             print_line(format!("\n{}", markdown_text(&legend(sets).join(" "))))
         }
         (Format::Table, Some(sets)) => {
-            let header = COLUMNS.map(|column| format!("{column:>6}"));
-            let rule = |row: &MetricRow| {
-                format!("{:─^1$}", format!(" {} ", printable(&row.ood_set)), header.join("  ").len())
-            };
-            print_line(line("", sets.iter().map(rule)))?;
-            print_line(line("detector", sets.iter().map(|_| header.join("  "))))?;
-            for rows in &detectors {
-                let cells = |row: &MetricRow| {
-                    let pad = |(cell, header): (&String, &String)| format!("{cell:>0$}", header.len());
-                    percentages(row).iter().zip(&header).map(pad).collect::<Vec<_>>().join("  ")
-                };
-                print_line(line(title(&rows[0]), rows.iter().map(cells)))?;
-            }
+            print_line(table(&detectors).join("\n"))?;
             let legend: Vec<String> = legend(sets).iter().map(|line| printable(line)).collect();
             print_line(format!("\n{}", legend.join("\n")))
         }
     }
 }
 
-fn line(name: &str, sets: impl Iterator<Item = String>) -> String {
-    sets.fold(format!("{name:NAME_WIDTH$}"), |line, set| format!("{line}   {set}"))
+/// A block of columns for each OOD set, side by side.
+fn table(detectors: &[&[MetricRow]]) -> Vec<String> {
+    let names = ["", "detector"].into_iter().chain(detectors.iter().map(|rows| title(&rows[0])));
+    let mut lines: Vec<Vec<String>> = names.map(|name| vec![format!("{name:NAME_WIDTH$}")]).collect();
+    for (set, first) in detectors[0].iter().enumerate() {
+        let mut cells = vec![COLUMNS.map(|column| format!("{column:>6}")).to_vec()];
+        cells.extend(detectors.iter().map(|rows| percentages(&rows[set]).to_vec()));
+        let block = aligned(&cells, &[CellAlignment::Right; COLUMNS.len()], Gaps::Spaces(2));
+        let heading = format!("{:─^1$}", format!(" {} ", printable(&first.ood_set)), block[0].len());
+        lines.iter_mut().zip([heading].into_iter().chain(block)).for_each(|(line, part)| line.push(part));
+    }
+    aligned(&lines, &vec![CellAlignment::Left; lines[0].len()], Gaps::Spaces(3))
 }
 
 fn title(row: &MetricRow) -> &str {

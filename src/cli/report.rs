@@ -1,14 +1,14 @@
 //! `endolake report`
 
 use anyhow::Result;
+use endolake_frames::kind;
+use endolake_io::Location;
+use endolake_lake::Lake;
+use endolake_metrics::compare::Gate;
 
 use super::eval::outcome;
 use super::eval::screen::warn_of_failed;
 use super::{Context, Outcome};
-use crate::compare::Gate;
-use crate::ingest::Location;
-use crate::lake::{Kind, Lake};
-use crate::progress;
 use crate::report::Report;
 
 /// Write a stored evaluation as one HTML file that works offline
@@ -32,7 +32,7 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
-    let evaluation = lake.resolve(Kind::Evaluation, &args.evaluation)?;
+    let evaluation = lake.resolve(kind::EVALUATION, &args.evaluation)?;
     let summary = evaluation.details()?;
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, None)).collect();
     write(
@@ -57,5 +57,5 @@ pub fn write(report: &Report, lake: &Lake, path: &Location) -> Result<()> {
 }
 
 pub fn announce(path: &Location) {
-    progress::note(format!("Report: {path}"));
+    tracing::info!("Report: {path}");
 }

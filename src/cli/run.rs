@@ -1,6 +1,10 @@
 //! `endolake run`
 
 use anyhow::Result;
+use endolake_cluster::Address;
+use endolake_io::{Location, log};
+use endolake_lake::Lake;
+use endolake_metrics::TABLES;
 use serde_json::{Map, Value, json};
 
 use super::compare::screen::print_comparison;
@@ -9,12 +13,8 @@ use super::ood::print_benchmark;
 use super::output::{Format, markdown_text, print_json, print_line, print_rows};
 use super::report::announce;
 use super::{Context, Outcome};
-use crate::cluster::Address;
-use crate::ingest::Location;
-use crate::lake::Lake;
 use crate::ood::Benchmark;
 use crate::pipeline::{self, Finished, Judged, Pipeline, Section, Step};
-use crate::progress;
 
 /// Run the stages of a pipeline file that are out of date
 #[derive(clap::Args)]
@@ -49,11 +49,11 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context.format, None);
     }
     let empty = tempfile::tempdir()?;
-    let lake = match Lake::open_if_exists(&context.lake_location())? {
+    let lake = match context.existing_lake()? {
         Some(lake) => lake,
-        None => Lake::create(&empty.path().to_string_lossy())?,
+        None => Lake::create(&empty.path().to_string_lossy(), &TABLES)?,
     };
-    progress::be_quiet();
+    log::be_quiet();
     let steps = pipeline::run(&lake.dry(), &pipeline)?.steps;
     match context.format {
         Format::Json => print_json(&json!({"steps": steps}))?,
@@ -93,7 +93,7 @@ pub fn print_finished(finished: &Finished, format: Format, advice: Option<String
         }
     }
     if let Some(advice) = advice {
-        progress::note(advice);
+        tracing::info!("{advice}");
     }
     finished.evaluations.iter().filter_map(|judged| judged.report.as_ref()).for_each(announce);
     Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
@@ -109,7 +109,7 @@ fn print_heading(kind: &str, name: &str, format: Format) -> Result<()> {
 fn benchmark_rows(benchmarks: &[(String, Benchmark)]) -> Result<Vec<Map<String, Value>>> {
     let mut rows = Vec::new();
     for (name, benchmark) in benchmarks {
-        benchmark.warnings.iter().for_each(progress::warn);
+        log::warn_all(&benchmark.warnings);
         for result in &benchmark.results {
             let mut row: Map<String, Value> = serde_json::from_value(json!(result))?;
             row.shift_insert(0, "benchmark".to_owned(), name.as_str().into());
@@ -142,17 +142,14 @@ fn judged_json(judged: &Judged) -> Value {
 fn metric_rows(evaluations: &[Judged]) -> Result<Vec<Map<String, Value>>> {
     let mut rows = Vec::new();
     for judged in evaluations {
-        judged.summary.warnings.iter().for_each(progress::warn);
+        log::warn_all(&judged.summary.warnings);
         if let Some(comparison) = &judged.comparison {
-            comparison
-                .unlike
-                .iter()
-                .for_each(|unlike| progress::warn(format!("not like for like: {unlike}")));
+            comparison.unlike.iter().for_each(|unlike| tracing::warn!("not like for like: {unlike}"));
             comparison
                 .warnings
                 .iter()
                 .filter(|warning| !judged.summary.warnings.contains(warning))
-                .for_each(progress::warn);
+                .for_each(|warning| tracing::warn!("{warning}"));
         }
         warn_of_failed(&judged.gates);
         for metric in judged.summary.rows() {

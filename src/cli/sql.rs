@@ -1,23 +1,18 @@
 //! `endolake sql`
 
 use std::io::{IsTerminal, Read, stdin};
-use std::iter;
 
-use anyhow::Result;
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use futures::StreamExt;
+use anyhow::{Context as _, Result};
+use endolake_cluster::Address;
+use endolake_io::encoding::decode_text;
+use endolake_io::{Location, log};
+use endolake_metrics::sql::{Catalog, QueryResult};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::output::{Format, print_batches};
 use super::{Context, Outcome};
-use crate::cluster::{Address, Cluster};
-use crate::encoding::decode_text;
-use crate::ingest::Location;
-use crate::lake::{Catalog, Lake};
-use crate::progress;
-use crate::runtime::block_on;
+use crate::query::{self, QueryOptions};
 
 /// Query the lake with read-only SQL
 #[derive(clap::Args)]
@@ -25,6 +20,9 @@ use crate::runtime::block_on;
 Examples:
   endolake sql \"SELECT video_id, first_frame, tji FROM segments ORDER BY tji DESC NULLS LAST LIMIT 5\"
   endolake sql -f query.sql --format csv > result.csv
+  endolake sql -f sql/segments.sql --param evaluation=demo
+  endolake sql \"SELECT avg(tji) FROM recut('demo', 0.7, 10) WHERE summarised\"
+  endolake sql --table sites=sites.csv \"SELECT site, sum(bursts) FROM segments JOIN sites USING (video_id) GROUP BY site\"
   endolake sql                            (a prompt)")]
 pub struct Args {
     /// The query; read from standard input or a prompt when left out
@@ -32,65 +30,48 @@ pub struct Args {
     /// Read the query from a file
     #[arg(short, long, conflicts_with = "query")]
     file: Option<Location>,
+    /// Give `$NAME` in the query a value; repeat for more. With `evaluation`, its settings fill the rest
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = name_and_value)]
+    parameters: Vec<(String, String)>,
+    /// Add a CSV, xlsx, Parquet or JSON file as a table; repeat for more
+    #[arg(long = "table", value_name = "NAME=FILE", value_parser = name_and_value)]
+    tables: Vec<(String, String)>,
     /// Run on this scheduler's executors
     #[arg(long, value_name = "URL")]
     cluster: Option<Address>,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let querier = Querier::new(&context.open_lake()?, args.cluster.as_ref())?;
+    let tables = args.tables.into_iter().map(|(name, file)| (name, Location::parse(&file))).collect();
+    let options = QueryOptions { tables, parameters: args.parameters, cluster: args.cluster };
+    let catalog = query::catalog(&context.open_lake()?, &options)?;
     let query = match (args.query, args.file) {
         (Some(query), _) => query,
         (_, Some(file)) => decode_text(&file.read()?)?,
-        _ if stdin().is_terminal() => return prompt(&querier, context.format),
+        _ if stdin().is_terminal() => return prompt(&catalog, context.format),
         _ => {
             let mut bytes = Vec::new();
             stdin().read_to_end(&mut bytes)?;
             decode_text(&bytes)?
         }
     };
-    querier.print(&query, context.format)?;
+    print(&catalog, &query, context.format)?;
     Ok(Outcome::Passed)
 }
 
-/// Runs queries here or on a cluster.
-pub struct Querier {
-    catalog: Catalog,
-    cluster: Option<Cluster>,
+fn print(catalog: &Catalog, query: &str, format: Format) -> Result<()> {
+    let QueryResult { schema, batches } = catalog.query(query)?;
+    print_batches(format, &schema, batches)
 }
 
-pub struct Rows {
-    pub schema: SchemaRef,
-    pub batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
+fn name_and_value(text: &str) -> Result<(String, String)> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let (name, value) = pair.context("write a name, then `=`, then its value")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
-impl Querier {
-    pub fn new(lake: &Lake, cluster: Option<&Address>) -> Result<Self> {
-        let cluster = cluster.map(Cluster::connect).transpose()?;
-        let session = cluster.as_ref().map(|cluster| cluster.session(cluster.capacity()?)).transpose()?;
-        Ok(Self { catalog: Catalog::new(lake, session)?, cluster })
-    }
-
-    pub fn query(&self, query: &str) -> Result<Rows> {
-        let mut stream = self.catalog.query(query)?;
-        if let Some(cluster) = &self.cluster {
-            stream = cluster.started(stream)?;
-        }
-        let schema = stream.schema();
-        Ok(Rows {
-            schema,
-            batches: Box::new(iter::from_fn(move || Some(block_on(stream.next())?.map_err(Into::into)))),
-        })
-    }
-
-    fn print(&self, query: &str, format: Format) -> Result<()> {
-        let Rows { schema, batches } = self.query(query)?;
-        print_batches(format, &schema, batches)
-    }
-}
-
-fn prompt(querier: &Querier, format: Format) -> Result<Outcome> {
-    progress::note("End a query with a semicolon. Try SHOW TABLES; or DESCRIBE segments; Ctrl-D leaves.");
+fn prompt(catalog: &Catalog, format: Format) -> Result<Outcome> {
+    tracing::info!("End a query with a semicolon. Try SHOW TABLES; or DESCRIBE segments; Ctrl-D leaves.");
     let mut editor = DefaultEditor::new()?;
     let mut query = String::new();
     loop {
@@ -109,8 +90,8 @@ fn prompt(querier: &Querier, format: Format) -> Result<Outcome> {
         }
         if query.trim_end().ends_with(';') {
             editor.add_history_entry(query.trim_end())?;
-            if let Err(error) = querier.print(&query, format) {
-                progress::error(&error);
+            if let Err(error) = print(catalog, &query, format) {
+                log::error(&error);
             }
             query.clear();
         }

@@ -1,11 +1,12 @@
 //! `endolake tables`
 
 use anyhow::Result;
+use endolake_lake::schema::Table;
+use endolake_metrics::TABLES;
 use serde_json::{Value, json};
 
 use super::output::{Format, print_line, print_rows};
 use super::{Context, Outcome};
-use crate::lake::schema::{self, TABLES, Table};
 
 /// List the tables, or the columns of one
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let table = args.table.as_deref().map(schema::table).transpose()?;
+    let table = args.table.as_deref().map(|name| TABLES.get(name)).transpose()?;
     if args.duckdb {
         print_line(context.open_lake()?.duckdb_views()?.trim_end())?;
     } else if args.files {
@@ -39,7 +40,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         print_rows(context.format, &columns(table))?;
     } else {
         let rows: Vec<_> = TABLES
-            .values()
+            .iter()
             .map(|table| json!({"table": table.name, "one_row_for_each": table.grain}))
             .collect();
         print_rows(context.format, &rows)?;

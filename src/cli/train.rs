@@ -1,16 +1,13 @@
 //! `endolake train`
 
 use anyhow::Result;
+use endolake_lake::check_name;
 use serde_json::json;
 
 use super::output::print_rows;
 use super::{Context, Outcome};
-use crate::dataset::Dataset;
 use crate::infer::Compute;
-use crate::lake::check_name;
-use crate::leakage::{self, Audited};
-use crate::model::{Model, ModelSource};
-use crate::progress;
+use crate::model::ModelSource;
 use crate::train::{self, TrainSettings};
 
 /// Train a model on a dataset's train split
@@ -43,13 +40,8 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     check_name(&args.name)?;
     args.compute.check()?;
     let lake = context.open_lake()?;
-    let Audited { dataset, caveats, leaks, .. } =
-        leakage::check(&lake, Dataset::resolve(&lake, &args.dataset)?)?;
-    caveats.iter().for_each(progress::warn);
     let source = ModelSource { weights: args.weights, ..args.source };
-    let built = train::train(&lake, &dataset, &source, &args.settings, &leaks, &args.compute)?;
-    lake.set_name(&args.name, &built.artifact)?;
-    let model = Model::open(built.artifact)?;
+    let model = train::train_named(&lake, &args.name, &args.dataset, &source, &args.settings, &args.compute)?;
     print_rows(
         context.format,
         &[json!({"model": args.name, "description": model.describe(), "artifact": model.artifact.id})],

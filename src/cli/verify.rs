@@ -1,12 +1,12 @@
 //! `endolake verify`
 
 use anyhow::Result;
+use endolake_io::text;
 use indicatif::HumanBytes;
 use serde_json::json;
 
 use super::output::{Format, print_json, print_rows};
 use super::{Context, Outcome};
-use crate::{progress, text};
 
 /// Check every file of the lake against its checksum
 #[derive(clap::Args)]
@@ -29,10 +29,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     if args.repair {
         lake.set_aside(faults)?;
         for name in faults.iter().filter(|fault| fault.artifacts.is_empty()) {
-            progress::warn(format!(
-                "without {}, its name may lead to an older version until the next run",
-                name.path
-            ));
+            tracing::warn!("without {}, its name may lead to an older version until the next run", name.path);
         }
     }
     if context.format == Format::Json {
@@ -44,10 +41,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         print_rows(context.format, &rows.collect::<Vec<_>>())?;
     }
     if !verified.awaiting_a_run.is_empty() {
-        progress::warn(format!(
-            "set aside, and not yet made again: {}",
-            text::list(&verified.awaiting_a_run)
-        ));
+        tracing::warn!("set aside, and not yet made again: {}", text::list(&verified.awaiting_a_run));
     }
     let damage = text::count(faults.len(), "fault");
     let verdict = match (faults.is_empty(), args.repair) {
@@ -57,6 +51,6 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     };
     let (artifacts, files) =
         (text::count(verified.artifacts, "artifact"), text::count(verified.files, "file"));
-    progress::note(format!("{artifacts}, {files}, {}: {verdict}", HumanBytes(verified.bytes)));
+    tracing::info!("{artifacts}, {files}, {}: {verdict}", HumanBytes(verified.bytes));
     Ok(if faults.is_empty() { Outcome::Passed } else { Outcome::Failed })
 }

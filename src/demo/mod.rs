@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use endolake_nn::image::encode_jpeg;
+use endolake_image::encode_jpeg;
 use rayon::prelude::*;
 
 use self::scene::Scene;

@@ -3,7 +3,7 @@
 
 use std::f32::consts::TAU;
 
-use endolake_nn::image::Rgb;
+use endolake_image::Rgb;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

@@ -1,11 +1,11 @@
 //! The keys of a model's `fit` table, and the flags of `endolake fit`.
 
 use anyhow::{Result, ensure};
+use endolake_metrics::{MaxGap, RuleGoal, ThresholdGoal};
 use endolake_ood::Kind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::evaluate::{MaxGap, RuleGoal, ThresholdGoal};
 use crate::ood::choice::{self, DetectorChoice, Wanted};
 
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]

@@ -5,12 +5,11 @@ use std::num::NonZeroUsize;
 use std::sync::{LazyLock, Mutex};
 
 use anyhow::Result;
+use endolake_cluster::Address;
+use endolake_io::{describe_error, log};
 use endolake_nn::{Backend, DeviceChoice, Opened, Precision, Processor, Route, Work};
 use rayon::prelude::*;
 use serde::Deserialize;
-
-use crate::cluster::Address;
-use crate::progress;
 
 /// Of all these settings, only the precision decides whether a stored result is reused.
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]
@@ -63,13 +62,10 @@ impl Compute {
             if self.device != DeviceChoice::Auto || processor.open_unchecked(Route::Plain).is_ok() {
                 return Err(error);
             }
-            progress::warn(format!(
-                "the CPU is used, since {processor} does not open: {}",
-                progress::describe(&error)
-            ));
+            tracing::warn!("the CPU is used, since {processor} does not open: {}", describe_error(&error));
             Processor::Cpu.open(self.route, work)
         })?;
-        warnings.iter().for_each(progress::warn);
+        log::warn_all(&warnings);
         Ok(open().entry(key).or_insert(backend).clone())
     }
 }

@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Float32Type;
+use endolake_frames::{Frame, kind};
+use endolake_io::progress::Progress;
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake, Recipe};
 use endolake_nn::{Backend, DeviceChoice, Precision, Weights, gpus};
 use rayon::prelude::*;
 
 use super::feed::{self, Network, Unit};
 use super::{Compute, LOGIC, Shard, tasks};
 use crate::dataset::{Dataset, hash_pixels};
-use crate::frames::Frame;
-use crate::lake::{Artifact, Kind, Lake, Recipe};
 use crate::model::Model;
-use crate::progress::{self, Progress};
-use crate::text;
 
 /// A dataset's stored features.
 pub struct Features {
@@ -27,7 +27,7 @@ pub struct Features {
 }
 
 fn recipe(frames: &[Frame], model: &Model, precision: Precision) -> Result<Recipe> {
-    Recipe::new(Kind::Features, LOGIC)
+    Recipe::new(kind::FEATURES, LOGIC)
         .input("pixels", hash_pixels(frames)?)
         .input("backbone", &model.card.backbone)
         .input("precision", precision.to_string())
@@ -77,7 +77,7 @@ pub(super) fn of_shard(
         lake.ensure_writable()?;
         let pending = units().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(unit, _)| unit);
         let start = |place: String| {
-            progress::note(format!("inferring {} on {place}", text::count(inferred_frames, "frame")));
+            tracing::info!("inferring {} on {place}", text::count(inferred_frames, "frame"));
             Progress::new("inferring", inferred_frames as u64, "frames")
         };
         if let Some(address) = &compute.cluster {
@@ -86,8 +86,8 @@ pub(super) fn of_shard(
             let (backends, weights) = (compute.for_inference()?, model.weights(lake)?);
             let progress = start(backends.iter().map(Backend::to_string).collect::<Vec<_>>().join(" and "));
             if compute.device == DeviceChoice::Auto && gpus().is_ok_and(|gpus| gpus.len() > 1) {
-                progress::note(
-                    "there are more GPUs here: the device `cuda:all` shares the videos among them",
+                tracing::info!(
+                    "there are more GPUs here: the device `cuda:all` shares the videos among them"
                 );
             }
             let load = |backend| network(model, &weights, backend, compute);

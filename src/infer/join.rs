@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
+use endolake_frames::classes::is_among;
+use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, Scored};
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake};
 
-use crate::classes::is_among;
 use crate::dataset::Dataset;
-use crate::frames::Frame;
-use crate::lake::{Artifact, Lake};
 use crate::model::Model;
-use crate::scored::{ClassScores, Coder, Scored};
-use crate::text;
 
 const COLUMNS: [&str; 6] = ["frame_key", "p_lesion", "lesion_logit", "probabilities", "ood_score", "is_ood"];
 
@@ -30,7 +29,7 @@ pub fn labelled_scores(
         "the model gives no lesion probability: it needs normal and lesion classes, and has {}; name them with `classes` and `normal`",
         text::list(classes)
     );
-    let mut rows = Rows::default();
+    let mut rows = ScoredBuilder::default();
     // Both tables are stored in one order, so they are read side by side.
     let mut frames = dataset.frames_with_pixels(lake);
     for batch in lake.read_batches(predictions, "predictions", &COLUMNS) {
@@ -52,13 +51,13 @@ pub fn labelled_scores(
 }
 
 #[derive(Default)]
-struct Rows {
-    video: Coder<String>,
+struct ScoredBuilder {
+    video: DictionaryBuilder<String>,
     frame_number: Vec<i64>,
     still_keys: Vec<String>,
-    patient: Coder<String>,
-    labels: Coder<Vec<String>>,
-    attributes: BTreeMap<String, Coder<String>>,
+    patient: DictionaryBuilder<String>,
+    labels: DictionaryBuilder<Vec<String>>,
+    attributes: BTreeMap<String, DictionaryBuilder<String>>,
     p_lesion: Vec<f64>,
     lesion_logit: Vec<f64>,
     probabilities: Vec<f64>,
@@ -66,7 +65,7 @@ struct Rows {
     is_ood: Vec<bool>,
 }
 
-impl Rows {
+impl ScoredBuilder {
     fn push_scores(&mut self, batch: &RecordBatch, row: usize) {
         let number = |column: &str| batch[column].as_primitive::<Float64Type>().value(row);
         self.p_lesion.push(number("p_lesion"));
@@ -83,8 +82,8 @@ impl Rows {
         frame.attributes.extend(frame.split.map(|split| ("split".to_owned(), split)));
         for name in frame.attributes.keys() {
             if !self.attributes.contains_key(name) {
-                let mut column = Coder::default();
-                (0..self.frame_number.len()).for_each(|_| column.push(None));
+                let mut column = DictionaryBuilder::default();
+                column.codes.resize(self.frame_number.len(), ABSENT);
                 self.attributes.insert(name.clone(), column);
             }
         }
@@ -103,7 +102,7 @@ impl Rows {
     fn finish(self, classes: &[String]) -> Scored {
         let labels = self.labels.finish();
         // Metrics by class need the model to speak of the classes that the labels do.
-        let knows_labels = labels.values.iter().flatten().all(|label| is_among(label, classes));
+        let knows_labels = labels.values().iter().flatten().all(|label| is_among(label, classes));
         let has_ood = !self.ood_score.is_empty();
         Scored {
             video: self.video.finish(),

@@ -5,23 +5,26 @@ mod compute;
 mod features;
 mod feed;
 mod join;
+mod named;
 mod scorer;
 mod shard;
 mod tasks;
 
 use anyhow::Result;
+use endolake_frames::kind;
+use endolake_ingest::pixels;
+use endolake_io::text;
+use endolake_lake::{Built, Lake, Recipe};
 use serde::{Deserialize, Serialize};
 
 pub use self::compute::Compute;
 pub use self::features::{Features, features};
 pub use self::join::labelled_scores;
+pub use self::named::infer_named;
 pub use self::scorer::Scorer;
 pub use self::shard::Shard;
 pub use self::tasks::worker;
 use crate::dataset::Dataset;
-use crate::ingest::pixels;
-use crate::lake::{Built, Kind, Lake, Recipe};
-use crate::text;
 
 const LOGIC: &str = "1";
 
@@ -52,7 +55,7 @@ impl Predictions {
 
 /// Scores every frame of the dataset that has pixels.
 pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Compute) -> Result<Predictions> {
-    let mut recipe = Recipe::new(Kind::Predictions, LOGIC)
+    let mut recipe = Recipe::new(kind::PREDICTIONS, LOGIC)
         .input("dataset", &dataset.artifact.id)
         .input("model", &scorer.model.artifact.id)
         .input("scorer", scorer.recipe().fingerprint())
@@ -74,7 +77,7 @@ pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Comput
 }
 
 /// Does a share of the work of [`predict`], which later finds it in the lake.
-pub fn predict_shard(
+fn predict_shard(
     lake: &Lake,
     dataset: &Dataset,
     scorer: &Scorer,

@@ -6,17 +6,18 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, BooleanArray, Float32Array, Float64Array, ListArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
+use endolake_frames::classes::{lesion_logit, sigmoid, softmax};
+use endolake_frames::kind;
+use endolake_io::hash::sha256;
+use endolake_io::progress::Progress;
+use endolake_lake::{Artifact, Lake, Recipe};
 use endolake_nn::training::Readout;
 use endolake_ood::{Detector, Matrix, Samples};
 use rayon::prelude::*;
 
 use super::features::feature_values;
 use super::{Compute, LOGIC, tasks};
-use crate::classes::{lesion_logit, sigmoid, softmax};
-use crate::fit::Fit;
-use crate::lake::{Artifact, Kind, Lake, Recipe, sha256};
-use crate::model::Model;
-use crate::progress::Progress;
+use crate::model::{Fit, Model};
 
 /// A model's head, with what has been fitted for it.
 pub struct Scorer<'a> {
@@ -30,7 +31,7 @@ pub struct Scorer<'a> {
 
 impl<'a> Scorer<'a> {
     pub fn new(model: &'a Model, fit: Option<&'a Fit>) -> Self {
-        Self { fit, ..Self::calibrated(model, fit.and_then(|fit| fit.found.temperature)) }
+        Self { fit, ..Self::calibrated(model, fit.and_then(|fit| fit.details.temperature)) }
     }
 
     /// Gives probabilities at this temperature, and no OOD scores.
@@ -40,7 +41,7 @@ impl<'a> Scorer<'a> {
 
     /// What the scores depend on, apart from the features. The lesion threshold is no part of it.
     pub fn recipe(&self) -> Recipe {
-        let mut recipe = Recipe::new(Kind::Scores, LOGIC).input("model", &self.model.artifact.id);
+        let mut recipe = Recipe::new(kind::SCORES, LOGIC).input("model", &self.model.artifact.id);
         if let Some(temperature) = self.temperature {
             recipe = recipe.input("temperature", temperature.to_string());
         }

@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::{iter, slice};
 
 use anyhow::{Context, Result};
+use endolake_cluster::{Address, Cluster, Worker};
+use endolake_frames::Frame;
+use endolake_io::progress::Progress;
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake};
+use endolake_metrics::TABLES;
 use serde::{Deserialize, Serialize};
 
 use super::feed::{self, Network};
 use super::{Compute, Scorer, features};
-use crate::cluster::{Address, Cluster, Worker};
-use crate::fit::Fit;
-use crate::frames::Frame;
-use crate::lake::{Artifact, Lake};
-use crate::model::Model;
-use crate::progress::{self, Progress};
-use crate::text;
+use crate::model::{Fit, Model};
 
 /// Scoring is quick beside loading the model, so a task takes several videos.
 const UNITS_SCORED_AT_ONCE: usize = 32;
@@ -29,9 +29,10 @@ struct Task {
 
 #[derive(Serialize, Deserialize)]
 enum Work {
-    /// `parcel` holds the frames of one video.
+    /// `frames_path` is a temporary object with the frames of one video.
     Infer {
-        parcel: String,
+        #[serde(rename = "parcel")]
+        frames_path: String,
         precision: String,
         batch_size: Option<NonZeroUsize>,
     },
@@ -56,12 +57,12 @@ pub(super) fn infer(
 ) -> Result<()> {
     let tasks = units.map(|frames| {
         let frames = frames?;
-        let parcel = lake.leave_parcel("frames.json", serde_json::to_vec(&frames)?)?;
+        let object = lake.put_temp_object("frames.json", serde_json::to_vec(&frames)?)?;
         let (precision, batch_size) = (compute.precision.to_string(), compute.batch_size);
-        let work = Work::Infer { parcel: parcel.path.clone(), precision, batch_size };
-        Ok((task(lake, model, work), (parcel, frames.len())))
+        let work = Work::Infer { frames_path: object.path.clone(), precision, batch_size };
+        Ok((task(lake, model, work), (object, frames.len())))
     });
-    Cluster::connect(address)?.run_tasks(tasks, |(_parcel, frames)| progress.advance(frames as u64))
+    Cluster::connect(address)?.run_tasks(tasks, |(_object, frames)| progress.advance(frames as u64))
 }
 
 pub(super) fn score(
@@ -82,9 +83,8 @@ pub(super) fn score(
     Cluster::connect(address)?.run_tasks(tasks, |units| progress.advance(units as u64))
 }
 
-/// A device of an executor.
 #[derive(Default)]
-struct Station {
+struct ExecutorDevice {
     /// Those not in use, by model and settings: loading one takes longer than a short video.
     idle: Mutex<Vec<(String, Network)>>,
     /// Each running task holds a clone.
@@ -93,25 +93,25 @@ struct Station {
 
 /// What an executor does with a task. `own` chooses its devices, of which there are `devices`.
 pub fn worker(own: Compute, devices: usize) -> Worker {
-    let stations: Vec<Station> = iter::repeat_with(Station::default).take(devices).collect();
+    let own_devices: Vec<ExecutorDevice> = iter::repeat_with(ExecutorDevice::default).take(devices).collect();
     let choosing = Mutex::new(());
     Arc::new(move |task| {
         let Task { lake, model, work } = serde_json::from_str(task)?;
-        let lake =
-            Lake::open(&lake).context("an executor needs the same lake as its client, by the same path")?;
+        let lake = Lake::open(&lake, &TABLES)
+            .context("an executor needs the same lake as its client, by the same path")?;
         let model = Model::open(lake.artifact(&model)?)?;
         match work {
-            Work::Infer { parcel, precision, batch_size } => {
-                let frames: Vec<Frame> = serde_json::from_slice(&lake.read_parcel(&parcel)?)?;
+            Work::Infer { frames_path, precision, batch_size } => {
+                let frames: Vec<Frame> = serde_json::from_slice(&lake.read_temp_object(&frames_path)?)?;
                 let (device, _running) = {
                     let _alone = choosing.lock();
                     let least_busy =
-                        (0..devices).min_by_key(|&device| Arc::strong_count(&stations[device].tasks));
+                        (0..devices).min_by_key(|&device| Arc::strong_count(&own_devices[device].tasks));
                     least_busy
-                        .map(|device| (device, stations[device].tasks.clone()))
+                        .map(|device| (device, own_devices[device].tasks.clone()))
                         .context("there is no device")?
                 };
-                let idle = || stations[device].idle.lock().expect("the list does not panic");
+                let idle = || own_devices[device].idle.lock().expect("the list does not panic");
                 let key = format!("{} {precision} {batch_size:?}", model.artifact.id);
                 let compute = Compute { precision: precision.parse()?, batch_size, ..own.clone() };
                 let load = || {
@@ -121,11 +121,11 @@ pub fn worker(own: Compute, devices: usize) -> Worker {
                 let loaded = idle().pop().filter(|(other, _)| *other == key);
                 let mut network = loaded.map_or_else(load, |(_, network)| Ok(network))?;
                 let first = frames.first().map_or("", |frame| &frame.frame_key);
-                progress::note(format!(
+                tracing::info!(
                     "inferring {} from `{first}` on {}",
                     text::count(frames.len(), "frame"),
                     network.backend
-                ));
+                );
                 let (count, unit) = (frames.len(), features::unit(frames, &model, compute.precision));
                 let progress = Progress::new("inferring", count as u64, "frames");
                 feed::run(&lake, slice::from_mut(&mut network), iter::once(unit), count, &progress)?;

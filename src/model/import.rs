@@ -5,14 +5,15 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity, normal_mask};
+use endolake_frames::kind;
+use endolake_io::hash::sha256;
+use endolake_io::{Location, text};
+use endolake_lake::{Built, Lake, Recipe, split_reference};
 use endolake_nn::{Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 
 use super::{Model, Usage, hub, normal_among, store};
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, identity, normal_mask};
-use crate::ingest::Location;
-use crate::lake::{Built, Kind, Lake, Recipe, sha256, split_reference};
-use crate::text;
 
 const LOGIC: &str = "1";
 pub(super) const METHOD: &str = "imported";
@@ -105,15 +106,15 @@ impl ModelSource {
     /// Without `weights` it is random, from `seed`.
     pub fn import(&self, lake: &Lake, seed: u64) -> Result<Built> {
         self.check()?;
-        let recipe = Recipe::new(Kind::Model, LOGIC).settings(self)?;
+        let recipe = Recipe::new(kind::MODEL, LOGIC).settings(self)?;
         let Some(reference) = &self.weights else {
             return lake.build(recipe.input("seed", seed.to_string()), |draft| {
                 let weights = Weights::random(self.depth.unwrap_or(18), self.classes.len().max(2), seed)?;
                 store(draft, &weights, self.usage("random", weights.depth(), weights.classes(), None)?)
             });
         };
-        if !lake.history(Kind::Model, split_reference(reference).0)?.is_empty() {
-            return self.adapt(lake, &Model::open(lake.resolve(Kind::Model, reference)?)?);
+        if !lake.history(kind::MODEL, split_reference(reference).0)?.is_empty() {
+            return self.adapt(lake, &Model::open(lake.resolve(kind::MODEL, reference)?)?);
         }
         let bytes = if reference.contains("://") || Path::new(reference).is_file() {
             Location::parse(reference).read()?.to_vec()
@@ -122,7 +123,7 @@ impl ModelSource {
         } else {
             bail!(
                 "`{reference}` is not a weights file, a Hugging Face name such as timm/resnet18.a1_in1k, or a model in the lake. {}",
-                text::suggest(reference, lake.names(Kind::Model)?)
+                text::suggest(reference, lake.names(kind::MODEL)?)
             );
         };
         lake.build(recipe.input("weights", sha256(&bytes)), |draft| {
@@ -142,7 +143,7 @@ impl ModelSource {
         if usage == *before {
             return Ok(Built { artifact: model.artifact.clone(), is_new: false });
         }
-        let recipe = Recipe::new(Kind::Model, LOGIC).input("model", &model.artifact.id).settings(&usage)?;
+        let recipe = Recipe::new(kind::MODEL, LOGIC).input("model", &model.artifact.id).settings(&usage)?;
         lake.build(recipe, |draft| store(draft, &model.weights(lake)?, usage))
     }
 

@@ -1,22 +1,25 @@
 //! A model in the lake: safetensors with the usual tensor names, and a card of what they mean.
 
+mod fit;
 mod hub;
 mod import;
 mod naming;
 mod seen;
 
 use anyhow::{Result, ensure};
+use endolake_frames::classes::is_normal;
+use endolake_io::hash::sha256;
+use endolake_io::text;
+use endolake_lake::{Artifact, Draft, Lake};
 use endolake_nn::{Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::fit::{Fit, FitDetails, detector_file_names};
 pub use self::hub::is_weights_file;
 pub use self::import::ModelSource;
-pub use self::naming::named_model;
+pub use self::naming::ModelReference;
 pub use self::seen::Seen;
-use crate::classes::is_normal;
-use crate::lake::{Artifact, Draft, Lake, sha256};
-use crate::text;
 
 const WEIGHTS_FILE: &str = "model.safetensors";
 const CARD_FILE: &str = "model.json";

@@ -3,34 +3,44 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use endolake_frames::kind;
+use endolake_lake::{Lake, check_name, split_reference};
 
 use super::{Model, ModelSource, hub};
-use crate::lake::{Kind, Lake, check_name, split_reference};
 
-/// The model that `--model` refers to, and its name in the lake. Weights from outside get one.
-pub fn named_model(
-    lake: &Lake,
-    reference: &str,
-    name: Option<String>,
-    source: ModelSource,
-) -> Result<(String, Model)> {
-    let own_name = split_reference(reference).0;
-    let stored = lake.history(Kind::Model, own_name)?;
-    let is_named = name.is_some();
-    let name = name
-        .unwrap_or_else(|| if stored.is_empty() { name_of_weights(own_name) } else { own_name.to_owned() });
-    check_name(&name)?;
-    let artifact = ModelSource { weights: Some(reference.to_owned()), ..source }.import(lake, 0)?.artifact;
-    // Using an older version of a name must not move the name back to it.
-    if name != own_name || stored.iter().all(|version| version.artifact != artifact.id) {
-        let holder = lake.latest(Kind::Model, &name)?.map(Model::open).transpose()?;
-        ensure!(
-            is_named || holder.is_none_or(|holder| holder.is_imported()),
-            "this would take the name of the trained model `{name}`; give another with --name"
-        );
-        lake.set_name(&name, &artifact)?;
+/// A model as a command refers to it.
+#[derive(Clone, Default)]
+pub struct ModelReference {
+    /// A model in the lake, a weights file or a Hugging Face name.
+    pub model: String,
+    /// The name to give it in the lake.
+    pub name: Option<String>,
+    pub source: ModelSource,
+}
+
+impl ModelReference {
+    /// The model, and its name in the lake. Weights from outside get one.
+    pub fn resolve(&self, lake: &Lake) -> Result<(String, Model)> {
+        let Self { model: reference, name, source } = self.clone();
+        let own_name = split_reference(&reference).0;
+        let stored = lake.history(kind::MODEL, own_name)?;
+        let is_named = name.is_some();
+        let name = name.unwrap_or_else(|| {
+            if stored.is_empty() { name_of_weights(own_name) } else { own_name.to_owned() }
+        });
+        check_name(&name)?;
+        let artifact = ModelSource { weights: Some(reference.clone()), ..source }.import(lake, 0)?.artifact;
+        // Using an older version of a name must not move the name back to it.
+        if name != own_name || stored.iter().all(|version| version.artifact != artifact.id) {
+            let holder = lake.latest(kind::MODEL, &name)?.map(Model::open).transpose()?;
+            ensure!(
+                is_named || holder.is_none_or(|holder| holder.is_imported()),
+                "this would take the name of the trained model `{name}`; give another with --name"
+            );
+            lake.set_name(&name, &artifact)?;
+        }
+        Ok((name, Model::open(artifact)?))
     }
-    Ok((name, Model::open(artifact)?))
 }
 
 fn name_of_weights(reference: &str) -> String {

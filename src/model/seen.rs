@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
-
-use crate::frames::Frame;
-use crate::lake::{Artifact, Draft, Lake, sha256};
+use endolake_frames::Frame;
+use endolake_io::hash::sha256;
+use endolake_lake::{Artifact, Draft, Lake};
 
 /// A short hash of each frame's content, one a line.
 const FILE: &str = "seen.txt";

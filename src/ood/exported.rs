@@ -7,6 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use endolake_frames::{TEST, TRAIN, VALIDATION};
+use endolake_ingest::split_name;
+use endolake_io::{Location, shielded, text};
 use endolake_ood::{Head, Matrix, Model};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -14,9 +17,6 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use super::benchmark::TestSets;
 use super::study::{Outputs, Study};
 use super::{Benchmark, DetectorChoice};
-use crate::frames::{TEST, TRAIN, VALIDATION};
-use crate::ingest::{Location, shielded, split_name};
-use crate::text;
 
 const COLUMNS: [&str; 5] = ["split", "ood_set", "label", "features", "logits"];
 /// A covariance grows with the square of this.
@@ -29,7 +29,7 @@ pub fn benchmark(file: &Location, head: Option<&Location>, choice: &DetectorChoi
     let read_head =
         |head: &Location| Head::from_safetensors(&head.read()?).with_context(|| format!("cannot use {head}"));
     let head = head.map(read_head).transpose()?;
-    let mut rows = shielded(|| Rows::read(file)).with_context(|| format!("cannot read {file}"))?;
+    let mut rows = shielded(|| FeatureFile::read(file)).with_context(|| format!("cannot read {file}"))?;
     let mut warnings = Vec::new();
     let (study, test) = rows.divide(head, &mut warnings).with_context(|| format!("in {file}"))?;
     let mut benchmark = Benchmark::run(&study, &test, &choice.wanted()?, &choice.settings()?)?;
@@ -49,7 +49,7 @@ struct Group {
 }
 
 #[derive(Default)]
-struct Rows {
+struct FeatureFile {
     /// By split, and by OOD set, which is `None` for ID.
     groups: BTreeMap<(String, Option<String>), Group>,
     /// Of features and logits; `None` when the file lacks the column.
@@ -57,7 +57,7 @@ struct Rows {
     count: usize,
 }
 
-impl Rows {
+impl FeatureFile {
     fn read(file: &Location) -> Result<Self> {
         let path = file.local_copy()?;
         ensure!(!path.is_dir(), "it is a folder; give one Parquet file");

@@ -3,9 +3,15 @@
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::classes::{is_among, same_class};
+use endolake_frames::{Frame, TEST, TRAIN, VALIDATION, kind};
+use endolake_ingest::pixels;
+use endolake_io::progress::Progress;
+use endolake_io::text;
+use endolake_lake::{Artifact, Built, Kind, Lake, Recipe};
 use endolake_nn::Precision;
 use endolake_nn::training::Readout;
-use endolake_ood::{Detector, Kind as DetectorKind, Matrix, Network, Settings};
+use endolake_ood::{Matrix, Network, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -13,22 +19,16 @@ use super::benchmark::TestSets;
 use super::choice::{Wanted, as_used};
 use super::study::{Outputs, Stream, Study};
 use super::{Benchmark, DetectorChoice, describe_settings};
-use crate::classes::{is_among, same_class};
 use crate::dataset::{Dataset, hash_examples};
 use crate::examples::Examples;
-use crate::frames::{Frame, TEST, TRAIN, VALIDATION};
 use crate::infer::{self, Compute, Features};
-use crate::ingest::pixels;
-use crate::lake::{Artifact, Built, Kind, Lake, Recipe};
-use crate::model::Model;
-use crate::progress::Progress;
-use crate::text;
+use crate::model::{Model, detector_file_names};
 
 const LOGIC: &str = "1";
 const STREAMED_AT_ONCE: usize = 64;
 
 /// A model, and the frames of its dataset that detectors may learn from.
-pub struct Subject<'a> {
+pub struct DetectorData<'a> {
     lake: &'a Lake,
     dataset: &'a Dataset,
     model: &'a Model,
@@ -61,11 +61,11 @@ pub struct OodSet<'a> {
     pub dataset: &'a Dataset,
     /// Empty means those that the model does not know, or in another dataset every frame.
     pub classes: &'a [String],
-    /// Empty means those of [`Subject::default_splits`], or in another dataset every frame.
+    /// Empty means those of [`DetectorData::default_splits`], or in another dataset every frame.
     pub splits: &'a [String],
 }
 
-impl<'a> Subject<'a> {
+impl<'a> DetectorData<'a> {
     pub fn new(lake: &'a Lake, dataset: &'a Dataset, model: &'a Model, compute: &'a Compute) -> Result<Self> {
         let mut ood_validation =
             dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
@@ -111,7 +111,7 @@ impl<'a> Subject<'a> {
             .input("train", hash_examples(&self.train.frames)?)
             .input("id_validation", hash_examples(&self.id_validation.frames)?)
             .input("ood_validation", hash_examples(&self.ood_validation)?)
-            .input("class_indices", crate::lake::sha256(labels))
+            .input("class_indices", endolake_io::hash::sha256(labels))
             .input("precision", self.compute.precision.to_string()))
     }
 
@@ -148,11 +148,11 @@ impl<'a> Subject<'a> {
         self.check_training_frames()?;
         self.check_validation_frames()?;
         let recipe =
-            self.recipe(Kind::Fit, LOGIC)?.settings(&json!({"detectors": as_used(wanted, settings)}))?;
+            self.recipe(kind::FIT, LOGIC)?.settings(&json!({"detectors": as_used(wanted, settings)}))?;
         let built = self.lake.build(recipe, |draft| {
             let mut detectors = Vec::new();
             let skipped = self.study(wanted)?.0.fit_each(wanted, settings, |detector| {
-                let (saved, [json, safetensors]) = (detector.save()?, file_names(detector.kind()));
+                let (saved, [json, safetensors]) = (detector.save()?, detector_file_names(detector.kind()));
                 draft.write_blob(&json, &saved.json)?;
                 draft.write_blob(&safetensors, &saved.safetensors)?;
                 detectors.push(DetectorRow {
@@ -185,7 +185,7 @@ impl<'a> Subject<'a> {
         let frames: Vec<Vec<Frame>> = sets.iter().map(frames_of).collect::<Result<_>>()?;
 
         let names: Vec<_> = sets.iter().map(|set| set.name).collect();
-        let mut recipe = (self.recipe(Kind::Ood, LOGIC)?.input("test", hash_examples(&id.frames)?))
+        let mut recipe = (self.recipe(kind::OOD, LOGIC)?.input("test", hash_examples(&id.frames)?))
             .settings(
                 &json!({"detectors": as_used(&wanted, &settings), "sets": names, "caveats": caveats}),
             )?;
@@ -310,14 +310,4 @@ impl Reader<'_> {
             Ok(())
         })
     }
-}
-
-/// The description and the arrays of a stored detector.
-pub fn file_names(kind: DetectorKind) -> [String; 2] {
-    ["json", "safetensors"].map(|extension| format!("{}.{extension}", kind.name().replace('+', "p")))
-}
-
-pub fn load(lake: &Lake, artifact: &Artifact, kind: DetectorKind) -> Result<Detector> {
-    let [json, safetensors] = file_names(kind).map(|name| lake.read_blob(artifact, &name));
-    Detector::load(&json?, &safetensors?)
 }

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use endolake_nn::image::Rgb;
+use endolake_image::Rgb;
+use endolake_io::progress::Progress;
+use endolake_io::{describe_error, text};
 use endolake_ood::{Detector, Fitter, Images, Matrix, Model, Need, Network, Samples, Settings};
 
 use super::choice::Wanted;
-use crate::progress::{self, Progress};
-use crate::text;
 
 pub type Stream = Box<dyn Fn(&mut dyn FnMut(&[Rgb]) -> Result<()>) -> Result<()>>;
 
@@ -77,7 +77,7 @@ impl Study {
                     // Reading images can fail for a passing reason, which must not be stored as a result.
                     Err(error) if is_required || kind.needs_images() => return Err(error),
                     Err(error) => {
-                        skipped.push(format!("skipped `{}`: {}", kind.name(), progress::describe(&error)))
+                        skipped.push(format!("skipped `{}`: {}", kind.name(), describe_error(&error)))
                     }
                 },
             }

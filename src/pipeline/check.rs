@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::{TEST, VALIDATION};
+use endolake_io::text;
+use endolake_lake::check_name;
 
 use super::file::{EvaluationEntry, ModelEntry, Named, Pipeline, find};
-use crate::frames::{TEST, VALIDATION};
-use crate::lake::check_name;
+use crate::report;
 use crate::train::Layers;
-use crate::{report, text};
 
 impl Pipeline {
     pub(super) fn check(&self) -> Result<()> {

@@ -3,10 +3,9 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_io::Location;
+use endolake_io::encoding::decode_text;
 use toml::{Table, Value};
-
-use crate::encoding::decode_text;
-use crate::ingest::Location;
 
 const LARGEST_FILE: u64 = 1 << 20;
 

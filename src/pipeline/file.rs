@@ -1,6 +1,10 @@
 //! The keys of a pipeline file. They are frozen once released.
 
 use anyhow::{Context, Result, bail};
+use endolake_ingest::DatasetSettings;
+use endolake_io::Location;
+use endolake_metrics::Settings;
+use endolake_metrics::compare::Gate;
 use serde::Deserialize;
 use toml::Table;
 
@@ -8,11 +12,8 @@ use super::document;
 use super::grid::Grids;
 use super::keys::Keys;
 use super::ood::OodEntry;
-use crate::compare::Gate;
-use crate::evaluate;
 use crate::fit::FitSettings;
 use crate::infer::Compute;
-use crate::ingest::{DatasetSettings, Location};
 use crate::model::ModelSource;
 use crate::train::TrainSettings;
 
@@ -51,7 +52,7 @@ pub struct EvaluationEntry {
     pub series: Option<String>,
     pub gates: Vec<Gate>,
     pub report: Option<Location>,
-    pub settings: evaluate::Settings,
+    pub settings: Settings,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

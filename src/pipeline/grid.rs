@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_io::Location;
 use toml::{Table, Value};
 
 use super::document::{insert, key_path};
 use super::releases;
-use crate::ingest::Location;
 
 const MOST_POINTS: usize = 1000;
 /// The keys that refer to an entry, and the section of that entry.

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use endolake_frames::kind;
+use endolake_io::text;
+use endolake_lake::{Lake, Recipe};
+use endolake_metrics::Summary;
+use endolake_metrics::compare::{GateResult, Side, all_passed};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-
-use crate::compare::{GateResult, Side, all_passed};
-use crate::evaluate::Summary;
-use crate::lake::{Kind, Lake, Recipe};
-use crate::{progress, text};
 
 const LOGIC: &str = "1";
 const TREND_METRICS: [&str; 6] =
@@ -76,7 +76,7 @@ pub struct History {
 
 impl History {
     pub fn open(lake: &Lake, series: &str) -> Result<Self> {
-        let latest = lake.latest_where(Kind::History, series, |_| true)?;
+        let latest = lake.latest_where(kind::HISTORY, series, |_| true)?;
         let verdicts: Vec<_> =
             latest.as_ref().map(|artifact| artifact.details()).transpose()?.unwrap_or_default();
         Ok(Self {
@@ -115,10 +115,7 @@ impl History {
             if lake.stored(&side.artifact)?.is_some() {
                 return Ok(Some(side.clone()));
             }
-            progress::warn(format!(
-                "`{}@{}` is damaged, so it cannot be a baseline",
-                side.name, side.artifact
-            ));
+            tracing::warn!("`{}@{}` is damaged, so it cannot be a baseline", side.name, side.artifact);
         }
         Ok(None)
     }
@@ -138,14 +135,14 @@ impl History {
             json!({"evaluation": evaluation, "baseline": baseline, "gates": gates})
         });
         let Some(newest) = self.verdicts[self.stored..].last() else { return Ok(()) };
-        let mut recipe = Recipe::new(Kind::History, LOGIC)
+        let mut recipe = Recipe::new(kind::HISTORY, LOGIC)
             .input("evaluation", &newest.evaluation.artifact)
             .settings(&json!({"series": self.series, "verdicts": new.collect::<Vec<_>>()}))?;
         if let Some(latest) = &self.latest {
             recipe = recipe.input("earlier", latest);
         }
         let built = lake.build(recipe, |draft| {
-            draft.write_rows("history", &self.rows())?;
+            draft.write_rows("history", self.rows())?;
             Ok(&self.verdicts)
         })?;
         lake.set_name(&self.series, &built.artifact)

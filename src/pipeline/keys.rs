@@ -3,11 +3,10 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
+use endolake_io::text;
 use regex::Regex;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
-
-use crate::text;
 
 /// serde tells of a misspelt word only in the text of its error.
 static UNKNOWN_WORD: LazyLock<Regex> = LazyLock::new(|| {

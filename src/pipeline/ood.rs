@@ -1,6 +1,9 @@
 //! An `[ood.NAME]` entry: a benchmark of detectors on one model.
 
 use anyhow::{Context, Result, ensure};
+use endolake_frames::{TEST, VALIDATION};
+use endolake_ingest::split_name;
+use endolake_io::{Location, text};
 use serde::Deserialize;
 
 use super::check::refer;
@@ -8,11 +11,8 @@ use super::file::{Named, Pipeline, find};
 use super::keys::Keys;
 use super::runner::Runner;
 use super::steps::{Made, ready};
-use crate::frames::{TEST, VALIDATION};
-use crate::ingest::{Location, split_name};
-use crate::ood::stored::{OodSet, Subject};
+use crate::ood::stored::{DetectorData, OodSet};
 use crate::ood::{Benchmark, DetectorChoice};
-use crate::text;
 
 pub struct OodEntry {
     model: String,
@@ -108,8 +108,8 @@ impl<'a> Runner<'a> {
                 model.card.usage.caveats.iter().filter(|caveat| !audited.caveats.contains(caveat));
             caveats.extend(inherited.map(|caveat| format!("in the model's training data, {caveat}")));
 
-            let subject = Subject::new(lake, &audited.dataset, model, &self.pipeline.compute)?;
-            let built = subject.benchmark(&sets, &entry.choice, &caveats)?;
+            let data = DetectorData::new(lake, &audited.dataset, model, &self.pipeline.compute)?;
+            let built = data.benchmark(&sets, &entry.choice, &caveats)?;
             lake.set_name(name, &built.artifact)?;
             let benchmark: Benchmark = built.artifact.details()?;
             let detectors = text::count(benchmark.results.len() / sets.len(), "detector");

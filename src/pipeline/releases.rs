@@ -1,10 +1,10 @@
 //! Finds the releases of a model or a dataset, by a glob or a prefix.
 
 use anyhow::{Context, Result, ensure};
+use endolake_io::Location;
 use regex::Regex;
 use toml::{Table, Value};
 
-use crate::ingest::Location;
 use crate::model::is_weights_file;
 
 const PLACEHOLDER: &str = "{release}";

@@ -1,23 +1,25 @@
 //! Runs a pipeline's stages in order: datasets, then models, then what judges them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use endolake_cluster::Cluster;
+use endolake_ingest::{DatasetSettings, ingest};
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake};
+use endolake_metrics::Engine;
 
 use super::file::{ModelEntry, Pipeline};
 use super::history::History;
 use super::steps::{Made, Step, Steps, ready};
 use super::verdict::Judged;
 use crate::dataset::Dataset;
-use crate::evaluate::Engine;
-use crate::fit::{self, Fit};
 use crate::infer::{self, Scorer};
-use crate::ingest::{self, DatasetSettings};
-use crate::lake::{Artifact, Lake};
-use crate::leakage::Audited;
-use crate::model::Model;
+use crate::leakage::{self, Audited};
+use crate::model::{Fit, Model};
 use crate::ood::Benchmark;
-use crate::{leakage, progress, text, train};
+use crate::{fit, train};
 
 pub struct Finished {
     pub steps: Vec<Step>,
@@ -52,13 +54,16 @@ pub(super) struct Runner<'a> {
 /// Makes whatever the lake lacks. On a dry lake, it only finds out what that is.
 pub fn run(lake: &Lake, pipeline: &Pipeline) -> Result<Finished> {
     pipeline.compute.check()?;
+    let engine = match &pipeline.compute.cluster {
+        Some(address) if !lake.is_dry_run() => {
+            Engine::Cluster(Arc::new(Cluster::connect(address)?), lake.clone())
+        }
+        _ => Engine::Local,
+    };
     let mut runner = Runner {
         lake,
         pipeline,
-        engine: Engine::new(
-            lake,
-            pipeline.compute.cluster.as_ref().filter(|_| lake.ensure_writable().is_ok()),
-        )?,
+        engine,
         steps: Steps::new(&pipeline.file_name),
         datasets: HashMap::new(),
         models: HashMap::new(),
@@ -102,9 +107,9 @@ impl<'a> Runner<'a> {
     fn dataset(&mut self, name: &str, settings: &DatasetSettings) -> Result<Option<Audited>> {
         let lake = self.lake;
         let dataset = self.steps.run("ingest", name, || {
-            let built = ingest::ingest(lake, name, settings)?;
+            let built = ingest(lake, name, settings)?;
             let dataset = Dataset::open(name, built.artifact.clone())?;
-            dataset.summary.warnings.iter().for_each(|warning| progress::warn(format!("{name}: {warning}")));
+            dataset.summary.warnings.iter().for_each(|warning| tracing::warn!("{name}: {warning}"));
             Ok(Made { built, detail: dataset.summary.describe(), value: dataset })
         })?;
         self.steps.run("audit", name, || {

@@ -3,11 +3,10 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use endolake_frames::kind;
+use endolake_io::text;
+use endolake_lake::{Built, Lake, OutOfDate, Recipe};
 use serde::Serialize;
-use serde_json::json;
-
-use crate::lake::{Built, Kind, Lake, OutOfDate, Recipe};
-use crate::{progress, text};
 
 /// A row of `runs`.
 #[derive(Clone, Debug, Serialize)]
@@ -22,6 +21,30 @@ pub struct Step {
     artifact: Option<String>,
     seconds: f64,
     pub detail: String,
+}
+
+impl Step {
+    /// The fields show in a JSON log.
+    fn log(&self) {
+        let Self { step, pipeline, started_at, stage, name, status, artifact, seconds, detail } = self;
+        let outcome = if *status == "computed" {
+            format!("{detail} ({seconds:.1} s)")
+        } else {
+            "up to date".to_owned()
+        };
+        tracing::info!(
+            step,
+            pipeline,
+            started_at,
+            stage,
+            name,
+            status,
+            artifact,
+            seconds,
+            detail,
+            "{stage:>8}  {name}: {outcome}"
+        );
+    }
 }
 
 /// What a stage made: the artifact, a line about it, and its use for later stages.
@@ -65,15 +88,8 @@ impl Steps {
             seconds: clock.elapsed().as_secs_f64(),
             detail: made.as_ref().map(|made| made.detail.clone()).unwrap_or_default(),
         };
-        match &made {
-            Some(Made { detail, .. }) if is_new == Some(true) => {
-                progress::note_with(
-                    format!("{stage:>8}  {name}: {detail} ({:.1} s)", step.seconds),
-                    json!(step),
-                );
-            }
-            Some(_) => progress::note_with(format!("{stage:>8}  {name}: up to date"), json!(step)),
-            None => {}
+        if made.is_some() {
+            step.log();
         }
         self.done.push(step);
         Ok(made.map(|made| made.value))
@@ -87,11 +103,11 @@ impl Steps {
     }
 
     pub fn store(&self, lake: &Lake) -> Result<()> {
-        let Some(first) = self.done.first().filter(|_| lake.ensure_writable().is_ok()) else {
+        let Some(first) = self.done.first().filter(|_| !lake.is_dry_run()) else {
             return Ok(());
         };
         let name = format!("{}-{:04x}", first.started_at, rand::random::<u16>());
-        let recipe = Recipe::new(Kind::Run, "1").input("run", &name);
+        let recipe = Recipe::new(kind::RUN, "1").input("run", &name);
         lake.set_name(&name, &lake.build(recipe, |draft| draft.write_rows("runs", &self.done))?.artifact)
     }
 }

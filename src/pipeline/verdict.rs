@@ -1,16 +1,17 @@
 //! What a pipeline makes of an evaluation: the comparison with its baseline, gates, the report and the history.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use endolake_io::Location;
+use endolake_lake::Artifact;
+use endolake_metrics::compare::{CompareRequest, Comparison, Gate, GateResult, Side, all_passed};
+use endolake_metrics::{Settings, Summary};
+use serde_json::Value;
 
 use super::file::EvaluationEntry;
 use super::history::{History, Verdict};
 use super::runner::Runner;
 use super::steps::{Made, ready};
-use crate::compare::{Comparison, Contest, Gate, GateResult, Side, all_passed};
-use crate::evaluate::{self, Settings, Summary};
-use crate::ingest::Location;
-use crate::lake::{Artifact, Kind, Recipe};
+use crate::compare;
 use crate::report::Report;
 
 pub struct Judged {
@@ -113,22 +114,16 @@ impl<'a> Runner<'a> {
     ) -> Result<Option<Comparison>> {
         let (lake, Settings { bootstrap, seed, .. }) = (self.lake, &entry.settings);
         self.steps.run("compare", name, || {
-            let recipe = Recipe::new(Kind::Comparison, &evaluate::logic_version())
-                .input("baseline", &baseline.artifact)
-                .input("candidate", &evaluation.id)
-                .settings(&json!({"names": [baseline.name, name], "bootstrap": bootstrap, "seed": seed}))?;
-            let built = lake.build(recipe, |draft| {
-                let contest = Contest {
+            let built = compare::store(
+                lake,
+                &CompareRequest {
                     baseline: (&baseline.name, &lake.artifact(&baseline.artifact)?),
                     candidate: (name, evaluation),
                     bootstrap: *bootstrap,
                     seed: *seed,
                     allow_unpaired: true,
-                };
-                let comparison = contest.compare(lake)?;
-                draft.write_rows("drift", &comparison.drift.videos)?;
-                Ok(comparison)
-            })?;
+                },
+            )?;
             lake.set_name(name, &built.artifact)?;
             Ok(Made { value: built.artifact.details()?, built, detail: format!("against {}", baseline.name) })
         })

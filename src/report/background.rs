@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use endolake_frames::kind;
+use endolake_lake::{Artifact, Kind, Lake};
 use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::audit::AuditSummary;
-use crate::lake::{Artifact, Kind, Lake};
 
 const AUDIT_FINDINGS_SHOWN: usize = 200;
 
@@ -27,7 +28,7 @@ pub fn ood(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
             ["ood_metrics", "ood_histograms"].map(|table| lake.read_rows::<Value>(&benchmark, table));
         Ok(json!({"name": name, "metrics": metrics?, "histograms": histograms?}))
     };
-    made_from(lake, Kind::Ood, evaluation.recipe.inputs.get("model"))?.into_iter().map(view).collect()
+    made_from(lake, kind::OOD, evaluation.recipe.inputs.get("model"))?.into_iter().map(view).collect()
 }
 
 pub fn audits(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
@@ -40,7 +41,7 @@ pub fn audits(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
             "total": audit.files_of("audit_findings").filter_map(|file| file.rows).sum::<u64>(),
         }))
     };
-    made_from(lake, Kind::Audit, evaluation.recipe.inputs.get("dataset"))?.into_iter().map(view).collect()
+    made_from(lake, kind::AUDIT, evaluation.recipe.inputs.get("dataset"))?.into_iter().map(view).collect()
 }
 
 /// For each name, its latest artifact that has `input` among its inputs.

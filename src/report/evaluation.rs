@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
+use arrow::array::AsArray;
+use arrow::compute::{and, filter_record_batch};
+use endolake_lake::{Artifact, Lake, to_rows};
+use endolake_metrics::compare::{Change, Comparison, Difference, SegmentChanges, SegmentPair};
+use endolake_metrics::{Metric, Segment, Summary, TABLES, definition};
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::frames::Mistakes;
 use super::timeline::Timelines;
-use crate::compare::{Change, Comparison, Difference, SegmentChanges, SegmentPair};
-use crate::evaluate::{Metric, Segment, Summary, definition};
-use crate::lake::{Artifact, Lake};
 
 const PLOTTED_TABLES: [&str; 9] = [
     "curves",
@@ -22,8 +25,7 @@ const PLOTTED_TABLES: [&str; 9] = [
     "risk_coverage",
     "review_queue",
 ];
-const FRAME_COLUMNS: [&str; 7] =
-    ["frame_key", "video_id", "frame_number", "is_lesion", "p_lesion", "alert", "is_ood"];
+const TIMELINE_COLUMNS: [&str; 6] = ["video_id", "frame_number", "is_lesion", "p_lesion", "alert", "is_ood"];
 /// What the page shows of each group.
 const GROUP_METRICS: [&str; 9] = [
     "frames",
@@ -58,10 +60,15 @@ pub fn gather(lake: &Lake, name: &str, artifact: &Artifact, sides: usize) -> Res
     let summary: Summary = artifact.details()?;
     let mut timelines = Timelines::new(summary.counts.frames * sides);
     let mut mistakes = Mistakes::default();
-    for batch in lake.read_batches(artifact, "evaluated_frames", &FRAME_COLUMNS) {
+    // Mistakes are shown as pictures, which a predictions file lacks.
+    let has_pictures = artifact.recipe.inputs.contains_key("dataset");
+    let columns = [&TIMELINE_COLUMNS[..], if has_pictures { &["frame_key"] } else { &[] }].concat();
+    for batch in lake.read_batches(artifact, "evaluated_frames", &columns) {
         let batch = batch?;
         timelines.add(&batch)?;
-        mistakes.add(&batch);
+        if has_pictures {
+            mistakes.add(&batch);
+        }
     }
 
     let mut tables = Map::new();
@@ -101,7 +108,7 @@ fn shown_metrics<'a>(metrics: impl IntoIterator<Item = &'a Metric>) -> Map<Strin
 fn groups(lake: &Lake, artifact: &Artifact) -> Result<Vec<Value>> {
     let is_shown =
         |row: &MetricRow| row.group_by.is_some() && GROUP_METRICS.contains(&row.metric.metric.as_str());
-    let rows = lake.rows::<MetricRow>(artifact, "metrics").filter(|row| row.as_ref().map_or(true, is_shown));
+    let rows = lake.rows::<MetricRow>(artifact, "metrics").filter_ok(is_shown);
     let rows: Vec<MetricRow> = rows.collect::<Result<_>>()?;
     let groups = rows.chunk_by(|a, b| (&a.group_by, &a.group_value) == (&b.group_by, &b.group_value));
     let view = |rows: &[MetricRow]| {
@@ -113,11 +120,24 @@ fn groups(lake: &Lake, artifact: &Artifact) -> Result<Vec<Value>> {
 
 /// Of the found lesions with the least jitter, the shortest: it is the easiest to see whole.
 fn steadiest_lesion(lake: &Lake, artifact: &Artifact) -> Result<Option<Segment>> {
-    let segments: Vec<Segment> = lake.read_rows(artifact, "segments")?;
-    let found = segments
-        .into_iter()
-        .filter(|segment| segment.summarised && segment.tji.is_some() && !segment.is_missed());
-    Ok(found.min_by_key(|segment| (segment.tji.map(f64::to_bits), segment.n_frames)))
+    let table = TABLES.get("segments")?;
+    let columns: Vec<&str> = table
+        .columns
+        .iter()
+        .map(|column| column.name.as_str())
+        .filter(|name| *name != "attributes")
+        .collect();
+    let mut found = Vec::<Segment>::new();
+    for batch in lake.read_batches(artifact, table.name, &columns) {
+        let batch = batch?;
+        let candidates = filter_record_batch(
+            &batch,
+            &and(batch["is_lesion"].as_boolean(), batch["summarised"].as_boolean())?,
+        )?;
+        found.extend(to_rows::<Segment>(&candidates)?);
+    }
+    found.retain(|segment| segment.metric("tji").is_some() && !segment.is_missed());
+    Ok(found.into_iter().min_by_key(|segment| (segment.metric("tji").map(f64::to_bits), segment.n_frames)))
 }
 
 fn unlabelled_alerts(lake: &Lake, artifact: &Artifact, summary: &Summary) -> Result<Vec<Value>> {
@@ -171,8 +191,8 @@ fn changed_segments(changes: &SegmentChanges) -> Vec<Value> {
                 "lesion",
                 [old, new].map(|side| if side.is_missed() { "missed" } else { "found" }.to_owned()),
             ),
-            true => ("jitter", [old, new].map(|side| show("tji_worst", side.tji))),
-            false => ("burden", [old, new].map(|side| show("vrbi_worst", side.vrbi))),
+            true => ("jitter", [old, new].map(|side| show("tji_worst", side.metric("tji")))),
+            false => ("burden", [old, new].map(|side| show("vrbi_worst", side.metric("vrbi")))),
         };
         let Segment { video_id, first_frame, last_frame, .. } = new;
         json!({

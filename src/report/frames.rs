@@ -6,13 +6,14 @@ use anyhow::Result;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 use base64::Engine;
-use endolake_nn::image::encode_jpeg;
+use endolake_frames::Frame;
+use endolake_image::encode_jpeg;
+use endolake_ingest::pixels;
+use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::BASE64;
-use crate::frames::Frame;
-use crate::ingest::pixels;
-use crate::lake::{Artifact, Lake};
 
 const SHOWN_OF_EACH_KIND: usize = 7;
 const THUMBNAIL_SIDE: usize = 192;
@@ -79,9 +80,7 @@ pub fn with_thumbnails(lake: &Lake, evaluation: &Artifact, mistakes: Mistakes) -
     let mistakes = mistakes.most_confident();
     let rank = |frame: &Frame| mistakes.iter().position(|mistake| mistake.frame_key == frame.frame_key);
     let dataset = lake.artifact(dataset)?;
-    let frames = lake
-        .rows::<Frame>(&dataset, "frames")
-        .filter(|frame| frame.as_ref().map_or(true, |frame| rank(frame).is_some()));
+    let frames = lake.rows::<Frame>(&dataset, "frames").filter_ok(|frame| rank(frame).is_some());
     let frames: Vec<Frame> = frames.take(mistakes.len()).collect::<Result<_>>()?;
     let batches: Vec<_> =
         pixels::thumbnails(&frames, THUMBNAIL_SIDE, frames.len().max(1)).collect::<Result<_>>()?;

@@ -13,15 +13,16 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use endolake_io::file_types::has_extension;
+use endolake_io::hash::sha256;
+use endolake_io::{Location, describe_error};
+use endolake_lake::{Artifact, Lake};
+use endolake_metrics::DEFINITIONS;
+use endolake_metrics::compare::{Comparison, GateResult};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use self::evaluation::Gathered;
-use crate::compare::{Comparison, GateResult};
-use crate::evaluate::DEFINITIONS;
-use crate::ingest::{Location, has_extension};
-use crate::lake::{Artifact, Lake, sha256};
-use crate::progress;
 
 const PAGE: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -85,7 +86,7 @@ impl Report<'_> {
         }
         let worst_frames = frames::with_thumbnails(lake, self.evaluation, mistakes).unwrap_or_else(|error| {
             // The frames may have moved since, and the rest of the report does not need them.
-            warnings.push(format!("there are no thumbnails: {}", progress::describe(&error)));
+            warnings.push(format!("there are no thumbnails: {}", describe_error(&error)));
             Vec::new()
         });
         let meanings: Map<_, _> =

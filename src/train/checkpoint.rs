@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use bytes::Bytes;
+use endolake_frames::kind;
+use endolake_io::describe_error;
+use endolake_lake::{Artifact, Lake, Recipe};
 use endolake_nn::Weights;
 use serde::{Deserialize, Serialize};
-
-use crate::lake::{Artifact, Kind, Lake, Recipe};
-use crate::progress;
 
 const LOGIC: &str = "1";
 const TRAINER_FILE: &str = "trainer.safetensors";
@@ -53,7 +53,7 @@ impl<'a> Checkpoints<'a> {
     }
 
     fn recipe(&self, epoch: usize) -> Recipe {
-        Recipe::new(Kind::Checkpoint, LOGIC).input("training", &self.model).input("epoch", epoch.to_string())
+        Recipe::new(kind::CHECKPOINT, LOGIC).input("training", &self.model).input("epoch", epoch.to_string())
     }
 
     /// A damaged one costs only time, since training from the start gives the same weights.
@@ -71,8 +71,8 @@ impl<'a> Checkpoints<'a> {
             if error.chain().any(|cause| cause.is::<object_store::Error>()) {
                 return Err(error);
             }
-            let why = progress::describe(&error);
-            progress::warn(format!("training starts again, since its checkpoint is unusable: {why}"));
+            let why = describe_error(&error);
+            tracing::warn!("training starts again, since its checkpoint is unusable: {why}");
             self.discard().map(|()| None)
         })
     }

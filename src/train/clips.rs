@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use endolake_frames::Frame;
+use endolake_lake::Lake;
+use endolake_metrics::most_common_step;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
 use crate::dataset::Dataset;
-use crate::evaluate::most_common_step;
-use crate::frames::Frame;
-use crate::lake::Lake;
 
 /// For each of `examples`, whether it comes straight after the one before it: in one video, with no gap,
 /// and with no frame between them that is of another split or not learnt from.

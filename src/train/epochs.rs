@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
+use endolake_io::progress::Progress;
 use endolake_nn::training::{Clips, Readout, Steadiness, Trainer, mean_cross_entropy};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 use endolake_ood::{Accuracy, Matrix};
@@ -16,7 +17,6 @@ use super::clips;
 use super::selection::Judge;
 use super::spool::Spool;
 use crate::examples::Examples;
-use crate::progress::{self, Progress};
 
 /// The frames of a training run at the network's size.
 pub struct Pixels<'a> {
@@ -139,20 +139,20 @@ impl Schedule<'_> {
             let accuracy = validation_accuracy.map(|accuracy| format!(", validation accuracy {accuracy:.3}"));
             let metric = self.judge.as_ref().zip(validation_metric);
             let metric = metric.map(|(judge, value)| format!(", {} {value:.3}", judge.goal.metric));
-            progress::note(format!(
+            tracing::info!(
                 "epoch {number} of {}: loss {loss:.4}{}{}",
                 self.epochs,
                 accuracy.unwrap_or_default(),
                 metric.unwrap_or_default()
-            ));
+            );
         }
         if let Some(Judge { goal, .. }) = &self.judge
             && done.iter().all(|epoch| epoch.validation_sensitivity < Some(goal.sensitivity))
         {
-            progress::warn(format!(
+            tracing::warn!(
                 "no epoch finds {} of the validation lesions, so the one that finds most is kept",
                 goal.sensitivity
-            ));
+            );
         }
         Ok((best, done))
     }

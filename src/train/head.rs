@@ -1,10 +1,10 @@
 //! A linear head on frozen features: multinomial logistic regression.
 
 use anyhow::Result;
+use endolake_lake::Built;
 use endolake_nn::training::fit_linear_head;
 
 use super::{Job, TrainSettings};
-use crate::lake::Built;
 use crate::{infer, model};
 
 /// The trained model keeps the backbone that it starts from, so inferring with it reuses these features.

@@ -10,16 +10,36 @@ mod settings;
 mod spool;
 
 use anyhow::{Result, ensure};
+use endolake_frames::kind;
+use endolake_io::log;
+use endolake_lake::{Built, Lake, Recipe, check_name};
 use serde_json::json;
 
 pub use self::settings::{Layers, TrainSettings};
 use crate::dataset::{Dataset, hash_examples};
 use crate::examples::Examples;
 use crate::infer::Compute;
-use crate::lake::{Built, Kind, Lake, Recipe};
+use crate::leakage::{self, Audited};
 use crate::model::{Model, ModelSource, Usage, normal_among};
 
 const LOGIC: &str = "1";
+
+/// Trains on a dataset of the lake, and stores the model under `name`.
+pub fn train_named(
+    lake: &Lake,
+    name: &str,
+    dataset: &str,
+    source: &ModelSource,
+    settings: &TrainSettings,
+    compute: &Compute,
+) -> Result<Model> {
+    check_name(name)?;
+    let Audited { dataset, caveats, leaks, .. } = leakage::check(lake, Dataset::resolve(lake, dataset)?)?;
+    log::warn_all(&caveats);
+    let built = train(lake, &dataset, source, settings, &leaks, compute)?;
+    lake.set_name(name, &built.artifact)?;
+    Model::open(built.artifact)
+}
 
 /// `source` gives the starting weights and preprocessing; its `classes` are those to learn (default: all).
 /// `caveats` come from the dataset's audit, and stay with the model.
@@ -65,7 +85,7 @@ impl Job<'_> {
             preprocessing: start.card.usage.preprocessing.clone(),
             caveats: [&start.card.usage.caveats, self.caveats].concat(),
         };
-        let recipe = Recipe::new(Kind::Model, LOGIC)
+        let recipe = Recipe::new(kind::MODEL, LOGIC)
             .input("start", &start.artifact.id)
             .input("examples", hash_examples(&self.examples.frames)?)
             .settings(&json!({"train": settings.as_used(), "usage": usage}))?;

@@ -1,21 +1,21 @@
 //! Trains the whole network: one run, or a teacher's and then a student's.
 
 use anyhow::{Result, ensure};
+use endolake_frames::VALIDATION;
+use endolake_frames::classes::normal_mask;
+use endolake_io::hash::sha256;
+use endolake_io::text;
+use endolake_lake::Built;
 use endolake_nn::training::{Trainer, fit_temperature};
 use endolake_nn::{Precision, Weights};
 
 use super::checkpoint::{Checkpoints, Epoch};
-use super::clips;
 use super::epochs::{Pixels, Schedule, Steady, steps_per_epoch};
 use super::selection::Judge;
-use super::{Job, TrainSettings};
-use crate::classes::normal_mask;
+use super::{Job, TrainSettings, clips};
 use crate::dataset::hash_examples;
 use crate::examples::Examples;
-use crate::frames::VALIDATION;
-use crate::lake::{Built, sha256};
 use crate::model::{self, Model};
-use crate::{progress, text};
 
 /// Takes a student's seed far from any that a user would give another model.
 const STUDENT_SEED: u64 = 1 << 62;
@@ -80,7 +80,7 @@ impl Run<'_> {
                 curves = lake.read_rows(&teacher.artifact, "training_epochs")?;
                 curves.iter_mut().for_each(|epoch| epoch.phase = "teacher".to_owned());
             }
-            draft.write_rows("training_epochs", &[curves, epochs].concat())?;
+            draft.write_rows("training_epochs", [curves, epochs].concat())?;
             model::Seen::write(draft, &self.job.examples.frames)?;
             model::store(draft, &weights, usage)
         })?;
@@ -112,20 +112,20 @@ impl Run<'_> {
     ) -> Result<(Weights, Vec<Epoch>)> {
         let (Job { lake, examples, compute, .. }, settings) = (self.job, self.settings);
         let (precision, backend) = (self.precision(), compute.for_gradients(self.precision())?);
-        progress::note(format!(
+        tracing::info!(
             "training with {}: {} of {} in {precision} on {backend}",
             settings.method(),
             text::count(settings.epochs, "epoch"),
-            text::count(examples.frames.len(), "frame"),
-        ));
+            text::count(examples.frames.len(), "frame")
+        );
         if self.validation.frames.is_empty() {
-            progress::warn("there are no validation frames of these classes, so the last epoch is kept");
+            tracing::warn!("there are no validation frames of these classes, so the last epoch is kept");
         }
         let recipe = settings.recipe(schedule.steps_per_epoch, precision);
         let preprocessing = &start.card.usage.preprocessing;
         let (mut trainer, so_far) = match checkpoints.latest()? {
             Some(saved) => {
-                progress::note(format!("resuming after epoch {}", saved.epochs.len()));
+                tracing::info!("resuming after epoch {}", saved.epochs.len());
                 let trainer = Trainer::resume(&saved.trainer, preprocessing, &recipe, &backend)?;
                 let best = saved.earlier_best.map_or_else(|| trainer.weights(), Ok)?;
                 (trainer, (saved.epochs, best))
@@ -143,7 +143,7 @@ impl Run<'_> {
         if let (Some(teacher), Some(long_tail)) = (&self.teacher, settings.long_tail()) {
             let teacher = teacher.weights(lake)?;
             let temperature = fit_temperature(&pixels.validation_logits(&teacher)?, &self.validation.labels)?;
-            progress::note(format!("the teacher's temperature is {temperature:.3}"));
+            tracing::info!("the teacher's temperature is {temperature:.3}");
             trainer = trainer.with_teacher(&teacher, temperature, &examples.class_counts(), long_tail)?;
         }
         schedule.run(trainer, so_far, &pixels, checkpoints)

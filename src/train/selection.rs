@@ -1,15 +1,15 @@
 //! Rates an epoch by a video metric on the validation frames.
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, lesion_logit, sigmoid};
+use endolake_frames::{Dictionary, DictionaryBuilder, Scored};
+use endolake_io::text;
+use endolake_metrics::{
+    Better, DEFINITIONS, Metric, Settings, ThresholdGoal, definition, fit_threshold, overall_metrics,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::classes::{BINARY_LESION, BINARY_NORMAL, lesion_logit, sigmoid};
-use crate::evaluate::{
-    self, Better, DEFINITIONS, Metric, Settings, ThresholdGoal, definition, fit_threshold,
-};
 use crate::examples::Examples;
-use crate::scored::{Coded, Coder, Scored};
-use crate::text;
 
 const LEAST_SPECIFICITY: f64 = 0.5;
 const DEFAULT_FLOOR: f64 = 0.9;
@@ -45,8 +45,12 @@ impl SelectSettings {
             ensure!(self.sensitivity.is_none() && self.min_segment.is_none(), "`select` needs its `metric`");
             return Ok(None);
         };
-        let names =
-            || DEFINITIONS.iter().filter(|metric| metric.better != Better::Neither).map(|metric| metric.name);
+        let names = || {
+            DEFINITIONS
+                .iter()
+                .filter(|metric| metric.better != Better::Neither)
+                .map(|metric| metric.name.as_str())
+        };
         let metric = names().find(|metric| metric == name);
         let metric = metric
             .with_context(|| format!("`{name}` cannot select an epoch. {}", text::suggest(name, names())))?;
@@ -81,7 +85,7 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     /// Fails if not even a faultless model would have a value on these frames.
     pub fn new(goal: Goal, validation: &Examples, is_normal: &'a [bool]) -> Result<Self> {
-        let (mut video, mut frames) = (Coder::default(), Scored::default());
+        let (mut video, mut frames) = (DictionaryBuilder::default(), Scored::default());
         for frame in &validation.frames {
             video.push(frame.video_id.as_ref());
             frames.frame_number.push(frame.frame_number.unwrap_or(0));
@@ -90,10 +94,8 @@ impl<'a> Judge<'a> {
         let codes: Vec<u32> =
             validation.labels.iter().map(|&label| u32::from(!is_normal[label as usize])).collect();
         frames.p_lesion = codes.iter().map(|&code| f64::from(code)).collect();
-        frames.labels = Coded {
-            values: [BINARY_NORMAL, BINARY_LESION].map(|class| vec![class.to_owned()]).to_vec(),
-            codes,
-        };
+        frames.labels =
+            Dictionary::new(&[BINARY_NORMAL, BINARY_LESION].map(|class| vec![class.to_owned()]), codes);
         let judge = Self { goal, is_normal, frames: Scored { video: video.finish(), ..frames } };
         let metrics =
             judge.measure().context("`select` needs validation videos with lesion and normal frames")?;
@@ -119,7 +121,7 @@ impl<'a> Judge<'a> {
         let threshold = Some(fit_threshold(&self.frames, &[], ThresholdGoal::Youden)?);
         let settings =
             Settings { threshold, min_segment: self.goal.min_segment, bootstrap: 0, ..Settings::default() };
-        let metrics = Metric::all(&evaluate::reevaluate(&self.frames, &settings)?.0);
+        let metrics = overall_metrics(&self.frames, &settings)?;
         Ok(["lesion_sensitivity", "specificity", self.goal.metric]
             .map(|name| Metric::find(&metrics, name).expect("every metric is there").clone()))
     }
@@ -127,8 +129,9 @@ impl<'a> Judge<'a> {
 
 #[cfg(test)]
 mod tests {
+    use endolake_frames::Frame;
+
     use super::*;
-    use crate::frames::Frame;
 
     #[test]
     fn the_floor_comes_before_the_metric() {

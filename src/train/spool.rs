@@ -3,15 +3,14 @@
 use std::io::Write;
 
 use anyhow::{Context, Result};
+use endolake_frames::Frame;
+use endolake_image::Rgb;
+use endolake_ingest::pixels;
+use endolake_io::progress::Progress;
 use endolake_nn::Preprocessing;
-use endolake_nn::image::Rgb;
 use indicatif::HumanBytes;
 use positioned_io::{RandomAccessFile, ReadAt};
 use rayon::prelude::*;
-
-use crate::frames::Frame;
-use crate::ingest::pixels;
-use crate::progress::Progress;
 
 const DECODED_AT_ONCE: usize = 64;
 

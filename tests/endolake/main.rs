@@ -1,12 +1,15 @@
 //! Tests that drive the real program. One binary, since each links the whole engine.
 
+mod architecture;
 mod demo;
 mod evaluate;
 mod input;
+mod library;
 mod manual;
 mod monitoring;
 mod ood;
 mod pipeline;
 mod production;
 mod report;
+mod sql;
 mod support;

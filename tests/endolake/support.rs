@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use endolake_nn::image::{Rgb, encode_png};
+use endolake_image::{Rgb, encode_png};
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -71,21 +71,21 @@ impl<U> Block<U> {
 }
 
 /// Everything before the global pool, with a `U` for each convolution and its batch norm.
-pub struct Backbone<U> {
+pub struct ResNetLayers<U> {
     pub stem: U,
     pub layers: Vec<Vec<Block<U>>>,
 }
 
-impl<U> Backbone<U> {
+impl<U> ResNetLayers<U> {
     pub fn units(&self) -> impl Iterator<Item = &U> {
         [&self.stem].into_iter().chain(self.layers.iter().flatten().flat_map(Block::units))
     }
 
-    pub fn try_map<V>(&self, mut convert: impl FnMut(&U) -> Result<V>) -> Result<Backbone<V>> {
+    pub fn try_map<V>(&self, mut convert: impl FnMut(&U) -> Result<V>) -> Result<ResNetLayers<V>> {
         let stem = convert(&self.stem)?;
         let layers =
             self.layers.iter().map(|blocks| blocks.iter().map(|block| block.try_map(&mut convert)).collect());
-        Ok(Backbone { stem, layers: layers.collect::<Result<_>>()? })
+        Ok(ResNetLayers { stem, layers: layers.collect::<Result<_>>()? })
     }
 }
 
@@ -93,7 +93,7 @@ pub fn feature_width(depth: usize) -> usize {
     if depth == 50 { 2048 } else { 512 }
 }
 
-pub fn backbone(depth: usize) -> Result<Backbone<UnitSpec>> {
+pub fn backbone(depth: usize) -> Result<ResNetLayers<UnitSpec>> {
     let block_counts = match depth {
         18 => [2, 2, 2, 2],
         34 | 50 => [3, 4, 6, 3],
@@ -112,7 +112,7 @@ pub fn backbone(depth: usize) -> Result<Backbone<UnitSpec>> {
         });
         layers.push(blocks.collect());
     }
-    Ok(Backbone { stem, layers })
+    Ok(ResNetLayers { stem, layers })
 }
 
 fn block(name: &str, bottleneck: bool, inputs: usize, width: usize, stride: usize) -> Block<UnitSpec> {

@@ -4,13 +4,11 @@ use std::fmt;
 use std::ops::Range;
 
 use anyhow::{Error, Result, ensure};
-use candle_core::{DType, Device, Tensor};
+use candle_core::{DType, Tensor};
+use endolake_image::Rgb;
 
-use crate::backend::Implementation;
-use crate::image::Rgb;
-use crate::ops::{MAX_ELEMENTS, folded_shape};
-use crate::preprocessing::ALREADY_NORMALISED;
-use crate::{Backend, Precision, Preprocessing, Uploaded, Weights, cpu, resnet};
+use crate::backbone::{self, Backbone};
+use crate::{Backend, Precision, Preprocessing, Uploaded, Weights};
 
 /// What a batch gives, a row an image.
 #[derive(Clone, Default, PartialEq, Debug)]
@@ -33,14 +31,9 @@ impl fmt::Display for NotFinite {
 
 impl std::error::Error for NotFinite {}
 
-enum Network {
-    Cpu(Box<cpu::inference::Network>),
-    Ops(resnet::inference::Network),
-}
-
-/// A ResNet prepared for inference at one input size.
+/// A network prepared for inference at one input size.
 pub struct Classifier {
-    network: Network,
+    network: Box<dyn Backbone>,
     backend: Backend,
     preprocessing: Preprocessing,
     precision: Precision,
@@ -58,17 +51,8 @@ impl Classifier {
         preprocessing.check()?;
         backend.check_precision(precision)?;
         backend.bind_to_thread()?;
-        let (network, batch_limit) = match &backend.implementation {
-            Implementation::Cpu(instructions) => {
-                let network = cpu::inference::Network::new(weights, preprocessing, *instructions)?;
-                let limit = network.batch_limit();
-                (Network::Cpu(Box::new(network)), limit)
-            }
-            Implementation::Ops(ops) => {
-                let network = resnet::inference::Network::new(weights, ops.clone(), precision.dtype())?;
-                (Network::Ops(network), indexable_batch(preprocessing))
-            }
-        };
+        let network = backbone::load(weights, preprocessing, backend, precision)?;
+        let batch_limit = network.most_images(preprocessing);
         let (backend, preprocessing) = (backend.clone(), preprocessing.clone());
         Ok(Self { network, backend, preprocessing, precision, batch_limit })
     }
@@ -87,16 +71,8 @@ impl Classifier {
         let Self { network, preprocessing, batch_limit, .. } = self;
         let [count, height, width] = images.shape();
         preprocessing.check_size(width, height)?;
-        let outputs = in_batches(count, batch_limit, |range| match network {
-            Network::Cpu(network) => {
-                let images = &images.on_host()?[range];
-                Ok(network
-                    .run(images.len(), &|index, values| preprocessing.normalise(&images[index], values)))
-            }
-            Network::Ops(network) => {
-                network.run(&images.on_device()?.narrow(0, range.start, range.len())?, preprocessing.affine())
-            }
-        })?;
+        let outputs =
+            in_batches(count, batch_limit, |range| network.run_images(images, range, preprocessing))?;
         self.finite(outputs)
     }
 
@@ -111,15 +87,7 @@ impl Classifier {
             batch.dims()
         );
         let outputs = in_batches(batch.dim(0)?, &mut self.batch_limit, |range| {
-            let batch = batch.detach().narrow(0, range.start, range.len())?;
-            match &self.network {
-                Network::Cpu(network) => cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
-                    network.run(range.len(), &|index, values| {
-                        values.copy_from_slice(&all[index * values.len()..][..values.len()]);
-                    })
-                }),
-                Network::Ops(network) => network.run(&batch, ALREADY_NORMALISED),
-            }
+            self.network.run_normalised(&batch.detach().narrow(0, range.start, range.len())?)
         })?;
         self.finite(outputs)
     }
@@ -135,12 +103,6 @@ impl Drop for Classifier {
     fn drop(&mut self) {
         self.backend.bind_to_thread().ok();
     }
-}
-
-/// The most images whose activations can all be indexed. None is larger than 64 channels of the folded image.
-fn indexable_batch(&Preprocessing { width, height, .. }: &Preprocessing) -> usize {
-    let [_, rows, columns, _] = folded_shape(1, height, width);
-    (MAX_ELEMENTS / (rows * columns * 64)).max(1)
 }
 
 /// Runs `count` images in batches of at most `limit`, which is halved for good whenever memory runs out.
@@ -195,13 +157,6 @@ mod tests {
         let outputs = in_batches(40, &mut limit, device_that_fits(7)).unwrap();
         assert_eq!(outputs.logits, (0..40).map(|index| index as f32).collect::<Vec<_>>());
         assert_eq!(limit, 5);
-    }
-
-    #[test]
-    fn a_batch_of_large_images_is_split_before_an_index_overflows() {
-        // The stem gives 512 × 512 × 64 = 2²⁴ values an image, so 128 images would reach 2³¹.
-        let size = Preprocessing { width: 1024, height: 1024, ..Preprocessing::default() };
-        assert!((120..128).contains(&indexable_batch(&size)));
     }
 
     #[test]

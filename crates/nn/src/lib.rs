@@ -2,10 +2,11 @@
 //!
 //! [`Weights`] holds a checkpoint, [`Classifier`] runs it and [`ResNet`] trains it. Both run on a [`Backend`]:
 //! a device, and one of two [`Route`]s. The tuned route is `cpu` or `cuda`, and the plain one is candle's stock
-//! operations. `ops` is the seam between a network and a device.
+//! operations. `ops` is the seam between a network and a device, and `backbone` that between a network and its users.
 //!
 //! ```
-//! use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, image::Rgb};
+//! use endolake_image::Rgb;
+//! use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights};
 //!
 //! let weights = Weights::random(18, 2, 7)?;
 //! let preprocessing = Preprocessing { width: 32, height: 32, ..Preprocessing::default() };
@@ -19,11 +20,11 @@
 
 mod architecture;
 mod autograd;
+mod backbone;
 mod backend;
 mod classifier;
 mod cpu;
 mod cuda;
-pub mod image;
 mod ops;
 mod prefetch;
 mod preprocessing;
@@ -32,6 +33,7 @@ mod sgd;
 pub mod training;
 mod weights;
 
+pub use backbone::{STAGES, Staged, load_staged};
 pub use backend::{
     Agreement, Backend, DeviceChoice, Opened, Precision, Processor, Rate, Route, Uploaded, Work, gpus,
 };
@@ -41,6 +43,6 @@ pub use cpu::InstructionSet;
 pub use cuda::cuda_libraries;
 pub use prefetch::prefetch;
 pub use preprocessing::Preprocessing;
-pub use resnet::{ResNet, STAGES};
+pub use resnet::ResNet;
 pub use sgd::{Sgd, SgdSettings};
 pub use weights::{Weights, to_safetensors};

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
+use endolake_image::{Rgb, check_size};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::image::{self, Rgb};
 use crate::ops::Affine;
 
 pub(crate) const ALREADY_NORMALISED: Affine = [[1.0; 3], [0.0; 3]];
@@ -30,7 +30,7 @@ impl Default for Preprocessing {
 impl Preprocessing {
     /// Refuses settings that no network could use.
     pub fn check(&self) -> Result<()> {
-        image::check_size(self.width, self.height).context("the network's input size is unusable")?;
+        check_size(self.width, self.height).context("the network's input size is unusable")?;
         ensure!(
             self.mean.iter().all(|mean| (0.0..=1.0).contains(mean)),
             "the preprocessing mean must be on a scale of 0 to 1, not {:?}",

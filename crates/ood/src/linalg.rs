@@ -1,8 +1,9 @@
 //! Vector arithmetic in f64, and the few calls into faer.
 
 use anyhow::{Result, anyhow};
+use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::linalg::{matmul::matmul, triangular_inverse::invert_lower_triangular};
+use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::{Accum, MatMut, MatRef, Par, Side};
 use rayon::prelude::*;
 

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use candle_core::{Tensor, Var};
-use endolake_nn::image::Rgb;
-use endolake_nn::{Backend, Precision, Preprocessing, ResNet, STAGES, Weights};
+use endolake_image::Rgb;
+use endolake_nn::{Backend, Preprocessing, STAGES, Staged, Weights, load_staged};
 
 use crate::Matrix;
 use crate::linalg::{make_unit, widened};
@@ -19,21 +19,19 @@ pub type Batches<'a> = &'a dyn Fn(&mut dyn FnMut(&[Rgb]) -> Result<()>) -> Resul
 
 /// A frozen network in evaluation mode.
 pub struct Network {
-    resnet: ResNet,
+    stages: Box<dyn Staged>,
     preprocessing: Preprocessing,
 }
 
 impl Network {
     pub fn new(weights: &Weights, preprocessing: &Preprocessing, backend: &Backend) -> Result<Self> {
         preprocessing.check()?;
-        // A nudge is smaller than the spacing of half-precision numbers.
-        let resnet = ResNet::frozen(weights, backend, Precision::F32)?;
-        Ok(Self { resnet, preprocessing: preprocessing.clone() })
+        Ok(Self { stages: load_staged(weights, backend)?, preprocessing: preprocessing.clone() })
     }
 
     fn pooled_after(&self, stage: usize, input: &Tensor) -> Result<Tensor> {
-        let run = |x, stage| self.resnet.stage(stage, &x, false);
-        self.resnet.pool(&(0..=stage).try_fold(input.clone(), run)?)
+        let run = |x, stage| self.stages.run_stage(stage, &x);
+        self.stages.pool(&(0..=stage).try_fold(input.clone(), run)?)
     }
 }
 
@@ -50,7 +48,7 @@ impl Images<'_> {
         let Preprocessing { width, height, .. } = network.preprocessing;
         (self.batches)(&mut |images| {
             for images in images.chunks(MAX_BATCH_PIXELS.div_ceil(width * height)) {
-                let input = network.resnet.input(images, &network.preprocessing)?;
+                let input = network.stages.input(images, &network.preprocessing)?;
                 visit(&Batch { network, input })?;
             }
             Ok(())
@@ -95,11 +93,11 @@ pub(crate) struct Batch<'a> {
 
 impl Batch<'_> {
     pub fn pooled(&self, stages: usize) -> Result<Vec<Matrix>> {
-        let resnet = &self.network.resnet;
+        let network = &self.network.stages;
         let (mut x, mut pooled) = (self.input.clone(), Vec::new());
         for stage in 0..stages {
-            x = resnet.stage(stage, &x, false)?;
-            pooled.push(to_matrix(&resnet.pool(&x)?)?);
+            x = network.run_stage(stage, &x)?;
+            pooled.push(to_matrix(&network.pool(&x)?)?);
         }
         Ok(pooled)
     }

@@ -1,15 +1,15 @@
 //! A comparison as one screen, as Markdown for a pull request, as JSON or as CSV.
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use endolake_io::{log, text};
+use endolake_metrics::compare::{
+    Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair, Shift,
+};
 
 use crate::cli::eval::page::{Page, UNDEFINED, place, show};
 use crate::cli::eval::screen::warn_of_failed;
 use crate::cli::output::{Format, print_json, print_rows};
-use crate::compare::{
-    Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair, Shift, all_passed,
-};
-use crate::{progress, text};
+use crate::compare::comparison_json;
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
 /// The metrics that are shown even when no gate names them.
@@ -37,9 +37,9 @@ const HEADLINE: [&str; 19] = [
 
 /// Prints the results, with the warnings on standard error.
 pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: Format) -> Result<()> {
-    comparison.warnings.iter().for_each(progress::warn);
+    log::warn_all(&comparison.warnings);
     if matches!(format, Format::Json | Format::Csv) {
-        comparison.unlike.iter().for_each(|unlike| progress::warn(format!("not like for like: {unlike}")));
+        comparison.unlike.iter().for_each(|unlike| tracing::warn!("not like for like: {unlike}"));
     }
     match format {
         Format::Json => print_json(&comparison_json(comparison, gates)),
@@ -52,13 +52,6 @@ pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: F
         }
         Format::Table | Format::Markdown => page(comparison, gates, format).print(),
     }
-}
-
-pub fn comparison_json(comparison: &Comparison, gates: &[GateResult]) -> Value {
-    let mut json = json!(comparison);
-    json["gates"] = json!(gates);
-    json["passed"] = json!(all_passed(gates));
-    json
 }
 
 fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
@@ -140,8 +133,16 @@ fn segments(page: &mut Page, changes: &SegmentChanges, title: &str, amount: &str
     let SegmentChanges { found, jitter, burden } = changes;
     let finding = |SegmentPair { baseline: old, candidate: new }: &SegmentPair| match new.is_lesion {
         _ if old.is_missed() != new.is_missed() => format!("now {now}"),
-        true => format!("tji {} to {}", show("tji_worst", old.tji), show("tji_worst", new.tji)),
-        false => format!("vrbi {} to {}", show("vrbi_worst", old.vrbi), show("vrbi_worst", new.vrbi)),
+        true => format!(
+            "tji {} to {}",
+            show("tji_worst", old.metric("tji")),
+            show("tji_worst", new.metric("tji"))
+        ),
+        false => format!(
+            "vrbi {} to {}",
+            show("vrbi_worst", old.metric("vrbi")),
+            show("vrbi_worst", new.metric("vrbi"))
+        ),
     };
     let pairs =
         [found, jitter, burden].into_iter().flat_map(|kind| kind.largest.iter().take(SEGMENTS_OF_EACH_KIND));

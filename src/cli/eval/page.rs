@@ -1,11 +1,13 @@
 //! Headings, sentences and small tables, laid out for a terminal or as Markdown.
 
 use anyhow::Result;
+use comfy_table::CellAlignment;
+use endolake_io::text;
+use endolake_metrics::compare::GateResult;
+use endolake_metrics::{Segment, definition};
 
 use crate::cli::output::{Format, markdown_text, print_line, printable};
-use crate::compare::GateResult;
-use crate::evaluate::{Segment, definition};
-use crate::text;
+use crate::formats::{Gaps, aligned};
 
 pub const UNDEFINED: &str = "-";
 
@@ -51,38 +53,34 @@ impl Page {
     /// `align` has `l` or `r` for each column. A terminal gets no line for a blank header,
     /// and a column that is blank in every row is left out.
     pub fn table(&mut self, align: &str, header: &[&str], rows: &[Vec<String>]) {
-        let header: Vec<String> = header.iter().map(|title| title.to_string()).collect();
         let cell = |row: &Vec<String>, column: usize| self.escape(row.get(column).map_or("", String::as_str));
-        let columns: Vec<(usize, bool, usize)> = (align.chars().enumerate())
-            .filter(|&(column, _)| rows.iter().any(|row| !cell(row, column).is_empty()))
+        let is_filled = |&(column, _): &(usize, char)| rows.iter().any(|row| !cell(row, column).is_empty());
+        let (columns, alignments): (Vec<usize>, Vec<_>) = (align.chars().enumerate().filter(is_filled))
             .map(|(column, align)| {
-                let widths = rows.iter().chain([&header]).map(|row| cell(row, column).chars().count());
-                (column, align == 'r', widths.max().unwrap_or(0))
+                (column, if align == 'r' { CellAlignment::Right } else { CellAlignment::Left })
             })
-            .collect();
-        let line = |row: &Vec<String>| {
-            let padded =
-                columns.iter().map(|&(column, is_right, width)| match (cell(row, column), is_right) {
-                    (text, true) => format!("{text:>width$}"),
-                    (text, false) => format!("{text:<width$}"),
-                });
-            let padded: Vec<String> = padded.collect();
-            if self.is_markdown {
-                format!("| {} |", padded.join(" | "))
-            } else {
-                format!("  {}", padded.join("  ").trim_end())
-            }
-        };
-        let mut lines = Vec::new();
+            .unzip();
+        let has_header = self.is_markdown || header.iter().any(|title| !title.is_empty());
+        let header: Vec<String> = header.iter().map(|title| title.to_string()).collect();
+        let rows = has_header.then_some(&header).into_iter().chain(rows);
+        let cells: Vec<Vec<String>> =
+            rows.map(|row| columns.iter().map(|&column| cell(row, column)).collect()).collect();
         if self.is_markdown {
-            let rule: Vec<_> =
-                columns.iter().map(|(_, is_right, _)| if *is_right { "--:" } else { "---" }).collect();
-            lines.extend([String::new(), line(&header), format!("| {} |", rule.join(" | "))]);
-        } else if header.iter().any(|title| !title.is_empty()) {
-            lines.push(line(&header));
+            let rule: Vec<_> = alignments
+                .iter()
+                .map(|side| if *side == CellAlignment::Right { "--:" } else { "---" })
+                .collect();
+            let mut lines = aligned(&cells, &alignments, Gaps::Markdown).into_iter();
+            self.lines.extend([
+                String::new(),
+                lines.next().unwrap_or_default(),
+                format!("| {} |", rule.join(" | ")),
+            ]);
+            self.lines.extend(lines);
+        } else {
+            self.lines
+                .extend(aligned(&cells, &alignments, Gaps::Spaces(2)).iter().map(|line| format!("  {line}")));
         }
-        lines.extend(rows.iter().map(line));
-        self.lines.extend(lines);
     }
 
     /// The verdict, and what each gate found.

@@ -1,14 +1,16 @@
 //! An evaluation's summary as one screen, as Markdown, as JSON or as CSV.
 
 use anyhow::Result;
+use endolake_io::{log, text};
+use endolake_metrics::compare::GateResult;
+use endolake_metrics::{
+    Abstain, Abstention, GroupMetrics, Metric, SEGMENT_METRICS, Segment, SegmentKind, Summary, definition,
+};
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
 use super::page::{Page, place, show};
 use crate::cli::output::{Format, print_json, print_rows};
-use crate::compare::GateResult;
-use crate::evaluate::{Abstain, Abstention, GroupMetrics, Metric, Segment, Summary, definition};
-use crate::{progress, text};
 
 const WORST_OF_EACH_KIND: usize = 2;
 const GROUP_COLUMNS: [&str; 9] =
@@ -16,7 +18,7 @@ const GROUP_COLUMNS: [&str; 9] =
 
 /// Prints the results, with the warnings on standard error.
 pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) -> Result<()> {
-    summary.warnings.iter().for_each(progress::warn);
+    log::warn_all(&summary.warnings);
     match format {
         Format::Json => print_json(&summary_json(summary, gates)),
         Format::Csv => {
@@ -35,7 +37,7 @@ pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) ->
 /// For output that has no place for gates.
 pub fn warn_of_failed(gates: &[GateResult]) {
     for gate in gates.iter().filter(|gate| !gate.passed) {
-        progress::warn(format!("the gate {} failed: {}", gate.gate, gate.why));
+        tracing::warn!("the gate {} failed: {}", gate.gate, gate.why);
     }
 }
 
@@ -177,23 +179,20 @@ impl Screen<'_> {
             text::count(lesions, "lesion segment")
         ));
         if lesions > 0 {
-            self.tails([("tji", "jitter", "p95"), ("tdp", "persistence", "p10"), ("fdl", "latency", "p95")]);
+            self.tails(SegmentKind::Lesion);
         }
         self.page.heading(&format!("Burden: {} {long}", text::count(normals, "normal segment")));
         if normals > 0 {
-            self.tails([
-                ("fp_per_1000", "rate", "p95"),
-                ("fpd", "duration", "p95"),
-                ("vrbi", "review burden", "p95"),
-            ]);
+            self.tails(SegmentKind::Normal);
         }
     }
 
-    /// A row for each measure, from its name, a gloss and the name of its tail.
-    fn tails(&mut self, measures: [(&str, &str, &str); 3]) {
+    /// A row for each metric of these segments.
+    fn tails(&mut self, kind: SegmentKind) {
         let mut rows = Vec::new();
-        for (name, gloss, tail) in measures {
-            let mut row = vec![format!("{name} ({gloss})")];
+        for metric in SEGMENT_METRICS.iter().filter(|metric| metric.kind == kind) {
+            let (name, (tail, _)) = (metric.name, metric.tail());
+            let mut row = vec![format!("{name} ({})", metric.label)];
             for summary in ["mean", tail, "worst"] {
                 row.push(format!("  {summary}"));
                 row.extend(self.with_interval(&format!("{name}_{summary}")));
@@ -241,10 +240,10 @@ impl Screen<'_> {
 
     fn worst_segments(&mut self) {
         let worst = &self.summary.worst_segments;
-        let finding = |segment: &Segment| match segment.vrbi {
+        let finding = |segment: &Segment| match segment.metric("vrbi") {
             _ if segment.is_missed() && !segment.summarised => "missed, short".to_owned(),
             _ if segment.is_missed() => "missed".to_owned(),
-            None => format!("tji {}", show("tji_worst", segment.tji)),
+            None => format!("tji {}", show("tji_worst", segment.metric("tji"))),
             vrbi => format!("vrbi {}", show("vrbi_worst", vrbi)),
         };
         let kinds = [&worst.jitter, &worst.burden, &worst.missed];

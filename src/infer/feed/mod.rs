@@ -20,15 +20,15 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope};
 
 use anyhow::{Result, anyhow};
+use endolake_frames::Frame;
+use endolake_ingest::pixels;
+use endolake_io::progress::Progress;
+use endolake_lake::{Lake, Recipe};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 
 use self::queue::{Producer, Queue};
 use self::schedule::{Schedule, Task};
 use self::writers::{Inferred, Writers};
-use crate::frames::Frame;
-use crate::ingest::pixels;
-use crate::lake::{Lake, Recipe};
-use crate::progress::Progress;
 
 /// Enough images that decoding them in parallel, or fetching them at once, is worth the hand-over.
 const DECODED_AT_ONCE: usize = 16;

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use endolake_nn::image::Rgb;
+use endolake_image::Rgb;
 
 use super::schedule::{Attempt, Task};
 

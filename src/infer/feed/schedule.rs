@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Error, Result};
-use endolake_nn::image::Rgb;
+use endolake_image::Rgb;
+use endolake_ingest::pixels::{Section, sections};
+use endolake_lake::Lake;
 
 use super::Unit;
-use crate::ingest::pixels::{Section, sections};
-use crate::lake::Lake;
-use crate::progress;
 
 /// The frames of a section: enough to outweigh the start of an ffmpeg, and few enough that those which end early can
 /// wait in memory.
@@ -145,9 +144,7 @@ impl<'a> Schedule<'a> {
     fn start_again_uncut(&self, Task { attempt, cores, .. }: &Task) {
         if !attempt.is_abandoned.swap(true, Ordering::Relaxed) {
             let first = &attempt.unit.frames[0].frame_key;
-            progress::note(format!(
-                "the video of `{first}` cannot be read in sections, so it is read again whole"
-            ));
+            tracing::info!("the video of `{first}` cannot be read in sections, so it is read again whole");
             lock(&self.list).waiting.push_front(Task::whole(attempt.unit.clone(), attempt.order, *cores));
         }
     }

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::AsArray;
-use endolake_nn::image::{Rgb, encode_png};
+use endolake_frames::kind;
+use endolake_image::{Rgb, encode_png};
+use endolake_io::hash::hash_bytes;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 
 use super::*;
 use crate::infer::features::feature_values;
-use crate::ingest::media::hash_bytes;
-use crate::lake::Kind;
 
 const SIDE: usize = 4;
 const SHADES: usize = 7;
@@ -37,7 +37,7 @@ fn network(backend: Backend, batch_size: usize) -> Network {
 }
 
 fn recipe(video: usize) -> Recipe {
-    Recipe::new(Kind::Features, "test").input("video", video.to_string())
+    Recipe::new(kind::FEATURES, "test").input("video", video.to_string())
 }
 
 fn on_cores<T: Send>(cores: usize, work: impl FnOnce() -> T + Send) -> T {
@@ -57,7 +57,11 @@ impl Videos {
             std::fs::write(folder.path().join(format!("{shade}.png")), encode_png(&image(shade)).unwrap())
                 .unwrap();
         }
-        Self { lake: Lake::create(folder.path().join("lake").to_str().unwrap()).unwrap(), folder }
+        Self {
+            lake: Lake::create(folder.path().join("lake").to_str().unwrap(), &endolake_metrics::TABLES)
+                .unwrap(),
+            folder,
+        }
     }
 
     fn unit(&self, video: usize, length: usize) -> Unit {
@@ -200,7 +204,7 @@ fn a_long_video_is_shared_in_sections_and_read_whole_if_they_fail() {
                 .unwrap()
                 .success()
         );
-        let hash = crate::ingest::media::video::hash_file(&path).unwrap();
+        let hash = endolake_io::video::hash_file(&path).unwrap();
         let frame = |index| Frame {
             frame_key: format!("{index}"),
             source: Some(path.display().to_string()),

@@ -9,15 +9,15 @@ use std::thread::{Scope, ScopedJoinHandle};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field};
+use endolake_frames::Frame;
+use endolake_io::progress::Progress;
+use endolake_io::runtime::CONCURRENT_REQUESTS;
+use endolake_lake::Lake;
 use endolake_nn::Backend;
 
 use super::Unit;
 use super::queue::Place;
 use super::schedule::Attempt;
-use crate::frames::Frame;
-use crate::lake::Lake;
-use crate::progress::Progress;
-use crate::runtime::CONCURRENT_REQUESTS;
 
 /// How many parts may wait for a writer: enough to ride out one request to a bucket.
 const WAITING_PARTS: usize = 64;

@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Write};
 
-use endolake_nn::image::{Rgb, encode_png};
+use endolake_image::{Rgb, encode_png};
 use rand::{RngCore, SeedableRng};
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use endolake_nn::image::encode_jpeg;
+use endolake_image::encode_jpeg;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use endolake_nn::image::{decode, encode_png};
+use endolake_image::{decode, encode_png};
 use serde_json::json;
 
 use super::files::{gzip, rows, tar, zip};

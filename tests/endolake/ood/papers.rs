@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use endolake_nn::Weights;
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use super::{column, write_noisy};

@@ -61,6 +61,14 @@ fn two_executors_give_the_usual_tables() {
 }
 
 #[test]
+fn the_cases_of_sql_give_the_same_answers_on_a_cluster() {
+    let scratch = Scratch::new();
+    let (_scheduler, url) = scheduler(&scratch);
+    let _executor = executor(&scratch, &url);
+    crate::sql::run_cases(&scratch, &["--cluster", &url]);
+}
+
+#[test]
 #[cfg(unix)]
 fn the_video_of_a_killed_executor_goes_to_the_other() {
     let scratch = project();

@@ -4,13 +4,13 @@ use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Device, Tensor, Var};
+use endolake_image::Rgb;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
 use super::{Backend, Precision};
 use crate::classifier::NotFinite;
-use crate::image::Rgb;
 use crate::{Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
 
 const CLASSES: usize = 10;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use candle_core::{Device, Tensor};
+use endolake_image::Rgb;
 
 pub use self::check::{Agreement, Work};
 pub use self::choice::{DeviceChoice, Precision, Route};
@@ -19,7 +20,6 @@ pub use self::open::{Opened, Processor, gpus};
 pub use self::rates::Rate;
 use crate::Preprocessing;
 use crate::cpu::InstructionSet;
-use crate::image::Rgb;
 use crate::ops::{Ops, Plain};
 
 /// Where and how networks run. Clones share the device.

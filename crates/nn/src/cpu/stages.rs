@@ -7,13 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 
-use super::claims;
 use super::conv::{self, Conv};
 use super::engine::{Dims, Engine, Maps};
 use super::kernels::Finish;
 use super::norm::{self, Norm};
 use super::pool::{max_pool, max_pool_gradient};
-use super::{in_pool, with_values};
+use super::{claims, in_pool, with_values};
 use crate::architecture::Block;
 use crate::autograd::Value;
 use crate::resnet::{ParameterGradients, Unit, attach_stage};

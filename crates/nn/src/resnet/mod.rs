@@ -1,5 +1,6 @@
 //! The trainable network.
 
+pub(crate) mod backbone;
 pub mod inference;
 mod kernel;
 mod stages;
@@ -9,18 +10,15 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use candle_core::{DType, Device, Tensor, TensorId, Var};
+use endolake_image::Rgb;
 
 use self::stages::Stages;
-use crate::architecture::{Backbone, UnitSpec};
+use crate::architecture::{ResNetLayers, UnitSpec};
 use crate::autograd::{self, Value};
 use crate::backend::{Implementation, Uploaded};
 use crate::cpu::{self, Engine};
-use crate::image::Rgb;
 use crate::weights::{HEAD_BIAS, HEAD_WEIGHT};
-use crate::{Backend, Precision, Preprocessing, Weights};
-
-/// The stem with its max-pool, then `layer1` to `layer4`.
-pub const STAGES: usize = 5;
+use crate::{Backend, Precision, Preprocessing, STAGES, Weights};
 
 /// The share of a batch in the running statistics, as in PyTorch.
 const NORM_MOMENTUM: f64 = 0.1;
@@ -83,7 +81,7 @@ enum StageRunner {
 
 /// A ResNet that is differentiable in its parameters and its input. Activations are NHWC on every device.
 pub struct ResNet {
-    backbone: Backbone<Unit>,
+    backbone: ResNetLayers<Unit>,
     head_weight: Tensor,
     head_bias: Tensor,
     /// Supplies the tensors that are no part of the network when it is exported.

@@ -1,9 +1,8 @@
 //! A random horizontal flip, and a random crop of the image padded with black.
 
+use endolake_image::Rgb;
 use rand::Rng;
 use rayon::prelude::*;
-
-use crate::image::Rgb;
 
 const PADDING: i32 = 4;
 

@@ -1,11 +1,11 @@
 //! Makes a trainer's batches, on any thread, so that the next is ready when a step ends.
 
 use anyhow::{Result, ensure};
+use endolake_image::Rgb;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::augment::augment;
-use crate::image::Rgb;
 use crate::{Backend, Preprocessing, Uploaded};
 
 /// Each step has a random stream of its own, so a checkpoint needs no generator state.

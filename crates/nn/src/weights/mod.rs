@@ -12,7 +12,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
 pub use self::safetensors::to_safetensors;
-use crate::architecture::{self, Backbone, Geometry, NORM_EPSILON, UnitSpec};
+use crate::architecture::{self, Geometry, NORM_EPSILON, ResNetLayers, UnitSpec};
 
 pub(crate) const HEAD_WEIGHT: &str = "fc.weight";
 pub(crate) const HEAD_BIAS: &str = "fc.bias";
@@ -155,7 +155,7 @@ impl Weights {
     }
 
     /// The architecture, once every tensor that it needs has proved usable.
-    pub(crate) fn checked_backbone(&self) -> Result<Backbone<UnitSpec>> {
+    pub(crate) fn checked_backbone(&self) -> Result<ResNetLayers<UnitSpec>> {
         let backbone = architecture::backbone(self.depth)?;
         let mut known = BTreeSet::new();
         for spec in backbone.units() {

@@ -1,8 +1,8 @@
 //! What a classifier promises, and how devices are chosen.
 
 use anyhow::Result;
+use endolake_image::Rgb;
 use endolake_nn::candle_core::{Device, Tensor};
-use endolake_nn::image::Rgb;
 use endolake_nn::{Backend, Classifier, DeviceChoice, Outputs, Precision, Preprocessing, ResNet};
 
 use crate::support::*;

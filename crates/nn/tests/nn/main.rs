@@ -1,7 +1,6 @@
 //! The crate's one integration-test binary, with a module a topic.
 
 mod gradients;
-mod images;
 mod inference;
 mod pytorch;
 mod routes;

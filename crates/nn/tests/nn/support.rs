@@ -5,8 +5,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use endolake_image::Rgb;
 use endolake_nn::candle_core::{Device, Tensor};
-use endolake_nn::image::Rgb;
 use endolake_nn::{Backend, InstructionSet, Preprocessing, Weights};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -5,8 +5,8 @@ mod head;
 #[path = "training_routes.rs"]
 mod routes;
 
+use endolake_image::Rgb;
 use endolake_nn::candle_core::Tensor;
-use endolake_nn::image::Rgb;
 use endolake_nn::training::{
     Clips, HeadKind, LongTail, Mixup, Readout, Recipe, Steadiness, Step, Trainer, fit_temperature,
 };

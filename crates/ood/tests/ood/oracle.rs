@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::process::Command;
 
 use candle_core::{Device, Tensor};
-use endolake_nn::image::Rgb;
+use endolake_image::Rgb;
 use endolake_nn::training::{HeadKind, Readout, Recipe, Trainer};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights};
 use endolake_ood::{Detector, Fitter, Images, Kind, Matrix, Model, Network, Samples, Separation};

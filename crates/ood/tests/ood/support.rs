@@ -1,6 +1,6 @@
 //! Small synthetic inputs, and ways to fit and compare.
 
-use endolake_nn::image::Rgb;
+use endolake_image::Rgb;
 use endolake_ood::{Detector, Fitter, Head, Kind, Matrix, Model, Samples, Settings};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

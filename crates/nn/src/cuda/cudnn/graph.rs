@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use candle_core::DType;
-use cudarc::cudnn::sys::{
-    self, cudnnBackendAttributeName_t as Name, cudnnBackendAttributeName_t::*,
-    cudnnBackendAttributeType_t::*, cudnnBackendDescriptorType_t as Kind, cudnnBackendDescriptorType_t::*,
-    cudnnDataType_t::*, cudnnPointwiseMode_t::*,
-};
+use cudarc::cudnn::sys::cudnnBackendAttributeName_t::*;
+use cudarc::cudnn::sys::cudnnBackendAttributeType_t::*;
+use cudarc::cudnn::sys::cudnnBackendDescriptorType_t::*;
+use cudarc::cudnn::sys::cudnnDataType_t::*;
+use cudarc::cudnn::sys::cudnnPointwiseMode_t::*;
+use cudarc::cudnn::sys::{self, cudnnBackendAttributeName_t as Name, cudnnBackendDescriptorType_t as Kind};
 
 use super::descriptor::Descriptor;
 use super::{Operation, Pass};

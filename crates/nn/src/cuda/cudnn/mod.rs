@@ -11,10 +11,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::DType;
 use cudarc::cudnn::result;
-use cudarc::cudnn::sys::{
-    self, cudnnBackendAttributeName_t::*, cudnnBackendAttributeType_t::*, cudnnBackendBehaviorNote_t::*,
-    cudnnBackendDescriptorType_t::*, cudnnBackendHeurMode_t::*, cudnnBackendNumericalNote_t::*,
-};
+use cudarc::cudnn::sys::cudnnBackendAttributeName_t::*;
+use cudarc::cudnn::sys::cudnnBackendAttributeType_t::*;
+use cudarc::cudnn::sys::cudnnBackendBehaviorNote_t::*;
+use cudarc::cudnn::sys::cudnnBackendDescriptorType_t::*;
+use cudarc::cudnn::sys::cudnnBackendHeurMode_t::*;
+use cudarc::cudnn::sys::cudnnBackendNumericalNote_t::*;
+use cudarc::cudnn::sys::{self};
 use cudarc::driver::CudaStream;
 
 use self::descriptor::Descriptor;

@@ -1,0 +1,159 @@
+//! Sends queries and tasks to a scheduler, and gives up when nothing is there to run them.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow, bail};
+use arrow::array::{Array, AsArray, RecordBatch};
+use async_trait::async_trait;
+use ballista_core::extension::{SessionConfigExt, SessionStateExt};
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext, lit};
+use endolake_io::runtime::{block_on, spawn};
+use endolake_metrics::sql::Remote;
+use futures::StreamExt;
+use futures::future::{Either, select};
+use futures::stream::{self, FuturesUnordered};
+use serde::Serialize;
+
+use super::codec::Codec;
+use super::{Address, session, task_function};
+
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a scheduler may be silent, or without executors, unless `ENDOLAKE_CLUSTER_WAIT` says otherwise.
+const DEFAULT_WAIT: Duration = Duration::from_secs(60);
+/// The scheduler repeats the tasks of a lost executor, but not a job whose finished result was on one.
+const ATTEMPTS: usize = 3;
+const TASKS_QUEUED_PER_EXECUTOR: usize = 8;
+/// A query on many videos lists many files.
+pub(super) const LARGEST_MESSAGE: u32 = 256 << 20;
+
+#[derive(Clone)]
+pub struct Cluster {
+    address: Address,
+    http: reqwest::Client,
+    wait: Duration,
+}
+
+impl Cluster {
+    /// Fails at once if no scheduler answers. Executors may still be on their way.
+    pub fn connect(address: &Address) -> Result<Self> {
+        let wait = std::env::var("ENDOLAKE_CLUSTER_WAIT")
+            .ok()
+            .map(|seconds| seconds.parse().map(Duration::from_secs));
+        let cluster = Self {
+            address: address.clone(),
+            http: reqwest::Client::builder().no_proxy().timeout(CHECK_TIMEOUT).build()?,
+            wait: wait.unwrap_or(Ok(DEFAULT_WAIT)).context("ENDOLAKE_CLUSTER_WAIT is a count of seconds")?,
+        };
+        block_on(cluster.executors())?;
+        Ok(cluster)
+    }
+
+    async fn executors(&self) -> Result<usize> {
+        let reply = async { self.http.get(format!("{}/readyz", self.address)).send().await?.text().await };
+        let reply = reply.await.map_err(reqwest::Error::without_url);
+        let reply = reply.with_context(|| format!("cannot reach the scheduler {}", self.address))?;
+        // As in "ready: 2 executors registered" and "not ready: 0/1 executors registered".
+        let count =
+            reply.split_once("ready: ").and_then(|(_, rest)| rest.split([' ', '/']).next()?.parse().ok());
+        count.with_context(|| format!("{} is not an endolake scheduler", self.address))
+    }
+
+    /// Ends when the cluster has been unable to work for too long. Ballista itself would wait for ever.
+    async fn failure(&self) -> Error {
+        let mut last_able = Instant::now();
+        loop {
+            tokio::time::sleep(CHECK_EVERY).await;
+            let error = match self.executors().await {
+                Ok(0) => anyhow!(
+                    "the scheduler {0} has no executor; start one with `endolake cluster executor --scheduler {0}`",
+                    self.address
+                ),
+                Ok(_) => {
+                    last_able = Instant::now();
+                    continue;
+                }
+                Err(error) => error,
+            };
+            if last_able.elapsed() >= self.wait {
+                return error;
+            }
+        }
+    }
+
+    async fn watched<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        match select(pin!(work), pin!(self.failure())).await {
+            Either::Left((done, _)) => Ok(done),
+            Either::Right((error, _)) => Err(error),
+        }
+    }
+
+    fn failed(&self) -> String {
+        format!("the job failed on the cluster {}", self.address)
+    }
+
+    /// Runs each task as a job of its own. `done` gets what came with a task, once that has ended well.
+    pub fn run_tasks<T: Send + 'static>(
+        &self,
+        tasks: impl Iterator<Item = Result<(impl Serialize, T)>>,
+        mut done: impl FnMut(T),
+    ) -> Result<()> {
+        let context = SessionContext::new_with_state(self.session(1)?);
+        let (capacity, mut tasks, mut running) = (self.capacity()?, tasks.fuse(), FuturesUnordered::new());
+        loop {
+            for task in tasks.by_ref().take(capacity - running.len()) {
+                let (task, companion) = task?;
+                let arguments = vec![lit(env!("CARGO_PKG_VERSION")), lit(serde_json::to_string(&task)?)];
+                let query =
+                    context.read_empty()?.select([task_function(None).call(arguments).alias("problem")])?;
+                let cluster = self.clone();
+                let job = spawn(async move { cluster.collect(query).await });
+                running.push(async move { (job.await, companion) });
+            }
+            let Some((batches, companion)) = block_on(running.next()) else { return Ok(()) };
+            let batches = batches??;
+            let answer =
+                batches.iter().find(|batch| batch.num_rows() == 1).context("a task gave no answer")?;
+            let problem = answer.column(0).as_string::<i32>();
+            if problem.is_valid(0) {
+                bail!("an executor of {} failed: {}", self.address, problem.value(0));
+            }
+            done(companion);
+        }
+    }
+}
+
+#[async_trait]
+impl Remote for Cluster {
+    fn session(&self, partitions: usize) -> Result<SessionState> {
+        let config = SessionConfig::new_with_ballista()
+            .with_target_partitions(partitions)
+            .with_ballista_grpc_client_max_message_size(LARGEST_MESSAGE as usize)
+            .with_ballista_logical_extension_codec(Arc::new(Codec));
+        Ok(session(config)?.upgrade_for_ballista(self.address.to_string())?)
+    }
+
+    fn capacity(&self) -> Result<usize> {
+        Ok(block_on(self.executors())?.max(1) * TASKS_QUEUED_PER_EXECUTOR)
+    }
+
+    fn started(&self, mut rows: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
+        let first = block_on(self.watched(rows.next()))?.transpose().with_context(|| self.failed())?;
+        Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), stream::iter(first.map(Ok)).chain(rows))))
+    }
+
+    async fn collect(&self, query: DataFrame) -> Result<Vec<RecordBatch>> {
+        for _ in 1..ATTEMPTS {
+            if let Ok(batches) = self.watched(query.clone().collect()).await? {
+                return Ok(batches);
+            }
+        }
+        let last = self.watched(query.collect()).await?;
+        self.executors().await?;
+        last.with_context(|| self.failed())
+    }
+}

@@ -1,0 +1,24 @@
+//! The kinds of artifact. Their names are part of the stored format.
+
+use endolake_lake::Kind;
+
+pub const DATASET: Kind = Kind("dataset");
+/// The hashes of a dataset's source files.
+pub const LISTING: Kind = Kind("listing");
+/// Which dataset came of some files and settings.
+pub const READING: Kind = Kind("reading");
+pub const AUDIT: Kind = Kind("audit");
+pub const MODEL: Kind = Kind("model");
+pub const CHECKPOINT: Kind = Kind("checkpoint");
+pub const FIT: Kind = Kind("fit");
+/// The network's output for one unit of work.
+pub const FEATURES: Kind = Kind("features");
+/// One unit's features turned into logits, probabilities and OOD scores.
+pub const SCORES: Kind = Kind("scores");
+pub const PREDICTIONS: Kind = Kind("predictions");
+pub const EVALUATION: Kind = Kind("evaluation");
+pub const COMPARISON: Kind = Kind("comparison");
+/// The verdicts on a series of releases so far.
+pub const HISTORY: Kind = Kind("history");
+pub const OOD: Kind = Kind("ood");
+pub const RUN: Kind = Kind("run");

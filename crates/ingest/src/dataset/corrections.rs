@@ -1,0 +1,151 @@
+//! Labels that replace those of a dataset, such as those of a corrected review queue.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Context, Result};
+use endolake_frames::ABSENT;
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR, is_normal};
+use endolake_io::text::{self, simplified};
+
+use super::frames::DatasetFrames;
+use crate::class_names::{ClassNames, is_missing, parse_flag};
+use crate::keys::{Keys, PathRule};
+use crate::roles::{self, ColumnNames, Purpose, Role};
+use crate::settings::{DatasetSettings, borrowed};
+use crate::table::{self, Cells, Table, Wanted};
+
+/// The column by which a review queue tells its corrected rows from the others.
+pub fn original_labels(table: &Table) -> Option<usize> {
+    table.headers.iter().position(|header| simplified(header) == "originallabel")
+}
+
+/// Later rows and files win. `frames` are sorted.
+pub fn apply(
+    frames: &mut DatasetFrames,
+    settings: &DatasetSettings,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    let columns = ColumnNames::default();
+    let wanted = Wanted { purpose: Purpose::Labels, names: &columns, sheet: None };
+    let rule = PathRule::new(settings.name_pattern.as_deref(), false)?;
+    for location in &settings.corrections {
+        let (index, mut classes) = (Index::new(frames), Classes::new(frames, settings));
+        let mut changes = Vec::new();
+        for mut table in table::read(location, wanted)? {
+            let roles = columns.assign(&table)?;
+            let label = roles.get(Role::Label).ok_or_else(|| roles::missing(&table, Role::Label, ""))?;
+            let (keys, original) = (Keys::read(&table, &roles, &rule)?, original_labels(&table));
+            for row in 0..table.len() {
+                let labels = classes.in_cell(&table.columns[label].text(row));
+                if original.is_some_and(|column| classes.in_cell(&table.columns[column].text(row)) == labels)
+                {
+                    continue;
+                }
+                let targets = index.find(&keys, row).with_context(|| {
+                    format!(
+                        "{}: the dataset does not have {}",
+                        table.origin.describe(row),
+                        keys.describe(row)
+                    )
+                })?;
+                warnings.extend(
+                    labels.iter().filter_map(|class| classes.warn_if_new(class, &table.origin.describe(row))),
+                );
+                changes.push((targets, labels));
+            }
+            warnings.append(&mut table.warnings);
+        }
+        if changes.is_empty() {
+            warnings.push(format!("{location} corrects nothing: each `label` is its `original_label`"));
+        }
+        let mut column = frames.table.labels.to_builder();
+        for (targets, labels) in changes {
+            let code = if labels.is_empty() { ABSENT } else { column.code(&labels) };
+            targets.into_iter().for_each(|target| column.codes[target] = code);
+        }
+        frames.table.labels = column.finish();
+    }
+    if !settings.corrections.is_empty() && !settings.classes.is_empty() {
+        let names = ClassNames::new(borrowed(&settings.synonym), &settings.normal);
+        let kept: Vec<_> = settings.classes.iter().map(|class| names.identity(class)).collect();
+        let is_kept = |label: &String| kept.contains(&names.identity(label));
+        let labels = &frames.table.labels;
+        let kept_sets: Vec<bool> = labels.values().iter().map(|set| set.iter().all(is_kept)).collect();
+        frames.rows.retain(|row| kept_sets.get(labels.codes()[*row] as usize) == Some(&true));
+    }
+    Ok(())
+}
+
+/// Without the apostrophe that keeps a spreadsheet from running an exported cell.
+fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@'])).unwrap_or(cell)
+}
+
+/// Finds the rows of the frames that a correction names.
+struct Index<'a> {
+    keys: &'a Keys,
+    /// In order of video and frame.
+    video_rows: &'a [usize],
+    stills: HashMap<String, usize>,
+}
+
+impl<'a> Index<'a> {
+    fn new(frames: &'a DatasetFrames) -> Self {
+        let keys = &frames.table.keys;
+        let (video_rows, still_rows) =
+            frames.rows.split_at(frames.rows.partition_point(|row| !keys.is_still(*row)));
+        Self { keys, video_rows, stills: still_rows.iter().map(|&row| (keys.key(row), row)).collect() }
+    }
+
+    fn find(&self, corrections: &Keys, row: usize) -> Option<Vec<usize>> {
+        if let Some(&still) = self.stills.get(unguarded(corrections.path(row))) {
+            return Some(vec![still]);
+        }
+        let (video, first) = (Some(unguarded(corrections.video.get(row)?)), corrections.frame[row]);
+        let place = |row: &usize| (self.keys.video.get(*row), self.keys.frame[*row]);
+        let start = self.video_rows.partition_point(|other| place(other) < (video, first));
+        let end = self
+            .video_rows
+            .partition_point(|other| place(other) <= (video, corrections.last(row).max(first)));
+        (start < end).then(|| self.video_rows[start..end].to_vec())
+    }
+}
+
+struct Classes<'a> {
+    known: BTreeSet<String>,
+    names: ClassNames<'a>,
+    normal: &'a [String],
+}
+
+impl<'a> Classes<'a> {
+    fn new(frames: &DatasetFrames, settings: &'a DatasetSettings) -> Self {
+        let names = ClassNames::new(borrowed(&settings.synonym), &settings.normal);
+        Self { known: frames.class_counts().into_keys().collect(), names, normal: &settings.normal }
+    }
+
+    /// As the dataset spells them. An empty cell takes the label away.
+    fn in_cell(&self, cell: &str) -> Vec<String> {
+        let class = |spelling: &str| {
+            let known =
+                self.known.iter().find(|known| self.names.identity(known) == self.names.identity(spelling));
+            let flagged =
+                parse_flag(spelling).map(|is_lesion| if is_lesion { BINARY_LESION } else { BINARY_NORMAL });
+            known.map(String::as_str).or(flagged).unwrap_or(spelling).to_owned()
+        };
+        let cell = unguarded(cell);
+        if self.known.contains(cell) {
+            return vec![cell.to_owned()];
+        }
+        let spellings = cell.split(LABEL_SEPARATOR).map(str::trim).filter(|spelling| !is_missing(spelling));
+        spellings.map(class).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    fn warn_if_new(&mut self, class: &str, place: &str) -> Option<String> {
+        let kind = if is_normal(class, self.normal) { "normal" } else { "a lesion" };
+        let others = text::list(&self.known);
+        let is_new = self.known.insert(class.to_owned());
+        is_new.then(|| {
+            format!("{place} brings the class `{class}`, which counts as {kind}; the others are {others}")
+        })
+    }
+}

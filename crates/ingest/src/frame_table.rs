@@ -1,0 +1,315 @@
+//! What a table says about frames, apart from scores: keys, labels, patients, splits and attributes.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::datatypes::DataType;
+use endolake_frames::{ABSENT, Dictionary, DictionaryValue, TEST, TRAIN, VALIDATION};
+use endolake_io::text::simplified;
+
+use crate::class_names::{identity, is_missing};
+use crate::keys::{Keys, Order, PathRule};
+use crate::roles::{Role, Roles};
+use crate::table::{Cells, Origin, Table};
+
+/// The attribute that holds the video of a still: one whose place in the video is not known.
+pub const VIDEO_OF_STILL: &str = "video_id";
+/// A column with more different values than this is no use for grouping, and would take long to keep.
+const MOST_ATTRIBUTE_VALUES: usize = 200_000;
+
+#[derive(Clone, Default)]
+pub struct FrameTable {
+    pub keys: Keys,
+    pub labels: Dictionary<Vec<String>>,
+    /// More than one for a frame that leaks.
+    pub splits: Dictionary<Vec<String>>,
+    /// By row.
+    pub boxes: BTreeMap<u32, Vec<MarkedBox>>,
+    pub patient: Dictionary<String>,
+    pub attributes: Vec<(String, Dictionary<String>)>,
+    /// The tables that the rows came from, until they are reordered.
+    origins: Vec<Arc<Origin>>,
+}
+
+/// A class as its table spells it, and the bits of the box's left, top, right and bottom.
+pub type MarkedBox = (String, [u64; 4]);
+
+/// Our name for `train`, `val` and the like.
+pub fn usual_split(word: &str) -> Option<&'static str> {
+    match word.to_ascii_lowercase().as_str() {
+        "train" | "training" => Some(TRAIN),
+        "val" | "valid" | "validation" => Some(VALIDATION),
+        "test" | "testing" => Some(TEST),
+        _ => None,
+    }
+}
+
+pub fn split_name(word: &str) -> String {
+    usual_split(word).unwrap_or(word).to_owned()
+}
+
+impl FrameTable {
+    pub fn new(keys: Keys) -> Self {
+        Self { labels: Dictionary::absent(keys.len()), keys, ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn read(table: &mut Table, roles: &Roles, rule: &PathRule) -> Result<Self> {
+        let keys = Keys::read(table, roles, rule)?;
+        [Role::Frame, Role::Path]
+            .into_iter()
+            .flat_map(|role| roles.all(role))
+            .for_each(|column| table.release(column));
+        let mut rows = Self::new(keys);
+        let column_for = |role| roles.get(role).map(|column| table.columns[column].dictionary());
+        if let Some(labels) = column_for(Role::Label) {
+            if let Some(row) = labels.position(|label| label.starts_with('#') && label.ends_with(['!', '?']))
+            {
+                let column = roles.get(Role::Label).unwrap_or_default();
+                return Err(table.error(
+                    row,
+                    column,
+                    "is a spreadsheet's error, not a class; mend its formula",
+                ));
+            }
+            // A dash means no label, unless it is the opposite of a plus.
+            let has_plus = labels.values().iter().any(|label| label == "+");
+            let is_blank = |label: &str| is_missing(label) || label == "?" || (label == "-" && !has_plus);
+            rows.labels = labels.map(|label| (!is_blank(label)).then(|| vec![label.clone()]));
+        }
+        if let Some(splits) = column_for(Role::Split) {
+            rows.splits = splits.map(|split| (!is_missing(split)).then(|| vec![split_name(split)]));
+        }
+        rows.patient = column_for(Role::Patient).unwrap_or(rows.patient);
+        if rows.keys.video.codes().contains(&ABSENT)
+            && let Some(videos) = column_for(Role::Video)
+            && (0..rows.len()).any(|row| rows.keys.is_still(row) && videos.codes()[row] != ABSENT)
+        {
+            rows.attributes.push((VIDEO_OF_STILL.to_owned(), videos));
+        }
+        for column in roles.others().filter(|column| can_group_by(&table.columns[*column])) {
+            let header = &table.headers[column];
+            // A second video or split column, set aside by --column, must not pass for ours.
+            let is_ours = [VIDEO_OF_STILL, "split"].iter().any(|name| simplified(name) == simplified(header));
+            let is_taken =
+                is_ours || rows.attributes.iter().any(|(name, _)| simplified(name) == simplified(header));
+            let name = if is_taken { format!("{header} (column {})", column + 1) } else { header.clone() };
+            rows.attributes.push((name, table.columns[column].dictionary()));
+        }
+        rows.origins.push(Arc::new(table.origin.clone()));
+        Ok(rows)
+    }
+
+    pub fn concat(mut parts: Vec<Self>) -> Self {
+        let mut names: Vec<String> = Vec::new();
+        for (name, _) in parts.iter().flat_map(|part| &part.attributes) {
+            if !names.iter().any(|other| simplified(other) == simplified(name)) {
+                names.push(name.clone());
+            }
+        }
+        let (mut boxes, mut start) = (BTreeMap::new(), 0);
+        for part in &mut parts {
+            boxes.extend(mem::take(&mut part.boxes).into_iter().map(|(row, marked)| (start + row, marked)));
+            start += part.len() as u32;
+        }
+        let attribute = |name: String| {
+            let column =
+                Dictionary::concat(parts.iter_mut().map(|part| mem::take(part.attribute(&name))).collect());
+            (name, column)
+        };
+        Self {
+            attributes: names.into_iter().map(attribute).collect(),
+            labels: Dictionary::concat(parts.iter_mut().map(|part| mem::take(&mut part.labels)).collect()),
+            splits: concat_optional(&parts, |part| &part.splits),
+            patient: concat_optional(&parts, |part| &part.patient),
+            boxes,
+            origins: parts.iter().flat_map(|part| part.origins.clone()).collect(),
+            keys: Keys::concat(parts.into_iter().map(|part| part.keys).collect()),
+        }
+    }
+
+    /// Adds the attribute if need be.
+    fn attribute(&mut self, name: &str) -> &mut Dictionary<String> {
+        let position = self.attributes.iter().position(|(other, _)| simplified(other) == simplified(name));
+        let position = position.unwrap_or_else(|| {
+            self.attributes.push((name.to_owned(), Dictionary::absent(self.len())));
+            self.attributes.len() - 1
+        });
+        &mut self.attributes[position].1
+    }
+
+    pub fn take(&self, rows: &UInt32Array) -> Self {
+        let copy = Self { origins: Vec::new(), ..self.clone() };
+        // Arrow's arrays are shared, so a copy of all the rows takes next to no memory.
+        let is_whole = rows.values().iter().copied().eq(0..self.len() as u32);
+        if is_whole { copy } else { copy.into_rows(rows) }
+    }
+
+    /// A column at a time, so that the rows are never in memory twice.
+    fn into_rows(mut self, rows: &UInt32Array) -> Self {
+        self.keys = self.keys.take(rows);
+        for column in [&mut self.labels, &mut self.splits] {
+            *column = column.take(rows);
+        }
+        for column in self.attributes.iter_mut().map(|(_, column)| column).chain([&mut self.patient]) {
+            *column = column.take(rows);
+        }
+        let boxes =
+            rows.values().iter().zip(0..).filter_map(|(old, new)| Some((new, self.boxes.get(old)?.clone())));
+        Self { boxes: boxes.collect(), origins: Vec::new(), ..self }
+    }
+
+    /// In order, with rows that have one key folded into one.
+    pub fn sorted(self) -> Self {
+        match self.keys.order() {
+            Some(order) => self.merged(&order),
+            None => self,
+        }
+    }
+
+    /// The kept rows, with what their repeats add to them.
+    pub fn merged(self, Order { kept, repeats }: &Order) -> Self {
+        if repeats.is_empty() {
+            return self.into_rows(kept);
+        }
+        let repeated = self.take(&repeats.iter().map(|(row, _)| *row).collect());
+        let mut merged = self.into_rows(kept);
+        merged.absorb(&repeated, &(0..).zip(repeats.iter().map(|(_, target)| *target)).collect::<Vec<_>>());
+        merged
+    }
+
+    /// For each `(row, target)`, adds the labels and splits of `other`'s row, and fills in what is not known.
+    pub fn absorb(&mut self, other: &Self, pairs: &[(u32, u32)]) {
+        let rows = self.len();
+        combine(&mut self.labels, &other.labels, rows, pairs, |ours, theirs| union(ours, theirs));
+        combine(&mut self.splits, &other.splits, rows, pairs, |ours, theirs| union(ours, theirs));
+        for (theirs, target) in
+            pairs.iter().filter_map(|(row, target)| Some((other.boxes.get(row)?, *target)))
+        {
+            let ours = self.boxes.entry(target).or_insert_with(|| theirs.clone());
+            if ours != theirs {
+                *ours = union(ours, theirs);
+            }
+        }
+        combine(&mut self.patient, &other.patient, rows, pairs, |ours, _| ours.clone());
+        for (name, theirs) in &other.attributes {
+            combine(self.attribute(name), theirs, rows, pairs, |ours, _| ours.clone());
+        }
+    }
+
+    /// The file and row, for messages.
+    pub fn origin(&self, mut row: usize) -> String {
+        for origin in &self.origins {
+            if row < origin.rows {
+                return origin.describe(row);
+            }
+            row -= origin.rows;
+        }
+        String::new()
+    }
+
+    /// Refuses two paths for one frame, unless each lies in the folder of its own class or `is_one_frame` says so.
+    pub fn check_one_path_a_frame(&self, is_one_frame: impl Fn(&str) -> bool) -> Result<()> {
+        let Some(order) = (self.keys.has_paths()).then(|| self.keys.order()).flatten() else {
+            return Ok(());
+        };
+        let is_in_class_folder = |row| {
+            let folders: Vec<String> = self.keys.path(row).rsplit('/').skip(1).map(identity).collect();
+            self.labels
+                .get(row)
+                .is_some_and(|labels| labels.iter().any(|label| folders.contains(&identity(label))))
+        };
+        for (first, repeat) in order.pairs().filter(|(first, repeat)| self.have_two_paths(*first, *repeat)) {
+            let is_filed_twice = self.labels.get(first) != self.labels.get(repeat)
+                && is_in_class_folder(first)
+                && is_in_class_folder(repeat);
+            if !is_filed_twice && !is_one_frame(&self.keys.key(first)) {
+                bail!("{}: {}", self.origin(repeat), two_paths(&self.keys, first, repeat));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn have_two_paths(&self, a: usize, b: usize) -> bool {
+        let (a, b) = (self.keys.path(a), self.keys.path(b));
+        !a.is_empty() && !b.is_empty() && a != b
+    }
+}
+
+pub fn two_paths(keys: &Keys, a: usize, b: usize) -> String {
+    format!(
+        "`{}` and `{}` differ, yet both give {}. Say where in a path the video is with --name-pattern, \
+         as in '(?<video>[^/]+)/[^/]*?(?<frame>\\d+)\\.', or use --stills",
+        keys.path(a),
+        keys.path(b),
+        keys.describe(a)
+    )
+}
+
+/// Concatenates a column that takes no memory in the parts that lack it.
+fn concat_optional<T: DictionaryValue>(
+    parts: &[FrameTable],
+    column: impl Fn(&FrameTable) -> &Dictionary<T>,
+) -> Dictionary<T> {
+    if !parts.iter().any(|part| column(part).has_values()) {
+        return Dictionary::default();
+    }
+    let filled =
+        |part| if column(part).has_values() { column(part).clone() } else { Dictionary::absent(part.len()) };
+    Dictionary::concat(parts.iter().map(filled).collect())
+}
+
+fn can_group_by(column: &ArrayRef) -> bool {
+    const STEP: usize = 20;
+    if column.len() <= MOST_ATTRIBUTE_VALUES || matches!(column.data_type(), DataType::Dictionary(..)) {
+        return true;
+    }
+    // Real values repeat early. If nine in ten of the first ones differ, it is a measurement or a row id.
+    let sample: HashSet<_> = (0..=MOST_ATTRIBUTE_VALUES).step_by(STEP).map(|row| column.text(row)).collect();
+    sample.len() < MOST_ATTRIBUTE_VALUES / STEP * 9 / 10
+}
+
+fn union<T: Clone + Ord>(ours: &[T], theirs: &[T]) -> Vec<T> {
+    let mut set = [ours, theirs].concat();
+    set.sort();
+    set.dedup();
+    set
+}
+
+/// Where both columns have a value, and they differ, `merge` decides.
+fn combine<T: DictionaryValue>(
+    ours: &mut Dictionary<T>,
+    theirs: &Dictionary<T>,
+    rows: usize,
+    pairs: &[(u32, u32)],
+    merge: impl Fn(&T, &T) -> T,
+) {
+    if !theirs.has_values() {
+        return;
+    }
+    let mut column = ours.to_builder();
+    column.codes.resize(rows, ABSENT);
+    let new_codes: Vec<u32> = theirs.values().iter().map(|value| column.code(value)).collect();
+    let mut merged = HashMap::new();
+    for &(row, target) in pairs {
+        let Some(&their) = new_codes.get(theirs.codes()[row as usize] as usize) else { continue };
+        let our = column.codes[target as usize];
+        let conflict = column.value(our).zip(column.value(their)).filter(|_| our != their);
+        column.codes[target as usize] = match (conflict, merged.get(&(our, their))) {
+            (None, _) => their,
+            (_, Some(&code)) => code,
+            (Some((ours, theirs)), None) => {
+                let code = column.code(&merge(ours, theirs));
+                merged.insert((our, their), code);
+                code
+            }
+        };
+    }
+    *ours = column.finish();
+}

@@ -1,0 +1,114 @@
+//! Finds the frames that a table's rows are about.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::keys::Keys;
+
+/// The deepest tail of folders that is tried, when paths start from different roots.
+const LONGEST_TAIL: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BaseNames {
+    /// Match whatever folders they are in.
+    Anywhere,
+    /// Match only where one path ends with the other.
+    SameFolders,
+}
+
+pub struct Matches {
+    /// A row and one of its targets.
+    pub pairs: Vec<(u32, u32)>,
+    pub has_target: Vec<bool>,
+    pub has_row: Vec<bool>,
+}
+
+impl Matches {
+    fn add(&mut self, row: usize, target: usize) {
+        self.pairs.push((row as u32, target as u32));
+        self.has_target[row] = true;
+        self.has_row[target] = true;
+    }
+}
+
+/// On video and frame, else on the whole path, else on an end of it that is unique on both sides.
+/// `targets` are in order, with no frame twice.
+pub fn join(rows: &Keys, targets: &Keys, base_names: BaseNames) -> Matches {
+    let mut matches = Matches {
+        pairs: Vec::new(),
+        has_target: vec![false; rows.len()],
+        has_row: vec![false; targets.len()],
+    };
+    join_frames(rows, targets, &mut matches);
+    for parts in [usize::MAX].into_iter().chain((1..=LONGEST_TAIL).rev()) {
+        let are_some_left = matches.has_target.contains(&false) && matches.has_row.contains(&false);
+        if are_some_left && rows.has_paths() && targets.has_paths() {
+            join_paths(rows, targets, parts, base_names, &mut matches);
+        }
+    }
+    matches
+}
+
+/// Where a video's frames are among keys in order.
+pub fn rows_of_video(keys: &Keys, video: &str) -> Range<usize> {
+    let (codes, name) = (keys.video.codes(), |code: &u32| keys.video.value(*code));
+    let start = codes.partition_point(|code| name(code).is_some_and(|name| name < video));
+    start..codes.partition_point(|code| name(code).is_some_and(|name| name <= video))
+}
+
+fn join_frames(rows: &Keys, targets: &Keys, matches: &mut Matches) {
+    let videos: Vec<Range<usize>> =
+        rows.video.values().iter().map(|video| rows_of_video(targets, video)).collect();
+    let mut next = 0;
+    for (row, code) in rows.video.codes().iter().enumerate() {
+        let Some(video) = videos.get(*code as usize) else { continue };
+        // Rows mostly come in order, which spares the search.
+        if !video.contains(&next) || targets.frame[next] != rows.frame[row] {
+            next =
+                video.start + targets.frame[video.clone()].partition_point(|frame| *frame < rows.frame[row]);
+        }
+        while next < video.end && targets.frame[next] <= rows.last(row) {
+            matches.add(row, next);
+            next += 1;
+        }
+    }
+}
+
+fn join_paths(rows: &Keys, targets: &Keys, parts: usize, base_names: BaseNames, matches: &mut Matches) {
+    let (row_tails, target_tails) = (unique_tails(rows, parts), unique_tails(targets, parts));
+    let was_taken = matches.has_row.clone();
+    for (row, path) in rows.paths().enumerate() {
+        let tail = tail(path, parts);
+        let (Some(Some(_)), Some(&Some(target))) = (row_tails.get(tail), target_tails.get(tail)) else {
+            continue;
+        };
+        let other = targets.path(target);
+        let are_frames = !rows.is_still(row) && !targets.is_still(target);
+        let is_same = match are_frames {
+            true => path == other && !(rows.has_video_column && targets.has_video_column),
+            false => ends_alike(path, other) || (parts == 1 && base_names == BaseNames::Anywhere),
+        };
+        if is_same && !matches.has_target[row] && !was_taken[target] {
+            matches.add(row, target);
+        }
+    }
+}
+
+pub fn ends_alike(a: &str, b: &str) -> bool {
+    a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
+}
+
+/// For each tail, the first row that has it, or `None` if different frames or paths do.
+fn unique_tails(keys: &Keys, parts: usize) -> HashMap<&str, Option<usize>> {
+    let mut tails = HashMap::new();
+    let identity = |row: usize| (keys.path(row), keys.video.codes()[row], keys.frame[row]);
+    for (row, path) in keys.paths().enumerate().filter(|(_, path)| !path.is_empty()) {
+        let first = tails.entry(tail(path, parts)).or_insert(Some(row));
+        first.take_if(|first| identity(*first) != identity(row));
+    }
+    tails
+}
+
+fn tail(path: &str, parts: usize) -> &str {
+    path.rmatch_indices('/').nth(parts - 1).map_or(path, |(slash, _)| &path[slash + 1..])
+}

@@ -1,0 +1,27 @@
+//! Reads users' tables, images and videos.
+//!
+//! [`table`] turns a file of any format into columns, [`roles`] finds what each column is for, and [`frame_table`] holds
+//! what they say about frames. From there, [`read_predictions`] gives an evaluation its input, and [`ingest`] joins
+//! them with the images and videos that [`media`] finds and stores a dataset. [`pixels`] reads its frames back.
+
+mod class_names;
+mod dataset;
+mod frame_table;
+mod join;
+mod keys;
+mod media;
+mod one_hot;
+mod own_table;
+pub mod pixels;
+mod predictions;
+mod roles;
+mod settings;
+mod table;
+#[cfg(test)]
+mod tests;
+
+pub use self::dataset::{DatasetSummary, ingest, read_unsplit, video_of};
+pub use self::frame_table::split_name;
+pub use self::own_table::read_table;
+pub use self::predictions::{PredictionInput, read_predictions};
+pub use self::settings::{DatasetSettings, ReadingSettings, split_argument};

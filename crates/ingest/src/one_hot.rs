@@ -1,0 +1,96 @@
+//! Labels given as a column for each class.
+
+use anyhow::Result;
+use endolake_frames::{Dictionary, DictionaryBuilder};
+use endolake_io::text;
+
+use super::class_names::parse_flag;
+use super::roles::{Purpose, Role, Roles};
+use super::table::Table;
+use crate::table::Cells;
+
+/// `None` when the table has no such columns.
+pub fn read(
+    table: &mut Table,
+    roles: &mut Roles,
+    purpose: Purpose,
+) -> Result<Option<Dictionary<Vec<String>>>> {
+    let is_chosen = roles.has(Role::Class);
+    let candidates: Vec<usize> =
+        if is_chosen { roles.all(Role::Class).collect() } else { roles.others().collect() };
+    let mut columns: Vec<Flags> = candidates.into_iter().map(|column| Flags::read(table, column)).collect();
+    if !is_chosen {
+        columns.retain(Flags::is_mostly_flags);
+        let mut ones = vec![0; table.len()];
+        for flags in &columns {
+            ones.iter_mut().zip(&flags.is_set).for_each(|(ones, is_set)| *ones += usize::from(*is_set));
+        }
+        let single = ones.iter().filter(|ones| **ones == 1).count();
+        let is_extra = |flags: &Flags| {
+            ones.iter().zip(&flags.is_set).all(|(ones, is_set)| ones - usize::from(*is_set) == 1)
+        };
+        let mut is_clear = single == table.len();
+        if let Some(extra) = columns.iter().position(is_extra).filter(|_| !is_clear && columns.len() > 2) {
+            columns.remove(extra);
+            is_clear = true;
+        }
+        if columns.len() < 2 || (!is_clear && purpose == Purpose::Metadata && single * 10 < table.len() * 9) {
+            return Ok(None);
+        }
+        if !is_clear {
+            table.warnings.push(format!(
+                "{}: the classes are taken to be {}, though some rows have none or several; --column class=NAME chooses",
+                table.origin.name,
+                text::list(columns.iter().map(|flags| &table.headers[flags.column]))
+            ));
+        }
+    }
+    if let Some(flags) = columns.iter().find(|flags| !flags.bad_rows.is_empty()) {
+        return Err(table.error(
+            flags.bad_rows[0],
+            flags.column,
+            "is not 0 or 1, as a one-hot label must be",
+        ));
+    }
+
+    let mut labels = DictionaryBuilder::<Vec<String>>::default();
+    for row in 0..table.len() {
+        let marked = columns.iter().filter(|flags| flags.is_set[row]);
+        let classes: Vec<String> = marked.map(|flags| table.headers[flags.column].clone()).collect();
+        labels.push(Some(&classes).filter(|classes| !classes.is_empty()));
+    }
+    roles.claim(&columns.iter().map(|flags| flags.column).collect::<Vec<_>>());
+    Ok(Some(labels.finish()))
+}
+
+struct Flags {
+    column: usize,
+    is_set: Vec<bool>,
+    /// The count of cells that hold a flag.
+    valid: usize,
+    bad_rows: Vec<usize>,
+}
+
+impl Flags {
+    /// A column with a stray value still counts, so that the value is reported.
+    fn is_mostly_flags(&self) -> bool {
+        let strays = self.bad_rows.len();
+        strays < self.valid && strays <= (self.valid / 10).max(1)
+    }
+
+    fn read(table: &Table, column: usize) -> Self {
+        let cells = table.columns[column].dictionary();
+        let values: Vec<Option<bool>> = cells.values().iter().map(|value| parse_flag(value)).collect();
+        let flags = || cells.codes().iter().map(|code| values.get(*code as usize));
+        Self {
+            column,
+            is_set: flags().map(|flag| flag == Some(&Some(true))).collect(),
+            valid: flags().filter(|flag| matches!(flag, Some(Some(_)))).count(),
+            bad_rows: flags()
+                .enumerate()
+                .filter(|(_, flag)| *flag == Some(&None))
+                .map(|(row, _)| row)
+                .collect(),
+        }
+    }
+}

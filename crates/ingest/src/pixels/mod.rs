@@ -1,0 +1,206 @@
+//! The pixels of a dataset's frames, from images, archives or videos.
+
+mod sections;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Borrow;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use endolake_frames::Frame;
+use endolake_image::{Rgb, decode, resize};
+use endolake_io::hash::hash_bytes;
+use endolake_io::runtime::with_many_requests;
+use endolake_io::video::{self, Decoder, Selection};
+use endolake_io::{Location, archive};
+use rayon::prelude::*;
+
+pub use self::sections::{Section, sections};
+use super::media::Source;
+
+/// Raise it when [`for_network`] would give a video's frame other pixels. It is part of the id of all that is made
+/// from them, so features of two kinds are never mixed.
+pub const VIDEO_LOGIC: &str = "2";
+
+/// The role of [`VIDEO_LOGIC`] among a recipe's inputs.
+pub const VIDEO_ROLE: &str = "video_pixels";
+
+const CHANGED: &str = "it has changed since the dataset was made; ingest it again";
+
+/// The frames in order, at a width and height. Each must have a `content_hash`. A video is decoded with that
+/// many `threads`, and images in parallel unless it is 1.
+///
+/// A video is read forwards: a step back starts it again, so shuffle the pixels and not the frames.
+pub fn for_network<F: Borrow<Frame> + Sync>(
+    frames: &[F],
+    size: [usize; 2],
+    batch_size: usize,
+    threads: usize,
+) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+    Reader { size, ffmpeg_size: Some(size), threads, video: None }.batches(frames, batch_size)
+}
+
+/// As [`for_network`], but slower: a video's frame gets the very pixels that it would get as a lossless image.
+pub fn thumbnails<F: Borrow<Frame> + Sync>(
+    frames: &[F],
+    side: usize,
+    batch_size: usize,
+) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+    let threads = rayon::current_num_threads();
+    Reader { size: [side; 2], ffmpeg_size: None, threads, video: None }.batches(frames, batch_size)
+}
+
+/// The `source_member` and `content_hash` of a video's frame.
+pub(super) fn in_video(video: &str, index: i64) -> String {
+    format!("{video}#{index}")
+}
+
+pub fn hash_is_of_video_frame(content_hash: &str) -> bool {
+    content_hash.contains('#')
+}
+
+pub fn is_in_video_file(frame: &Frame) -> bool {
+    frame.content_hash.as_deref().is_some_and(hash_is_of_video_frame)
+}
+
+/// The hash of a frame's video file, and its index there.
+fn place_in_video(frame: &Frame) -> Option<(&str, i64)> {
+    let (hash, index) = frame.content_hash.as_deref()?.split_once('#')?;
+    Some((hash, index.parse().ok()?))
+}
+
+/// The sparsest selection with `first` and all the later frames that follow it in the same video.
+fn selection<'a>((hash, first): (&str, i64), following: impl Iterator<Item = &'a Frame>) -> Selection {
+    let (mut step, mut latest) = (0, first);
+    for (_, index) in following.filter_map(place_in_video).take_while(|(other, _)| *other == hash) {
+        if index <= latest {
+            break;
+        }
+        (step, latest) = (greatest_common_divisor(step, index - latest), index);
+    }
+    Selection { first, step: step.max(1), ..Selection::ALL }
+}
+
+fn greatest_common_divisor(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+enum Pixels<'a> {
+    Resized(Rgb),
+    Encoded(Source, &'a str),
+}
+
+struct OpenVideo {
+    hash: String,
+    decoder: Decoder,
+    selection: Selection,
+    /// The index of the frame that the decoder gives next.
+    position: i64,
+}
+
+struct Reader {
+    size: [usize; 2],
+    ffmpeg_size: Option<[usize; 2]>,
+    threads: usize,
+    video: Option<OpenVideo>,
+}
+
+impl Reader {
+    fn batches<F: Borrow<Frame> + Sync>(
+        mut self,
+        frames: &[F],
+        batch_size: usize,
+    ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+        let (batch_size, [width, height]) = (batch_size.max(1), self.size);
+        (0..frames.len()).step_by(batch_size).map(move |start| {
+            let rows = start..frames.len().min(start.saturating_add(batch_size));
+            let pixels: Vec<_> =
+                rows.map(|row| self.pixels_of_first(&frames[row..])).collect::<Result<_>>()?;
+            let finish = |pixels| match pixels {
+                Pixels::Resized(image) => Ok(image),
+                Pixels::Encoded(source, hash) => resize(read_image(&source, hash)?, width, height),
+            };
+            let is_remote =
+                |pixels: &Pixels| matches!(pixels, Pixels::Encoded(source, _) if source.is_remote());
+            let has_images = pixels.iter().any(|pixels| matches!(pixels, Pixels::Encoded(..)));
+            if pixels.iter().any(is_remote) {
+                with_many_requests(true, || pixels.into_par_iter().map(finish).collect())
+            } else if has_images && self.threads > 1 {
+                pixels.into_par_iter().map(finish).collect()
+            } else {
+                // On this thread, which leaves the pool to the network.
+                pixels.into_iter().map(finish).collect()
+            }
+        })
+    }
+
+    /// The pixels of the first of `frames`. The rest tell a video's decoder what it may skip.
+    fn pixels_of_first<'a, F: Borrow<Frame>>(&mut self, frames: &'a [F]) -> Result<Pixels<'a>> {
+        let frame = frames[0].borrow();
+        let Some(place) = place_in_video(frame) else {
+            let (source, hash) = source(frame)?;
+            // Unpacked here, so that the pool's threads do not all wait for it.
+            source.member.as_ref().map(|_| archive::open(&source.location)).transpose()?;
+            return Ok(Pixels::Encoded(source, hash));
+        };
+        let source = video_source(frame)?;
+        let image = self.read_video_frame(&source, place, frames[1..].iter().map(Borrow::borrow));
+        let image = image.with_context(|| format!("cannot read {source}"))?;
+        Ok(Pixels::Resized(resize(image, self.size[0], self.size[1])?))
+    }
+
+    fn read_video_frame<'a>(
+        &mut self,
+        source: &Source,
+        (hash, index): (&str, i64),
+        following: impl Iterator<Item = &'a Frame>,
+    ) -> Result<Rgb> {
+        self.video
+            .take_if(|video| video.hash != hash || index < video.position || !video.selection.holds(index));
+        let video = match &mut self.video {
+            Some(video) => video,
+            closed => {
+                let selection = selection((hash, index), following);
+                let decoder =
+                    Decoder::open(&checked_file(source, hash)?, selection, self.ffmpeg_size, self.threads)?;
+                closed.insert(OpenVideo { hash: hash.to_owned(), decoder, selection, position: index })
+            }
+        };
+        loop {
+            let is_wanted = video.position == index;
+            video.position += video.selection.step;
+            let image =
+                video.decoder.next_frame()?.context("it has fewer frames than at first; ingest it again")?;
+            if is_wanted {
+                return Ok(image);
+            }
+        }
+    }
+}
+
+/// Where a frame's pixels are, and their hash.
+fn source(frame: &Frame) -> Result<(Source, &str)> {
+    let (source, hash) = frame.source.as_deref().zip(frame.content_hash.as_deref()).with_context(|| {
+        format!("`{}` has no pixels; ingest the dataset with its images or videos", frame.frame_key)
+    })?;
+    Ok((Source { location: Location::parse(source), member: frame.source_member.clone() }, hash))
+}
+
+fn video_source(frame: &Frame) -> Result<Source> {
+    let member = frame.source_member.as_deref().and_then(|member| member.rsplit_once('#'));
+    let member = member.map(|(member, _)| member.to_owned()).filter(|member| !member.is_empty());
+    Ok(Source { member, ..source(frame)?.0 })
+}
+
+fn checked_file(source: &Source, hash: &str) -> Result<PathBuf> {
+    let path = source.file()?;
+    ensure!(video::hash_file(&path)? == hash, CHANGED);
+    Ok(path)
+}
+
+fn read_image(source: &Source, hash: &str) -> Result<Rgb> {
+    let bytes = source.read().context("a frame's image is gone; put it back, or ingest the dataset again")?;
+    ensure!(hash_bytes(&bytes) == hash, "cannot read {source}: {CHANGED}");
+    decode(&bytes).with_context(|| format!("cannot read {source}"))
+}

@@ -1,0 +1,193 @@
+//! What a table's columns are for, found by their names.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use endolake_io::text::{self, simplified};
+
+use super::table::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Video,
+    Frame,
+    Path,
+    Label,
+    Score,
+    /// One of the columns that stand for a class each. They have no usual names.
+    Class,
+    Patient,
+    Split,
+    Unknown,
+    OodScore,
+    StartFrame,
+    EndFrame,
+    /// Already read as something else, such as a corner of a box.
+    Claimed,
+}
+
+/// Each role, what `--column` calls it, and its usual column names.
+const ROLES: [(Role, &str, &[&str]); 12] = [
+    (Role::Video, "video", &["video_id", "video"]),
+    (Role::Frame, "frame", &["frame_number", "frame", "frame_index", "frame_idx"]),
+    (Role::Path, "path", &["filename", "image_path", "path", "image"]),
+    (Role::Label, "label", &["label", "finding_class", "is_lesion", "y_true", "target"]),
+    (Role::Score, "score", &["p_lesion", "probability", "prob", "score", "y_score", "logit"]),
+    (Role::Class, "class", &[]),
+    (Role::Patient, "patient", &["patient_id", "patient"]),
+    (Role::Split, "split", &["split", "fold"]),
+    (Role::Unknown, "unknown", &["is_ood"]),
+    (Role::OodScore, "ood_score", &["ood_score"]),
+    (Role::StartFrame, "start_frame", &["start_frame"]),
+    (Role::EndFrame, "end_frame", &["end_frame"]),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Predictions,
+    Labels,
+    Metadata,
+}
+
+/// How well a sheet's header suits a purpose.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Suitability {
+    None,
+    Possible,
+    Good,
+}
+
+/// The usual names, and those that the user gave instead.
+#[derive(Default)]
+pub struct ColumnNames {
+    chosen: Vec<(Role, String)>,
+    found: RefCell<BTreeSet<String>>,
+    seen: RefCell<BTreeSet<String>>,
+}
+
+/// The role of each column of a table.
+pub struct Roles(Vec<Option<Role>>);
+
+impl ColumnNames {
+    pub fn new<'a>(chosen: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut names = Self::default();
+        for (role, name) in chosen {
+            let Some((role, ..)) = ROLES.iter().find(|(_, word, _)| role.trim().eq_ignore_ascii_case(word))
+            else {
+                bail!(
+                    "`{role}` is not a role of a column. {}",
+                    text::suggest(role, ROLES.map(|(_, word, _)| word))
+                );
+            };
+            names.chosen.push((*role, name.to_owned()));
+        }
+        Ok(names)
+    }
+
+    fn chosen_for(&self, header: &str) -> Option<&(Role, String)> {
+        let header = simplified(header);
+        self.chosen.iter().find(|(_, name)| simplified(name) == header)
+    }
+
+    /// A role that the user has given to one of the headers is taken from those with its usual names.
+    pub fn roles(&self, headers: &[impl AsRef<str>]) -> Vec<Option<Role>> {
+        let chosen: Vec<Option<Role>> =
+            headers.iter().map(|header| self.chosen_for(header.as_ref()).map(|(role, _)| *role)).collect();
+        let usual = |header: &str| {
+            let header = simplified(header);
+            let is_spelled = |name: &&str| name.chars().filter(|letter| *letter != '_').eq(header.chars());
+            let (role, ..) = ROLES.iter().find(|(_, _, names)| names.iter().any(is_spelled))?;
+            (!chosen.contains(&Some(*role))).then_some(*role)
+        };
+        headers.iter().zip(&chosen).map(|(header, role)| role.or_else(|| usual(header.as_ref()))).collect()
+    }
+
+    /// How many different roles a row of cells names.
+    pub fn count_known(&self, cells: &[impl AsRef<str>]) -> usize {
+        let roles = self.roles(cells);
+        ROLES.iter().filter(|(role, ..)| roles.contains(&Some(*role))).count()
+    }
+
+    pub fn suitability(&self, headers: &[String], purpose: Purpose) -> Suitability {
+        let roles = Roles(self.roles(headers));
+        let has = |wanted: &[Role]| wanted.iter().any(|role| roles.has(*role));
+        let has_key = has(&[Role::Path, Role::Video]);
+        let may_have_classes = roles.others().count() >= 2 || has(&[Role::Class]);
+        match purpose {
+            Purpose::Predictions if has(&[Role::Score]) && (has_key || has(&[Role::Label])) => {
+                Suitability::Good
+            }
+            Purpose::Predictions if may_have_classes && (has_key || has(&[Role::Label])) => {
+                Suitability::Possible
+            }
+            Purpose::Labels | Purpose::Metadata if has_key && has(&[Role::Label]) => Suitability::Good,
+            Purpose::Labels if has_key && may_have_classes => Suitability::Possible,
+            Purpose::Metadata if has_key => Suitability::Possible,
+            _ => Suitability::None,
+        }
+    }
+
+    pub fn assign(&self, table: &Table) -> Result<Roles> {
+        let roles = Roles(self.roles(&table.headers));
+        for (role, word, _) in ROLES {
+            let candidates: Vec<&String> = roles.all(role).map(|column| &table.headers[column]).collect();
+            if candidates.len() > 1 && role != Role::Class {
+                bail!(
+                    "{}: the columns {} could each be the {word}; remove all but one, or choose with --column {word}=NAME",
+                    table.origin.name,
+                    text::list(candidates)
+                );
+            }
+        }
+        let found = table.headers.iter().filter_map(|header| self.chosen_for(header));
+        self.found.borrow_mut().extend(found.map(|(_, name)| name.clone()));
+        self.seen.borrow_mut().extend(table.headers.iter().cloned());
+        Ok(roles)
+    }
+
+    /// A name that no table has had is a slip, and must not fall back on the usual names.
+    pub fn check_all_found(&self) -> Result<()> {
+        match self.chosen.iter().find(|(_, name)| !self.found.borrow().contains(name)) {
+            Some((_, name)) => {
+                bail!("no table has a column `{name}`. {}", text::suggest(name, &*self.seen.borrow()))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Roles {
+    pub fn get(&self, role: Role) -> Option<usize> {
+        self.all(role).next()
+    }
+
+    pub fn has(&self, role: Role) -> bool {
+        self.get(role).is_some()
+    }
+
+    pub fn all(&self, role: Role) -> impl Iterator<Item = usize> {
+        (0..self.0.len()).filter(move |column| self.0[*column] == Some(role))
+    }
+
+    /// The columns without a role.
+    pub fn others(&self) -> impl Iterator<Item = usize> {
+        (0..self.0.len()).filter(|column| self.0[*column].is_none())
+    }
+
+    /// Keeps columns from becoming attributes.
+    pub fn claim(&mut self, columns: &[usize]) {
+        columns.iter().for_each(|column| self.0[*column] = Some(Role::Claimed));
+    }
+}
+
+/// The error for a table that lacks a role.
+pub fn missing(table: &Table, role: Role, alternative: &str) -> anyhow::Error {
+    let (_, word, names) = ROLES.iter().find(|(other, ..)| *other == role).expect("every role is listed");
+    anyhow::anyhow!(
+        "{} has no {word} column ({}){alternative}. Its columns are {}; name one with --column {word}=NAME",
+        table.origin.name,
+        names.join(", "),
+        text::list(&table.headers)
+    )
+}

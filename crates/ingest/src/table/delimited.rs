@@ -1,0 +1,133 @@
+//! CSV and TSV. polars reads the cells of the records that lie below the header.
+
+use std::cmp::Reverse;
+use std::io::Cursor;
+use std::iter;
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use endolake_io::limits;
+use polars::prelude::{CsvReadOptions, DataFrame, SerReader};
+
+use super::builder::{CHUNK_BYTES, TableBuilder, text_schema};
+use super::records::{Record, Records};
+use super::{HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
+
+pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
+    for line_end in ["\r\n", "\r"] {
+        if text.contains(line_end) {
+            text = text.replace(line_end, "\n");
+        }
+    }
+    let Header { record: header, mut below, .. } = find_header(&text, wanted)?;
+    limits::check_shape(below.lines_left(), header.width)?;
+
+    let mut chunk = Chunk::new(header.separator, header.width);
+    chunk.push(&header);
+    let names = chunk.parse()?;
+    let names = names.columns().iter().map(|column| Ok(column.str()?.get(0).unwrap_or_default().to_owned()));
+    let mut table = TableBuilder::of_texts(names.collect::<Result<_>>()?);
+
+    let (mut row_numbers, mut totals) = (Vec::new(), None);
+    let mut next = below.next()?;
+    while let Some(record) = next {
+        next = below.next()?;
+        // Files that were joined end to end repeat the header.
+        if record.cells().eq(header.cells()) {
+            continue;
+        }
+        ensure!(
+            record.width <= header.width,
+            "row {} has {} values, but the header names {} columns; put quotes around values that hold `{}`",
+            record.line,
+            record.width,
+            header.width,
+            header.separator.escape_debug()
+        );
+        if next.is_none() {
+            totals = record.cells().next().and_then(|first| totals_warning(first, record.line));
+        }
+        if totals.is_none() {
+            row_numbers.push(record.line);
+            chunk.push(&record);
+        }
+        if chunk.records.len() >= CHUNK_BYTES {
+            table.append_frame(&chunk.parse()?)?;
+        }
+    }
+    if !chunk.records.is_empty() {
+        table.append_frame(&chunk.parse()?)?;
+    }
+    let mut table = table.finish(row_numbers);
+    table.warnings.extend(totals);
+    Ok(table)
+}
+
+struct Header<'a> {
+    rank: HeaderRank,
+    record: Record<'a>,
+    below: Records<'a>,
+}
+
+/// Tries each separator on the first records. Of equally good ones, the highest in the file wins.
+fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<Header<'a>> {
+    let (mut best, mut problem) = (None::<Header>, None);
+    let order = |header: &Header| (header.rank, Reverse(header.record.line));
+    for separator in SEPARATORS {
+        let mut records = Records::new(text, separator);
+        let mut try_first_records = || {
+            for _ in 0..TITLE_ROWS {
+                let Some(record) = records.next()? else { break };
+                limits::check_shape(1, record.width)?;
+                let rank = HeaderRank::of(&record.cells().collect::<Vec<_>>(), wanted.names);
+                let candidate = Header { rank, record, below: records.clone() };
+                if best.as_ref().is_none_or(|best| order(&candidate) > order(best)) {
+                    best = Some(candidate);
+                }
+            }
+            anyhow::Ok(())
+        };
+        problem = problem.or(try_first_records().err());
+    }
+    match (best, problem) {
+        (Some(header), _) if header.rank.known_names > 0 => Ok(header),
+        (Some(_), _) if text.contains('\0') => bail!("it is not a table: use CSV, xlsx, Parquet or JSON"),
+        (_, Some(problem)) => Err(problem),
+        (Some(header), None) => Ok(header),
+        (None, None) => bail!("it is empty"),
+    }
+}
+
+/// Records that wait for polars.
+struct Chunk {
+    separator: char,
+    width: usize,
+    records: String,
+}
+
+impl Chunk {
+    fn new(separator: char, width: usize) -> Self {
+        Self { separator, width, records: String::new() }
+    }
+
+    fn push(&mut self, record: &Record) {
+        self.records.push_str(&record.text);
+        self.records.extend(iter::repeat_n(self.separator, self.width - record.width));
+        self.records.push('\n');
+    }
+
+    /// Empties the chunk.
+    fn parse(&mut self) -> Result<DataFrame> {
+        // Under names of our own, so that no first cell is taken for the mark of a compressed file.
+        let names: Vec<String> = (0..self.width).map(|column| format!("c{column}")).collect();
+        let text = format!("{}\n{}", names.join(&self.separator.to_string()), self.records);
+        self.records.clear();
+        Ok(CsvReadOptions::default()
+            .with_schema(Some(Arc::new(text_schema(names))))
+            .map_parse_options(|options| options.with_separator(self.separator as u8))
+            .into_reader_with_file_handle(Cursor::new(text.into_bytes()))
+            .finish()?)
+    }
+}

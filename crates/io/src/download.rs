@@ -1,0 +1,271 @@
+//! Remote files, kept in the user's cache. An interrupted download resumes.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::path::Path as ObjectPath;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use reqwest::StatusCode;
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
+
+use crate::hash::sha256;
+use crate::location::{Location, object_stamp};
+use crate::progress::Progress;
+use crate::runtime::block_on;
+
+/// Attempts in a row that may add nothing to a download.
+const ATTEMPTS: usize = 3;
+pub const RANGE_BYTES: u64 = 8 << 20;
+const RANGES_AT_ONCE: usize = 4;
+/// Marks the copy of a bucket's object, which can always be fetched again.
+const LAST_USE: &str = "used";
+const DEFAULT_CACHE_GIB: u64 = 20;
+const IN_USE: Duration = Duration::from_secs(300);
+
+/// A server's refusal.
+#[derive(Debug, thiserror::Error)]
+#[error("the server answered {0}")]
+struct HttpStatus(StatusCode);
+
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(HttpStatus(StatusCode::NOT_FOUND)))
+}
+
+/// `ENDOLAKE_CACHE`, or else the platform's folder for a user's caches.
+pub fn cache_folder() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    if let Some(folder) = variable("ENDOLAKE_CACHE") {
+        return Ok(std::path::absolute(folder)?);
+    }
+    let caches = if cfg!(windows) {
+        variable("LOCALAPPDATA")
+    } else if cfg!(target_os = "macos") {
+        env::home_dir().map(|home| home.join("Library/Caches"))
+    } else {
+        variable("XDG_CACHE_HOME").or_else(|| env::home_dir().map(|home| home.join(".cache")))
+    };
+    Ok(caches.context("there is no home folder for the cache; set ENDOLAKE_CACHE")?.join("endolake"))
+}
+
+/// Downloads a file once. Later calls use the cache and need no network.
+pub fn download(url: &str, bearer_token: Option<&str>) -> Result<PathBuf> {
+    let location = Location::parse(url);
+    let fetch = || {
+        let slot = Slot::open(url, &location)?;
+        if !slot.file.exists() {
+            slot.download(url, bearer_token)?;
+        }
+        anyhow::Ok(slot.file)
+    };
+    fetch().with_context(|| format!("cannot download {location}"))
+}
+
+/// Downloads a file unless the server still has the cached version. A process asks only once.
+pub fn refresh(url: &str) -> Result<PathBuf> {
+    static FRESH: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let fresh = || FRESH.lock().expect("the set does not panic");
+    let slot = Slot::open(url, &Location::parse(url))?;
+    if !fresh().contains(&slot.file) {
+        slot.download(url, None)?;
+        fresh().insert(slot.file.clone());
+    }
+    Ok(slot.file)
+}
+
+pub fn get(url: &str) -> Result<Response> {
+    let response = send(client()?.get(url))?;
+    ensure!(response.status().is_success(), HttpStatus(response.status()));
+    Ok(response)
+}
+
+pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) -> Result<PathBuf> {
+    let slot = Slot::open(&location.to_string(), location)?;
+    let object = block_on(store.head(key))?;
+    let version = object_stamp(&object).version;
+    if slot.version() != version {
+        slot.start(&version)?;
+    }
+    let mark_as_used = || File::create(slot.version.with_file_name(LAST_USE));
+    mark_as_used()?;
+    if !slot.file.exists() {
+        make_room(object.size)?;
+        let mut part = slot.append()?;
+        ranges(store, &object, slot.received(), &mut part)?;
+        // After a long download, another thread that makes room would take the copy for an old one.
+        mark_as_used()?;
+        slot.finish(part)?;
+    }
+    Ok(slot.file)
+}
+
+/// Copies an object from `start` on, several ranges at once. Each is retried alone, and all are of one version.
+pub fn ranges(store: &dyn ObjectStore, object: &ObjectMeta, start: u64, out: &mut impl Write) -> Result<()> {
+    let label = format!("downloading {}", object.location.filename().unwrap_or_default());
+    let progress = Progress::new(label, object.size.saturating_sub(start), "bytes");
+    let get = |start: u64| async move {
+        let range = Some((start..object.size.min(start + RANGE_BYTES)).into());
+        let options = GetOptions { range, if_match: object.e_tag.clone(), ..GetOptions::default() };
+        store.get_opts(&object.location, options).await?.bytes().await
+    };
+    let mut parts =
+        stream::iter((start..object.size).step_by(RANGE_BYTES as usize)).map(get).buffered(RANGES_AT_ONCE);
+    while let Some(part) = block_on(parts.try_next())? {
+        out.write_all(&part)?;
+        progress.advance(part.len() as u64);
+    }
+    Ok(())
+}
+
+/// Removes the copies of buckets' objects that were used longest ago, until `bytes` more fit.
+fn make_room(bytes: u64) -> Result<()> {
+    let gib = env::var("ENDOLAKE_CACHE_GIB").map_or(Ok(DEFAULT_CACHE_GIB), |gib| gib.parse());
+    let limit = gib.context("ENDOLAKE_CACHE_GIB is a whole number")?.saturating_mul(1 << 30);
+    let mut copies = Vec::new();
+    for slot in fs::read_dir(cache_folder()?.join("downloads"))? {
+        let folder = slot?.path();
+        let copy = || {
+            let file = fs::read_dir(folder.join("file")).ok()?.next()?.ok()?;
+            let last_use = fs::metadata(folder.join(LAST_USE)).and_then(|marker| marker.modified()).ok()?;
+            Some((last_use, file.metadata().ok()?.len(), file.path()))
+        };
+        copies.extend(copy());
+    }
+    copies.sort();
+    let mut total = bytes + copies.iter().map(|(_, size, _)| size).sum::<u64>();
+    for (last_use, size, file) in copies {
+        // A job that has just asked for a file may be about to open it.
+        if total > limit
+            && last_use.elapsed().is_ok_and(|idle| idle > IN_USE)
+            && fs::remove_file(file).is_ok()
+        {
+            total -= size;
+        }
+    }
+    Ok(())
+}
+
+/// One remote file's place in the cache, locked against other processes.
+struct Slot {
+    file: PathBuf,
+    part: PathBuf,
+    version: PathBuf,
+    label: String,
+    _lock: File,
+}
+
+impl Slot {
+    fn open(address: &str, location: &Location) -> Result<Self> {
+        let folder = cache_folder()?.join("downloads").join(&sha256(address.as_bytes())[..32]);
+        fs::create_dir_all(folder.join("file"))
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+        let lock = File::create(folder.join("lock"))?;
+        lock.lock()?;
+        let name = location
+            .file_name()
+            .replace(|letter: char| !letter.is_alphanumeric() && !"._-".contains(letter), "_");
+        let name = Path::new(&name).file_name().unwrap_or("download".as_ref());
+        Ok(Self {
+            file: folder.join("file").join(name),
+            part: folder.join("part"),
+            version: folder.join("version"),
+            label: format!("downloading {}", name.display()),
+            _lock: lock,
+        })
+    }
+
+    fn version(&self) -> String {
+        fs::read_to_string(&self.version).unwrap_or_default()
+    }
+
+    fn received(&self) -> u64 {
+        fs::metadata(&self.part).map_or(0, |metadata| metadata.len())
+    }
+
+    fn start(&self, version: &str) -> Result<()> {
+        if self.file.exists() {
+            fs::remove_file(&self.file)?;
+        }
+        File::create(&self.part)?;
+        Ok(fs::write(&self.version, version)?)
+    }
+
+    fn append(&self) -> Result<File> {
+        Ok(File::options().create(true).append(true).open(&self.part)?)
+    }
+
+    fn finish(&self, part: File) -> Result<()> {
+        part.sync_all()?;
+        Ok(fs::rename(&self.part, &self.file)?)
+    }
+
+    fn download(&self, url: &str, bearer_token: Option<&str>) -> Result<()> {
+        let client = client()?;
+        let (mut furthest, mut failures) = (self.received(), 0);
+        loop {
+            let request = client.get(url);
+            let request = if let Some(token) = bearer_token { request.bearer_auth(token) } else { request };
+            let Err(error) = self.attempt(request) else { return Ok(()) };
+            failures = if self.received() > furthest { 0 } else { failures + 1 };
+            furthest = furthest.max(self.received());
+            let is_refusal = error.downcast_ref().is_some_and(|HttpStatus(status)| status.is_client_error());
+            if is_refusal || failures == ATTEMPTS {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(250) * failures as u32);
+        }
+    }
+
+    fn attempt(&self, mut request: RequestBuilder) -> Result<()> {
+        // The last byte is asked for again, so that the range is never empty.
+        let (known, start) = (self.version(), self.received().saturating_sub(1));
+        if start > 0 && !known.is_empty() {
+            request = request.header(RANGE, format!("bytes={start}-")).header(IF_RANGE, &known);
+        }
+        let mut response = send(request)?;
+        ensure!(response.status().is_success(), HttpStatus(response.status()));
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+        let version =
+            header(ETAG).filter(|tag| !tag.starts_with("W/")).or(header(LAST_MODIFIED)).unwrap_or_default();
+        if response.status() == StatusCode::PARTIAL_CONTENT {
+            let is_rest =
+                header(CONTENT_RANGE).is_some_and(|range| range.starts_with(&format!("bytes {start}-")));
+            let is_rest = is_rest && version == known;
+            File::options().write(true).open(&self.part)?.set_len(if is_rest { start } else { 0 })?;
+            ensure!(is_rest, "the file changed during the download");
+        } else if self.file.exists() && !version.is_empty() && version == known {
+            return Ok(());
+        } else {
+            self.start(version)?;
+        }
+
+        let progress = Progress::new(&self.label, response.content_length().unwrap_or(0), "bytes");
+        let (mut part, mut buffer) = (self.append()?, vec![0; 1 << 18]);
+        loop {
+            let bytes =
+                response.read(&mut buffer).context("the download broke off; run again to resume it")?;
+            if bytes == 0 {
+                return self.finish(part);
+            }
+            part.write_all(&buffer[..bytes])?;
+            progress.advance(bytes as u64);
+        }
+    }
+}
+
+/// The timeout is for each read, not for a whole download.
+fn client() -> Result<Client> {
+    let agent = concat!("endolake/", env!("CARGO_PKG_VERSION"));
+    Ok(Client::builder().user_agent(agent).referer(false).timeout(Duration::from_secs(60)).build()?)
+}
+
+fn send(request: RequestBuilder) -> Result<Response> {
+    Ok(request.send().map_err(reqwest::Error::without_url)?)
+}

@@ -1,0 +1,21 @@
+//! Reading and writing the world outside: files, buckets, downloads, archives and videos, and the log.
+
+pub mod archive;
+pub mod download;
+pub mod encoding;
+mod error;
+pub mod file_types;
+pub mod hash;
+pub mod limits;
+mod location;
+pub mod log;
+pub mod progress;
+pub mod runtime;
+pub mod s3;
+mod shield;
+pub mod text;
+pub mod video;
+
+pub use self::error::describe_error;
+pub use self::location::{Entry, Location, Stamp};
+pub use self::shield::shielded;

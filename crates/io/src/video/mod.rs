@@ -1,0 +1,266 @@
+//! Video files, streamed through the `ffmpeg` program.
+
+mod keyframes;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{LazyLock, Mutex};
+
+use anyhow::{Context, Result, bail, ensure};
+use endolake_image::{MAX_PIXELS, Rgb};
+use sha2::{Digest, Sha256};
+
+pub use self::keyframes::{Keyframe, keyframes};
+use crate::hash::content_hash;
+use crate::{Location, Stamp};
+
+const NO_FFMPEG: &str = "reading video needs the program `ffmpeg` (5.1 or later) on the PATH. Install it with \
+    `apt install ffmpeg`, `brew install ffmpeg`, `winget install ffmpeg` or `conda install -c conda-forge ffmpeg`";
+/// Containers only: a playlist that is named like a video could make ffmpeg read other files.
+const CONTAINERS: &str = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,nut,h264,hevc";
+
+/// More threads than this do not speed up one video.
+const MAX_THREADS: usize = 16;
+/// ffmpeg gives the edge of a picture more weight than our resize does. For sides of at least this many pixels, that
+/// moves the mean pixel by about half a grey level or less.
+const SMALLEST_SCALED_SIDE: usize = 64;
+
+pub fn ffmpeg_version() -> Result<String> {
+    let output = Command::new("ffmpeg").arg("-version").stdin(Stdio::null()).output().context(NO_FFMPEG)?;
+    // It starts with "ffmpeg version 7.1".
+    Ok(String::from_utf8_lossy(&output.stdout).split_whitespace().nth(2).unwrap_or("unknown").to_owned())
+}
+
+/// The start of a command that reads one local video file.
+fn ffmpeg() -> Command {
+    let mut command = Command::new("ffmpeg");
+    command.args(["-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file"]);
+    command
+        .args(["-format_whitelist", CONTAINERS, "-max_pixels", &MAX_PIXELS.to_string()])
+        .stdin(Stdio::null());
+    command
+}
+
+fn input(path: &Path) -> OsString {
+    let mut input = OsString::from("file:");
+    input.push(path);
+    input
+}
+
+/// Hashes a file once in a process, however often it is opened.
+pub fn hash_file(path: &Path) -> Result<String> {
+    static HASHES: LazyLock<Mutex<HashMap<(PathBuf, Stamp), String>>> = LazyLock::new(Mutex::default);
+    let hashes = || HASHES.lock().expect("the map does not panic");
+    let key = (path.to_owned(), Location::Local(path.to_owned()).stamp()?);
+    if let Some(hash) = hashes().get(&key) {
+        return Ok(hash.clone());
+    }
+    let mut hasher = Sha256::new();
+    io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut hasher)?;
+    Ok(hashes().entry(key).or_insert(content_hash(hasher)).clone())
+}
+
+/// Decodes the whole video, since a container's own count may be missing or wrong.
+pub fn count_frames(path: &Path) -> Result<i64> {
+    check_avi_length(path)?;
+    let mut decoder = Decoder::start(
+        path,
+        Selection::ALL,
+        "scale=2:2:flags=neighbor",
+        rayon::current_num_threads(),
+        OnChange::RebuildFilters,
+    )?;
+    let mut count = 0;
+    while decoder.next_frame()?.is_some() {
+        count += 1;
+    }
+    ensure!(count > 0, "the video has no frames");
+    Ok(count)
+}
+
+/// ffmpeg says nothing when an AVI file is cut between two frames.
+fn check_avi_length(path: &Path) -> Result<()> {
+    let (mut file, mut header) = (File::open(path)?, [0; 8]);
+    if file.read_exact(&mut header).is_ok()
+        && let [b'R', b'I', b'F', b'F', length @ ..] = header
+        && length != [0xff; 4]
+    {
+        ensure!(
+            file.metadata()?.len() >= u64::from(u32::from_le_bytes(length)) + 8,
+            "the video is cut short"
+        );
+    }
+    Ok(())
+}
+
+/// The frames `first`, `first + step` and so on, counted from 0. The others are decoded, but never converted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Selection {
+    pub first: i64,
+    pub step: i64,
+    /// Decoding starts at this keyframe, which is selected too.
+    pub after: Option<Keyframe>,
+    /// Decoding ends at this keyframe's time. It is selected too, and so is any frame beyond its index.
+    pub until: Option<Keyframe>,
+}
+
+impl Selection {
+    pub const ALL: Self = Self { first: 0, step: 1, after: None, until: None };
+
+    pub fn holds(&self, index: i64) -> bool {
+        let is_seam = [self.after, self.until].iter().flatten().any(|keyframe| keyframe.index == index);
+        is_seam || (index >= self.first && (index - self.first) % self.step == 0)
+    }
+
+    /// Options for ffmpeg's input.
+    fn seek(&self) -> Vec<String> {
+        let mut options = Vec::from_iter(self.after.or(self.until).map(|_| "-copyts".to_owned()));
+        if let Some(Keyframe { time, time_base: [numerator, denominator], .. }) = self.after {
+            // Rounded up, since a moment too early would land on the keyframe before.
+            let microseconds = (1e6 * time as f64 * numerator as f64 / denominator as f64).ceil();
+            options.extend(["-noaccurate_seek", "-seek_timestamp", "1", "-ss"].map(str::to_owned));
+            options.push(format!("{microseconds}us"));
+        }
+        options
+    }
+
+    fn filters(&self) -> String {
+        let origin = self.after.map_or(0, |keyframe| keyframe.index);
+        let (first, step) = (self.first - origin, self.step);
+        let (mut filters, mut wanted) = (String::new(), format!("gte(n,{first})*not(mod(n-{first},{step}))"));
+        if let Some(Keyframe { time, time_base: [numerator, denominator], .. }) = self.after {
+            filters += &format!("settb={numerator}/{denominator},trim=start_pts={time},");
+            wanted += "+eq(n,0)";
+        }
+        if let Some(Keyframe { index, time, time_base: [numerator, denominator] }) = self.until {
+            filters += &format!("settb={numerator}/{denominator},trim=end_pts={},", time.saturating_add(1));
+            wanted += &format!("+gte(n,{})", index - origin);
+        }
+        format!("{filters}select='{wanted}'")
+    }
+}
+
+/// What ffmpeg does where a picture's size or format changes.
+#[derive(PartialEq)]
+enum OnChange {
+    /// Frames count from 0 again, and ffmpeg reports that time runs backwards. That keeps such a video out of a
+    /// dataset, unless only its first frame differs.
+    RebuildFilters,
+    /// The count goes on, as a [`Selection`] needs. A video that is also rotated would come out garbled.
+    KeepFilters,
+}
+
+pub struct Decoder {
+    ffmpeg: Child,
+    frames: BufReader<ChildStdout>,
+    messages: File,
+}
+
+impl Decoder {
+    /// With a `size`, ffmpeg scales frames before it converts their colours, which is several times faster.
+    ///
+    /// The caller must still resize them. A side under [`SMALLEST_SCALED_SIDE`] comes three times as long or more, and
+    /// a video with full chroma comes unscaled, so that a lossless one gives the very pixels of its images.
+    pub fn open(path: &Path, selection: Selection, size: Option<[usize; 2]>, threads: usize) -> Result<Self> {
+        let side = |own: &str, wanted: Option<usize>| {
+            let scaled = match wanted {
+                None => own.to_owned(),
+                Some(wanted @ SMALLEST_SCALED_SIDE..) => wanted.to_string(),
+                Some(wanted) => format!("min({own},{})", (3 * wanted).max(96)),
+            };
+            format!("'if(eq(hsub,1),{own},{scaled})'")
+        };
+        let (width, height) = (side("iw", size.map(|size| size[0])), side("ih", size.map(|size| size[1])));
+        // Chroma is interpolated, as a JPEG decoder does it. ffmpeg has fast exact code only for planar RGB, so the
+        // second `scale` interleaves that.
+        let scale =
+            format!("scale={width}:{height}:flags=bilinear+full_chroma_int+accurate_rnd,format=gbrp,scale");
+        Self::start(path, selection, &scale, threads, OnChange::KeepFilters)
+    }
+
+    fn start(
+        path: &Path,
+        selection: Selection,
+        scale: &str,
+        threads: usize,
+        on_change: OnChange,
+    ) -> Result<Self> {
+        let filters = format!("{},settb=1,setpts=N,{scale}", selection.filters());
+        let messages = tempfile::tempfile()?;
+        let mut ffmpeg = ffmpeg()
+            .args(["-threads", &threads.min(MAX_THREADS).to_string(), "-filter_threads", "1"])
+            .args(["-reinit_filter", if on_change == OnChange::RebuildFilters { "1" } else { "0" }])
+            .args(selection.seek())
+            .arg("-i")
+            .arg(input(path))
+            // Frames are renumbered and passed through, so that timing neither repeats nor drops one.
+            .args(["-map", "0:v:0", "-vf", &filters, "-fps_mode", "passthrough"])
+            .args(["-enc_time_base", "1:1", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1"])
+            // Unbuffered, a frame is one write.
+            .args(["-avioflags", "direct", "-f", "image2pipe", "pipe:1"])
+            .stdout(Stdio::piped())
+            .stderr(messages.try_clone()?)
+            .spawn()
+            .context(NO_FFMPEG)?;
+        let frames = BufReader::new(ffmpeg.stdout.take().expect("standard output is piped"));
+        Ok(Self { ffmpeg, frames, messages })
+    }
+
+    pub fn next_frame(&mut self) -> Result<Option<Rgb>> {
+        let mut header = String::new();
+        for _ in 0..3 {
+            self.frames.read_line(&mut header)?;
+        }
+        let ["P6", width, height, "255"] = header.split_whitespace().collect::<Vec<_>>()[..] else {
+            ensure!(header.is_empty(), "ffmpeg wrote something other than a frame");
+            return self.finish().map(|()| None);
+        };
+        let (width, height): (usize, usize) = (width.parse()?, height.parse()?);
+        let mut pixels = vec![0; width * height * 3];
+        if let Err(error) = self.frames.read_exact(&mut pixels) {
+            return self.finish().and(Err(error.into()));
+        }
+        Ok(Some(Rgb { width, height, pixels }))
+    }
+
+    /// Ends the decoding early. It is an error if ffmpeg has reported damage so far.
+    pub fn stop(&mut self) -> Result<()> {
+        self.ffmpeg.kill()?;
+        self.ffmpeg.wait()?;
+        self.check_messages()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let status = self.ffmpeg.wait()?;
+        self.check_messages()?;
+        ensure!(status.success(), "ffmpeg failed with {status}");
+        Ok(())
+    }
+
+    /// ffmpeg may succeed after reporting damage, so any message of its counts as a failure.
+    fn check_messages(&mut self) -> Result<()> {
+        let mut messages = Vec::new();
+        self.messages.rewind()?;
+        Read::by_ref(&mut self.messages).take(4096).read_to_end(&mut messages)?;
+        match String::from_utf8_lossy(&messages).lines().next() {
+            Some(message) if message.contains("fps_mode") => bail!(NO_FFMPEG),
+            Some(message) => {
+                // A message starts with the address of its sender, which changes from run to run.
+                let message = message.rsplit_once("] ").map_or(message, |(_, message)| message);
+                bail!("the video is damaged or cut short; ffmpeg says: {message}")
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Decoder {
+    fn drop(&mut self) {
+        self.ffmpeg.kill().ok();
+        self.ffmpeg.wait().ok();
+    }
+}

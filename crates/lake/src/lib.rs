@@ -1,0 +1,217 @@
+//! Immutable artifacts in a folder or a bucket, found by fingerprint or by name. Knows no endoscopy.
+//!
+//! ```text
+//! lake.json                           the format version
+//! data/<kind>/<id>/...                Parquet files and blobs
+//! manifests/<id>.json                 written last and create-only: this is the commit
+//! names/<kind>/<name>-<hash>/<n>.json the highest version is the name's current artifact
+//! jobs/                               the leases and passing files of running jobs
+//! damaged/                            what `verify --repair` has set aside
+//! ```
+
+mod artifact;
+mod draft;
+mod duckdb;
+mod gc;
+mod job;
+mod listing;
+mod names;
+mod read;
+pub mod schema;
+mod seal;
+mod store;
+mod table_writer;
+#[cfg(test)]
+mod tests;
+mod upload;
+mod verify;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use endolake_io::runtime::{block_on, with_many_requests};
+use endolake_io::text::now;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde::{Deserialize, Serialize};
+
+pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile};
+pub use self::draft::Draft;
+use self::job::Job;
+pub use self::job::TempObject;
+pub use self::listing::NamedFiles;
+pub use self::names::{Pointer, check_name, split_reference};
+pub use self::read::to_rows;
+use self::schema::Tables;
+use self::store::Store;
+
+const FORMAT_VERSION: u32 = 1;
+const MARKER: &str = "lake.json";
+const MANIFESTS: &str = "manifests";
+const NAMES: &str = "names";
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    format_version: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Lake {
+    store: Store,
+    tables: &'static Tables,
+    is_dry_run: bool,
+    job: Arc<Mutex<Option<Arc<Job>>>>,
+}
+
+/// The error of a dry lake that was asked for something new.
+#[derive(Debug, thiserror::Error)]
+#[error("the lake does not have this result yet")]
+pub struct OutOfDate;
+
+impl Lake {
+    /// Opens the lake at a folder or `s3://` prefix, and starts one there if need be.
+    pub fn create(location: &str, tables: &'static Tables) -> Result<Self> {
+        let store =
+            Store::open(location, true)?.with_context(|| format!("cannot create the lake `{location}`"))?;
+        if !has_marker(&store)? {
+            store.create(
+                &Path::from(MARKER),
+                serde_json::to_vec(&Marker { format_version: FORMAT_VERSION })?,
+            )?;
+        }
+        Ok(Self::of(store, tables))
+    }
+
+    fn of(store: Store, tables: &'static Tables) -> Self {
+        Self { store, tables, is_dry_run: false, job: Arc::default() }
+    }
+
+    /// Opens a lake that exists, and writes nothing.
+    pub fn open_if_exists(location: &str, tables: &'static Tables) -> Result<Option<Self>> {
+        Ok(match Store::open(location, false)? {
+            Some(store) if has_marker(&store)? => Some(Self::of(store, tables)),
+            _ => None,
+        })
+    }
+
+    pub fn open(location: &str, tables: &'static Tables) -> Result<Self> {
+        Self::open_if_exists(location, tables)?.with_context(|| {
+            format!("there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo`, `endolake run` or `endolake eval --name`")
+        })
+    }
+
+    /// The same lake for a dry run: it reuses artifacts, moves no name, and fails with [`OutOfDate`] otherwise.
+    pub fn dry(self) -> Self {
+        Self { is_dry_run: true, ..self }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.is_dry_run
+    }
+
+    /// For stages that do costly work before they call [`Self::build`].
+    pub fn ensure_writable(&self) -> Result<()> {
+        if self.is_dry_run { Err(OutOfDate.into()) } else { Ok(()) }
+    }
+
+    pub fn root(&self) -> &str {
+        &self.store.root
+    }
+
+    /// The file's absolute path or URL.
+    pub fn address(&self, file: &StoredFile) -> String {
+        self.store.address(&file.path)
+    }
+
+    /// Runs parallel work on the lake with as many threads as suit its store.
+    pub fn in_parallel<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        with_many_requests(self.store.is_remote(), work)
+    }
+
+    /// The artifact of a recipe, if it has been made.
+    pub fn find(&self, recipe: &Recipe) -> Result<Option<Artifact>> {
+        self.stored(&recipe.fingerprint())
+    }
+
+    pub fn stored(&self, id: &str) -> Result<Option<Artifact>> {
+        block_on(self.store.get_record(&manifest_path(id)))
+    }
+
+    pub fn artifact(&self, id: &str) -> Result<Artifact> {
+        self.stored(id)?.with_context(|| self.missing(id))
+    }
+
+    fn missing(&self, id: &str) -> String {
+        format!("{} is missing; run what made it again", self.store.address(manifest_path(id)))
+    }
+
+    /// Reuses the recipe's artifact, or calls `make` to write its files and return its details.
+    pub fn build<D: Serialize>(
+        &self,
+        recipe: Recipe,
+        make: impl FnOnce(&mut Draft) -> Result<D>,
+    ) -> Result<Built> {
+        match self.find(&recipe)? {
+            Some(artifact) => Ok(Built { artifact, is_new: false }),
+            None => self.make(recipe, make),
+        }
+    }
+
+    /// The second half of [`Self::build`], for a caller that has already looked for the artifact.
+    pub fn make<D: Serialize>(
+        &self,
+        recipe: Recipe,
+        make: impl FnOnce(&mut Draft) -> Result<D>,
+    ) -> Result<Built> {
+        self.ensure_writable()?;
+        let id = recipe.fingerprint();
+        let job = self.job()?;
+        let mut draft = Draft::new(self, job.clone(), format!("data/{}/{id}", recipe.kind));
+        let details = serde_json::to_value(make(&mut draft)?)?;
+        for file in draft.files.iter().filter(|file| job.has_lapsed() && file.path.contains(&job.id)) {
+            block_on(self.store.objects.head(&Path::parse(&file.path)?))
+                .context("this job stood still for so long that `gc` removed its files; run it again")?;
+        }
+        let mut artifact = Artifact {
+            format_version: FORMAT_VERSION,
+            id,
+            recipe,
+            program_version: env!("CARGO_PKG_VERSION").to_owned(),
+            created_at: now(),
+            files: draft.files,
+            details,
+        };
+        if !self.store.create_record(&manifest_path(&artifact.id), &artifact)? {
+            // Another job got there first, and its files are as good as ours.
+            artifact = self.artifact(&artifact.id)?;
+        }
+        Ok(Built { artifact, is_new: true })
+    }
+
+    /// Removes an artifact that nothing names or includes, such as a spent checkpoint. Its manifest goes first.
+    pub fn discard(&self, artifact: &Artifact) -> Result<()> {
+        self.store.delete(manifest_path(&artifact.id).as_ref())?;
+        artifact.files.iter().try_for_each(|file| self.store.delete(&file.path))
+    }
+}
+
+/// The files of the lake at `root`, for a reader that knows their paths. `None` when there is no such folder.
+pub fn open_objects(root: &str) -> Result<Option<Arc<dyn ObjectStore>>> {
+    Ok(Store::open(root, false)?.map(|store| store.objects))
+}
+
+fn has_marker(store: &Store) -> Result<bool> {
+    let Some(bytes) = block_on(store.get(&Path::from(MARKER)))? else { return Ok(false) };
+    let Marker { format_version } =
+        serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged", store.address(MARKER)))?;
+    ensure!(
+        format_version <= FORMAT_VERSION,
+        "the lake {} has format version {format_version}, and this endolake reads up to {FORMAT_VERSION}; upgrade endolake",
+        store.root
+    );
+    Ok(true)
+}
+
+fn manifest_path(id: &str) -> Path {
+    Path::from(format!("{MANIFESTS}/{id}.json"))
+}

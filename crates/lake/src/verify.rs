@@ -1,0 +1,156 @@
+//! Checks every stored byte, and sets damaged artifacts aside so that a run makes them again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+use endolake_io::progress::Progress;
+use endolake_io::runtime::block_on;
+use futures::TryStreamExt;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use rayon::prelude::*;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::artifact::{Artifact, StoredFile};
+use super::names::Pointer;
+use super::seal::unseal;
+use super::{Lake, MANIFESTS, NAMES, manifest_path};
+
+const SET_ASIDE: &str = "damaged";
+
+#[derive(Serialize)]
+pub struct Fault {
+    pub path: String,
+    pub problem: &'static str,
+    /// The ids of the artifacts that it spoils.
+    pub artifacts: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct Verified {
+    pub artifacts: usize,
+    pub files: usize,
+    pub bytes: u64,
+    pub faults: Vec<Fault>,
+    /// Names whose artifact has been set aside and not yet made again.
+    pub awaiting_a_run: BTreeSet<String>,
+}
+
+impl Lake {
+    pub fn verify(&self) -> Result<Verified> {
+        let mut faults = Vec::new();
+        // Names first: a running job writes them after their manifests.
+        let mut names = self.store.list(NAMES)?.into_iter().map(|file| file.path).collect::<Vec<_>>();
+        names.retain(|path| path.ends_with(".json"));
+        let pointers: Vec<Pointer> = self.whole_records(names, &mut faults)?;
+        let (ids, set_aside) = (self.artifact_ids()?, self.set_aside_ids()?);
+        let manifests = ids.iter().map(|id| manifest_path(id).to_string()).collect();
+        let artifacts: Vec<Artifact> = self.whole_records(manifests, &mut faults)?;
+
+        let (awaited, lost): (Vec<_>, Vec<_>) =
+            (pointers.iter().filter(|pointer| !ids.contains(&pointer.artifact)))
+                .partition(|pointer| set_aside.contains(&pointer.artifact));
+        faults.extend(BTreeSet::from_iter(lost.iter().map(|pointer| &pointer.artifact)).into_iter().map(
+            |id| Fault {
+                path: manifest_path(id).to_string(),
+                problem: "is missing",
+                artifacts: BTreeSet::from([id.clone()]),
+            },
+        ));
+
+        let mut files: BTreeMap<&str, (&StoredFile, BTreeSet<String>)> = BTreeMap::new();
+        for artifact in &artifacts {
+            for file in &artifact.files {
+                files.entry(&file.path).or_insert((file, BTreeSet::new())).1.insert(artifact.id.clone());
+            }
+        }
+        let bytes = files.values().map(|(file, _)| file.bytes).sum();
+        let progress = Progress::new("verifying", bytes, "bytes");
+        let check = |(_, (file, holders)): (_, &(&StoredFile, BTreeSet<String>))| {
+            let problem = self
+                .problem_of(file, &progress)
+                .with_context(|| format!("cannot read {}", self.address(file)))?;
+            let Some(problem) = problem else { return Ok(None) };
+            // A running job may have discarded a checkpoint meanwhile.
+            let mut artifacts = BTreeSet::new();
+            for id in holders {
+                artifacts.extend(self.stored(id)?.map(|artifact| artifact.id));
+            }
+            Ok((!artifacts.is_empty()).then(|| Fault { path: file.path.clone(), problem, artifacts }))
+        };
+        let checked: Vec<_> = self.in_parallel(|| files.par_iter().map(check).collect::<Result<_>>())?;
+        faults.extend(checked.into_iter().flatten());
+        let awaiting_a_run = awaited.into_iter().map(|pointer| pointer.name.clone()).collect();
+        Ok(Verified { artifacts: ids.len(), files: files.len(), bytes, faults, awaiting_a_run })
+    }
+
+    fn whole_records<T: serde::de::DeserializeOwned + Send>(
+        &self,
+        paths: Vec<String>,
+        faults: &mut Vec<Fault>,
+    ) -> Result<Vec<T>> {
+        let read =
+            |path: &String| Ok(block_on(self.store.get(&Path::parse(path)?))?.map(|bytes| unseal(&bytes)));
+        let records: Vec<_> = self.in_parallel(|| paths.par_iter().map(read).collect::<Result<_>>())?;
+        let mut whole = Vec::new();
+        for (path, record) in paths.into_iter().zip(records) {
+            match record {
+                Some(Err(_)) => {
+                    let artifacts = id_in(MANIFESTS, &path).into_iter().collect();
+                    faults.push(Fault { path, problem: "has another checksum", artifacts });
+                }
+                record => whole.extend(record.transpose()?),
+            }
+        }
+        Ok(whole)
+    }
+
+    fn problem_of(&self, file: &StoredFile, progress: &Progress) -> Result<Option<&'static str>> {
+        let mut chunks = match block_on(self.store.objects.get(&Path::parse(&file.path)?)) {
+            Err(object_store::Error::NotFound { .. }) => return Ok(Some("is missing")),
+            found => found?.into_stream(),
+        };
+        let mut hasher = Sha256::new();
+        while let Some(chunk) = block_on(chunks.try_next())? {
+            hasher.update(&chunk);
+            progress.advance(chunk.len() as u64);
+        }
+        Ok((format!("{:x}", hasher.finalize()) != file.sha256).then_some("has another checksum"))
+    }
+
+    /// Moves the manifests and names that the faults spoil to `damaged/`. No data file is touched.
+    pub fn set_aside(&self, faults: &[Fault]) -> Result<()> {
+        let manifests =
+            faults.iter().flat_map(|fault| &fault.artifacts).map(|id| manifest_path(id).to_string());
+        let names = faults.iter().filter(|fault| fault.artifacts.is_empty()).map(|fault| fault.path.clone());
+        for path in BTreeSet::from_iter(manifests.chain(names)) {
+            let kept = Path::parse(format!("{SET_ASIDE}/{path}"))?;
+            self.store.put(&kept, block_on(self.store.get(&Path::parse(&path)?))?.unwrap_or_default())?;
+            self.store.sync(&kept)?;
+            self.store.delete(&path)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn is_set_aside(&self, id: &str) -> Result<bool> {
+        Ok(self.store.get(&Path::parse(format!("{SET_ASIDE}/{}", manifest_path(id)))?).await?.is_some())
+    }
+
+    pub(crate) fn set_aside_ids(&self) -> Result<BTreeSet<String>> {
+        self.ids_in(&format!("{SET_ASIDE}/{MANIFESTS}"))
+    }
+
+    pub(crate) fn artifact_ids(&self) -> Result<BTreeSet<String>> {
+        self.ids_in(MANIFESTS)
+    }
+
+    fn ids_in(&self, folder: &str) -> Result<BTreeSet<String>> {
+        Ok(self.store.list(folder)?.iter().filter_map(|file| id_in(folder, &file.path)).collect())
+    }
+}
+
+fn id_in(folder: &str, path: &str) -> Option<String> {
+    let id = path.strip_prefix(folder)?.strip_prefix('/')?.strip_suffix(".json")?;
+    id.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| id.to_owned())
+}

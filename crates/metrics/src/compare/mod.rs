@@ -1,0 +1,233 @@
+//! Two stored evaluations side by side: paired differences, the segments that changed, and gates.
+
+mod drift;
+mod gate;
+mod shared;
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake};
+use serde::{Deserialize, Serialize};
+
+pub use self::drift::{Drift, Shift};
+pub use self::gate::{Gate, GateResult, all_passed};
+use self::shared::SharedFrames;
+use crate::warnings::interval_warnings;
+use crate::{Better, Metric, Segment, Settings, Summary, definition, load, reevaluate};
+
+const SEGMENTS_KEPT: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub baseline: Side,
+    pub candidate: Side,
+    /// Frames that both have, with a label in both. With none, the differences are not paired.
+    pub shared_frames: usize,
+    pub bootstrap: usize,
+    pub seed: u64,
+    /// How the two differ in frames, labels or settings, a clause each.
+    pub unlike: Vec<String>,
+    /// Empty when a side has no labels.
+    pub metrics: Vec<Difference>,
+    pub drift: Drift,
+    pub worse_segments: SegmentChanges,
+    pub better_segments: SegmentChanges,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Side {
+    pub name: String,
+    /// The evaluation's id.
+    pub artifact: String,
+}
+
+/// A metric on the shared frames. `low` and `high` bound `delta`, the candidate less the baseline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub metric: String,
+    pub baseline: Option<f64>,
+    pub candidate: Option<f64>,
+    pub delta: Option<f64>,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// Only where the interval leaves out zero.
+    pub change: Option<Change>,
+    pub clusters: usize,
+    pub dropped_draws: usize,
+    pub why_undefined: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Better,
+    Worse,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SegmentChanges {
+    /// Lesions of any length that one side misses and the other finds.
+    pub found: LargestChanges,
+    /// Summarised lesions that both find, by the change in `tji`.
+    pub jitter: LargestChanges,
+    /// Summarised normal segments, by the change in `vrbi`.
+    pub burden: LargestChanges,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LargestChanges {
+    pub count: usize,
+    /// The largest changes, largest first.
+    pub largest: Vec<SegmentPair>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SegmentPair {
+    pub baseline: Segment,
+    pub candidate: Segment,
+}
+
+impl Comparison {
+    pub fn difference(&self, metric: &str) -> Option<&Difference> {
+        self.metrics.iter().find(|difference| difference.metric == metric)
+    }
+}
+
+impl Difference {
+    fn new(delta: Metric, baseline: Option<f64>, candidate: Option<f64>) -> Self {
+        let Metric { metric, value: delta, low, high, clusters, dropped_draws, why_undefined } = delta;
+        let has_risen =
+            low.zip(high).filter(|&(low, high)| low > 0.0 || high < 0.0).map(|(low, _)| low > 0.0);
+        let should_rise = definition(&metric).is_some_and(|definition| definition.better == Better::Higher);
+        let change =
+            has_risen.map(|has_risen| if has_risen == should_rise { Change::Better } else { Change::Worse });
+        Self { metric, baseline, candidate, delta, low, high, change, clusters, dropped_draws, why_undefined }
+    }
+
+    pub fn delta(&self) -> Metric {
+        let Self { metric, delta: value, low, high, clusters, dropped_draws, why_undefined, .. } =
+            self.clone();
+        Metric { metric, value, low, high, clusters, dropped_draws, why_undefined }
+    }
+}
+
+/// How to compare. Each side is a name and its evaluation.
+pub struct CompareRequest<'a> {
+    pub baseline: (&'a str, &'a Artifact),
+    pub candidate: (&'a str, &'a Artifact),
+    pub bootstrap: usize,
+    pub seed: u64,
+    /// Whether sides with labels and no shared frame are compared as wholes, and not refused.
+    pub allow_unpaired: bool,
+}
+
+impl CompareRequest<'_> {
+    pub fn compare(&self, lake: &Lake) -> Result<Comparison> {
+        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
+        Settings { bootstrap, ..Settings::default() }.check()?;
+        let (old, new): (Summary, Summary) = (baseline.1.details()?, candidate.1.details()?);
+        let mut warnings = caveats(&new);
+        let only_baseline: Vec<_> =
+            caveats(&old).into_iter().filter(|caveat| !warnings.contains(caveat)).collect();
+        warnings.extend(only_baseline.iter().map(|caveat| format!("in the baseline, {caveat}")));
+        let side = |(name, artifact): (&str, &Artifact)| Side {
+            name: name.to_owned(),
+            artifact: artifact.id.clone(),
+        };
+        let mut comparison = Comparison {
+            baseline: side(baseline),
+            candidate: side(candidate),
+            shared_frames: 0,
+            bootstrap,
+            seed,
+            unlike: shared::setting_differences(&old.settings, &new.settings)?,
+            metrics: Vec::new(),
+            drift: Drift::between(lake, baseline.1, candidate.1)?,
+            worse_segments: SegmentChanges::default(),
+            better_segments: SegmentChanges::default(),
+            warnings,
+        };
+        if !old.metrics.is_empty() && !new.metrics.is_empty() {
+            self.add_differences(lake, &mut comparison)?;
+        }
+        Ok(comparison)
+    }
+
+    /// Judges both again on the frames that they share, each with its own settings and both with the same draws.
+    fn add_differences(&self, lake: &Lake, comparison: &mut Comparison) -> Result<()> {
+        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
+        let (old, new) = rayon::join(|| load(lake, baseline.1), || load(lake, candidate.1));
+        let ((old, old_settings), (new, new_settings)) = (old?, new?);
+        let SharedFrames { sides: [old, new], labelled_frames, notes } = SharedFrames::new([old, new]);
+        ensure!(
+            labelled_frames > 0 || self.allow_unpaired,
+            "`{}` and `{}` share no labelled frame; their first frames are `{}` and `{}`. --unpaired compares them as wholes",
+            baseline.0,
+            candidate.0,
+            old.frame_key(0),
+            new.frame_key(0)
+        );
+        comparison.shared_frames = labelled_frames;
+        comparison.unlike.splice(..0, notes);
+
+        // Different patients must be drawn independently.
+        let new_seed = if labelled_frames > 0 { seed } else { !seed };
+        let (old, old_segments) = reevaluate(&old, &Settings { bootstrap, seed, ..old_settings })?;
+        let (new, new_segments) = reevaluate(&new, &Settings { bootstrap, seed: new_seed, ..new_settings })?;
+        let pairs = || old.iter().zip(&new);
+        let deltas = Metric::all(&pairs().map(|(old, new)| new.minus(old)).collect::<Vec<_>>());
+        comparison.warnings.extend(interval_warnings(&deltas, bootstrap));
+        let metrics = deltas.into_iter().zip(pairs());
+        comparison.metrics =
+            metrics.map(|(delta, (old, new))| Difference::new(delta, old.value, new.value)).collect();
+
+        let pairs = pair_segments(&old_segments, &new_segments);
+        if labelled_frames > 0 && pairs.len() < new_segments.len() {
+            let unpaired = text::count(new_segments.len() - pairs.len(), "segment");
+            comparison.unlike.push(format!("the baseline has no match for {unpaired} of the candidate"));
+        }
+        comparison.worse_segments = segment_changes(&pairs, 1.0);
+        comparison.better_segments = segment_changes(&pairs, -1.0);
+        Ok(())
+    }
+}
+
+/// An evaluation's warnings about its data, such as leakage, which hold for a comparison too.
+fn caveats(Summary { warnings, metrics, settings, .. }: &Summary) -> Vec<String> {
+    let about_intervals = interval_warnings(metrics, settings.bootstrap);
+    warnings.iter().filter(|warning| !about_intervals.contains(warning)).cloned().collect()
+}
+
+fn pair_segments<'a>(old: &'a [Segment], new: &'a [Segment]) -> Vec<(&'a Segment, &'a Segment)> {
+    let place = |segment: &'a Segment| {
+        (&segment.video_id, segment.first_frame, segment.last_frame, segment.is_lesion)
+    };
+    let old: HashMap<_, _> = old.iter().map(|segment| (place(segment), segment)).collect();
+    new.iter().filter_map(|segment| Some((*old.get(&place(segment))?, segment))).collect()
+}
+
+/// The segments whose faults grew, or with a `direction` of -1 those whose faults shrank.
+fn segment_changes(pairs: &[(&Segment, &Segment)], direction: f64) -> SegmentChanges {
+    let rank = |fault: fn(&Segment) -> Option<f64>| {
+        let changes =
+            pairs.iter().filter_map(|&(old, new)| Some((direction * (fault(new)? - fault(old)?), old, new)));
+        let mut changes: Vec<_> = changes.filter(|(change, ..)| *change > 0.0).collect();
+        changes.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let pair = |&(_, old, new): &(f64, &Segment, &Segment)| SegmentPair {
+            baseline: old.clone(),
+            candidate: new.clone(),
+        };
+        LargestChanges {
+            count: changes.len(),
+            largest: changes.iter().take(SEGMENTS_KEPT).map(pair).collect(),
+        }
+    };
+    SegmentChanges {
+        found: rank(|segment| Some(if segment.is_missed() { segment.n_frames as f64 } else { 0.0 })),
+        jitter: rank(|segment| segment.metric("tji").filter(|_| segment.summarised && !segment.is_missed())),
+        burden: rank(|segment| segment.metric("vrbi").filter(|_| segment.summarised)),
+    }
+}

@@ -1,0 +1,139 @@
+//! Percentile bootstraps over clusters. A draw is a weight for each cluster, so the sums of
+//! all draws are one matrix product.
+
+use faer::linalg::matmul::matmul;
+use faer::traits::ComplexField;
+use faer::traits::math_utils::{one, zero};
+use faer::{Accum, MatMut, MatRef, Par};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+/// With fewer clusters there is no interval.
+pub const FEWEST_CLUSTERS: usize = 5;
+/// With fewer clusters, intervals run narrow.
+pub const ENOUGH_CLUSTERS: usize = 20;
+
+/// Depends on the counts and the seed alone, so two evaluations of the same frames share their draws.
+pub struct Draws {
+    pub count: usize,
+    pub clusters: usize,
+    /// How often each draw took each cluster, a row a draw.
+    weights: Vec<f64>,
+    single_precision: Vec<f32>,
+}
+
+impl Draws {
+    pub fn new(clusters: usize, count: usize, seed: u64) -> Option<Self> {
+        if count == 0 || clusters < FEWEST_CLUSTERS {
+            return None;
+        }
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let mut weights = vec![0.0; count * clusters];
+        let mut picks = vec![0_u32; clusters];
+        for draw in weights.chunks_mut(clusters) {
+            random.fill(&mut picks[..]);
+            for &pick in &picks {
+                draw[((pick as u64 * clusters as u64) >> 32) as usize] += 1.0;
+            }
+        }
+        let single_precision = weights.iter().map(|&weight| weight as f32).collect();
+        Some(Self { count, clusters, weights, single_precision })
+    }
+
+    pub fn weights(&self, draw: usize) -> &[f64] {
+        &self.weights[draw * self.clusters..][..self.clusters]
+    }
+
+    /// Turns a row of sums a cluster into a row of sums a draw.
+    pub fn resample_rows(&self, sums: &[f64]) -> Vec<Vec<f64>> {
+        self.resample(
+            &self.weights,
+            MatRef::from_row_major_slice(sums, self.clusters, sums.len() / self.clusters),
+        )
+    }
+
+    /// The same from a column of counts a cluster. Histograms are wide and approximate anyway,
+    /// so this takes the speed of single precision.
+    pub fn resample_histograms(&self, counts: &[u32]) -> Vec<Vec<f32>> {
+        let counts: Vec<f32> = counts.iter().map(|&count| count as f32).collect();
+        let by_cluster =
+            MatRef::from_column_major_slice(&counts, self.clusters, counts.len() / self.clusters);
+        self.resample(&self.single_precision, by_cluster)
+    }
+
+    fn resample<T: ComplexField>(&self, weights: &[T], by_cluster: MatRef<T>) -> Vec<Vec<T>> {
+        let width = by_cluster.ncols();
+        let mut by_draw = vec![zero(); self.count * width];
+        let weights = MatRef::from_row_major_slice(weights, self.count, self.clusters);
+        let product = MatMut::from_row_major_slice_mut(&mut by_draw, self.count, width);
+        matmul(product, Accum::Replace, weights, by_cluster, one(), Par::rayon(0));
+        by_draw.chunks(width).map(<[T]>::to_vec).collect()
+    }
+}
+
+/// A metric's value, and its value in each draw.
+#[derive(Clone, Debug, Default)]
+pub struct Estimate {
+    pub value: Option<f64>,
+    /// Empty where there is no interval.
+    pub draws: Vec<Option<f64>>,
+    pub clusters: usize,
+    pub why_undefined: Option<String>,
+}
+
+impl Estimate {
+    /// The middle 95% of the draws in which the metric is defined.
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        let mut draws: Vec<f64> = self.draws.iter().flatten().copied().collect();
+        draws.sort_unstable_by(f64::total_cmp);
+        let at = |share| percentile(draws.iter().map(|&draw| (draw, 1.0)), draws.len() as f64, share);
+        Some([at(0.025)?, at(0.975)?])
+    }
+
+    pub fn dropped_draws(&self) -> usize {
+        self.draws.iter().filter(|draw| draw.is_none()).count()
+    }
+
+    /// This estimate less another from the same draws.
+    pub fn minus(&self, other: &Self) -> Self {
+        let minus = |a: &Option<f64>, b: &Option<f64>| Some((*a)? - (*b)?);
+        Self {
+            value: minus(&self.value, &other.value),
+            draws: self.draws.iter().zip(&other.draws).map(|(a, b)| minus(a, b)).collect(),
+            clusters: self.clusters.min(other.clusters),
+            why_undefined: self.why_undefined.clone().or_else(|| other.why_undefined.clone()),
+        }
+    }
+}
+
+/// The value at position `share · (count − 1)` of sorted values, interpolated.
+/// Each value comes with how often it repeats, and `count` is the total of those.
+pub fn percentile(values: impl Iterator<Item = (f64, f64)>, count: f64, share: f64) -> Option<f64> {
+    let position = share * (count - 1.0);
+    let (mut passed, mut before) = (0.0, None);
+    for (value, repeats) in values.filter(|(_, repeats)| *repeats > 0.0) {
+        passed += repeats;
+        if passed > position.floor() {
+            let before = *before.get_or_insert(value);
+            if passed > position.ceil() {
+                return Some(before + (value - before) * position.fract());
+            }
+        }
+    }
+    before
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentile_counts_repeats() {
+        // 1, 1, 4, 10, 10
+        let at =
+            |share| percentile([(1.0, 2.0), (2.0, 0.0), (4.0, 1.0), (10.0, 2.0)].into_iter(), 5.0, share);
+        let found = [0.0, 0.125, 0.375, 0.5, 0.625, 1.0].map(|share| at(share).unwrap());
+        assert_eq!(found, [1.0, 1.0, 2.5, 4.0, 7.0, 10.0]);
+        assert_eq!(percentile([(3.0, 0.0)].into_iter(), 0.0, 0.5), None);
+    }
+}

@@ -1,0 +1,178 @@
+//! The result of `sql/segment_metrics.sql`, placed among the frames and given its names.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use arrow::array::RecordBatch;
+use endolake_frames::Dictionary;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::definitions::SEGMENT_METRICS;
+use crate::judged::JudgedFrames;
+use crate::sql::columns::{counts, float_column, optional};
+use crate::sql::{Engine, Query};
+
+/// Bursts are counted from each of these lengths on.
+pub const BURST_LENGTHS: [usize; 4] = [1, 2, 4, 8];
+
+pub struct MeasuredSegment {
+    /// An index into the timeline's videos.
+    pub video: usize,
+    /// From its first frame to its last, with any unlabelled ones between.
+    pub rows: Range<usize>,
+    pub n_frames: usize,
+    pub is_lesion: bool,
+    pub summarised: bool,
+    pub alerts: SegmentAlerts,
+}
+
+/// What an alert rule does in a segment.
+#[derive(Default)]
+pub struct SegmentAlerts {
+    pub frames: usize,
+    pub longest_burst: usize,
+    /// For each of [`BURST_LENGTHS`].
+    pub bursts: [usize; BURST_LENGTHS.len()],
+    /// For each of [`SEGMENT_METRICS`].
+    pub metrics: [Option<f64>; SEGMENT_METRICS.len()],
+}
+
+impl MeasuredSegment {
+    /// The frame numbers follow from the rows, which spares the query two windows.
+    pub fn query() -> Query {
+        Query::of_file("segment_metrics").without(&["first_frame", "last_frame"])
+    }
+
+    /// For a caller that needs no other measurement.
+    pub fn measure(frames: &JudgedFrames) -> Result<Vec<Self>> {
+        let [batches] = Engine::Local.run(frames, [Self::query()])?;
+        Self::read(&batches, frames)
+    }
+
+    /// The segments come in order, and together hold every labelled frame of a video.
+    pub fn read(batches: &[RecordBatch], frames: &JudgedFrames) -> Result<Vec<Self>> {
+        let mut segments = Vec::new();
+        let mut labelled = frames.labelled_among(0..frames.scored.video_frames());
+        for batch in batches {
+            let [video, n_frames, is_lesion, summarised] =
+                counts(batch, ["video_id", "n_frames", "is_lesion", "summarised"])?;
+            let [alerts, longest_burst] = counts(batch, ["alerts", "longest_burst"])?;
+            let bursts = counts(batch, ["bursts", "bursts_min_2", "bursts_min_4", "bursts_min_8"])?;
+            let metrics: Vec<_> =
+                SEGMENT_METRICS.iter().map(|metric| float_column(batch, metric.name)).try_collect()?;
+            for index in 0..batch.num_rows() {
+                let mut rows = labelled.by_ref().take(n_frames[index]);
+                let first = rows.next().context("the segments hold more frames than there are")?;
+                segments.push(Self {
+                    video: video[index],
+                    rows: first..rows.last().unwrap_or(first) + 1,
+                    n_frames: n_frames[index],
+                    is_lesion: is_lesion[index] == 1,
+                    summarised: summarised[index] == 1,
+                    alerts: SegmentAlerts {
+                        frames: alerts[index],
+                        longest_burst: longest_burst[index],
+                        bursts: bursts.each_ref().map(|column| column[index]),
+                        metrics: std::array::from_fn(|metric| optional(&metrics[metric], index)),
+                    },
+                });
+            }
+        }
+        Ok(segments)
+    }
+
+    /// One of [`SEGMENT_METRICS`], if the segment counts in means and tails.
+    pub fn summarised_metric(&self, metric: usize) -> Option<f64> {
+        self.alerts.metrics[metric].filter(|_| self.summarised)
+    }
+
+    pub fn cluster(&self, frames: &JudgedFrames) -> usize {
+        frames.cells.of_labelled_row(self.rows.start).cluster
+    }
+
+    /// In a video that is sampled, a frame stands for the whole step to the next.
+    pub fn hours(&self, frames: &JudgedFrames) -> f64 {
+        let captured = self.n_frames as f64 * frames.timeline.videos[self.video].step as f64;
+        frames.settings.capture_rate.map_or(0.0, |rate| captured / rate / 3600.0)
+    }
+
+    pub fn class<'a>(&self, frames: &'a JudgedFrames) -> &'a str {
+        self.most_frequent(frames, frames.scored.labels.codes(), |label| frames.deciding_classes(label))
+            .unwrap_or_default()
+    }
+
+    pub fn most_frequent_value<'a>(
+        &self,
+        column: &'a Dictionary<String>,
+        frames: &JudgedFrames,
+    ) -> Option<&'a str> {
+        self.most_frequent(frames, column.codes(), |code| column.value(code))
+    }
+
+    /// The name that most of its frames have, the first by name on a tie. `names` decodes one of `codes`.
+    fn most_frequent<'a, Names: IntoIterator<Item = &'a str>>(
+        &self,
+        frames: &JudgedFrames,
+        codes: &[u32],
+        names: impl Fn(u32) -> Names,
+    ) -> Option<&'a str> {
+        let mut counts = BTreeMap::new();
+        for (length, code) in
+            frames.labelled_among(self.rows.clone()).map(|row| codes[row]).dedup_with_count()
+        {
+            for name in names(code) {
+                *counts.entry(name).or_insert(0) += length;
+            }
+        }
+        let most = counts.into_iter().max_by_key(|&(name, count)| (count, Reverse(name)));
+        most.map(|(name, _)| name)
+    }
+
+    pub fn named(&self, frames: &JudgedFrames) -> Segment {
+        let metrics = SEGMENT_METRICS.iter().zip(self.alerts.metrics);
+        Segment {
+            video_id: frames.timeline.video_id(self.video).to_owned(),
+            first_frame: frames.scored.frame_number[self.rows.start],
+            last_frame: frames.scored.frame_number[self.rows.end - 1],
+            n_frames: self.n_frames,
+            is_lesion: self.is_lesion,
+            class: self.class(frames).to_owned(),
+            summarised: self.summarised,
+            alerts: self.alerts.frames,
+            bursts: self.alerts.bursts[0],
+            longest_burst: self.alerts.longest_burst,
+            metrics: metrics.map(|(metric, value)| (metric.name.to_owned(), value.into())).collect(),
+        }
+    }
+}
+
+/// A segment as summaries and comparisons store it: a row of `segments` without its attributes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    pub video_id: String,
+    pub first_frame: i64,
+    pub last_frame: i64,
+    pub n_frames: usize,
+    pub is_lesion: bool,
+    pub class: String,
+    pub summarised: bool,
+    pub alerts: usize,
+    pub bursts: usize,
+    pub longest_burst: usize,
+    #[serde(flatten)]
+    metrics: Map<String, Value>,
+}
+
+impl Segment {
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.metrics.get(name)?.as_f64()
+    }
+
+    pub fn is_missed(&self) -> bool {
+        self.is_lesion && self.alerts == 0
+    }
+}

@@ -1,0 +1,202 @@
+//! Sums that add up across clusters, so that one formula serves a point value, a group and a draw.
+
+use std::ops::{Index, IndexMut};
+
+use super::{BURST_LENGTHS, FrameSums, SegmentAlerts, TopClassSums};
+use crate::definitions::SEGMENT_METRICS;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sum {
+    Frames,
+    Videos,
+    Hours,
+    LesionFrames,
+    NormalFrames,
+    Alerts,
+    LesionsPlusAlerts,
+    Tp,
+    Fp,
+    SquaredError,
+    LogLoss,
+    RawErrors,
+    Certainty,
+    CertaintyOfErrors,
+    Entropy,
+    TopClassFrames,
+    MulticlassFrames,
+
+    // The entropy less a typical value of it. Squares of the entropy itself would lose the digits of its variance.
+    Deviation,
+    SquaredDeviation,
+    DeviationOfErrors,
+
+    // In segments of any length.
+    Lesions,
+    FoundLesions,
+    NormalStretches,
+    FalseAlarms,
+    FalseAlarmsMin2,
+    FalseAlarmsMin4,
+    FalseAlarmsMin8,
+
+    // In summarised segments.
+    LesionSegments,
+    FoundSegments,
+    NormalSegments,
+}
+
+const NAMED_SUMS: usize = Sum::NormalSegments as usize + 1;
+const FALSE_ALARMS: [Sum; BURST_LENGTHS.len()] =
+    [Sum::FalseAlarms, Sum::FalseAlarmsMin2, Sum::FalseAlarmsMin4, Sum::FalseAlarmsMin8];
+
+#[derive(Clone, Copy, Default)]
+pub struct Total {
+    pub sum: f64,
+    pub count: f64,
+}
+
+impl Total {
+    pub fn mean(self) -> Option<f64> {
+        ratio(self.sum, self.count)
+    }
+}
+
+#[derive(Clone)]
+pub struct Sums {
+    named: [f64; NAMED_SUMS],
+    /// For each of [`SEGMENT_METRICS`], over the summarised segments that have a value.
+    pub segment_metrics: [Total; SEGMENT_METRICS.len()],
+    /// For each bin, the probabilities of a lesion less the count of lesions.
+    pub calibration_gaps: Vec<f64>,
+    /// For each bin, the probabilities of the top class less the count of frames that have that class.
+    pub top_class_gaps: Vec<f64>,
+    /// For each true class, how many of its frames have it as their top class, out of how many.
+    class_counts: Vec<Total>,
+}
+
+impl Index<Sum> for Sums {
+    type Output = f64;
+
+    fn index(&self, sum: Sum) -> &f64 {
+        &self.named[sum as usize]
+    }
+}
+
+impl IndexMut<Sum> for Sums {
+    fn index_mut(&mut self, sum: Sum) -> &mut f64 {
+        &mut self.named[sum as usize]
+    }
+}
+
+impl Sums {
+    pub fn new(bins: usize, classes: usize) -> Self {
+        Self {
+            named: [0.0; _],
+            segment_metrics: [Total::default(); _],
+            calibration_gaps: vec![0.0; bins],
+            top_class_gaps: vec![0.0; bins],
+            class_counts: vec![Total::default(); classes],
+        }
+    }
+
+    fn values_mut(&mut self) -> impl Iterator<Item = &mut f64> {
+        let totals = self.segment_metrics.iter_mut().chain(&mut self.class_counts);
+        let gaps = self.calibration_gaps.iter_mut().chain(&mut self.top_class_gaps);
+        self.named.iter_mut().chain(gaps).chain(totals.flat_map(|total| [&mut total.sum, &mut total.count]))
+    }
+
+    /// Every sum, as a row of a matrix.
+    pub fn to_row(&self) -> Vec<f64> {
+        self.clone().values_mut().map(|value| *value).collect()
+    }
+
+    /// Sums with as many bins and classes as these, and the values of `row`.
+    pub fn with_row(&self, row: &[f64]) -> Self {
+        let mut sums = self.clone();
+        sums.values_mut().zip(row).for_each(|(value, new)| *value = *new);
+        sums
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.values_mut().zip(other.to_row()).for_each(|(value, other)| *value += other);
+    }
+
+    pub fn add_counts(&mut self, is_lesion: bool, frames: f64, alerts: f64) {
+        let (kind, outcome) =
+            if is_lesion { (Sum::LesionFrames, Sum::Tp) } else { (Sum::NormalFrames, Sum::Fp) };
+        self[Sum::Frames] += frames;
+        self[kind] += frames;
+        self[Sum::Alerts] += alerts;
+        self[outcome] += alerts;
+        self[Sum::LesionsPlusAlerts] += alerts + if is_lesion { frames } else { 0.0 };
+    }
+
+    /// `centre` is any entropy typical of the frames, the same for all sums that are added together.
+    pub fn add_frames(&mut self, row: &FrameSums, is_lesion: bool, centre: f64) {
+        self.add_counts(is_lesion, row.frames, row.alerts);
+        self[Sum::SquaredError] += row.squared_error;
+        self[Sum::LogLoss] += row.log_loss;
+        self[Sum::RawErrors] += row.raw_errors;
+        self[Sum::Certainty] += row.frames * (1.0 - row.mean_entropy);
+        self[Sum::CertaintyOfErrors] += row.raw_errors - row.entropy_of_errors;
+        let deviation = row.mean_entropy - centre;
+        self[Sum::Entropy] += row.frames * row.mean_entropy;
+        self[Sum::Deviation] += row.frames * deviation;
+        self[Sum::SquaredDeviation] += row.frames * (row.entropy_variance + deviation * deviation);
+        self[Sum::DeviationOfErrors] += row.entropy_of_errors - row.raw_errors * centre;
+        self.calibration_gaps[row.bin] += row.probability - if is_lesion { row.frames } else { 0.0 };
+    }
+
+    pub fn add_top_class(&mut self, row: &TopClassSums, true_class: usize) {
+        let right = if row.top_class == true_class { row.frames } else { 0.0 };
+        self[Sum::TopClassFrames] += row.frames;
+        self.top_class_gaps[row.bin] += row.confidence - right;
+        if let Some(counts) = self.class_counts.get_mut(true_class) {
+            counts.sum += right;
+            counts.count += row.frames;
+            self[Sum::MulticlassFrames] += row.frames;
+        }
+    }
+
+    pub fn add_segment(&mut self, is_lesion: bool, summarised: bool, hours: f64, alerts: &SegmentAlerts) {
+        self[Sum::Hours] += hours;
+        let is_found = alerts.frames > 0;
+        if is_lesion {
+            self[Sum::Lesions] += 1.0;
+            self[Sum::FoundLesions] += f64::from(is_found);
+            self[Sum::LesionSegments] += f64::from(summarised);
+            self[Sum::FoundSegments] += f64::from(summarised && is_found);
+        } else {
+            self[Sum::NormalStretches] += 1.0;
+            self[Sum::NormalSegments] += f64::from(summarised);
+            for (sum, bursts) in FALSE_ALARMS.into_iter().zip(alerts.bursts) {
+                self[sum] += bursts as f64;
+            }
+        }
+        for (total, value) in self.segment_metrics.iter_mut().zip(alerts.metrics) {
+            if let Some(value) = value.filter(|_| summarised) {
+                total.sum += value;
+                total.count += 1.0;
+            }
+        }
+    }
+
+    pub fn ratio(&self, above: Sum, below: Sum) -> Option<f64> {
+        ratio(self[above], self[below])
+    }
+
+    pub fn class_recalls(&self) -> impl Iterator<Item = Option<f64>> {
+        self.class_counts.iter().map(|counts| counts.mean())
+    }
+}
+
+pub fn ratio(above: f64, below: f64) -> Option<f64> {
+    (below > 0.0).then(|| above / below)
+}
+
+/// The mean of the values that are defined.
+pub fn mean(values: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+    let (total, count) =
+        values.flatten().fold((0.0, 0.0), |(total, count), value| (total + value, count + 1.0));
+    ratio(total, count)
+}

@@ -1,0 +1,94 @@
+//! What each of many alert rules would do to lesions found, false alarms, latency and jitter.
+
+use serde::Serialize;
+
+use super::trials::{Trial, try_rules};
+use crate::judged::{AlertRule, JudgedFrames};
+use crate::measure::MeasuredSegment;
+
+const THRESHOLDS: [f64; 18] =
+    [0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
+/// The window, the shortest run, and the off threshold as a share of the threshold.
+const SHAPES: [(usize, usize, f64); 8] =
+    [(1, 1, 1.0), (1, 1, 0.5), (1, 2, 1.0), (1, 2, 0.5), (1, 4, 1.0), (3, 1, 1.0), (5, 1, 1.0), (9, 1, 1.0)];
+
+/// A row of the `sweep` table.
+#[derive(Serialize)]
+pub struct SweepRow {
+    window: usize,
+    min_run: usize,
+    threshold: f64,
+    off_threshold: f64,
+    hysteresis: bool,
+    is_current: bool,
+    lesion_sensitivity: Option<f64>,
+    false_alarms: usize,
+    false_alarms_per_video: Option<f64>,
+    false_alarms_per_hour: Option<f64>,
+    review_fraction: Option<f64>,
+    recall: Option<f64>,
+    specificity: Option<f64>,
+    f1: Option<f64>,
+    missed_segments: usize,
+    fdl_mean: Option<f64>,
+    tji_mean: Option<f64>,
+    vrbi_mean: Option<f64>,
+}
+
+impl Trial {
+    pub fn row(&self, current: &AlertRule) -> SweepRow {
+        let count = |name| self.metric(name).unwrap_or(0.0) as usize;
+        SweepRow {
+            window: self.rule.window,
+            min_run: self.rule.min_run,
+            threshold: self.rule.threshold,
+            off_threshold: self.rule.off_threshold,
+            hysteresis: self.rule.off_threshold < self.rule.threshold,
+            is_current: self.rule == *current,
+            lesion_sensitivity: self.metric("lesion_sensitivity"),
+            false_alarms: count("false_alarms"),
+            false_alarms_per_video: self.metric("false_alarms_per_video"),
+            false_alarms_per_hour: self.metric("false_alarms_per_hour"),
+            review_fraction: self.metric("review_fraction"),
+            recall: self.metric("recall"),
+            specificity: self.metric("specificity"),
+            f1: self.metric("f1"),
+            missed_segments: count("missed_segments"),
+            fdl_mean: self.metric("fdl_mean"),
+            tji_mean: self.metric("tji_mean"),
+            vrbi_mean: self.metric("vrbi_mean"),
+        }
+    }
+}
+
+/// Every shape at every threshold, those of `current` included, the simplest shape first.
+fn rules(current: &AlertRule, more_thresholds: &[f64]) -> Vec<AlertRule> {
+    let mut shapes = SHAPES.to_vec();
+    let has_hysteresis = current.off_threshold < current.threshold;
+    shapes.push((current.window, current.min_run, if has_hysteresis { 0.5 } else { 1.0 }));
+    let mut rules = vec![*current];
+    for &threshold in THRESHOLDS.iter().chain(more_thresholds).chain([&current.threshold]) {
+        rules.extend(shapes.iter().map(|&(window, min_run, off_share)| AlertRule {
+            threshold,
+            off_threshold: threshold * off_share,
+            window,
+            min_run,
+        }));
+    }
+    // The bits of numbers that are not negative sort as the numbers do.
+    rules.sort_by_key(|rule| {
+        let has_hysteresis = rule.off_threshold < rule.threshold;
+        (rule.window, rule.min_run, has_hysteresis, rule.threshold.to_bits(), rule.off_threshold.to_bits())
+    });
+    rules.dedup();
+    rules
+}
+
+/// Tries the rules on the labelled frames. Without segments there is nothing to try.
+pub fn sweep(frames: &JudgedFrames, segments: &[MeasuredSegment], more_thresholds: &[f64]) -> Vec<Trial> {
+    if segments.is_empty() {
+        return Vec::new();
+    }
+    let rules = rules(&frames.settings.rule(), more_thresholds).into_iter();
+    try_rules(frames, segments, &rules.map(|rule| (rule, frames.settings.abstain)).collect::<Vec<_>>())
+}

@@ -1,0 +1,184 @@
+//! Measures many alert rules on the same segments.
+//!
+//! This is a twin of the alert rule and of `sql/segment_metrics.sql` that works on bits and bursts, since a query for
+//! each rule would take many times as long as the evaluation. A property test holds it to the SQL.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter;
+use endolake_io::progress::Progress;
+use rayon::prelude::*;
+
+use crate::definitions::{definition, segment_metric_index};
+use crate::judged::{AlertRule, JudgedFrames, smooth};
+use crate::measure::{BURST_LENGTHS, MeasuredSegment, SegmentAlerts, Sum, Sums};
+use crate::settings::{Abstain, TjiDenominator};
+
+/// A rule, and what it does. Of the per-segment metrics it has `tji`, `fdl` and `vrbi`.
+pub struct Trial {
+    pub rule: AlertRule,
+    pub sums: Sums,
+}
+
+impl Trial {
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        definition(name)?.of_sums(&self.sums)
+    }
+}
+
+/// Each rule with its way to abstain. It is quickest when the rules with one window stand together.
+pub fn try_rules(
+    frames: &JudgedFrames,
+    segments: &[MeasuredSegment],
+    rules: &[(AlertRule, Option<Abstain>)],
+) -> Vec<Trial> {
+    let progress = Progress::new("Trying alert rules", frames.scored.len() as u64, "frames");
+    let try_on = |rows: Range<usize>| {
+        let sums = Part::new(frames, segments, rows.clone()).try_rules(rules);
+        progress.advance(rows.len() as u64);
+        sums
+    };
+    let by_part: Vec<Vec<Sums>> =
+        frames.timeline.parts().into_par_iter().with_max_len(1).map(try_on).collect();
+    let trial = |(index, (rule, _)): (usize, &(AlertRule, _))| {
+        let mut sums = Sums::new(0, 0);
+        by_part.iter().for_each(|of_part| sums.add(&of_part[index]));
+        Trial { rule: *rule, sums }
+    };
+    rules.iter().enumerate().map(trial).collect()
+}
+
+/// Some whole videos, and stills. Each of its bitmaps has a bit for each of `rows`.
+struct Part<'a> {
+    frames: &'a JudgedFrames<'a>,
+    segments: &'a [MeasuredSegment],
+    rows: Range<usize>,
+    is_labelled: BooleanArray,
+    is_ood: Option<BooleanBuffer>,
+    tji_fdl_and_vrbi: [usize; 3],
+}
+
+impl<'a> Part<'a> {
+    fn new(frames: &'a JudgedFrames<'a>, segments: &'a [MeasuredSegment], rows: Range<usize>) -> Self {
+        let first_from = |row| segments.partition_point(|segment| segment.rows.start < row);
+        Self {
+            frames,
+            segments: &segments[first_from(rows.start)..first_from(rows.end)],
+            is_labelled: bits(&frames.cells.truths[rows.clone()], Option::is_some).into(),
+            is_ood: frames.scored.is_ood.as_ref().map(|flags| bits(&flags[rows.clone()], |flag| *flag)),
+            tji_fdl_and_vrbi: ["tji", "fdl", "vrbi"].map(segment_metric_index),
+            rows,
+        }
+    }
+
+    fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<Sums> {
+        let mut sums = Vec::new();
+        for rules in rules.chunk_by(|(a, _), (b, _)| a.window == b.window) {
+            let smoothed = smooth(self.frames.scored, &self.frames.timeline, &self.rows, rules[0].0.window);
+            let mut known = HashMap::new();
+            let mut at_least = |threshold: f64| {
+                known
+                    .entry(threshold.to_bits())
+                    .or_insert_with(|| bits(&smoothed, |p| *p >= threshold))
+                    .clone()
+            };
+            for (rule, abstain) in rules {
+                let alerts = self.alerts(rule, at_least(rule.threshold), &at_least(rule.off_threshold));
+                sums.push(self.measure(match (abstain, &self.is_ood) {
+                    (Some(Abstain::Review), Some(is_ood)) => &alerts | is_ood,
+                    (Some(Abstain::Suppress), Some(is_ood)) => &alerts & &!is_ood,
+                    _ => alerts,
+                }));
+            }
+        }
+        sums
+    }
+
+    /// In a run of frames that would keep an alert on, it shows from `min_run - 1` frames after the first that turns it on.
+    fn alerts(&self, rule: &AlertRule, turns_on: BooleanBuffer, stays_on: &BooleanBuffer) -> BooleanBuffer {
+        if rule.min_run == 1 && rule.off_threshold == rule.threshold {
+            return turns_on;
+        }
+        let mut alerts = BooleanBufferBuilder::new(self.rows.len());
+        for stretch in self.frames.timeline.stretches_in(&self.rows) {
+            let offset = stretch.start - self.rows.start;
+            for (start, end) in stays_on.slice(offset, stretch.len()).set_slices() {
+                let end = offset + end;
+                let turned_on = (offset + start..end).find(|&row| turns_on.value(row));
+                if let Some(shown) = turned_on.map(|row| row + rule.min_run - 1).filter(|&shown| shown < end)
+                {
+                    alerts.append_n(shown - alerts.len(), false);
+                    alerts.append_n(end - shown, true);
+                }
+            }
+        }
+        let first_still = self.stills().start - self.rows.start;
+        alerts.append_n(first_still - alerts.len(), false);
+        alerts.append_buffer(&turns_on.slice(first_still, self.stills().len()));
+        alerts.finish()
+    }
+
+    fn stills(&self) -> Range<usize> {
+        self.frames.scored.video_frames().clamp(self.rows.start, self.rows.end)..self.rows.end
+    }
+
+    fn measure(&self, alerts: BooleanBuffer) -> Sums {
+        let mut sums = Sums::new(0, 0);
+        sums[Sum::Videos] = self.segments.chunk_by(|a, b| a.video == b.video).count() as f64;
+        for row in self.stills() {
+            if let Some(is_lesion) = self.frames.cells.truths[row] {
+                sums.add_counts(is_lesion, 1.0, f64::from(alerts.value(row - self.rows.start)));
+            }
+        }
+        // With the unlabelled frames gone, the segments lie end to end.
+        let labelled = filter(&BooleanArray::from(alerts), &self.is_labelled).expect("both have a bit a row");
+        let mut start = 0;
+        for segment in self.segments {
+            let alerts =
+                self.segment_alerts(segment, &labelled.as_boolean().values().slice(start, segment.n_frames));
+            sums.add_counts(segment.is_lesion, segment.n_frames as f64, alerts.frames as f64);
+            sums.add_segment(segment.is_lesion, segment.summarised, segment.hours(self.frames), &alerts);
+            start += segment.n_frames;
+        }
+        sums
+    }
+
+    fn segment_alerts(&self, segment: &MeasuredSegment, is_alert: &BooleanBuffer) -> SegmentAlerts {
+        let mut alerts = SegmentAlerts::default();
+        let (mut changes, mut first_alert) = (0, None);
+        for (start, end) in is_alert.set_slices() {
+            first_alert.get_or_insert(start);
+            changes += usize::from(start > 0) + usize::from(end < segment.n_frames);
+            alerts.frames += end - start;
+            alerts.longest_burst = alerts.longest_burst.max(end - start);
+            for (bursts, shortest) in alerts.bursts.iter_mut().zip(BURST_LENGTHS) {
+                *bursts += usize::from(end - start >= shortest);
+            }
+        }
+        let [tji, fdl, vrbi] = self.tji_fdl_and_vrbi;
+        let (n_frames, alerting) = (segment.n_frames as f64, alerts.frames as f64);
+        if segment.is_lesion {
+            let chances_to_change =
+                n_frames - f64::from(self.frames.settings.tji_denominator == TjiDenominator::Pairs);
+            alerts.metrics[tji] = (segment.n_frames > 1).then(|| 1000.0 * changes as f64 / chances_to_change);
+            alerts.metrics[fdl] = first_alert.map(|position| position as f64);
+        } else {
+            alerts.metrics[vrbi] =
+                Some(1000.0 * alerting / n_frames * (alerting / alerts.bursts[0].max(1) as f64));
+        }
+        alerts
+    }
+}
+
+fn bits<T>(values: &[T], is_set: impl Fn(&T) -> bool) -> BooleanBuffer {
+    // Whole words, so that the compiler compares many values at once.
+    let word = |values: &[T]| {
+        values.iter().enumerate().fold(0_u64, |word, (bit, value)| word | u64::from(is_set(value)) << bit)
+    };
+    let (whole_words, rest) = values.as_chunks::<64>();
+    let words = whole_words.iter().map(|values| word(values)).chain([word(rest)]);
+    BooleanBuffer::new(words.map(u64::to_le).collect::<Vec<_>>().into(), 0, values.len())
+}

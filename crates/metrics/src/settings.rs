@@ -1,0 +1,234 @@
+//! An evaluation's settings: the flags of `eval`, and the keys of `[evaluations.NAME]`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::judged::AlertRule;
+
+pub const DEFAULT_DRAWS: usize = 1000;
+const DEFAULT_THRESHOLD: f64 = 0.5;
+const DEFAULT_MIN_SEGMENT: usize = 30;
+const DEFAULT_BINS: usize = 15;
+const MOST_DRAWS: usize = 20_000;
+const MOST_BINS: usize = 1000;
+const LONGEST_WINDOW: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, clap::Args, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[group(skip)]
+pub struct Settings {
+    /// A frame alerts when its probability of a lesion is at least this [default: 0.5]
+    #[arg(long, value_name = "P", help_heading = "Alerts")]
+    pub threshold: Option<f64>,
+    /// Average the probability over this many frames, looking backwards [default: 1]
+    #[arg(long, value_name = "FRAMES", help_heading = "Alerts")]
+    pub window: Option<usize>,
+    /// Show an alert from this many frames in a row [default: 1]
+    #[arg(long, value_name = "FRAMES", help_heading = "Alerts")]
+    pub min_run: Option<usize>,
+    /// Keep an alert on until the probability falls below this [default: the threshold]
+    #[arg(long, value_name = "P", help_heading = "Alerts")]
+    pub off_threshold: Option<f64>,
+    /// What frames flagged as out of distribution do
+    #[arg(long, value_enum, help_heading = "Alerts")]
+    pub abstain: Option<Abstain>,
+
+    /// A class that is no lesion; repeat for more [default: classes that start with "normal"]
+    #[arg(long, value_name = "CLASS", help_heading = "Metrics")]
+    pub normal: Vec<String>,
+    /// Shorter segments are stored, but left out of means and tails
+    #[arg(long, value_name = "FRAMES", default_value_t = DEFAULT_MIN_SEGMENT, help_heading = "Metrics")]
+    pub min_segment: usize,
+    /// A larger step between frame numbers ends a segment; `auto` is each video's most common step
+    #[arg(long, value_name = "N|none|auto", default_value_t, help_heading = "Metrics")]
+    pub max_gap: MaxGap,
+    /// Frames captured a second, for false alarms per hour
+    #[arg(long, value_name = "RATE", help_heading = "Metrics")]
+    pub capture_rate: Option<f64>,
+    /// Bins of the calibration error
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_BINS, help_heading = "Metrics")]
+    pub bins: usize,
+    /// What the jitter's count of changes is divided by
+    #[arg(long, value_enum, default_value_t, help_heading = "Metrics")]
+    pub tji_denominator: TjiDenominator,
+    /// Also give every metric for each value of this column; repeat for more
+    #[arg(long, value_name = "COLUMN", help_heading = "Metrics")]
+    pub by: Vec<String>,
+    /// Draws behind the 95% intervals; 0 turns them off
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_DRAWS, help_heading = "Metrics")]
+    pub bootstrap: usize,
+    /// Seed of the draws
+    #[arg(long, value_name = "N", default_value_t, help_heading = "Metrics")]
+    pub seed: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threshold: None,
+            window: None,
+            min_run: None,
+            off_threshold: None,
+            abstain: None,
+            normal: Vec::new(),
+            min_segment: DEFAULT_MIN_SEGMENT,
+            max_gap: MaxGap::default(),
+            capture_rate: None,
+            bins: DEFAULT_BINS,
+            tji_denominator: TjiDenominator::default(),
+            by: Vec::new(),
+            bootstrap: DEFAULT_DRAWS,
+            seed: 0,
+        }
+    }
+}
+
+impl Settings {
+    /// Refuses values that are wrong whatever the data.
+    pub fn check(&self) -> Result<()> {
+        let rule = self.rule();
+        for (name, value) in [("threshold", rule.threshold), ("off_threshold", rule.off_threshold)] {
+            ensure!((0.0..=1.0).contains(&value), "`{name}` is a probability from 0 to 1, not {value}");
+        }
+        // A threshold that is not set may yet be fitted.
+        ensure!(
+            self.threshold.is_none() || rule.off_threshold <= rule.threshold,
+            "`off_threshold` {} cannot be above `threshold` {}",
+            rule.off_threshold,
+            rule.threshold
+        );
+        let counts = [
+            ("window", rule.window, 1, LONGEST_WINDOW),
+            ("min_run", rule.min_run, 1, i32::MAX as usize),
+            ("min_segment", self.min_segment, 0, i32::MAX as usize),
+            ("bins", self.bins, 1, MOST_BINS),
+            ("bootstrap", self.bootstrap, 0, MOST_DRAWS),
+        ];
+        for (name, value, least, most) in counts {
+            ensure!(value >= least, "`{name}` is at least {least}, not {value}");
+            ensure!(value <= most, "`{name}` is at most {most}, not {value}");
+        }
+        if let Some(rate) = self.capture_rate {
+            ensure!(
+                (1e-6..=1e6).contains(&rate),
+                "`capture_rate` is a positive count of frames a second, not {rate}"
+            );
+        }
+        Ok(())
+    }
+
+    /// The alert rule, with defaults for the parts that are not set.
+    pub fn rule(&self) -> AlertRule {
+        let threshold = self.threshold.unwrap_or(DEFAULT_THRESHOLD);
+        AlertRule {
+            threshold,
+            off_threshold: self.off_threshold.unwrap_or(threshold),
+            window: self.window.unwrap_or(1),
+            min_run: self.min_run.unwrap_or(1),
+        }
+    }
+
+    /// Takes the parts of the rule that are not set from `rule`.
+    pub fn or_rule(mut self, rule: &AlertRule) -> Self {
+        // An off threshold belongs to the threshold that it was fitted with.
+        if self.threshold.is_none() {
+            self.threshold = Some(rule.threshold);
+            self.off_threshold.get_or_insert(rule.off_threshold);
+        }
+        self.window.get_or_insert(rule.window);
+        self.min_run.get_or_insert(rule.min_run);
+        self
+    }
+
+    /// These settings with every default spelled out, checked.
+    pub fn as_used(&self) -> Result<Self> {
+        let rule = self.rule();
+        let mut used = self.clone().or_rule(&rule);
+        used.off_threshold = Some(rule.off_threshold);
+        used.check()?;
+        Ok(used)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Abstain {
+    /// They never alert
+    Suppress,
+    /// They always alert
+    Review,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TjiDenominator {
+    /// Pairs of neighbours: one fewer than the frames
+    #[default]
+    Pairs,
+    /// Frames
+    Frames,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum MaxGap {
+    /// Each video's most common step.
+    #[default]
+    Auto,
+    /// No gap ends a segment.
+    Unlimited,
+    Frames(i64),
+}
+
+impl FromStr for MaxGap {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match (text.trim().to_lowercase().as_str(), text.trim().parse()) {
+            ("auto", _) => Self::Auto,
+            ("none", _) => Self::Unlimited,
+            (_, Ok(frames @ 1..)) => Self::Frames(frames),
+            _ => bail!("`max_gap` is a step of 1 or more frames, `none` or `auto`, not `{text}`"),
+        })
+    }
+}
+
+impl fmt::Display for MaxGap {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => out.write_str("auto"),
+            Self::Unlimited => out.write_str("none"),
+            Self::Frames(frames) => frames.fmt(out),
+        }
+    }
+}
+
+impl Serialize for MaxGap {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Frames(frames) => out.serialize_i64(*frames),
+            word => out.collect_str(word),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for MaxGap {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        parse_value(input)
+    }
+}
+
+/// Reads text or a number as its flag would be read.
+pub fn parse_value<'de, D, T>(input: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err = anyhow::Error>,
+{
+    let text = match serde_json::Value::deserialize(input)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.parse().map_err(serde::de::Error::custom)
+}

@@ -1,0 +1,109 @@
+//! The `evaluated_frames` table, which holds all that is needed to evaluate again.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, MapBuilder, RecordBatch, StringBuilder,
+    UInt32Array, new_null_array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field};
+use endolake_frames::{ClassScores, Dictionary, DictionaryValue, Scored};
+use endolake_io::progress::Progress;
+use endolake_lake::Draft;
+
+use crate::judged::{JudgedFrames, batch_ranges};
+
+pub const TABLE: &str = "evaluated_frames";
+/// Bounds the memory of writers and readers, however many classes a frame has probabilities for.
+const VALUES_PER_ROW_GROUP: usize = 1 << 20;
+const USUAL_VALUES_PER_ROW: usize = 8;
+
+pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
+    let scored = frames.scored;
+    // A frame without a label is stored with an empty list.
+    let labels = Vec::to_array(&[scored.labels.values(), vec![Vec::new()]].concat());
+    let classes = scored.class_scores.as_ref().map_or(0, |scores| scores.classes.len());
+    let group_rows = VALUES_PER_ROW_GROUP.div_ceil(USUAL_VALUES_PER_ROW + classes);
+    let row_groups: Vec<_> = (0..scored.len())
+        .step_by(group_rows)
+        .map(|start| start..scored.len().min(start + group_rows))
+        .collect();
+
+    let progress = Progress::new("Storing the evaluation", scored.len() as u64, "frames");
+    draft.write_in_parallel(TABLE, &row_groups, |rows| {
+        progress.advance(rows.len() as u64);
+        batch_ranges(rows.clone()).map(|rows| batch(frames, &labels, rows))
+    })
+}
+
+fn batch(frames: &JudgedFrames, labels: &ArrayRef, rows: Range<usize>) -> Result<RecordBatch> {
+    let scored = frames.scored;
+    let floats = |values: &[f64]| Arc::new(Float64Array::from(values[rows.clone()].to_vec()));
+    let flags = |values: &[bool]| Arc::new(BooleanArray::from(values[rows.clone()].to_vec()));
+    let numbers = rows.clone().map(|row| (row < scored.video_frames()).then(|| scored.frame_number[row]));
+    let no_label = labels.len() as u32 - 1;
+    let label_codes = UInt32Array::from_iter_values(
+        scored.labels.codes()[rows.clone()].iter().map(|&code| code.min(no_label)),
+    );
+    let mut columns: Vec<(&str, ArrayRef)> = vec![
+        ("frame_key", frame_keys(scored, rows.clone())?),
+        ("video_id", names(&scored.video, &rows)?),
+        ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
+        ("patient_id", names(&scored.patient, &rows)?),
+        ("labels", take(labels, &label_codes, None)?),
+        ("is_lesion", Arc::new(BooleanArray::from_iter(&frames.cells.truths[rows.clone()]))),
+        ("p_lesion", floats(&scored.p_lesion)),
+        ("alert", flags(&frames.alerts)),
+        ("attributes", attributes(scored, rows.clone())?),
+    ];
+    for (name, values) in [("lesion_logit", &scored.lesion_logit), ("ood_score", &scored.ood_score)] {
+        columns.extend(values.as_ref().map(|values| (name, floats(values) as ArrayRef)));
+    }
+    columns.extend(scored.is_ood.as_ref().map(|values| ("is_ood", flags(values) as ArrayRef)));
+    columns.extend(
+        scored.class_scores.as_ref().map(|scores| ("probabilities", probabilities(scores, rows.clone()))),
+    );
+    Ok(RecordBatch::try_from_iter(columns)?)
+}
+
+fn frame_keys(scored: &Scored, rows: Range<usize>) -> Result<ArrayRef> {
+    let mut keys = StringBuilder::new();
+    for row in rows {
+        scored.write_frame_key(row, &mut keys)?;
+        keys.append_value("");
+    }
+    Ok(Arc::new(keys.finish()))
+}
+
+fn names(column: &Dictionary<String>, rows: &Range<usize>) -> Result<ArrayRef> {
+    if !column.has_values() {
+        return Ok(new_null_array(&DataType::Utf8, rows.len()));
+    }
+    Ok(take(column.array().values(), &column.array().keys().slice(rows.start, rows.len()), None)?)
+}
+
+fn attributes(scored: &Scored, rows: Range<usize>) -> Result<ArrayRef> {
+    let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
+    for row in rows {
+        for (name, column) in &scored.attributes {
+            if let Some(value) = column.get(row) {
+                maps.keys().append_value(name);
+                maps.values().append_value(value);
+            }
+        }
+        maps.append(true)?;
+    }
+    Ok(Arc::new(maps.finish()))
+}
+
+fn probabilities(scores: &ClassScores, rows: Range<usize>) -> ArrayRef {
+    let width = scores.classes.len();
+    let values = Float64Array::from(scores.probabilities[rows.start * width..rows.end * width].to_vec());
+    let offsets = OffsetBuffer::from_lengths(rows.map(|_| width));
+    let item = Arc::new(Field::new_list_field(DataType::Float64, true));
+    Arc::new(ListArray::new(item, offsets, Arc::new(values), None))
+}

@@ -1,0 +1,106 @@
+//! ResNet behind the traits that the rest of endolake knows.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use candle_core::{Device, Tensor};
+use endolake_image::Rgb;
+
+use super::{ResNet, inference};
+use crate::backbone::{Backbone, Staged};
+use crate::backend::Implementation;
+use crate::ops::{MAX_ELEMENTS, folded_shape};
+use crate::preprocessing::ALREADY_NORMALISED;
+use crate::{Backend, Outputs, Precision, Preprocessing, Uploaded, Weights, cpu};
+
+pub fn load(
+    weights: &Weights,
+    preprocessing: &Preprocessing,
+    backend: &Backend,
+    precision: Precision,
+) -> Result<Box<dyn Backbone>> {
+    Ok(match &backend.implementation {
+        Implementation::Cpu(instructions) => {
+            Box::new(cpu::inference::Network::new(weights, preprocessing, *instructions)?)
+        }
+        Implementation::Ops(ops) => {
+            Box::new(inference::Network::new(weights, ops.clone(), precision.dtype())?)
+        }
+    })
+}
+
+impl Backbone for cpu::inference::Network {
+    fn most_images(&self, _: &Preprocessing) -> usize {
+        self.batch_limit()
+    }
+
+    fn run_images(
+        &self,
+        images: &Uploaded,
+        range: Range<usize>,
+        preprocessing: &Preprocessing,
+    ) -> Result<Outputs> {
+        let images = &images.on_host()?[range];
+        Ok(self.run(images.len(), &|index, values| preprocessing.normalise(&images[index], values)))
+    }
+
+    fn run_normalised(&self, batch: &Tensor) -> Result<Outputs> {
+        let count = batch.dim(0)?;
+        cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
+            self.run(count, &|index, values| {
+                values.copy_from_slice(&all[index * values.len()..][..values.len()])
+            })
+        })
+    }
+}
+
+impl Backbone for inference::Network {
+    fn most_images(&self, preprocessing: &Preprocessing) -> usize {
+        indexable_batch(preprocessing)
+    }
+
+    fn run_images(
+        &self,
+        images: &Uploaded,
+        range: Range<usize>,
+        preprocessing: &Preprocessing,
+    ) -> Result<Outputs> {
+        self.run(&images.on_device()?.narrow(0, range.start, range.len())?, preprocessing.affine())
+    }
+
+    fn run_normalised(&self, batch: &Tensor) -> Result<Outputs> {
+        self.run(batch, ALREADY_NORMALISED)
+    }
+}
+
+impl Staged for ResNet {
+    fn input(&self, images: &[Rgb], preprocessing: &Preprocessing) -> Result<Tensor> {
+        ResNet::input(self, images, preprocessing)
+    }
+
+    fn run_stage(&self, index: usize, input: &Tensor) -> Result<Tensor> {
+        self.stage(index, input, false)
+    }
+
+    fn pool(&self, output: &Tensor) -> Result<Tensor> {
+        ResNet::pool(self, output)
+    }
+}
+
+/// The most images whose activations can all be indexed. None is larger than 64 channels of the folded image.
+fn indexable_batch(&Preprocessing { width, height, .. }: &Preprocessing) -> usize {
+    let [_, rows, columns, _] = folded_shape(1, height, width);
+    (MAX_ELEMENTS / (rows * columns * 64)).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_of_large_images_is_split_before_an_index_overflows() {
+        // The stem gives 512 × 512 × 64 = 2²⁴ values an image, so 128 images would reach 2³¹.
+        let size = Preprocessing { width: 1024, height: 1024, ..Preprocessing::default() };
+        assert!((120..128).contains(&indexable_batch(&size)));
+    }
+}

@@ -1,0 +1,61 @@
+-- One row a frame of a stored evaluation, as the other queries take it.
+--
+-- While an evaluation is being made, these rows come from memory, with numbers in place of the names.
+
+WITH frames AS (
+    SELECT * FROM evaluated_frames WHERE evaluation = $evaluation
+),
+
+steps AS (
+    SELECT video_id, frame_number - lag(frame_number) OVER (PARTITION BY video_id ORDER BY frame_number) AS step
+    FROM frames
+    WHERE video_id IS NOT NULL
+),
+
+step_counts AS (
+    SELECT video_id, step, count(*) AS times
+    FROM steps
+    WHERE step IS NOT NULL
+    GROUP BY video_id, step
+),
+
+most_common_steps AS (
+    SELECT video_id, first_value(step ORDER BY times DESC, step) AS step
+    FROM step_counts
+    GROUP BY video_id
+),
+
+-- Empty when the model has no probabilities for the labels' classes.
+model_classes AS (
+    SELECT class_index, class FROM class_metrics WHERE evaluation = $evaluation
+),
+
+with_top_class AS (
+    SELECT
+        video_id, frame_number, labels, is_lesion, alert, p_lesion, attributes,
+        array_max(probabilities) AS top_probability,
+        CAST(array_position(probabilities, array_max(probabilities)) AS BIGINT) - 1 AS top_index
+    FROM frames
+)
+
+SELECT
+    f.video_id,
+    f.frame_number,
+    -- The largest step between neighbours that does not end a segment.
+    CASE $max_gap
+        WHEN 'auto' THEN coalesce(s.step, 1)
+        WHEN 'none' THEN 9223372036854775807
+        ELSE TRY_CAST($max_gap AS BIGINT)
+    END AS max_gap,
+    f.labels,
+    f.is_lesion,
+    -- A cell is the frames of one video with one label. Sums over cells add up to those of any group.
+    CASE WHEN f.is_lesion IS NOT NULL THEN concat_ws(': ', f.video_id, array_to_string(f.labels, ' + ')) END AS cell,
+    f.alert,
+    f.p_lesion,
+    coalesce(c.class, CASE WHEN f.p_lesion >= 0.5 THEN 'lesion' ELSE 'normal' END) AS top_class,
+    CASE WHEN c.class IS NULL THEN greatest(f.p_lesion, 1 - f.p_lesion) ELSE f.top_probability END AS confidence,
+    f.attributes
+FROM with_top_class AS f
+LEFT JOIN most_common_steps AS s ON s.video_id = f.video_id
+LEFT JOIN model_classes AS c ON c.class_index = f.top_index

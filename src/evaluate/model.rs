@@ -1,0 +1,106 @@
+//! Evaluates a model's stored predictions against its dataset's labels.
+
+use anyhow::Result;
+use endolake_frames::classes::{is_normal, same_class};
+use endolake_frames::{Frame, kind};
+use endolake_io::text;
+use endolake_lake::{Artifact, Built, Lake, Recipe};
+use endolake_metrics::{Engine, Settings, evaluate, logic_version};
+use serde_json::json;
+
+use crate::infer;
+use crate::leakage::Audited;
+use crate::model::{Fit, Model, Seen};
+
+/// A model's predictions on part of a dataset.
+pub struct ModelPredictions<'a> {
+    pub data: &'a Audited,
+    pub model: &'a Model,
+    pub fit: Option<&'a Fit>,
+    pub predictions: &'a Artifact,
+    pub split: Option<&'a str>,
+}
+
+impl ModelPredictions<'_> {
+    pub fn evaluate(&self, lake: &Lake, given: &Settings, engine: &Engine) -> Result<Built> {
+        let (dataset, model) = (&self.data.dataset, self.model);
+        let settings = self.completed(given.clone()).as_used()?;
+        let caveats = self.caveats(&settings);
+        let mut recipe = Recipe::new(kind::EVALUATION, &logic_version())
+            .input("dataset", &dataset.artifact.id)
+            .input("model", &model.artifact.id)
+            .input("predictions", &self.predictions.id)
+            .settings(&json!({"evaluate": settings, "split": self.split, "caveats": caveats}))?;
+        if let Some(fit) = self.fit {
+            recipe = recipe.input("fit", &fit.artifact.id);
+        }
+        lake.build(recipe, |draft| {
+            let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
+            scored.warnings = [caveats, self.frame_caveats(lake)?].concat();
+            evaluate(&scored, &settings, engine)?.store(draft)
+        })
+    }
+
+    /// What the caller leaves open comes from the dataset and from the model's fit.
+    fn completed(&self, mut settings: Settings) -> Settings {
+        let dataset = &self.data.dataset;
+        if settings.normal.is_empty() {
+            settings.normal = dataset.normal_for(self.model);
+        }
+        settings.capture_rate = settings.capture_rate.or(dataset.summary.capture_rate);
+        match self.fit.and_then(|fit| fit.details.rule) {
+            Some(rule) => settings.or_rule(&rule),
+            None => settings,
+        }
+    }
+
+    /// Counts the labelled frames that the model has met before, and those that it could not be judged on.
+    fn frame_caveats(&self, lake: &Lake) -> Result<Vec<String>> {
+        let trained = Seen::read(lake, &self.model.artifact, true)?;
+        let fitted = self.fit.map(|fit| Seen::read(lake, &fit.artifact, false)).transpose()?;
+        let (mut trained_on, mut fitted_on, mut without_pixels) = (0, 0, 0);
+        for frame in lake.rows::<Frame>(&self.data.dataset.artifact, "frames") {
+            let frame = frame?;
+            if !frame.labels.is_empty() && (self.split.is_none() || frame.split.as_deref() == self.split) {
+                trained_on += usize::from(trained.contains(&frame));
+                fitted_on += usize::from(fitted.as_ref().is_some_and(|fitted| fitted.contains(&frame)));
+                without_pixels += usize::from(!frame.has_pixels());
+            }
+        }
+        let frames = |count| (count > 0).then(|| text::count(count, "labelled frame"));
+        let lines = [
+            frames(trained_on)
+                .map(|frames| format!("leakage: the model was trained on {frames} of those judged")),
+            frames(fitted_on)
+                .map(|frames| format!("leakage: the model was fitted on {frames} of those judged")),
+            frames(without_pixels).map(|frames| format!("the metrics leave out {frames} without pixels")),
+        ];
+        Ok(lines.into_iter().flatten().collect())
+    }
+
+    fn caveats(&self, settings: &Settings) -> Vec<String> {
+        let usage = &self.model.card.usage;
+        let mut caveats = self.data.caveats.clone();
+        let inherited = usage.caveats.iter().filter(|caveat| !self.data.caveats.contains(caveat));
+        caveats.extend(inherited.map(|caveat| format!("in the model's training data, {caveat}")));
+        let fitted_on = self.fit.iter().flat_map(|fit| &fit.details.caveats);
+        let fitted_on =
+            fitted_on.filter(|caveat| !self.data.caveats.contains(caveat) && !usage.caveats.contains(caveat));
+        caveats.extend(fitted_on.map(|caveat| format!("in the data that the model was fitted on, {caveat}")));
+        if let rejects @ 1.. = self.data.dataset.summary.rejects {
+            caveats.push(format!(
+                "the dataset skips {}; see the table rejects",
+                text::count(rejects, "unreadable file")
+            ));
+        }
+        let labels = &self.data.dataset.summary.classes;
+        let disputed = usage.classes.iter().filter(|class| {
+            labels.keys().any(|label| same_class(label, class))
+                && usage.normal.contains(class) != is_normal(class, &settings.normal)
+        });
+        caveats.extend(
+            disputed.map(|class| format!("the model and the labels disagree on whether `{class}` is normal")),
+        );
+        caveats
+    }
+}

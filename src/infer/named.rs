@@ -1,0 +1,72 @@
+//! Inference for a dataset and a model that are given by name.
+
+use anyhow::Result;
+use endolake_ingest::pixels;
+use endolake_io::log;
+use endolake_lake::{Lake, split_reference};
+use serde::Serialize;
+
+use super::{Compute, Scorer, Shard, predict, predict_shard};
+use crate::dataset::Dataset;
+use crate::model::{Fit, ModelReference, Seen};
+
+#[derive(Serialize)]
+pub struct Inferred {
+    dataset: String,
+    model: String,
+    frames: usize,
+    inferred_frames: usize,
+    /// A shard leaves none.
+    artifact: Option<String>,
+}
+
+/// Scores with the model's latest fit, and stores the predictions under the two names.
+pub fn infer_named(
+    lake: &Lake,
+    dataset: &str,
+    reference: &ModelReference,
+    shard: Option<Shard>,
+    compute: &Compute,
+) -> Result<Inferred> {
+    let dataset = Dataset::resolve(lake, dataset)?;
+    let (name, model) = reference.resolve(lake)?;
+    let fit = match Fit::of_model(lake, &name, &model)? {
+        None => Fit::of_model(lake, split_reference(&reference.model).0, &model)?,
+        fit => fit,
+    };
+    if let Some(fit) = &fit
+        && has_outdated_pixels(fit, lake, &dataset)?
+    {
+        tracing::warn!(
+            "the model was fitted on video frames that an earlier release converted another way; run `fit` again"
+        );
+    }
+    log::warn_all(&model.card.usage.caveats);
+    if model.normal_mask().is_none() {
+        tracing::info!(
+            "p_lesion is NULL, since the model has no normal class; name its outputs with --classes and --normal"
+        );
+    }
+    let scorer = Scorer::new(&model, fit.as_ref());
+    let (frames, inferred_frames, artifact) = if let Some(shard) = shard {
+        let features = predict_shard(lake, &dataset, &scorer, compute, shard)?;
+        (features.frames, features.inferred_frames, None)
+    } else {
+        let predictions = predict(lake, &dataset, &scorer, compute)?;
+        lake.set_names(&[("dataset", &dataset.name), ("model", &name)], &predictions.built.artifact)?;
+        (predictions.frames, predictions.inferred_frames, Some(predictions.built.artifact.id))
+    };
+    Ok(Inferred { dataset: dataset.name, model: name, frames, inferred_frames, artifact })
+}
+
+/// Whether it was fitted on this dataset's video files when their frames were converted another way.
+fn has_outdated_pixels(fit: &Fit, lake: &Lake, dataset: &Dataset) -> Result<bool> {
+    let logic = fit.artifact.recipe.inputs.get(pixels::VIDEO_ROLE);
+    if logic.is_some_and(|logic| logic == pixels::VIDEO_LOGIC) || !dataset.has_video_files(lake)? {
+        return Ok(false);
+    }
+    let seen = Seen::read(lake, &fit.artifact, false)?;
+    Ok(!dataset
+        .frames_where(lake, |frame| pixels::is_in_video_file(frame) && seen.contains(frame))?
+        .is_empty())
+}
