@@ -48,6 +48,8 @@ pub enum Purpose {
     Predictions,
     Labels,
     Metadata,
+    /// A table for SQL, whose columns need no role.
+    OwnTable,
 }
 
 /// How well a sheet's header suits a purpose.
@@ -124,6 +126,7 @@ impl ColumnNames {
             Purpose::Labels | Purpose::Metadata if has_key && has(&[Role::Label]) => Suitability::Good,
             Purpose::Labels if has_key && may_have_classes => Suitability::Possible,
             Purpose::Metadata if has_key => Suitability::Possible,
+            Purpose::OwnTable => Suitability::Possible,
             _ => Suitability::None,
         }
     }

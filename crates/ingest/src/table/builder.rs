@@ -7,14 +7,11 @@ use arrow::array::{ArrayRef, AsArray, Float64Builder, Int64Builder, LargeStringA
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use endolake_frames::DictionaryBuilder;
-use polars::prelude::{DataFrame, DataType as PolarsType, Field, Schema};
+use polars::prelude::DataFrame;
 use rayon::prelude::*;
 
 use super::Table;
 use super::cells::{append_dictionary, trim};
-
-/// How much text polars is given at once.
-pub const CHUNK_BYTES: usize = 8 << 20;
 
 pub struct TableBuilder {
     headers: Vec<String>,
@@ -44,7 +41,7 @@ impl TableBuilder {
         self.columns.par_iter_mut().zip(batch).try_for_each(|(column, array)| column.append(array))
     }
 
-    /// Appends a frame that polars has read with a [`text_schema`].
+    /// Appends a frame that polars has read as text.
     pub fn append_frame(&mut self, frame: &DataFrame) -> Result<()> {
         self.columns.par_iter_mut().zip(frame.columns()).try_for_each(|(column, cells)| {
             column.append(&(Arc::new(LargeStringArray::from_iter(cells.str()?.iter())) as ArrayRef))
@@ -55,11 +52,6 @@ impl TableBuilder {
     pub fn finish(self, row_numbers: Vec<u32>) -> Table {
         Table::new(self.headers, self.columns.into_iter().map(ColumnBuilder::finish).collect(), row_numbers)
     }
-}
-
-/// Every column is read as text, so that an id such as `007` keeps its spelling.
-pub fn text_schema(names: impl IntoIterator<Item = impl AsRef<str>>) -> Schema {
-    names.into_iter().map(|name| Field::new(name.as_ref().into(), PolarsType::String)).collect()
 }
 
 impl ColumnBuilder {

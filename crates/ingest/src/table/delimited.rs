@@ -7,12 +7,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use endolake_io::limits;
-use polars::prelude::{CsvReadOptions, DataFrame, SerReader};
+use polars::prelude::{CsvReadOptions, DataFrame, DataType, Field, SerReader};
 
-use super::builder::{CHUNK_BYTES, TableBuilder, text_schema};
+use super::builder::TableBuilder;
 use super::records::{Record, Records};
 use super::{HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
 
+/// How much text polars is given at once.
+const CHUNK_BYTES: usize = 8 << 20;
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
@@ -78,10 +80,10 @@ fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<Header<'a>> {
     for separator in SEPARATORS {
         let mut records = Records::new(text, separator);
         let mut try_first_records = || {
-            for _ in 0..TITLE_ROWS {
+            for index in 0..TITLE_ROWS {
                 let Some(record) = records.next()? else { break };
                 limits::check_shape(1, record.width)?;
-                let rank = HeaderRank::of(&record.cells().collect::<Vec<_>>(), wanted.names);
+                let rank = HeaderRank::of(&record.cells().collect::<Vec<_>>(), index == 0, wanted);
                 let candidate = Header { rank, record, below: records.clone() };
                 if best.as_ref().is_none_or(|best| order(&candidate) > order(best)) {
                     best = Some(candidate);
@@ -124,8 +126,11 @@ impl Chunk {
         let names: Vec<String> = (0..self.width).map(|column| format!("c{column}")).collect();
         let text = format!("{}\n{}", names.join(&self.separator.to_string()), self.records);
         self.records.clear();
+        // Every column is read as text, so that an id such as `007` keeps its spelling.
         Ok(CsvReadOptions::default()
-            .with_schema(Some(Arc::new(text_schema(names))))
+            .with_schema(Some(Arc::new(
+                names.iter().map(|name| Field::new(name.into(), DataType::String)).collect(),
+            )))
             .map_parse_options(|options| options.with_separator(self.separator as u8))
             .into_reader_with_file_handle(Cursor::new(text.into_bytes()))
             .finish()?)

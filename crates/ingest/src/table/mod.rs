@@ -187,7 +187,7 @@ fn parse(reader: Box<dyn Read>, location: &Location, wanted: Wanted) -> Result<T
             // A JSON array may well be on one line.
             let has_lines = !start.contains(&b'[');
             let text = into_text(read_all(reader, limits::TABLE_BYTES, has_lines)?)?;
-            if json::is_json(&text) { json::read(text) } else { delimited::read(text, wanted) }
+            if json::is_json(&text) { json::read(&text) } else { delimited::read(text, wanted) }
         }
     }
 }
@@ -228,9 +228,17 @@ struct HeaderRank {
 }
 
 impl HeaderRank {
-    fn of(row: &[impl AsRef<str>], names: &ColumnNames) -> Self {
+    fn of(row: &[impl AsRef<str>], is_first: bool, wanted: Wanted) -> Self {
         let last_filled = row.iter().rposition(|cell| !cells::trim(cell.as_ref()).is_empty());
-        Self { known_names: names.count_known(row), width: last_filled.map_or(0, |last| last + 1) }
+        let (known_names, width) = (wanted.names.count_known(row), last_filled.map_or(0, |last| last + 1));
+        match wanted.purpose {
+            // Its names may be any, so only a first row of one cell is ever taken for a title.
+            Purpose::OwnTable if is_first && width > 1 => Self { known_names: usize::MAX, width },
+            Purpose::OwnTable if known_names == 0 || width == 1 => {
+                Self { known_names: 0, width: usize::from(is_first) }
+            }
+            _ => Self { known_names, width },
+        }
     }
 }
 

@@ -25,7 +25,7 @@ impl Record<'_> {
             is_quoted ^= letter == '"';
             letter == self.separator && !is_quoted
         });
-        cells.map(|cell| trim(cell.trim_matches('"')))
+        cells.map(|cell| trim(cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)))
     }
 }
 
@@ -65,7 +65,8 @@ impl<'a> Records<'a> {
                 }
                 (Cow::Borrowed(text), 1 + text.bytes().filter(|byte| *byte == separator as u8).count())
             };
-            if (width > 1 || !trim(&text).is_empty()) && !text.starts_with("```") {
+            let is_fence = text.starts_with("```") && !text.contains('"');
+            if (width > 1 || !trim(&text).is_empty()) && !is_fence {
                 return Ok(Some(Record { line, text, width, separator }));
             }
         }

@@ -83,8 +83,10 @@ fn find_header(workbook: &mut Workbook, sheet: String, wanted: Wanted) -> Result
         rows.push((row, cells.to_vec()));
         Ok(rows.len() < TITLE_ROWS)
     })?;
-    let best =
-        rows.into_iter().max_by_key(|(row, cells)| (HeaderRank::of(cells, wanted.names), Reverse(*row)));
+    let first = rows.first().map(|(row, _)| *row);
+    let best = rows
+        .into_iter()
+        .max_by_key(|(row, cells)| (HeaderRank::of(cells, Some(*row) == first, wanted), Reverse(*row)));
     Ok(best.map(|(row, cells)| Header { sheet, row, cells }))
 }
 

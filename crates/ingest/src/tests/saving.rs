@@ -179,3 +179,19 @@ fn a_broken_or_ambiguous_cell_is_named_with_its_row_and_column() {
     assert_refused(read_one(""), &["empty"]);
     assert_refused(read_one(CLEAN.lines().next().unwrap()), &["no rows"]);
 }
+
+#[test]
+fn json_values_are_spelled_one_way_and_the_last_of_two_keys_counts() {
+    let row = r#"{"video":"v","frame":1,"label":0,"score":0.1,"score":0.9,"box":{"b": [1.0, 2], "a\"": null},"dose":1.50}"#;
+    let scored = read_one(row).unwrap();
+    let attributes: Vec<_> = scored.attributes.iter().map(|(_, column)| column.get(0).unwrap()).collect();
+    assert_eq!((&scored.p_lesion[..], attributes), (&[0.9][..], vec![r#"{"b":[1.0,2],"a\"":null}"#, "1.5"]));
+    assert_refused(read_one(row.replace("\"v\"", r#""a\ud83db""#)), &["line 1"]);
+}
+
+#[test]
+fn a_quoted_cell_that_only_resembles_a_fence_or_a_total_is_data() {
+    let scored =
+        read_one("note,video,frame,label,score\n```,\"v\",1,0,0.1\n\"\"\"Total\"\"\",v,2,1,0.9\n").unwrap();
+    assert_eq!(scored.p_lesion, [0.1, 0.9]);
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
@@ -25,7 +25,7 @@ use super::parameters::{self, EVALUATION, Parameters};
 use super::recut::{self, Recut};
 use super::scan::{Scan, ScannedFile, Stores};
 use super::statement::ParsedQuery;
-use super::{Remote, file};
+use super::{FILES, Remote, file};
 use crate::TABLES;
 
 /// Ends the name of the twin that shows every version of a table.
@@ -80,8 +80,16 @@ impl Catalog {
             Stores::runtime()?,
         );
         let mut query = ParsedQuery::new(&local.state(), sql, &|name| lake_table(name).is_some())?;
-        let parameters = parameters::for_query(&self.lake, &self.parameters, &query.parameter_names())?;
-        query.bind(&parameters)?;
+        // A misspelt table is the likelier cause of any error in planning.
+        let is_unknown =
+            |table: &&TableReference| table.schema().is_none() && !self.has_table(&local, table.table());
+        let unknown = query.tables.iter().find(is_unknown).map(|table| table.table().to_owned());
+        let explain = |error| match &unknown {
+            Some(name) => anyhow!("there is no table `{name}`. {}", self.suggest_table(name)),
+            None => error,
+        };
+        let parameters = parameters::for_query(&self.lake, &self.parameters, &query.parameter_names());
+        query.bind(&parameters.map_err(explain)?)?;
 
         let names: BTreeSet<&str> = query.tables.iter().map(TableReference::table).collect();
         let cluster = self.cluster_for(&query);
@@ -97,17 +105,7 @@ impl Catalog {
                 Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows.clone()]])?),
             )?;
         }
-        let unknown = query
-            .tables
-            .iter()
-            .find(|table| table.schema().is_none() && !is_known(&session, table.table()))
-            .cloned();
-        let plan = match (block_on(query.plan(&session)), unknown) {
-            (Err(_), Some(table)) => {
-                bail!("there is no table `{table}`. {}", self.suggest_table(table.table()))
-            }
-            (plan, _) => plan?,
-        };
+        let plan = block_on(query.plan(&session)).map_err(explain)?;
         let stream = block_on(execute(&session, plan))?;
         match cluster {
             Some(cluster) => cluster.started(stream),
@@ -129,10 +127,22 @@ impl Catalog {
         }
     }
 
+    fn has_table(&self, session: &SessionContext, name: &str) -> bool {
+        lake_table(name).is_some()
+            || self.own_tables.contains_key(name)
+            || name == recut::NAME
+            || session.table_function(name).is_ok()
+    }
+
     fn suggest_table(&self, name: &str) -> String {
+        let files = FILES.iter().map(|(name, _)| *name).filter(|name| lake_table(name).is_none());
         text::suggest(
             name,
-            TABLES.iter().map(|table| table.name).chain(self.own_tables.keys().map(String::as_str)),
+            TABLES
+                .iter()
+                .map(|table| table.name)
+                .chain(files)
+                .chain(self.own_tables.keys().map(String::as_str)),
         )
     }
 
@@ -209,10 +219,6 @@ pub(super) fn name_fields(table: &Table) -> Vec<FieldRef> {
 
 fn lake_table(name: &str) -> Option<&'static Table> {
     TABLES.iter().find(|table| table.name == name || Some(table.name) == name.strip_suffix(HISTORY))
-}
-
-fn is_known(session: &SessionContext, name: &str) -> bool {
-    session.table_exist(TableReference::bare(name)).unwrap_or(false) || session.table_function(name).is_ok()
 }
 
 async fn execute(session: &SessionContext, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
