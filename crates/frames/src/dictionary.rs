@@ -82,9 +82,19 @@ impl<T: DictionaryValue> PartialEq for Dictionary<T> {
 impl<T: DictionaryValue> Dictionary<T> {
     /// Each of `codes` is an index into `values`, or [`ABSENT`].
     pub fn new(values: &[T], codes: Vec<u32>) -> Self {
-        let is_valid = || BooleanBuffer::collect_bool(codes.len(), |row| codes[row] != ABSENT);
-        let nulls = codes.contains(&ABSENT).then(|| NullBuffer::new(is_valid()));
-        Self::of(DictionaryArray::new(UInt32Array::new(codes.into(), nulls), T::to_array(values)))
+        // One pass that the compiler vectorises. Arrow's own check of the keys takes several times as long.
+        let (mut lowest, mut highest) = (u32::MAX, 0);
+        for from_one in codes.iter().map(|code| code.wrapping_add(1)) {
+            (lowest, highest) = (lowest.min(from_one), highest.max(from_one));
+        }
+        assert!(highest as usize <= values.len(), "a code has no value");
+        let has_absent = lowest == 0;
+        let nulls = has_absent
+            .then(|| NullBuffer::new(BooleanBuffer::collect_bool(codes.len(), |row| codes[row] != ABSENT)));
+        // SAFETY: every code that is not NULL is an index into the values.
+        Self::of(unsafe {
+            DictionaryArray::new_unchecked(UInt32Array::new(codes.into(), nulls), T::to_array(values))
+        })
     }
 
     fn of(array: DictionaryArray<UInt32Type>) -> Self {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::{ArrayRef, AsArray, Float64Builder, Int64Builder, LargeStringArray, LargeStringBuilder};
+use arrow::array::{
+    ArrayRef, AsArray, Float64Builder, Int64Builder, LargeStringArray, LargeStringBuilder, RecordBatch,
+};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
 use endolake_frames::DictionaryBuilder;
@@ -37,8 +39,11 @@ impl TableBuilder {
         Self::new(headers.into_iter().map(|header| (header, DataType::LargeUtf8)))
     }
 
-    pub fn append(&mut self, batch: &[ArrayRef]) -> Result<()> {
-        self.columns.par_iter_mut().zip(batch).try_for_each(|(column, array)| column.append(array))
+    pub fn append(&mut self, batches: &[RecordBatch]) -> Result<()> {
+        let append = |(index, column): (usize, &mut ColumnBuilder)| {
+            batches.iter().try_for_each(|batch| column.append(batch.column(index)))
+        };
+        self.columns.par_iter_mut().enumerate().try_for_each(append)
     }
 
     /// Appends a frame that polars has read as text.

@@ -26,45 +26,64 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
     let Header { record: header, mut below, .. } = find_header(&text, wanted)?;
     limits::check_shape(below.lines_left(), header.width)?;
 
-    let mut chunk = Chunk::new(header.separator, header.width);
-    chunk.push(&header);
-    let names = chunk.parse()?;
+    let mut names = Chunk::new(&header);
+    names.push(&header);
+    let names = names.parse()?;
     let names = names.columns().iter().map(|column| Ok(column.str()?.get(0).unwrap_or_default().to_owned()));
     let mut table = TableBuilder::of_texts(names.collect::<Result<_>>()?);
 
-    let (mut row_numbers, mut totals) = (Vec::new(), None);
-    let mut next = below.next()?;
-    while let Some(record) = next {
-        next = below.next()?;
-        // Files that were joined end to end repeat the header.
-        if record.cells().eq(header.cells()) {
-            continue;
-        }
-        ensure!(
-            record.width <= header.width,
-            "row {} has {} values, but the header names {} columns; put quotes around values that hold `{}`",
-            record.line,
-            record.width,
-            header.width,
-            header.separator.escape_debug()
-        );
-        if next.is_none() {
-            totals = record.cells().next().and_then(|first| totals_warning(first, record.line));
-        }
-        if totals.is_none() {
-            row_numbers.push(record.line);
-            chunk.push(&record);
-        }
-        if chunk.records.len() >= CHUNK_BYTES {
-            table.append_frame(&chunk.parse()?)?;
-        }
+    let mut body = Body { next: below.next()?, header, below, row_numbers: Vec::new(), totals: None };
+    let mut chunk = body.next_chunk()?;
+    while chunk.rows > 0 {
+        let (appended, next) = rayon::join(|| table.append_frame(&chunk.parse()?), || body.next_chunk());
+        chunk = appended.and(next)?;
     }
-    if !chunk.records.is_empty() {
-        table.append_frame(&chunk.parse()?)?;
-    }
-    let mut table = table.finish(row_numbers);
-    table.warnings.extend(totals);
+    let mut table = table.finish(body.row_numbers);
+    table.warnings.extend(body.totals);
     Ok(table)
+}
+
+/// The records below the header.
+struct Body<'a> {
+    header: Record<'a>,
+    /// One record is held back, since the last may hold totals.
+    next: Option<Record<'a>>,
+    below: Records<'a>,
+    row_numbers: Vec<u32>,
+    totals: Option<String>,
+}
+
+impl Body<'_> {
+    /// One with no rows comes last.
+    fn next_chunk(&mut self) -> Result<Chunk> {
+        let (header, mut chunk) = (&self.header, Chunk::new(&self.header));
+        let header_cells: Vec<&str> = header.cells().collect();
+        while (chunk.rows == 0 || chunk.text.len() < CHUNK_BYTES)
+            && let Some(record) = self.next.take()
+        {
+            ensure!(
+                record.width <= header.width,
+                "row {} has {} values, but the header names {} columns; put quotes around values that hold `{}`",
+                record.line,
+                record.width,
+                header.width,
+                header.separator.escape_debug()
+            );
+            self.next = self.below.next()?;
+            // Files that were joined end to end repeat the header.
+            if record.cells().eq(header_cells.iter().copied()) {
+                continue;
+            }
+            if self.next.is_none() {
+                self.totals = record.cells().next().and_then(|first| totals_warning(first, record.line));
+            }
+            if self.totals.is_none() {
+                self.row_numbers.push(record.line);
+                chunk.push(&record);
+            }
+        }
+        Ok(chunk)
+    }
 }
 
 struct Header<'a> {
@@ -105,34 +124,33 @@ fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<Header<'a>> {
 /// Records that wait for polars.
 struct Chunk {
     separator: char,
-    width: usize,
-    records: String,
+    names: Vec<String>,
+    text: String,
+    rows: usize,
 }
 
 impl Chunk {
-    fn new(separator: char, width: usize) -> Self {
-        Self { separator, width, records: String::new() }
+    fn new(header: &Record) -> Self {
+        // Under names of our own, so that no first cell is taken for the mark of a compressed file.
+        let names: Vec<String> = (0..header.width).map(|column| format!("c{column}")).collect();
+        let text = names.join(&header.separator.to_string()) + "\n";
+        Self { separator: header.separator, names, text, rows: 0 }
     }
 
     fn push(&mut self, record: &Record) {
-        self.records.push_str(&record.text);
-        self.records.extend(iter::repeat_n(self.separator, self.width - record.width));
-        self.records.push('\n');
+        self.text.push_str(&record.text);
+        self.text.extend(iter::repeat_n(self.separator, self.names.len() - record.width));
+        self.text.push('\n');
+        self.rows += 1;
     }
 
-    /// Empties the chunk.
-    fn parse(&mut self) -> Result<DataFrame> {
-        // Under names of our own, so that no first cell is taken for the mark of a compressed file.
-        let names: Vec<String> = (0..self.width).map(|column| format!("c{column}")).collect();
-        let text = format!("{}\n{}", names.join(&self.separator.to_string()), self.records);
-        self.records.clear();
+    fn parse(self) -> Result<DataFrame> {
         // Every column is read as text, so that an id such as `007` keeps its spelling.
+        let schema = self.names.iter().map(|name| Field::new(name.into(), DataType::String)).collect();
         Ok(CsvReadOptions::default()
-            .with_schema(Some(Arc::new(
-                names.iter().map(|name| Field::new(name.into(), DataType::String)).collect(),
-            )))
+            .with_schema(Some(Arc::new(schema)))
             .map_parse_options(|options| options.with_separator(self.separator as u8))
-            .into_reader_with_file_handle(Cursor::new(text.into_bytes()))
+            .into_reader_with_file_handle(Cursor::new(self.text.into_bytes()))
             .finish()?)
     }
 }

@@ -40,9 +40,7 @@ pub fn read<R: ChunkReader + 'static>(open: impl Fn() -> Result<R> + Sync) -> Re
     );
     for indices in Vec::from_iter(0..row_groups.len()).chunks(rayon::current_num_threads()) {
         let batches = indices.par_iter().map(|&index| shielded(|| read_row_group(index)));
-        for batch in batches.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-            table.append(batch.columns())?;
-        }
+        table.append(&batches.collect::<Result<Vec<_>>>()?.concat())?;
     }
     let table = table.finish(Vec::new());
     ensure!(table.columns.iter().all(|column| column.len() == rows), "it is damaged: rows are missing");

@@ -54,7 +54,7 @@ impl<'a> Records<'a> {
             let (mut text, rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
             check_line(text.len()).with_context(|| format!("row {line}"))?;
             let (text, width) = if text.contains('"') {
-                let (mended, width) = self.mend_quotes().with_context(|| format!("row {line}"))?;
+                let (mended, width) = self.mend_quotes(text.len()).with_context(|| format!("row {line}"))?;
                 (Cow::Owned(mended), width)
             } else {
                 self.rest = rest;
@@ -75,8 +75,8 @@ impl<'a> Records<'a> {
 
     /// Drops spaces around quoted cells, and quotes a cell with a stray quote, such as `5" disk`.
     /// Returns the record and its width.
-    fn mend_quotes(&mut self) -> Result<(String, usize)> {
-        let (start, mut record) = (self.rest.len(), String::new());
+    fn mend_quotes(&mut self, likely_bytes: usize) -> Result<(String, usize)> {
+        let (start, mut record) = (self.rest.len(), String::with_capacity(likely_bytes));
         let (mut filled_bytes, mut filled_cells) = (0, 0);
         for cell_count in 1.. {
             let cell = self.rest.trim_start_matches(' ');
@@ -97,7 +97,8 @@ impl<'a> Records<'a> {
             if !trim(inside).is_empty() || !trim(bare).is_empty() {
                 (filled_bytes, filled_cells) = (record.len(), cell_count);
             }
-            self.lines_read = self.lines_read.saturating_add(quoted.matches('\n').count() as u32);
+            self.lines_read =
+                self.lines_read.saturating_add(quoted.bytes().filter(|byte| *byte == b'\n').count() as u32);
             self.rest = rest.get(1..).unwrap_or_default();
             check_line(start - self.rest.len())?;
             if !rest.starts_with(self.separator) {

@@ -7,11 +7,13 @@ use faer::traits::math_utils::{one, zero};
 use faer::{Accum, MatMut, MatRef, Par};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
 
 /// With fewer clusters there is no interval.
 pub const FEWEST_CLUSTERS: usize = 5;
 /// With fewer clusters, intervals run narrow.
 pub const ENOUGH_CLUSTERS: usize = 20;
+const DRAWS_PER_BLOCK: usize = 256;
 
 /// Depends on the counts and the seed alone, so two evaluations of the same frames share their draws.
 pub struct Draws {
@@ -64,10 +66,33 @@ impl Draws {
     fn resample<T: ComplexField>(&self, weights: &[T], by_cluster: MatRef<T>) -> Vec<Vec<T>> {
         let width = by_cluster.ncols();
         let mut by_draw = vec![zero(); self.count * width];
-        let weights = MatRef::from_row_major_slice(weights, self.count, self.clusters);
-        let product = MatMut::from_row_major_slice_mut(&mut by_draw, self.count, width);
-        matmul(product, Accum::Replace, weights, by_cluster, one(), Par::rayon(0));
+        let blocks = by_draw
+            .par_chunks_mut(DRAWS_PER_BLOCK * width)
+            .zip(weights.par_chunks(DRAWS_PER_BLOCK * self.clusters));
+        blocks.for_each(|(product, weights)| {
+            let draws = weights.len() / self.clusters;
+            let weights = MatRef::from_row_major_slice(weights, draws, self.clusters);
+            matmul(
+                MatMut::from_row_major_slice_mut(product, draws, width),
+                Accum::Replace,
+                weights,
+                by_cluster,
+                one(),
+                Par::Seq,
+            );
+            clear_wide_registers();
+        });
         by_draw.chunks(width).map(<[T]>::to_vec).collect()
+    }
+}
+
+/// faer's kernels leave the AVX registers in use. On Intel CPUs that makes every later logarithm on the thread
+/// many times slower.
+fn clear_wide_registers() {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the CPU has AVX.
+        unsafe { std::arch::x86_64::_mm256_zeroupper() }
     }
 }
 

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use endolake_frames::Scored;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::settings::MaxGap;
 
@@ -28,10 +29,15 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn new(scored: &'a Scored, max_gap: MaxGap) -> Self {
-        let (mut videos, mut stretches) = (Vec::new(), Vec::new());
-        let mut row = 0;
-        for codes in scored.video.codes()[..scored.video_frames()].chunk_by(|a, b| a == b) {
-            let rows = row..row + codes.len();
+        let codes = &scored.video.codes()[..scored.video_frames()];
+        let mut rows_of_videos = Vec::new();
+        let mut start = 0;
+        while let Some(code) = codes.get(start) {
+            let end = start + codes[start..].partition_point(|other| other == code);
+            rows_of_videos.push(start..end);
+            start = end;
+        }
+        let lay_out = |rows: Range<usize>| {
             let numbers = &scored.frame_number[rows.clone()];
             let step = most_common_step(numbers);
             let max_gap = match max_gap {
@@ -39,13 +45,15 @@ impl<'a> Timeline<'a> {
                 MaxGap::Unlimited => i64::MAX,
                 MaxGap::Frames(frames) => frames,
             };
+            let (mut stretches, mut row) = (Vec::new(), rows.start);
             for stretch in numbers.chunk_by(|a, b| b.saturating_sub(*a) <= max_gap) {
                 stretches.push(row..row + stretch.len());
                 row += stretch.len();
             }
-            videos.push(Video { rows, step, max_gap });
-        }
-        Self { scored, videos, stretches }
+            (Video { rows, step, max_gap }, stretches)
+        };
+        let (videos, stretches): (Vec<_>, Vec<_>) = rows_of_videos.into_par_iter().map(lay_out).unzip();
+        Self { scored, videos, stretches: stretches.concat() }
     }
 
     pub fn video_id(&self, video: usize) -> &'a str {
