@@ -59,6 +59,17 @@ fn a_lake_of_format_one_opens_whole() {
     // What it holds of images is reused.
     assert_eq!(scratch.json(&words("infer --dataset d --model m"))[0]["inferred_frames"], 0);
 
+    let fit = "fit --dataset d --model m --temperature --detector knn --detectors knn,energy --set knn.k=1";
+    scratch.ok(&words(fit));
+    assert_eq!(scratch.sql("SELECT name_version FROM fits_history"), json!([{"name_version": 1}]));
+
+    // Its segments have no attributes, and `recut` gives them.
+    let splits = |table| scratch.sql(&format!("SELECT DISTINCT attributes['split'] AS split FROM {table}"));
+    assert_eq!(
+        [splits("segments"), splits("recut('e', 0.5, 2)")],
+        [json!([{"split": null}]), json!([{"split": "test"}])]
+    );
+
     // The stored model and its fit score the same frames, read anew under other names, as they did then.
     scratch.ok(&words("ingest images --name again --stills"));
     assert_eq!(scratch.json(&words("infer --dataset again --model m"))[0]["inferred_frames"], 24);
