@@ -24,7 +24,7 @@ ci:
     bash .ci/run
 
 # Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-infer bench-detectors bench-evaluation bench-datasets bench-bucket bench-steadiness bench-training bench-feed
+bench: bench-network bench-infer bench-detectors bench-evaluation bench-findings bench-datasets bench-bucket bench-steadiness bench-training bench-feed
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release
@@ -50,6 +50,10 @@ bench-detectors: release
 # Evaluation against DuckDB and Polars, with intervals, stored with its report, and at 47 million frames
 bench-evaluation: release
     {{ python }} benches/evaluation.py {{ program }}
+
+# Galar's 17 labels by finding, with intervals, against DuckDB
+bench-findings: release
+    {{ python }} benches/findings.py {{ program }}
 
 # The memory of ingest on five million frames, and the time of audit on frames that look alike
 bench-datasets: release

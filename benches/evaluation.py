@@ -12,6 +12,7 @@ from common import Timed, print_table, timed
 
 HERE = Path(__file__).parent
 VIDEOS = 117
+FEWEST_SHARED_METRICS = 30
 
 
 def seconds(runs: list[Timed]) -> float:
@@ -23,10 +24,16 @@ def peak_mib(runs: list[Timed]) -> float:
 
 
 def check_agreement(ours: dict[str, float], peer: dict[str, float]) -> None:
-    """A peer must give every metric that we do, and the same."""
+    """Every metric that a peer gives must be ours. The peers leave out the matching of events and the FROC curve."""
     for name, value in ours.items():
-        if value is not None and not math.isclose(value, peer[name], rel_tol=1e-8, abs_tol=1e-10):
+        if (
+            value is not None
+            and name in peer
+            and not math.isclose(value, peer[name], rel_tol=1e-8, abs_tol=1e-10)
+        ):
             sys.exit(f"{name} is {value} here and {peer[name]} in the peer")
+    if len(ours.keys() & peer.keys()) < FEWEST_SHARED_METRICS:
+        sys.exit(f"the peer gives only {sorted(ours.keys() & peer.keys())}")
 
 
 def main() -> None:

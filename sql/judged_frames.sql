@@ -2,8 +2,18 @@
 --
 -- While an evaluation is being made, these rows come from memory, with numbers in place of the names.
 
+-- With the parameter `finding`, that class is the only lesion, and the score and the alert are its own.
 WITH frames AS (
-    SELECT * FROM evaluated_frames WHERE evaluation = $evaluation
+    SELECT
+        video_id, frame_number, labels, probabilities, attributes,
+        CASE WHEN $finding = '' OR is_lesion IS NULL THEN is_lesion ELSE array_has(labels, $finding) END AS is_lesion,
+        CASE WHEN $finding = '' THEN alert ELSE array_has(alerting_findings, $finding) END AS alert,
+        CASE
+            WHEN $finding = '' THEN p_lesion
+            ELSE coalesce(probabilities[CAST($finding_position AS BIGINT)], 0)
+        END AS p_lesion
+    FROM evaluated_frames
+    WHERE evaluation = $evaluation
 ),
 
 steps AS (
@@ -27,26 +37,32 @@ most_common_steps AS (
 
 -- Empty when the model has no probabilities for the labels' classes.
 model_classes AS (
-    SELECT class_index, class FROM class_metrics WHERE evaluation = $evaluation
+    SELECT class_index, class FROM class_metrics WHERE evaluation = $evaluation AND $finding = ''
 ),
 
-with_top_class AS (
+with_neighbours AS (
     SELECT
-        video_id, frame_number, labels, is_lesion, alert, p_lesion, attributes,
+        f.*,
+        -- The largest step between neighbours that does not end a segment.
+        CASE $max_gap
+            WHEN 'auto' THEN coalesce(s.step, 1)
+            WHEN 'none' THEN 9223372036854775807
+            ELSE TRY_CAST($max_gap AS BIGINT)
+        END AS max_gap,
+        lag(frame_number) OVER (PARTITION BY f.video_id, is_lesion IS NULL ORDER BY frame_number) AS previous_frame,
         array_max(probabilities) AS top_probability,
         CAST(array_position(probabilities, array_max(probabilities)) AS BIGINT) - 1 AS top_index
-    FROM frames
+    FROM frames AS f
+    LEFT JOIN most_common_steps AS s ON s.video_id = f.video_id
 )
 
 SELECT
     f.video_id,
     f.frame_number,
-    -- The largest step between neighbours that does not end a segment.
-    CASE $max_gap
-        WHEN 'auto' THEN coalesce(s.step, 1)
-        WHEN 'none' THEN 9223372036854775807
-        ELSE TRY_CAST($max_gap AS BIGINT)
-    END AS max_gap,
+    f.max_gap,
+    -- Counts the video's labelled frames from 1, and skips a number at a gap.
+    sum(CASE WHEN f.is_lesion IS NULL THEN 0 WHEN f.frame_number - f.previous_frame > f.max_gap THEN 2 ELSE 1 END)
+        OVER (PARTITION BY f.video_id ORDER BY f.frame_number ROWS UNBOUNDED PRECEDING) AS position,
     f.labels,
     f.is_lesion,
     -- A cell is the frames of one video with one label. Sums over cells add up to those of any group.
@@ -56,6 +72,5 @@ SELECT
     coalesce(c.class, CASE WHEN f.p_lesion >= 0.5 THEN 'lesion' ELSE 'normal' END) AS top_class,
     CASE WHEN c.class IS NULL THEN greatest(f.p_lesion, 1 - f.p_lesion) ELSE f.top_probability END AS confidence,
     f.attributes
-FROM with_top_class AS f
-LEFT JOIN most_common_steps AS s ON s.video_id = f.video_id
+FROM with_neighbours AS f
 LEFT JOIN model_classes AS c ON c.class_index = f.top_index

@@ -5,7 +5,7 @@ use std::iter;
 use anyhow::{Result, bail};
 use arrow::array::AsArray;
 use endolake_frames::classes::{is_among, is_normal};
-use endolake_frames::{Frame, kind};
+use endolake_frames::{Frame, NO_LESIONS, kind};
 use endolake_ingest::{DatasetSummary, pixels};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake, split_reference};
@@ -41,6 +41,19 @@ impl Dataset {
             if is_among(label, classes) { is_among(label, normal) } else { is_normal(label, &[]) }
         };
         self.summary.classes.keys().filter(is_normal).cloned().collect()
+    }
+
+    /// The lesion classes of these labels: the dataset's own list, or else all that are not normal and not context to
+    /// the model. Empty when that is every class that is not normal.
+    pub fn lesions_for(&self, model: &Model) -> Vec<String> {
+        let (context, normal) = (&model.card.usage.context, self.normal_for(model));
+        let classes = || self.summary.classes.keys();
+        if !self.summary.lesion.is_empty() || !classes().any(|class| is_among(class, context)) {
+            return self.summary.lesion.clone();
+        }
+        let lesions = classes().filter(|class| !is_among(class, context) && !is_normal(class, &normal));
+        let lesions: Vec<String> = lesions.cloned().collect();
+        if lesions.is_empty() { vec![NO_LESIONS.to_owned()] } else { lesions }
     }
 
     /// The frames that have pixels, in the order in which their features and predictions are stored.

@@ -1,12 +1,14 @@
-//! The frames that a model learns from or is fitted on, each with one class.
+//! The frames that a model learns from or is fitted on, each with one class or with a set of them.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_normal, normal_mask, position, same_class};
-use endolake_frames::{Frame, TRAIN};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among, position, same_class};
+use endolake_frames::{ClassRoles, Frame, TRAIN};
 use endolake_io::text;
 use endolake_lake::Lake;
+use endolake_nn::training::as_two_classes;
+use itertools::Itertools;
 
 use crate::dataset::Dataset;
 use crate::model::Model;
@@ -14,20 +16,34 @@ use crate::model::Model;
 pub struct Examples {
     pub classes: Vec<String>,
     pub frames: Vec<Frame>,
-    /// Each frame's index into `classes`.
+    /// Each frame's index into `label_sets`, or without those into `classes`.
     pub labels: Vec<u32>,
+    /// For a multi-label model: each set of labels that occurs, as whether it has each class.
+    pub label_sets: Option<Vec<Vec<bool>>>,
 }
 
 impl Examples {
     /// The frames of `train` whose one label is among `classes`, or among all classes when that is empty.
+    /// A multi-label model learns from every labelled frame.
     pub fn for_training(
         lake: &Lake,
         dataset: &Dataset,
         classes: &[String],
-        normal: &[String],
+        roles: ClassRoles,
+        multi_label: bool,
     ) -> Result<Self> {
         let frames = dataset.labelled(lake, TRAIN)?;
-        let present: BTreeSet<&String> = frames.iter().filter_map(only_label).collect();
+        let present: BTreeSet<&String> = match multi_label {
+            true => frames.iter().flat_map(|frame| &frame.labels).collect(),
+            false => frames.iter().filter_map(only_label).collect(),
+        };
+        let with_several = frames.iter().filter(|frame| frame.labels.len() > 1).count();
+        if !multi_label && with_several * 10 > frames.len() {
+            let frames = text::count(with_several, "frame");
+            tracing::warn!(
+                "training leaves out {frames} with several labels; --multi-label learns from them"
+            );
+        }
         if let Some(class) =
             classes.iter().find(|class| !present.iter().any(|label| same_class(label, class)))
         {
@@ -45,30 +61,40 @@ impl Examples {
             dataset.name,
             text::list(&classes)
         );
+        // A dataset's list may name lesions that this model is not to learn.
+        let lesion = roles.lesion.iter().filter(|class| is_among(class, &classes)).cloned().collect_vec();
+        if roles.lesion.is_empty() || !lesion.is_empty() {
+            ClassRoles { lesion: &lesion, ..roles }.check_against(&classes)?;
+        }
         ensure!(
-            normal_mask(&classes, normal)?.contains(&false),
+            !roles.has_lesions() || classes.iter().any(|class| roles.is_lesion(class)),
             "all of the classes {} are normal, so there is no lesion to learn",
             text::list(&classes)
         );
-        Ok(Self::among(frames, classes))
+        Ok(Self::among(frames, classes, multi_label))
     }
 
-    /// The frames of a split whose one label is among `classes`. There may be none.
-    pub fn of_split(lake: &Lake, dataset: &Dataset, split: &str, classes: Vec<String>) -> Result<Self> {
-        Ok(Self::among(dataset.labelled_in(lake, split)?, classes))
+    /// The frames of another split, with the classes of these. There may be none.
+    pub fn alike_in(&self, lake: &Lake, dataset: &Dataset, split: &str) -> Result<Self> {
+        Ok(Self::among(dataset.labelled_in(lake, split)?, self.classes.clone(), self.label_sets.is_some()))
     }
 
     /// The frames of a split that the model has a class for. A model of normal against lesion has one for all.
     pub fn known_to(lake: &Lake, dataset: &Dataset, split: &str, model: &Model) -> Result<Self> {
-        let classes = model.card.usage.classes.clone();
-        if !Self::is_binary(&classes) {
-            return Self::of_split(lake, dataset, split, classes);
+        let (usage, mut frames) = (&model.card.usage, dataset.labelled_in(lake, split)?);
+        let classes = usage.classes.clone();
+        let (normal, lesion) = (dataset.normal_for(model), dataset.lesions_for(model));
+        let roles = ClassRoles { normal: &normal, lesion: &lesion };
+        if usage.multi_label {
+            frames.retain(|frame| !has_only_unknown_lesions(frame, &classes, roles));
         }
-        let (frames, normal) = (dataset.labelled_in(lake, split)?, dataset.normal_for(model));
-        let is_lesion = |frame: &Frame| frame.labels.iter().any(|label| !is_normal(label, &normal));
+        if usage.multi_label || !Self::is_binary(&classes) {
+            return Ok(Self::among(frames, classes, usage.multi_label));
+        }
+        let is_lesion = |frame: &Frame| frame.labels.iter().any(|label| roles.is_lesion(label));
         let lesion_is_last = classes[0] == BINARY_NORMAL;
         let labels = frames.iter().map(|frame| u32::from(is_lesion(frame) == lesion_is_last)).collect();
-        Ok(Self { classes, frames, labels })
+        Ok(Self { classes, frames, labels, label_sets: None })
     }
 
     pub fn is_binary(classes: &[String]) -> bool {
@@ -76,20 +102,53 @@ impl Examples {
     }
 
     pub fn class_counts(&self) -> Vec<usize> {
-        let mut counts = vec![0; self.classes.len()];
-        self.labels.iter().for_each(|&label| counts[label as usize] += 1);
-        counts
+        let count = |class| self.labels.iter().filter(|&&label| self.has(label, class)).count();
+        (0..self.classes.len()).map(count).collect()
     }
 
-    fn among(frames: Vec<Frame>, classes: Vec<String>) -> Self {
+    /// Whether frames with one of `labels` have a class.
+    pub fn has(&self, label: u32, class: usize) -> bool {
+        self.label_sets.as_ref().map_or(label as usize == class, |sets| sets[label as usize][class])
+    }
+
+    /// The frames' logits and labels as a softmax takes them: each sigmoid becomes a problem of two classes.
+    pub fn for_softmax(&self, logits: &[f32]) -> (Vec<f32>, Vec<u32>) {
+        match &self.label_sets {
+            Some(sets) => {
+                as_two_classes(logits, self.labels.iter().flat_map(|&label| sets[label as usize].clone()))
+            }
+            None => (logits.to_vec(), self.labels.clone()),
+        }
+    }
+
+    fn among(frames: Vec<Frame>, classes: Vec<String>, multi_label: bool) -> Self {
+        if multi_label {
+            let distinct =
+                frames.iter().map(|frame| &frame.labels).collect::<BTreeSet<_>>().into_iter().collect_vec();
+            let labels = frames
+                .iter()
+                .map(|frame| distinct.partition_point(|set| **set < frame.labels) as u32)
+                .collect();
+            let has_each = |set: &&Vec<String>| classes.iter().map(|class| is_among(class, set)).collect();
+            return Self {
+                labels,
+                label_sets: Some(distinct.iter().map(has_each).collect()),
+                classes,
+                frames,
+            };
+        }
         let labelled = frames.into_iter().filter_map(|frame| {
             let label = only_label(&frame)?;
             let index = position(label, &classes)?;
             Some((frame, index as u32))
         });
         let (frames, labels) = labelled.unzip();
-        Self { classes, frames, labels }
+        Self { classes, frames, labels, label_sets: None }
     }
+}
+
+fn has_only_unknown_lesions(frame: &Frame, classes: &[String], roles: ClassRoles) -> bool {
+    frame.labels.iter().all(|label| roles.is_lesion(label) && !is_among(label, classes))
 }
 
 fn only_label(frame: &Frame) -> Option<&String> {

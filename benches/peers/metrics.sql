@@ -1,6 +1,6 @@
 -- The default metrics of `endolake eval`, for DuckDB. It is told that videos are sampled at every frame.
 WITH frames AS NOT MATERIALIZED (
-    SELECT video_id, frame_number, p_lesion AS p, label <> 'Normal' AS y, p_lesion >= 0.5 AS alert FROM predictions
+    SELECT video_id, frame_number, p_lesion AS p, y, p_lesion >= 0.5 AS alert FROM predictions
 ),
 
 -- Neighbouring frames are compared once; all later windows see only the starts of runs.

@@ -80,6 +80,7 @@ impl Metrics {
     }
 
     /// Whether a gate such as `recall.low>=0.9` holds. One on an undefined value does not.
+    /// A gate on a group, such as `recall[site=*]>=0.8`, needs its column in the key `by`.
     pub fn passes(&self, gate: &str) -> Result<bool> {
         Ok(gate.parse::<Gate>()?.judge(&self.0, None).passed)
     }

@@ -144,6 +144,7 @@ impl Lake {
                 baseline,
                 candidate,
                 gates,
+                by: &[],
                 allow_unpaired: false,
                 bootstrap: DEFAULT_DRAWS,
                 seed: 0,

@@ -5,8 +5,7 @@ mod similar;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use endolake_frames::classes::is_normal;
-use endolake_frames::{Frame, TEST, TRAIN, VALIDATION, kind};
+use endolake_frames::{ClassRole, ClassRoles, Frame, TEST, TRAIN, VALIDATION, kind};
 use endolake_ingest::{DatasetSettings, DatasetSummary, read_unsplit, split_name, video_of};
 use endolake_io::{Location, text};
 use endolake_lake::{Artifact, Built, Lake, Recipe, split_reference};
@@ -74,8 +73,8 @@ pub fn of_stored(lake: &Lake, reference: &str) -> Result<(AuditSummary, Vec<Find
 
 fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
     lake.build(Recipe::new(kind::AUDIT, LOGIC).input("dataset", &dataset.id), |draft| {
-        let normal = dataset.details::<DatasetSummary>()?.normal;
-        let (summary, findings) = audit(&lake.read_rows(dataset, "frames")?, &normal)?;
+        let ingested: DatasetSummary = dataset.details()?;
+        let (summary, findings) = audit(&lake.read_rows(dataset, "frames")?, ingested.roles())?;
         draft.write_rows("audit_findings", &findings)?;
         Ok(summary)
     })
@@ -113,7 +112,7 @@ pub fn of_files(
             ..frame
         }));
     }
-    let (summary, findings) = audit(&frames, &settings.normal)?;
+    let (summary, findings) = audit(&frames, settings.roles())?;
     ensure!(
         summary.splits.len() > 1,
         "an audit of files needs two splits or more, and these have {}. Write SPLIT=FILE for each, or give a `split` column",
@@ -122,7 +121,7 @@ pub fn of_files(
     Ok((summary, findings, warnings))
 }
 
-fn audit(frames: &[Frame], normal: &[String]) -> Result<(AuditSummary, Vec<Finding>)> {
+fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Finding>)> {
     let mut summary = AuditSummary::default();
     for split in frames.iter().filter_map(|frame| frame.split.as_ref()) {
         *summary.splits.entry(split.clone()).or_default() += 1;
@@ -134,7 +133,7 @@ fn audit(frames: &[Frame], normal: &[String]) -> Result<(AuditSummary, Vec<Findi
     summary.images_compared = images_compared;
     findings.extend(identical.into_iter().chain(near_duplicates));
     findings.extend(missing_classes(frames));
-    findings.extend(conflicting_labels(frames, normal));
+    findings.extend(conflicting_labels(frames, roles));
 
     for Finding { kind, subject, split, .. } in &findings {
         let split = || split.clone().unwrap_or_default();
@@ -235,7 +234,7 @@ fn missing_classes(frames: &[Frame]) -> Vec<Finding> {
 }
 
 /// A frame that is both normal and a lesion, or an image whose copy has other labels.
-fn conflicting_labels(frames: &[Frame], normal: &[String]) -> Vec<Finding> {
+fn conflicting_labels(frames: &[Frame], roles: ClassRoles) -> Vec<Finding> {
     let (mut first_of, mut findings, mut seen) = (HashMap::new(), Vec::new(), HashSet::new());
     // A frame that files put into two splits comes twice.
     for frame in frames
@@ -245,9 +244,9 @@ fn conflicting_labels(frames: &[Frame], normal: &[String]) -> Vec<Finding> {
         let first: &Frame = first_of.entry(image_of(frame)).or_insert(frame);
         if first.labels != frame.labels {
             findings.push(Finding::of_pair(Check::ConflictingLabels, frame, first, 0.0));
-        } else if frame.labels[1..]
+        } else if [ClassRole::Normal, ClassRole::Lesion]
             .iter()
-            .any(|class| is_normal(class, normal) != is_normal(&frame.labels[0], normal))
+            .all(|role| frame.labels.iter().any(|class| roles.of(class) == *role))
         {
             findings.push(Finding::new(Check::ConflictingLabels, &frame.frame_key, frame.split.as_deref()));
         }

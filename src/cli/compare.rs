@@ -1,23 +1,25 @@
 //! `endolake compare`
 
+mod leaderboard;
 pub(super) mod screen;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use endolake_io::Location;
 use endolake_metrics::DEFAULT_DRAWS;
 use endolake_metrics::compare::Gate;
 
 use super::eval::{outcome, report_path};
 use super::{Context, Outcome, report};
-use crate::compare::{Compared, NamedPair};
+use crate::compare::{Compared, NamedPair, rank};
 use crate::report::Report;
 
-/// Compare two stored evaluations on the frames that they share, and apply release gates
+/// Compare two stored evaluations and apply release gates, or rank more as a leaderboard
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   endolake compare v1 v2 --report changes.html
-  endolake compare v1 v2 --gate 'delta.tji_mean<=5' --gate 'delta.recall.low>=-0.02'
+  endolake compare v1 v2 --by site --gate 'delta.recall.low>=-0.02' --gate 'delta.specificity.low>=-0.02'
+  endolake compare v1 v2 v3 v4 --rank-by auroc
   endolake compare reference new --gate 'drift.ood_share_worst<=0.2'
   endolake compare nightly@3fa9 nightly --format markdown > comment.md")]
 pub struct Args {
@@ -25,6 +27,14 @@ pub struct Args {
     baseline: String,
     /// The evaluation that is judged
     candidate: String,
+    /// More evaluations, for a leaderboard of them all
+    others: Vec<String>,
+    /// The leaderboard's metric [default: event_f1_10, or f1 for stills, or macro_f1 with no lesions]
+    #[arg(long, value_name = "METRIC")]
+    rank_by: Option<String>,
+    /// Also give the differences for each value of this column, or each `finding`; repeat for more
+    #[arg(long, value_name = "COLUMN")]
+    by: Vec<String>,
     /// Exit with 1 unless this holds: a metric of the candidate, or with `delta.` its difference from
     /// the baseline; `.low` and `.high` are the ends of its interval. Or `drift.ood_share`, `drift.alert_share`
     /// and their `_worst`. Repeat for more
@@ -46,10 +56,23 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
+    if !args.others.is_empty() || args.rank_by.is_some() {
+        ensure!(
+            args.gates.is_empty() && args.by.is_empty() && args.report.is_none() && !args.unpaired,
+            "--gate, --by, --report and --unpaired are for a baseline and one candidate, not for a leaderboard"
+        );
+        let names = [vec![args.baseline, args.candidate], args.others].concat();
+        leaderboard::print(
+            &rank(&lake, &names, args.rank_by.as_deref(), args.bootstrap, args.seed)?,
+            context.format,
+        )?;
+        return Ok(Outcome::Passed);
+    }
     let pair = NamedPair {
         baseline: &args.baseline,
         candidate: &args.candidate,
         gates: &args.gates,
+        by: &args.by,
         allow_unpaired: args.unpaired,
         bootstrap: args.bootstrap,
         seed: args.seed,

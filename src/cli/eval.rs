@@ -1,5 +1,6 @@
 //! `endolake eval`
 
+mod headline;
 pub(super) mod page;
 pub(super) mod screen;
 
@@ -10,7 +11,7 @@ use endolake_cluster::{Address, Cluster};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
 use endolake_lake::check_name;
-use endolake_metrics::compare::{Gate, GateResult, all_passed};
+use endolake_metrics::compare::{Gate, GateResult, all_passed, with_columns_of};
 use endolake_metrics::{Engine, Settings};
 
 use super::{Context, Outcome, report};
@@ -20,13 +21,14 @@ use crate::report::Report;
 /// The name of an evaluation that is stored without `--name`.
 const DEFAULT_NAME: &str = "eval";
 
-/// Evaluate any model's predictions: frame metrics, stability, burden and calibration
+/// Evaluate any model's predictions: lesions found, false events, stability, burden and calibration
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   endolake eval predictions.csv                              labels in the same file
   endolake eval predictions.xlsx --labels metadata.csv --by split --report report.html
-  endolake eval predictions.csv --threshold 0.8 --min-run 3 --gate 'lesion_sensitivity>=0.95'
+  endolake eval predictions.csv --threshold 0.8 --min-run 3
+  endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`")]
 pub struct Args {
     #[command(flatten)]
@@ -34,7 +36,7 @@ pub struct Args {
     /// Store the evaluation in the lake under this name. With --lake alone it is named `eval`
     #[arg(long)]
     name: Option<String>,
-    /// Exit with 1 unless this holds, such as 'auroc>=0.95' or 'recall.low>=0.9'; repeat for more
+    /// Exit with 1 unless this holds, such as 'auroc>=0.95' or 'lesion_sensitivity[finding=*].low>=0.9'; repeat for more
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
     /// Also write a report: one HTML file that works offline
@@ -43,12 +45,17 @@ pub struct Args {
     /// Run the queries on this scheduler's executors, which get the rows through the lake
     #[arg(long, value_name = "URL")]
     cluster: Option<Address>,
+    /// A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: 0.5]
+    #[arg(long, value_name = "P", help_heading = "Alerts")]
+    threshold: Vec<String>,
     #[command(flatten)]
     settings: Settings,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let settings = args.settings.as_used()?;
+    let mut settings = Settings { by: with_columns_of(&args.gates, &args.settings.by), ..args.settings };
+    args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
+    let settings = settings.as_used()?;
     if let Some(gate) = args.gates.iter().find(|gate| gate.needs_baseline()) {
         bail!(
             "the gate `{gate}` needs a baseline: store two evaluations with --name, then use `endolake compare`"

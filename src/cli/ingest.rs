@@ -1,7 +1,7 @@
 //! `endolake ingest`
 
 use anyhow::Result;
-use endolake_frames::classes;
+use endolake_frames::ClassRole;
 use endolake_ingest::{DatasetSettings, DatasetSummary, ingest, split_argument};
 use endolake_io::log;
 use serde_json::json;
@@ -52,7 +52,11 @@ pub fn run(Args { paths, name, mut settings }: Args, context: &Context) -> Resul
         let state = if built.is_new { "" } else { " (unchanged)" };
         output::print_line(output::printable(&format!("{name}{state}: {}", summary.describe())) + "\n")?;
     }
-    let kind = |class| if classes::is_normal(class, &summary.normal) { "normal" } else { "lesion" };
+    let kind = |class| match summary.roles().of(class) {
+        ClassRole::Lesion => "lesion",
+        ClassRole::Normal => "normal",
+        ClassRole::Context => "context",
+    };
     let classes = summary
         .classes
         .iter()

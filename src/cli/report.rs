@@ -4,7 +4,7 @@ use anyhow::Result;
 use endolake_frames::kind;
 use endolake_io::Location;
 use endolake_lake::Lake;
-use endolake_metrics::compare::Gate;
+use endolake_metrics::compare::{Gate, summary_for_gates};
 
 use super::eval::outcome;
 use super::eval::screen::warn_of_failed;
@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     let evaluation = lake.resolve(kind::EVALUATION, &args.evaluation)?;
-    let summary = evaluation.details()?;
+    let summary = summary_for_gates(&lake, &evaluation, &args.gates)?;
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, None)).collect();
     write(
         &Report {

@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use endolake_frames::{ABSENT, Scored, kind};
 use endolake_ingest::{PredictionInput, read_predictions};
 use endolake_lake::{Artifact, Lake, Recipe};
-use endolake_metrics::{Engine, Settings, Summary, TABLES, content_hash, evaluate, logic_version};
+use endolake_metrics::{
+    Engine, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
+};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -34,7 +36,7 @@ pub fn evaluate_file(
     destination: Destination,
 ) -> Result<Evaluated> {
     let settings = settings.as_used()?;
-    let scored = read_predictions(input, &settings.normal)?;
+    let scored = read_predictions(input, settings.roles(), settings.multi_label)?;
     if scored.labels.codes().iter().all(|&code| code == ABSENT) {
         let lack = "no frame has a label; add a `label` column, or give --labels FILE";
         ensure!(
@@ -45,7 +47,7 @@ pub fn evaluate_file(
     }
     let (lake, temporary) = match destination {
         Destination::Nowhere => {
-            let summary = evaluate(&scored, &settings, engine)?.summary;
+            let summary = evaluate(&scored, &settings, engine)?;
             return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
         }
         Destination::Temporary => {
@@ -81,5 +83,5 @@ fn store(
     let recipe = Recipe::new(kind::EVALUATION, &logic_version())
         .input("scored_frames", content_hash(scored))
         .settings(&recorded)?;
-    Ok(lake.build(recipe, |draft| evaluate(scored, settings, engine)?.store(draft))?.artifact)
+    Ok(lake.build(recipe, |draft| evaluate_and_store(scored, settings, engine, draft))?.artifact)
 }

@@ -1,11 +1,11 @@
 //! Evaluates a model's stored predictions against its dataset's labels.
 
-use anyhow::Result;
-use endolake_frames::classes::{is_normal, same_class};
+use anyhow::{Result, ensure};
+use endolake_frames::classes::{is_among, is_normal, same_class};
 use endolake_frames::{Frame, kind};
 use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
-use endolake_metrics::{Engine, Settings, evaluate, logic_version};
+use endolake_metrics::{Engine, Settings, evaluate_and_store, finding_classes, logic_version};
 use serde_json::json;
 
 use crate::infer;
@@ -24,7 +24,11 @@ pub struct ModelPredictions<'a> {
 impl ModelPredictions<'_> {
     pub fn evaluate(&self, lake: &Lake, given: &Settings, engine: &Engine) -> Result<Built> {
         let (dataset, model) = (&self.data.dataset, self.model);
-        let settings = self.completed(given.clone()).as_used()?;
+        let mut settings = self.completed(given.clone()).as_used()?;
+        ensure!(
+            !given.multi_label || model.card.usage.multi_label,
+            "`multi_label` belongs to the model, whose scores come from a softmax"
+        );
         let caveats = self.caveats(&settings);
         let mut recipe = Recipe::new(kind::EVALUATION, &logic_version())
             .input("dataset", &dataset.artifact.id)
@@ -37,7 +41,12 @@ impl ModelPredictions<'_> {
         lake.build(recipe, |draft| {
             let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
             scored.warnings = [caveats, self.frame_caveats(lake)?].concat();
-            evaluate(&scored, &settings, engine)?.store(draft)
+            // A fit may have thresholds for classes that these labels do not speak of.
+            let findings = finding_classes(&scored, &settings);
+            settings
+                .thresholds
+                .retain(|class, _| given.threshold_of(class).is_some() || is_among(class, &findings));
+            evaluate_and_store(&scored, &settings, engine, draft)
         })
     }
 
@@ -46,6 +55,17 @@ impl ModelPredictions<'_> {
         let dataset = &self.data.dataset;
         if settings.normal.is_empty() {
             settings.normal = dataset.normal_for(self.model);
+        }
+        if settings.lesion.is_empty() {
+            settings.lesion = dataset.lesions_for(self.model);
+            settings.lesion.retain(|class| !is_among(class, &settings.normal));
+        }
+        if let Some(fit) = self.fit.filter(|_| settings.threshold.is_none()) {
+            let open =
+                fit.details.thresholds.iter().filter(|(class, _)| settings.threshold_of(class).is_none());
+            settings
+                .thresholds
+                .extend(open.map(|(class, threshold)| (class.clone(), *threshold)).collect::<Vec<_>>());
         }
         settings.capture_rate = settings.capture_rate.or(dataset.summary.capture_rate);
         match self.fit.and_then(|fit| fit.details.rule) {

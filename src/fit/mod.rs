@@ -8,7 +8,7 @@ use endolake_frames::{VALIDATION, kind};
 use endolake_ingest::pixels;
 use endolake_io::{log, text};
 use endolake_lake::{Built, Draft, Lake};
-use endolake_metrics::{Settings, ThresholdGoal, fit_rule, fit_threshold};
+use endolake_metrics::{Settings, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
 use endolake_nn::training::fit_temperature;
 use endolake_ood::Kind as DetectorKind;
 use serde_json::json;
@@ -48,7 +48,7 @@ pub fn fit(
 ) -> Result<Built> {
     settings.check()?;
     let frames = dataset.labelled(lake, VALIDATION)?;
-    let normal = dataset.normal_for(model);
+    let (normal, lesion) = (dataset.normal_for(model), dataset.lesions_for(model));
     let data = DetectorData::new(lake, dataset, model, compute)?;
     // An alert rule runs over the frames without a label too.
     let validation = dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
@@ -56,6 +56,9 @@ pub fn fit(
         .recipe(kind::FIT, LOGIC)?
         .input("examples", hash_examples(&validation)?)
         .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": leaks}))?;
+    if !lesion.is_empty() {
+        recipe = recipe.input("lesions", json!(lesion).to_string());
+    }
     if validation.iter().any(pixels::is_in_video_file) {
         recipe = recipe.input(pixels::VIDEO_ROLE, pixels::VIDEO_LOGIC);
     }
@@ -70,22 +73,29 @@ pub fn fit(
         if let Some((kind, threshold)) = detectors(&data, settings, draft)? {
             (found.detector, found.ood_threshold) = (Some(kind.name()), Some(threshold));
         }
-        if model.normal_mask().is_some() || settings.threshold.is_some() || settings.rule.is_some() {
+        if model.card.usage.lesion_odds().is_some() || settings.threshold.is_some() || settings.rule.is_some()
+        {
             let scorer = Scorer::calibrated(model, found.temperature);
             let predictions = infer::predict(lake, dataset, &scorer, compute)?.built.artifact;
             let scored = infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION))?;
             let max_gap = settings.max_gap.unwrap_or_default();
-            let plain = Settings { normal, max_gap, ..Default::default() };
+            let plain = Settings { normal, lesion, max_gap, ..Default::default() };
             let (goal, rule) = match (settings.rule, settings.threshold.unwrap_or(ThresholdGoal::Youden)) {
                 (Some(goal), _) => (goal.to_string(), fit_rule(&scored, &plain, goal)?),
                 (None, goal) => {
-                    let threshold = Some(fit_threshold(&scored, &plain.normal, goal)?);
+                    let threshold = Some(fit_threshold(&scored, plain.roles(), goal)?);
+                    if settings.by.is_some() || model.card.usage.multi_label {
+                        found.thresholds = fit_finding_thresholds(&scored, &plain, goal)?;
+                    }
                     (goal.to_string(), Settings { threshold, ..plain }.rule())
                 }
             };
             (found.goal, found.rule) = (Some(goal), Some(rule));
         }
-        draft.write_rows("fits", [&found])?;
+        draft.write_rows("fits", [FitDetails { thresholds: Default::default(), ..found.clone() }])?;
+        let thresholds =
+            found.thresholds.iter().map(|(class, threshold)| json!({"class": class, "threshold": threshold}));
+        draft.write_rows("fitted_thresholds", thresholds)?;
         Ok(found)
     })
 }
@@ -97,7 +107,8 @@ fn temperature(data: &DetectorData) -> Result<f64> {
         "a temperature needs validation frames of two or more of the model's classes ({})",
         text::list(&examples.classes)
     );
-    let temperature = fit_temperature(&data.validation_logits()?, &data.id_validation.labels)?;
+    let (logits, labels) = examples.for_softmax(&data.validation_logits()?);
+    let temperature = fit_temperature(&logits, &labels)?;
     if !(0.051..19.9).contains(&temperature) {
         tracing::warn!(
             "the temperature, {temperature:.2}, is at the end of its range: the model is right on every validation \

@@ -18,6 +18,9 @@ pub struct FitSettings {
     /// such as "lesion_sensitivity>=0.95"
     #[arg(long, value_name = "GOAL")]
     pub rule: Option<RuleGoal>,
+    /// Also fit a threshold for each finding, as is always done for a multi-label model
+    #[arg(long, value_enum)]
+    pub by: Option<FitBy>,
     /// For `rule`: a larger step between frame numbers ends a segment [default: auto]
     #[arg(long, value_name = "N|none|auto")]
     pub max_gap: Option<MaxGap>,
@@ -36,11 +39,21 @@ pub struct FitSettings {
     set: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum FitBy {
+    Finding,
+}
+
 impl FitSettings {
     pub fn check(&self) -> Result<()> {
         ensure!(
             self.threshold.is_none() || self.rule.is_none(),
             "fit a `threshold` or a `rule`, which has a threshold of its own"
+        );
+        ensure!(
+            self.by.is_none() || self.rule.is_none(),
+            "`by` fits thresholds; a `rule` is one for all findings"
         );
         if let Some(kind) = self.scoring_detector()? {
             ensure!(
@@ -84,10 +97,14 @@ impl FitSettings {
 
     /// For a fingerprint.
     pub(super) fn as_used(&self) -> Result<Value> {
-        Ok(json!({
+        let mut used = json!({
             "threshold": self.threshold, "rule": self.rule, "max_gap": self.max_gap, "temperature": self.temperature,
             "detector": self.scoring_detector()?.map(Kind::name),
             "detectors": choice::as_used(&self.wanted()?, &self.choice().settings()?),
-        }))
+        });
+        if self.by.is_some() {
+            used["by"] = "finding".into();
+        }
+        Ok(used)
     }
 }

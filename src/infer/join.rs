@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 use endolake_frames::classes::is_among;
-use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, Scored};
+use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, Scored, Unscored};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
 
+use super::unscored::UnscoredBuilder;
 use crate::dataset::Dataset;
 use crate::model::Model;
 
@@ -25,29 +27,40 @@ pub fn labelled_scores(
 ) -> Result<Scored> {
     let classes = &model.card.usage.classes;
     ensure!(
-        model.normal_mask().is_some(),
+        model.card.usage.lesion_odds().is_some(),
         "the model gives no lesion probability: it needs normal and lesion classes, and has {}; name them with `classes` and `normal`",
         text::list(classes)
     );
-    let mut rows = ScoredBuilder::default();
+    let class_scores = ClassScores::new(classes.clone(), model.card.usage.multi_label);
+    let (mut rows, mut unscored) =
+        (ScoredBuilder { class_scores, ..ScoredBuilder::default() }, UnscoredBuilder::default());
+    let is_wanted = |frame: &Frame| split.is_none() || frame.split.as_deref() == split;
     // Both tables are stored in one order, so they are read side by side.
-    let mut frames = dataset.frames_with_pixels(lake);
+    let frames = lake.rows::<Frame>(&dataset.artifact, "frames");
+    let frames = frames.inspect(|frame| {
+        frame.iter().filter(|frame| is_wanted(frame)).for_each(|frame| unscored.push(frame))
+    });
+    let mut frames = frames.filter_ok(Frame::has_pixels);
     for batch in lake.read_batches(predictions, "predictions", &COLUMNS) {
         let batch = batch?;
         for (row, key) in batch["frame_key"].as_string::<i32>().iter().enumerate() {
             let frame = frames.next().transpose()?.filter(|frame| Some(&*frame.frame_key) == key);
             let frame = frame.context("the stored predictions are not those of this dataset")?;
-            if split.is_none() || frame.split.as_deref() == split {
+            if is_wanted(&frame) {
                 rows.push_scores(&batch, row);
                 rows.push_frame(frame);
             }
         }
     }
+    ensure!(frames.next().transpose()?.is_none(), "the stored predictions are not those of this dataset");
+    drop(frames);
     if let Some(split) = split.filter(|_| rows.p_lesion.is_empty()) {
         let advice = text::suggest(split, dataset.summary.splits.keys().filter(|name| *name != split));
         bail!("the dataset `{}` has no frame with pixels in the split `{split}`. {advice}", dataset.name);
     }
-    Ok(rows.finish(classes))
+    let unscored =
+        Unscored { classes: dataset.summary.classes.keys().cloned().collect(), ..unscored.finish() };
+    Ok(Scored { unscored: Some(unscored), ..rows.finish() })
 }
 
 #[derive(Default)]
@@ -60,7 +73,7 @@ struct ScoredBuilder {
     attributes: BTreeMap<String, DictionaryBuilder<String>>,
     p_lesion: Vec<f64>,
     lesion_logit: Vec<f64>,
-    probabilities: Vec<f64>,
+    class_scores: ClassScores,
     ood_score: Vec<f64>,
     is_ood: Vec<bool>,
 }
@@ -71,7 +84,7 @@ impl ScoredBuilder {
         self.p_lesion.push(number("p_lesion"));
         self.lesion_logit.push(number("lesion_logit"));
         let probabilities = batch["probabilities"].as_list::<i32>().value(row);
-        self.probabilities.extend_from_slice(probabilities.as_primitive::<Float64Type>().values());
+        self.class_scores.push_row(probabilities.as_primitive::<Float64Type>().values());
         if batch["ood_score"].is_valid(row) {
             self.ood_score.push(number("ood_score"));
             self.is_ood.push(batch["is_ood"].as_boolean().value(row));
@@ -99,10 +112,11 @@ impl ScoredBuilder {
         }
     }
 
-    fn finish(self, classes: &[String]) -> Scored {
+    fn finish(self) -> Scored {
         let labels = self.labels.finish();
         // Metrics by class need the model to speak of the classes that the labels do.
-        let knows_labels = labels.values().iter().flatten().all(|label| is_among(label, classes));
+        let knows_labels =
+            labels.values().iter().flatten().all(|label| is_among(label, &self.class_scores.classes));
         let has_ood = !self.ood_score.is_empty();
         Scored {
             video: self.video.finish(),
@@ -112,12 +126,11 @@ impl ScoredBuilder {
             labels,
             p_lesion: self.p_lesion,
             lesion_logit: Some(self.lesion_logit),
-            class_scores: knows_labels
-                .then(|| ClassScores { classes: classes.to_vec(), probabilities: self.probabilities }),
+            class_scores: (knows_labels || self.class_scores.is_multi_label).then_some(self.class_scores),
             ood_score: has_ood.then_some(self.ood_score),
             is_ood: has_ood.then_some(self.is_ood),
             attributes: self.attributes.into_iter().map(|(name, column)| (name, column.finish())).collect(),
-            warnings: Vec::new(),
+            ..Scored::default()
         }
     }
 }

@@ -9,6 +9,7 @@ mod named;
 mod scorer;
 mod shard;
 mod tasks;
+mod unscored;
 
 use anyhow::Result;
 use endolake_frames::kind;

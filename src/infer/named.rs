@@ -42,7 +42,7 @@ pub fn infer_named(
         );
     }
     log::warn_all(&model.card.usage.caveats);
-    if model.normal_mask().is_none() {
+    if model.card.usage.lesion_odds().is_none() {
         tracing::info!(
             "p_lesion is NULL, since the model has no normal class; name its outputs with --classes and --normal"
         );

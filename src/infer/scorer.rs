@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, BooleanArray, Float32Array, Float64Array, ListArray, RecordBatch};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
-use endolake_frames::classes::{lesion_logit, sigmoid, softmax};
+use endolake_frames::classes::{sigmoid, softmax};
 use endolake_frames::kind;
 use endolake_io::hash::sha256;
 use endolake_io::progress::Progress;
@@ -105,16 +105,17 @@ impl<'a> Scorer<'a> {
         let logits = Matrix::new(head.logits(feature_values(features))?, classes)?;
         let temperature = self.temperature.unwrap_or(1.0);
         let exact: Vec<f64> = logits.values().iter().map(|&logit| f64::from(logit) / temperature).collect();
-        let probabilities = Float64Array::from_iter_values(exact.chunks(classes).flat_map(softmax));
+        let probabilities = match self.model.card.usage.multi_label {
+            true => Float64Array::from_iter_values(exact.iter().copied().map(sigmoid)),
+            false => Float64Array::from_iter_values(exact.chunks(classes).flat_map(softmax)),
+        };
         let mut columns: Vec<(&str, ArrayRef)> = vec![
             ("probabilities", lists(Arc::new(probabilities), classes)),
             ("logits", lists(Arc::new(Float32Array::from(logits.values().to_vec())), classes)),
         ];
         columns.extend(["frame_key", "video_id", "frame_number"].map(|name| (name, features[name].clone())));
-        if let Some(is_normal) = self.model.normal_mask() {
-            let odds = Float64Array::from_iter_values(
-                exact.chunks(classes).map(|row| lesion_logit(row, &is_normal)),
-            );
+        if let Some(odds) = self.model.card.usage.lesion_odds() {
+            let odds = Float64Array::from_iter_values(exact.chunks(classes).map(|row| odds.of(row)));
             columns.push(("p_lesion", Arc::new(Float64Array::from_unary(&odds, sigmoid))));
             columns.push(("lesion_logit", Arc::new(odds)));
         }

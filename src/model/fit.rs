@@ -1,5 +1,7 @@
 //! What has been fitted for a model, as it is stored: its alert rule, temperature and OOD detectors.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use endolake_frames::kind;
 use endolake_io::text;
@@ -16,13 +18,16 @@ pub struct Fit {
     pub details: FitDetails,
 }
 
-/// The manifest's details, and the row of `fits`.
+/// The manifest's details, and but for `thresholds` the row of `fits`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FitDetails {
     pub validation_frames: usize,
     pub goal: Option<String>,
     #[serde(flatten)]
     pub rule: Option<AlertRule>,
+    /// By class, where each finding has its own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub thresholds: BTreeMap<String, f64>,
     pub temperature: Option<f64>,
     /// The one that scores predictions.
     pub detector: Option<String>,
@@ -55,9 +60,12 @@ impl Fit {
     }
 
     pub fn describe(&self) -> String {
-        let FitDetails { validation_frames, goal, rule, temperature, detector, .. } = &self.details;
+        let FitDetails { validation_frames, goal, rule, thresholds, temperature, detector, .. } =
+            &self.details;
         let parts = [
             rule.zip(goal.as_ref()).map(|(rule, goal)| format!("alerts at {rule} ({goal})")),
+            (!thresholds.is_empty())
+                .then(|| format!("{} by finding", text::count(thresholds.len(), "threshold"))),
             temperature.map(|temperature| format!("temperature {temperature:.3}")),
             detector.as_ref().map(|detector| format!("OOD by {detector}")),
             Some(format!("from {}", text::count(*validation_frames, "validation frame"))),

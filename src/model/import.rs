@@ -5,15 +5,15 @@ use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity, normal_mask};
-use endolake_frames::kind;
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity};
+use endolake_frames::{ClassRole, ClassRoles, kind};
 use endolake_io::hash::sha256;
 use endolake_io::{Location, text};
 use endolake_lake::{Built, Lake, Recipe, split_reference};
 use endolake_nn::{Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 
-use super::{Model, Usage, hub, normal_among, store};
+use super::{Model, Usage, classes_with_role, hub, store};
 
 const LOGIC: &str = "1";
 pub(super) const METHOD: &str = "imported";
@@ -35,6 +35,14 @@ pub struct ModelSource {
     /// A class that is no lesion; may repeat [default: those that start with "normal"]
     #[arg(long, value_name = "CLASS")]
     pub normal: Vec<String>,
+    /// Only these classes are lesions, and the others are context; may repeat
+    #[arg(long, value_name = "CLASS")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lesion: Vec<String>,
+    /// Each class has a sigmoid of its own, and a frame may have several classes
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub multi_label: bool,
     /// The size to which frames are resized, as 224 or 320x240 [default: 224]
     #[arg(long)]
     pub size: Option<Size>,
@@ -83,10 +91,24 @@ impl ModelSource {
         ensure!(self.depth.is_none_or(|depth| [18, 34, 50].contains(&depth)), "`depth` is 18, 34 or 50");
         let distinct: BTreeSet<_> = self.classes.iter().map(|class| identity(class)).collect();
         ensure!(distinct.len() == self.classes.len(), "a class repeats in {}", text::list(&self.classes));
-        if !self.classes.is_empty() && !self.normal.is_empty() {
-            normal_mask(&self.classes, &self.normal)?;
+        self.roles().check()?;
+        if !self.classes.is_empty() && self.names_roles() {
+            self.roles().check_against(&self.classes)?;
         }
         self.preprocessing(Preprocessing::default()).check()
+    }
+
+    pub fn roles(&self) -> ClassRoles<'_> {
+        ClassRoles { normal: &self.normal, lesion: &self.lesion }
+    }
+
+    /// For the weights that training starts from, whose outputs it replaces.
+    pub fn without_classes(self) -> Self {
+        Self { classes: Vec::new(), normal: Vec::new(), lesion: Vec::new(), multi_label: false, ..self }
+    }
+
+    fn names_roles(&self) -> bool {
+        !self.normal.is_empty() || !self.lesion.is_empty()
     }
 
     /// Makes a weights file's path relative to `base`. Other kinds of reference stay as they are.
@@ -155,7 +177,8 @@ impl ModelSource {
         let (weight, bias) = weights.head()?;
         let weights = weights.with_head(&[vec![0.0; weight.len()], weight].concat(), &[0.0, bias[0]])?;
         let lesion = self.classes.first().map_or(BINARY_LESION, String::as_str);
-        Ok((Self { classes: vec![BINARY_NORMAL.to_owned(), lesion.to_owned()], ..self.clone() }, weights))
+        let classes = vec![BINARY_NORMAL.to_owned(), lesion.to_owned()];
+        Ok((Self { classes, multi_label: false, ..self.clone() }, weights))
     }
 
     fn usage(&self, method: &str, depth: usize, outputs: usize, before: Option<&Usage>) -> Result<Usage> {
@@ -167,17 +190,22 @@ impl ModelSource {
             ([], None) => (0..outputs).map(|index| format!("class {index}")).collect(),
             (classes, _) => classes.to_vec(),
         };
-        if !self.normal.is_empty() {
-            normal_mask(&classes, &self.normal).context("name the weights' outputs with `classes`")?;
+        if self.names_roles() {
+            self.roles().check_against(&classes).context("name the weights' outputs with `classes`")?;
         }
-        let normal = match before {
-            Some(before) if self.normal.is_empty() && self.classes.is_empty() => before.normal.clone(),
-            _ => normal_among(&classes, &self.normal),
+        let [normal, context] = match before {
+            Some(before) if !self.names_roles() && self.classes.is_empty() => {
+                [before.normal.clone(), before.context.clone()]
+            }
+            _ => [ClassRole::Normal, ClassRole::Context]
+                .map(|role| classes_with_role(&classes, self.roles(), role)),
         };
         Ok(Usage {
             method: method.to_owned(),
             classes,
             normal,
+            context,
+            multi_label: self.multi_label || before.is_some_and(|before| before.multi_label),
             preprocessing: self
                 .preprocessing(before.map(|before| before.preprocessing.clone()).unwrap_or_default()),
             caveats: before.map(|before| before.caveats.clone()).unwrap_or_default(),

@@ -7,7 +7,8 @@ mod naming;
 mod seen;
 
 use anyhow::{Result, ensure};
-use endolake_frames::classes::is_normal;
+use endolake_frames::classes::{largest_lesion_score, lesion_logit};
+use endolake_frames::{ClassRole, ClassRoles};
 use endolake_io::hash::sha256;
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
@@ -48,6 +49,12 @@ pub struct Usage {
     pub classes: Vec<String>,
     /// Those of `classes` that are no lesion.
     pub normal: Vec<String>,
+    /// Those of `classes` that are neither normal nor a lesion, such as organs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub context: Vec<String>,
+    /// Each output goes through a sigmoid of its own, and not all through a softmax.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub multi_label: bool,
     pub preprocessing: Preprocessing,
     /// Repeated with every result of the model.
     pub caveats: Vec<String>,
@@ -60,13 +67,6 @@ impl Model {
 
     pub fn weights(&self, lake: &Lake) -> Result<Weights> {
         Weights::from_bytes(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)
-    }
-
-    /// Marks the normal classes. `None` unless the model has both normal and lesion classes.
-    pub fn normal_mask(&self) -> Option<Vec<bool>> {
-        let Usage { classes, normal, .. } = &self.card.usage;
-        let mask: Vec<bool> = classes.iter().map(|class| normal.contains(class)).collect();
-        (mask.contains(&true) && mask.contains(&false)).then_some(mask)
     }
 
     pub fn is_imported(&self) -> bool {
@@ -84,9 +84,35 @@ impl Model {
     }
 }
 
-/// Those of `classes` that a user's list, or the default rule, makes normal.
-pub fn normal_among(classes: &[String], normal: &[String]) -> Vec<String> {
-    classes.iter().filter(|class| is_normal(class, normal)).cloned().collect()
+impl Usage {
+    /// `None` unless the classes give a probability of a lesion: a softmax needs some that are lesions and some that are not.
+    pub fn lesion_odds(&self) -> Option<LesionOdds> {
+        let is_harmless = |class| self.normal.contains(class) || self.context.contains(class);
+        let is_harmless: Vec<bool> = self.classes.iter().map(is_harmless).collect();
+        (is_harmless.contains(&false) && (self.multi_label || is_harmless.contains(&true)))
+            .then_some(LesionOdds { is_harmless, multi_label: self.multi_label })
+    }
+}
+
+/// How a model's logits give the log-odds of a lesion.
+#[derive(Clone)]
+pub struct LesionOdds {
+    /// By class.
+    pub is_harmless: Vec<bool>,
+    pub multi_label: bool,
+}
+
+impl LesionOdds {
+    pub fn of(&self, logits: &[f64]) -> f64 {
+        match self.multi_label {
+            true => largest_lesion_score(logits, &self.is_harmless),
+            false => lesion_logit(logits, &self.is_harmless),
+        }
+    }
+}
+
+pub fn classes_with_role(classes: &[String], roles: ClassRoles, role: ClassRole) -> Vec<String> {
+    classes.iter().filter(|class| roles.of(class) == role).cloned().collect()
 }
 
 /// Writes a model's files, and returns the card to keep as the artifact's details.
@@ -108,9 +134,10 @@ pub fn store(draft: &mut Draft, weights: &Weights, usage: Usage) -> Result<Model
     };
     draft.write_blob(WEIGHTS_FILE, &weights.to_safetensors()?)?;
     draft.write_blob(CARD_FILE, &serde_json::to_vec_pretty(&card)?)?;
-    let Usage { method, classes, normal, preprocessing, caveats } = &card.usage;
+    let Usage { method, classes, normal, context, multi_label, preprocessing, caveats } = &card.usage;
     let row = json!({
         "depth": card.depth, "method": method, "classes": classes, "normal": normal, "caveats": caveats,
+        "context": context, "multi_label": multi_label,
         "width": preprocessing.width, "height": preprocessing.height, "feature_width": feature_width,
     });
     draft.write_rows("models", &[row])?;

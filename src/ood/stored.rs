@@ -1,5 +1,6 @@
 //! Detectors and benchmarks for a model in the lake.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -71,15 +72,13 @@ impl<'a> DetectorData<'a> {
             dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
         let known = |split| Examples::known_to(lake, dataset, split, model);
         ood_validation.retain(|frame| is_unknown(frame, model));
-        Ok(Self {
-            lake,
-            dataset,
-            model,
-            compute,
-            train: known(TRAIN)?,
-            id_validation: known(VALIDATION)?,
-            ood_validation,
-        })
+        let id_validation = known(VALIDATION)?;
+        if model.card.usage.multi_label {
+            // It knows a normal frame without having a class for it.
+            let known: HashSet<_> = id_validation.frames.iter().map(|frame| &frame.frame_key).collect();
+            ood_validation.retain(|frame| !known.contains(&frame.frame_key));
+        }
+        Ok(Self { lake, dataset, model, compute, train: known(TRAIN)?, id_validation, ood_validation })
     }
 
     /// Without this, the labels are probably not the model's classes at all.
@@ -172,6 +171,10 @@ impl<'a> DetectorData<'a> {
 
     /// Judges detectors on the `test` split against `sets`. The artifact's details are a [`Benchmark`].
     pub fn benchmark(&self, sets: &[OodSet], choice: &DetectorChoice, caveats: &[String]) -> Result<Built> {
+        ensure!(
+            !self.model.card.usage.multi_label,
+            "the benchmark reports accuracy and detectors of a softmax, so it does not take a multi-label model"
+        );
         self.check_training_frames()?;
         let (wanted, settings) = (choice.wanted()?, choice.settings()?);
         let id = Examples::known_to(self.lake, self.dataset, TEST, self.model)?;
@@ -280,7 +283,9 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn labelled(&self, features: &Features, examples: &Examples) -> Result<Outputs> {
-        Ok(Outputs { labels: Some(examples.labels.clone()), ..self.outputs(features, &examples.frames)? })
+        // Detectors that learn class by class need one class a frame.
+        let labels = examples.label_sets.is_none().then(|| examples.labels.clone());
+        Ok(Outputs { labels, ..self.outputs(features, &examples.frames)? })
     }
 
     fn outputs(&self, features: &Features, frames: &[Frame]) -> Result<Outputs> {

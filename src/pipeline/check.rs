@@ -26,6 +26,11 @@ impl Pipeline {
     fn check_model(&self, name: &str, model: &ModelEntry) -> Result<()> {
         model.source.check()?;
         model.train.iter().try_for_each(|train| train.check())?;
+        model
+            .train
+            .iter()
+            .filter(|_| model.source.multi_label)
+            .try_for_each(|train| train.check_multi_label())?;
         model.fit.iter().try_for_each(|fit| fit.check())?;
         ensure!(model.source.weights.is_some() || model.train.is_some(), "give `weights`, `train`, or both");
         match &model.dataset {

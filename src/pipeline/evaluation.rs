@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail};
 use endolake_frames::kind;
 use endolake_io::text;
 use endolake_lake::Artifact;
-use endolake_metrics::{self, Summary};
+use endolake_metrics::compare::with_columns_of;
+use endolake_metrics::{Settings, Summary};
 
 use super::file::{EvaluationEntry, find};
 use super::runner::{Fitted, Runner};
@@ -48,7 +49,9 @@ impl<'a> Runner<'a> {
                 predictions: ready(&self.predictions[&(dataset, model)])?,
                 split,
             };
-            let built = predictions.evaluate(lake, &entry.settings, &self.engine)?;
+            let by = with_columns_of(&entry.gates, &entry.settings.by);
+            let built =
+                predictions.evaluate(lake, &Settings { by, ..entry.settings.clone() }, &self.engine)?;
             lake.set_name(name, &built.artifact)?;
             let detail = text::count(built.artifact.details::<Summary>()?.counts.frames, "frame");
             Ok(Made { value: built.artifact.clone(), built, detail })

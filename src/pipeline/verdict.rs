@@ -121,6 +121,7 @@ impl<'a> Runner<'a> {
                     candidate: (name, evaluation),
                     bootstrap: *bootstrap,
                     seed: *seed,
+                    by: &compare::columns_to_compare(&entry.gates, &[]),
                     allow_unpaired: true,
                 },
             )?;

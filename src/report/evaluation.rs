@@ -27,7 +27,7 @@ const PLOTTED_TABLES: [&str; 9] = [
 ];
 const TIMELINE_COLUMNS: [&str; 6] = ["video_id", "frame_number", "is_lesion", "p_lesion", "alert", "is_ood"];
 /// What the page shows of each group.
-const GROUP_METRICS: [&str; 9] = [
+const GROUP_METRICS: [&str; 12] = [
     "frames",
     "videos",
     "auroc",
@@ -37,6 +37,9 @@ const GROUP_METRICS: [&str; 9] = [
     "vrbi_mean",
     "lesion_sensitivity",
     "false_alarms",
+    "lesions",
+    "lesions_found",
+    "false_events",
 ];
 const ALERTS_TO_REVIEW: usize = 200;
 const DRIFTED_VIDEOS: usize = 200;
@@ -80,6 +83,7 @@ pub fn gather(lake: &Lake, name: &str, artifact: &Artifact, sides: usize) -> Res
         "name": name,
         "settings": summary.settings,
         "counts": summary.counts,
+        "roles": summary.roles,
         "metrics": shown_metrics(&summary.metrics),
         "groups": groups(lake, artifact)?,
         "worst_segments": summary.worst_segments,

@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use endolake_frames::Frame;
+use endolake_frames::{Frame, most_common_step};
 use endolake_lake::Lake;
-use endolake_metrics::most_common_step;
 use rand::Rng;
 use rand::seq::SliceRandom;
 

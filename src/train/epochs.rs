@@ -24,7 +24,7 @@ pub struct Pixels<'a> {
     backend: Backend,
     precision: Precision,
     train: (Spool, &'a [u32]),
-    validation: (Spool, &'a [u32]),
+    validation: (Spool, &'a Examples),
 }
 
 impl<'a> Pixels<'a> {
@@ -35,16 +35,15 @@ impl<'a> Pixels<'a> {
         backend: Backend,
         precision: Precision,
     ) -> Result<Self> {
-        let spool = |examples: &'a Examples| {
-            Spool::new(&examples.frames, preprocessing).map(|spool| (spool, &examples.labels[..]))
-        };
-        Ok(Self { preprocessing, backend, precision, train: spool(train)?, validation: spool(validation)? })
+        let train = (Spool::new(&train.frames, preprocessing)?, &train.labels[..]);
+        let validation = (Spool::new(&validation.frames, preprocessing)?, validation);
+        Ok(Self { preprocessing, backend, precision, train, validation })
     }
 
     pub fn validation_logits(&self, weights: &Weights) -> Result<Vec<f32>> {
-        let Self { preprocessing, backend, precision, validation: (spool, labels), .. } = self;
+        let Self { preprocessing, backend, precision, validation: (spool, examples), .. } = self;
         let mut classifier = Classifier::new(weights, preprocessing, backend, *precision)?;
-        let (readout, rows) = (Readout::new(weights)?, Vec::from_iter(0..labels.len()));
+        let (readout, rows) = (Readout::new(weights)?, Vec::from_iter(0..examples.frames.len()));
         let upload = |rows| backend.upload(spool.read(rows)?, preprocessing);
         thread::scope(|scope| {
             let mut logits = Vec::new();
@@ -57,15 +56,34 @@ impl<'a> Pixels<'a> {
 
     /// Accuracy and loss, then what the judge finds, where there are validation frames.
     fn validate(&self, weights: &Weights, judge: Option<&mut Judge>) -> Result<[Option<f64>; 4]> {
-        let labels = self.validation.1;
-        if labels.is_empty() {
+        let examples = self.validation.1;
+        if examples.frames.is_empty() {
             return Ok([None; 4]);
         }
-        let logits = Matrix::new(self.validation_logits(weights)?, weights.classes())?;
-        let loss = mean_cross_entropy(logits.values(), labels, 1.0)?;
-        let [sensitivity, metric] = judge.map_or(Ok([None; 2]), |judge| judge.rate(logits.values()))?;
-        Ok([Some(Accuracy::of(&logits, labels)?.id_accuracy), Some(loss), sensitivity, metric])
+        let logits = self.validation_logits(weights)?;
+        let [sensitivity, metric] = judge.map_or(Ok([None; 2]), |judge| judge.rate(&logits))?;
+        let (softmax_logits, labels) = examples.for_softmax(&logits);
+        let loss = mean_cross_entropy(&softmax_logits, &labels, 1.0)?;
+        let logits = Matrix::new(logits, weights.classes())?;
+        let accuracy = match &examples.label_sets {
+            Some(sets) => share_with_every_label_right(
+                &logits,
+                examples.labels.iter().map(|&label| &sets[label as usize]),
+            ),
+            None => Accuracy::of(&logits, &labels)?.id_accuracy,
+        };
+        Ok([Some(accuracy), Some(loss), sensitivity, metric])
     }
+}
+
+fn share_with_every_label_right<'a>(
+    logits: &Matrix,
+    truths: impl ExactSizeIterator<Item = &'a Vec<bool>>,
+) -> f64 {
+    let (frames, classes) = (truths.len(), logits.values().len() / truths.len());
+    let is_right =
+        |(row, truth): &(&[f32], &Vec<bool>)| row.iter().map(|logit| *logit > 0.0).eq(truth.iter().copied());
+    logits.values().chunks(classes).zip(truths).filter(is_right).count() as f64 / frames as f64
 }
 
 pub struct Schedule<'a> {

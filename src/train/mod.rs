@@ -10,7 +10,7 @@ mod settings;
 mod spool;
 
 use anyhow::{Result, ensure};
-use endolake_frames::kind;
+use endolake_frames::{ClassRole, ClassRoles, kind};
 use endolake_io::log;
 use endolake_lake::{Built, Lake, Recipe, check_name};
 use serde_json::json;
@@ -20,7 +20,7 @@ use crate::dataset::{Dataset, hash_examples};
 use crate::examples::Examples;
 use crate::infer::Compute;
 use crate::leakage::{self, Audited};
-use crate::model::{Model, ModelSource, Usage, normal_among};
+use crate::model::{Model, ModelSource, Usage, classes_with_role};
 
 const LOGIC: &str = "1";
 
@@ -54,8 +54,17 @@ pub fn train(
     settings.check()?;
     ensure!(!settings.freeze_norm || source.weights.is_some(), "`freeze_norm` needs pretrained `weights`");
     let normal = if source.normal.is_empty() { &dataset.summary.normal } else { &source.normal };
-    let examples = Examples::for_training(lake, dataset, &source.classes, normal)?;
-    let job = Job { lake, dataset, source, normal, caveats, compute, examples };
+    let lesion = if source.lesion.is_empty() { &dataset.summary.lesion } else { &source.lesion };
+    let roles = ClassRoles { normal, lesion };
+    if source.multi_label {
+        settings.check_multi_label()?;
+    }
+    if !source.lesion.is_empty() {
+        let classes = Vec::from_iter(dataset.summary.classes.keys().cloned());
+        ClassRoles { normal: &[], lesion }.check_against(&classes)?;
+    }
+    let examples = Examples::for_training(lake, dataset, &source.classes, roles, source.multi_label)?;
+    let job = Job { lake, dataset, source, roles, caveats, compute, examples };
     match settings.layers {
         Layers::Head => head::train(&job, settings),
         Layers::All => network::train(&job, settings),
@@ -67,7 +76,7 @@ struct Job<'a> {
     lake: &'a Lake,
     dataset: &'a Dataset,
     source: &'a ModelSource,
-    normal: &'a [String],
+    roles: ClassRoles<'a>,
     caveats: &'a [String],
     compute: &'a Compute,
     examples: Examples,
@@ -76,12 +85,14 @@ struct Job<'a> {
 impl Job<'_> {
     /// The model to start from, and the usage and recipe of the one to make.
     fn plan(&self, settings: &TrainSettings) -> Result<(Model, Usage, Recipe)> {
-        let start = ModelSource { classes: Vec::new(), normal: Vec::new(), ..self.source.clone() };
+        let start = self.source.clone().without_classes();
         let start = Model::open(start.import(self.lake, settings.seed)?.artifact)?;
         let usage = Usage {
             method: settings.method(),
             classes: self.examples.classes.clone(),
-            normal: normal_among(&self.examples.classes, self.normal),
+            normal: classes_with_role(&self.examples.classes, self.roles, ClassRole::Normal),
+            context: classes_with_role(&self.examples.classes, self.roles, ClassRole::Context),
+            multi_label: self.source.multi_label,
             preprocessing: start.card.usage.preprocessing.clone(),
             caveats: [&start.card.usage.caveats, self.caveats].concat(),
         };

@@ -1,12 +1,11 @@
 //! Trains the whole network: one run, or a teacher's and then a student's.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use endolake_frames::VALIDATION;
-use endolake_frames::classes::normal_mask;
 use endolake_io::hash::sha256;
 use endolake_io::text;
 use endolake_lake::Built;
-use endolake_nn::training::{Trainer, fit_temperature};
+use endolake_nn::training::{Steadiness, Trainer, fit_temperature};
 use endolake_nn::{Precision, Weights};
 
 use super::checkpoint::{Checkpoints, Epoch};
@@ -15,14 +14,14 @@ use super::selection::Judge;
 use super::{Job, TrainSettings, clips};
 use crate::dataset::hash_examples;
 use crate::examples::Examples;
-use crate::model::{self, Model};
+use crate::model::{self, LesionOdds, Model};
 
 /// Takes a student's seed far from any that a user would give another model.
 const STUDENT_SEED: u64 = 1 << 62;
 
 /// A teacher is the model that the same settings give without `long_tail`, so the two are one artifact.
 pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
-    let validation = Examples::of_split(job.lake, job.dataset, VALIDATION, job.examples.classes.clone())?;
+    let validation = job.examples.alike_in(job.lake, job.dataset, VALIDATION)?;
     let alone = TrainSettings { long_tail: None, ..settings.clone() };
     if settings.long_tail.is_none() {
         return Run { job, settings, validation: &validation, teacher: None }.build();
@@ -56,16 +55,18 @@ impl Run<'_> {
         if let Some(teacher) = &self.teacher {
             recipe = recipe.input("teacher", &teacher.artifact.id);
         }
-        let is_normal = normal_mask(&self.job.examples.classes, self.job.normal)?;
-        let steady = self.steady(&is_normal)?;
+        let odds = usage.lesion_odds();
+        let odds =
+            || odds.as_ref().context("`steady` and `select` need lesion classes, and classes that are none");
+        let steady =
+            self.settings.steadiness().map(|steadiness| self.steady(steadiness, odds()?)).transpose()?;
         if let Some(Steady { follows, .. }) = &steady {
             recipe = recipe.input("neighbours", sha256(serde_json::to_vec(follows)?));
         }
         let (id, mut spent) = (recipe.fingerprint(), None);
         let built = lake.build(recipe, |draft| {
             let checkpoints = spent.insert(Checkpoints::find(lake, id, self.settings.epochs)?);
-            let judge =
-                self.settings.select.goal()?.map(|goal| Judge::new(goal, self.validation, &is_normal));
+            let judge = self.settings.select.goal()?.map(|goal| Judge::new(goal, self.validation, odds()?));
             let schedule = Schedule {
                 phase: if self.teacher.is_some() { "student" } else { "train" },
                 epochs: self.settings.epochs,
@@ -92,8 +93,7 @@ impl Run<'_> {
         self.job.compute.precision.for_training()
     }
 
-    fn steady<'b>(&self, is_normal: &'b [bool]) -> Result<Option<Steady<'b>>> {
-        let Some((weights, clip)) = self.settings.steadiness() else { return Ok(None) };
+    fn steady<'b>(&self, (weights, clip): (Steadiness, usize), odds: &'b LesionOdds) -> Result<Steady<'b>> {
         let Job { lake, dataset, examples, .. } = self.job;
         let follows = clips::follows(lake, dataset, &examples.frames)?;
         ensure!(
@@ -101,7 +101,7 @@ impl Run<'_> {
             "`steady` needs neighbouring frames of a video, and `{}` has none to train on",
             dataset.name
         );
-        Ok(Some(Steady { weights, clip, follows, is_normal }))
+        Ok(Steady { weights, clip, follows, is_normal: &odds.is_harmless })
     }
 
     fn learn(
@@ -145,6 +145,9 @@ impl Run<'_> {
             let temperature = fit_temperature(&pixels.validation_logits(&teacher)?, &self.validation.labels)?;
             tracing::info!("the teacher's temperature is {temperature:.3}");
             trainer = trainer.with_teacher(&teacher, temperature, &examples.class_counts(), long_tail)?;
+        }
+        if let Some(sets) = &examples.label_sets {
+            trainer = trainer.with_label_sets(sets)?;
         }
         schedule.run(trainer, so_far, &pixels, checkpoints)
     }

@@ -1,15 +1,17 @@
 //! Rates an epoch by a video metric on the validation frames.
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, lesion_logit, sigmoid};
-use endolake_frames::{Dictionary, DictionaryBuilder, Scored};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, sigmoid};
+use endolake_frames::{ClassRoles, Dictionary, DictionaryBuilder, Scored};
 use endolake_io::text;
 use endolake_metrics::{
     Better, DEFINITIONS, Metric, Settings, ThresholdGoal, definition, fit_threshold, overall_metrics,
 };
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::examples::Examples;
+use crate::model::LesionOdds;
 
 const LEAST_SPECIFICITY: f64 = 0.5;
 const DEFAULT_FLOOR: f64 = 0.9;
@@ -48,7 +50,7 @@ impl SelectSettings {
         let names = || {
             DEFINITIONS
                 .iter()
-                .filter(|metric| metric.better != Better::Neither)
+                .filter(|metric| metric.better != Better::Neither && !metric.name.starts_with("macro_"))
                 .map(|metric| metric.name.as_str())
         };
         let metric = names().find(|metric| metric == name);
@@ -78,25 +80,26 @@ impl Goal {
 
 pub struct Judge<'a> {
     pub goal: Goal,
-    is_normal: &'a [bool],
+    odds: &'a LesionOdds,
     frames: Scored,
 }
 
 impl<'a> Judge<'a> {
     /// Fails if not even a faultless model would have a value on these frames.
-    pub fn new(goal: Goal, validation: &Examples, is_normal: &'a [bool]) -> Result<Self> {
+    pub fn new(goal: Goal, validation: &Examples, odds: &'a LesionOdds) -> Result<Self> {
         let (mut video, mut frames) = (DictionaryBuilder::default(), Scored::default());
         for frame in &validation.frames {
             video.push(frame.video_id.as_ref());
             frames.frame_number.push(frame.frame_number.unwrap_or(0));
             frames.still_keys.extend(frame.video_id.is_none().then(|| frame.frame_key.clone()));
         }
-        let codes: Vec<u32> =
-            validation.labels.iter().map(|&label| u32::from(!is_normal[label as usize])).collect();
+        let lesions = || odds.is_harmless.iter().positions(|is_harmless| !is_harmless);
+        let is_lesion = |&label: &u32| u32::from(lesions().any(|class| validation.has(label, class)));
+        let codes: Vec<u32> = validation.labels.iter().map(is_lesion).collect();
         frames.p_lesion = codes.iter().map(|&code| f64::from(code)).collect();
         frames.labels =
             Dictionary::new(&[BINARY_NORMAL, BINARY_LESION].map(|class| vec![class.to_owned()]), codes);
-        let judge = Self { goal, is_normal, frames: Scored { video: video.finish(), ..frames } };
+        let judge = Self { goal, odds, frames: Scored { video: video.finish(), ..frames } };
         let metrics =
             judge.measure().context("`select` needs validation videos with lesion and normal frames")?;
         if let Some(Metric { metric, why_undefined: Some(why), .. }) =
@@ -110,15 +113,15 @@ impl<'a> Judge<'a> {
     /// The lesion sensitivity and the goal's metric, at the threshold that `fit` would choose by default.
     pub fn rate(&mut self, logits: &[f32]) -> Result<[Option<f64>; 2]> {
         let logits: Vec<f64> = logits.iter().map(|&logit| f64::from(logit)).collect();
-        let rows = logits.chunks(self.is_normal.len());
-        self.frames.p_lesion = rows.map(|row| sigmoid(lesion_logit(row, self.is_normal))).collect();
+        let rows = logits.chunks(self.odds.is_harmless.len());
+        self.frames.p_lesion = rows.map(|row| sigmoid(self.odds.of(row))).collect();
         let [sensitivity, specificity, value] = self.measure()?.map(|metric| metric.value);
         // An alert that is always on never flickers, and finds every lesion.
         Ok([sensitivity.filter(|_| specificity >= Some(LEAST_SPECIFICITY)), value])
     }
 
     fn measure(&self) -> Result<[Metric; 3]> {
-        let threshold = Some(fit_threshold(&self.frames, &[], ThresholdGoal::Youden)?);
+        let threshold = Some(fit_threshold(&self.frames, ClassRoles::default(), ThresholdGoal::Youden)?);
         let settings =
             Settings { threshold, min_segment: self.goal.min_segment, bootstrap: 0, ..Settings::default() };
         let metrics = overall_metrics(&self.frames, &settings)?;
@@ -149,10 +152,15 @@ mod tests {
     fn an_epoch_that_always_alerts_has_no_sensitivity() -> Result<()> {
         let frame =
             |number| Frame { video_id: Some("v".to_owned()), frame_number: Some(number), ..Frame::default() };
-        let validation =
-            Examples { classes: Vec::new(), frames: (0..4).map(frame).collect(), labels: vec![0, 0, 1, 1] };
+        let validation = Examples {
+            classes: Vec::new(),
+            frames: (0..4).map(frame).collect(),
+            labels: vec![0, 0, 1, 1],
+            label_sets: None,
+        };
         let goal = Goal { metric: "tji_mean", sensitivity: 0.9, min_segment: 2 };
-        let mut judge = Judge::new(goal, &validation, &[true, false])?;
+        let odds = LesionOdds { is_harmless: vec![true, false], multi_label: false };
+        let mut judge = Judge::new(goal, &validation, &odds)?;
         assert_eq!(judge.rate(&[0.0; 8])?, [None, Some(0.0)]);
         assert_eq!(judge.rate(&[1.0, 0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 1.0])?, [Some(1.0), Some(0.0)]);
         Ok(())

@@ -196,6 +196,14 @@ impl TrainSettings {
         self.recipe(1, Precision::F32).check()
     }
 
+    pub fn check_multi_label(&self) -> Result<()> {
+        ensure!(
+            self.long_tail.is_none() && self.steady.is_none() && self.output == Output::Linear,
+            "`long_tail`, `steady` and `output` are defined for a softmax, so they do not go with `multi_label`"
+        );
+        Ok(())
+    }
+
     pub(super) fn recipe(&self, steps_per_epoch: usize, precision: Precision) -> Recipe {
         let Self { learning_rate, momentum, weight_decay, augment, freeze_norm, seed, .. } = *self;
         let MixupSettings { kind, alpha, margin } = self.mixup;

@@ -84,7 +84,8 @@ pub fn normal_mask(classes: &[String], normal: &[String]) -> Result<Vec<bool>> {
     }
     if !mask.contains(&true) {
         bail!(
-            "none of the classes {} is normal; name the normal ones with --normal, or `normal` in a pipeline file",
+            "none of the classes {} is normal; name the normal ones with --normal or the lesions with --lesion \
+             (`normal` and `lesion` in a pipeline file)",
             text::list(classes)
         );
     }
@@ -99,6 +100,11 @@ pub fn lesion_probability(probabilities: &[f64], is_normal: &[bool]) -> f64 {
 /// The log-odds of a lesion, whose [`sigmoid`] is the lesion probability.
 pub fn lesion_logit(logits: &[f64], is_normal: &[bool]) -> f64 {
     log_sum_exp(of_kind(logits, is_normal, false)) - log_sum_exp(of_kind(logits, is_normal, true))
+}
+
+/// The lesion score of a multi-label model: the largest of its lesion classes', on any scale.
+pub fn largest_lesion_score(scores: &[f64], is_normal: &[bool]) -> f64 {
+    of_kind(scores, is_normal, false).fold(f64::NEG_INFINITY, f64::max)
 }
 
 pub fn sigmoid(logit: f64) -> f64 {
@@ -120,7 +126,7 @@ fn of_kind(scores: &[f64], is_normal: &[bool], wanted: bool) -> impl Iterator<It
     pairs.filter(move |(_, normal)| **normal == wanted).map(|(score, _)| *score)
 }
 
-fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
+pub fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let largest = values.clone().fold(f64::NEG_INFINITY, f64::max);
     if largest.is_infinite() {
         return largest;

@@ -1,8 +1,10 @@
 //! A dataset's frames as the stages see them. The fields are the columns of the `frames` table.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -69,4 +71,15 @@ pub(crate) fn write_video_frame_key(
     out: &mut impl fmt::Write,
 ) -> fmt::Result {
     write!(out, "{video_id}_{frame_number}")
+}
+
+/// Between sorted frame numbers: the smallest on a tie, and 1 for a lone frame.
+pub fn most_common_step(numbers: &[i64]) -> i64 {
+    let mut counts = BTreeMap::new();
+    let steps = numbers.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
+    for (length, step) in steps.dedup_with_count() {
+        *counts.entry(step).or_insert(0) += length;
+    }
+    let most_common = counts.into_iter().max_by_key(|&(step, count)| (count, Reverse(step)));
+    most_common.map_or(1, |(step, _)| step)
 }

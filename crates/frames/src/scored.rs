@@ -2,8 +2,11 @@
 
 use std::fmt;
 
-use crate::Dictionary;
 use crate::frame::write_video_frame_key;
+use crate::{Dictionary, Unscored};
+
+/// The attribute whose values tell a video's lesions apart.
+pub const LESION_ID: &str = "lesion_id";
 
 /// Rows are sorted by video id and then frame number, with the stills last. No frame repeats.
 /// Every column has one entry a row.
@@ -22,10 +25,14 @@ pub struct Scored {
     /// Ranks frames where `p_lesion` saturates.
     pub lesion_logit: Option<Vec<f64>>,
     pub class_scores: Option<ClassScores>,
+    /// The model gave classes and no probabilities, so every score is 1 or 0.
+    pub has_hard_labels: bool,
     pub ood_score: Option<Vec<f64>>,
     pub is_ood: Option<Vec<bool>>,
     /// Further columns to group by, `split` among them.
     pub attributes: Vec<(String, Dictionary<String>)>,
+    /// `None` where it is not known.
+    pub unscored: Option<Unscored>,
     /// What a reader of the results should know about this input.
     pub warnings: Vec<String>,
 }
@@ -33,8 +40,20 @@ pub struct Scored {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClassScores {
     pub classes: Vec<String>,
-    /// Row-major, one column a class.
-    pub probabilities: Vec<f64>,
+    /// For each class, its probability in each row.
+    pub columns: Vec<Vec<f64>>,
+    /// Each class is scored on its own, so a row need not add up to 1.
+    pub is_multi_label: bool,
+}
+
+impl ClassScores {
+    pub fn new(classes: Vec<String>, is_multi_label: bool) -> Self {
+        Self { columns: vec![Vec::new(); classes.len()], classes, is_multi_label }
+    }
+
+    pub fn push_row(&mut self, probabilities: &[f64]) {
+        self.columns.iter_mut().zip(probabilities).for_each(|(column, value)| column.push(*value));
+    }
 }
 
 impl Scored {
@@ -49,6 +68,10 @@ impl Scored {
     /// The count of rows that belong to videos, which come first.
     pub fn video_frames(&self) -> usize {
         self.len() - self.still_keys.len()
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Dictionary<String>> {
+        self.attributes.iter().find(|(other, _)| other == name).map(|(_, column)| column)
     }
 
     pub fn frame_key(&self, row: usize) -> String {

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail};
-use endolake_frames::Dictionary;
 use endolake_frames::classes::{self, BINARY_LESION, BINARY_NORMAL, KVASIR, KVASIR_ONLY, same_class};
+use endolake_frames::{ClassRoles, Dictionary};
 use endolake_io::text::simplified;
 use icu_normalizer::ComposingNormalizerBorrowed;
 
@@ -23,6 +23,8 @@ pub fn parse_flag(text: &str) -> Option<bool> {
     }
 }
 
+const GALAR_ONLY: [&str; 2] = ["small intestine", "z-line"];
+
 /// Accents as one character each. macOS stores them apart from their letters.
 pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
     if text.is_ascii() { text.into() } else { ComposingNormalizerBorrowed::new_nfc().normalize(text) }
@@ -37,19 +39,24 @@ pub fn identity(spelling: &str) -> String {
 
 pub struct ClassNames<'a> {
     synonyms: HashMap<String, &'a str>,
-    normal: &'a [String],
+    roles: ClassRoles<'a>,
 }
 
 impl<'a> ClassNames<'a> {
-    pub fn new(synonyms: impl IntoIterator<Item = (&'a str, &'a str)>, normal: &'a [String]) -> Self {
+    pub fn new(synonyms: impl IntoIterator<Item = (&'a str, &'a str)>, roles: ClassRoles<'a>) -> Self {
         Self {
             synonyms: synonyms.into_iter().map(|(spelling, class)| (identity(spelling), class)).collect(),
-            normal,
+            roles,
         }
     }
 
     fn meaning<'b>(&'b self, spelling: &'b str) -> &'b str {
         self.synonyms.get(&identity(spelling)).copied().unwrap_or(spelling)
+    }
+
+    /// The names that the user lists as normal or as lesions.
+    pub fn listed(&self) -> impl Iterator<Item = &'a String> {
+        self.roles.normal.iter().chain(self.roles.lesion)
     }
 
     pub fn identity(&self, spelling: &str) -> String {
@@ -68,13 +75,15 @@ impl<'a> ClassNames<'a> {
             set.iter().for_each(|spelling| *uses.entry(self.meaning(spelling)).or_default() += count);
         }
         let in_columns: Vec<String> = columns.iter().map(|column| self.meaning(column).to_owned()).collect();
-        let is_listed = |spelling: &str| self.normal.iter().any(|name| identity(name) == identity(spelling));
+        let is_listed = |spelling: &str| {
+            !self.roles.has_lesions() || self.listed().any(|name| identity(name) == identity(spelling))
+        };
         let is_flag = |spelling: &str| parse_flag(spelling).is_some() && !is_listed(spelling);
         let columns_are_flags = in_columns.iter().all(|column| is_flag(column));
         let are_class_numbers =
             !columns_are_flags && in_columns.iter().any(|column| parse_flag(column).is_some());
         let labels_are_flags = !are_class_numbers && uses.keys().copied().all(is_flag);
-        if !labels_are_flags && self.normal.is_empty() {
+        if !labels_are_flags && self.listed().next().is_none() {
             check_not_mixed(&uses)?;
         }
 
@@ -109,11 +118,14 @@ impl<'a> ClassNames<'a> {
         let tidy = |spelling: &str| composed(spelling).split_whitespace().collect::<Vec<_>>().join(" ");
         let mut names: HashMap<_, _> =
             by_use.iter().map(|(spelling, _)| (identity(spelling), tidy(spelling))).collect();
-        if uses.keys().any(is_distinctive) {
+        // Galar shares some of those names, and its `blood` is not Kvasir-Capsule's fresh blood.
+        let is_galars =
+            |spelling: &&str| GALAR_ONLY.iter().any(|name| simplified(name) == simplified(spelling));
+        if uses.keys().any(is_distinctive) && !uses.keys().any(is_galars) {
             names.extend(KVASIR.map(|(name, _)| (identity(name), name.to_owned())));
         }
-        // The user's list of normal classes has to find them under the spelling that it uses.
-        for listed in self.normal {
+        // The user's lists have to find their classes under the spellings that they use.
+        for listed in self.listed() {
             if let Some(name) = names.get_mut(&self.identity(listed)).filter(|name| !same_class(name, listed))
             {
                 name.clone_from(listed);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
-use endolake_frames::{ABSENT, Dictionary, DictionaryValue, TEST, TRAIN, VALIDATION};
+use endolake_frames::{ABSENT, Dictionary, DictionaryValue, LESION_ID, TEST, TRAIN, VALIDATION};
 use endolake_io::text::simplified;
 
 use crate::class_names::{identity, is_missing};
@@ -24,6 +24,8 @@ const MOST_ATTRIBUTE_VALUES: usize = 200_000;
 pub struct FrameTable {
     pub keys: Keys,
     pub labels: Dictionary<Vec<String>>,
+    /// The classes that a model chose, where it gave no scores.
+    pub predicted: Dictionary<Vec<String>>,
     /// More than one for a frame that leaks.
     pub splits: Dictionary<Vec<String>>,
     /// By row.
@@ -93,6 +95,12 @@ impl FrameTable {
         {
             rows.attributes.push((VIDEO_OF_STILL.to_owned(), videos));
         }
+        if let Some(column) = roles.get(Role::LesionId) {
+            let (header, ids) = (&table.headers[column], table.columns[column].dictionary());
+            rows.attributes
+                .extend((simplified(header) != simplified(LESION_ID)).then(|| (header.clone(), ids.clone())));
+            rows.attributes.push((LESION_ID.to_owned(), ids.map(|id| (!is_missing(id)).then(|| id.clone()))));
+        }
         for column in roles.others().filter(|column| can_group_by(&table.columns[*column])) {
             let header = &table.headers[column];
             // A second video or split column, set aside by --column, must not pass for ours.
@@ -126,12 +134,17 @@ impl FrameTable {
         Self {
             attributes: names.into_iter().map(attribute).collect(),
             labels: Dictionary::concat(parts.iter_mut().map(|part| mem::take(&mut part.labels)).collect()),
+            predicted: concat_optional(&parts, |part| &part.predicted),
             splits: concat_optional(&parts, |part| &part.splits),
             patient: concat_optional(&parts, |part| &part.patient),
             boxes,
             origins: parts.iter().flat_map(|part| part.origins.clone()).collect(),
             keys: Keys::concat(parts.into_iter().map(|part| part.keys).collect()),
         }
+    }
+
+    pub fn lesion_ids(&self) -> Option<&Dictionary<String>> {
+        self.attributes.iter().find(|(name, _)| name == LESION_ID).map(|(_, ids)| ids)
     }
 
     /// Adds the attribute if need be.
@@ -154,7 +167,7 @@ impl FrameTable {
     /// A column at a time, so that the rows are never in memory twice.
     fn into_rows(mut self, rows: &UInt32Array) -> Self {
         self.keys = self.keys.take(rows);
-        for column in [&mut self.labels, &mut self.splits] {
+        for column in [&mut self.labels, &mut self.predicted, &mut self.splits] {
             *column = column.take(rows);
         }
         for column in self.attributes.iter_mut().map(|(_, column)| column).chain([&mut self.patient]) {
@@ -188,6 +201,7 @@ impl FrameTable {
     pub fn absorb(&mut self, other: &Self, pairs: &[(u32, u32)]) {
         let rows = self.len();
         combine(&mut self.labels, &other.labels, rows, pairs, |ours, theirs| union(ours, theirs));
+        combine(&mut self.predicted, &other.predicted, rows, pairs, |ours, theirs| union(ours, theirs));
         combine(&mut self.splits, &other.splits, rows, pairs, |ours, theirs| union(ours, theirs));
         for (theirs, target) in
             pairs.iter().filter_map(|(row, target)| Some((other.boxes.get(row)?, *target)))

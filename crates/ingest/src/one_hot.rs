@@ -1,6 +1,7 @@
 //! Labels given as a column for each class.
 
 use anyhow::Result;
+use endolake_frames::classes::BINARY_NORMAL;
 use endolake_frames::{Dictionary, DictionaryBuilder};
 use endolake_io::text;
 
@@ -9,18 +10,22 @@ use super::roles::{Purpose, Role, Roles};
 use super::table::Table;
 use crate::table::Cells;
 
-/// `None` when the table has no such columns.
+/// `None` when the table has no such columns. With `are_sets` a row may have any number of classes, and is normal with none.
 pub fn read(
     table: &mut Table,
     roles: &mut Roles,
     purpose: Purpose,
+    are_sets: bool,
 ) -> Result<Option<Dictionary<Vec<String>>>> {
     let is_chosen = roles.has(Role::Class);
     let candidates: Vec<usize> =
         if is_chosen { roles.all(Role::Class).collect() } else { roles.others().collect() };
     let mut columns: Vec<Flags> = candidates.into_iter().map(|column| Flags::read(table, column)).collect();
-    if !is_chosen {
-        columns.retain(Flags::is_mostly_flags);
+    columns.retain(|flags| is_chosen || flags.is_mostly_flags());
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    if !is_chosen && !are_sets {
         let mut ones = vec![0; table.len()];
         for flags in &columns {
             ones.iter_mut().zip(&flags.is_set).for_each(|(ones, is_set)| *ones += usize::from(*is_set));
@@ -39,7 +44,8 @@ pub fn read(
         }
         if !is_clear {
             table.warnings.push(format!(
-                "{}: the classes are taken to be {}, though some rows have none or several; --column class=NAME chooses",
+                "{}: the classes are taken to be {}, though some rows have none or several; --column class=NAME chooses. \
+                 With --lesion, a row with none is normal",
                 table.origin.name,
                 text::list(columns.iter().map(|flags| &table.headers[flags.column]))
             ));
@@ -56,7 +62,11 @@ pub fn read(
     let mut labels = DictionaryBuilder::<Vec<String>>::default();
     for row in 0..table.len() {
         let marked = columns.iter().filter(|flags| flags.is_set[row]);
-        let classes: Vec<String> = marked.map(|flags| table.headers[flags.column].clone()).collect();
+        let mut classes: Vec<String> = marked.map(|flags| table.headers[flags.column].clone()).collect();
+        let is_filled = || columns.iter().any(|flags| !table.columns[flags.column].text(row).is_empty());
+        if classes.is_empty() && are_sets && is_filled() {
+            classes.push(BINARY_NORMAL.to_owned());
+        }
         labels.push(Some(&classes).filter(|classes| !classes.is_empty()));
     }
     roles.claim(&columns.iter().map(|flags| flags.column).collect::<Vec<_>>());

@@ -1,6 +1,6 @@
 //! What a table's columns are for, found by their names.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
@@ -17,6 +17,9 @@ pub enum Role {
     Score,
     /// One of the columns that stand for a class each. They have no usual names.
     Class,
+    /// The class that a model chose. Its usual name counts only in a table with no scores.
+    Prediction,
+    LesionId,
     Patient,
     Split,
     Unknown,
@@ -28,13 +31,15 @@ pub enum Role {
 }
 
 /// Each role, what `--column` calls it, and its usual column names.
-const ROLES: [(Role, &str, &[&str]); 12] = [
+const ROLES: [(Role, &str, &[&str]); 14] = [
     (Role::Video, "video", &["video_id", "video"]),
     (Role::Frame, "frame", &["frame_number", "frame", "frame_index", "frame_idx"]),
     (Role::Path, "path", &["filename", "image_path", "path", "image"]),
     (Role::Label, "label", &["label", "finding_class", "is_lesion", "y_true", "target"]),
     (Role::Score, "score", &["p_lesion", "probability", "prob", "score", "y_score", "logit"]),
     (Role::Class, "class", &[]),
+    (Role::Prediction, "prediction", &[]),
+    (Role::LesionId, "lesion_id", &["lesion_id"]),
     (Role::Patient, "patient", &["patient_id", "patient"]),
     (Role::Split, "split", &["split", "fold"]),
     (Role::Unknown, "unknown", &["is_ood"]),
@@ -64,6 +69,8 @@ pub enum Suitability {
 #[derive(Default)]
 pub struct ColumnNames {
     chosen: Vec<(Role, String)>,
+    /// The role that the tables being read cannot have, since it is for those of the other kind.
+    foreign_role: Cell<Option<Role>>,
     found: RefCell<BTreeSet<String>>,
     seen: RefCell<BTreeSet<String>>,
 }
@@ -87,9 +94,17 @@ impl ColumnNames {
         Ok(names)
     }
 
+    /// From now on the tables are labels, in which a name that was given for the score means nothing.
+    pub fn turn_to_labels(&self) {
+        self.foreign_role.set(Some(Role::Score));
+    }
+
+    /// Of two roles for one name, the score is the predictions' and the other the labels'.
     fn chosen_for(&self, header: &str) -> Option<&(Role, String)> {
         let header = simplified(header);
-        self.chosen.iter().find(|(_, name)| simplified(name) == header)
+        let named = self.chosen.iter().filter(|(_, name)| simplified(name) == header);
+        let possible = named.filter(|(role, _)| Some(*role) != self.foreign_role.get());
+        possible.min_by_key(|(role, _)| *role != Role::Score)
     }
 
     /// A role that the user has given to one of the headers is taken from those with its usual names.
@@ -116,11 +131,14 @@ impl ColumnNames {
         let has = |wanted: &[Role]| wanted.iter().any(|role| roles.has(*role));
         let has_key = has(&[Role::Path, Role::Video]);
         let may_have_classes = roles.others().count() >= 2 || has(&[Role::Class]);
+        let has_hard_labels = roles.prediction(headers).is_some() || has(&[Role::StartFrame]);
         match purpose {
             Purpose::Predictions if has(&[Role::Score]) && (has_key || has(&[Role::Label])) => {
                 Suitability::Good
             }
-            Purpose::Predictions if may_have_classes && (has_key || has(&[Role::Label])) => {
+            Purpose::Predictions
+                if (may_have_classes || has_hard_labels) && (has_key || has(&[Role::Label])) =>
+            {
                 Suitability::Possible
             }
             Purpose::Labels | Purpose::Metadata if has_key && has(&[Role::Label]) => Suitability::Good,
@@ -171,6 +189,12 @@ impl Roles {
 
     pub fn all(&self, role: Role) -> impl Iterator<Item = usize> {
         (0..self.0.len()).filter(move |column| self.0[*column] == Some(role))
+    }
+
+    /// The column of hard labels: one that is given that role, or that is named so.
+    pub fn prediction(&self, headers: &[String]) -> Option<usize> {
+        let is_named = |column: &usize| simplified(&headers[*column]) == "prediction";
+        self.get(Role::Prediction).or_else(|| self.others().find(is_named))
     }
 
     /// The columns without a role.

@@ -6,11 +6,12 @@
 //! 2. `measure` makes one pass over those frames: it runs the queries in `sql/`, and sorts the scores.
 //! 3. `estimate` applies the formulas of `definitions` to any group and bootstrap draw, with no further query.
 //!
-//! `rules` tries other alert rules, `tables` stores an evaluation, and [`compare`] sets two side by side.
+//! `evaluation` takes those steps for any lesion and then for each finding. `rules` tries other alert rules, `tables` stores an evaluation, and [`compare`] sets two side by side.
 
 pub mod compare;
 mod definitions;
 mod estimate;
+mod evaluation;
 mod judged;
 mod measure;
 mod rules;
@@ -28,20 +29,19 @@ use endolake_frames::Scored;
 use endolake_io::hash::sha256;
 
 pub use self::definitions::{Better, DEFINITIONS, Definition, SEGMENT_METRICS, SegmentKind, definition};
-use self::estimate::{Estimate, Group, estimate};
-pub use self::judged::{AlertRule, most_common_step};
-use self::judged::{JudgedFrames, check_classes};
-use self::measure::Measurements;
+use self::evaluation::Evaluation;
+use self::judged::check_classes;
+pub use self::judged::{AlertRule, BY_FINDING, ClassesByRole};
 pub use self::measure::Segment;
-pub use self::rules::{Abstention, RuleGoal, ThresholdGoal, fit_rule, fit_threshold};
+pub use self::rules::{Abstention, RuleGoal, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
 pub use self::schemas::TABLES;
-pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, parse_value};
+pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, UnscoredLesions, parse_value};
 pub use self::sql::Engine;
 pub use self::summary::{GroupMetrics, Metric, Summary};
-pub use self::tables::{content_hash, load};
+pub use self::tables::{content_hash, evaluate_and_store, load};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 2;
+const LOGIC_VERSION: u32 = 3;
 
 /// What an evaluation's fingerprint depends on, besides its frames and settings.
 pub fn logic_version() -> String {
@@ -49,32 +49,18 @@ pub fn logic_version() -> String {
     sha256(format!("{LOGIC_VERSION}\n{queries}"))
 }
 
-pub struct Evaluation<'a> {
-    frames: JudgedFrames<'a>,
-    measurements: Measurements,
-    engine: Engine,
-    pub summary: Summary,
-}
-
 /// Frames with no labels at all are valid: they give alerts, and no metrics.
-pub fn evaluate<'a>(scored: &'a Scored, settings: &Settings, engine: &Engine) -> Result<Evaluation<'a>> {
-    check_classes(scored, &settings.normal)?;
-    let frames = JudgedFrames::new(scored, settings)?;
-    let measurements = Measurements::new(&frames, engine)?;
-    let summary = Summary::new(&frames, &measurements);
-    Ok(Evaluation { frames, measurements, engine: engine.clone(), summary })
+pub fn evaluate(scored: &Scored, settings: &Settings, engine: &Engine) -> Result<Summary> {
+    check_classes(scored, settings.roles())?;
+    Ok(Summary::new(&Evaluation::new(scored, settings, engine, None)?))
 }
 
 /// The metrics of all labelled frames alone, for frames whose classes are known to be right.
 pub fn overall_metrics(scored: &Scored, settings: &Settings) -> Result<Vec<Metric>> {
-    Ok(Metric::all(&reevaluate(scored, settings)?.0))
+    Ok(Metric::all(&Evaluation::new(scored, settings, &Engine::Local, None)?.overall.metrics))
 }
 
-/// The overall metrics with their draws, and every segment.
-fn reevaluate(scored: &Scored, settings: &Settings) -> Result<(Vec<Estimate>, Vec<Segment>)> {
-    let frames = JudgedFrames::new(scored, &Settings { by: Vec::new(), ..settings.clone() })?;
-    let measurements = Measurements::new(&frames, &Engine::Local)?;
-    let overall =
-        estimate(&frames, &measurements, &[Group::overall(&frames, &measurements.segments)]).remove(0);
-    Ok((overall.metrics, measurements.segments.iter().map(|segment| segment.named(&frames)).collect()))
+/// The classes that can be judged each on its own.
+pub fn finding_classes(scored: &Scored, settings: &Settings) -> Vec<String> {
+    judged::findings(scored, settings).into_iter().map(|finding| finding.class).collect()
 }

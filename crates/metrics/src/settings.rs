@@ -1,9 +1,12 @@
 //! An evaluation's settings: the flags of `eval`, and the keys of `[evaluations.NAME]`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
+use endolake_frames::ClassRoles;
+use endolake_frames::classes::same_class;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::judged::AlertRule;
@@ -12,6 +15,8 @@ pub const DEFAULT_DRAWS: usize = 1000;
 const DEFAULT_THRESHOLD: f64 = 0.5;
 const DEFAULT_MIN_SEGMENT: usize = 30;
 const DEFAULT_BINS: usize = 15;
+const DEFAULT_CONTEXT: u32 = 5;
+const DEFAULT_READING_RATE: f64 = 10.0;
 const MOST_DRAWS: usize = 20_000;
 const MOST_BINS: usize = 1000;
 const LONGEST_WINDOW: usize = 1000;
@@ -20,9 +25,12 @@ const LONGEST_WINDOW: usize = 1000;
 #[serde(default, deny_unknown_fields)]
 #[group(skip)]
 pub struct Settings {
-    /// A frame alerts when its probability of a lesion is at least this [default: 0.5]
-    #[arg(long, value_name = "P", help_heading = "Alerts")]
+    /// One flag gives this and the next; see [`Self::set_threshold`].
+    #[arg(skip)]
     pub threshold: Option<f64>,
+    /// By class.
+    #[arg(skip)]
+    pub thresholds: BTreeMap<String, f64>,
     /// Average the probability over this many frames, looking backwards [default: 1]
     #[arg(long, value_name = "FRAMES", help_heading = "Alerts")]
     pub window: Option<usize>,
@@ -37,8 +45,31 @@ pub struct Settings {
     pub abstain: Option<Abstain>,
 
     /// A class that is no lesion; repeat for more [default: classes that start with "normal"]
-    #[arg(long, value_name = "CLASS", help_heading = "Metrics")]
+    #[arg(long, value_name = "CLASS", help_heading = "Classes")]
     pub normal: Vec<String>,
+    /// Only these classes are lesions, and the others are context; repeat for more. `none` gives class metrics alone
+    #[arg(long, value_name = "CLASS", help_heading = "Classes")]
+    pub lesion: Vec<String>,
+    /// Each class has a score of its own, from a sigmoid, and a frame may have several classes
+    #[arg(long, help_heading = "Classes")]
+    pub multi_label: bool,
+
+    /// Runs of lesion frames with at most this many frames between them are one lesion
+    #[arg(long, value_name = "FRAMES", default_value_t, help_heading = "Lesions and events")]
+    pub lesion_gap: u32,
+    /// An alert this near to a lesion finds it, and is not false
+    #[arg(long, value_name = "FRAMES", default_value_t, help_heading = "Lesions and events")]
+    pub tolerance: u32,
+    /// What becomes of a labelled lesion with no scored frame
+    #[arg(long, value_enum, default_value_t, help_heading = "Lesions and events")]
+    pub unscored: UnscoredLesions,
+    /// Frames that a reader looks at before and after an alert
+    #[arg(long, value_name = "FRAMES", default_value_t = DEFAULT_CONTEXT, help_heading = "Lesions and events")]
+    pub context: u32,
+    /// Frames that a reader looks at in a second
+    #[arg(long, value_name = "RATE", default_value_t = DEFAULT_READING_RATE, help_heading = "Lesions and events")]
+    pub reading_rate: f64,
+
     /// Shorter segments are stored, but left out of means and tails
     #[arg(long, value_name = "FRAMES", default_value_t = DEFAULT_MIN_SEGMENT, help_heading = "Metrics")]
     pub min_segment: usize,
@@ -54,7 +85,7 @@ pub struct Settings {
     /// What the jitter's count of changes is divided by
     #[arg(long, value_enum, default_value_t, help_heading = "Metrics")]
     pub tji_denominator: TjiDenominator,
-    /// Also give every metric for each value of this column; repeat for more
+    /// Also give every metric for each value of this column, or each `finding`; repeat for more
     #[arg(long, value_name = "COLUMN", help_heading = "Metrics")]
     pub by: Vec<String>,
     /// Draws behind the 95% intervals; 0 turns them off
@@ -69,11 +100,19 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             threshold: None,
+            thresholds: BTreeMap::new(),
             window: None,
             min_run: None,
             off_threshold: None,
             abstain: None,
             normal: Vec::new(),
+            lesion: Vec::new(),
+            multi_label: false,
+            lesion_gap: 0,
+            tolerance: 0,
+            unscored: UnscoredLesions::default(),
+            context: DEFAULT_CONTEXT,
+            reading_rate: DEFAULT_READING_RATE,
             min_segment: DEFAULT_MIN_SEGMENT,
             max_gap: MaxGap::default(),
             capture_rate: None,
@@ -93,6 +132,14 @@ impl Settings {
         for (name, value) in [("threshold", rule.threshold), ("off_threshold", rule.off_threshold)] {
             ensure!((0.0..=1.0).contains(&value), "`{name}` is a probability from 0 to 1, not {value}");
         }
+        for (class, value) in &self.thresholds {
+            ensure!(
+                (0.0..=1.0).contains(value),
+                "the threshold of `{class}` is a probability from 0 to 1, not {value}"
+            );
+            let spellings = self.thresholds.keys().filter(|other| same_class(other, class));
+            ensure!(spellings.count() == 1, "`{class}` has two thresholds");
+        }
         // A threshold that is not set may yet be fitted.
         ensure!(
             self.threshold.is_none() || rule.off_threshold <= rule.threshold,
@@ -111,13 +158,47 @@ impl Settings {
             ensure!(value >= least, "`{name}` is at least {least}, not {value}");
             ensure!(value <= most, "`{name}` is at most {most}, not {value}");
         }
-        if let Some(rate) = self.capture_rate {
-            ensure!(
-                (1e-6..=1e6).contains(&rate),
-                "`capture_rate` is a positive count of frames a second, not {rate}"
-            );
+        for (name, rate) in [("capture_rate", self.capture_rate), ("reading_rate", Some(self.reading_rate))] {
+            if let Some(rate) = rate {
+                ensure!(
+                    (1e-6..=1e6).contains(&rate),
+                    "`{name}` is a positive count of frames a second, not {rate}"
+                );
+            }
         }
+        self.roles().check()
+    }
+
+    pub fn roles(&self) -> ClassRoles<'_> {
+        ClassRoles { normal: &self.normal, lesion: &self.lesion }
+    }
+
+    /// Takes `P`, or `CLASS=P`.
+    pub fn set_threshold(&mut self, text: &str) -> Result<()> {
+        let (class, value) =
+            text.rsplit_once('=').map_or((None, text), |(class, value)| (Some(class), value));
+        let Ok(value) = value.trim().parse() else {
+            bail!("`threshold` is a probability such as 0.8, or CLASS=0.8, not `{text}`");
+        };
+        let earlier = match class {
+            Some(class) => self.thresholds.insert(class.trim().to_owned(), value),
+            None => self.threshold.replace(value),
+        };
+        ensure!(earlier.is_none(), "`threshold` is given twice, the second time as `{text}`");
         Ok(())
+    }
+
+    pub fn threshold_of(&self, class: &str) -> Option<f64> {
+        self.thresholds.iter().find(|(other, _)| same_class(other, class)).map(|(_, threshold)| *threshold)
+    }
+
+    /// The alert rule at a class's own threshold. The off threshold keeps its proportion to it.
+    pub fn rule_of(&self, class: &str) -> AlertRule {
+        let common = self.rule();
+        let Some(threshold) = self.threshold_of(class) else { return common };
+        let has_hysteresis = common.off_threshold < common.threshold;
+        let off_share = if has_hysteresis { common.off_threshold / common.threshold } else { 1.0 };
+        AlertRule { threshold, off_threshold: threshold * off_share, ..common }
     }
 
     /// The alert rule, with defaults for the parts that are not set.
@@ -160,6 +241,16 @@ pub enum Abstain {
     Suppress,
     /// They always alert
     Review,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UnscoredLesions {
+    /// It is counted apart, in `unscored_lesions`
+    #[default]
+    Apart,
+    /// It also counts as a lesion that was missed
+    Missed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]

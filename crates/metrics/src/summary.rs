@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use endolake_frames::ABSENT;
+use endolake_frames::classes::same_class;
 use serde::{Deserialize, Serialize};
 
 use crate::definitions::{DEFINITIONS, segment_metric_index};
-use crate::estimate::{ClassMetrics, ENOUGH_CLUSTERS, Estimate, Estimates, Group, class_metrics, estimate};
-use crate::judged::JudgedFrames;
-use crate::measure::{MeasuredSegment, Measurements, Segment};
+use crate::estimate::{ClassMetrics, ENOUGH_CLUSTERS, Estimate, class_metrics};
+use crate::evaluation::{Evaluation, GroupEstimates};
+use crate::judged::{ClassesByRole, JudgedFrames};
+use crate::measure::{Lesion, MeasuredSegment, Segment};
 use crate::rules::{Abstention, abstention};
 use crate::settings::Settings;
-use crate::warnings::{data_warnings, interval_warnings};
+use crate::warnings::{class_warnings, data_warnings, interval_warning};
 
 const WORST_SEGMENTS: usize = 5;
 
@@ -25,6 +27,12 @@ pub struct Summary {
     pub metrics: Vec<Metric>,
     /// For the columns in `settings.by`.
     pub groups: Vec<GroupMetrics>,
+    pub roles: ClassesByRole,
+    /// Each lesion class as a binary problem of its own. Empty where the model has one score for several classes.
+    pub findings: Vec<GroupMetrics>,
+    /// In that case, what the one score's alerts find of each class.
+    pub lesions_by_class: Vec<ClassLesions>,
+    pub has_hard_labels: bool,
     /// The classes of `evaluated_frames.probabilities`.
     pub class_names: Vec<String>,
     pub classes: Vec<ClassMetrics>,
@@ -46,6 +54,13 @@ pub struct Counts {
     pub unlabelled: usize,
     pub alerts: usize,
     pub flagged_ood: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClassLesions {
+    pub class: String,
+    pub lesions: usize,
+    pub found: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,13 +95,13 @@ pub struct WorstSegments {
 }
 
 impl Metric {
-    /// One for each definition.
+    /// From estimates in the order of the definitions.
     pub(crate) fn all(estimates: &[Estimate]) -> Vec<Self> {
         let named = DEFINITIONS.iter().zip(estimates);
         named.map(|(definition, estimate)| Self::new(&definition.name, estimate)).collect()
     }
 
-    fn new(name: &str, estimate: &Estimate) -> Self {
+    pub(crate) fn new(name: &str, estimate: &Estimate) -> Self {
         let interval = estimate.interval();
         Self {
             metric: name.to_owned(),
@@ -114,12 +129,16 @@ impl Metric {
 }
 
 impl GroupMetrics {
-    pub(crate) fn new(group: &Group, estimates: &Estimates) -> Self {
+    pub(crate) fn new(group: &GroupEstimates) -> Self {
         Self {
-            group_by: group.by.clone().unwrap_or_default(),
+            group_by: group.by.clone(),
             group_value: group.value.clone(),
-            metrics: Metric::all(&estimates.metrics),
+            metrics: Metric::all(&group.metrics),
         }
+    }
+
+    pub fn metric(&self, name: &str) -> Option<&Metric> {
+        Metric::find(&self.metrics, name)
     }
 }
 
@@ -128,11 +147,14 @@ impl Summary {
         Metric::find(&self.metrics, name)
     }
 
-    pub(crate) fn new(frames: &JudgedFrames, measurements: &Measurements) -> Self {
+    pub(crate) fn new(evaluation: &Evaluation) -> Self {
+        let Evaluation { frames, measurements, overall, groups, findings } = evaluation;
         let (scored, segments) = (frames.scored, &measurements.segments);
         let mut summary = Self {
             settings: frames.settings.clone(),
             counts: count(frames),
+            roles: ClassesByRole::new(scored, &frames.settings),
+            has_hard_labels: scored.has_hard_labels,
             class_names: scored
                 .class_scores
                 .as_ref()
@@ -144,13 +166,15 @@ impl Summary {
         if !frames.has_labels() {
             return summary;
         }
-        let mut groups = vec![Group::overall(frames, segments)];
-        groups.extend(frames.settings.by.iter().flat_map(|by| Group::all_by(by, frames, segments)));
-        let estimates = estimate(frames, measurements, &groups);
-        summary.metrics = Metric::all(&estimates[0].metrics);
-        summary.classes = class_metrics(frames, measurements, &estimates[0].class_aurocs);
-        let grouped = groups.iter().zip(&estimates).skip(1);
-        summary.groups = grouped.map(|(group, estimates)| GroupMetrics::new(group, estimates)).collect();
+        summary.metrics = Metric::all(&overall.metrics);
+        summary.classes = class_metrics(frames, measurements, &overall.class_aurocs);
+        summary.groups = groups.iter().map(GroupMetrics::new).collect();
+        let headline = findings.iter().filter(|finding| finding.is_headline);
+        summary.findings = headline.map(|finding| GroupMetrics::new(&finding.as_group())).collect();
+        if findings.is_empty() && summary.counts.videos > 0 {
+            let classes = summary.roles.lesion.iter();
+            summary.lesions_by_class = classes.map(|class| class_lesions(class, frames, segments)).collect();
+        }
         let [tji, vrbi] = ["tji", "vrbi"].map(segment_metric_index);
         summary.worst_segments = WorstSegments {
             missed: worst(frames, segments, |segment| {
@@ -159,11 +183,19 @@ impl Summary {
             jitter: worst(frames, segments, |segment| segment.summarised_metric(tji)),
             burden: worst(frames, segments, |segment| segment.summarised_metric(vrbi)),
         };
-        summary.abstention = abstention(frames, segments);
-        summary.warnings.extend(data_warnings(frames, segments, &summary.counts));
-        summary.warnings.extend(interval_warnings(&summary.metrics, frames.settings.bootstrap));
+        summary.abstention = abstention(frames, measurements);
+        summary.warnings.extend(class_warnings(&summary.roles, &frames.settings));
+        summary.warnings.extend(data_warnings(frames, measurements));
+        summary.warnings.extend(interval_warning(&summary.metrics, frames.settings.bootstrap));
         summary
     }
+}
+
+fn class_lesions(class: &str, frames: &JudgedFrames, segments: &[MeasuredSegment]) -> ClassLesions {
+    let mut lesions = Lesion::all(frames, segments, &|other| same_class(other, class));
+    lesions.retain(|lesion| lesion.is_counted(frames));
+    let found = lesions.iter().filter(|lesion| lesion.is_found).count();
+    ClassLesions { class: class.to_owned(), lesions: lesions.len(), found }
 }
 
 fn count(frames: &JudgedFrames) -> Counts {

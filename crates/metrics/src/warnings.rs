@@ -1,22 +1,65 @@
 //! What a reader should know before trusting an evaluation's numbers.
 
+use endolake_frames::classes::{BINARY_NORMAL, identity};
 use endolake_io::text;
 
-use crate::definitions::{Definition, definition};
 use crate::estimate::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
-use crate::judged::JudgedFrames;
-use crate::measure::MeasuredSegment;
-use crate::summary::{Counts, Metric};
+use crate::judged::{ClassesByRole, JudgedFrames};
+use crate::measure::Measurements;
+use crate::settings::{Settings, UnscoredLesions};
+use crate::summary::Metric;
 
-pub fn data_warnings(frames: &JudgedFrames, segments: &[MeasuredSegment], counts: &Counts) -> Vec<String> {
+const NORMAL_WORDS: [&str; 8] = ["normal", "healthy", "negative", "background", "clean", "no", "non", "none"];
+const SHORTEST_CHECKED_SPELLING: usize = 5;
+
+/// Classes that are probably on the wrong side.
+pub fn class_warnings(classes: &ClassesByRole, settings: &Settings) -> Vec<String> {
     let mut warnings = Vec::new();
-    if counts.unlabelled > 0 {
+    let normal = || classes.normal.iter().map(String::as_str).chain([BINARY_NORMAL]);
+    for class in classes.lesion.iter().filter(|_| settings.lesion.is_empty()) {
+        let name = identity(class);
+        if let Some(meant) = normal().find(|other| is_one_slip_from(class, other)) {
+            warnings.push(format!(
+                "`{class}` counts as a lesion, but looks like `{meant}` misspelt; correct it, or give --synonym '{class}={meant}'"
+            ));
+        } else if name.split([' ', '-']).next().is_some_and(|word| NORMAL_WORDS.contains(&word)) {
+            warnings.push(format!(
+                "`{class}` counts as a lesion, but looks normal; if it is, add it to --normal"
+            ));
+        }
+    }
+    for class in &classes.context {
+        if let Some(meant) = classes.lesion.iter().find(|other| is_one_slip_from(class, other)) {
+            warnings.push(format!(
+                "`{class}` counts as no lesion, but looks like `{meant}` misspelt; correct it, or give --synonym '{class}={meant}'"
+            ));
+        }
+    }
+    warnings
+}
+
+fn is_one_slip_from(class: &str, other: &str) -> bool {
+    let (class, other) = (text::simplified(class), text::simplified(other));
+    let is_word = |name: &str| name.len() >= SHORTEST_CHECKED_SPELLING && !name.contains(char::is_numeric);
+    is_word(&other) && strsim::damerau_levenshtein(&class, &other) == 1
+}
+
+pub fn data_warnings(frames: &JudgedFrames, measurements: &Measurements) -> Vec<String> {
+    let (segments, mut warnings) = (&measurements.segments, Vec::new());
+    let unlabelled = frames.cells.truths.iter().filter(|truth| truth.is_none()).count();
+    if unlabelled > 0 {
+        warnings.push(format!("the metrics leave out {} without a label", text::count(unlabelled, "frame")));
+    }
+    let unscored = measurements.lesions.iter().filter(|lesion| !lesion.has_score()).count();
+    if unscored > 0 && frames.settings.unscored == UnscoredLesions::Apart {
         warnings.push(format!(
-            "the metrics leave out {} without a label",
-            text::count(counts.unlabelled, "frame")
+            "the sensitivity leaves out {} with no prediction; --unscored missed counts such lesions as missed",
+            text::count(unscored, "labelled lesion")
         ));
     }
-    for (is_lesion, kind) in [(true, "lesion"), (false, "normal")] {
+    for (is_lesion, kind) in
+        [(true, "lesion"), (false, "normal")].into_iter().filter(|_| frames.judges_lesions())
+    {
         let segments = segments.iter().filter(|segment| segment.is_lesion == is_lesion);
         if let Some(longest) =
             segments.max_by_key(|segment| segment.n_frames).filter(|segment| !segment.summarised)
@@ -30,7 +73,7 @@ pub fn data_warnings(frames: &JudgedFrames, segments: &[MeasuredSegment], counts
             ));
         }
     }
-    if let Some(multiclass) = &frames.multiclass
+    if let Some(multiclass) = frames.multiclass.as_ref().filter(|_| frames.why_unranked.is_none())
         && let unscored @ [_, ..] = &multiclass.classes[multiclass.scored_classes()..]
     {
         warnings.push(format!(
@@ -42,42 +85,28 @@ pub fn data_warnings(frames: &JudgedFrames, segments: &[MeasuredSegment], counts
     warnings
 }
 
-/// What a reader should know before trusting the intervals of `metrics`.
-pub fn interval_warnings(metrics: &[Metric], draws: usize) -> Vec<String> {
-    let some_of = |metrics: &[&Metric]| match metrics {
-        [first, second, _, ..] => {
-            format!("`{}`, `{}` and {} more", first.metric, second.metric, metrics.len() - 2)
-        }
-        few => text::list(few.iter().map(|metric| &metric.metric)),
+/// Whether there are too few clusters for the intervals of the metrics that verdicts rest on.
+pub fn interval_warning(metrics: &[Metric], draws: usize) -> Option<String> {
+    let main = ["recall", "specificity", "multiclass_accuracy"]
+        .iter()
+        .filter_map(|name| Metric::find(metrics, name));
+    let scarcest =
+        main.filter(|metric| metric.value.is_some() && draws > 0).min_by_key(|metric| metric.clusters)?;
+    let what = match scarcest.metric.as_str() {
+        "recall" => "lesions",
+        "specificity" => "normal frames",
+        _ => "labels",
     };
-    let mut warnings = Vec::new();
-    let rough: Vec<_> = metrics.iter().filter(|metric| metric.is_rough()).collect();
-    if let Some(fewest) = rough.iter().map(|metric| metric.clusters).min() {
-        warnings.push(format!(
-            "the intervals of {} rest on fewer than {ENOUGH_CLUSTERS} patients or videos (as few as {fewest}), \
-             and may be too narrow",
-            some_of(&rough)
+    let count = scarcest.clusters;
+    if count < FEWEST_CLUSTERS {
+        return Some(format!(
+            "{what} come from fewer than {FEWEST_CLUSTERS} patients or videos ({count}), so their metrics have no interval"
         ));
     }
-    let lacking = metrics.iter().filter(|metric| {
-        draws > 0
-            && definition(&metric.metric).is_some_and(Definition::has_interval)
-            && metric.value.is_some()
-            && (1..FEWEST_CLUSTERS).contains(&metric.clusters)
-    });
-    let lacking: Vec<_> = lacking.collect();
-    if !lacking.is_empty() {
-        warnings.push(format!(
-            "there is no interval for {}: fewer than {FEWEST_CLUSTERS} patients or videos contribute",
-            some_of(&lacking)
-        ));
-    }
-    let dropping: Vec<_> = metrics.iter().filter(|metric| metric.dropped_draws > 0).collect();
-    if let Some(most) = dropping.iter().map(|metric| metric.dropped_draws).max() {
-        warnings.push(format!(
-            "the intervals of {} leave out draws in which the metric is undefined: at most {most} of {draws}",
-            some_of(&dropping)
-        ));
-    }
-    warnings
+    scarcest.is_rough().then(|| {
+        format!(
+            "{what} come from fewer than {ENOUGH_CLUSTERS} patients or videos ({count}), so the intervals of means and tails \
+             may be too narrow"
+        )
+    })
 }

@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use endolake_io::{log, text};
+use endolake_metrics::BY_FINDING;
 use endolake_metrics::compare::{
-    Change, Comparison, Difference, GateResult, SegmentChanges, SegmentPair, Shift,
+    Change, Comparison, Difference, GateResult, GroupDifferences, SegmentChanges, SegmentPair, Shift,
 };
+use serde::Serialize;
 
 use crate::cli::eval::page::{Page, UNDEFINED, place, show};
 use crate::cli::eval::screen::warn_of_failed;
@@ -13,14 +15,22 @@ use crate::compare::comparison_json;
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
 /// The metrics that are shown even when no gate names them.
-const HEADLINE: [&str; 19] = [
+const HEADLINE: [&str; 25] = [
+    "lesion_sensitivity",
+    "false_events_per_video",
+    "reading_minutes",
+    "event_f1_10",
+    "false_alarms_per_video",
     "auroc",
     "auprc",
     "recall",
     "specificity",
     "precision",
     "f1",
+    "multiclass_accuracy",
     "multiclass_balanced_accuracy",
+    "macro_f1",
+    "edit_score",
     "missed_segments",
     "tji_mean",
     "tji_p95",
@@ -29,11 +39,12 @@ const HEADLINE: [&str; 19] = [
     "fp_per_1000_mean",
     "vrbi_mean",
     "vrbi_p95",
-    "lesion_sensitivity",
-    "false_alarms_per_video",
     "ece",
     "brier",
 ];
+/// Those that are shown of each group: the first two that it has.
+const OF_GROUPS: [&str; 5] =
+    ["lesion_sensitivity", "false_events_per_video", "recall", "specificity", "multiclass_accuracy"];
 
 /// Prints the results, with the warnings on standard error.
 pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: Format) -> Result<()> {
@@ -48,10 +59,34 @@ pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: F
             if comparison.metrics.is_empty() {
                 return print_rows(format, &comparison.drift.videos);
             }
-            print_rows(format, &comparison.metrics)
+            if comparison.groups.is_empty() {
+                return print_rows(format, &comparison.metrics);
+            }
+            print_rows(format, &grouped_rows(comparison))
         }
         Format::Table | Format::Markdown => page(comparison, gates, format).print(),
     }
+}
+
+#[derive(Serialize)]
+struct GroupedRow<'a> {
+    group_by: Option<&'a str>,
+    group_value: Option<&'a str>,
+    #[serde(flatten)]
+    difference: &'a Difference,
+}
+
+fn grouped_rows(comparison: &Comparison) -> Vec<GroupedRow<'_>> {
+    let groups = comparison
+        .groups
+        .iter()
+        .map(|group| (Some(&*group.group_by), group.group_value.as_deref(), &group.metrics));
+    let groups = [(None, None, &comparison.metrics)].into_iter().chain(groups);
+    groups
+        .flat_map(|(group_by, group_value, metrics)| {
+            metrics.iter().map(move |difference| GroupedRow { group_by, group_value, difference })
+        })
+        .collect()
 }
 
 fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
@@ -60,10 +95,7 @@ fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
     let frames = text::count(comparison.shared_frames, "shared frame");
     let frames = if comparison.shared_frames > 0 { &frames } else { "their own frames" };
     page.sentence(&format!("Candidate {candidate} against baseline {baseline}, on {frames}."));
-    // A pull request is read from the top, a terminal from the bottom.
-    if page.is_markdown() {
-        page.gates(gates);
-    }
+    page.gates(gates);
     if !comparison.unlike.is_empty() {
         page.heading("Not like for like");
         page.items(comparison.unlike.clone());
@@ -74,12 +106,22 @@ fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
         (is_defined && HEADLINE.contains(&difference.metric.as_str()))
             || gates.iter().any(|gate| gate.metric == difference.metric)
     };
-    let shown: Vec<_> = comparison.metrics.iter().filter(is_shown).collect();
+    let mut shown: Vec<_> = comparison.metrics.iter().filter(is_shown).collect();
+    shown.sort_by_key(|difference| {
+        HEADLINE.iter().position(|name| *name == difference.metric).unwrap_or(HEADLINE.len())
+    });
     if !shown.is_empty() {
         page.heading("Metrics, marked better or worse where the interval leaves out zero");
         let header = ["", "baseline", "candidate", "difference", "95% interval"];
         page.table("lrrrll", &header, &shown.iter().map(|difference| row(difference)).collect::<Vec<_>>());
     }
+    if comparison.findings.len() > 1 && comparison.groups.iter().all(|group| group.group_by != BY_FINDING) {
+        groups(&mut page, &comparison.findings);
+    }
+    comparison
+        .groups
+        .chunk_by(|a, b| a.group_by == b.group_by)
+        .for_each(|of_column| groups(&mut page, of_column));
     if shown.is_empty() || gates.iter().any(|gate| gate.gate.to_lowercase().starts_with("drift.")) {
         page.heading("Drift: shares of all frames, labelled or not");
         let rows: Vec<_> = comparison.drift.measures.iter().map(drift_row).collect();
@@ -93,19 +135,35 @@ fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
 
     segments(&mut page, &comparison.worse_segments, "Worse", "more", "missed");
     segments(&mut page, &comparison.better_segments, "Better", "less", "found");
-    if !page.is_markdown() {
-        page.gates(gates);
-    } else if !comparison.warnings.is_empty() {
+    if page.is_markdown() && !comparison.warnings.is_empty() {
         page.heading("Warnings");
         page.items(comparison.warnings.clone());
     }
     page
 }
 
+fn groups(page: &mut Page, groups: &[GroupDifferences]) {
+    let mut rows = Vec::new();
+    for group in groups {
+        let value = group.group_value.as_deref().unwrap_or("(no value)");
+        let named = OF_GROUPS
+            .iter()
+            .filter_map(|name| group.metrics.iter().find(|difference| difference.metric == *name));
+        let judged = named.filter(|difference| difference.delta.is_some() && difference.clusters > 0);
+        rows.extend(judged.take(2).map(|difference| [vec![value.to_owned()], row(difference)].concat()));
+    }
+    let by = groups[0].group_by.as_str();
+    page.heading(&format!("By {by} (JSON has every metric)"));
+    page.table("llrrrll", &[by, "", "baseline", "candidate", "difference", "95% interval"], &rows);
+}
+
+pub(super) fn signed(metric: &str, value: Option<f64>) -> String {
+    format!("{}{}", if value > Some(0.0) { "+" } else { "" }, show(metric, value))
+}
+
 fn row(difference: &Difference) -> Vec<String> {
     let name = &difference.metric;
-    let signed =
-        |value: Option<f64>| format!("{}{}", if value > Some(0.0) { "+" } else { "" }, show(name, value));
+    let signed = |value| signed(name, value);
     let interval =
         difference.low.map(|_| format!("[{}, {}]", signed(difference.low), signed(difference.high)));
     let change = match difference.change {

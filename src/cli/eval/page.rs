@@ -4,7 +4,7 @@ use anyhow::Result;
 use comfy_table::CellAlignment;
 use endolake_io::text;
 use endolake_metrics::compare::GateResult;
-use endolake_metrics::{Segment, definition};
+use endolake_metrics::{Metric, Segment, definition};
 
 use crate::cli::output::{Format, markdown_text, print_line, printable};
 use crate::formats::{Gaps, aligned};
@@ -31,6 +31,10 @@ impl Page {
 
     fn escape(&self, text: &str) -> String {
         if self.is_markdown { markdown_text(text) } else { printable(text) }
+    }
+
+    pub fn blank_line(&mut self) {
+        self.lines.extend((!self.is_markdown).then(String::new));
     }
 
     pub fn heading(&mut self, text: &str) {
@@ -119,6 +123,14 @@ impl Page {
 pub fn show(metric: &str, value: Option<f64>) -> String {
     let shown = definition(metric).zip(value).map(|(definition, value)| definition.show(value));
     shown.unwrap_or_else(|| UNDEFINED.to_owned())
+}
+
+/// A metric's value, and its interval or nothing.
+pub fn with_interval(metrics: &[Metric], name: &str) -> [String; 2] {
+    let metric = Metric::find(metrics, name);
+    let interval = metric.and_then(Metric::interval).map(|ends| ends.map(|end| show(name, Some(end))));
+    let value = show(name, metric.and_then(|metric| metric.value));
+    [value, interval.map_or(String::new(), |[low, high]| format!("[{low}, {high}]"))]
 }
 
 /// The video, the frame range, the length and the class.

@@ -9,12 +9,13 @@ use endolake_metrics::{
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
-use super::page::{Page, place, show};
+use super::headline;
+use super::page::{Page, place, show, with_interval};
 use crate::cli::output::{Format, print_json, print_rows};
 
 const WORST_OF_EACH_KIND: usize = 2;
 const GROUP_COLUMNS: [&str; 9] =
-    ["frames", "videos", "auroc", "recall", "specificity", "ece", "missed_segments", "tji_mean", "vrbi_mean"];
+    ["frames", "videos", "false_events", "auroc", "recall", "specificity", "ece", "tji_mean", "vrbi_mean"];
 
 /// Prints the results, with the warnings on standard error.
 pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) -> Result<()> {
@@ -27,8 +28,9 @@ pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) ->
         }
         Format::Table | Format::Markdown => {
             let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
-            screen.write();
             screen.page.gates(gates);
+            screen.page.blank_line();
+            screen.write();
             screen.page.print()
         }
     }
@@ -53,6 +55,9 @@ pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
     json["counts"] = json!(summary.counts);
     json["settings"] = json!(summary.settings);
     json["groups"] = summary.groups.iter().map(group).collect();
+    json["findings"] = summary.findings.iter().map(group).collect();
+    json["lesions_by_class"] = json!(summary.lesions_by_class);
+    json["roles"] = json!(summary.roles);
     json["classes"] = json!(summary.classes);
     json["worst_segments"] = json!(summary.worst_segments);
     json["abstention"] = json!(summary.abstention);
@@ -91,9 +96,46 @@ impl Screen<'_> {
         if self.summary.metrics.is_empty() {
             return;
         }
+        headline::write(&mut self.page, self.summary);
+        if self.summary.settings.roles().has_lesions() {
+            self.alerts();
+        }
+        if !self.summary.classes.is_empty() {
+            self.classes();
+        }
+        self.groups();
+        let reasons = self
+            .shown
+            .iter()
+            .filter_map(|metric| Some((&metric.metric[..], metric.why_undefined.as_deref()?)));
+        self.page.undefined(reasons);
+    }
+
+    /// The metrics of any lesion against none.
+    fn alerts(&mut self) {
+        if self.number("videos") > 0 {
+            self.page.heading(&format!(
+                "Events: {}, of which {} false",
+                self.value("events"),
+                self.value("false_events")
+            ));
+            let mut names = vec![
+                "event_f1_10",
+                "event_f1_50",
+                "event_ap_50",
+                "sensitivity_at_4",
+                "false_alarms",
+                "false_alarms_per_video",
+            ];
+            names.extend(self.summary.settings.capture_rate.map(|_| "false_alarms_per_hour"));
+            self.two_a_line(&names);
+            self.segments();
+        } else {
+            self.page.heading("Lesions, stability and burden are undefined: stills form no segments.");
+        }
         let [tp, fp, tn, missed] = ["tp", "fp", "tn", "fn"].map(|name| self.value(name));
         self.page.heading(&format!("Frames: tp {tp}, fp {fp}, tn {tn}, fn {missed}"));
-        let mut names = vec![
+        self.two_a_line(&[
             "auroc",
             "auprc",
             "recall",
@@ -102,33 +144,28 @@ impl Screen<'_> {
             "f1",
             "accuracy",
             "balanced_accuracy",
-        ];
-        if !self.summary.classes.is_empty() {
-            names.extend(["multiclass_auroc", "multiclass_balanced_accuracy"]);
+        ]);
+        if !self.summary.has_hard_labels {
+            self.page.heading("Calibration");
+            self.two_a_line(&["ece", "ece_top_label", "brier", "nll", "uec", "uwds"]);
         }
-        self.two_a_line(&names);
-
-        if self.number("videos") > 0 {
-            self.segments();
-            self.page.heading("Events, in segments of any length");
-            let mut names =
-                vec!["lesion_sensitivity", "review_fraction", "false_alarms", "false_alarms_per_video"];
-            names.extend(self.summary.settings.capture_rate.map(|_| "false_alarms_per_hour"));
-            self.two_a_line(&names);
-        } else {
-            self.page.heading("Stability and burden are undefined: stills form no segments.");
-        }
-
-        self.page.heading("Calibration");
-        self.two_a_line(&["ece", "ece_top_label", "brier", "nll", "uec", "uwds"]);
         self.abstention();
         self.worst_segments();
-        self.groups();
-        let reasons = self
-            .shown
-            .iter()
-            .filter_map(|metric| Some((&metric.metric[..], metric.why_undefined.as_deref()?)));
-        self.page.undefined(reasons);
+    }
+
+    fn classes(&mut self) {
+        let mut names = vec![
+            "multiclass_accuracy",
+            "multiclass_balanced_accuracy",
+            "macro_f1",
+            "mcc",
+            "multiclass_auroc",
+        ];
+        if self.number("videos") > 0 {
+            names.extend(["edit_score", "class_changes", "true_class_changes"]);
+        }
+        self.page.heading("The most probable class");
+        self.two_a_line(&names);
     }
 
     fn introduce(&mut self) {
@@ -149,7 +186,12 @@ impl Screen<'_> {
         }));
         self.page.sentence(&format!("{}: {}.", text::count(counts.frames, "frame"), parts.join(", ")));
 
-        let mut alerts = format!("Alerts at {}.", settings.rule());
+        let mut alerts = match self.summary.has_hard_labels {
+            true => "The predictions are hard labels, with no ranking or calibration.".to_owned(),
+            false if !settings.roles().has_lesions() => "No class is a lesion.".to_owned(),
+            false if settings.thresholds.is_empty() => format!("Alerts at {}.", settings.rule()),
+            false => format!("Alerts at {}, or at a finding's own threshold.", settings.rule()),
+        };
         if self.summary.metrics.is_empty() {
             alerts += &format!(
                 " That gives alerts on {}; metrics need labels.",
@@ -204,6 +246,10 @@ impl Screen<'_> {
 
     fn two_a_line(&mut self, names: &[&str]) {
         let is_markdown = self.page.is_markdown();
+        let is_given = |name: &&str| {
+            !self.summary.has_hard_labels || !definition(name).is_some_and(|metric| metric.needs_scores)
+        };
+        let names: Vec<&str> = names.iter().copied().filter(is_given).collect();
         let mut rows = Vec::new();
         for names in names.chunks(if is_markdown { 1 } else { 2 }) {
             let mut row = Vec::new();
@@ -258,22 +304,24 @@ impl Screen<'_> {
 
     fn groups(&mut self) {
         for groups in self.summary.groups.chunk_by(|a, b| a.group_by == b.group_by) {
+            let has_videos = self.number("videos") > 0;
             let row = |group: &GroupMetrics| {
                 let value = |name: &str| {
                     show(name, Metric::find(&group.metrics, name).and_then(|metric| metric.value))
                 };
                 let name = group.group_value.clone().unwrap_or_else(|| "(no value)".to_owned());
-                [name].into_iter().chain(GROUP_COLUMNS.map(value)).collect()
+                let found = if has_videos { headline::found(&group.metrics) } else { String::new() };
+                [name, found].into_iter().chain(GROUP_COLUMNS.map(value)).collect()
             };
             let by = groups[0].group_by.as_str();
             self.page.heading(&format!("By {by} (JSON and CSV have every metric, with intervals)"));
-            let header = [&[by][..], &GROUP_COLUMNS].concat();
-            self.page.table("lrrrrrrrrr", &header, &groups.iter().map(row).collect::<Vec<_>>());
+            let header = [&[by, "lesions found"][..], &GROUP_COLUMNS].concat();
+            self.page.table("lrrrrrrrrrr", &header, &groups.iter().map(row).collect::<Vec<_>>());
         }
     }
 
     fn number(&self, name: &str) -> usize {
-        self.summary.metric(name).and_then(|metric| metric.value).unwrap_or(0.0) as usize
+        headline::count(&self.summary.metrics, name)
     }
 
     fn value(&self, name: &str) -> String {
@@ -281,9 +329,7 @@ impl Screen<'_> {
     }
 
     fn with_interval(&mut self, name: &str) -> [String; 2] {
-        let metric = self.summary.metric(name);
-        self.shown.extend(metric);
-        let interval = metric.and_then(Metric::interval).map(|ends| ends.map(|end| show(name, Some(end))));
-        [self.value(name), interval.map_or(String::new(), |[low, high]| format!("[{low}, {high}]"))]
+        self.shown.extend(self.summary.metric(name));
+        with_interval(&self.summary.metrics, name)
     }
 }

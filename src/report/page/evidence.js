@@ -142,7 +142,7 @@ function metricsSection() {
   if (!metrics.frames) return null;
   const shownByGroup = ["frames", "videos", "auroc", "recall", "specificity", "tji_mean", "vrbi_mean"];
   const byGroup = grouped(groups.filter((group) => group.group_by !== "video_id"), (group) => group.group_by).map(([by, rows]) =>
-    figure(`By ${by}`, by === "class" ? "Each lesion class against the normal frames." : null, table(rows, [
+    figure(`By ${by}`, { class: "Each lesion class against the normal frames.", finding: "Each class by its own score, against all other frames." }[by] ?? null, table(rows, [
       [by, (row) => row.group_value ?? "(none)", "name"],
       ...shownByGroup.map((name) => /** @type {[string, (row: Row) => Child, string]} */ ([
         name, (row) => [row.metrics[name]?.shown ?? "–", row.metrics[name]?.interval && [html("br"), html("small", {}, row.metrics[name].interval)]], "number",

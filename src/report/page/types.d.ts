@@ -17,6 +17,7 @@ interface Evaluation {
   name: string;
   settings: Row;
   counts: Row;
+  roles: { lesion: string[]; normal: string[]; context: string[] };
   metrics: Record<string, ShownMetric>;
   groups: { group_by: string; group_value: string | null; metrics: Record<string, ShownMetric> }[];
   worst_segments: { missed: (Place & Row)[]; jitter: (Place & Row)[]; burden: (Place & Row)[] };

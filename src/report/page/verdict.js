@@ -3,7 +3,7 @@
 /** Titles and metrics; for each, the first metric that is defined is shown. @type {[string, string][][]} */
 const HEADLINES = [
   [["Lesions found", "lesion_sensitivity"], ["Recall", "recall"]],
-  [["False alarms a video", "false_alarms_per_video"], ["Specificity", "specificity"]],
+  [["False events a video", "false_events_per_video"], ["False alarms a video", "false_alarms_per_video"], ["Specificity", "specificity"]],
   [["Flicker on a lesion", "tji_mean"], ["Precision", "precision"]],
   [["Review burden", "vrbi_mean"], ["F1", "f1"]],
   [["AUROC", "auroc"]],
@@ -17,14 +17,18 @@ const changeMark = ({ change }) => html("span", { class: CHANGES[change][1] }, C
 
 /** @returns {string} */
 function inBrief() {
-  const { metrics, counts } = data.evaluation;
+  const { metrics, counts, roles } = data.evaluation;
   if (!metrics.frames) return `No frame has a label, so there are no metrics. ${fixed(counts.alerts)} of ${count(counts.frames, "frame")} alert.`;
   /** @type {(name: string) => string} */
   const percent = (name) => `${fixed(100 * (metrics[name].value ?? 0), 1)}%`;
   const sentences = [
-    metrics.lesion_sensitivity.value != null && `${percent("lesion_sensitivity")} of lesions get an alert.`,
-    metrics.false_alarms_per_video.value != null && `A reader meets ${metrics.false_alarms_per_video.shown} false alarms a video.`,
-    `${percent("review_fraction")} of frames alert.`,
+    metrics.lesion_sensitivity.value != null && (metrics.lesions
+      ? `${metrics.lesions_found.shown} of ${count(metrics.lesions.value ?? 0, "lesion")} found.`
+      : `${percent("lesion_sensitivity")} of lesions get an alert.`),
+    !!metrics.unscored_lesions?.value && `The predictions leave out ${count(metrics.unscored_lesions.value, "lesion")}.`,
+    metrics.false_events_per_video?.value != null && `A reader meets ${metrics.false_events_per_video.shown} false events a video.`,
+    metrics.review_fraction.value != null && `${percent("review_fraction")} of frames alert.`,
+    roles.lesion.length > 0 && `Counted as lesions: ${roles.lesion.join(", ")}.`,
   ];
   return sentences.filter(Boolean).join(" ");
 }

@@ -21,9 +21,11 @@ pub fn assert_no_difference(comparison: &Value) {
     let metrics = comparison["metrics"].as_array().unwrap();
     for row in metrics {
         assert_eq!(row["baseline"], row["candidate"]);
-        assert!(["delta", "low", "high"].iter().all(|part| row[part] == 0.0 || row[part].is_null()), "{row}");
+        assert!((row["delta"] == 0.0 || row["delta"].is_null()) && row["change"].is_null(), "{row}");
     }
-    assert!(metrics.iter().filter(|row| row["low"] == 0.0 && row["high"] == 0.0).count() > 30);
+    // Means and tails have the bootstrap alone, which is paired. Shares and counts allow for what was not seen.
+    assert!(metrics.iter().filter(|row| row["low"] == 0.0 && row["high"] == 0.0).count() > 12);
+    assert!(difference(comparison, "recall")["low"].as_f64().unwrap() < 0.0);
     assert_eq!(comparison["unlike"], json!([]));
     assert_eq!(comparison["worse_segments"]["jitter"]["count"], 0);
 }
@@ -38,18 +40,23 @@ fn differences_are_paired_and_gates_judge_them() {
 
     let comparison = scratch.json(&words("compare old new"));
     let recall = difference(&comparison, "recall");
-    for part in ["delta", "low", "high"] {
-        assert_close(&recall[part], -0.25, 1e-12);
+    // So no draw varies, and the interval is what six videos could have failed to show.
+    let unseen = 1.0 - 0.025_f64.powf(1.0 / 6.0);
+    for (part, expected) in
+        [("delta", -0.25), ("low", -0.25 - 0.75 * unseen), ("high", -0.25 + 1.25 * unseen)]
+    {
+        assert_close(&recall[part], expected, 1e-12);
     }
-    assert_eq!(recall["change"], "worse");
+    assert_eq!(recall["change"], Value::Null);
     let counts =
         |side: &str| ["found", "jitter", "burden"].map(|kind| comparison[side][kind]["count"].clone());
     assert_eq!(json!([counts("worse_segments"), counts("better_segments")]), json!([[2, 2, 0], [0, 0, 2]]));
 
     let gates = [
-        ("delta.recall.low>=-0.25", true),
+        ("delta.recall.low>=-0.6", true),
+        ("delta.recall.low>=-0.25", false),
         ("delta.recall<-0.25", false),
-        ("delta.recall.high>-0.24", false),
+        ("delta.recall.high>0.33", false),
         ("recall>=0.33", true),
         ("recall.low>=0.33", false),
         ("missed_segments<2", false),

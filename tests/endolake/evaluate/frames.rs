@@ -94,7 +94,7 @@ fn class_probabilities_give_multiclass_metrics_without_the_frames_that_have_two_
         scratch.sql(
             "SELECT (SELECT sum(frames) FROM confusion WHERE predicted_class = 'Polyp') AS given_polyp,
                     (SELECT specificity FROM class_metrics WHERE class = 'Polyp') AS specificity,
-                    (SELECT value FROM metrics WHERE group_value = 'Ulcer' AND metric = 'frames') AS against_normal"
+                    (SELECT value FROM metrics WHERE group_by = 'class' AND group_value = 'Ulcer' AND metric = 'frames') AS against_normal"
         ),
         json!([{"given_polyp": 3, "specificity": 1.0 / 3.0, "against_normal": 4.0}])
     );

@@ -80,8 +80,10 @@ fn patients_are_resampled_where_they_are_known() {
     let scratch = Scratch::new();
     // Each patient has one lesion found and one missed, so no draw of patients moves the recall.
     let by_patient = eval(&scratch, &half_found(40, |video| format!("p{}", video / 2)), "");
-    assert_eq!(interval(&by_patient, "recall"), [0.5, 0.5]);
-    assert_eq!(interval(&by_patient, "auroc"), [0.5, 0.5]);
+    assert_close(&by_patient["intervals"]["brier"][0], 0.375, 1e-12);
+    assert_close(&by_patient["intervals"]["brier"][1], 0.375, 1e-12);
+    // A share's interval is still no narrower than Clopper and Pearson's for its 20 of 40 frames.
+    assert_close(&by_patient["intervals"]["recall"][0], 0.338018, 1e-6);
 
     // A binomial with 40 trials at one half has its 2.5% and 97.5% points at 14 and 26.
     let by_video = eval(&scratch, &half_found(40, |_| String::new()), "--bootstrap 5000");
@@ -111,7 +113,7 @@ fn an_interval_needs_five_clusters_that_contribute_and_a_worst_case_has_none() {
     let has_interval = |metric: &str| result["intervals"].get(metric).is_some();
     assert_eq!(["specificity", "vrbi_mean", "vrbi_p95"].map(has_interval), [true; 3]);
     assert_eq!(["recall", "auroc", "tji_mean", "vrbi_worst"].map(has_interval), [false; 4]);
-    assert_contains(&result["warnings"].to_string(), &["fewer than 20", "fewer than 5"]);
+    assert_contains(&result["warnings"].to_string(), &["lesions come from fewer than 5"]);
 
     assert_eq!(eval(&scratch, &csv, "--min-segment 1"), result);
     assert_ne!(
@@ -126,7 +128,7 @@ fn draws_without_a_lesion_are_dropped_and_counted() {
     let videos = (0..60).map(|index| video(&format!("v{index}"), if index < 5 { "1" } else { "0" }, "1"));
     let result =
         eval(&Scratch::new(), &(HEADER.to_owned() + &videos.collect::<String>()), "--bootstrap 5000");
-    assert_eq!(interval(&result, "recall"), [1.0, 1.0]);
+    assert_close(&result["intervals"]["recall"][0], 0.025_f64.powf(1.0 / 5.0), 1e-9);
     // (55/60)^60 of the draws, 27 in 5,000, miss all five.
     assert_close(&result["dropped_draws"]["recall"], 27.0, 16.0);
 }

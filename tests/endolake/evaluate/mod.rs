@@ -1,11 +1,15 @@
 //! `eval` and `compare`: metrics, alert rules, intervals and gates.
 
 mod compare;
+mod findings;
 mod frames;
 mod intervals;
+mod leaderboard;
 mod plain_loop;
 mod real;
 mod segments;
+mod verdict;
+mod whole_videos;
 
 use serde_json::Value;
 
@@ -28,6 +32,12 @@ fn video(name: &str, truths: &str, alerts: &str) -> String {
 fn eval(scratch: &Scratch, csv: &str, options: &str) -> Value {
     scratch.write("predictions.csv", csv);
     scratch.json(&words(&format!("eval predictions.csv {options}")))
+}
+
+/// The group with this value, among those of `--by`.
+#[track_caller]
+fn group<'a>(result: &'a Value, value: &str) -> &'a Value {
+    result["groups"].as_array().unwrap().iter().find(|group| group["group_value"] == value).unwrap()
 }
 
 #[track_caller]

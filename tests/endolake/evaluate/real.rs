@@ -77,6 +77,17 @@ fn each_workbook_gives_its_published_multiclass_metrics() {
 
 #[test]
 #[ignore = "needs real data"]
+fn a_gate_on_missed_segments_fails_where_no_segment_is_long_enough() {
+    let (predictions, truth) = EAI_VALIDATION;
+    let predictions = real_data(&format!("capsule-vision-2024/predictions/{predictions}.xlsx"));
+    let truth = real_data(&format!("capsule-vision-2024/truth/{truth}.xlsx"));
+    let finished =
+        Scratch::new().run(&["eval", &predictions, "--labels", &truth, "--gate", "missed_segments<=0"]);
+    assert_contains(&finished.expect_code(1).stdout, &["judged nothing", "951 of 984 lesions found"]);
+}
+
+#[test]
+#[ignore = "needs real data"]
 fn the_better_auroc_has_the_worse_flicker() {
     let scratch = Scratch::new();
     eval(&scratch, &[EAI_VALIDATION], "--max-gap none --bootstrap 0 --name eai");

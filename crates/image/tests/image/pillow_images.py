@@ -12,6 +12,8 @@ from PIL import Image
 
 def main(folder: Path) -> None:
     frames = Path(os.environ["ENDOLAKE_TEST_DATA"]) / "kvasir-capsule" / "frames"
+    for left_by_earlier_run in list(folder.iterdir()):
+        left_by_earlier_run.unlink()
     shutil.copyfile(min(frames.glob("Normal*/*.jpg")), folder / "frame.jpg")
     frame = Image.open(folder / "frame.jpg").convert("RGB")
     odd = frame.crop((100, 100, 171, 153))

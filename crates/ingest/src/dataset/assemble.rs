@@ -74,7 +74,7 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     let count = pictured.rows.len();
     let from_folders = std::mem::replace(&mut pictured.rows.labels, Dictionary::absent(count));
     let mut assembly = Assembly {
-        names: ClassNames::new(borrowed(&settings.synonym), &settings.normal),
+        names: ClassNames::new(borrowed(&settings.synonym), settings.roles()),
         media: &media,
         pictured,
         unpictured: FrameTable::default(),
@@ -284,7 +284,7 @@ impl Assembly<'_> {
         let Self { names, media, pictured, unpictured, rejects, warnings, .. } = self;
         let mut rows = FrameTable::concat(vec![pictured.rows, unpictured]);
         rows.labels = names.unify(&rows.labels, &mut [])?;
-        settings.unlabelled.apply(&mut rows.labels, &settings.normal);
+        settings.unlabelled.apply(&mut rows.labels, settings.roles());
         let is_kept = kept_label_sets(&rows.labels, &settings.classes, &names)?;
 
         let pixel_file = |(media, checked): (&Media, &SourceFile)| PixelFile {

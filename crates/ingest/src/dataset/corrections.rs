@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
-use endolake_frames::ABSENT;
-use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR, is_normal};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR};
+use endolake_frames::{ABSENT, ClassRole, ClassRoles};
 use endolake_io::text::{self, simplified};
 
 use super::frames::DatasetFrames;
@@ -66,7 +66,7 @@ pub fn apply(
         frames.table.labels = column.finish();
     }
     if !settings.corrections.is_empty() && !settings.classes.is_empty() {
-        let names = ClassNames::new(borrowed(&settings.synonym), &settings.normal);
+        let names = ClassNames::new(borrowed(&settings.synonym), settings.roles());
         let kept: Vec<_> = settings.classes.iter().map(|class| names.identity(class)).collect();
         let is_kept = |label: &String| kept.contains(&names.identity(label));
         let labels = &frames.table.labels;
@@ -114,13 +114,13 @@ impl<'a> Index<'a> {
 struct Classes<'a> {
     known: BTreeSet<String>,
     names: ClassNames<'a>,
-    normal: &'a [String],
+    roles: ClassRoles<'a>,
 }
 
 impl<'a> Classes<'a> {
     fn new(frames: &DatasetFrames, settings: &'a DatasetSettings) -> Self {
-        let names = ClassNames::new(borrowed(&settings.synonym), &settings.normal);
-        Self { known: frames.class_counts().into_keys().collect(), names, normal: &settings.normal }
+        let names = ClassNames::new(borrowed(&settings.synonym), settings.roles());
+        Self { known: frames.class_counts().into_keys().collect(), names, roles: settings.roles() }
     }
 
     /// As the dataset spells them. An empty cell takes the label away.
@@ -141,7 +141,11 @@ impl<'a> Classes<'a> {
     }
 
     fn warn_if_new(&mut self, class: &str, place: &str) -> Option<String> {
-        let kind = if is_normal(class, self.normal) { "normal" } else { "a lesion" };
+        let kind = match self.roles.of(class) {
+            ClassRole::Lesion => "a lesion",
+            ClassRole::Normal => "normal",
+            ClassRole::Context => "context",
+        };
         let others = text::list(&self.known);
         let is_new = self.known.insert(class.to_owned());
         is_new.then(|| {

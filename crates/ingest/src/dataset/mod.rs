@@ -13,8 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::BufWriter;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::classes::normal_mask;
-use endolake_frames::{ABSENT, Frame, kind};
+use endolake_frames::{ABSENT, ClassRoles, Frame, kind};
 use endolake_io::hash::content_hash;
 use endolake_io::text;
 use endolake_lake::{Built, Lake, Recipe, check_name};
@@ -44,6 +43,9 @@ pub struct DatasetSummary {
     pub splits: BTreeMap<String, usize>,
     /// As the user listed them: empty means the names that start with "normal".
     pub normal: Vec<String>,
+    /// As the user listed them: empty means every class that is not normal.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lesion: Vec<String>,
     pub capture_rate: Option<f64>,
     pub allow_leakage: bool,
     pub warnings: Vec<String>,
@@ -78,6 +80,7 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
     let mut summary = DatasetSummary {
         rejects: rejects.len(),
         normal: settings.normal.clone(),
+        lesion: settings.lesion.clone(),
         capture_rate: settings.capture_rate,
         allow_leakage: settings.allow_leakage,
         warnings,
@@ -88,8 +91,9 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
     // After the split, so that a corrected label moves no video out of the test set.
     corrections::apply(&mut frames, settings, &mut summary.warnings)?;
     summary.count(&frames);
-    if !settings.normal.is_empty() && !summary.classes.is_empty() && settings.classes.is_empty() {
-        normal_mask(&summary.classes.keys().cloned().collect::<Vec<_>>(), &settings.normal)?;
+    let lists_classes = !settings.normal.is_empty() || !settings.lesion.is_empty();
+    if lists_classes && !summary.classes.is_empty() && settings.classes.is_empty() {
+        settings.roles().check_against(&Vec::from_iter(summary.classes.keys().cloned()))?;
     }
 
     let mut hasher = BufWriter::new(Sha256::new());
@@ -172,6 +176,10 @@ fn findings<'a>(
 }
 
 impl DatasetSummary {
+    pub fn roles(&self) -> ClassRoles<'_> {
+        ClassRoles { normal: &self.normal, lesion: &self.lesion }
+    }
+
     fn count(&mut self, frames: &DatasetFrames) {
         let (keys, labels) = (&frames.table.keys, frames.table.labels.codes());
         let count =

@@ -42,7 +42,7 @@ pub fn read(
         let mut parts = Vec::new();
         for mut table in table::read(location, wanted)? {
             let roles = names.assign(&table)?;
-            parts.push(read_rows(&mut table, roles, rule)?);
+            parts.push(read_rows(&mut table, roles, rule, !settings.lesion.is_empty())?);
             warnings.append(&mut table.warnings);
         }
         let mut rows = FrameTable::concat(parts);
@@ -59,7 +59,7 @@ pub fn read(
     Ok(tables)
 }
 
-fn read_rows(table: &mut Table, mut roles: Roles, rule: &PathRule) -> Result<FrameTable> {
+fn read_rows(table: &mut Table, mut roles: Roles, rule: &PathRule, are_sets: bool) -> Result<FrameTable> {
     ensure!(
         super::corrections::original_labels(table).is_none(),
         "{} is a review queue, whose labels replace others: give it as --corrections, or `corrections` in a pipeline file",
@@ -74,8 +74,11 @@ fn read_rows(table: &mut Table, mut roles: Roles, rule: &PathRule) -> Result<Fra
         names.iter().map(find).collect::<Option<Vec<usize>>>()
     });
     roles.claim(box_columns.as_deref().unwrap_or_default());
-    let one_hot =
-        if roles.has(Role::Label) { None } else { one_hot::read(table, &mut roles, Purpose::Metadata)? };
+    let one_hot = if roles.has(Role::Label) {
+        None
+    } else {
+        one_hot::read(table, &mut roles, Purpose::Metadata, are_sets)?
+    };
     let mut rows = FrameTable::read(table, &roles, rule)?;
     rows.labels = one_hot.unwrap_or(rows.labels);
     if let Some(columns) = box_columns {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::classes::{BINARY_NORMAL, is_normal};
-use endolake_frames::{ABSENT, Dictionary};
+use endolake_frames::classes::is_normal;
+use endolake_frames::{ABSENT, ClassRoles, Dictionary};
 use endolake_io::Location;
 use endolake_io::file_types::{ARCHIVES, IMAGES, VIDEOS, has_extension};
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,10 @@ pub struct DatasetSettings {
     #[arg(long, value_name = "CLASS")]
     #[serde(deserialize_with = "lists::one_or_many")]
     pub normal: Vec<String>,
+    /// A class that is a lesion; the others are then context, such as organs. May be repeated
+    #[arg(long, value_name = "CLASS")]
+    #[serde(deserialize_with = "lists::one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub lesion: Vec<String>,
     /// Keep only the frames whose labels are all among these
     #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
     #[serde(deserialize_with = "lists::one_or_many")]
@@ -47,7 +51,7 @@ pub struct DatasetSettings {
     /// What to do about a missing, truncated or undecodable image or video
     #[arg(long, value_enum, default_value_t)]
     pub on_bad_frame: OnBadFrame,
-    /// The column for a role: video, frame, path, label, class, patient, split, start_frame or end_frame
+    /// The column for a role: video, frame, path, label, class, patient, split, lesion_id, start_frame or end_frame
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair, help_heading = "Tables and names")]
     #[serde(with = "lists::pairs")]
     pub column: Vec<(String, String)>,
@@ -168,15 +172,16 @@ pub enum Unlabelled {
 
 impl Unlabelled {
     /// Under `Normal`, gives the frames without a label the commonest normal class.
-    pub fn apply(self, labels: &mut Dictionary<Vec<String>>, normal: &[String]) {
+    pub fn apply(self, labels: &mut Dictionary<Vec<String>>, roles: ClassRoles) {
         if self == Self::Unknown || !labels.codes().contains(&ABSENT) {
             return;
         }
         let sets = labels.values().into_iter().zip(labels.counts());
-        let plain_normal = sets.filter(|(set, _)| matches!(&set[..], [class] if is_normal(class, normal)));
+        let plain_normal =
+            sets.filter(|(set, _)| matches!(&set[..], [class] if is_normal(class, roles.normal)));
         let set = match plain_normal.max_by_key(|(_, count)| *count) {
             Some((commonest, _)) => commonest,
-            None => vec![normal.first().map_or(BINARY_NORMAL, String::as_str).to_owned()],
+            None => vec![roles.plain_normal()],
         };
         let mut column = labels.to_builder();
         let code = column.code(&set);
@@ -209,6 +214,10 @@ pub fn split_argument(argument: &str) -> (Option<&str>, Location) {
 }
 
 impl DatasetSettings {
+    pub fn roles(&self) -> ClassRoles<'_> {
+        ClassRoles { normal: &self.normal, lesion: &self.lesion }
+    }
+
     pub fn resolve_paths(&mut self, base: &Location) {
         self.locations_mut().for_each(|location| location.resolve(base));
     }
@@ -263,6 +272,7 @@ impl DatasetSettings {
         );
         PathRule::new(self.name_pattern.as_deref(), self.stills)?;
         ColumnNames::new(borrowed(&self.column))?;
+        self.roles().check()?;
         ensure!(self.every != Some(0), "`every` must be 1 or more");
         ensure!(
             !self.videos.is_empty() || (self.every.is_none() && self.first_frame.is_none()),

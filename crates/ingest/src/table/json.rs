@@ -1,4 +1,4 @@
-//! JSON Lines, and a JSON array of rows. Rows are taken one at a time.
+//! JSON Lines, a JSON array of rows, and [`events`]. Rows are taken one at a time.
 //!
 //! serde_json reads them, since polars respells nested values and orders their keys at random, which would change a dataset's id.
 
@@ -13,8 +13,8 @@ use serde::Deserializer as _;
 use serde::de::{self, SeqAccess, Visitor};
 use serde_json::{Deserializer, Map, Value};
 
-use super::Table;
 use super::cells::trim;
+use super::{Table, check_line, events};
 
 const SHAPE: &str = "JSON must hold one object a row, in an array or on lines of their own";
 
@@ -32,8 +32,16 @@ pub fn read(text: &str) -> Result<Table> {
     if text.trim_start().starts_with('[') {
         json.deserialize_seq(&mut rows).and_then(|()| json.end()).map_err(explain)?;
     } else {
-        for row in json.into_iter() {
-            rows.push(row.map_err(explain)?)?;
+        let (mut objects, mut start) = (json.into_iter(), 0);
+        while let Some(object) = objects.next().transpose().map_err(explain)? {
+            let lines = text[start..objects.byte_offset()].lines();
+            start = objects.byte_offset();
+            match events::videos(&object) {
+                Some(videos) => events::flatten(videos, |row| rows.push(row))?,
+                None => {
+                    check_line(lines.map(str::len).max().unwrap_or(0)).and_then(|()| rows.push(object))?
+                }
+            }
         }
     }
     let finish = |(header, mut column): (String, LargeStringBuilder)| {

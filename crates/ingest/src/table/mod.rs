@@ -3,6 +3,7 @@
 mod builder;
 mod cells;
 mod delimited;
+mod events;
 mod json;
 mod parquet;
 mod records;
@@ -184,8 +185,8 @@ fn parse(reader: Box<dyn Read>, location: &Location, wanted: Wanted) -> Result<T
             bail!("it is an old or password-protected workbook; save it as plain xlsx or CSV")
         }
         _ => {
-            // A JSON array may well be on one line.
-            let has_lines = !start.contains(&b'[');
+            // A JSON array, or a file of events, may well be on one line.
+            let has_lines = !start.contains(&b'[') && !start.contains(&b'{');
             let text = into_text(read_all(reader, limits::TABLE_BYTES, has_lines)?)?;
             if json::is_json(&text) { json::read(&text) } else { delimited::read(text, wanted) }
         }

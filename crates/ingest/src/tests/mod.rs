@@ -48,7 +48,7 @@ fn read(files: &[(&str, &[u8])], arguments: &str) -> Result<Scored> {
         .iter_mut()
         .chain(&mut input.labels)
         .for_each(|file| file.resolve(&Location::Local(folder.path().into())));
-    read_predictions(&input, &normal)
+    read_predictions(&input, endolake_frames::ClassRoles { normal: &normal, lesion: &[] }, false)
 }
 
 fn read_one(content: impl AsRef<[u8]>) -> Result<Scored> {

@@ -2,20 +2,28 @@
 
 mod drift;
 mod gate;
+mod leaderboard;
 mod shared;
 
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
+use endolake_frames::classes::identity;
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::drift::{Drift, Shift};
-pub use self::gate::{Gate, GateResult, all_passed};
-use self::shared::SharedFrames;
-use crate::warnings::interval_warnings;
-use crate::{Better, Metric, Segment, Settings, Summary, definition, load, reevaluate};
+pub use self::gate::{Gate, GateResult, all_passed, summary_for_gates, with_columns_of};
+pub use self::leaderboard::{Entry, Leaderboard, PairTest, RankRequest};
+use self::shared::{SharedFrames, lacking_lesions};
+use crate::definitions::{MACRO_PREFIX, Subject};
+use crate::estimate::Estimate;
+use crate::evaluation::{Evaluation, GroupEstimates};
+use crate::judged::{BY_CLASS, BY_FINDING};
+use crate::warnings::interval_warning;
+use crate::{Better, DEFINITIONS, Engine, Metric, Segment, Settings, Summary, definition, load};
 
 const SEGMENTS_KEPT: usize = 20;
 
@@ -31,6 +39,15 @@ pub struct Comparison {
     pub unlike: Vec<String>,
     /// Empty when a side has no labels.
     pub metrics: Vec<Difference>,
+    /// For the columns that were asked for.
+    #[serde(default)]
+    pub groups: Vec<GroupDifferences>,
+    /// For each lesion class, where both sides score the classes.
+    #[serde(default)]
+    pub findings: Vec<GroupDifferences>,
+    /// Lesions that the baseline scored and the candidate did not. They are in no difference.
+    #[serde(default)]
+    pub lacking_lesions: usize,
     pub drift: Drift,
     pub worse_segments: SegmentChanges,
     pub better_segments: SegmentChanges,
@@ -42,6 +59,13 @@ pub struct Side {
     pub name: String,
     /// The evaluation's id.
     pub artifact: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupDifferences {
+    pub group_by: String,
+    pub group_value: Option<String>,
+    pub metrics: Vec<Difference>,
 }
 
 /// A metric on the shared frames. `low` and `high` bound `delta`, the candidate less the baseline.
@@ -97,6 +121,32 @@ impl Comparison {
 }
 
 impl Difference {
+    /// For estimates in the order of the definitions. A side may have none, or lack the last.
+    fn all(old: &[Estimate], new: &[Estimate], are_paired: bool) -> Vec<Self> {
+        let lacking = |side: &str| Estimate::undefined(format!("the {side} does not have it"));
+        let (no_old, no_new) = (lacking("baseline"), lacking("candidate"));
+        let definitions = DEFINITIONS.iter().take(old.len().max(new.len())).enumerate();
+        let mut all: Vec<_> = definitions
+            .map(|(index, definition)| {
+                let (old, new) = (old.get(index).unwrap_or(&no_old), new.get(index).unwrap_or(&no_new));
+                let delta = Metric::new(&definition.name, &new.minus(old, definition, are_paired));
+                Self::new(delta, old.value, new.value)
+            })
+            .collect();
+        // Alarms merge into a few long ones as a model alerts on more.
+        let floods = |prefix: &str| {
+            let names = ["fp", "specificity"].map(|name| format!("{prefix}{name}"));
+            all.iter().any(|other| names.contains(&other.metric) && other.change == Some(Change::Worse))
+        };
+        let floods = [floods(""), floods(MACRO_PREFIX)];
+        for (difference, definition) in all.iter_mut().zip(DEFINITIONS.iter()) {
+            if definition.subject == Subject::FalseAlarms && floods[usize::from(definition.is_macro())] {
+                difference.change.take_if(|change| *change == Change::Better);
+            }
+        }
+        all
+    }
+
     fn new(delta: Metric, baseline: Option<f64>, candidate: Option<f64>) -> Self {
         let Metric { metric, value: delta, low, high, clusters, dropped_draws, why_undefined } = delta;
         let has_risen =
@@ -120,6 +170,8 @@ pub struct CompareRequest<'a> {
     pub candidate: (&'a str, &'a Artifact),
     pub bootstrap: usize,
     pub seed: u64,
+    /// Columns to group by.
+    pub by: &'a [String],
     /// Whether sides with labels and no shared frame are compared as wholes, and not refused.
     pub allow_unpaired: bool,
 }
@@ -145,6 +197,9 @@ impl CompareRequest<'_> {
             seed,
             unlike: shared::setting_differences(&old.settings, &new.settings)?,
             metrics: Vec::new(),
+            groups: Vec::new(),
+            findings: Vec::new(),
+            lacking_lesions: 0,
             drift: Drift::between(lake, baseline.1, candidate.1)?,
             worse_segments: SegmentChanges::default(),
             better_segments: SegmentChanges::default(),
@@ -161,6 +216,9 @@ impl CompareRequest<'_> {
         let Self { baseline, candidate, bootstrap, seed, .. } = *self;
         let (old, new) = rayon::join(|| load(lake, baseline.1), || load(lake, candidate.1));
         let ((old, old_settings), (new, new_settings)) = (old?, new?);
+        let [old_data, new_data] = [baseline, candidate].map(|(_, side)| side.recipe.inputs.get("dataset"));
+        let is_other_dataset = old_data.zip(new_data).is_some_and(|(old, new)| old != new);
+        let lacking = lacking_lesions([&old, &new], &old_settings, is_other_dataset);
         let SharedFrames { sides: [old, new], labelled_frames, notes } = SharedFrames::new([old, new]);
         ensure!(
             labelled_frames > 0 || self.allow_unpaired,
@@ -173,17 +231,44 @@ impl CompareRequest<'_> {
         comparison.shared_frames = labelled_frames;
         comparison.unlike.splice(..0, notes);
 
-        // Different patients must be drawn independently.
-        let new_seed = if labelled_frames > 0 { seed } else { !seed };
-        let (old, old_segments) = reevaluate(&old, &Settings { bootstrap, seed, ..old_settings })?;
-        let (new, new_segments) = reevaluate(&new, &Settings { bootstrap, seed: new_seed, ..new_settings })?;
-        let pairs = || old.iter().zip(&new);
-        let deltas = Metric::all(&pairs().map(|(old, new)| new.minus(old)).collect::<Vec<_>>());
-        comparison.warnings.extend(interval_warnings(&deltas, bootstrap));
-        let metrics = deltas.into_iter().zip(pairs());
-        comparison.metrics =
-            metrics.map(|(delta, (old, new))| Difference::new(delta, old.value, new.value)).collect();
+        let are_paired = labelled_frames > 0;
+        if are_paired && lacking > 0 {
+            comparison.lacking_lesions = lacking;
+            let lesions = text::count(lacking, "lesion");
+            comparison
+                .unlike
+                .push(format!("the candidate has no score for {lesions} that the baseline scored"));
+        }
 
+        // Different patients must be drawn independently.
+        let new_seed = if are_paired { seed } else { !seed };
+        let judge = |scored, settings, seed| {
+            Evaluation::new(
+                scored,
+                &Settings { bootstrap, seed, by: self.by.to_vec(), ..settings },
+                &Engine::Local,
+                None,
+            )
+        };
+        let (old, new) = (judge(&old, old_settings, seed)?, judge(&new, new_settings, new_seed)?);
+        comparison.metrics = Difference::all(&old.overall.metrics, &new.overall.metrics, are_paired);
+        let deltas: Vec<_> = comparison.metrics.iter().map(Difference::delta).collect();
+        comparison.warnings.extend(interval_warning(&deltas, bootstrap));
+        comparison.groups = group_differences(&old.groups, &new.groups, are_paired);
+        let [old_findings, new_findings] = [&old, &new].map(|side| {
+            side.findings
+                .iter()
+                .filter(|finding| finding.is_headline)
+                .map(|finding| finding.as_group())
+                .collect_vec()
+        });
+        if !old_findings.is_empty() && !new_findings.is_empty() {
+            comparison.findings = group_differences(&old_findings, &new_findings, are_paired);
+        }
+
+        let [old_segments, new_segments] = [&old, &new].map(|side| {
+            side.measurements.segments.iter().map(|segment| segment.named(&side.frames)).collect_vec()
+        });
         let pairs = pair_segments(&old_segments, &new_segments);
         if labelled_frames > 0 && pairs.len() < new_segments.len() {
             let unpaired = text::count(new_segments.len() - pairs.len(), "segment");
@@ -197,8 +282,31 @@ impl CompareRequest<'_> {
 
 /// An evaluation's warnings about its data, such as leakage, which hold for a comparison too.
 fn caveats(Summary { warnings, metrics, settings, .. }: &Summary) -> Vec<String> {
-    let about_intervals = interval_warnings(metrics, settings.bootstrap);
-    warnings.iter().filter(|warning| !about_intervals.contains(warning)).cloned().collect()
+    let about_intervals = interval_warning(metrics, settings.bootstrap);
+    warnings.iter().filter(|warning| about_intervals.as_ref() != Some(warning)).cloned().collect()
+}
+
+/// The candidate's groups, and then those that only the baseline has.
+fn group_differences(
+    old: &[GroupEstimates],
+    new: &[GroupEstimates],
+    are_paired: bool,
+) -> Vec<GroupDifferences> {
+    let key = |group: &GroupEstimates| {
+        let is_class = [BY_CLASS, BY_FINDING].contains(&group.by.as_str());
+        (
+            group.by.clone(),
+            group.value.as_deref().map(|value| if is_class { identity(value) } else { value.to_owned() }),
+        )
+    };
+    let [of_old, of_new] = [old, new]
+        .map(|side| side.iter().map(|group| (key(group), &group.metrics[..])).collect::<HashMap<_, _>>());
+    let differences = |group: &GroupEstimates| {
+        let [old, new] = [&of_old, &of_new].map(|side| side.get(&key(group)).copied().unwrap_or_default());
+        let metrics = Difference::all(old, new, are_paired);
+        GroupDifferences { group_by: group.by.clone(), group_value: group.value.clone(), metrics }
+    };
+    new.iter().chain(old).unique_by(|group| key(group)).map(differences).collect()
 }
 
 fn pair_segments<'a>(old: &'a [Segment], new: &'a [Segment]) -> Vec<(&'a Segment, &'a Segment)> {

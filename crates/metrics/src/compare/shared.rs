@@ -1,13 +1,15 @@
 //! The frames that two evaluations share, and how the two differ apart from their scores.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use arrow::array::UInt32Array;
 use endolake_frames::{ABSENT, ClassScores, Scored};
 use endolake_io::text;
+use itertools::Itertools;
 
 use crate::Settings;
+use crate::judged::Timeline;
 
 const SIDES: [&str; 2] = ["baseline", "candidate"];
 /// These change no metric's value.
@@ -24,7 +26,7 @@ pub struct SharedFrames {
 
 impl SharedFrames {
     pub fn new(sides: [Scored; 2]) -> Self {
-        let rows = shared_rows(&sides);
+        let rows = shared_rows(sides.each_ref());
         let is_labelled = |side: usize, at: usize| sides[side].labels.codes()[rows[side][at]] != ABSENT;
         let labelled_frames =
             (0..rows[0].len()).filter(|&at| is_labelled(0, at) && is_labelled(1, at)).count();
@@ -64,6 +66,8 @@ fn cut_to(sides: [Scored; 2], rows: &[Vec<usize>; 2]) -> ([Scored; 2], Vec<Strin
     let patients = [&baseline, &candidate][knows_patients].patient.clone();
     (baseline.patient, candidate.patient) = (patients.clone(), patients);
 
+    share_attributes(&mut baseline, &mut candidate);
+
     let frames = |count| text::count(count, "frame");
     if half_labelled > 0 {
         notes.push(format!("left out: {} with a label on one side only", frames(half_labelled)));
@@ -76,6 +80,53 @@ fn cut_to(sides: [Scored; 2], rows: &[Vec<usize>; 2]) -> ([Scored; 2], Vec<Strin
         notes.push(format!("the patients differ on {}; the draws use the {side}'s", frames(other_patient)));
     }
     ([baseline, candidate], notes)
+}
+
+/// A column that one side has describes the frames of both.
+fn share_attributes(baseline: &mut Scored, candidate: &mut Scored) {
+    let only_in = |side: &Scored, other: &Scored| {
+        side.attributes
+            .iter()
+            .filter(|(name, _)| other.attribute(name).is_none())
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    let (for_baseline, for_candidate) = (only_in(candidate, baseline), only_in(baseline, candidate));
+    baseline.attributes.extend(for_baseline);
+    candidate.attributes.extend(for_candidate);
+}
+
+/// The baseline's lesions, by class, of which the candidate has no labelled frame. A still is a lesion of its own.
+/// With `in_shared_videos`, stills and the videos that the candidate lacks altogether do not count.
+pub fn lacking_lesions(sides: [&Scored; 2], settings: &Settings, in_shared_videos: bool) -> usize {
+    let ([baseline, candidate], roles) = (sides, settings.roles());
+    let ([ours, theirs], mut is_shared) = (shared_rows(sides), vec![false; baseline.len()]);
+    for (row, other) in ours.into_iter().zip(theirs) {
+        is_shared[row] = candidate.labels.codes()[other] != ABSENT;
+    }
+    let timeline = Timeline::new(baseline, settings.max_gap);
+    let videos = timeline
+        .videos
+        .iter()
+        .filter(|video| !in_shared_videos || is_shared[video.rows.clone()].contains(&true));
+    let stills =
+        (baseline.video_frames()..baseline.len()).filter(|_| !in_shared_videos).map(|row| row..row + 1);
+    let stretches: Vec<_> =
+        videos.flat_map(|video| timeline.stretches_in(&video.rows).to_vec()).chain(stills).collect();
+
+    let (labels, codes) = (baseline.labels.values(), baseline.labels.codes());
+    let classes: BTreeSet<_> = labels.iter().flatten().filter(|class| roles.is_lesion(class)).collect();
+    let mut lacking = 0;
+    for class in classes {
+        let has_class: Vec<bool> = labels.iter().map(|classes| classes.contains(class)).collect();
+        for stretch in &stretches {
+            let runs = stretch.clone().chunk_by(|&row| has_class.get(codes[row] as usize) == Some(&true));
+            let lesions = runs.into_iter().filter(|(is_lesion, _)| *is_lesion);
+            lacking +=
+                lesions.map(|(_, mut rows)| usize::from(!rows.any(|row| is_shared[row]))).sum::<usize>();
+        }
+    }
+    lacking
 }
 
 /// A sentence for each setting that differs.
@@ -98,7 +149,7 @@ pub fn setting_differences(baseline: &Settings, candidate: &Settings) -> Result<
 }
 
 /// Each side's rows of the frames that both have, in the baseline's order.
-fn shared_rows([baseline, candidate]: &[Scored; 2]) -> [Vec<usize>; 2] {
+fn shared_rows([baseline, candidate]: [&Scored; 2]) -> [Vec<usize>; 2] {
     fn place(side: &Scored, row: usize) -> (Option<&str>, i64) {
         (side.video.get(row), side.frame_number[row])
     }
@@ -131,11 +182,18 @@ fn keep_rows(scored: Scored, rows: &[usize]) -> Scored {
         labels: scored.labels.take(&indices),
         p_lesion: keep(&scored.p_lesion, rows),
         lesion_logit: scored.lesion_logit.map(|values| keep(&values, rows)),
-        class_scores: scored.class_scores.map(|ClassScores { classes, probabilities }| {
-            let of_row = |&row: &usize| &probabilities[row * classes.len()..][..classes.len()];
-            ClassScores { probabilities: rows.iter().flat_map(of_row).copied().collect(), classes }
+        class_scores: scored.class_scores.map(|scores| ClassScores {
+            columns: scores.columns.into_iter().map(|column| keep(&column, rows)).collect(),
+            ..scores
         }),
+        has_hard_labels: scored.has_hard_labels,
         is_ood: scored.is_ood.map(|values| keep(&values, rows)),
+        attributes: scored
+            .attributes
+            .into_iter()
+            .map(|(name, column)| (name, column.take(&indices)))
+            .collect(),
+        unscored: scored.unscored,
         ..Scored::default()
     }
 }

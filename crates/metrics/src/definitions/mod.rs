@@ -1,14 +1,22 @@
-//! Every metric: its name, meaning and formula, in the order in which they are shown.
+//! What a metric is: its name, meaning and formula, and when it is undefined. `table` lists them all.
 
+mod formulas;
 mod segment;
+mod table;
 
 use std::sync::LazyLock;
 
+use endolake_frames::Unscored;
 use indicatif::HumanCount;
 
 pub use self::segment::{SEGMENT_METRICS, SegmentKind, SegmentMetric, segment_metric_index};
-use crate::measure::{Sum, Sums, mean, ratio};
-use crate::settings::Settings;
+use crate::judged::JudgedFrames;
+use crate::measure::{Sum, Sums};
+
+pub const MACRO_PREFIX: &str = "macro_";
+/// The false events a video at which the FROC curve is read.
+pub const FROC_RATES: [f64; 5] = [1.0, 2.0, 4.0, 8.0, 16.0];
+const PARTS_OF_VIDEOS: &str = "it needs whole videos, and the group has parts of some";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Better {
@@ -36,15 +44,58 @@ pub(crate) enum Formula {
     Auroc,
     Auprc,
     MulticlassAuroc,
+    /// With an index into `OVERLAPS`.
+    EventAp(usize),
+    /// With an index into [`FROC_RATES`].
+    Froc(usize),
+    UnscoredLesions,
+    /// Of the whole input, and so of no group.
+    Unscored(fn(&Unscored) -> usize),
+    /// The mean over findings of the metric at this index of [`DEFINITIONS`].
+    Macro(usize),
 }
 
-#[derive(Debug)]
+/// What keeps an interval wide where the bootstrap has nothing to vary, as when every lesion is found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Model {
+    NoInterval,
+    /// The bootstrap alone.
+    Free,
+    /// A share from 0 to 1.
+    Binomial,
+    /// A share that is also 0 in some videos, such as those with a kind of lesion that the model is blind to.
+    Sensitivity,
+    /// From −1 to 1.
+    Correlation,
+    /// A count.
+    Poisson,
+    /// A count over this sum.
+    PoissonPer(Sum),
+}
+
+/// What a metric is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Subject {
+    /// The frames, whatever their classes.
+    Input,
+    /// One class a frame.
+    Classes,
+    Alerts,
+    /// False alarms and events, of which a model that always alerts has few.
+    FalseAlarms,
+}
+
+#[derive(Clone, Debug)]
 pub struct Definition {
     pub name: String,
     /// One line, for a reader who has not met the metric.
     pub meaning: &'static str,
     pub better: Better,
     unit: Unit,
+    pub(crate) model: Model,
+    pub(crate) subject: Subject,
+    /// Hard labels cannot give it.
+    pub needs_scores: bool,
     /// The sums that must be above zero for the metric to be defined.
     rests_on: &'static [Sum],
     pub(crate) formula: Formula,
@@ -54,82 +105,8 @@ pub fn definition(name: &str) -> Option<&'static Definition> {
     DEFINITIONS.iter().find(|definition| definition.name == name)
 }
 
-pub static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(definitions);
-
-#[rustfmt::skip]
-fn definitions() -> Vec<Definition> {
-    use Better::*;
-    use Formula::*;
-    use Sum::*;
-    use Unit::*;
-    const BOTH: &[Sum] = &[LesionFrames, NormalFrames];
-    fn metric(name: &str, unit: Unit, better: Better, rests_on: &'static [Sum], formula: Formula, meaning: &'static str) -> Definition {
-        Definition { name: name.to_owned(), meaning, better, unit, rests_on, formula }
-    }
-    let mut all = vec![
-        metric("frames", Count, Neither, &[Frames], Of(|s| Some(s[Frames])), "Frames with a label"),
-        metric("videos", Count, Neither, &[Videos], Of(|s| Some(s[Videos])), "Videos with a labelled frame"),
-        metric("tp", Count, Higher, &[LesionFrames], Of(|s| Some(s[Tp])), "Lesion frames that alert"),
-        metric("fp", Count, Lower, &[NormalFrames], Of(|s| Some(s[Fp])), "Normal frames that alert"),
-        metric("tn", Count, Higher, &[NormalFrames], Of(|s| Some(s[NormalFrames] - s[Fp])), "Normal frames that do not alert"),
-        metric("fn", Count, Lower, &[LesionFrames], Of(|s| Some(s[LesionFrames] - s[Tp])), "Lesion frames that do not alert"),
-        metric("auroc", Share, Higher, BOTH, Auroc, "Chance that a lesion frame scores above a normal one"),
-        metric("auprc", Share, Higher, BOTH, Auprc, "Precision averaged over all thresholds"),
-        metric("accuracy", Share, Higher, &[Frames], Of(|s| ratio(s[Tp] + s[NormalFrames] - s[Fp], s[Frames])), "Share of frames that are judged right"),
-        metric("precision", Share, Higher, &[Alerts], Of(|s| s.ratio(Tp, Alerts)), "Share of alerting frames that are lesions"),
-        metric("recall", Share, Higher, &[LesionFrames], Of(|s| s.ratio(Tp, LesionFrames)), "Share of lesion frames that alert"),
-        metric("specificity", Share, Higher, &[NormalFrames], Of(specificity), "Share of normal frames that do not alert"),
-        metric("f1", Share, Higher, &[LesionsPlusAlerts], Of(|s| ratio(2.0 * s[Tp], s[LesionsPlusAlerts])), "Harmonic mean of precision and recall"),
-        metric("balanced_accuracy", Share, Higher, BOTH, Of(|s| Some((s.ratio(Tp, LesionFrames)? + specificity(s)?) / 2.0)), "Mean of recall and specificity"),
-        metric("multiclass_auroc", Share, Higher, &[MulticlassFrames], MulticlassAuroc, "Mean AUROC of each class against the rest"),
-        metric("multiclass_balanced_accuracy", Share, Higher, &[MulticlassFrames], Of(|s| mean(s.class_recalls())), "Mean recall of the classes, by the most probable one"),
-
-        metric("lesion_segments", Count, Neither, &[LesionSegments], Of(|s| Some(s[LesionSegments])), "Lesion segments long enough to be summarised"),
-        metric("missed_segments", Count, Lower, &[LesionSegments], Of(|s| Some(s[LesionSegments] - s[FoundSegments])), "Summarised lesion segments with no alert; they have no jitter"),
-    ];
-    all.extend(SegmentKind::Lesion.definitions());
-    all.push(metric("normal_segments", Count, Neither, &[NormalSegments], Of(|s| Some(s[NormalSegments])), "Normal segments long enough to be summarised"));
-    all.extend(SegmentKind::Normal.definitions());
-    all.extend([
-        metric("lesion_sensitivity", Share, Higher, &[Lesions], Of(|s| s.ratio(FoundLesions, Lesions)), "Share of lesions, of any length, with an alert"),
-        metric("false_alarms", Count, Lower, &[NormalStretches], Of(|s| Some(s[FalseAlarms])), "Bursts of alerts on normal frames"),
-        metric("false_alarms_min_2", Count, Lower, &[NormalStretches], Of(|s| Some(s[FalseAlarmsMin2])), "False alarms of 2 frames or more"),
-        metric("false_alarms_min_4", Count, Lower, &[NormalStretches], Of(|s| Some(s[FalseAlarmsMin4])), "False alarms of 4 frames or more"),
-        metric("false_alarms_min_8", Count, Lower, &[NormalStretches], Of(|s| Some(s[FalseAlarmsMin8])), "False alarms of 8 frames or more"),
-        metric("false_alarms_per_video", Rate, Lower, &[Videos], Of(|s| s.ratio(FalseAlarms, Videos)), "False alarms that a reader meets in one video"),
-        metric("false_alarms_per_hour", Rate, Lower, &[Videos, Hours], Of(|s| s.ratio(FalseAlarms, Hours)), "False alarms in an hour of labelled video"),
-        metric("review_fraction", Share, Lower, &[Frames], Of(|s| s.ratio(Alerts, Frames)), "Share of frames that alert, and so are reviewed"),
-
-        metric("ece", Share, Lower, &[Frames], Of(|s| ratio(total_size(&s.calibration_gaps), s[Frames])), "Calibration error: the mean gap between the probability and the share of lesions"),
-        metric("ece_top_label", Share, Lower, &[TopClassFrames], Of(|s| ratio(total_size(&s.top_class_gaps), s[TopClassFrames])), "Calibration error of the most probable class"),
-        metric("brier", Share, Lower, &[Frames], Of(|s| s.ratio(SquaredError, Frames)), "Mean squared error of the probability"),
-        metric("nll", Share, Lower, &[Frames], Of(|s| s.ratio(LogLoss, Frames)), "Log loss, which punishes confident mistakes"),
-        metric("uec", Share, Higher, &[Frames, RawErrors], Of(uncertainty_error_coupling), "Correlation of the model's uncertainty with its errors"),
-        metric("uwds", Share, Higher, &[Frames, Certainty], Of(|s| Some(1.0 - s.ratio(CertaintyOfErrors, Certainty)?)), "Accuracy with each frame weighted by the model's certainty"),
-    ]);
-    all
-}
-
-fn total_size(gaps: &[f64]) -> f64 {
-    gaps.iter().map(|gap| gap.abs()).sum()
-}
-
-fn specificity(sums: &Sums) -> Option<f64> {
-    ratio(sums[Sum::NormalFrames] - sums[Sum::Fp], sums[Sum::NormalFrames])
-}
-
-fn uncertainty_error_coupling(sums: &Sums) -> Option<f64> {
-    let per_frame = |sum| sums.ratio(sum, Sum::Frames);
-    let (deviation, squares) = (per_frame(Sum::Deviation)?, per_frame(Sum::SquaredDeviation)?);
-    let errors = per_frame(Sum::RawErrors)?;
-    let entropy_variance = squares - deviation * deviation;
-    let error_variance = errors * (1.0 - errors);
-    // An entropy that is constant leaves this much rounding.
-    let rounding = 1e-12 * squares + (1e-10 * per_frame(Sum::Entropy)?).powi(2);
-    let covariance = per_frame(Sum::DeviationOfErrors)? - deviation * errors;
-    (entropy_variance > rounding && error_variance > 0.0)
-        .then(|| (covariance / (entropy_variance * error_variance).sqrt()).clamp(-1.0, 1.0))
-}
+/// The means over findings come last.
+pub static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(table::definitions);
 
 impl Definition {
     pub fn is_count(&self) -> bool {
@@ -138,7 +115,11 @@ impl Definition {
 
     /// `*_worst` metrics and counts of the data get no interval.
     pub fn has_interval(&self) -> bool {
-        self.better != Better::Neither && !matches!(self.formula, Formula::Worst(_))
+        self.model != Model::NoInterval
+    }
+
+    pub(crate) fn is_macro(&self) -> bool {
+        matches!(self.formula, Formula::Macro(_))
     }
 
     /// A value or a difference, with as many digits as a reader needs.
@@ -181,7 +162,36 @@ impl Definition {
         self.rests_on.iter().map(clusters_with).min().unwrap_or(0)
     }
 
-    pub(crate) fn why_undefined(&self, sums: &Sums, settings: &Settings) -> String {
+    /// The most independent trials that a share can rest on.
+    pub(crate) fn trials(&self, sums: &Sums) -> f64 {
+        match self.formula {
+            Formula::Mean(_) => sums[Sum::LesionFrames],
+            _ => self.rests_on.iter().map(|&sum| sums[sum]).fold(f64::INFINITY, f64::min),
+        }
+    }
+
+    /// What there is none of, when the metric has a value and no cluster contributes to it.
+    pub(crate) fn what_is_lacking(&self) -> &'static str {
+        match self.rests_on.last() {
+            Some(Sum::LesionSegments) => "no lesion segment is long enough to be summarised",
+            Some(Sum::NormalSegments) => "no normal segment is long enough to be summarised",
+            Some(Sum::Lesions | Sum::LesionFrames) => "there is no lesion",
+            Some(Sum::NormalFrames) => "there is no normal frame",
+            Some(Sum::NormalVideoFrames) => "there is no normal frame of a video",
+            _ => "there is no labelled video",
+        }
+    }
+
+    /// Why these frames cannot give the metric, in any group.
+    pub(crate) fn why_inapplicable(&self, frames: &JudgedFrames) -> Option<&'static str> {
+        if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !frames.judges_lesions() {
+            return Some("no class is a lesion");
+        }
+        frames.why_unranked.filter(|_| self.needs_scores)
+    }
+
+    pub(crate) fn why_undefined(&self, sums: &Sums, frames: &JudgedFrames) -> String {
+        let settings = &frames.settings;
         let none_is_long = |kind: &str| {
             format!(
                 "no {kind} segment has {} frames or more (min_segment {0}, max_gap {})",
@@ -198,18 +208,38 @@ impl Definition {
             Some(Sum::RawErrors) => "there are no errors",
             Some(Sum::Certainty) => "every probability is 0.5",
             Some(Sum::TopClassFrames) => "every frame has several labels",
-            Some(Sum::MulticlassFrames) => "there are no probabilities for the labels' classes",
+            Some(Sum::MulticlassFrames | Sum::SequenceVideos)
+                if settings.multi_label || frames.finding.is_some() =>
+            {
+                "it needs one class a frame"
+            }
+            Some(Sum::MulticlassFrames | Sum::SequenceVideos) if sums[Sum::MulticlassFrames] == 0.0 => {
+                "there are no probabilities for the labels' classes"
+            }
             Some(_) if sums[Sum::Videos] == 0.0 => "stills form no segments",
+            Some(Sum::SequenceVideos) => PARTS_OF_VIDEOS,
+            Some(Sum::CleanVideos) => "every video has a lesion",
+            Some(Sum::Lesions) => "there are no lesion segments",
+            Some(Sum::TrueRuns) if sums[Sum::LesionStretches] > 0.0 => {
+                "events are matched by finding, not by class"
+            }
             Some(Sum::Hours) if settings.capture_rate.is_none() => "capture_rate is not given",
             Some(Sum::Hours) => "there are no segments",
             Some(Sum::NormalSegments) if sums[Sum::NormalStretches] == 0.0 => "there are no normal segments",
             Some(Sum::NormalSegments) => return none_is_long("normal"),
-            Some(_) if sums[Sum::Lesions] == 0.0 => "there are no lesion segments",
+            Some(_) if sums[Sum::LesionStretches] == 0.0 => "there are no lesion segments",
             Some(_) => return none_is_long("lesion"),
             None if let Some(metric) = self.segment_metric() => SEGMENT_METRICS[metric].why_undefined,
-
-            None if matches!(self.formula, Formula::MulticlassAuroc) => "the labels hold one class",
-            None => "the entropy or the error is the same on every frame",
+            None => match self.formula {
+                Formula::MulticlassAuroc => "the labels hold one class",
+                Formula::EventAp(_) | Formula::Froc(_) => PARTS_OF_VIDEOS,
+                Formula::UnscoredLesions | Formula::Unscored(_) if frames.scored.unscored.is_none() => {
+                    "an earlier release stored this evaluation without it"
+                }
+                Formula::Unscored(_) => "frames with no score belong to no group",
+                _ if self.subject == Subject::Classes => "the labels or the predictions hold one class",
+                _ => "the entropy or the error is the same on every frame",
+            },
         };
         reason.to_owned()
     }

@@ -1,7 +1,7 @@
 //! The metrics of one segment. Each is a column of `sql/segment_metrics.sql` and one entry here, from which follow
 //! its column of `segments`, its mean, tail and worst case, their intervals and gates, and its line on the screen.
 
-use super::{Better, Definition, Formula, Unit};
+use super::{Better, Definition, Formula, Unit, table};
 use crate::measure::Sum;
 
 const ALWAYS_DEFINED: &str = "no summarised segment has a value";
@@ -138,13 +138,9 @@ impl SegmentKind {
                 (metric.tail().0, Formula::Tail(index), metric.tail_meaning),
                 ("worst", Formula::Worst(index), metric.worst_meaning),
             ];
-            summaries.map(|(suffix, formula, meaning)| Definition {
-                name: format!("{}_{suffix}", metric.name),
-                meaning,
-                better: metric.better,
-                unit: metric.unit,
-                rests_on,
-                formula,
+            summaries.map(|(suffix, formula, meaning)| {
+                let name = format!("{}_{suffix}", metric.name);
+                table::metric(&name, metric.unit, metric.better, rests_on, formula, meaning)
             })
         })
     }

@@ -38,6 +38,21 @@ impl Areas {
         self.negatives += negatives;
     }
 
+    /// Exact, for a ranking whose odd tags are the positives.
+    pub fn of_all(ranking: &Ranking) -> Self {
+        let mut areas = Self::default();
+        for tied in ties(&ranking.0) {
+            let positives = tied.iter().filter(|item| item.tag % 2 == 1).count();
+            areas.pass(positives as f64, (tied.len() - positives) as f64, true);
+        }
+        areas
+    }
+
+    /// The precision at each positive, summed.
+    pub fn precisions(&self) -> f64 {
+        self.precisions
+    }
+
     pub fn auroc(&self) -> Option<f64> {
         ratio(self.ordered_pairs, self.positives * self.negatives)
     }
@@ -117,7 +132,23 @@ pub fn in_draws(
     for &cell in &group.cells {
         members[cell] = truths[cell].map(|is_positive| (is_positive, cells.cells[cell].cluster));
     }
-    let (bins, histograms) = histograms(ranking, &members, exact, draws.clusters);
+    let (drawn, binned) = resample(ranking, &members, exact, draws);
+    [Areas::auroc, Areas::auprc].map(|area| {
+        // Correct the binning bias: add exact − binned, both of the whole group.
+        let corrected = |draw: &Areas| Some((area(draw)? + (area(exact)? - area(&binned)?)).clamp(0.0, 1.0));
+        drawn.iter().map(corrected).collect()
+    })
+}
+
+/// The areas in each draw, and those of the same bins with no resampling.
+/// `members` tells by tag whether an item is positive, and its cluster.
+pub fn resample(
+    ranking: &Ranking,
+    members: &[Option<(bool, usize)>],
+    exact: &Areas,
+    draws: &Draws,
+) -> (Vec<Areas>, Areas) {
+    let (bins, histograms) = histograms(ranking, members, exact, draws.clusters);
 
     let mut binned = Areas::default();
     bins.iter().for_each(|bin| binned.pass(bin.positives, bin.negatives, bin.scores == 1));
@@ -128,12 +159,7 @@ pub fn in_draws(
         }
         areas
     };
-    let drawn: Vec<Areas> = draws.resample_histograms(&histograms).par_iter().map(walk).collect();
-    [Areas::auroc, Areas::auprc].map(|area| {
-        // Correct the binning bias: add exact − binned, both of the whole group.
-        let corrected = |draw: &Areas| Some((area(draw)? + (area(exact)? - area(&binned)?)).clamp(0.0, 1.0));
-        drawn.iter().map(corrected).collect()
-    })
+    (draws.resample_histograms(&histograms).par_iter().map(walk).collect(), binned)
 }
 
 /// The bins, and for each of them the negatives and then the positives of every cluster.
@@ -179,7 +205,10 @@ fn histograms(
     (bins, histograms)
 }
 
-fn groups_of_cells<'a>(groups: impl Iterator<Item = (usize, &'a Group)>, cells: usize) -> Vec<Vec<usize>> {
+pub fn groups_of_cells<'a>(
+    groups: impl Iterator<Item = (usize, &'a Group)>,
+    cells: usize,
+) -> Vec<Vec<usize>> {
     let mut groups_of_cell = vec![Vec::new(); cells];
     for (index, group) in groups {
         group.cells.iter().for_each(|&cell| groups_of_cell[cell].push(index));

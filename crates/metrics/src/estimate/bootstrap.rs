@@ -96,41 +96,6 @@ fn clear_wide_registers() {
     }
 }
 
-/// A metric's value, and its value in each draw.
-#[derive(Clone, Debug, Default)]
-pub struct Estimate {
-    pub value: Option<f64>,
-    /// Empty where there is no interval.
-    pub draws: Vec<Option<f64>>,
-    pub clusters: usize,
-    pub why_undefined: Option<String>,
-}
-
-impl Estimate {
-    /// The middle 95% of the draws in which the metric is defined.
-    pub fn interval(&self) -> Option<[f64; 2]> {
-        let mut draws: Vec<f64> = self.draws.iter().flatten().copied().collect();
-        draws.sort_unstable_by(f64::total_cmp);
-        let at = |share| percentile(draws.iter().map(|&draw| (draw, 1.0)), draws.len() as f64, share);
-        Some([at(0.025)?, at(0.975)?])
-    }
-
-    pub fn dropped_draws(&self) -> usize {
-        self.draws.iter().filter(|draw| draw.is_none()).count()
-    }
-
-    /// This estimate less another from the same draws.
-    pub fn minus(&self, other: &Self) -> Self {
-        let minus = |a: &Option<f64>, b: &Option<f64>| Some((*a)? - (*b)?);
-        Self {
-            value: minus(&self.value, &other.value),
-            draws: self.draws.iter().zip(&other.draws).map(|(a, b)| minus(a, b)).collect(),
-            clusters: self.clusters.min(other.clusters),
-            why_undefined: self.why_undefined.clone().or_else(|| other.why_undefined.clone()),
-        }
-    }
-}
-
 /// The value at position `share · (count − 1)` of sorted values, interpolated.
 /// Each value comes with how often it repeats, and `count` is the total of those.
 pub fn percentile(values: impl Iterator<Item = (f64, f64)>, count: f64, share: f64) -> Option<f64> {

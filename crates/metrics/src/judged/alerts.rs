@@ -40,13 +40,7 @@ impl fmt::Display for AlertRule {
 }
 
 /// The mean probability over the last `window` frames, for rows that hold whole videos. Stills keep their own.
-pub fn smooth<'a>(
-    scored: &'a Scored,
-    timeline: &Timeline,
-    rows: &Range<usize>,
-    window: usize,
-) -> Cow<'a, [f64]> {
-    let raw = &scored.p_lesion;
+pub fn smooth<'a>(raw: &'a [f64], timeline: &Timeline, rows: &Range<usize>, window: usize) -> Cow<'a, [f64]> {
     if window == 1 {
         return raw[rows.clone()].into();
     }
@@ -55,16 +49,18 @@ pub fn smooth<'a>(
         for row in stretch.clone() {
             // Summed anew each time: a running sum would carry its rounding along the video.
             let seen = &raw[(row + 1).saturating_sub(window).max(stretch.start)..=row];
-            means[row - rows.start] = seen.iter().sum::<f64>() / seen.len() as f64;
+            // Raised by the most that rounding can have lost, so that the mean of 0.7s reaches a threshold of 0.7.
+            let rounding = if seen.len() > 1 { (seen.len() + 2) as f64 * f64::EPSILON } else { 0.0 };
+            means[row - rows.start] = seen.iter().sum::<f64>() / seen.len() as f64 * (1.0 + rounding);
         }
     }
     means.into()
 }
 
 /// Whether each row alerts.
-pub fn alerts(scored: &Scored, timeline: &Timeline, rule: &AlertRule, abstain: Option<Abstain>) -> Vec<bool> {
-    let smoothed = smooth(scored, timeline, &(0..scored.len()), rule.window);
-    let mut alerts = Vec::with_capacity(scored.len());
+pub fn alerts(scores: &[f64], timeline: &Timeline, rule: &AlertRule) -> Vec<bool> {
+    let smoothed = smooth(scores, timeline, &(0..scores.len()), rule.window);
+    let mut alerts = Vec::with_capacity(scores.len());
     for stretch in &timeline.stretches {
         let mut frames_on = 0;
         alerts.extend(smoothed[stretch.clone()].iter().map(|&p| {
@@ -73,9 +69,12 @@ pub fn alerts(scored: &Scored, timeline: &Timeline, rule: &AlertRule, abstain: O
             frames_on >= rule.min_run
         }));
     }
-    let stills = &smoothed[scored.video_frames()..];
+    let stills = &smoothed[alerts.len()..];
     alerts.extend(stills.iter().map(|&p| p >= rule.threshold));
+    alerts
+}
 
+pub fn after_abstaining(mut alerts: Vec<bool>, scored: &Scored, abstain: Option<Abstain>) -> Vec<bool> {
     if let (Some(abstain), Some(is_ood)) = (abstain, &scored.is_ood) {
         for (alert, _) in alerts.iter_mut().zip(is_ood).filter(|(_, is_ood)| **is_ood) {
             *alert = abstain == Abstain::Review;

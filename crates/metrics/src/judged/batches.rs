@@ -20,6 +20,7 @@ pub fn schema() -> SchemaRef {
         Field::new("video_id", DataType::UInt32, true),
         Field::new("frame_number", DataType::Int64, false),
         Field::new("max_gap", DataType::Int64, false),
+        Field::new("position", DataType::Int64, false),
         Field::new("labels", DataType::UInt32, true),
         Field::new("is_lesion", DataType::Boolean, true),
         Field::new("cell", DataType::UInt32, true),
@@ -32,10 +33,27 @@ pub fn schema() -> SchemaRef {
 
 impl JudgedFrames<'_> {
     pub fn batches(&self, rows: Range<usize>) -> Result<Vec<RecordBatch>> {
-        batch_ranges(rows).map(|rows| self.batch(rows)).collect()
+        let positions = self.positions(rows.clone());
+        let batch = |of_batch: Range<usize>| {
+            self.batch(of_batch.clone(), positions.slice(of_batch.start - rows.start, of_batch.len()))
+        };
+        batch_ranges(rows.clone()).map(batch).collect()
     }
 
-    fn batch(&self, rows: Range<usize>) -> Result<RecordBatch> {
+    /// Counts each video's labelled frames, and skips a number at a gap. `rows` hold whole videos.
+    fn positions(&self, rows: Range<usize>) -> Int64Array {
+        let (mut positions, numbers) = (vec![0; rows.len()], &self.scored.frame_number);
+        for video in self.timeline.videos_in(&rows) {
+            let (mut position, mut previous) = (0, i64::MAX);
+            for row in self.labelled_among(video.rows.clone()) {
+                position += 1 + i64::from(numbers[row].saturating_sub(previous) > video.max_gap);
+                (positions[row - rows.start], previous) = (position, numbers[row]);
+            }
+        }
+        positions.into()
+    }
+
+    fn batch(&self, rows: Range<usize>, positions: Int64Array) -> Result<RecordBatch> {
         let Self { scored, timeline, cells, .. } = self;
         let (mut videos, mut max_gaps) = (Vec::with_capacity(rows.len()), Vec::with_capacity(rows.len()));
         let first = timeline.videos.partition_point(|video| video.rows.end <= rows.start);
@@ -48,7 +66,7 @@ impl JudgedFrames<'_> {
         videos.resize(rows.len(), ABSENT);
         max_gaps.resize(rows.len(), 0);
 
-        let p_lesion = &scored.p_lesion[rows.clone()];
+        let p_lesion = &self.scores[rows.clone()];
         // Without class probabilities there are two classes: 0 is normal and 1 is lesion.
         let (top_classes, confidences): (Vec<u32>, Vec<f64>) = match &self.multiclass {
             Some(multiclass) => rows.clone().map(|row| multiclass.top_class(row)).unzip(),
@@ -61,6 +79,7 @@ impl JudgedFrames<'_> {
             codes_array(videos),
             Arc::new(Int64Array::from(scored.frame_number[rows.clone()].to_vec())),
             Arc::new(Int64Array::from(max_gaps)),
+            Arc::new(positions),
             Arc::new(scored.labels.array().keys().slice(rows.start, rows.len())),
             Arc::new(BooleanArray::new(is_lesion, cell.nulls().cloned())),
             cell,

@@ -4,7 +4,6 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use endolake_frames::classes::is_normal;
 use endolake_frames::{ABSENT, Scored};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
@@ -16,6 +15,7 @@ use super::{Attribute, Timeline};
 /// resampled in their place. That estimates the same spread, at a cost that no longer grows.
 const MOST_CLUSTERS: usize = 2048;
 
+#[derive(Clone)]
 pub struct Cell {
     /// What the bootstrap resamples: a patient, else a video, else a still.
     pub cluster: usize,
@@ -51,8 +51,14 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn new(scored: &Scored, timeline: &Timeline, normal: &[String], attributes: &[Attribute]) -> Self {
-        let of_label = truth_of_labels(scored, normal);
+    /// A frame is a lesion if `is_lesion` holds of any of its classes.
+    pub fn new(
+        scored: &Scored,
+        timeline: &Timeline,
+        is_lesion: &dyn Fn(&str) -> bool,
+        attributes: &[Attribute],
+    ) -> Self {
+        let of_label = truth_of_labels(scored, is_lesion);
         let truths: Vec<_> =
             scored.labels.codes().iter().map(|&code| *of_label.get(code as usize)?).collect();
 
@@ -87,6 +93,26 @@ impl Cells {
         Self { cells, runs, truths, clusters }
     }
 
+    /// The same cells, and so the same clusters, with other classes as the lesions.
+    pub fn with_lesions(&self, scored: &Scored, is_lesion: &dyn Fn(&str) -> bool) -> Self {
+        let of_label = truth_of_labels(scored, is_lesion);
+        let mut cells = self.cells.clone();
+        cells.iter_mut().for_each(|cell| cell.is_lesion = of_label[cell.label as usize] == Some(true));
+        let mut truths = vec![None; self.truths.len()];
+        for run in &self.runs {
+            truths[run.rows()].fill(Some(cells[run.cell as usize].is_lesion));
+        }
+        Self { cells, runs: self.runs.clone(), truths, clusters: self.clusters }
+    }
+
+    /// The labelled ones among `rows`, cut where the cell changes.
+    pub fn runs_in(&self, rows: Range<usize>) -> impl Iterator<Item = (Range<usize>, usize)> + use<'_> {
+        let runs = self.runs_from(rows.start).iter().take_while(move |run| run.rows().start < rows.end);
+        runs.map(move |run| {
+            (run.rows().start.max(rows.start)..run.rows().end.min(rows.end), run.cell as usize)
+        })
+    }
+
     /// The runs that hold `row` or come after it.
     fn runs_from(&self, row: usize) -> &[CellRun] {
         &self.runs[self.runs.partition_point(|run| run.rows().end <= row)..]
@@ -99,20 +125,19 @@ impl Cells {
     /// Each row's cell; [`ABSENT`] for a frame without a label.
     pub fn of_rows(&self, rows: Range<usize>) -> Vec<u32> {
         let mut cells = Vec::with_capacity(rows.len());
-        for run in self.runs_from(rows.start).iter().take_while(|run| run.rows().start < rows.end) {
-            cells.resize(run.rows().start.saturating_sub(rows.start), ABSENT);
-            cells.resize(run.rows().end.min(rows.end) - rows.start, run.cell);
+        for (run, cell) in self.runs_in(rows.clone()) {
+            cells.resize(run.start - rows.start, ABSENT);
+            cells.resize(run.end - rows.start, cell as u32);
         }
         cells.resize(rows.len(), ABSENT);
         cells
     }
 }
 
-/// For each value of `Scored::labels`, whether it is a lesion: it is if any of its classes is.
-fn truth_of_labels(scored: &Scored, normal: &[String]) -> Vec<Option<bool>> {
-    let truth = |classes: &Vec<String>| {
-        (!classes.is_empty()).then(|| classes.iter().any(|class| !is_normal(class, normal)))
-    };
+/// For each value of `Scored::labels`, whether it is a lesion.
+pub fn truth_of_labels(scored: &Scored, is_lesion: &dyn Fn(&str) -> bool) -> Vec<Option<bool>> {
+    let truth =
+        |classes: &Vec<String>| (!classes.is_empty()).then(|| classes.iter().any(|class| is_lesion(class)));
     scored.labels.values().iter().map(truth).collect()
 }
 
@@ -160,7 +185,8 @@ mod tests {
         let mut labels = scored.labels.to_builder();
         [0, 4, 7].into_iter().for_each(|row| labels.codes[row] = ABSENT);
         scored.labels = labels.finish();
-        let cells = Cells::new(&scored, &Timeline::new(&scored, MaxGap::Auto), &[], &[]);
+        let cells =
+            Cells::new(&scored, &Timeline::new(&scored, MaxGap::Auto), &|class| class == "lesion", &[]);
         let expected = [ABSENT, 0, 0, 1, ABSENT, 0, 0, ABSENT];
         for rows in (0..8).flat_map(|start| (start..=8).map(move |end| start..end)) {
             assert_eq!(cells.of_rows(rows.clone()), expected[rows]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use endolake_frames::classes::same_class;
+use endolake_frames::classes::{BINARY_LESION, same_class};
 use endolake_frames::{ClassScores, Scored};
 
 use super::cells::{Cell, Cells};
@@ -16,9 +16,9 @@ pub struct Multiclass<'a> {
 }
 
 impl<'a> Multiclass<'a> {
-    /// `None` without class probabilities, or when the labels are of another kind, such as 0 and 1.
+    /// `None` without one probable class a frame, or when the labels are of another kind, such as 0 and 1.
     pub fn new(scored: &'a Scored, cells: &Cells) -> Option<Self> {
-        let scores = scored.class_scores.as_ref()?;
+        let scores = scored.class_scores.as_ref().filter(|scores| !scores.is_multi_label)?;
         let mut classes: Vec<&str> = scores.classes.iter().map(String::as_str).collect();
         let mut class_of_label = BTreeMap::new();
         for cell in &cells.cells {
@@ -31,7 +31,11 @@ impl<'a> Multiclass<'a> {
             });
         }
         let shared = class_of_label.values().flatten().filter(|&&class| class < scores.classes.len()).count();
-        let are_alike = shared >= 2 || (shared == 1 && classes.len() == scores.classes.len());
+        // Hard labels have no column for a class that is never predicted.
+        let names_classes =
+            scored.has_hard_labels && !scores.classes.iter().any(|class| class == BINARY_LESION);
+        let are_alike =
+            shared >= 2 || (shared == 1 && (names_classes || classes.len() == scores.classes.len()));
         are_alike.then_some(Self { scores, classes, class_of_label })
     }
 
@@ -44,7 +48,7 @@ impl<'a> Multiclass<'a> {
     }
 
     pub fn probability(&self, row: usize, class: usize) -> f64 {
-        self.scores.probabilities[row * self.scored_classes() + class]
+        self.scores.columns[class][row]
     }
 
     /// The most probable class, the first on a tie, and its probability.

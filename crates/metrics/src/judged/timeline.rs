@@ -1,11 +1,8 @@
 //! Where the videos and their gaps lie among the scored frames.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use endolake_frames::Scored;
-use itertools::Itertools;
+use endolake_frames::{Scored, most_common_step};
 use rayon::prelude::*;
 
 use crate::settings::MaxGap;
@@ -13,6 +10,7 @@ use crate::settings::MaxGap;
 const ROWS_PER_PART: usize = 1 << 17;
 const STILLS_PER_STEP: usize = 1 << 14;
 
+#[derive(Clone)]
 pub struct Video {
     pub rows: Range<usize>,
     /// The most common step between its scored frames.
@@ -20,6 +18,7 @@ pub struct Video {
     pub max_gap: i64,
 }
 
+#[derive(Clone)]
 pub struct Timeline<'a> {
     scored: &'a Scored,
     pub videos: Vec<Video>,
@@ -60,6 +59,27 @@ impl<'a> Timeline<'a> {
         self.scored.video.get(self.videos[video].rows.start).unwrap_or_default()
     }
 
+    /// The videos among rows that hold whole videos.
+    pub fn videos_in(&self, rows: &Range<usize>) -> &[Video] {
+        let first_from = |row| self.videos.partition_point(|video| video.rows.start < row);
+        &self.videos[first_from(rows.start)..first_from(rows.end)]
+    }
+
+    /// A video's rows with frame numbers from `first` to `last`.
+    pub fn rows_between(&self, video: usize, first: i64, last: i64) -> Range<usize> {
+        let rows = &self.videos[video].rows;
+        let numbers = &self.scored.frame_number[rows.clone()];
+        let start = rows.start + numbers.partition_point(|&number| number < first);
+        start..rows.start + numbers.partition_point(|&number| number <= last)
+    }
+
+    /// Some rows of a video, with those within `frames` frame numbers of them.
+    pub fn widened(&self, video: usize, rows: &Range<usize>, frames: u32) -> Range<usize> {
+        let numbers = &self.scored.frame_number;
+        let first = numbers[rows.start].saturating_sub(frames.into());
+        self.rows_between(video, first, numbers[rows.end - 1].saturating_add(frames.into()))
+    }
+
     /// The stretches among rows that hold whole videos.
     pub fn stretches_in(&self, rows: &Range<usize>) -> &[Range<usize>] {
         let first_from = |row| self.stretches.partition_point(|stretch| stretch.start < row);
@@ -80,15 +100,4 @@ impl<'a> Timeline<'a> {
         }
         parts
     }
-}
-
-/// The smallest on a tie, and 1 for a lone frame.
-pub fn most_common_step(numbers: &[i64]) -> i64 {
-    let mut counts = BTreeMap::new();
-    let steps = numbers.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
-    for (length, step) in steps.dedup_with_count() {
-        *counts.entry(step).or_insert(0) += length;
-    }
-    let most_common = counts.into_iter().max_by_key(|&(step, count)| (count, Reverse(step)));
-    most_common.map_or(1, |(step, _)| step)
 }

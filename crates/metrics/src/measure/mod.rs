@@ -1,14 +1,22 @@
-//! One pass over the frames: the queries' sums and segments, and the ranking of the scores.
+//! One pass over the frames: the queries' sums, segments and events, the lesions, and the ranking of the scores.
 
 mod cell_sums;
+mod class_sequences;
+mod events;
+mod lesions;
 mod ranking;
 mod segments;
 mod sorted;
 mod sums;
 
-use anyhow::Result;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
 
 pub use self::cell_sums::{FrameSums, TopClassSums};
+pub use self::class_sequences::ClassSequence;
+pub use self::events::{Event, FalseAlarm, Matches, OVERLAPS};
+pub use self::lesions::Lesion;
 pub use self::ranking::Ranking;
 pub use self::segments::{BURST_LENGTHS, MeasuredSegment, Segment, SegmentAlerts};
 pub use self::sorted::{Tagged, descending, ties};
@@ -18,27 +26,53 @@ use crate::sql::Engine;
 
 pub struct Measurements {
     pub segments: Vec<MeasuredSegment>,
+    /// By segment. Those of lesion frames are the true runs.
+    pub run_matches: Vec<Matches>,
+    pub events: Vec<Event>,
+    pub lesions: Vec<Lesion>,
     /// By cell.
     pub frame_sums: Vec<Vec<FrameSums>>,
     /// By cell.
     pub top_class_sums: Vec<Vec<TopClassSums>>,
+    /// By cell.
+    pub frames_to_read: Vec<f64>,
+    /// By video.
+    pub class_sequences: Vec<Option<ClassSequence>>,
     pub ranking: Ranking,
 }
 
 impl Measurements {
     pub fn new(frames: &JudgedFrames, engine: &Engine) -> Result<Self> {
-        let scores = frames.scored.lesion_logit.as_ref().unwrap_or(&frames.scored.p_lesion);
+        let scores = frames.ranking_scores();
+        let queries = [MeasuredSegment::query(), Event::query(), FrameSums::query(), TopClassSums::query()];
         let (results, ranking) = rayon::join(
-            || engine.run(frames, [MeasuredSegment::query(), FrameSums::query(), TopClassSums::query()]),
-            || Ranking::new(&frames.cells, |row| scores[row]),
+            || engine.run(frames, queries),
+            || match frames.why_unranked {
+                None => Ranking::new(&frames.cells, |row| scores[row]),
+                Some(_) => Ranking(Vec::new()),
+            },
         );
-        let [segments, frame_sums, top_class_sums] = results?;
-        let cells = frames.cells.cells.len();
+        let [segments, events, frame_sums, top_class_sums] = results?;
+        let (segments, events) =
+            rayon::join(|| MeasuredSegment::read(&segments, frames), || Event::read(&events, frames));
+        let (segments, mut events, cells) = (segments?, events?, frames.cells.cells.len());
         Ok(Self {
-            segments: MeasuredSegment::read(&segments, frames)?,
+            run_matches: Event::judge(&mut events, &segments, frames),
+            lesions: Lesion::all(frames, &segments, &|class| frames.is_lesion_class(class)),
             frame_sums: FrameSums::by_cell(&frame_sums, cells)?,
             top_class_sums: TopClassSums::by_cell(&top_class_sums, cells)?,
+            frames_to_read: events::frames_to_read(&events, frames),
+            class_sequences: ClassSequence::of_videos(frames),
+            segments,
+            events,
             ranking,
         })
     }
+}
+
+/// From the first to the last of the next `count` rows.
+fn take_rows(rows: &mut impl Iterator<Item = usize>, count: usize) -> Result<Range<usize>> {
+    let mut rows = rows.take(count);
+    let first = rows.next().context("a query counted more frames than there are")?;
+    Ok(first..rows.last().unwrap_or(first) + 1)
 }

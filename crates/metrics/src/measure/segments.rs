@@ -1,10 +1,8 @@
 //! The result of `sql/segment_metrics.sql`, placed among the frames and given its names.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use arrow::array::RecordBatch;
 use endolake_frames::Dictionary;
 use itertools::Itertools;
@@ -65,11 +63,9 @@ impl MeasuredSegment {
             let metrics: Vec<_> =
                 SEGMENT_METRICS.iter().map(|metric| float_column(batch, metric.name)).try_collect()?;
             for index in 0..batch.num_rows() {
-                let mut rows = labelled.by_ref().take(n_frames[index]);
-                let first = rows.next().context("the segments hold more frames than there are")?;
                 segments.push(Self {
                     video: video[index],
-                    rows: first..rows.last().unwrap_or(first) + 1,
+                    rows: super::take_rows(&mut labelled, n_frames[index])?,
                     n_frames: n_frames[index],
                     is_lesion: is_lesion[index] == 1,
                     summarised: summarised[index] == 1,
@@ -101,35 +97,16 @@ impl MeasuredSegment {
     }
 
     pub fn class<'a>(&self, frames: &'a JudgedFrames) -> &'a str {
-        self.most_frequent(frames, frames.scored.labels.codes(), |label| frames.deciding_classes(label))
-            .unwrap_or_default()
+        frames.class_of([self.rows.clone()])
     }
 
+    /// The first by name on a tie.
     pub fn most_frequent_value<'a>(
         &self,
         column: &'a Dictionary<String>,
         frames: &JudgedFrames,
     ) -> Option<&'a str> {
-        self.most_frequent(frames, column.codes(), |code| column.value(code))
-    }
-
-    /// The name that most of its frames have, the first by name on a tie. `names` decodes one of `codes`.
-    fn most_frequent<'a, Names: IntoIterator<Item = &'a str>>(
-        &self,
-        frames: &JudgedFrames,
-        codes: &[u32],
-        names: impl Fn(u32) -> Names,
-    ) -> Option<&'a str> {
-        let mut counts = BTreeMap::new();
-        for (length, code) in
-            frames.labelled_among(self.rows.clone()).map(|row| codes[row]).dedup_with_count()
-        {
-            for name in names(code) {
-                *counts.entry(name).or_insert(0) += length;
-            }
-        }
-        let most = counts.into_iter().max_by_key(|&(name, count)| (count, Reverse(name)));
-        most.map(|(name, _)| name)
+        frames.most_frequent([self.rows.clone()], column.codes(), |code| column.value(code)).first().copied()
     }
 
     pub fn named(&self, frames: &JudgedFrames) -> Segment {

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{BURST_LENGTHS, FrameSums, SegmentAlerts, TopClassSums};
+use super::{BURST_LENGTHS, ClassSequence, Event, FrameSums, Matches, OVERLAPS, SegmentAlerts, TopClassSums};
 use crate::definitions::SEGMENT_METRICS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,15 +24,33 @@ pub enum Sum {
     Entropy,
     TopClassFrames,
     MulticlassFrames,
+    /// In videos, and so not of stills.
+    NormalVideoFrames,
+    ReadingMinutes,
 
     // The entropy less a typical value of it. Squares of the entropy itself would lose the digits of its variance.
     Deviation,
     SquaredDeviation,
     DeviationOfErrors,
 
-    // In segments of any length.
     Lesions,
     FoundLesions,
+    UnscoredLesions,
+    Events,
+    FalseEvents,
+    CleanVideos,
+    FalseEventsInCleanVideos,
+    /// Of groups in which events are matched.
+    TrueRuns,
+
+    // In whole videos with one class a frame.
+    SequenceVideos,
+    ClassChanges,
+    TrueClassChanges,
+    EditScores,
+
+    // In segments of any length.
+    LesionStretches,
     NormalStretches,
     FalseAlarms,
     FalseAlarmsMin2,
@@ -64,14 +82,23 @@ impl Total {
 #[derive(Clone)]
 pub struct Sums {
     named: [f64; NAMED_SUMS],
+    /// For each of [`OVERLAPS`], the events and the true runs that have a match.
+    pub matched: [f64; OVERLAPS.len()],
     /// For each of [`SEGMENT_METRICS`], over the summarised segments that have a value.
     pub segment_metrics: [Total; SEGMENT_METRICS.len()],
     /// For each bin, the probabilities of a lesion less the count of lesions.
     pub calibration_gaps: Vec<f64>,
     /// For each bin, the probabilities of the top class less the count of frames that have that class.
     pub top_class_gaps: Vec<f64>,
-    /// For each true class, how many of its frames have it as their top class, out of how many.
-    class_counts: Vec<Total>,
+    pub class_counts: Vec<ClassCounts>,
+}
+
+/// Frames that have a class in the truth, as their top class, and both.
+#[derive(Clone, Copy, Default)]
+pub struct ClassCounts {
+    pub truly: f64,
+    pub predicted: f64,
+    pub right: f64,
 }
 
 impl Index<Sum> for Sums {
@@ -92,17 +119,20 @@ impl Sums {
     pub fn new(bins: usize, classes: usize) -> Self {
         Self {
             named: [0.0; _],
+            matched: [0.0; _],
             segment_metrics: [Total::default(); _],
             calibration_gaps: vec![0.0; bins],
             top_class_gaps: vec![0.0; bins],
-            class_counts: vec![Total::default(); classes],
+            class_counts: vec![ClassCounts::default(); classes],
         }
     }
 
     fn values_mut(&mut self) -> impl Iterator<Item = &mut f64> {
-        let totals = self.segment_metrics.iter_mut().chain(&mut self.class_counts);
+        let totals = self.segment_metrics.iter_mut().flat_map(|total| [&mut total.sum, &mut total.count]);
+        let classes = self.class_counts.iter_mut();
+        let classes = classes.flat_map(|class| [&mut class.truly, &mut class.predicted, &mut class.right]);
         let gaps = self.calibration_gaps.iter_mut().chain(&mut self.top_class_gaps);
-        self.named.iter_mut().chain(gaps).chain(totals.flat_map(|total| [&mut total.sum, &mut total.count]))
+        self.named.iter_mut().chain(&mut self.matched).chain(gaps).chain(totals).chain(classes)
     }
 
     /// Every sum, as a row of a matrix.
@@ -152,8 +182,9 @@ impl Sums {
         self[Sum::TopClassFrames] += row.frames;
         self.top_class_gaps[row.bin] += row.confidence - right;
         if let Some(counts) = self.class_counts.get_mut(true_class) {
-            counts.sum += right;
-            counts.count += row.frames;
+            counts.right += right;
+            counts.truly += row.frames;
+            self.class_counts[row.top_class].predicted += row.frames;
             self[Sum::MulticlassFrames] += row.frames;
         }
     }
@@ -162,16 +193,12 @@ impl Sums {
         self[Sum::Hours] += hours;
         let is_found = alerts.frames > 0;
         if is_lesion {
-            self[Sum::Lesions] += 1.0;
-            self[Sum::FoundLesions] += f64::from(is_found);
+            self[Sum::LesionStretches] += 1.0;
             self[Sum::LesionSegments] += f64::from(summarised);
             self[Sum::FoundSegments] += f64::from(summarised && is_found);
         } else {
             self[Sum::NormalStretches] += 1.0;
             self[Sum::NormalSegments] += f64::from(summarised);
-            for (sum, bursts) in FALSE_ALARMS.into_iter().zip(alerts.bursts) {
-                self[sum] += bursts as f64;
-            }
         }
         for (total, value) in self.segment_metrics.iter_mut().zip(alerts.metrics) {
             if let Some(value) = value.filter(|_| summarised) {
@@ -181,12 +208,51 @@ impl Sums {
         }
     }
 
-    pub fn ratio(&self, above: Sum, below: Sum) -> Option<f64> {
-        ratio(self[above], self[below])
+    /// For each of [`BURST_LENGTHS`], those at least so long.
+    pub fn add_false_alarms(&mut self, bursts: [usize; BURST_LENGTHS.len()]) {
+        for (sum, bursts) in FALSE_ALARMS.into_iter().zip(bursts) {
+            self[sum] += bursts as f64;
+        }
     }
 
-    pub fn class_recalls(&self) -> impl Iterator<Item = Option<f64>> {
-        self.class_counts.iter().map(|counts| counts.mean())
+    pub fn add_lesion(&mut self, is_found: bool) {
+        self[Sum::Lesions] += 1.0;
+        self[Sum::FoundLesions] += f64::from(is_found);
+    }
+
+    pub fn add_event(&mut self, event: &Event, is_in_clean_video: bool) {
+        self[Sum::Events] += 1.0;
+        self[Sum::FalseEvents] += f64::from(event.is_false);
+        self[Sum::FalseEventsInCleanVideos] += f64::from(is_in_clean_video);
+        self.add_matches(event.matches);
+    }
+
+    pub fn add_true_run(&mut self, matches: Matches) {
+        self[Sum::TrueRuns] += 1.0;
+        self.add_matches(matches);
+    }
+
+    fn add_matches(&mut self, matches: Matches) {
+        self.matched
+            .iter_mut()
+            .zip(matches)
+            .for_each(|(matched, has_match)| *matched += f64::from(has_match));
+    }
+
+    pub fn add_class_sequence(&mut self, sequence: &ClassSequence) {
+        self[Sum::SequenceVideos] += 1.0;
+        self[Sum::ClassChanges] += sequence.changes as f64;
+        self[Sum::TrueClassChanges] += sequence.true_changes as f64;
+        self[Sum::EditScores] += sequence.edit_score;
+    }
+
+    /// `sum`, unless there is none of `needed`.
+    pub fn given(&self, sum: Sum, needed: Sum) -> Option<f64> {
+        (self[needed] > 0.0).then(|| self[sum])
+    }
+
+    pub fn ratio(&self, above: Sum, below: Sum) -> Option<f64> {
+        ratio(self[above], self[below])
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::trials::{Trial, try_rules};
 use crate::judged::JudgedFrames;
-use crate::measure::{MeasuredSegment, Sum};
+use crate::measure::{Measurements, Sum};
 use crate::settings::Abstain;
 
 const POLICIES: [(&str, Option<Abstain>); 3] =
@@ -26,11 +26,12 @@ pub struct Abstention {
 }
 
 /// The alert rule with each way to treat the frames that are flagged, if there are flags.
-pub fn abstention(frames: &JudgedFrames, segments: &[MeasuredSegment]) -> Vec<Abstention> {
+pub fn abstention(frames: &JudgedFrames, measurements: &Measurements) -> Vec<Abstention> {
     if frames.scored.is_ood.is_none() {
         return Vec::new();
     }
-    let trials = try_rules(frames, segments, &POLICIES.map(|(_, abstain)| (frames.settings.rule(), abstain)));
+    let trials =
+        try_rules(frames, measurements, &POLICIES.map(|(_, abstain)| (frames.settings.rule(), abstain)));
     let row = |((name, abstain), trial): ((&str, _), Trial)| Abstention {
         abstain: name.to_owned(),
         is_current: abstain == frames.settings.abstain,

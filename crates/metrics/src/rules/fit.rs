@@ -1,22 +1,22 @@
 //! Chooses a threshold, or a whole alert rule, on validation frames.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::Scored;
+use endolake_frames::classes::same_class;
+use endolake_frames::{ClassRoles, Scored};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sweep;
 use super::trials::Trial;
-use crate::judged::{AlertRule, Cells, JudgedFrames, Timeline, check_classes, check_scores};
-use crate::measure::{MeasuredSegment, Ranking, Sum};
+use crate::estimate::FLOOD;
+use crate::judged::{AlertRule, Cells, JudgedFrames, Timeline, check_classes, check_scores, findings};
+use crate::measure::{MeasuredSegment, Measurements, Ranking, Sum};
 use crate::settings::{MaxGap, Settings, parse_value};
-
-/// A rule that is nearly always on has few false alarms, each of them endless.
-/// So a rule that alerts on more of the normal frames than this is a last resort.
-const FLOOD: f64 = 0.25;
+use crate::sql::Engine;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ThresholdGoal {
@@ -110,15 +110,42 @@ fn share(text: &str) -> Option<f64> {
 }
 
 /// The probability of one of the frames; of equally good ones, the highest.
-pub fn fit_threshold(scored: &Scored, normal: &[String], goal: ThresholdGoal) -> Result<f64> {
+pub fn fit_threshold(scored: &Scored, roles: ClassRoles, goal: ThresholdGoal) -> Result<f64> {
     if let ThresholdGoal::Fixed(threshold) = goal {
         return Ok(threshold);
     }
     check_scores(scored, &Settings::default())?;
-    check_classes(scored, normal)?;
-    let cells = Cells::new(scored, &Timeline::new(scored, MaxGap::Unlimited), normal, &[]);
-    let ranking = Ranking::new(&cells, |row| scored.p_lesion[row]);
-    let (_, lesions, normals) = ranking.operating_points(&cells).last().unwrap_or_default();
+    check_classes(scored, roles)?;
+    let cells =
+        Cells::new(scored, &Timeline::new(scored, MaxGap::Unlimited), &|class| roles.is_lesion(class), &[]);
+    best_threshold(&cells, &scored.p_lesion, goal)
+}
+
+/// The same for each class that is not normal, against the rest. One that the frames cannot settle is left out.
+pub fn fit_finding_thresholds(
+    scored: &Scored,
+    settings: &Settings,
+    goal: ThresholdGoal,
+) -> Result<BTreeMap<String, f64>> {
+    let findings = findings(scored, settings);
+    ensure!(!findings.is_empty(), "thresholds by finding need a model with outputs for the labels' classes");
+    let cells = Cells::new(scored, &Timeline::new(scored, MaxGap::Unlimited), &|_| false, &[]);
+    let mut thresholds = BTreeMap::new();
+    for (class, scores) in findings.iter().filter_map(|finding| Some((&finding.class, finding.scores?))) {
+        match best_threshold(&cells.with_lesions(scored, &|other| same_class(other, class)), scores, goal) {
+            Ok(threshold) => _ = thresholds.insert(class.clone(), threshold),
+            Err(error) => tracing::warn!("`{class}` keeps the common threshold: {error}"),
+        }
+    }
+    Ok(thresholds)
+}
+
+fn best_threshold(cells: &Cells, scores: &[f64], goal: ThresholdGoal) -> Result<f64> {
+    if let ThresholdGoal::Fixed(threshold) = goal {
+        return Ok(threshold);
+    }
+    let ranking = Ranking::new(cells, |row| scores[row]);
+    let (_, lesions, normals) = ranking.operating_points(cells).last().unwrap_or_default();
     ensure!(
         lesions > 0.0 && (normals > 0.0 || matches!(goal, ThresholdGoal::Sensitivity(_))),
         "cannot fit the threshold `{goal}` on {lesions} lesion and {normals} normal frames; it needs some of each"
@@ -129,23 +156,24 @@ pub fn fit_threshold(scored: &Scored, normal: &[String], goal: ThresholdGoal) ->
         ThresholdGoal::F1 => 2.0 * tp / (tp + fp + lesions),
         _ => tp * normals - fp * lesions,
     };
-    let candidates = ranking.operating_points(&cells).map(|(threshold, tp, fp)| (merit(tp, fp), threshold));
+    let candidates = ranking.operating_points(cells).map(|(threshold, tp, fp)| (merit(tp, fp), threshold));
     let best = candidates.reduce(|best, next| if next.0 > best.0 { next } else { best });
     Ok(best.context("there are no labelled frames")?.1)
 }
 
 /// Of the sweep's rules that meet the goal, the one with the fewest false alarms; then with the
-/// fewest frames judged wrong, the highest threshold and the simplest shape.
+/// fewest frames judged wrong, the highest threshold and the simplest shape. One that floods is a last resort.
 pub fn fit_rule(scored: &Scored, settings: &Settings, goal: RuleGoal) -> Result<AlertRule> {
-    check_classes(scored, &settings.normal)?;
+    check_classes(scored, settings.roles())?;
     let settings = Settings { bootstrap: 0, by: Vec::new(), ..settings.clone() };
     let frames = JudgedFrames::new(scored, &settings)?;
-    let segments = MeasuredSegment::measure(&frames)?;
+    let measurements = Measurements::new(&frames, &Engine::Local)?;
+    let segments = &measurements.segments;
     ensure!(
         segments.iter().any(|segment| segment.is_lesion),
         "cannot fit an alert rule for `{goal}`: it needs videos with labelled lesions"
     );
-    let trials = sweep(&frames, &segments, &thresholds_from_lesions(&frames, &segments));
+    let trials = sweep(&frames, &measurements, &thresholds_from_lesions(&frames, segments));
     let meets_goal = |trial: &&Trial| trial.metric("lesion_sensitivity") >= Some(goal.lesion_sensitivity);
     let best = trials.iter().filter(meets_goal).min_by_key(|Trial { rule, sums }| {
         let floods = sums[Sum::Fp] > FLOOD * sums[Sum::NormalFrames];
@@ -176,14 +204,15 @@ mod tests {
     fn each_goal_takes_the_highest_of_its_best_thresholds() {
         // Youden's index is 1/2 at 0.8, 0.6 and 0.4; F1 peaks at 0.4, at 4/5.
         let scored = video("11010100", "98765432");
-        let fit = |goal: &str| fit_threshold(&scored, &[], goal.parse().unwrap()).unwrap();
+        let fit = |goal: &str| fit_threshold(&scored, ClassRoles::default(), goal.parse().unwrap()).unwrap();
         let goals = ["youden", "f1", "sensitivity>=0.75", "sensitivity >= 0.76", "0.33"];
         assert_eq!(goals.map(fit), [0.8, 0.4, 0.6, 0.4, 0.33]);
     }
 
     #[test]
     fn a_threshold_needs_both_classes() {
-        let error = fit_threshold(&video("000", "123"), &[], ThresholdGoal::Youden).unwrap_err();
+        let error =
+            fit_threshold(&video("000", "123"), ClassRoles::default(), ThresholdGoal::Youden).unwrap_err();
         assert!(error.to_string().contains("0 lesion and 3 normal frames"), "{error}");
     }
 

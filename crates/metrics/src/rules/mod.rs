@@ -6,7 +6,7 @@ mod sweep;
 mod trials;
 
 pub use self::abstention::{Abstention, abstention};
-pub use self::fit::{RuleGoal, ThresholdGoal, fit_rule, fit_threshold};
+pub use self::fit::{RuleGoal, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
 pub use self::sweep::sweep;
 #[cfg(test)]
 pub use self::trials::try_rules;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::trials::{Trial, try_rules};
 use crate::judged::{AlertRule, JudgedFrames};
-use crate::measure::MeasuredSegment;
+use crate::measure::Measurements;
 
 const THRESHOLDS: [f64; 18] =
     [0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
@@ -85,10 +85,10 @@ fn rules(current: &AlertRule, more_thresholds: &[f64]) -> Vec<AlertRule> {
 }
 
 /// Tries the rules on the labelled frames. Without segments there is nothing to try.
-pub fn sweep(frames: &JudgedFrames, segments: &[MeasuredSegment], more_thresholds: &[f64]) -> Vec<Trial> {
-    if segments.is_empty() {
+pub fn sweep(frames: &JudgedFrames, measurements: &Measurements, more_thresholds: &[f64]) -> Vec<Trial> {
+    if measurements.segments.is_empty() || !frames.judges_lesions() {
         return Vec::new();
     }
     let rules = rules(&frames.settings.rule(), more_thresholds).into_iter();
-    try_rules(frames, segments, &rules.map(|rule| (rule, frames.settings.abstain)).collect::<Vec<_>>())
+    try_rules(frames, measurements, &rules.map(|rule| (rule, frames.settings.abstain)).collect::<Vec<_>>())
 }

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use crate::definitions::{definition, segment_metric_index};
 use crate::judged::{AlertRule, JudgedFrames, smooth};
-use crate::measure::{BURST_LENGTHS, MeasuredSegment, SegmentAlerts, Sum, Sums};
+use crate::measure::{BURST_LENGTHS, Lesion, MeasuredSegment, Measurements, SegmentAlerts, Sum, Sums};
 use crate::settings::{Abstain, TjiDenominator};
 
 /// A rule, and what it does. Of the per-segment metrics it has `tji`, `fdl` and `vrbi`.
@@ -32,12 +32,12 @@ impl Trial {
 /// Each rule with its way to abstain. It is quickest when the rules with one window stand together.
 pub fn try_rules(
     frames: &JudgedFrames,
-    segments: &[MeasuredSegment],
+    measurements: &Measurements,
     rules: &[(AlertRule, Option<Abstain>)],
 ) -> Vec<Trial> {
     let progress = Progress::new("Trying alert rules", frames.scored.len() as u64, "frames");
     let try_on = |rows: Range<usize>| {
-        let sums = Part::new(frames, segments, rows.clone()).try_rules(rules);
+        let sums = Part::new(frames, measurements, rows.clone()).try_rules(rules);
         progress.advance(rows.len() as u64);
         sums
     };
@@ -55,6 +55,7 @@ pub fn try_rules(
 struct Part<'a> {
     frames: &'a JudgedFrames<'a>,
     segments: &'a [MeasuredSegment],
+    lesions: Vec<&'a Lesion>,
     rows: Range<usize>,
     is_labelled: BooleanArray,
     is_ood: Option<BooleanBuffer>,
@@ -62,11 +63,14 @@ struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    fn new(frames: &'a JudgedFrames<'a>, segments: &'a [MeasuredSegment], rows: Range<usize>) -> Self {
+    fn new(frames: &'a JudgedFrames<'a>, measurements: &'a Measurements, rows: Range<usize>) -> Self {
+        let Measurements { segments, lesions, .. } = measurements;
+        let is_here = |lesion: &&Lesion| rows.contains(&frames.timeline.videos[lesion.video].rows.start);
         let first_from = |row| segments.partition_point(|segment| segment.rows.start < row);
         Self {
             frames,
             segments: &segments[first_from(rows.start)..first_from(rows.end)],
+            lesions: lesions.iter().filter(is_here).filter(|lesion| lesion.is_counted(frames)).collect(),
             is_labelled: bits(&frames.cells.truths[rows.clone()], Option::is_some).into(),
             is_ood: frames.scored.is_ood.as_ref().map(|flags| bits(&flags[rows.clone()], |flag| *flag)),
             tji_fdl_and_vrbi: ["tji", "fdl", "vrbi"].map(segment_metric_index),
@@ -77,7 +81,7 @@ impl<'a> Part<'a> {
     fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<Sums> {
         let mut sums = Vec::new();
         for rules in rules.chunk_by(|(a, _), (b, _)| a.window == b.window) {
-            let smoothed = smooth(self.frames.scored, &self.frames.timeline, &self.rows, rules[0].0.window);
+            let smoothed = smooth(&self.frames.scores, &self.frames.timeline, &self.rows, rules[0].0.window);
             let mut known = HashMap::new();
             let mut at_least = |threshold: f64| {
                 known
@@ -86,7 +90,12 @@ impl<'a> Part<'a> {
                     .clone()
             };
             for (rule, abstain) in rules {
-                let alerts = self.alerts(rule, at_least(rule.threshold), &at_least(rule.off_threshold));
+                let alerts = match &self.frames.alerts_by_class_thresholds {
+                    Some(own) if *rule == self.frames.settings.rule() => {
+                        bits(&own[self.rows.clone()], |alert| *alert)
+                    }
+                    _ => self.alerts(rule, at_least(rule.threshold), &at_least(rule.off_threshold)),
+                };
                 sums.push(self.measure(match (abstain, &self.is_ood) {
                     (Some(Abstain::Review), Some(is_ood)) => &alerts | is_ood,
                     (Some(Abstain::Suppress), Some(is_ood)) => &alerts & &!is_ood,
@@ -133,6 +142,12 @@ impl<'a> Part<'a> {
                 sums.add_counts(is_lesion, 1.0, f64::from(alerts.value(row - self.rows.start)));
             }
         }
+        let labelled_alerts = &alerts & self.is_labelled.values();
+        for lesion in &self.lesions {
+            let alerts_in =
+                |rows: &Range<usize>| labelled_alerts.slice(rows.start - self.rows.start, rows.len());
+            sums.add_lesion(lesion.reach.iter().any(|rows| alerts_in(rows).count_set_bits() > 0));
+        }
         // With the unlabelled frames gone, the segments lie end to end.
         let labelled = filter(&BooleanArray::from(alerts), &self.is_labelled).expect("both have a bit a row");
         let mut start = 0;
@@ -141,6 +156,9 @@ impl<'a> Part<'a> {
                 self.segment_alerts(segment, &labelled.as_boolean().values().slice(start, segment.n_frames));
             sums.add_counts(segment.is_lesion, segment.n_frames as f64, alerts.frames as f64);
             sums.add_segment(segment.is_lesion, segment.summarised, segment.hours(self.frames), &alerts);
+            if !segment.is_lesion {
+                sums.add_false_alarms(alerts.bursts);
+            }
             start += segment.n_frames;
         }
         sums

@@ -1,6 +1,7 @@
 //! Runs the queries in `sql/` over one part of the frames at a time, here or on a cluster.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
@@ -31,6 +32,8 @@ use crate::judged::{self, JudgedFrames};
 const INPUT_TABLE: &str = "judged_frames";
 const ROWS_PER_BATCH: usize = 16_384;
 
+type Plans = Vec<Arc<dyn ExecutionPlan>>;
+
 /// Where the queries run.
 #[derive(Clone, Default)]
 pub enum Engine {
@@ -41,7 +44,7 @@ pub enum Engine {
 }
 
 /// A file of `sql/`, and the columns of its result that need not be computed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Query {
     file: &'static str,
     unused_columns: &'static [&'static str],
@@ -82,7 +85,7 @@ impl Engine {
         let parts = frames.timeline.parts().into_par_iter().with_max_len(1).map(|rows| frames.batches(rows));
         let by_part: Vec<Vec<RecordBatch>> = match self {
             Self::Local => {
-                let plans = plan_locally(&queries, &parameters)?;
+                let plans = recent_plans(&queries, &parameters)?;
                 parts.map(|rows| run_locally(&plans, rows?)).collect::<Result<_>>()?
             }
             Self::Cluster(cluster, lake) => with_many_requests(true, || {
@@ -93,8 +96,26 @@ impl Engine {
     }
 }
 
+/// Each finding runs the same queries, and planning them takes longer than a short video does.
+fn recent_plans(queries: &[Query], parameters: &Parameters) -> Result<Plans> {
+    const MOST_KEPT: usize = 32;
+    static KEPT: LazyLock<Mutex<HashMap<String, Plans>>> = LazyLock::new(Mutex::default);
+    let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = format!("{queries:?} {parameters:?}");
+    if let Some(plans) = kept().get(&key) {
+        return Ok(plans.clone());
+    }
+    let plans = plan_locally(queries, parameters)?;
+    let mut kept = kept();
+    if kept.len() == MOST_KEPT {
+        kept.clear();
+    }
+    kept.insert(key, plans.clone());
+    Ok(plans)
+}
+
 /// Plans that run on any number of parts.
-fn plan_locally(queries: &[Query], parameters: &Parameters) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
+fn plan_locally(queries: &[Query], parameters: &Parameters) -> Result<Plans> {
     let order = ["video_id", "frame_number"].map(|column| col(column).sort(true, false));
     let input = StreamingTable::try_new(judged::schema(), vec![Arc::new(CurrentPart(judged::schema()))])?;
     let input = Arc::new(input.with_sort_order(order.to_vec()));
@@ -190,11 +211,11 @@ mod tests {
 
     use super::*;
     use crate::Settings;
-    use crate::measure::MeasuredSegment;
+    use crate::measure::{Event, MeasuredSegment};
 
     #[test]
     fn the_windows_over_every_frame_neither_sort_nor_go_row_by_row() {
-        let queries = [MeasuredSegment::query(), Query::of_file("alert_events")];
+        let queries = [MeasuredSegment::query(), Event::query(), Query::of_file("alert_events")];
         for plan in plan_locally(&queries, &of_settings(&Settings::default()).unwrap()).unwrap() {
             let plan = displayable(plan.as_ref()).indent(false).to_string();
             let (_, below_first_window) = plan.rsplit_once("WindowAggExec").unwrap();

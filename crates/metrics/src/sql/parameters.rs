@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
-use endolake_frames::classes::is_normal;
+use endolake_frames::classes::position;
 use endolake_frames::kind;
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
@@ -15,10 +15,21 @@ use crate::settings::Settings;
 use crate::summary::Summary;
 
 pub const EVALUATION: &str = "evaluation";
+const FINDING: &str = "finding";
+/// Where the finding stands in `evaluated_frames.probabilities`, from 1.
+const FINDING_POSITION: &str = "finding_position";
 const LESION_CLASSES: &str = "lesion_classes";
 /// The settings that files of `sql/` take, and that a user may give other values.
-const SETTINGS_IN_FILES: [&str; 6] =
-    ["threshold", "min_segment", "max_gap", "tji_denominator", "bins", "capture_rate"];
+const SETTINGS_IN_FILES: [&str; 8] = [
+    "threshold",
+    "min_segment",
+    "max_gap",
+    "tji_denominator",
+    "bins",
+    "capture_rate",
+    "lesion_gap",
+    "tolerance",
+];
 
 pub type Parameters = Map<String, Value>;
 
@@ -48,8 +59,17 @@ pub fn for_query(lake: &Lake, given: &Parameters, used: &BTreeSet<String>) -> Re
         return Ok(given.clone());
     };
     let evaluation = lake.resolve(kind::EVALUATION, reference)?;
-    let stored = evaluation.details::<Summary>()?.settings;
-    let mut parameters = given.clone();
+    let summary: Summary = evaluation.details()?;
+    let (mut stored, mut parameters) = (summary.settings.clone(), given.clone());
+    let finding =
+        given.get(FINDING).and_then(Value::as_str).map(|class| finding(class, &summary)).transpose()?;
+    if let Some(class) = &finding {
+        stored.threshold = Some(stored.rule_of(class).threshold);
+        parameters.insert(LESION_CLASSES.to_owned(), vec![class.clone()].into());
+    }
+    let place = finding.as_ref().and_then(|class| position(class, &summary.class_names));
+    parameters.insert(FINDING_POSITION.to_owned(), place.map_or(0, |index| index + 1).into());
+    parameters.insert(FINDING.to_owned(), finding.unwrap_or_default().into());
     for (name, value) in of_settings(&stored)? {
         match parameters.get_mut(&name) {
             Some(given) if SETTINGS_IN_FILES.contains(&name.as_str()) => {
@@ -59,10 +79,24 @@ pub fn for_query(lake: &Lake, given: &Parameters, used: &BTreeSet<String>) -> Re
             None => _ = parameters.insert(name, value),
         }
     }
-    if used.contains(LESION_CLASSES) && !given.contains_key(LESION_CLASSES) {
+    if used.contains(LESION_CLASSES) && !parameters.contains_key(LESION_CLASSES) {
         parameters.insert(LESION_CLASSES.to_owned(), lesion_classes(lake, &evaluation, &stored)?.into());
     }
     Ok(parameters)
+}
+
+/// The class that `name` means, as the labels spell it.
+fn finding(name: &str, summary: &Summary) -> Result<String> {
+    let classes = [&summary.roles.lesion[..], &summary.roles.context].concat();
+    if summary.class_names.is_empty() || !summary.lesions_by_class.is_empty() || classes.is_empty() {
+        bail!(
+            "`{FINDING}` needs an evaluation that has a score for each class, and that this release stored"
+        );
+    }
+    let index = position(name, &classes);
+    let index =
+        index.with_context(|| format!("`{name}` is no finding. {}", text::suggest(name, &classes)))?;
+    Ok(classes[index].clone())
 }
 
 /// Reads a value as the setting of that name is read, so that a slip is an error and not another result.
@@ -86,5 +120,5 @@ fn lesion_classes(lake: &Lake, evaluation: &Artifact, settings: &Settings) -> Re
     let classes = groups
         .filter(|group| group.group_by.as_deref() == Some(BY_CLASS))
         .filter_map(|group| group.group_value);
-    Ok(BTreeSet::from_iter(classes).into_iter().filter(|class| !is_normal(class, &settings.normal)).collect())
+    Ok(BTreeSet::from_iter(classes).into_iter().filter(|class| settings.roles().is_lesion(class)).collect())
 }

@@ -52,8 +52,8 @@ impl Recut {
         let (scored, stored) = load(&self.0, &self.0.resolve(kind::EVALUATION, name)?)?;
         let has_hysteresis = stored.off_threshold < stored.threshold;
         let off_threshold = stored.off_threshold.filter(|&off| has_hysteresis && off < threshold);
-        let settings =
-            Settings { threshold: Some(threshold), off_threshold, min_segment, by: Vec::new(), ..stored };
+        let settings = Settings { threshold: Some(threshold), off_threshold, min_segment, ..stored };
+        let settings = Settings { thresholds: Default::default(), by: Vec::new(), ..settings };
         let frames = JudgedFrames::new(&scored, &settings)?;
 
         let table = TABLES.get("segments")?;

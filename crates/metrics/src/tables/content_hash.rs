@@ -1,7 +1,7 @@
 //! The identity of scored frames that come from outside the lake.
 
 use arrow::datatypes::ToByteSlice;
-use endolake_frames::Scored;
+use endolake_frames::{ClassScores, Scored};
 use endolake_io::hash::sha256;
 use rayon::prelude::*;
 use serde_json::json;
@@ -21,9 +21,11 @@ pub fn content_hash(scored: &Scored) -> String {
         p_lesion,
         lesion_logit,
         class_scores,
+        has_hard_labels,
         ood_score,
         is_ood,
         attributes,
+        unscored,
         warnings,
     } = scored;
     let floats = |values: Option<&Vec<f64>>| values.map(|values| hash_column(values.to_byte_slice()));
@@ -42,8 +44,11 @@ pub fn content_hash(scored: &Scored) -> String {
         "labels": [labels.values(), hash_column(labels.codes().to_byte_slice())],
         "p_lesion": floats(Some(p_lesion)),
         "lesion_logit": floats(lesion_logit.as_ref()),
-        "classes": class_scores.as_ref().map(|scores| &scores.classes),
-        "probabilities": floats(class_scores.as_ref().map(|scores| &scores.probabilities)),
+        "class_scores": class_scores.as_ref().map(|ClassScores { classes, columns, is_multi_label }| {
+            json!([classes, is_multi_label, columns.iter().map(|column| floats(Some(column))).collect::<Vec<_>>()])
+        }),
+        "has_hard_labels": has_hard_labels,
+        "unscored": unscored,
         "ood_score": floats(ood_score.as_ref()),
         "is_ood": is_ood,
         "attributes": attributes,

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, MapBuilder, RecordBatch, StringBuilder,
-    UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, ListBuilder, MapBuilder, RecordBatch,
+    StringBuilder, UInt32Array, new_null_array,
 };
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use endolake_frames::{ClassScores, Dictionary, DictionaryValue, Scored};
 use endolake_io::progress::Progress;
 use endolake_lake::Draft;
 
-use crate::judged::{JudgedFrames, batch_ranges};
+use crate::judged::{Finding, JudgedFrames, batch_ranges};
 
 pub const TABLE: &str = "evaluated_frames";
 /// Bounds the memory of writers and readers, however many classes a frame has probabilities for.
@@ -33,14 +33,23 @@ pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
         .map(|start| start..scored.len().min(start + group_rows))
         .collect();
 
+    let alerts_for =
+        |finding: &Finding| (finding.class.clone(), BooleanBuffer::from(frames.alerts_for(finding)));
+    let finding_alerts: Vec<_> = frames.findings.iter().map(alerts_for).collect();
+
     let progress = Progress::new("Storing the evaluation", scored.len() as u64, "frames");
     draft.write_in_parallel(TABLE, &row_groups, |rows| {
         progress.advance(rows.len() as u64);
-        batch_ranges(rows.clone()).map(|rows| batch(frames, &labels, rows))
+        batch_ranges(rows.clone()).map(|rows| batch(frames, &labels, &finding_alerts, rows))
     })
 }
 
-fn batch(frames: &JudgedFrames, labels: &ArrayRef, rows: Range<usize>) -> Result<RecordBatch> {
+fn batch(
+    frames: &JudgedFrames,
+    labels: &ArrayRef,
+    finding_alerts: &[(String, BooleanBuffer)],
+    rows: Range<usize>,
+) -> Result<RecordBatch> {
     let scored = frames.scored;
     let floats = |values: &[f64]| Arc::new(Float64Array::from(values[rows.clone()].to_vec()));
     let flags = |values: &[bool]| Arc::new(BooleanArray::from(values[rows.clone()].to_vec()));
@@ -67,7 +76,20 @@ fn batch(frames: &JudgedFrames, labels: &ArrayRef, rows: Range<usize>) -> Result
     columns.extend(
         scored.class_scores.as_ref().map(|scores| ("probabilities", probabilities(scores, rows.clone()))),
     );
+    if !finding_alerts.is_empty() {
+        columns.push(("alerting_findings", alerting_findings(finding_alerts, rows)));
+    }
     Ok(RecordBatch::try_from_iter(columns)?)
+}
+
+fn alerting_findings(finding_alerts: &[(String, BooleanBuffer)], rows: Range<usize>) -> ArrayRef {
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    for row in rows {
+        lists.append_value(
+            finding_alerts.iter().filter(|(_, alerts)| alerts.value(row)).map(|(class, _)| Some(class)),
+        );
+    }
+    Arc::new(lists.finish())
 }
 
 fn frame_keys(scored: &Scored, rows: Range<usize>) -> Result<ArrayRef> {
@@ -102,7 +124,8 @@ fn attributes(scored: &Scored, rows: Range<usize>) -> Result<ArrayRef> {
 
 fn probabilities(scores: &ClassScores, rows: Range<usize>) -> ArrayRef {
     let width = scores.classes.len();
-    let values = Float64Array::from(scores.probabilities[rows.start * width..rows.end * width].to_vec());
+    let values = rows.clone().flat_map(|row| scores.columns.iter().map(move |column| column[row]));
+    let values = Float64Array::from(values.collect::<Vec<_>>());
     let offsets = OffsetBuffer::from_lengths(rows.map(|_| width));
     let item = Arc::new(Field::new_list_field(DataType::Float64, true));
     Arc::new(ListArray::new(item, offsets, Arc::new(values), None))

@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
-use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Scored};
+use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Scored, Unscored};
 use endolake_lake::{Artifact, Lake};
 
 use super::evaluated_frames::TABLE;
@@ -18,11 +18,20 @@ use crate::summary::Summary;
 pub fn load(lake: &Lake, artifact: &Artifact) -> Result<(Scored, Settings)> {
     let summary: Summary = artifact.details()?;
     let mut loader = Loader::default();
+    loader.scored.has_hard_labels = summary.has_hard_labels;
+    loader.scored.class_scores = (!summary.class_names.is_empty())
+        .then(|| ClassScores::new(summary.class_names.clone(), summary.settings.multi_label));
+    let count = |name| Some(summary.metric(name)?.value? as usize);
+    if let Some((frames, videos)) = count("unscored_frames").zip(count("unscored_videos")) {
+        let label_runs = lake.read_rows(artifact, "label_runs")?;
+        let classes = summary.settings.lesion.iter().cloned().collect();
+        loader.scored.unscored = Some(Unscored { frames, videos, label_runs, classes });
+    }
     for batch in lake.read_batches(artifact, TABLE, &[]) {
         let batch = batch?;
         loader.add(&batch).with_context(|| format!("evaluation {} is damaged", artifact.id))?;
     }
-    Ok((loader.finish(summary.class_names), summary.settings))
+    Ok((loader.finish(), summary.settings))
 }
 
 #[derive(Default)]
@@ -31,7 +40,6 @@ struct Loader {
     video: DictionaryBuilder<String>,
     patient: DictionaryBuilder<String>,
     labels: DictionaryBuilder<Vec<String>>,
-    probabilities: Vec<f64>,
     attributes: BTreeMap<String, DictionaryBuilder<String>>,
 }
 
@@ -65,7 +73,9 @@ impl Loader {
 
         let lists = column(batch, "probabilities")?.as_list::<i32>();
         let values = lists.values().as_primitive::<Float64Type>().values();
-        spans(lists.offsets()).for_each(|span| self.probabilities.extend_from_slice(&values[span]));
+        if let Some(scores) = &mut scored.class_scores {
+            spans(lists.offsets()).for_each(|span| scores.push_row(&values[span]));
+        }
 
         let lists = column(batch, "labels")?.as_list::<i32>();
         let names = lists.values().as_string::<i32>();
@@ -86,7 +96,7 @@ impl Loader {
         Ok(())
     }
 
-    fn finish(self, classes: Vec<String>) -> Scored {
+    fn finish(self) -> Scored {
         let rows = self.scored.len();
         let attribute = |(name, mut builder): (String, DictionaryBuilder<String>)| {
             builder.codes.resize(rows, ABSENT);
@@ -96,8 +106,6 @@ impl Loader {
             video: self.video.finish(),
             patient: self.patient.finish(),
             labels: self.labels.finish(),
-            class_scores: (!classes.is_empty())
-                .then_some(ClassScores { classes, probabilities: self.probabilities }),
             attributes: self.attributes.into_iter().map(attribute).collect(),
             ..self.scored
         }

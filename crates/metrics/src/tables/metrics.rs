@@ -1,10 +1,10 @@
-//! The `metrics` table: those of the summary, and those of each class and video.
+//! The `metrics` table: those of the summary, and those of each class, video and finding.
 
 use serde::Serialize;
 
 use crate::estimate::{Group, estimate};
-use crate::judged::{BY_CLASS, BY_VIDEO, JudgedFrames};
-use crate::measure::Measurements;
+use crate::evaluation::{Evaluation, GroupEstimates};
+use crate::judged::{BY_CLASS, BY_FINDING, BY_VIDEO};
 use crate::summary::{GroupMetrics, Metric, Summary};
 
 /// A row of the `metrics` table.
@@ -33,10 +33,13 @@ impl GroupMetrics {
 }
 
 /// The groups that are always stored, unless the summary has them already.
-pub fn standard_groups(frames: &JudgedFrames, measurements: &Measurements) -> Vec<GroupMetrics> {
-    let columns =
-        [BY_CLASS, BY_VIDEO].into_iter().filter(|by| !frames.settings.by.iter().any(|done| done == by));
-    let groups: Vec<_> = columns.flat_map(|by| Group::all_by(by, frames, &measurements.segments)).collect();
-    let estimates = estimate(frames, measurements, &groups);
-    groups.iter().zip(&estimates).map(|(group, estimates)| GroupMetrics::new(group, estimates)).collect()
+pub fn standard_groups(evaluation: &Evaluation) -> Vec<GroupMetrics> {
+    let Evaluation { frames, measurements, findings, .. } = evaluation;
+    let is_missing = |by: &&str| !frames.settings.by.iter().any(|done| done == by);
+    let columns = [BY_CLASS, BY_VIDEO].into_iter().filter(is_missing);
+    let groups: Vec<_> = columns.flat_map(|by| Group::all_by(by, frames, measurements)).collect();
+    let estimates = groups.iter().zip(estimate(frames, measurements, &groups, false));
+    let groups = estimates.map(|(group, estimates)| GroupEstimates::new(group, estimates));
+    let findings = findings.iter().filter(|_| is_missing(&BY_FINDING)).map(|finding| finding.as_group());
+    groups.chain(findings).map(|group| GroupMetrics::new(&group)).collect()
 }

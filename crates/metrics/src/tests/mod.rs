@@ -6,7 +6,7 @@ use endolake_frames::{ABSENT, Dictionary, Scored, kind};
 use endolake_lake::{Artifact, Lake, Recipe};
 use tempfile::TempDir;
 
-use crate::{Abstain, Engine, Settings, Summary, TABLES, evaluate, load};
+use crate::{Abstain, Engine, Settings, Summary, TABLES, evaluate_and_store, load};
 
 /// One video, from each frame's truth as `0` or `1` and its probability in tenths.
 pub fn video(truths: &str, tenths: &str) -> Scored {
@@ -26,7 +26,7 @@ pub fn video(truths: &str, tenths: &str) -> Scored {
 fn stored(scored: &Scored, settings: &Settings) -> (TempDir, Lake, Artifact) {
     let folder = tempfile::tempdir().unwrap();
     let lake = Lake::create(folder.path().to_str().unwrap(), &TABLES).unwrap();
-    let store = |draft: &mut _| evaluate(scored, settings, &Engine::Local)?.store(draft);
+    let store = |draft: &mut _| evaluate_and_store(scored, settings, &Engine::Local, draft);
     let artifact = lake.build(Recipe::new(kind::EVALUATION, "test"), store).unwrap().artifact;
     lake.set_name("e", &artifact).unwrap();
     (folder, lake, artifact)

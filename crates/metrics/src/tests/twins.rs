@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::stored;
 use crate::judged::JudgedFrames;
-use crate::measure::MeasuredSegment;
+use crate::measure::Measurements;
 use crate::rules::try_rules;
 use crate::settings::TjiDenominator;
 use crate::sql::{Catalog, FILES};
@@ -70,6 +70,8 @@ fn random_settings(random: &mut ChaCha8Rng) -> Settings {
         max_gap: *[MaxGap::Auto, MaxGap::Unlimited, MaxGap::Frames(4)].choose(random).unwrap(),
         tji_denominator: *[TjiDenominator::Pairs, TjiDenominator::Frames].choose(random).unwrap(),
         capture_rate: Some(3.0).filter(|_| random.random()),
+        lesion_gap: *[0, 0, 6].choose(random).unwrap(),
+        tolerance: *[0, 0, 3].choose(random).unwrap(),
         bootstrap: 0,
         ..Settings::default()
     }
@@ -84,10 +86,10 @@ fn the_sweep_gives_each_rule_the_metrics_that_the_sql_gives_it() {
         let (scored, settings) = (random_frames(random), random_settings(random));
         let frames = JudgedFrames::new(&scored, &settings).unwrap();
         let rules: Vec<_> = (0..5).map(|_| random_rule(random)).collect();
-        let trials = try_rules(&frames, &MeasuredSegment::measure(&frames).unwrap(), &rules);
+        let trials = try_rules(&frames, &Measurements::new(&frames, &Engine::Local).unwrap(), &rules);
         for (trial, (rule, abstain)) in trials.iter().zip(rules) {
             let settings = Settings { abstain, ..settings.clone() }.or_rule(&rule);
-            let summary = evaluate(&scored, &settings, &Engine::Local).unwrap().summary;
+            let summary = evaluate(&scored, &settings, &Engine::Local).unwrap();
             for name in METRICS.split(' ') {
                 let (twin, sql) = (trial.metric(name), summary.metric(name).unwrap().value);
                 let is_close = twin.zip(sql).is_some_and(|(twin, sql)| (twin - sql).abs() <= 1e-12 * sql);

@@ -8,6 +8,8 @@ use super::long_tail::ClassTargets;
 /// What a batch's logits are compared with.
 pub struct Targets<'a> {
     pub labels: Vec<u32>,
+    /// For a multi-label model: the classes that each label stands for, as 1 and 0.
+    pub label_sets: Option<&'a [Vec<f64>]>,
     /// The teacher's logits, for long-tailed calibration.
     pub teacher: Option<(Tensor, &'a ClassTargets)>,
 }
@@ -18,11 +20,15 @@ impl Targets<'_> {
             Some((logits, classes)) => Some((select_rows(logits, order)?, *classes)),
             None => None,
         };
-        Ok(Self { labels: order.iter().map(|&row| self.labels[row as usize]).collect(), teacher })
+        Ok(Self { labels: order.iter().map(|&row| self.labels[row as usize]).collect(), teacher, ..*self })
     }
 
     pub fn loss(&self, logits: &Tensor) -> Result<Tensor> {
         let logits = logits.to_dtype(DType::F64)?;
+        if let Some(sets) = self.label_sets {
+            let targets = self.labels.iter().flat_map(|&label| sets[label as usize].iter().copied());
+            return binary_cross_entropy(&logits, &Tensor::from_iter(targets, logits.device())?);
+        }
         let one_hot = one_hot(&self.labels, logits.dim(1)?, logits.device())?;
         match &self.teacher {
             None => cross_entropy(&logits, &one_hot),
@@ -51,6 +57,15 @@ pub fn log_softmax(logits: &Tensor) -> Result<Tensor> {
 
 fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
     Ok((log_softmax(logits)? * targets)?.sum(1)?.mean_all()?.neg()?)
+}
+
+/// The mean over every class of every row. A sigmoid is the softmax of 0 and its logit.
+fn binary_cross_entropy(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
+    let logits = logits.flatten_all()?;
+    cross_entropy(
+        &Tensor::stack(&[&logits.zeros_like()?, &logits], 1)?,
+        &Tensor::stack(&[&(1.0 - targets)?, targets], 1)?,
+    )
 }
 
 /// Each column has its own smoothing, so a row need not sum to 1.
@@ -122,7 +137,8 @@ mod tests {
         assert_near(targets, &[0.926667, 0.035, 0.033667]);
         assert_near(distillation(&logits, &teacher, &classes.temperatures)?, &[0.345632]);
         assert_near(
-            Targets { labels: vec![0], teacher: Some((teacher, &classes)) }.loss(&logits)?,
+            Targets { labels: vec![0], label_sets: None, teacher: Some((teacher, &classes)) }
+                .loss(&logits)?,
             &[1.073894],
         );
         Ok(())
@@ -142,10 +158,22 @@ mod tests {
     fn a_permutation_moves_labels_and_teacher_logits_together() -> Result<()> {
         let classes = LongTail::default().targets(&[2, 1], 1.0)?;
         let teacher = Tensor::new(&[[1f32, 0.0], [0.0, 2.0], [3.0, 0.0]], &Device::Cpu)?;
-        let moved =
-            Targets { labels: vec![0, 1, 0], teacher: Some((teacher, &classes)) }.permuted(&[1, 2, 0])?;
+        let moved = Targets { labels: vec![0, 1, 0], label_sets: None, teacher: Some((teacher, &classes)) }
+            .permuted(&[1, 2, 0])?;
         assert_eq!(moved.labels, [1, 0, 0]);
         assert_eq!(moved.teacher.unwrap().0.to_vec2::<f32>()?, [[0.0, 2.0], [3.0, 0.0], [1.0, 0.0]]);
+        Ok(())
+    }
+
+    #[test]
+    fn label_sets_give_binary_cross_entropy_and_its_gradient() -> Result<()> {
+        // The sigmoids are 1/2 and 3/4 in the first row, 1/4 and all but 1 in the second.
+        let logits = candle_core::Var::new(&[[0.0, 3f64.ln()], [-3f64.ln(), 900.0]], &Device::Cpu)?;
+        let sets = [vec![0.0, 0.0], vec![1.0, 1.0]];
+        let loss = Targets { labels: vec![1, 0], label_sets: Some(&sets), teacher: None }.loss(&logits)?;
+        let gradient = loss.backward()?.get(&logits).unwrap().clone();
+        assert_near(loss, &[(2f64.ln() - 2.0 * 0.75f64.ln() + 900.0) / 4.0]);
+        assert_near(gradient, &[-0.5 / 4.0, -0.25 / 4.0, 0.25 / 4.0, 1.0 / 4.0]);
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod losses;
 mod mixup;
 mod readout;
 mod recipe;
+mod sigmoids;
 mod steadiness;
 mod trainer;
 
@@ -21,5 +22,6 @@ pub use loader::{Batch, Loader};
 pub use long_tail::{LongTail, fit_temperature, mean_cross_entropy};
 pub use readout::{CONFIDENCE_HEAD, COSINE_EPSILON, Readout};
 pub use recipe::{HeadKind, Mixup, Recipe};
+pub use sigmoids::{as_two_classes, fit_sigmoid_head};
 pub use steadiness::{Clips, Steadiness};
 pub use trainer::{Step, Trainer};

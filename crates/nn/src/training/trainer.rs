@@ -40,6 +40,7 @@ pub struct Trainer {
     extra: ExtraLayers,
     optimiser: Sgd,
     teacher: Option<(Classifier, ClassTargets)>,
+    label_sets: Option<Vec<Vec<f64>>>,
     preprocessing: Preprocessing,
     recipe: Recipe,
     steps: u64,
@@ -109,6 +110,7 @@ impl Trainer {
             extra,
             optimiser,
             teacher: None,
+            label_sets: None,
             preprocessing: preprocessing.clone(),
             recipe: recipe.clone(),
             steps: 0,
@@ -142,12 +144,29 @@ impl Trainer {
         Ok(self)
     }
 
+    /// Gives each class a sigmoid of its own, trained by binary cross-entropy. A label is then an index into `sets`,
+    /// each of which tells for every class whether it is there. A checkpoint does not hold them.
+    pub fn with_label_sets(mut self, sets: &[Vec<bool>]) -> Result<Self> {
+        let classes = self.head_weight.dim(0)?;
+        ensure!(
+            sets.iter().all(|set| set.len() == classes),
+            "a set of labels does not have {classes} classes"
+        );
+        ensure!(
+            self.recipe.head == HeadKind::Linear && self.teacher.is_none(),
+            "sigmoids need a plain linear head"
+        );
+        self.label_sets =
+            Some(sets.iter().map(|set| set.iter().map(|&has| f64::from(has)).collect()).collect());
+        Ok(self)
+    }
+
     /// Makes the batches of the steps that follow.
     pub fn loader(&self) -> Loader {
         Loader {
             backend: self.network.backend().clone(),
             preprocessing: self.preprocessing.clone(),
-            classes: self.head_weight.dims()[0],
+            classes: self.label_sets.as_ref().map_or(self.head_weight.dims()[0], Vec::len),
             augment: self.recipe.augment,
             seed: self.recipe.seed,
             next_step: self.steps,
@@ -171,7 +190,7 @@ impl Trainer {
             }
             None => None,
         };
-        let targets = Targets { labels: labels.to_vec(), teacher };
+        let targets = Targets { labels: labels.to_vec(), label_sets: self.label_sets.as_deref(), teacher };
         let input = self.network.normalise(&images, &self.preprocessing)?;
 
         let (network, train) = (&self.network, !self.recipe.freeze_norm);

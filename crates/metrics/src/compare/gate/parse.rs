@@ -1,0 +1,106 @@
+//! A gate as it is written.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+use endolake_io::text;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Gate, Part, Quantity, Selector, Test};
+use crate::compare::drift::MEASURES;
+use crate::{DEFINITIONS, definition, parse_value};
+
+/// The longer spellings first, since they contain the shorter.
+const OPERATORS: [(&str, Test); 4] = [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
+const EVERY_GROUP: &str = "*";
+
+impl FromStr for Gate {
+    type Err = anyhow::Error;
+
+    fn from_str(written: &str) -> Result<Self> {
+        let squeezed = |part: &str| part.split_whitespace().collect::<String>();
+        // A group's value keeps its spaces, and may hold an operator, as in [age=<50].
+        let (text, plain, selector) = match written.split_once('[') {
+            None => (squeezed(written), squeezed(written), None),
+            Some((before, rest)) => {
+                let parts =
+                    rest.rsplit_once(']').and_then(|(inside, after)| Some((inside.split_once('=')?, after)));
+                let ((column, value), after) = parts.with_context(|| {
+                    format!("in the gate `{written}`, write a group as in recall[site=north], or each as in recall[site=*]")
+                })?;
+                let (before, after, column, value) =
+                    (squeezed(before), squeezed(after), column.trim(), value.trim());
+                let selector = Selector {
+                    column: column.to_owned(),
+                    value: (value != EVERY_GROUP).then(|| value.to_owned()),
+                };
+                (format!("{before}[{column}={value}]{after}"), before + &after, Some(selector))
+            }
+        };
+        let split = OPERATORS.iter().find_map(|(operator, test)| Some((plain.split_once(operator)?, *test)));
+        let ((subject, bound), test) = split.with_context(|| {
+            format!(
+                "the gate `{written}` needs >=, <=, > or <, as in `auroc>=0.95` or `delta.recall.low>=-0.02`; \
+                 in a shell, put it in quotes"
+            )
+        })?;
+        let bound = bound.parse().ok().filter(|bound: &f64| bound.is_finite());
+        let bound = bound.with_context(|| format!("the gate `{written}` must end in a number"))?;
+
+        let subject = subject.to_lowercase();
+        if let Some(name) = subject.strip_prefix("drift.") {
+            let measure = MEASURES.into_iter().find(|measure| *measure == name).with_context(|| {
+                format!("the gate `{written}` names no measure of drift. {}", text::suggest(name, MEASURES))
+            })?;
+            if selector.is_some() {
+                bail!("the gate `{written}` is on drift, which has no groups; `_worst` gates each video");
+            }
+            return Ok(Self { text, quantity: Quantity::Drift(measure), selector, test, bound });
+        }
+        let (is_delta, subject) =
+            subject.strip_prefix("delta.").map_or((false, &subject[..]), |rest| (true, rest));
+        let (name, part) = match subject.split_once('.') {
+            None => (subject, Part::Value),
+            Some((name, "low")) => (name, Part::Low),
+            Some((name, "high")) => (name, Part::High),
+            Some(_) => bail!(
+                "in the gate `{written}`, only `delta.` may precede a metric, and only `.low` or `.high` follow it"
+            ),
+        };
+        let definition = definition(name).with_context(|| {
+            let names = DEFINITIONS.iter().map(|definition| &definition.name);
+            format!("the gate `{written}` names no metric `{name}`. {}", text::suggest(name, names))
+        })?;
+        if selector.is_some() && definition.is_macro() {
+            bail!("the gate `{written}` is on a mean over findings, which has no groups");
+        }
+        let quantity =
+            if is_delta { Quantity::Delta(definition, part) } else { Quantity::Own(definition, part) };
+        Ok(Self { text, quantity, selector, test, bound })
+    }
+}
+
+impl PartialEq for Gate {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+impl Serialize for Gate {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Gate {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        parse_value(input)
+    }
+}

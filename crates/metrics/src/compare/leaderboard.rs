@@ -1,0 +1,226 @@
+//! Several stored evaluations ranked by one metric, on the frames that all of them have.
+
+use anyhow::{Context, Result, bail, ensure};
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
+use serde::Serialize;
+use statrs::function::erf::erfc;
+
+use super::shared::{SharedFrames, lacking_lesions};
+use crate::estimate::{Estimate, Z};
+use crate::evaluation::Evaluation;
+use crate::{Better, DEFINITIONS, Definition, Engine, Metric, Settings, load};
+
+const SIGNIFICANCE: f64 = 0.05;
+/// The first that every side has ranks them, unless another is asked for. None can be won by always alerting.
+const DEFAULT_METRICS: [&str; 3] = ["event_f1_10", "f1", "macro_f1"];
+
+/// Each side is a name and its evaluation.
+pub struct RankRequest<'a> {
+    pub sides: &'a [(&'a str, &'a Artifact)],
+    pub metric: Option<&'a str>,
+    pub bootstrap: usize,
+    pub seed: u64,
+}
+
+#[derive(Serialize)]
+pub struct Leaderboard {
+    pub metric: String,
+    pub shared_frames: usize,
+    /// The best first.
+    pub entries: Vec<Entry>,
+    pub pairs: Vec<PairTest>,
+    /// How the sides differ in frames or labels, a clause each.
+    pub unlike: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Entry {
+    pub rank: usize,
+    pub name: String,
+    pub value: f64,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// The ranks that the significant differences leave open.
+    pub best_rank: usize,
+    pub worst_rank: usize,
+    pub lesions_found: Option<f64>,
+    pub lesions: Option<f64>,
+    pub false_events_per_video: Option<f64>,
+}
+
+/// `delta` is `ahead` less `behind`, and `low` and `high` bound it with no correction.
+#[derive(Serialize)]
+pub struct PairTest {
+    pub ahead: String,
+    pub behind: String,
+    pub delta: f64,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    /// After Holm's correction for all the pairs.
+    pub p_value: Option<f64>,
+    pub is_significant: bool,
+}
+
+impl RankRequest<'_> {
+    pub fn rank(&self, lake: &Lake) -> Result<Leaderboard> {
+        Settings { bootstrap: self.bootstrap, ..Settings::default() }.check()?;
+        if let Some(name) = self.sides.iter().map(|(name, _)| name).duplicates().next() {
+            bail!("`{name}` is given twice");
+        }
+        if let Some(name) = self.metric {
+            ranking_metric(name)?;
+        }
+        let (sides, shared_frames, unlike) = self.judge_on_shared_frames(lake)?;
+        let has_all = |name: &&str| sides.iter().all(|side| value(side, name).is_some());
+        let name = self.metric.or(DEFAULT_METRICS.into_iter().find(has_all)).unwrap_or(DEFAULT_METRICS[0]);
+        let (index, definition) = ranking_metric(name)?;
+
+        let mut ranked = Vec::new();
+        for ((name, _), metrics) in self.sides.iter().zip(&sides) {
+            let estimate =
+                metrics.get(index).cloned().unwrap_or_else(|| Estimate::undefined("it has no findings"));
+            let value = estimate.value.with_context(|| {
+                let why = estimate.why_undefined.as_deref().unwrap_or_default();
+                format!("`{name}` has no {}: {why}. Choose another metric with --rank-by", definition.name)
+            })?;
+            let merit = if definition.better == Better::Lower { -value } else { value };
+            ranked.push((merit, *name, estimate, metrics));
+        }
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let pairs = ranked.iter().map(|(_, name, estimate, _)| (*name, estimate)).tuple_combinations();
+        let mut pairs = pairs.map(|(ahead, behind)| PairTest::new(ahead, behind, definition)).collect_vec();
+        correct_by_holm(&mut pairs);
+
+        let significant = |is_it: &dyn Fn(&PairTest) -> bool| {
+            pairs.iter().filter(|pair| pair.is_significant && is_it(pair)).count()
+        };
+        let entries = ranked.iter().map(|(merit, name, estimate, metrics)| {
+            let Metric { value: own, low, high, .. } = Metric::new(&definition.name, estimate);
+            Entry {
+                rank: 1 + ranked.iter().filter(|other| other.0 > *merit).count(),
+                name: name.to_string(),
+                value: own.unwrap_or_default(),
+                low,
+                high,
+                best_rank: 1 + significant(&|pair| pair.behind == *name),
+                worst_rank: ranked.len() - significant(&|pair| pair.ahead == *name),
+                lesions_found: value(metrics, "lesions_found"),
+                lesions: value(metrics, "lesions"),
+                false_events_per_video: value(metrics, "false_events_per_video"),
+            }
+        });
+        Ok(Leaderboard {
+            metric: definition.name.clone(),
+            shared_frames,
+            entries: entries.collect(),
+            pairs,
+            unlike,
+        })
+    }
+
+    /// Each side's overall estimates, the count of shared frames, and what was left out. Sides are read twice, so that
+    /// few are in memory at once.
+    fn judge_on_shared_frames(&self, lake: &Lake) -> Result<(Vec<Vec<Estimate>>, usize, Vec<String>)> {
+        let (mut common, mut shared_frames) = (load(lake, self.sides[0].1)?.0, 0);
+        for (name, side) in &self.sides[1..] {
+            let SharedFrames { sides: [kept, _], labelled_frames, .. } =
+                SharedFrames::new([common, load(lake, side)?.0]);
+            ensure!(labelled_frames > 0, "`{name}` shares no labelled frame with the evaluations before it");
+            (common, shared_frames) = (kept, labelled_frames);
+        }
+        let (mut estimates, mut unlike) = (Vec::new(), Vec::new());
+        for (name, side) in self.sides {
+            let (scored, settings) = load(lake, side)?;
+            if scored.len() > common.len() {
+                let frames = text::count(scored.len() - common.len(), "frame");
+                let lesions = text::count(lacking_lesions([&scored, &common], &settings, false), "lesion");
+                unlike.push(format!(
+                    "left out of `{name}`, since another side lacks them: {frames}, with {lesions}"
+                ));
+            }
+            let SharedFrames { sides: [scored, reference], .. } = SharedFrames::new([scored, common.clone()]);
+            if (0..scored.len()).any(|row| scored.labels.get(row) != reference.labels.get(row)) {
+                unlike.push(format!(
+                    "`{name}` has other labels than `{}`, and is judged by its own",
+                    self.sides[0].0
+                ));
+            }
+            let settings =
+                Settings { bootstrap: self.bootstrap, seed: self.seed, by: Vec::new(), ..settings };
+            estimates.push(Evaluation::new(&scored, &settings, &Engine::Local, None)?.overall.metrics);
+        }
+        Ok((estimates, shared_frames, unlike))
+    }
+}
+
+fn ranking_metric(name: &str) -> Result<(usize, &'static Definition)> {
+    let metrics = || DEFINITIONS.iter().enumerate().filter(|(_, metric)| metric.better != Better::Neither);
+    metrics().find(|(_, metric)| metric.name == name).with_context(|| {
+        format!(
+            "`{name}` cannot rank models. {}",
+            text::suggest(name, metrics().map(|(_, metric)| &metric.name))
+        )
+    })
+}
+
+fn value(estimates: &[Estimate], metric: &str) -> Option<f64> {
+    DEFINITIONS.iter().zip(estimates).find(|(definition, _)| definition.name == metric)?.1.value
+}
+
+impl PairTest {
+    /// The p-value is that of a normal distribution with the interval's reach towards zero.
+    fn new(ahead: (&str, &Estimate), behind: (&str, &Estimate), definition: &Definition) -> Self {
+        let Metric { value, low, high, .. } =
+            Metric::new(&definition.name, &ahead.1.minus(behind.1, definition, true));
+        let delta = value.unwrap_or_default();
+        let p_value = if delta > 0.0 { low } else { high }.map(|end| match delta {
+            0.0 => 1.0,
+            _ => erfc(Z * (delta / (delta - end)).abs() / std::f64::consts::SQRT_2),
+        });
+        Self {
+            ahead: ahead.0.to_owned(),
+            behind: behind.0.to_owned(),
+            delta,
+            low,
+            high,
+            p_value,
+            is_significant: false,
+        }
+    }
+}
+
+fn correct_by_holm(pairs: &mut [PairTest]) {
+    let count = pairs.len();
+    let tested = pairs.iter_mut().filter_map(|pair| Some((pair.p_value?, pair)));
+    let mut highest: f64 = 0.0;
+    for (place, (p_value, pair)) in tested.sorted_by(|a, b| a.0.total_cmp(&b.0)).enumerate() {
+        highest = highest.max((count - place) as f64 * p_value).min(1.0);
+        (pair.p_value, pair.is_significant) = (Some(highest), highest < SIGNIFICANCE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holm_multiplies_by_the_tests_that_are_left_and_keeps_the_order() {
+        let pair = |p_value| PairTest {
+            ahead: String::new(),
+            behind: String::new(),
+            delta: 1.0,
+            low: None,
+            high: None,
+            p_value: Some(p_value),
+            is_significant: false,
+        };
+        let mut pairs = [0.04, 0.0078125, 0.03125].map(pair);
+        correct_by_holm(&mut pairs);
+        assert_eq!(
+            pairs.map(|pair| (pair.p_value.unwrap(), pair.is_significant)),
+            [(0.0625, false), (0.0234375, true), (0.0625, false)]
+        );
+    }
+}

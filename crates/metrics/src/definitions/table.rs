@@ -1,0 +1,147 @@
+//! Every metric, in the order in which they are shown.
+
+use super::formulas::*;
+use super::{Better, Definition, FROC_RATES, Formula, MACRO_PREFIX, Model, SegmentKind, Subject, Unit};
+use crate::measure::{Sum, ratio};
+
+#[rustfmt::skip]
+pub fn definitions() -> Vec<Definition> {
+    use Better::*;
+    use Formula::*;
+    use Model::{Correlation, Free, NoInterval, PoissonPer, Sensitivity};
+    use Sum::*;
+    use Unit::*;
+    const BOTH: &[Sum] = &[LesionFrames, NormalFrames];
+    const WATCHED: &[Sum] = &[Videos, NormalVideoFrames];
+    let mut all = vec![
+        metric("frames", Count, Neither, &[Frames], Of(|s| Some(s[Frames])), "Frames with a label").about(Subject::Input),
+        metric("videos", Count, Neither, &[Videos], Of(|s| Some(s[Videos])), "Videos with a labelled frame").about(Subject::Input),
+        metric("tp", Count, Higher, &[LesionFrames], Of(|s| Some(s[Tp])), "Lesion frames that alert"),
+        metric("fp", Count, Lower, &[NormalFrames], Of(|s| Some(s[Fp])), "Normal frames that alert"),
+        metric("tn", Count, Higher, &[NormalFrames], Of(|s| Some(s[NormalFrames] - s[Fp])), "Normal frames that do not alert"),
+        metric("fn", Count, Lower, &[LesionFrames], Of(|s| Some(s[LesionFrames] - s[Tp])), "Lesion frames that do not alert"),
+        metric("auroc", Share, Higher, BOTH, Auroc, "Chance that a lesion frame scores above a normal one").of_scores(),
+        metric("auprc", Share, Higher, BOTH, Auprc, "Precision averaged over all thresholds").of_scores(),
+        metric("accuracy", Share, Higher, &[Frames], Of(|s| ratio(s[Tp] + s[NormalFrames] - s[Fp], s[Frames])), "Share of frames that are judged right"),
+        metric("precision", Share, Higher, &[Alerts], Of(|s| s.ratio(Tp, Alerts)), "Share of alerting frames that are lesions"),
+        metric("recall", Share, Higher, &[LesionFrames], Of(|s| s.ratio(Tp, LesionFrames)), "Share of lesion frames that alert").with(Sensitivity),
+        metric("specificity", Share, Higher, &[NormalFrames], Of(specificity), "Share of normal frames that do not alert"),
+        metric("f1", Share, Higher, &[LesionsPlusAlerts], Of(|s| ratio(2.0 * s[Tp], s[LesionsPlusAlerts])), "Harmonic mean of precision and recall"),
+        metric("balanced_accuracy", Share, Higher, BOTH, Of(|s| Some((s.ratio(Tp, LesionFrames)? + specificity(s)?) / 2.0)), "Mean of recall and specificity"),
+    ];
+    all.extend([
+        metric("multiclass_auroc", Share, Higher, &[MulticlassFrames], MulticlassAuroc, "Mean AUROC of each class against the rest").of_scores(),
+        metric("multiclass_balanced_accuracy", Share, Higher, &[MulticlassFrames], Of(mean_class_recall), "Mean recall of the classes, by the most probable one"),
+    ].map(|metric| metric.about(Subject::Classes)));
+
+    all.extend([
+        metric("lesion_segments", Count, Neither, &[LesionSegments], Of(|s| Some(s[LesionSegments])), "Lesion segments long enough to be summarised"),
+        metric("missed_segments", Count, Lower, &[LesionSegments], Of(|s| Some(s[LesionSegments] - s[FoundSegments])), "Summarised lesion segments with no alert; they have no jitter"),
+    ]);
+    all.extend(SegmentKind::Lesion.definitions());
+    all.push(metric("normal_segments", Count, Neither, &[NormalSegments], Of(|s| Some(s[NormalSegments])), "Normal segments long enough to be summarised"));
+    all.extend(SegmentKind::Normal.definitions());
+    all.push(metric("lesion_sensitivity", Share, Higher, &[Lesions], Of(|s| s.ratio(FoundLesions, Lesions)), "Share of lesions, of any length, with an alert").with(Sensitivity));
+    all.extend([
+        metric("false_alarms", Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarms])), "Bursts of alerts on normal frames"),
+        metric("false_alarms_min_2", Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarmsMin2])), "False alarms of 2 frames or more"),
+        metric("false_alarms_min_4", Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarmsMin4])), "False alarms of 4 frames or more"),
+        metric("false_alarms_min_8", Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarmsMin8])), "False alarms of 8 frames or more"),
+        metric("false_alarms_per_video", Rate, Lower, WATCHED, Of(|s| s.ratio(FalseAlarms, Videos)), "False alarms that a reader meets in one video").with(PoissonPer(Videos)),
+        metric("false_alarms_per_hour", Rate, Lower, &[Videos, Hours, NormalVideoFrames], Of(|s| s.ratio(FalseAlarms, Hours)), "False alarms in an hour of labelled video").with(PoissonPer(Hours)),
+    ].map(|metric| metric.about(Subject::FalseAlarms)));
+    all.push(metric("review_fraction", Share, Lower, &[Frames], Of(|s| s.ratio(Alerts, Frames)), "Share of frames that alert, and so are reviewed"));
+
+    all.extend([
+        metric("ece", Share, Lower, &[Frames], Of(|s| ratio(total_size(&s.calibration_gaps), s[Frames])), "Calibration error: the mean gap between the probability and the share of lesions").with(Free),
+        metric("ece_top_label", Share, Lower, &[TopClassFrames], Of(|s| ratio(total_size(&s.top_class_gaps), s[TopClassFrames])), "Calibration error of the most probable class").with(Free).about(Subject::Input),
+        metric("brier", Share, Lower, &[Frames], Of(|s| s.ratio(SquaredError, Frames)), "Mean squared error of the probability").with(Free),
+        metric("nll", Share, Lower, &[Frames], Of(|s| s.ratio(LogLoss, Frames)), "Log loss, which punishes confident mistakes").with(Free),
+        metric("uec", Share, Higher, &[Frames, RawErrors], Of(uncertainty_error_coupling), "Correlation of the model's uncertainty with its errors").with(Free),
+        metric("uwds", Share, Higher, &[Frames, Certainty], Of(|s| Some(1.0 - s.ratio(CertaintyOfErrors, Certainty)?)), "Accuracy with each frame weighted by the model's certainty"),
+    ].map(Definition::of_scores));
+
+    all.extend([
+        metric("lesions", Count, Neither, &[Videos], Of(|s| Some(s[Lesions])), "Lesions of any length"),
+        metric("lesions_found", Count, Higher, &[Lesions], Of(|s| Some(s[FoundLesions])), "Lesions with an alert"),
+        metric("unscored_lesions", Count, Lower, &[Frames], Formula::UnscoredLesions, "Labelled lesions of scored videos that have no scored frame").with(NoInterval),
+        metric("unscored_frames", Count, Lower, &[Frames], Unscored(|unscored| unscored.frames), "Labelled frames and stills with no score").with(NoInterval).about(Subject::Input),
+        metric("unscored_videos", Count, Lower, &[Frames], Unscored(|unscored| unscored.videos), "Labelled videos with no scored frame").with(NoInterval).about(Subject::Input),
+        metric("events", Count, Neither, &[Videos], Of(|s| s.given(Events, Videos)), "Runs of alerts"),
+    ]);
+    all.extend([
+        metric("false_events", Count, Lower, WATCHED, Of(|s| s.given(FalseEvents, Videos)), "Runs of alerts that touch no lesion"),
+        metric("false_events_per_video", Rate, Lower, WATCHED, Of(|s| s.ratio(FalseEvents, Videos)), "Runs of alerts in one video that touch no lesion").with(PoissonPer(Videos)),
+        metric("false_events_per_clean_video", Rate, Lower, &[CleanVideos], Of(|s| s.ratio(FalseEventsInCleanVideos, CleanVideos)), "Runs of alerts in one video that has no lesion").with(PoissonPer(CleanVideos)),
+    ].map(|metric| metric.about(Subject::FalseAlarms)));
+    all.extend([
+        metric("event_f1_10", Share, Higher, &[TrueRuns], Of(|s| event_f1(s, 10)), "F1 of events that overlap a true run by a tenth"),
+        metric("event_f1_25", Share, Higher, &[TrueRuns], Of(|s| event_f1(s, 25)), "F1 of events that overlap a true run by a quarter"),
+        metric("event_f1_50", Share, Higher, &[TrueRuns], Of(|s| event_f1(s, 50)), "F1 of events that overlap a true run by half"),
+    ]);
+    all.extend([50, 75, 95].map(|percent| {
+        metric(&format!("event_ap_{percent}"), Share, Higher, &[TrueRuns], EventAp(overlap_index(percent)), "Average precision of events that overlap a true run by that percentage")
+    }));
+    all.extend(FROC_RATES.iter().enumerate().map(|(index, rate)| {
+        metric(&format!("sensitivity_at_{rate}"), Share, Higher, &[Lesions], Froc(index), "The most lesions that any threshold finds with that many false events a video").with(Sensitivity).of_scores()
+    }));
+    all.push(metric("reading_minutes", Rate, Lower, &[Videos], Of(|s| s.ratio(ReadingMinutes, Videos)), "Minutes that it takes to read one video's alerts"));
+
+    all.extend([
+        metric("multiclass_accuracy", Share, Higher, &[MulticlassFrames], Of(multiclass_accuracy), "Share of frames whose most probable class is the true one"),
+        metric("macro_f1", Share, Higher, &[MulticlassFrames], Of(mean_class_f1), "Mean F1 of the classes"),
+        metric("mcc", Share, Higher, &[MulticlassFrames], Of(matthews_correlation), "Matthews correlation of the most probable class with the true one").with(Correlation),
+        metric("class_changes", Count, Lower, &[SequenceVideos], Of(|s| s.given(ClassChanges, SequenceVideos)), "Changes of the most probable class between neighbouring frames"),
+        metric("true_class_changes", Count, Neither, &[SequenceVideos], Of(|s| s.given(TrueClassChanges, SequenceVideos)), "Changes of the true class between neighbouring frames"),
+        metric("edit_score", Share, Higher, &[SequenceVideos], Of(|s| s.ratio(EditScores, SequenceVideos)), "How alike a video's predicted and true sequences of classes are"),
+    ].map(|metric| metric.about(Subject::Classes)));
+
+    let means: Vec<_> = all.iter().enumerate().filter_map(|(index, metric)| mean_over_findings(index, metric)).collect();
+    all.extend(means);
+    all
+}
+
+/// A metric of the alerts, whose kind of interval follows from its unit.
+pub fn metric(
+    name: &str,
+    unit: Unit,
+    better: Better,
+    rests_on: &'static [Sum],
+    formula: Formula,
+    meaning: &'static str,
+) -> Definition {
+    let model = match (better, formula, unit) {
+        (Better::Neither, ..) | (_, Formula::Worst(_), _) => Model::NoInterval,
+        (_, Formula::Tail(_), _) | (.., Unit::Rate) => Model::Free,
+        (.., Unit::Share) => Model::Binomial,
+        (.., Unit::Count) => Model::Poisson,
+    };
+    let (name, subject) = (name.to_owned(), Subject::Alerts);
+    Definition { name, meaning, better, unit, model, subject, needs_scores: false, rests_on, formula }
+}
+
+/// `macro_f1` has an entry of its own, since one class a frame gives it too.
+fn mean_over_findings(index: usize, metric: &Definition) -> Option<Definition> {
+    let is_binary = !matches!(metric.formula, Formula::Unscored(_)) && metric.subject != Subject::Classes;
+    (is_binary && metric.better != Better::Neither && metric.name != "f1").then(|| Definition {
+        name: format!("{MACRO_PREFIX}{}", metric.name),
+        meaning: "The mean of that metric over the findings that have a lesion",
+        unit: if metric.unit == Unit::Count { Unit::Rate } else { metric.unit },
+        formula: Formula::Macro(index),
+        ..metric.clone()
+    })
+}
+
+impl Definition {
+    fn with(self, model: Model) -> Self {
+        Self { model, ..self }
+    }
+
+    fn about(self, subject: Subject) -> Self {
+        Self { subject, ..self }
+    }
+
+    fn of_scores(self) -> Self {
+        Self { needs_scores: true, ..self }
+    }
+}

@@ -1,0 +1,119 @@
+//! The top of an evaluation's screen: what a clinical lead decides from.
+
+use endolake_io::text;
+use endolake_metrics::{ClassesByRole, Metric, Summary, UnscoredLesions};
+use indicatif::HumanCount;
+
+use super::page::{Page, UNDEFINED, show, with_interval};
+
+pub fn write(page: &mut Page, summary: &Summary) {
+    let ClassesByRole { lesion, normal, context } = &summary.roles;
+    for (role, classes) in [("Lesions", lesion), ("Normal", normal), ("Context", context)] {
+        if !classes.is_empty() {
+            page.sentence(&format!("{role}: {}.", classes.join(", ")));
+        }
+    }
+    if count(&summary.metrics, "videos") > 0 && summary.settings.roles().has_lesions() {
+        lesions_and_burden(page, summary);
+    }
+    let left_out = left_out(summary);
+    if !left_out.is_empty() {
+        page.sentence(&format!("Left out: {}.", left_out.join("; ")));
+    }
+    findings(page, summary);
+}
+
+pub fn count(metrics: &[Metric], name: &str) -> usize {
+    Metric::find(metrics, name).and_then(|metric| metric.value).unwrap_or(0.0) as usize
+}
+
+/// As in `73 of 332`.
+pub fn found(metrics: &[Metric]) -> String {
+    let [found, lesions] = ["lesions_found", "lesions"].map(|name| HumanCount(count(metrics, name) as u64));
+    format!("{found} of {lesions}")
+}
+
+fn lesions_and_burden(page: &mut Page, summary: &Summary) {
+    let metrics = &summary.metrics;
+    page.heading(&match count(metrics, "lesions") {
+        0 => "There are no lesions to find".to_owned(),
+        1 => format!("{} lesion found", found(metrics)),
+        _ => format!("{} lesions found", found(metrics)),
+    });
+    let rows = [
+        ("Share of lesions found", "lesion_sensitivity"),
+        ("False events a video", "false_events_per_video"),
+        ("Reading minutes a video", "reading_minutes"),
+        ("Share of frames that alert", "review_fraction"),
+    ];
+    let rows = rows.map(|(title, name)| {
+        let [value, interval] = with_interval(metrics, name);
+        vec![title.to_owned(), value, interval, name.to_owned()]
+    });
+    let header: &[&str] = if page.is_markdown() { &["", "Value", "95% interval", "Metric"] } else { &[] };
+    page.table("lrll", header, &rows);
+}
+
+fn left_out(summary: &Summary) -> Vec<String> {
+    let Summary { metrics, counts, settings, .. } = summary;
+    let has_videos = count(metrics, "videos") > 0;
+    let counted_apart = settings.unscored == UnscoredLesions::Apart;
+    let parts = [
+        (if counted_apart { count(metrics, "unscored_lesions") } else { 0 }, "lesion", " with no score"),
+        (count(metrics, "unscored_videos"), "labelled video", " with no score"),
+        (count(metrics, "unscored_frames"), "labelled frame", " with no score"),
+        (counts.unlabelled, "frame", " without a label"),
+        (if has_videos { counts.stills } else { 0 }, "still", ", but for the frame metrics"),
+    ];
+    let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
+    parts.map(|(number, noun, rest)| text::count(number, noun) + rest).collect()
+}
+
+fn findings(page: &mut Page, summary: &Summary) {
+    let has_videos = count(&summary.metrics, "videos") > 0;
+    if !summary.lesions_by_class.is_empty() {
+        page.heading("By class. The model has one score, so an alert for anything counts");
+        let rows = summary.lesions_by_class.iter().map(|row| {
+            vec![
+                row.class.clone(),
+                format!("{} of {}", HumanCount(row.found as u64), HumanCount(row.lesions as u64)),
+            ]
+        });
+        page.table("lr", &["class", "lesions found"], &rows.collect::<Vec<_>>());
+    }
+    if summary.findings.len() < 2 && summary.settings.thresholds.is_empty() {
+        return;
+    }
+    page.heading("By finding: only an alert for that class counts");
+    let (main, others, header): (_, &[&str], &[&str]) = match has_videos {
+        true => (
+            "lesion_sensitivity",
+            &["false_events_per_video", "reading_minutes"],
+            &[
+                "finding",
+                "lesions found",
+                "share",
+                "",
+                "false events a video",
+                "reading minutes",
+                "threshold",
+            ],
+        ),
+        false => (
+            "recall",
+            &["precision", "auroc"],
+            &["finding", "frames found", "recall", "", "precision", "auroc", "threshold"],
+        ),
+    };
+    let rows = summary.findings.iter().map(|group| {
+        let (class, metrics) = (group.group_value.as_deref().unwrap_or(UNDEFINED), &group.metrics);
+        let (hits, misses) = (count(metrics, "tp") as u64, count(metrics, "fn") as u64);
+        let frames_found = format!("{} of {}", HumanCount(hits), HumanCount(hits + misses));
+        let mut row = vec![class.to_owned(), if has_videos { found(metrics) } else { frames_found }];
+        row.extend(with_interval(metrics, main));
+        row.extend(others.iter().map(|name| show(name, group.metric(name).and_then(|metric| metric.value))));
+        row.extend(summary.settings.threshold_of(class).map(|threshold| format!("{threshold:.4}")));
+        row
+    });
+    page.table("lrrlrrr", header, &rows.collect::<Vec<_>>());
+}
