@@ -24,7 +24,7 @@ def peak_mib(runs: list[Timed]) -> float:
 
 
 def check_agreement(ours: dict[str, float], peer: dict[str, float]) -> None:
-    """Every metric that a peer gives must be ours. The peers leave out the matching of events and the FROC curve."""
+    """Every metric that a peer gives must equal ours. No peer matches events or draws the FROC curve."""
     for name, value in ours.items():
         if (
             value is not None

@@ -40,7 +40,7 @@ impl ModelPredictions<'_> {
         }
         lake.build(recipe, |draft| {
             let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
-            scored.warnings = [caveats, self.frame_caveats(lake)?].concat();
+            scored.warnings.extend([caveats, self.frame_caveats(lake)?].concat());
             // A fit may have thresholds for classes that these labels do not speak of.
             let findings = finding_classes(&scored, &settings);
             settings

@@ -60,7 +60,9 @@ pub fn labelled_scores(
     }
     let unscored =
         Unscored { classes: dataset.summary.classes.keys().cloned().collect(), ..unscored.finish() };
-    Ok(Scored { unscored: Some(unscored), ..rows.finish() })
+    let mut scored = Scored { unscored: Some(unscored), ..rows.finish() };
+    scored.set_aside_overlapping_lesion_ids();
+    Ok(scored)
 }
 
 #[derive(Default)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::classes::LABEL_SEPARATOR;
 use crate::frame::write_video_frame_key;
 use crate::{Dictionary, Unscored};
 
@@ -72,6 +73,23 @@ impl Scored {
 
     pub fn attribute(&self, name: &str) -> Option<&Dictionary<String>> {
         self.attributes.iter().find(|(other, _)| other == name).map(|(_, column)| column)
+    }
+
+    /// A frame in two lesions has both ids, joined. They do not say which class each belongs to, so then no id is used.
+    pub fn set_aside_overlapping_lesion_ids(&mut self) {
+        let Some((name, ids)) = self.attributes.iter_mut().find(|(name, _)| name == LESION_ID) else {
+            return;
+        };
+        let Some(row) = ids.position(|id| id.contains(LABEL_SEPARATOR)) else { return };
+        *name = "lesion_ids".to_owned();
+        self.unscored
+            .iter_mut()
+            .flat_map(|unscored| &mut unscored.label_runs)
+            .for_each(|run| run.lesion_id = None);
+        self.warnings.push(format!(
+            "`{LESION_ID}` is not used, since frame `{}` has two; each run of a class's frames is one lesion",
+            self.frame_key(row)
+        ));
     }
 
     pub fn frame_key(&self, row: usize) -> String {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
+use endolake_frames::classes::LABEL_SEPARATOR;
 use endolake_frames::{ABSENT, Dictionary, DictionaryValue, LESION_ID, TEST, TRAIN, VALIDATION};
 use endolake_io::text::simplified;
 
@@ -213,7 +214,10 @@ impl FrameTable {
         }
         combine(&mut self.patient, &other.patient, rows, pairs, |ours, _| ours.clone());
         for (name, theirs) in &other.attributes {
-            combine(self.attribute(name), theirs, rows, pairs, |ours, _| ours.clone());
+            combine(self.attribute(name), theirs, rows, pairs, |ours, theirs| match name.as_str() {
+                LESION_ID => format!("{ours}{LABEL_SEPARATOR}{theirs}"),
+                _ => ours.clone(),
+            });
         }
     }
 

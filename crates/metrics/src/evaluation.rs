@@ -130,6 +130,7 @@ fn index_of(metric: &str) -> usize {
 fn add_means(metrics: &mut Vec<Estimate>, findings: &[FindingEstimates], is_multi_label: bool) {
     let has_lesion = |finding: &&FindingEstimates| {
         ["recall", "lesion_sensitivity"].iter().any(|name| finding.metrics[index_of(name)].value.is_some())
+            || finding.metrics[index_of("unscored_lesions")].value > Some(0.0)
     };
     let findings: Vec<_> = findings.iter().filter(|finding| finding.is_headline).filter(has_lesion).collect();
     if is_multi_label {

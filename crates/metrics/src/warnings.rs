@@ -57,6 +57,13 @@ pub fn data_warnings(frames: &JudgedFrames, measurements: &Measurements) -> Vec<
             text::count(unscored, "labelled lesion")
         ));
     }
+    let videos = frames.scored.unscored.as_ref().map_or(0, |unscored| unscored.videos);
+    if videos > 0 && frames.settings.unscored == UnscoredLesions::Missed {
+        warnings.push(format!(
+            "`unscored` counts the lesions of scored videos, and not those of {} with no score; gate `unscored_videos<=0`",
+            text::count(videos, "labelled video")
+        ));
+    }
     for (is_lesion, kind) in
         [(true, "lesion"), (false, "normal")].into_iter().filter(|_| frames.judges_lesions())
     {

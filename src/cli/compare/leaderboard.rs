@@ -40,12 +40,21 @@ fn page(Leaderboard { metric, shared_frames, entries, pairs, unlike }: &Leaderbo
             entry
                 .false_events_per_video
                 .map_or(String::new(), |rate| show("false_events_per_video", Some(rate))),
+            entry.specificity.map_or(String::new(), |share| show("specificity", Some(share))),
         ]
     };
     page.heading(&format!("Ranked by {metric}, on {}", text::count(*shared_frames, "shared frame")));
-    let header =
-        ["rank", "evaluation", metric, "95% interval", "could be", "lesions found", "false events a video"];
-    page.table("rlrllrr", &header, &entries.iter().map(entry_row).collect::<Vec<_>>());
+    let header = [
+        "rank",
+        "evaluation",
+        metric,
+        "95% interval",
+        "could be",
+        "lesions found",
+        "false events a video",
+        "specificity",
+    ];
+    page.table("rlrllrrr", &header, &entries.iter().map(entry_row).collect::<Vec<_>>());
 
     let pair_row = |pair: &PairTest| {
         vec![

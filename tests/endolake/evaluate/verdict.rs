@@ -107,6 +107,10 @@ fn the_false_alarms_of_a_model_that_always_alerts_are_not_better() {
         "delta.false_alarms_per_video<=1",
         &["100% of the normal frames alert"],
     );
+    assert_contains(
+        &scratch.error(&words("compare few always --rank-by false_events")),
+        &["`always` alerts on most"],
+    );
     assert_fails(&scratch, "compare few always", "false_events<=0", &["100% of the normal frames alert"]);
 }
 
@@ -341,4 +345,83 @@ fn a_gate_on_groups_holds_in_each_and_one_that_judged_nothing_fails() {
     for (gate, expected) in [("recall[sight=*]>=0", "`site`"), ("recall[site]>=0", "recall[site=north]")] {
         assert_contains(&scratch.error(&["eval", "predictions.csv", "--gate", gate]), &[expected]);
     }
+}
+
+#[test]
+fn a_video_with_no_events_is_judged() {
+    let scratch = Scratch::new();
+    let polyp = r#"[{"start": 0, "end": 9, "label": []}, {"start": 10, "end": 19, "label": ["polyp"]}]"#;
+    let file = |a, b| {
+        format!(r#"{{"videos": [{{"video_id": "a", "events": {a}}}, {{"video_id": "b", "events": {b}}}]}}"#)
+    };
+    scratch.write("truth.json", file(polyp, polyp));
+    for (events, found) in [(polyp, 1.0), ("[]", 0.0)] {
+        let result = eval(&scratch, &file(events, "[]"), "--labels truth.json");
+        assert_metrics(&result, &[("frames", 40.0), ("lesions", 2.0), ("lesions_found", found)], 0.0);
+    }
+}
+
+#[test]
+fn ids_of_overlapping_lesions_are_not_guessed_at() {
+    let scratch = Scratch::new();
+    let mut rows = ["v,5,29,Ulcer,1", "v,0,4,Normal,", "v,10,14,Polyp,2", "v,22,25,Polyp,3"];
+    for _ in 0..2 {
+        scratch.write(
+            "truth.csv",
+            format!("video_id,start_frame,end_frame,label,lesion_id\n{}\n", rows.join("\n")),
+        );
+        let result = eval(
+            &scratch,
+            "video_id,start_frame,end_frame,label\nv,10,19,Polyp\n",
+            "--labels truth.csv --by finding",
+        );
+        assert_metrics(group(&result, "Polyp"), &[("lesions", 2.0), ("lesions_found", 1.0)], 0.0);
+        assert_metrics(group(&result, "Ulcer"), &[("lesions", 1.0)], 0.0);
+        assert_contains(&result["warnings"].to_string(), &["`lesion_id` is not used"]);
+        rows.reverse();
+    }
+}
+
+#[test]
+fn frames_left_out_of_a_lesion_do_not_make_many_of_it() {
+    let scratch = Scratch::new();
+    let with_holes = |video, frame| match video {
+        0 => faultless(video, frame).filter(|_| !is_lesion(frame) || frame % 3 != 0),
+        _ => Some(0.1),
+    };
+    assert_metrics(
+        &store(&scratch, "e", &seven(with_holes), ""),
+        &[("lesions", 7.0), ("lesions_found", 1.0)],
+        0.0,
+    );
+    let lesions = scratch.json(&["sql", "-f", &project_file("sql/lesions.sql"), "--param", "evaluation=e"]);
+    assert_eq!(column(&lesions, "n_frames"), [27, 40, 40, 40, 40, 40, 40]);
+}
+
+#[test]
+fn a_class_with_no_scored_frame_keeps_its_lesions() {
+    let scratch = Scratch::new();
+    scratch.write("truth.csv", "video_id,frame,label\nv,0,Normal\nv,1,Polyp\nv,2,Normal\nv,3,Ulcer\n");
+    let csv = "video_id,frame,Normal,Polyp,Ulcer\nv,0,0.8,0.1,0.1\nv,1,0.1,0.8,0.1\nv,2,0.8,0.1,0.1\n";
+    assert_metrics(&eval(&scratch, csv, "--labels truth.csv"), &[("macro_unscored_lesions", 0.5)], 0.0);
+    let command = "eval predictions.csv --labels truth.csv --unscored missed";
+    assert_fails(
+        &scratch,
+        command,
+        "lesion_sensitivity[class=*]>=1",
+        &["failed in 1 of 2 groups", "`Ulcer`"],
+    );
+}
+
+#[test]
+fn predicted_classes_of_another_kind_than_the_labels_give_no_class_metrics() {
+    let scratch = Scratch::new();
+    let result = eval(&scratch, "label,prediction\n0,Normal\n1,Polyp\n1,Ulcer\n", "");
+    assert_metrics(&result, &[("accuracy", 1.0)], 0.0);
+    assert_undefined(&result, "mcc", "the labels' classes");
+
+    scratch.write("indices.csv", "label,prediction\nNormal,0\nPolyp,2\nUlcer,0\n");
+    assert_contains(&scratch.error(&words("eval indices.csv")), &["--synonym 0=CLASS"]);
+    let named = scratch.json(&words("eval indices.csv --synonym 0=Normal --synonym 2=Polyp"));
+    assert_metrics(&named, &[("multiclass_accuracy", 2.0 / 3.0)], 1e-12);
 }

@@ -44,7 +44,6 @@ impl Reader<'_> {
             (rows, scores, HashSet::new())
         } else {
             let (rows, scores) = self.predictions(predictions, labels.as_ref())?;
-            self.warn_of_shared_frames(&rows);
             self.merge_repeats(rows, scores)?
         };
         let (mut unscored, mut classes) = (Unscored::default(), Vec::new());
@@ -216,8 +215,10 @@ impl Reader<'_> {
                 .push("the label column of the predictions is not used, since --labels is given".to_owned());
             rows.labels = Dictionary::absent(rows.len());
         }
+        if labels.lesion_ids().is_some() {
+            rows.attributes.retain(|(name, _)| name != LESION_ID);
+        }
         rows.absorb(labels, &pairs);
-        self.warn_of_shared_frames(labels);
         let unscored = unscored(labels, &rows.keys, &has_target, &pairs);
         for (matched, side, noun, lacking) in
             [(has_row, &*rows, "prediction", "label"), (has_target, labels, "label row", "prediction")]
@@ -273,21 +274,6 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A frame keeps one value of an attribute, so it counts for one lesion.
-    fn warn_of_shared_frames(&mut self, rows: &FrameTable) {
-        let Some((ids, order)) = rows.lesion_ids().and_then(|ids| Some((ids, rows.keys.order()?))) else {
-            return;
-        };
-        let two_ids =
-            |(first, repeat)| Some((first, ids.get(first)?, ids.get(repeat)?)).filter(|(_, a, b)| a != b);
-        if let Some((row, kept, other)) = order.pairs().find_map(two_ids) {
-            self.warnings.push(format!(
-                "{} is in the lesions `{kept}` and `{other}`; such a frame counts only for the first",
-                rows.keys.describe(row)
-            ));
-        }
-    }
-
     fn warn_of_labels(&mut self, FrameTable { labels, keys, .. }: &FrameTable, scores: &Scores) {
         let is_conflict =
             |set: &Vec<String>| set.iter().any(|class| self.roles.of(class) != self.roles.of(&set[0]));
@@ -341,6 +327,7 @@ impl Reader<'_> {
             warnings: self.warnings,
             ..Scored::default()
         };
+        scored.set_aside_overlapping_lesion_ids();
         set_scores(&mut scored, scores, self.roles)?;
         Ok(scored)
     }

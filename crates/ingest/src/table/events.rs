@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, bail};
 use endolake_frames::classes::BINARY_NORMAL;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+use crate::roles::Purpose;
 
 type Object = Map<String, Value>;
 
@@ -13,15 +15,17 @@ pub fn videos(document: &Object) -> Option<&[Value]> {
 }
 
 /// Gives `push` an interval for each label of each event. Further keys of a video or an event become columns.
-pub fn flatten(videos: &[Value], mut push: impl FnMut(Object) -> Result<()>) -> Result<()> {
+pub fn flatten(videos: &[Value], purpose: Purpose, mut push: impl FnMut(Object) -> Result<()>) -> Result<()> {
     for (index, video) in videos.iter().enumerate() {
         let Some(name) = video.get("video_id").filter(|name| name.is_string() || name.is_number()) else {
             bail!("video {} of `videos` has no `video_id`", index + 1);
         };
         let events = video.get("events").and_then(Value::as_array);
-        for (index, event) in
-            events.with_context(|| format!("video {name} has no list `events`"))?.iter().enumerate()
-        {
+        let events = events.with_context(|| format!("video {name} has no list `events`"))?;
+        // A model that finds nothing in a video has still judged it, so the video needs a row.
+        let no_finding = (events.is_empty() && matches!(purpose, Purpose::Predictions))
+            .then(|| json!({"start": 0, "end": 0, "label": []}));
+        for (index, event) in events.iter().chain(&no_finding).enumerate() {
             let rows =
                 intervals(video, event).with_context(|| format!("video {name}, event {}", index + 1))?;
             rows.into_iter().try_for_each(&mut push)?;

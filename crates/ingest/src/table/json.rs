@@ -15,6 +15,7 @@ use serde_json::{Deserializer, Map, Value};
 
 use super::cells::trim;
 use super::{Table, check_line, events};
+use crate::roles::Purpose;
 
 const SHAPE: &str = "JSON must hold one object a row, in an array or on lines of their own";
 
@@ -26,7 +27,7 @@ pub fn is_json(text: &str) -> bool {
     )
 }
 
-pub fn read(text: &str) -> Result<Table> {
+pub fn read(text: &str, purpose: Purpose) -> Result<Table> {
     let mut rows = JsonColumns::default();
     let mut json = Deserializer::from_str(text);
     if text.trim_start().starts_with('[') {
@@ -37,7 +38,7 @@ pub fn read(text: &str) -> Result<Table> {
             let lines = text[start..objects.byte_offset()].lines();
             start = objects.byte_offset();
             match events::videos(&object) {
-                Some(videos) => events::flatten(videos, |row| rows.push(row))?,
+                Some(videos) => events::flatten(videos, purpose, |row| rows.push(row))?,
                 None => {
                     check_line(lines.map(str::len).max().unwrap_or(0)).and_then(|()| rows.push(object))?
                 }

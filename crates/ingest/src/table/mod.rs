@@ -188,7 +188,11 @@ fn parse(reader: Box<dyn Read>, location: &Location, wanted: Wanted) -> Result<T
             // A JSON array, or a file of events, may well be on one line.
             let has_lines = !start.contains(&b'[') && !start.contains(&b'{');
             let text = into_text(read_all(reader, limits::TABLE_BYTES, has_lines)?)?;
-            if json::is_json(&text) { json::read(&text) } else { delimited::read(text, wanted) }
+            if json::is_json(&text) {
+                json::read(&text, wanted.purpose)
+            } else {
+                delimited::read(text, wanted)
+            }
         }
     }
 }

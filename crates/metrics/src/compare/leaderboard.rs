@@ -7,13 +7,15 @@ use itertools::Itertools;
 use serde::Serialize;
 use statrs::function::erf::erfc;
 
-use super::shared::{SharedFrames, lacking_lesions};
+use super::LEAST_SPECIFICITY;
+use super::shared::{SharedFrames, lacking_lesions, setting_differences};
+use crate::definitions::Subject;
 use crate::estimate::{Estimate, Z};
 use crate::evaluation::Evaluation;
-use crate::{Better, DEFINITIONS, Definition, Engine, Metric, Settings, load};
+use crate::{Better, DEFINITIONS, Definition, Engine, Metric, Settings, Summary, load};
 
 const SIGNIFICANCE: f64 = 0.05;
-/// The first that every side has ranks them, unless another is asked for. None can be won by always alerting.
+/// The first that every side has ranks them, unless another is asked for.
 const DEFAULT_METRICS: [&str; 3] = ["event_f1_10", "f1", "macro_f1"];
 
 /// Each side is a name and its evaluation.
@@ -31,7 +33,7 @@ pub struct Leaderboard {
     /// The best first.
     pub entries: Vec<Entry>,
     pub pairs: Vec<PairTest>,
-    /// How the sides differ in frames or labels, a clause each.
+    /// How the sides differ in frames, labels or settings, a clause each.
     pub unlike: Vec<String>,
 }
 
@@ -48,6 +50,7 @@ pub struct Entry {
     pub lesions_found: Option<f64>,
     pub lesions: Option<f64>,
     pub false_events_per_video: Option<f64>,
+    pub specificity: Option<f64>,
 }
 
 /// `delta` is `ahead` less `behind`, and `low` and `high` bound it with no correction.
@@ -72,8 +75,8 @@ impl RankRequest<'_> {
         if let Some(name) = self.metric {
             ranking_metric(name)?;
         }
-        let (sides, shared_frames, unlike) = self.judge_on_shared_frames(lake)?;
-        let has_all = |name: &&str| sides.iter().all(|side| value(side, name).is_some());
+        let (sides, shared_frames, mut unlike) = self.judge_on_shared_frames(lake)?;
+        let has_all = |name: &&str| sides.iter().all(|side| value_of(side, name).is_some());
         let name = self.metric.or(DEFAULT_METRICS.into_iter().find(has_all)).unwrap_or(DEFAULT_METRICS[0]);
         let (index, definition) = ranking_metric(name)?;
 
@@ -85,6 +88,15 @@ impl RankRequest<'_> {
                 let why = estimate.why_undefined.as_deref().unwrap_or_default();
                 format!("`{name}` has no {}: {why}. Choose another metric with --rank-by", definition.name)
             })?;
+            if value_of(metrics, "specificity").is_some_and(|specificity| specificity < LEAST_SPECIFICITY) {
+                let flood = format!("`{name}` alerts on most normal frames");
+                ensure!(
+                    definition.subject != Subject::FalseAlarms,
+                    "{flood}, so {} cannot rank it",
+                    definition.name
+                );
+                unlike.push(flood);
+            }
             let merit = if definition.better == Better::Lower { -value } else { value };
             ranked.push((merit, *name, estimate, metrics));
         }
@@ -92,6 +104,14 @@ impl RankRequest<'_> {
         let pairs = ranked.iter().map(|(_, name, estimate, _)| (*name, estimate)).tuple_combinations();
         let mut pairs = pairs.map(|(ahead, behind)| PairTest::new(ahead, behind, definition)).collect_vec();
         correct_by_holm(&mut pairs);
+        if definition.subject == Subject::FalseAlarms {
+            let (index, specificity) = ranking_metric("specificity")?;
+            for (pair, (ahead, behind)) in pairs.iter_mut().zip(ranked.iter().tuple_combinations()) {
+                // Alarms merge into a few long ones as a model alerts on more.
+                let change = ahead.3[index].minus(&behind.3[index], specificity, true).interval();
+                pair.is_significant &= change.is_none_or(|[_, high]| high >= 0.0);
+            }
+        }
 
         let significant = |is_it: &dyn Fn(&PairTest) -> bool| {
             pairs.iter().filter(|pair| pair.is_significant && is_it(pair)).count()
@@ -106,9 +126,10 @@ impl RankRequest<'_> {
                 high,
                 best_rank: 1 + significant(&|pair| pair.behind == *name),
                 worst_rank: ranked.len() - significant(&|pair| pair.ahead == *name),
-                lesions_found: value(metrics, "lesions_found"),
-                lesions: value(metrics, "lesions"),
-                false_events_per_video: value(metrics, "false_events_per_video"),
+                lesions_found: value_of(metrics, "lesions_found"),
+                specificity: value_of(metrics, "specificity"),
+                lesions: value_of(metrics, "lesions"),
+                false_events_per_video: value_of(metrics, "false_events_per_video"),
             }
         });
         Ok(Leaderboard {
@@ -131,8 +152,11 @@ impl RankRequest<'_> {
             (common, shared_frames) = (kept, labelled_frames);
         }
         let (mut estimates, mut unlike) = (Vec::new(), Vec::new());
+        let (first_name, first) =
+            (format!("`{}`", self.sides[0].0), self.sides[0].1.details::<Summary>()?.settings);
         for (name, side) in self.sides {
             let (scored, settings) = load(lake, side)?;
+            unlike.extend(setting_differences([(&first_name, &first), (&format!("`{name}`"), &settings)])?);
             if scored.len() > common.len() {
                 let frames = text::count(scored.len() - common.len(), "frame");
                 let lesions = text::count(lacking_lesions([&scored, &common], &settings, false), "lesion");
@@ -165,7 +189,7 @@ fn ranking_metric(name: &str) -> Result<(usize, &'static Definition)> {
     })
 }
 
-fn value(estimates: &[Estimate], metric: &str) -> Option<f64> {
+fn value_of(estimates: &[Estimate], metric: &str) -> Option<f64> {
     DEFINITIONS.iter().zip(estimates).find(|(definition, _)| definition.name == metric)?.1.value
 }
 

@@ -25,6 +25,8 @@ use crate::judged::{BY_CLASS, BY_FINDING};
 use crate::warnings::interval_warning;
 use crate::{Better, DEFINITIONS, Engine, Metric, Segment, Settings, Summary, definition, load};
 
+/// Below this, a model's false alarms are few because they never end.
+const LEAST_SPECIFICITY: f64 = 0.5;
 const SEGMENTS_KEPT: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -195,7 +197,10 @@ impl CompareRequest<'_> {
             shared_frames: 0,
             bootstrap,
             seed,
-            unlike: shared::setting_differences(&old.settings, &new.settings)?,
+            unlike: shared::setting_differences([
+                ("the baseline", &old.settings),
+                ("the candidate", &new.settings),
+            ])?,
             metrics: Vec::new(),
             groups: Vec::new(),
             findings: Vec::new(),

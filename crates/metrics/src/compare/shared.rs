@@ -130,7 +130,9 @@ pub fn lacking_lesions(sides: [&Scored; 2], settings: &Settings, in_shared_video
 }
 
 /// A sentence for each setting that differs.
-pub fn setting_differences(baseline: &Settings, candidate: &Settings) -> Result<Vec<String>> {
+pub fn setting_differences(
+    [(first, baseline), (second, candidate)]: [(&str, &Settings); 2],
+) -> Result<Vec<String>> {
     let has_hysteresis = [baseline, candidate].iter().any(|side| side.off_threshold != side.threshold);
     let matters =
         |name: &str| !INCIDENTAL_SETTINGS.contains(&name) && (name != "off_threshold" || has_hysteresis);
@@ -143,7 +145,7 @@ pub fn setting_differences(baseline: &Settings, candidate: &Settings) -> Result<
     let settings = baseline.as_object().into_iter().flatten();
     let differing = settings.filter(|(name, value)| matters(name) && candidate[*name] != **value);
     let sentence = |(name, value): (&String, _)| {
-        format!("{name} is {} in the baseline and {} in the candidate", show(value), show(&candidate[name]))
+        format!("{name} is {} in {first} and {} in {second}", show(value), show(&candidate[name]))
     };
     Ok(differing.map(sentence).collect())
 }

@@ -170,6 +170,18 @@ impl Definition {
         }
     }
 
+    /// Whether it says anything of the group of a lesion class, or else of another class.
+    pub(crate) fn applies_to_class(&self, is_lesion: bool) -> bool {
+        let of_lesions =
+            [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::LesionsPlusAlerts, Sum::Alerts];
+        let others = if is_lesion {
+            &[Sum::NormalSegments, Sum::NormalVideoFrames, Sum::CleanVideos][..]
+        } else {
+            &of_lesions
+        };
+        !self.rests_on.iter().any(|sum| others.contains(sum))
+    }
+
     /// What there is none of, when the metric has a value and no cluster contributes to it.
     pub(crate) fn what_is_lacking(&self) -> &'static str {
         match self.rests_on.last() {

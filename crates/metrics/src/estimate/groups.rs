@@ -157,7 +157,13 @@ fn by_class<'a>(frames: &'a JudgedFrames, measurements: &Measurements) -> Groups
             groups.entry(Some(class)).or_default().cells.push(index);
         }
     }
-    for (class, group) in groups.iter_mut().filter(|(_, group)| cells[group.cells[0]].is_lesion) {
+    let label_runs = frames.scored.unscored.iter().flat_map(|unscored| &unscored.label_runs);
+    for class in label_runs.flat_map(|run| &run.labels).filter(|class| frames.is_lesion_class(class)) {
+        groups.entry(Some(class)).or_default();
+    }
+    for (class, group) in
+        groups.iter_mut().filter(|(class, _)| class.is_some_and(|class| frames.is_lesion_class(class)))
+    {
         let is_class = |other: &str| class.is_some_and(|class| same_class(class, other));
         group.lesions = Lesion::all(frames, &measurements.segments, &is_class);
         group.cells.extend((0..cells.len()).filter(|&index| !cells[index].is_lesion));

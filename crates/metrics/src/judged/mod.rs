@@ -248,6 +248,17 @@ pub fn check_classes(scored: &Scored, roles: ClassRoles) -> Result<()> {
     if scored.labels.values().iter().all(Vec::is_empty) {
         return Ok(());
     }
+    let labelled: Vec<String> = scored.labels.values().concat();
+    let predicted =
+        scored.class_scores.iter().filter(|_| scored.has_hard_labels).flat_map(|scores| &scores.classes);
+    let is_number = |class: &String| class.parse::<i64>().is_ok();
+    if let Some(index) =
+        predicted.into_iter().find(|class| is_number(class)).filter(|_| !labelled.iter().any(is_number))
+    {
+        bail!(
+            "the predicted class `{index}` is a number, and the labels are not; name each, as in --synonym {index}=CLASS"
+        );
+    }
     let mut classes = findings::present_classes(scored);
     let elsewhere = scored.unscored.iter().flat_map(|unscored| &unscored.classes);
     classes.extend(elsewhere.filter(|class| is_among(class, roles.lesion)).cloned());

@@ -32,8 +32,7 @@ impl<'a> Multiclass<'a> {
         }
         let shared = class_of_label.values().flatten().filter(|&&class| class < scores.classes.len()).count();
         // Hard labels have no column for a class that is never predicted.
-        let names_classes =
-            scored.has_hard_labels && !scores.classes.iter().any(|class| class == BINARY_LESION);
+        let names_classes = scored.has_hard_labels && !classes.contains(&BINARY_LESION);
         let are_alike =
             shared >= 2 || (shared == 1 && (names_classes || classes.len() == scores.classes.len()));
         are_alike.then_some(Self { scores, classes, class_of_label })

@@ -46,8 +46,9 @@ impl Lesion {
         segments: &[MeasuredSegment],
         is_lesion: &dyn Fn(&str) -> bool,
     ) -> Vec<Self> {
-        let mut lesions = scored_lesions(frames, segments, is_lesion);
-        lesions.extend(unscored_lesions(frames, is_lesion));
+        let (partly_scored, unscored) = labelled_lesions(frames, is_lesion);
+        let mut lesions = scored_lesions(frames, segments, is_lesion, &partly_scored);
+        lesions.extend(unscored);
         lesions.sort_by_key(|lesion| (lesion.video, lesion.first_frame));
         lesions
     }
@@ -107,6 +108,7 @@ fn scored_lesions(
     frames: &JudgedFrames,
     segments: &[MeasuredSegment],
     is_lesion: &dyn Fn(&str) -> bool,
+    partly_scored: &[Lesion],
 ) -> Vec<Lesion> {
     let JudgedFrames { scored, settings, timeline, .. } = frames;
     let (truths, labels, ids) =
@@ -120,11 +122,19 @@ fn scored_lesions(
                 let Some((first, last)) = rows.minmax().into_option().filter(|_| truth == Some(true)) else {
                     continue;
                 };
+                // Frames with no score leave a gap in a lesion, and must not make two of it.
+                let first_frame = scored.frame_number[first];
+                let begun = partly_scored
+                    .partition_point(|lesion| (lesion.video, lesion.first_frame) <= (video, first_frame));
+                let whole = partly_scored[..begun]
+                    .last()
+                    .filter(|lesion| lesion.video == video && first_frame <= lesion.last_frame);
+                let since_start = whole.map_or(0, |lesion| first_frame - lesion.first_frame);
                 pieces.push(Piece {
-                    first_frame: scored.frame_number[first],
+                    first_frame,
                     last_frame: scored.frame_number[last],
                     id: ids.and_then(|ids| ids.value(id)),
-                    joining_step: i64::from(settings.lesion_gap) + 1,
+                    joining_step: since_start.max(i64::from(settings.lesion_gap) + 1),
                     content: first..last + 1,
                 });
             }
@@ -143,11 +153,13 @@ fn scored_lesions(
     lesions
 }
 
-fn unscored_lesions(frames: &JudgedFrames, is_lesion: &dyn Fn(&str) -> bool) -> Vec<Lesion> {
-    let Some(unscored) = &frames.scored.unscored else { return Vec::new() };
+/// The lesions as the labels alone give them, in videos that have labels with no score: those with no id that have
+/// a scored frame, and all that have none.
+fn labelled_lesions(frames: &JudgedFrames, is_lesion: &dyn Fn(&str) -> bool) -> (Vec<Lesion>, Vec<Lesion>) {
+    let Some(unscored) = &frames.scored.unscored else { return Default::default() };
     let videos: HashMap<_, _> =
         (0..frames.timeline.videos.len()).map(|video| (frames.timeline.video_id(video), video)).collect();
-    let mut lesions = Vec::new();
+    let (mut partly_scored, mut with_no_score) = (Vec::new(), Vec::new());
     for runs in unscored.label_runs.chunk_by(|a, b| a.video_id == b.video_id) {
         let Some(&video) = videos.get(runs[0].video_id.as_str()) else { continue };
         let lesion_class = |run: &LabelRun| run.labels.iter().find(|class| is_lesion(class)).cloned();
@@ -158,13 +170,18 @@ fn unscored_lesions(frames: &JudgedFrames, is_lesion: &dyn Fn(&str) -> bool) -> 
             joining_step: run.step.max(i64::from(frames.settings.lesion_gap) + 1),
             content: run,
         });
-        for pieces in join(pieces).iter().filter(|pieces| pieces.iter().all(|piece| !piece.content.has_score))
-        {
+        for pieces in join(pieces) {
             let unscored_class = lesion_class(pieces[0].content).unwrap_or_default();
-            lesions.push(Lesion { unscored_class, ..Lesion::of_pieces(video, pieces) });
+            let lesion = Lesion { unscored_class, ..Lesion::of_pieces(video, &pieces) };
+            if pieces.iter().all(|piece| !piece.content.has_score) {
+                with_no_score.push(lesion);
+            } else if lesion.id.is_none() {
+                partly_scored.push(lesion);
+            }
         }
     }
-    lesions
+    partly_scored.sort_by_key(|lesion| (lesion.video, lesion.first_frame));
+    (partly_scored, with_no_score)
 }
 
 /// One video's pieces, which come by first frame, as lesions.

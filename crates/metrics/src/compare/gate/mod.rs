@@ -105,9 +105,12 @@ impl Gate {
             (Quantity::Own(definition, part), _) => {
                 let groups = candidate.findings.iter().chain(&candidate.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
-                self.read_groups(&candidate.metrics, groups, candidate.findings.len(), |metrics| {
-                    self.read_own(definition, part, metrics)
-                })
+                self.read_groups(
+                    &candidate.metrics,
+                    groups.filter(|group| self.applies_to(group, candidate)),
+                    candidate.findings.len(),
+                    |metrics| self.read_own(definition, part, metrics),
+                )
             }
             (_, None) => Reading::failed("there is no baseline to compare with".to_owned()),
             (Quantity::Delta(..), Some(Comparison { lacking_lesions: lacking @ 1.., .. })) => {
@@ -117,9 +120,12 @@ impl Gate {
             (Quantity::Delta(definition, part), Some(comparison)) => {
                 let groups = comparison.findings.iter().chain(&comparison.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
-                self.read_groups(&comparison.metrics, groups, comparison.findings.len(), |differences| {
-                    self.read_delta(definition, part, differences)
-                })
+                self.read_groups(
+                    &comparison.metrics,
+                    groups.filter(|group| self.applies_to(group, candidate)),
+                    comparison.findings.len(),
+                    |differences| self.read_delta(definition, part, differences),
+                )
             }
             (Quantity::Drift(measure), Some(comparison)) => self.read_drift(measure, comparison),
         };
@@ -144,6 +150,22 @@ impl Gate {
         self.selector.as_ref().is_none_or(|selector| column_named(&selector.column, &columns).is_some())
     }
 
+    /// `[class=*]` leaves out the normal classes for a metric of lesions, and the reverse.
+    fn applies_to<Rows>(
+        &self,
+        (by, value, _): &(&String, &Option<String>, Rows),
+        candidate: &Summary,
+    ) -> bool {
+        match (self.quantity, &self.selector, value) {
+            (
+                Quantity::Own(metric, _) | Quantity::Delta(metric, _),
+                Some(Selector { value: None, .. }),
+                Some(class),
+            ) if *by == BY_CLASS => metric.applies_to_class(candidate.settings.roles().is_lesion(class)),
+            _ => true,
+        }
+    }
+
     /// Reads the overall metrics, or those of each selected group. The first `findings` groups are the lesion classes.
     fn read_groups<'a, Row>(
         &self,
@@ -156,7 +178,7 @@ impl Gate {
         let mut groups = groups.collect_vec();
         let columns = groups.iter().map(|(by, ..)| by.as_str()).dedup().collect_vec();
         let Some(column) = column_named(column, &columns) else {
-            return Reading::failed(format!("it judged nothing: the metrics are not grouped by `{column}`"));
+            return Reading::failed(format!("it judged nothing: there is no group by `{column}` for it"));
         };
         if column == BY_FINDING && wanted.is_none() && findings > 0 {
             groups.truncate(findings);

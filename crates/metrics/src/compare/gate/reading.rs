@@ -4,13 +4,10 @@ use indicatif::HumanCount;
 
 use super::{Gate, Part};
 use crate::compare::drift::Shift;
-use crate::compare::{Comparison, Difference};
+use crate::compare::{Comparison, Difference, LEAST_SPECIFICITY};
 use crate::definitions::{MACRO_PREFIX, Model, Subject};
 use crate::estimate::FEWEST_CLUSTERS;
 use crate::{Definition, Metric};
-
-/// Below this, a model's few false alarms are few because they never end.
-const LEAST_SPECIFICITY: f64 = 0.5;
 
 pub struct Reading {
     pub passed: bool,
