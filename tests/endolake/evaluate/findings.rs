@@ -332,6 +332,24 @@ fn the_stored_froc_curve_has_the_metrics_of_each_threshold_and_a_band() {
 }
 
 #[test]
+fn the_froc_curve_goes_on_past_many_false_events_where_they_merge_again() {
+    // 400 peaks merge into one event at 0.5. Only then is the lesion found, with a fifth of the normal frames alerting.
+    let score = |frame: usize| match frame {
+        ..800 if frame.is_multiple_of(2) => 0.9 - frame as f64 / 1e4,
+        ..800 => 0.5 + frame as f64 / 1e4,
+        2000 => 0.4,
+        _ => 0.1,
+    };
+    let rows: String =
+        (0..4000).map(|frame| format!("v,{frame},{},{}\n", u8::from(frame == 2000), score(frame))).collect();
+    assert_metrics(
+        &eval(&Scratch::new(), &(HEADER.to_owned() + &rows), ""),
+        &[("sensitivity_at_1", 1.0)],
+        0.0,
+    );
+}
+
+#[test]
 fn an_ulcer_is_found_only_by_an_alert_for_ulcer() {
     let scratch = Scratch::new();
     scratch

@@ -17,6 +17,9 @@ use crate::measure::{Measurements, Tagged, descending, ties};
 /// An alert that is nearly always on has few false events, each of them endless.
 /// So a threshold at which more than this share of the normal frames alert does not count.
 pub const FLOOD: f64 = 0.25;
+/// The curve ends where it can no longer come back to this many false events a video, which spares most of the sorting.
+const MOST_FALSE_EVENTS: f64 = 256.0;
+const COARSE_BINS: usize = 256;
 /// A kept point has this many times the false events of the one before, or finds this share of the lesions more.
 const FALSE_EVENTS_STEP: f64 = 1.15;
 const FOUND_STEP: f64 = 0.02;
@@ -72,8 +75,17 @@ impl Froc {
         draws: Option<&Draws>,
     ) -> Self {
         let videos = group.whole_videos.as_deref().unwrap_or_default();
-        let by_video: Vec<_> =
-            videos.par_iter().map(|&video| false_event_steps(frames, measurements, video, floor)).collect();
+        let floor = floor.max(end_of_curve(frames, measurements, videos, floor));
+        let steps_of = |&video: &usize| {
+            let first = frames.labelled_among(frames.timeline.videos[video].rows.clone()).next();
+            let (cluster, mut steps) =
+                (first.map_or(0, |row| frames.cells.of_labelled_row(row).cluster), Vec::new());
+            false_event_steps(frames, measurements, video, floor, |score, step| {
+                steps.push(tagged(score, cluster, step))
+            });
+            steps
+        };
+        let by_video: Vec<_> = videos.par_iter().map(steps_of).collect();
         let finds = group.lesions.iter().filter_map(|lesion| {
             let peak = lesion.peak(frames, frames.ranking_scores()).filter(|peak| *peak > floor)?;
             Some(tagged(peak, lesion.cluster(frames), Step::LesionIsFound))
@@ -144,7 +156,31 @@ fn flooding_scores(
     floors
 }
 
-/// The thresholds above `floor` at which a video's count of false events changes.
+/// A score at and below which there are always over [`MOST_FALSE_EVENTS`], from counts in coarse bins.
+fn end_of_curve(frames: &JudgedFrames, measurements: &Measurements, videos: &[usize], floor: f64) -> f64 {
+    let ranking = &measurements.ranking.0;
+    // Bin i holds the scores above edge i, up to the edge before.
+    let edges: Vec<f64> =
+        (1..COARSE_BINS).map(|bin| ranking[bin * ranking.len() / COARSE_BINS].score).collect();
+    let count = |mut bins: Vec<[f64; 2]>, &video: &usize| {
+        false_event_steps(frames, measurements, video, floor, |score, step| {
+            bins[edges.partition_point(|edge| *edge >= score)][step as usize] += 1.0;
+        });
+        bins
+    };
+    let counts: Vec<_> = videos.par_iter().fold(|| vec![[0.0; 2]; COARSE_BINS], count).collect();
+    let (mut false_events, mut end) = (0.0, floor);
+    for bin in 0..COARSE_BINS {
+        let [appear, go] = [0, 1].map(|step| counts.iter().map(|bins| bins[bin][step]).sum::<f64>());
+        if false_events - go <= MOST_FALSE_EVENTS * videos.len() as f64 {
+            end = edges.get(bin).copied().unwrap_or(floor);
+        }
+        false_events += appear - go;
+    }
+    end
+}
+
+/// Gives `push` each threshold above `floor` at which a video's count of false events changes.
 ///
 /// Between two frames that are near a lesion, that count is the frames that alert, less the pairs of neighbours that
 /// both do. When the whole stretch alerts, its one event has been taken away at both ends, so one is added back.
@@ -153,19 +189,20 @@ fn false_event_steps(
     measurements: &Measurements,
     video: usize,
     floor: f64,
-) -> Vec<Tagged> {
+    mut push: impl FnMut(f64, Step),
+) {
     let (scores, numbers) = (frames.ranking_scores(), &frames.scored.frame_number);
     let (rows, max_gap) = (frames.timeline.videos[video].rows.clone(), frames.timeline.videos[video].max_gap);
-    let Some(first) = frames.labelled_among(rows.clone()).next() else { return Vec::new() };
-    let cluster = frames.cells.of_labelled_row(first).cluster;
     let is_near = near_a_true_run(frames, measurements, video, &rows);
 
-    let mut steps = Vec::new();
-    let mut push = |score: f64, step| steps.extend((score > floor).then(|| tagged(score, cluster, step)));
     // `rising` is the last frame's step, which a higher neighbour cancels. `lowest` is since a frame near a lesion.
     let (mut previous, mut rising, mut lowest) = (None::<usize>, None::<f64>, None::<f64>);
     for row in frames.labelled_among(rows.clone()) {
         let (score, near) = (scores[row], is_near[row - rows.start]);
+        if score <= floor {
+            previous = None;
+            continue;
+        }
         let neighbour = previous.replace(row).filter(|&previous| numbers[row] - numbers[previous] <= max_gap);
         let (before, mut own) = (rising.take(), (!near).then_some(score));
         match neighbour {
@@ -189,7 +226,6 @@ fn false_event_steps(
         lowest = if near { Some(score) } else { lowest };
     }
     rising.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
-    steps
 }
 
 fn near_a_true_run(

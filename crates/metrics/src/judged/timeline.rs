@@ -75,9 +75,14 @@ impl<'a> Timeline<'a> {
 
     /// Some rows of a video, with those within `frames` frame numbers of them.
     pub fn widened(&self, video: usize, rows: &Range<usize>, frames: u32) -> Range<usize> {
-        let numbers = &self.scored.frame_number;
-        let first = numbers[rows.start].saturating_sub(frames.into());
-        self.rows_between(video, first, numbers[rows.end - 1].saturating_add(frames.into()))
+        let (numbers, all) = (&self.scored.frame_number, &self.videos[video].rows);
+        // Frame numbers rise by 1 or more a row, so no row further away than `frames` is near.
+        let before = &numbers[rows.start.saturating_sub(frames as usize).max(all.start)..rows.start];
+        let after = &numbers[rows.end..all.end.min(rows.end + frames as usize)];
+        let too_early = before.partition_point(|number| number.abs_diff(numbers[rows.start]) > frames.into());
+        let near_after =
+            after.partition_point(|number| number.abs_diff(numbers[rows.end - 1]) <= frames.into());
+        rows.start - (before.len() - too_early)..rows.end + near_after
     }
 
     /// The stretches among rows that hold whole videos.
