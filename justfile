@@ -24,11 +24,20 @@ ci:
     bash .ci/run
 
 # Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-infer bench-detectors bench-evaluation bench-findings bench-datasets bench-bucket bench-steadiness bench-training bench-feed
+bench: bench-network bench-transformer bench-infer bench-models bench-detectors bench-evaluation bench-findings bench-datasets bench-bucket bench-steadiness bench-training bench-feed
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release
     {{ python }} benches/network.py target/release/examples/network_bench
+
+# ViT-S/14 against ONNX Runtime and PyTorch
+bench-transformer: release
+    {{ python }} benches/network.py target/release/examples/network_bench --model vit_small_patch14_dinov2.lvd142m \
+        --cases infer:224:16 infer:224:2 --seconds 2 --least-ratio 1
+
+# ONNX files against Pillow + ONNX Runtime + pyarrow, and memory with them and with DINOv2
+bench-models: release
+    {{ python }} benches/models.py {{ program }}
 
 # JPEG files to Parquet against Pillow + ONNX Runtime + pyarrow, and memory on long videos
 bench-infer: release

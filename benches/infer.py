@@ -22,7 +22,7 @@ def this_script(*arguments: str | Path) -> Timed:
     return timed(sys.executable, __file__, *arguments)
 
 
-def export(folder: Path) -> None:
+def export(folder: Path, model: str = MODEL) -> None:
     """Writes the same weights as safetensors, and as ONNX with the features as a second output."""
     import timm
     import torch
@@ -31,11 +31,11 @@ def export(folder: Path) -> None:
     class Network(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            self.net = timm.create_model(f"hf_hub:{MODEL}", pretrained=True)
+            self.net = timm.create_model(f"hf_hub:{model}", pretrained=True)
 
         def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            features = self.net.global_pool(self.net.forward_features(images))
-            return features, self.net.fc(features)
+            features = self.net.forward_head(self.net.forward_features(images), pre_logits=True)
+            return features, self.net.get_classifier()(features)
 
     torch.manual_seed(0)
     network = Network()
@@ -122,7 +122,9 @@ def repeat_frames(real: list[Path], folder: Path, count: int) -> Path:
     return folder
 
 
-def infer_command(program: Path, folder: Path, source: Path, *options: str) -> list[str | Path]:
+def infer_command(
+    program: Path, folder: Path, source: Path, *options: str, model: str | Path | None = None
+) -> list[str | Path]:
     """The command that infers into a fresh lake that holds only the dataset."""
     ingested, lake = folder / f"lake-{source.stem}", folder / "run"
     if not ingested.exists():
@@ -130,7 +132,7 @@ def infer_command(program: Path, folder: Path, source: Path, *options: str) -> l
         print(f"ingest of {source.name}, once: {ingest.seconds:.1f} s, {ingest.peak_mib:.0f} MiB", flush=True)
     shutil.rmtree(lake, ignore_errors=True)
     shutil.copytree(ingested, lake)
-    model = folder / "net.safetensors"
+    model = model or folder / "net.safetensors"
     return [program, "infer", "--dataset", "frames", "--model", model, "--lake", lake, "--quiet", *options]
 
 
@@ -179,8 +181,8 @@ def long_videos(program: Path, folder: Path, real: list[Path], size: str) -> Non
 
 def main() -> None:
     match sys.argv[1:]:
-        case ["--export", folder]:
-            return export(Path(folder))
+        case ["--export", folder, *model]:
+            return export(Path(folder), *model)
         case ["--peer", folder, images, sessions]:
             return peer(Path(folder), Path(images), int(sessions))
         case ["--agree", folder]:

@@ -84,7 +84,8 @@ def onnx_runtime(model: torch.nn.Module, images: torch.Tensor, threads: int, fol
 
 
 def pytorch_inference(model: torch.nn.Module, images: torch.Tensor) -> Side:
-    folded = fuse(model).to(memory_format=torch.channels_last)
+    is_transformer = isinstance(model, timm.models.VisionTransformer)
+    folded = (model if is_transformer else fuse(model)).to(memory_format=torch.channels_last)
     images = images.contiguous(memory_format=torch.channels_last)
 
     @torch.inference_mode()
@@ -121,12 +122,18 @@ def race(ours: Side, peers: list[Side], batch: int, options: argparse.Namespace)
         for side in sides:
             time.sleep(SETTLE_SECONDS)
             rates[side.name].append(batch * passes[side.name] / side.seconds_for(passes[side.name]))
+    failures = []
     for side in sides:
         line = f"  {side.name:<24} {statistics.median(rates[side.name]):8.1f} frames/s"
         if side is not ours:
             ratios = [own / other for own, other in zip(rates[ours.name], rates[side.name], strict=True)]
             line += f"   ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+            if statistics.median(ratios) < options.least_ratio:
+                line += f"   FAILS: under {options.least_ratio}"
+                failures.append(side.name)
         print(line, flush=True)
+    if failures:
+        exit_with(f"too slow beside {' and '.join(failures)}")
 
 
 def run_case(case: str, model: torch.nn.Module, folder: Path, options: argparse.Namespace) -> None:
@@ -157,11 +164,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one side's turn")
     parser.add_argument("--instructions", help="hold endolake, but not its peers, to AVX2 or portable")
+    parser.add_argument("--least-ratio", type=float, default=0, help="fail below this, beside any peer")
     options = parser.parse_args()
 
     torch.manual_seed(0)
     torch.set_num_threads(options.threads)
-    model = timm.create_model(options.model, pretrained=True).eval()
+    # DINOv2 comes for 518 pixels, and with no head.
+    changes = {"img_size": 224, "num_classes": 14} if "dinov2" in options.model else {}
+    model = timm.create_model(options.model, pretrained=True, **changes).eval()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         save_file(model.state_dict(), folder / "weights.safetensors")

@@ -57,7 +57,11 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
         notes.push(absence.to_string());
         "none".to_owned()
     });
-    let own = [("endolake", env!("CARGO_PKG_VERSION").to_owned()), ("ffmpeg", ffmpeg)];
+    let own = [
+        ("endolake", env!("CARGO_PKG_VERSION").to_owned()),
+        ("ffmpeg", ffmpeg),
+        ("ONNX Runtime", endolake_nn::onnx_runtime_version().unwrap_or("none").to_owned()),
+    ];
     let software = own.into_iter().chain(cuda_libraries()).map(|(name, version)| Software { name, version });
 
     let mut routes = Vec::new();
@@ -115,10 +119,12 @@ impl Examination {
             } else {
                 Work::Inference(precision)
             })?);
+            self.checks.extend(backend.check(Work::Transformer(precision))?);
         }
         if bench {
-            for work in
-                [Work::Inference(precision)].into_iter().chain(trains.then_some(Work::Training(precision)))
+            for work in [Work::Inference(precision), Work::Transformer(precision)]
+                .into_iter()
+                .chain(trains.then_some(Work::Training(precision)))
             {
                 self.rates.extend(backend.rates(work)?);
             }

@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<Outcome> {
         Role::Executor { settings, device, route } => {
             let compute = Compute { device, route, ..Compute::default() };
             // Opened now, so that an executor with a faulty device never takes a task.
-            let devices = compute.for_inference()?.len();
+            let devices = compute.for_inference(None)?.len();
             server::executor(settings, devices, infer::worker(compute, devices))?;
         }
     }

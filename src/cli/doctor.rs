@@ -26,7 +26,7 @@ pub struct Args {
     /// f32, f16 or bf16 [default: all on a GPU, and f32 on the CPU]
     #[arg(long)]
     precision: Option<Precision>,
-    /// Also time ResNet-18 at 224x224
+    /// Also time ResNet-18 and ViT-S/14 at 224x224
     #[arg(long)]
     bench: bool,
 }

@@ -15,7 +15,7 @@ use endolake_metrics::compare::{Gate, GateResult, all_passed, with_columns_of};
 use endolake_metrics::{Engine, Settings};
 
 use super::{Context, Outcome, report};
-use crate::evaluate::{Destination, evaluate_file};
+use crate::evaluate::{Destination, evaluate_file, evaluate_inferred};
 use crate::report::Report;
 
 /// The name of an evaluation that is stored without `--name`.
@@ -29,11 +29,23 @@ Examples:
   endolake eval predictions.xlsx --labels metadata.csv --by split --report report.html
   endolake eval predictions.csv --threshold 0.8 --min-run 3
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
-  endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`")]
+  endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`
+  endolake eval --dataset kvasir --model best                what `infer` stored",
+    mut_arg("files", |files| files.required(false).required_unless_present("dataset"))
+)]
 pub struct Args {
     #[command(flatten)]
     input: PredictionInput,
-    /// Store the evaluation in the lake under this name. With --lake alone it is named `eval`
+    /// In place of files: a dataset in the lake, which `infer` has scored with --model
+    #[arg(long, requires = "model", conflicts_with = "PredictionInput")]
+    dataset: Option<String>,
+    /// The model in the lake that scored --dataset
+    #[arg(long, requires = "dataset")]
+    model: Option<String>,
+    /// The split of --dataset to judge, or `all` [default: test, if there is one]
+    #[arg(long, requires = "dataset")]
+    split: Option<String>,
+    /// Store the evaluation in the lake under this name. With --lake or --dataset alone it is named `eval`
     #[arg(long)]
     name: Option<String>,
     /// Exit with 1 unless this holds, such as 'auroc>=0.95' or 'lesion_sensitivity[finding=*].low>=0.9'; repeat for more
@@ -61,7 +73,8 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
             "the gate `{gate}` needs a baseline: store two evaluations with --name, then use `endolake compare`"
         );
     }
-    let name = args.name.as_deref().or(context.lake.as_ref().map(|_| DEFAULT_NAME));
+    let name =
+        args.name.as_deref().or((context.lake.is_some() || args.dataset.is_some()).then_some(DEFAULT_NAME));
     name.map(check_name).transpose()?;
 
     let engine = match &args.cluster {
@@ -75,7 +88,17 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         None if args.report.is_some() => Destination::Temporary,
         None => Destination::Nowhere,
     };
-    let evaluated = evaluate_file(&args.input, &settings, &engine, destination)?;
+    let evaluated = match args.dataset.as_deref().zip(args.model.as_deref()) {
+        Some((dataset, model)) => evaluate_inferred(
+            context.open_lake()?,
+            dataset,
+            model,
+            args.split.as_deref(),
+            &settings,
+            &engine,
+        )?,
+        None => evaluate_file(&args.input, &settings, &engine, destination)?,
+    };
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&evaluated.summary, None)).collect();
     screen::print_summary(&evaluated.summary, &gates, context.format)?;
     if let Some((lake, evaluation)) = &evaluated.stored {
@@ -84,7 +107,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
             tracing::info!("Stored as `{name}` ({}) in {}", evaluation.id, lake.root());
         }
         if let Some(path) = &args.report {
-            let name = &args.name.unwrap_or_else(|| args.input.files[0].file_name());
+            let name = &args.name.or(args.model).unwrap_or_else(|| args.input.files[0].file_name());
             report::write(
                 &Report { name, evaluation, gates: &gates, comparison: None, history: &[] },
                 lake,

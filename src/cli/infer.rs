@@ -17,6 +17,7 @@ Examples:
   endolake infer --dataset kvasir --model bleeding
   endolake infer --dataset kvasir --model timm/resnet18.a1_in1k
   endolake infer --dataset ward --model best.pt --classes Normal,Polyp,Ulcer --size 336 --device cuda:0
+  endolake infer --dataset ward --model best.onnx --classes Normal,Polyp --resize 256 --crop 224 --filter bicubic
   endolake infer --dataset kvasir --model bleeding --shard 0/8
 
 The results are the tables `predictions` and `features`. Videos that were inferred before are not inferred again.")]

@@ -7,7 +7,7 @@ pub struct Target {
     /// A dataset in the lake
     #[arg(long)]
     pub dataset: String,
-    /// A model in the lake, a safetensors or PyTorch file, or a Hugging Face name
+    /// A model in the lake, a safetensors, PyTorch or ONNX file, a saved folder, or a Hugging Face name
     #[arg(long)]
     model: String,
     /// The model's name in the lake [default: its own, or the file's]

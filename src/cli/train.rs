@@ -15,6 +15,7 @@ use crate::train::{self, TrainSettings};
 #[command(after_help = "\
 Examples:
   endolake train --dataset kvasir --name probe --weights timm/resnet18.a1_in1k --layers head
+  endolake train --dataset kvasir --name mlp --weights facebook/dinov2-small --layers head --hidden 256 --mixup vanilla
   endolake train --dataset kvasir --name endoood --mixup uncertainty-aware --long-tail --device cuda:0
 
 A run that is killed resumes from its last epoch when it is given again.")]

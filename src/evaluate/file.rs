@@ -29,6 +29,12 @@ pub struct Evaluated {
     _temporary_lake: Option<TempDir>,
 }
 
+impl Evaluated {
+    pub(super) fn from_lake(lake: Lake, evaluation: Artifact) -> Result<Self> {
+        Ok(Self { summary: evaluation.details()?, stored: Some((lake, evaluation)), _temporary_lake: None })
+    }
+}
+
 pub fn evaluate_file(
     input: &PredictionInput,
     settings: &Settings,

@@ -1,7 +1,9 @@
 //! The evaluation stage: a predictions [`file`], or a [`model`]'s stored predictions, to metrics.
 
 mod file;
+mod inferred;
 mod model;
 
 pub use self::file::{Destination, evaluate_file};
+pub use self::inferred::evaluate_inferred;
 pub use self::model::ModelPredictions;

@@ -101,6 +101,7 @@ impl ModelPredictions<'_> {
     fn caveats(&self, settings: &Settings) -> Vec<String> {
         let usage = &self.model.card.usage;
         let mut caveats = self.data.caveats.clone();
+        caveats.extend_from_slice(&usage.doubts);
         let inherited = usage.caveats.iter().filter(|caveat| !self.data.caveats.contains(caveat));
         caveats.extend(inherited.map(|caveat| format!("in the model's training data, {caveat}")));
         let fitted_on = self.fit.iter().flat_map(|fit| &fit.details.caveats);

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::sync::{LazyLock, Mutex};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use endolake_cluster::Address;
 use endolake_io::{describe_error, log};
-use endolake_nn::{Backend, DeviceChoice, Opened, Precision, Processor, Route, Work};
+use endolake_nn::{Architecture, Backend, DeviceChoice, Opened, Precision, Processor, Route, Work};
 use rayon::prelude::*;
 use serde::Deserialize;
 
@@ -35,12 +35,26 @@ pub struct Compute {
 impl Compute {
     /// Refuses an absent device before any work is done. It opens none, since all the work may be stored already.
     pub fn check(&self) -> Result<()> {
-        self.device.processors().map(drop)
+        let Err(error) = self.device.processors() else { return Ok(()) };
+        // The model is not known yet, and ONNX Runtime reaches GPUs in any build.
+        let either =
+            |of_onnx| anyhow!("{}. For an ONNX model: {}", describe_error(&error), describe_error(&of_onnx));
+        self.device.onnx_processors().map(drop).map_err(either)
     }
 
-    /// Every chosen device.
-    pub fn for_inference(&self) -> Result<Vec<Backend>> {
-        let work = Work::Inference(self.precision);
+    /// Every chosen device, checked with this kind of network, or else with a ResNet.
+    pub fn for_inference(&self, architecture: Option<&Architecture>) -> Result<Vec<Backend>> {
+        let work = match architecture {
+            Some(Architecture::Onnx(_)) => {
+                ensure!(
+                    self.precision == Precision::F32,
+                    "an ONNX model runs in the precision of its file, so leave `precision` out"
+                );
+                return self.device.onnx_processors()?.into_iter().map(Backend::onnx).collect();
+            }
+            Some(Architecture::Vit(_)) => Work::Transformer(self.precision),
+            Some(Architecture::ResNet { .. }) | None => Work::Inference(self.precision),
+        };
         self.device.processors()?.into_par_iter().map(|processor| self.open(processor, work)).collect()
     }
 

@@ -83,7 +83,8 @@ pub(super) fn of_shard(
         if let Some(address) = &compute.cluster {
             tasks::infer(lake, address, model, compute, pending, &start(format!("the cluster {address}")))?;
         } else {
-            let (backends, weights) = (compute.for_inference()?, model.weights(lake)?);
+            let (backends, weights) =
+                (compute.for_inference(model.card.architecture.as_ref())?, model.weights(lake)?);
             let progress = start(backends.iter().map(Backend::to_string).collect::<Vec<_>>().join(" and "));
             if compute.device == DeviceChoice::Auto && gpus().is_ok_and(|gpus| gpus.len() > 1) {
                 tracing::info!(

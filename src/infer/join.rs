@@ -25,6 +25,7 @@ pub fn labelled_scores(
     predictions: &Artifact,
     split: Option<&str>,
 ) -> Result<Scored> {
+    model.check_has_head()?;
     let classes = &model.card.usage.classes;
     ensure!(
         model.card.usage.lesion_odds().is_some(),

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::compute::Compute;
 pub use self::features::{Features, features};
 pub use self::join::labelled_scores;
-pub use self::named::infer_named;
+pub use self::named::{infer_named, stored_predictions};
 pub use self::scorer::Scorer;
 pub use self::shard::Shard;
 pub use self::tasks::worker;
@@ -68,9 +68,12 @@ pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Comput
     let built = lake.build(recipe, |draft| {
         let features = features(lake, dataset, scorer.model, compute)?;
         inferred_frames = features.inferred_frames;
-        for (unit, scores) in features.units.iter().zip(scorer.score_units(lake, &features.units, compute)?) {
+        let mut scores = scorer.score_units(lake, &features.units, compute)?.into_iter();
+        for unit in &features.units {
             draft.include(unit);
-            draft.include(&scores);
+            if let Some(scores) = scores.next() {
+                draft.include(&scores);
+            }
         }
         Ok(Details { frames: features.frames })
     })?;

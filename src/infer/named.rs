@@ -1,14 +1,16 @@
 //! Inference for a dataset and a model that are given by name.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use endolake_frames::kind;
 use endolake_ingest::pixels;
 use endolake_io::log;
-use endolake_lake::{Lake, split_reference};
+use endolake_lake::{Artifact, Lake, split_reference};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Compute, Scorer, Shard, predict, predict_shard};
 use crate::dataset::Dataset;
-use crate::model::{Fit, ModelReference, Seen};
+use crate::model::{Fit, Model, ModelReference, Seen};
 
 #[derive(Serialize)]
 pub struct Inferred {
@@ -42,7 +44,9 @@ pub fn infer_named(
         );
     }
     log::warn_all(&model.card.usage.caveats);
-    if model.card.usage.lesion_odds().is_none() {
+    if model.card.usage.classes.is_empty() {
+        tracing::info!("only `features` are stored; `train --layers head` gives the model a head");
+    } else if model.card.usage.lesion_odds().is_none() {
         tracing::info!(
             "p_lesion is NULL, since the model has no normal class; name its outputs with --classes and --normal"
         );
@@ -57,6 +61,36 @@ pub fn infer_named(
         (predictions.frames, predictions.inferred_frames, Some(predictions.built.artifact.id))
     };
     Ok(Inferred { dataset: dataset.name, model: name, frames, inferred_frames, artifact })
+}
+
+/// What `infer` stored under the two names, scored anew from its features if the model has been fitted since.
+pub fn stored_predictions(
+    lake: &Lake,
+    dataset: &Dataset,
+    name: &str,
+    model: &Model,
+    fit: Option<&Fit>,
+) -> Result<Artifact> {
+    let is_of_both = |artifact: &Artifact| {
+        let input = |role: &str| artifact.recipe.inputs.get(role);
+        input("dataset") == Some(&dataset.artifact.id) && input("model") == Some(&model.artifact.id)
+    };
+    let versions = lake.history(kind::PREDICTIONS, &format!("{}/{name}", dataset.name))?;
+    let stored = versions.iter().rev().map(|version| lake.artifact(&version.artifact));
+    let stored = stored.filter_ok(is_of_both).next().transpose()?.with_context(|| {
+        format!(
+            "`{name}` has not scored this version of `{}`: run `endolake infer` on them first",
+            dataset.name
+        )
+    })?;
+    if fit.is_none() {
+        return Ok(stored);
+    }
+    let precision =
+        stored.recipe.inputs.get("precision").context("the predictions name no precision")?.parse()?;
+    Ok(predict(lake, dataset, &Scorer::new(model, fit), &Compute { precision, ..Compute::default() })?
+        .built
+        .artifact)
 }
 
 /// Whether it was fitted on this dataset's video files when their frames were converted another way.

@@ -51,13 +51,16 @@ impl<'a> Scorer<'a> {
         recipe
     }
 
-    /// The scores of each unit, from its features.
+    /// The scores of each unit, from its features. A model with no head has none.
     pub(super) fn score_units(
         &self,
         lake: &Lake,
         units: &[Artifact],
         compute: &Compute,
     ) -> Result<Vec<Artifact>> {
+        if self.model.card.usage.classes.is_empty() {
+            return Ok(Vec::new());
+        }
         let recipe = self.recipe();
         let find = |unit: &Artifact| lake.find(&recipe.clone().input("features", &unit.id));
         let find_all = || lake.in_parallel(|| units.par_iter().map(find).collect::<Result<Vec<_>>>());
@@ -120,7 +123,8 @@ impl<'a> Scorer<'a> {
             columns.push(("lesion_logit", Arc::new(odds)));
         }
         if let Some(detector) = detector {
-            let features = Matrix::new(feature_values(features).to_vec(), self.model.card.feature_width)?;
+            let features =
+                Matrix::new(head.last_inputs(feature_values(features))?.into_owned(), head.last_width())?;
             let scores = Float64Array::from(detector.score(Samples::new(&features, &logits))?);
             let threshold = detector.threshold().context("the stored detector has no threshold")?;
             columns.push(("is_ood", Arc::new(BooleanArray::from_unary(&scores, |score| score > threshold))));

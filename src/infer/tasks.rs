@@ -115,7 +115,9 @@ pub fn worker(own: Compute, devices: usize) -> Worker {
                 let key = format!("{} {precision} {batch_size:?}", model.artifact.id);
                 let compute = Compute { precision: precision.parse()?, batch_size, ..own.clone() };
                 let load = || {
-                    let backend = compute.for_inference()?.swap_remove(device);
+                    let backends = compute.for_inference(model.card.architecture.as_ref())?;
+                    // ONNX Runtime may reach fewer devices.
+                    let backend = backends[device % backends.len()].clone();
                     features::network(&model, &model.weights(&lake)?, backend, &compute)
                 };
                 let loaded = idle().pop().filter(|(other, _)| *other == key);

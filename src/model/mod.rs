@@ -1,10 +1,13 @@
 //! A model in the lake: safetensors with the usual tensor names, and a card of what they mean.
 
+mod files;
 mod fit;
 mod hub;
 mod import;
 mod naming;
+mod preprocessing;
 mod seen;
+mod source;
 
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{largest_lesion_score, lesion_logit};
@@ -12,15 +15,15 @@ use endolake_frames::{ClassRole, ClassRoles};
 use endolake_io::hash::sha256;
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
-use endolake_nn::{Preprocessing, Weights};
+use endolake_nn::{Architecture, Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::fit::{Fit, FitDetails, detector_file_names};
 pub use self::hub::is_weights_file;
-pub use self::import::ModelSource;
 pub use self::naming::ModelReference;
 pub use self::seen::Seen;
+pub use self::source::ModelSource;
 
 const WEIGHTS_FILE: &str = "model.safetensors";
 const CARD_FILE: &str = "model.json";
@@ -34,7 +37,11 @@ pub struct Model {
 /// Stored beside the weights, and as the manifest's details.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelCard {
-    pub depth: usize,
+    /// Of a ResNet.
+    pub depth: Option<usize>,
+    /// Of any other network.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub architecture: Option<Architecture>,
     pub feature_width: usize,
     /// A hash of all but the head. Models that share it share their stored features.
     pub backbone: String,
@@ -43,7 +50,7 @@ pub struct ModelCard {
 }
 
 /// What the weights alone do not tell.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub method: String,
     pub classes: Vec<String>,
@@ -58,6 +65,20 @@ pub struct Usage {
     pub preprocessing: Preprocessing,
     /// Repeated with every result of the model.
     pub caveats: Vec<String>,
+    /// What its import chose or assumed. Said whenever the model is used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Why it might not be the model that was trained. Repeated with every result.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
+}
+
+impl ModelCard {
+    /// Such as `ResNet-18`, `ViT-S/14` or `ONNX`.
+    pub fn network(&self) -> String {
+        let resnet = Architecture::ResNet { depth: self.depth.unwrap_or_default() };
+        self.architecture.as_ref().unwrap_or(&resnet).to_string()
+    }
 }
 
 impl Model {
@@ -66,7 +87,15 @@ impl Model {
     }
 
     pub fn weights(&self, lake: &Lake) -> Result<Weights> {
-        Weights::from_bytes(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)
+        Weights::from_stored(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)
+    }
+
+    pub fn check_has_head(&self) -> Result<()> {
+        ensure!(
+            !self.card.usage.classes.is_empty(),
+            "the model is a backbone with no head: train one on it, with `--layers head`"
+        );
+        Ok(())
     }
 
     pub fn is_imported(&self) -> bool {
@@ -76,15 +105,25 @@ impl Model {
     pub fn describe(&self) -> String {
         let Usage { method, classes, preprocessing: Preprocessing { width, height, .. }, .. } =
             &self.card.usage;
-        format!(
-            "ResNet-{}, {width}×{height}, {}, {method}",
-            self.card.depth,
-            text::count(classes.len(), "class")
-        )
+        let head =
+            if classes.is_empty() { "no head".to_owned() } else { text::count(classes.len(), "class") };
+        format!("{}, {width}×{height}, {head}, {method}", self.card.network())
     }
 }
 
 impl Usage {
+    /// For weights of which nothing else is known.
+    fn bare(method: &str, weights: &Weights) -> Self {
+        let usual = Preprocessing::default();
+        let [width, height] = weights.input_size().unwrap_or(usual.framing().size);
+        Self {
+            method: method.to_owned(),
+            classes: (0..weights.classes()).map(|index| format!("class {index}")).collect(),
+            preprocessing: Preprocessing { width, height, ..usual },
+            ..Self::default()
+        }
+    }
+
     /// `None` unless the classes give a probability of a lesion: a softmax needs some that are lesions and some that are not.
     pub fn lesion_odds(&self) -> Option<LesionOdds> {
         let is_harmless = |class| self.normal.contains(class) || self.context.contains(class);
@@ -125,18 +164,21 @@ pub fn store(draft: &mut Draft, weights: &Weights, usage: Usage) -> Result<Model
         text::list(&usage.classes)
     );
     let feature_width = weights.feature_width();
-    let headless = weights.with_head(&vec![0.0; feature_width], &[0.0])?;
+    weights.check_input(usage.preprocessing.framing().size)?;
     let card = ModelCard {
         depth: weights.depth(),
+        architecture: weights.depth().is_none().then(|| weights.architecture().clone()),
         feature_width,
-        backbone: sha256(headless.to_safetensors()?),
+        backbone: sha256(weights.with_blank_head()?.to_safetensors()?),
         usage,
     };
     draft.write_blob(WEIGHTS_FILE, &weights.to_safetensors()?)?;
     draft.write_blob(CARD_FILE, &serde_json::to_vec_pretty(&card)?)?;
-    let Usage { method, classes, normal, context, multi_label, preprocessing, caveats } = &card.usage;
+    let Usage { method, classes, normal, context, multi_label, preprocessing, caveats, doubts, .. } =
+        &card.usage;
     let row = json!({
-        "depth": card.depth, "method": method, "classes": classes, "normal": normal, "caveats": caveats,
+        "depth": card.depth, "method": method, "classes": classes, "normal": normal, "caveats": ([&caveats[..], doubts].concat()),
+        "architecture": card.network(), "preprocessing": preprocessing.to_string(),
         "context": context, "multi_label": multi_label,
         "width": preprocessing.width, "height": preprocessing.height, "feature_width": feature_width,
     });

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use endolake_frames::kind;
 use endolake_lake::{Lake, check_name, split_reference};
 
+use super::import::is_stored;
 use super::{Model, ModelSource, hub};
 
 /// A model as a command refers to it.
@@ -23,10 +24,11 @@ impl ModelReference {
     pub fn resolve(&self, lake: &Lake) -> Result<(String, Model)> {
         let Self { model: reference, name, source } = self.clone();
         let own_name = split_reference(&reference).0;
-        let stored = lake.history(kind::MODEL, own_name)?;
+        let stored =
+            if is_stored(lake, &reference)? { lake.history(kind::MODEL, own_name)? } else { Vec::new() };
         let is_named = name.is_some();
         let name = name.unwrap_or_else(|| {
-            if stored.is_empty() { name_of_weights(own_name) } else { own_name.to_owned() }
+            if stored.is_empty() { name_of_weights(&reference) } else { own_name.to_owned() }
         });
         check_name(&name)?;
         let artifact = ModelSource { weights: Some(reference.clone()), ..source }.import(lake, 0)?.artifact;
@@ -44,7 +46,16 @@ impl ModelReference {
 }
 
 fn name_of_weights(reference: &str) -> String {
+    if hub::is_name(reference) && !Path::new(reference).is_file() {
+        return split_reference(reference).0.rsplit('/').next().unwrap_or_default().to_owned();
+    }
     let path = Path::new(reference.split('?').next().unwrap_or(reference));
-    let name = if hub::is_name(reference) && !path.is_file() { path.file_name() } else { path.file_stem() };
-    name.unwrap_or_default().to_string_lossy().into_owned()
+    let stem = if path.is_dir() { path.file_name() } else { path.file_stem() };
+    // A name cannot have an `@`, which would start a version.
+    stem.unwrap_or_default()
+        .to_string_lossy()
+        .split('@')
+        .find(|part| !part.is_empty())
+        .unwrap_or_default()
+        .to_owned()
 }

@@ -68,6 +68,7 @@ pub struct OodSet<'a> {
 
 impl<'a> DetectorData<'a> {
     pub fn new(lake: &'a Lake, dataset: &'a Dataset, model: &'a Model, compute: &'a Compute) -> Result<Self> {
+        model.check_has_head()?;
         let mut ood_validation =
             dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
         let known = |split| Examples::known_to(lake, dataset, split, model);
@@ -130,7 +131,8 @@ impl<'a> DetectorData<'a> {
             )
         };
         let needs_images = wanted.iter().any(|wanted| wanted.kind.needs_images());
-        let network = needs_images.then(network).transpose()?.map(Rc::new);
+        let passes_gradients = weights.depth().is_some() && weights.has_linear_head();
+        let network = (needs_images && passes_gradients).then(network).transpose()?.map(Rc::new);
         let reader = Reader { lake: self.lake, model: self.model, readout: Readout::new(&weights)?, network };
         let features = infer::features(self.lake, self.dataset, self.model, self.compute)?;
         let study = Study {
@@ -292,22 +294,21 @@ impl Reader<'_> {
         let values = if frames.is_empty() { Vec::new() } else { features.of(self.lake, frames)? };
         Ok(Outputs {
             logits: Some(Matrix::new(self.readout.logits(&values)?, self.model.card.usage.classes.len())?),
-            features: Some(Matrix::new(values, features.width)?),
+            features: Some(Matrix::new(
+                self.readout.last_inputs(&values)?.into_owned(),
+                self.readout.last_width(),
+            )?),
             labels: None,
             images: self.network.clone().map(|network| (network, self.stream(frames.to_vec()))),
         })
     }
 
     fn stream(&self, frames: Vec<Frame>) -> Stream {
-        let size = self.model.card.usage.preprocessing.clone();
+        let framing = self.model.card.usage.preprocessing.framing();
         Box::new(move |visit| {
             let progress = Progress::new("probing the network", frames.len() as u64, "frames");
-            for batch in pixels::for_network(
-                &frames,
-                [size.width, size.height],
-                STREAMED_AT_ONCE,
-                rayon::current_num_threads(),
-            ) {
+            for batch in pixels::for_network(&frames, framing, STREAMED_AT_ONCE, rayon::current_num_threads())
+            {
                 let batch = batch?;
                 visit(&batch)?;
                 progress.advance(batch.len() as u64);

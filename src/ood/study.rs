@@ -94,7 +94,7 @@ impl Study {
 fn remedy(need: Need) -> &'static str {
     match need {
         Need::Head => "; give it with --head",
-        Need::Images => "; a pipeline file's [ood.NAME] has them",
+        Need::Images => "; a pipeline file's [ood.NAME] has them, for a ResNet with a linear head",
         Need::ConfBranchTraining => " (train.output = \"confbranch\")",
         Need::GOdinTraining => " (train.output = \"g-odin\")",
         Need::Logits | Need::Features | Need::Labels => "",

@@ -63,7 +63,7 @@ impl<'a> Checkpoints<'a> {
             anyhow::Ok(Saved {
                 trainer: self.lake.read_blob(artifact, TRAINER_FILE)?,
                 epochs: artifact.details()?,
-                earlier_best: best.map(|bytes| Weights::from_bytes(&bytes?)).transpose()?,
+                earlier_best: best.map(|bytes| Weights::from_stored(&bytes?)).transpose()?,
             })
         };
         self.stored.last().map(read).transpose().or_else(|error| {

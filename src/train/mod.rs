@@ -1,4 +1,4 @@
-//! Trains a model on the `train` split of a dataset: a linear [`head`], or the whole [`network`].
+//! Trains a model on the `train` split of a dataset: a [`head`], or the whole [`network`].
 
 mod checkpoint;
 mod clips;
@@ -95,6 +95,8 @@ impl Job<'_> {
             multi_label: self.source.multi_label,
             preprocessing: start.card.usage.preprocessing.clone(),
             caveats: [&start.card.usage.caveats, self.caveats].concat(),
+            // What is judged from here on is the model that is trained here.
+            ..Usage::default()
         };
         let recipe = Recipe::new(kind::MODEL, LOGIC)
             .input("start", &start.artifact.id)

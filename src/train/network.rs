@@ -48,6 +48,11 @@ impl Run<'_> {
     fn build(&self) -> Result<Built> {
         let lake = self.job.lake;
         let (start, usage, recipe) = self.job.plan(self.settings)?;
+        ensure!(
+            start.card.depth.is_some(),
+            "only a ResNet trains whole. On {}, train a head, with `--layers head` or layers = \"head\"",
+            start.card.network()
+        );
         let mut recipe = recipe.input("validation", hash_examples(&self.validation.frames)?);
         if self.precision() != Precision::F32 {
             recipe = recipe.input("precision", self.precision().to_string());
@@ -132,7 +137,7 @@ impl Run<'_> {
             }
             None => {
                 let mut weights = start.weights(lake)?;
-                if start.card.usage.classes != examples.classes {
+                if start.card.usage.classes != examples.classes || !weights.has_linear_head() {
                     weights = weights.with_random_head(examples.classes.len(), settings.seed)?;
                 }
                 (Trainer::new(&weights, preprocessing, &recipe, &backend)?, (Vec::new(), weights))

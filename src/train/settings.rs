@@ -11,6 +11,7 @@ use super::selection::SelectSettings;
 const STEADINESS: Steadiness = Steadiness { jitter: 2.0, burst: 0.5 };
 const CLIP_FRAMES: usize = 4;
 const MOST_EPOCHS: usize = 10_000;
+const MOST_HIDDEN: usize = 16_384;
 
 #[derive(Clone, Debug, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -18,13 +19,16 @@ pub struct TrainSettings {
     /// What to train
     #[arg(long, value_enum, default_value_t = Self::default().layers)]
     pub layers: Layers,
-    /// For `--layers head`: the penalty on its weights, 1/C in scikit-learn
+    /// For `--layers head`: the units of a hidden layer [default: none]
+    #[arg(long, value_name = "UNITS")]
+    pub hidden: Option<usize>,
+    /// For a linear head without mixup: the penalty on its weights, 1/C in scikit-learn
     #[arg(long, default_value_t = Self::default().l2)]
     pub l2: f64,
     /// Seeds random weights, the order of batches and augmentation
     #[arg(long, default_value_t = Self::default().seed)]
     pub seed: u64,
-    /// Passes over the train split. The best on validation is kept
+    /// Passes over the train split. Of a whole network, the best on validation is kept
     #[arg(long, default_value_t = Self::default().epochs)]
     pub epochs: usize,
     /// The most frames in a step
@@ -63,7 +67,7 @@ pub struct TrainSettings {
 pub enum Layers {
     /// The whole network
     All,
-    /// A linear head on frozen features
+    /// A head on frozen features
     Head,
 }
 
@@ -141,6 +145,7 @@ impl Default for TrainSettings {
         let Recipe { learning_rate, momentum, weight_decay, augment, seed, .. } = Recipe::plain(1, 1);
         Self {
             layers: Layers::All,
+            hidden: None,
             l2: 1.0,
             seed,
             epochs: 100,
@@ -181,19 +186,31 @@ impl TrainSettings {
             );
         }
         let is_plain = self.select.goal()?.is_none()
-            && mixup.kind == MixupKind::None
+            && mixup.kind != MixupKind::UncertaintyAware
             && self.long_tail.is_none()
             && self.steady.is_none()
             && self.output == Output::Linear;
         ensure!(
             self.layers == Layers::All || is_plain,
-            "`mixup`, `long_tail`, `steady`, `select` and `output` are for the whole network, so they need layers = \"all\""
+            "uncertainty-aware `mixup`, `long_tail`, `steady`, `select` and `output` are for the whole network, so they need layers = \"all\""
+        );
+        if let Some(hidden) = self.hidden {
+            ensure!(self.layers == Layers::Head, "`hidden` is for a head, so it needs layers = \"head\"");
+            ensure!((1..=MOST_HIDDEN).contains(&hidden), "`hidden` is from 1 to {MOST_HIDDEN}, not {hidden}");
+        }
+        ensure!(
+            !self.head_takes_sgd() || l2 == Self::default().l2,
+            "a head with `hidden` or `mixup` takes `weight_decay`, and not `l2`"
         );
         if let Some(long_tail) = self.long_tail() {
             ensure!(self.output == Output::Linear, "`long_tail` needs output = \"linear\"");
             long_tail.check()?;
         }
         self.recipe(1, Precision::F32).check()
+    }
+
+    pub(super) fn head_takes_sgd(&self) -> bool {
+        self.layers == Layers::Head && (self.hidden.is_some() || self.mixup.kind != MixupKind::None)
     }
 
     pub fn check_multi_label(&self) -> Result<()> {
@@ -253,7 +270,7 @@ impl TrainSettings {
 
     /// For a fingerprint: only the settings that count, with their defaults spelled out.
     pub(super) fn as_used(&self) -> Value {
-        if self.layers == Layers::Head {
+        if self.layers == Layers::Head && !self.head_takes_sgd() {
             return json!({"layers": self.layers, "l2": self.l2});
         }
         let mixup = match self.recipe(1, Precision::F32).mixup {
@@ -271,6 +288,9 @@ impl TrainSettings {
             "augment": self.augment, "output": self.output, "mixup": mixup,
             "long_tail": self.long_tail().map(long_tail),
         });
+        if let Some(hidden) = self.hidden {
+            used["hidden"] = hidden.into();
+        }
         if self.freeze_norm {
             used["freeze_norm"] = true.into();
         }
@@ -285,7 +305,10 @@ impl TrainSettings {
 
     pub(super) fn method(&self) -> String {
         let method = match (self.layers, self.output, self.mixup.kind) {
-            (Layers::Head, ..) => "linear head",
+            (Layers::Head, _, MixupKind::None) if self.hidden.is_some() => "head with a hidden layer",
+            (Layers::Head, ..) if self.hidden.is_some() => "head with a hidden layer and mixup",
+            (Layers::Head, _, MixupKind::None) => "linear head",
+            (Layers::Head, ..) => "linear head with mixup",
             (_, Output::Confbranch, _) => "ConfBranch",
             (_, Output::GOdin, _) => "G-ODIN",
             (.., MixupKind::None) => "cross-entropy",

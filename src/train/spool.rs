@@ -22,7 +22,8 @@ pub struct Spool {
 }
 
 impl Spool {
-    pub fn new(frames: &[Frame], &Preprocessing { width, height, .. }: &Preprocessing) -> Result<Self> {
+    pub fn new(frames: &[Frame], preprocessing: &Preprocessing) -> Result<Self> {
+        let Preprocessing { width, height, .. } = *preprocessing;
         let no_room = || {
             format!(
                 "cannot keep {} of resized frames in {}; set TMPDIR to a folder with room",
@@ -32,9 +33,12 @@ impl Spool {
         };
         let mut file = tempfile::tempfile().with_context(no_room)?;
         let progress = Progress::new("resizing", frames.len() as u64, "frames");
-        for batch in
-            pixels::for_network(frames, [width, height], DECODED_AT_ONCE, rayon::current_num_threads())
-        {
+        for batch in pixels::for_network(
+            frames,
+            preprocessing.framing(),
+            DECODED_AT_ONCE,
+            rayon::current_num_threads(),
+        ) {
             for image in batch? {
                 file.write_all(&image.pixels).with_context(no_room)?;
                 progress.advance(1);

@@ -6,6 +6,7 @@ mod evaluate;
 mod input;
 mod library;
 mod manual;
+mod models;
 mod monitoring;
 mod ood;
 mod pipeline;

@@ -1,5 +1,8 @@
 //! Decoding, resizing and encoding of 8-bit RGB images.
 
+mod framing;
+mod resample;
+
 use std::io::Cursor;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -10,6 +13,9 @@ use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
+
+pub use self::framing::{Crop, CropOffset, Framing, Resize};
+pub use self::resample::Filter;
 
 /// The most pixels an image may have: 8192 × 8192, about twice an 8K video frame.
 pub const MAX_PIXELS: usize = 1 << 26;
@@ -112,7 +118,7 @@ fn decode_png(bytes: &[u8]) -> Result<Rgb> {
     Ok(Rgb { width, height, pixels })
 }
 
-/// Resizes with an antialiased bilinear filter, as Pillow's `BILINEAR` does.
+/// Resizes the whole image, with [`Filter::RoughBilinear`].
 pub fn resize(image: Rgb, width: usize, height: usize) -> Result<Rgb> {
     image.check()?;
     if (image.width, image.height) == (width, height) {

@@ -23,6 +23,9 @@ use crate::runtime::block_on;
 
 /// Attempts in a row that may add nothing to a download.
 const ATTEMPTS: usize = 3;
+/// Answers of "too many requests" that are waited out, and the longest wait for one.
+const PAUSES: u32 = 5;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 pub const RANGE_BYTES: u64 = 8 << 20;
 const RANGES_AT_ONCE: usize = 4;
 /// Marks the copy of a bucket's object, which can always be fetched again.
@@ -32,11 +35,27 @@ const IN_USE: Duration = Duration::from_secs(300);
 
 /// A server's refusal.
 #[derive(Debug, thiserror::Error)]
-#[error("the server answered {0}")]
-struct HttpStatus(StatusCode);
+#[error("the server answered {status}")]
+struct Refusal {
+    status: StatusCode,
+    /// How long it asks to be left alone.
+    pause: Option<Duration>,
+}
 
-pub fn is_not_found(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(HttpStatus(StatusCode::NOT_FOUND)))
+impl Refusal {
+    fn check(response: &Response) -> Result<(), Self> {
+        let header = |name| response.headers().get(name)?.to_str().ok();
+        // Hugging Face gives the seconds as `RateLimit: "resolvers";r=0;t=55`.
+        let seconds = header("retry-after")
+            .or_else(|| header("ratelimit")?.split(';').find_map(|part| part.trim().strip_prefix("t=")));
+        let pause = seconds.and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
+        if response.status().is_success() { Ok(()) } else { Err(Self { status: response.status(), pause }) }
+    }
+}
+
+/// The HTTP status with which a server refused, if that is what the error is.
+pub fn refusal_status(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref().map(|refusal: &Refusal| refusal.status.as_u16())
 }
 
 /// `ENDOLAKE_CACHE`, or else the platform's folder for a user's caches.
@@ -68,6 +87,11 @@ pub fn download(url: &str, bearer_token: Option<&str>) -> Result<PathBuf> {
     fetch().with_context(|| format!("cannot download {location}"))
 }
 
+/// What [`download`] has already fetched.
+pub fn cached(url: &str) -> Result<Option<PathBuf>> {
+    Ok(Some(Slot::open(url, &Location::parse(url))?.file).filter(|file| file.exists()))
+}
+
 /// Downloads a file unless the server still has the cached version. A process asks only once.
 pub fn refresh(url: &str) -> Result<PathBuf> {
     static FRESH: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
@@ -82,7 +106,7 @@ pub fn refresh(url: &str) -> Result<PathBuf> {
 
 pub fn get(url: &str) -> Result<Response> {
     let response = send(client()?.get(url))?;
-    ensure!(response.status().is_success(), HttpStatus(response.status()));
+    Refusal::check(&response)?;
     Ok(response)
 }
 
@@ -208,14 +232,27 @@ impl Slot {
 
     fn download(&self, url: &str, bearer_token: Option<&str>) -> Result<()> {
         let client = client()?;
-        let (mut furthest, mut failures) = (self.received(), 0);
+        let (mut furthest, mut failures, mut pauses) = (self.received(), 0, 0);
         loop {
             let request = client.get(url);
             let request = if let Some(token) = bearer_token { request.bearer_auth(token) } else { request };
             let Err(error) = self.attempt(request) else { return Ok(()) };
+            if let Some(Refusal { status: StatusCode::TOO_MANY_REQUESTS, pause }) = error.downcast_ref()
+                && pauses < PAUSES
+            {
+                let pause = pause.unwrap_or(Duration::from_secs(1 << pauses)).min(LONGEST_PAUSE);
+                tracing::info!(
+                    "{}: the server has too many requests, so this waits {} s",
+                    self.label,
+                    pause.as_secs()
+                );
+                std::thread::sleep(pause);
+                pauses += 1;
+                continue;
+            }
             failures = if self.received() > furthest { 0 } else { failures + 1 };
             furthest = furthest.max(self.received());
-            let is_refusal = error.downcast_ref().is_some_and(|HttpStatus(status)| status.is_client_error());
+            let is_refusal = matches!(refusal_status(&error), Some(400..500));
             if is_refusal || failures == ATTEMPTS {
                 return Err(error);
             }
@@ -230,7 +267,7 @@ impl Slot {
             request = request.header(RANGE, format!("bytes={start}-")).header(IF_RANGE, &known);
         }
         let mut response = send(request)?;
-        ensure!(response.status().is_success(), HttpStatus(response.status()));
+        Refusal::check(&response)?;
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
         let version =
             header(ETAG).filter(|tag| !tag.starts_with("W/")).or(header(LAST_MODIFIED)).unwrap_or_default();

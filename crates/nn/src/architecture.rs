@@ -1,4 +1,4 @@
-//! The shape of ResNet-18, -34 and -50 (He et al., arXiv:1512.03385), as torchvision and timm build them.
+//! The shape of ResNet-18 to -152 (He et al., arXiv:1512.03385), as torchvision and timm build them.
 
 use anyhow::{Result, bail};
 
@@ -90,14 +90,16 @@ impl<U> ResNetLayers<U> {
 }
 
 pub fn feature_width(depth: usize) -> usize {
-    if depth == 50 { 2048 } else { 512 }
+    if depth >= 50 { 2048 } else { 512 }
 }
 
 pub fn backbone(depth: usize) -> Result<ResNetLayers<UnitSpec>> {
     let block_counts = match depth {
         18 => [2, 2, 2, 2],
         34 | 50 => [3, 4, 6, 3],
-        _ => bail!("ResNet-{depth} is not supported: the depth must be 18, 34 or 50"),
+        101 => [3, 4, 23, 3],
+        152 => [3, 8, 36, 3],
+        _ => bail!("ResNet-{depth} is not supported: the depth must be 18, 34, 50, 101 or 152"),
     };
     let stem = unit("conv1".into(), "bn1".into(), (3, 64, 7, 2));
     let mut channels = stem.geometry.outputs;
@@ -106,7 +108,7 @@ pub fn backbone(depth: usize) -> Result<ResNetLayers<UnitSpec>> {
         let blocks = (0..count).map(|index| {
             let stride = if layer > 0 && index == 0 { 2 } else { 1 };
             let block =
-                block(&format!("layer{}.{index}", layer + 1), depth == 50, channels, 64 << layer, stride);
+                block(&format!("layer{}.{index}", layer + 1), depth >= 50, channels, 64 << layer, stride);
             channels = block.last.geometry.outputs;
             block
         });

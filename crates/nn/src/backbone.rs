@@ -3,15 +3,18 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use candle_core::Tensor;
+use candle_core::{Device, Tensor};
 use endolake_image::Rgb;
 
-use crate::{Backend, Outputs, Precision, Preprocessing, ResNet, Uploaded, Weights, resnet};
+use crate::{
+    Architecture, Backend, Outputs, Precision, Preprocessing, ResNet, Uploaded, Weights, cpu, onnx, resnet,
+    vit,
+};
 
 /// How many stages a [`Staged`] network has. In a ResNet: the stem with its max-pool, then `layer1` to `layer4`.
 pub const STAGES: usize = 5;
 
-/// Images in, features and logits out.
+/// Images in, and features out. Only a ResNet gives logits too.
 pub(crate) trait Backbone: Send + Sync {
     /// The largest batch that it may be given.
     fn most_images(&self, preprocessing: &Preprocessing) -> usize;
@@ -23,6 +26,41 @@ pub(crate) trait Backbone: Send + Sync {
     ) -> Result<Outputs>;
     /// `batch` is f32 of shape (images, height, width, 3).
     fn run_normalised(&self, batch: &Tensor) -> Result<Outputs>;
+}
+
+/// Writes the normalised NHWC pixels of the image with the given index.
+pub(crate) type Fill<'a> = dyn Fn(usize, &mut [f32]) + Sync + 'a;
+
+/// A backbone that reads its images from the host's memory.
+pub(crate) trait HostBackbone: Send + Sync {
+    /// Enough images to keep every thread busy; more would only take memory.
+    fn batch_limit(&self) -> usize;
+    fn run(&self, images: usize, fill: &Fill) -> Result<Outputs>;
+}
+
+impl<B: HostBackbone> Backbone for B {
+    fn most_images(&self, _: &Preprocessing) -> usize {
+        self.batch_limit()
+    }
+
+    fn run_images(
+        &self,
+        images: &Uploaded,
+        range: Range<usize>,
+        preprocessing: &Preprocessing,
+    ) -> Result<Outputs> {
+        let images = &images.on_host()?[range];
+        self.run(images.len(), &|index, values| preprocessing.normalise(&images[index], values))
+    }
+
+    fn run_normalised(&self, batch: &Tensor) -> Result<Outputs> {
+        let count = batch.dim(0)?;
+        cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
+            self.run(count, &|index, values| {
+                values.copy_from_slice(&all[index * values.len()..][..values.len()])
+            })
+        })?
+    }
 }
 
 /// A frozen network that runs a stage at a time and passes gradients back to its input, for detectors that probe it.
@@ -41,7 +79,14 @@ pub(crate) fn load(
     backend: &Backend,
     precision: Precision,
 ) -> Result<Box<dyn Backbone>> {
-    resnet::backbone::load(weights, preprocessing, backend, precision)
+    match weights.architecture() {
+        Architecture::ResNet { .. } if weights.has_linear_head() => {
+            resnet::backbone::load(weights, preprocessing, backend, precision)
+        }
+        Architecture::ResNet { .. } => load(&weights.with_blank_head()?, preprocessing, backend, precision),
+        Architecture::Vit(spec) => vit::load(spec, weights, preprocessing, backend, precision),
+        Architecture::Onnx(spec) => Ok(Box::new(onnx::Network::new(spec, weights, preprocessing, backend)?)),
+    }
 }
 
 /// The same in stages, and in f32: a detector's nudge is smaller than the spacing of half-precision numbers.

@@ -8,6 +8,7 @@ use candle_core::{DType, Tensor};
 use endolake_image::Rgb;
 
 use crate::backbone::{self, Backbone};
+use crate::training::Readout;
 use crate::{Backend, Precision, Preprocessing, Uploaded, Weights};
 
 /// What a batch gives, a row an image.
@@ -34,6 +35,9 @@ impl std::error::Error for NotFinite {}
 /// A network prepared for inference at one input size.
 pub struct Classifier {
     network: Box<dyn Backbone>,
+    /// For a head that the network does not compute itself.
+    readout: Option<Readout>,
+    has_head: bool,
     backend: Backend,
     preprocessing: Preprocessing,
     precision: Precision,
@@ -49,12 +53,24 @@ impl Classifier {
         precision: Precision,
     ) -> Result<Self> {
         preprocessing.check()?;
+        weights.check_input([preprocessing.width, preprocessing.height])?;
         backend.check_precision(precision)?;
         backend.bind_to_thread()?;
         let network = backbone::load(weights, preprocessing, backend, precision)?;
         let batch_limit = network.most_images(preprocessing);
         let (backend, preprocessing) = (backend.clone(), preprocessing.clone());
-        Ok(Self { network, backend, preprocessing, precision, batch_limit })
+        let needs_readout =
+            weights.classes() > 0 && !(weights.depth().is_some() && weights.has_linear_head());
+        let readout = needs_readout.then(|| Readout::new(weights)).transpose()?;
+        Ok(Self {
+            network,
+            readout,
+            has_head: weights.classes() > 0,
+            backend,
+            preprocessing,
+            precision,
+            batch_limit,
+        })
     }
 
     /// Runs any number of images that already have the network's size, on rayon's current pool.
@@ -67,13 +83,22 @@ impl Classifier {
 
     /// Runs a batch from [`Backend::upload`], which another thread may have made while the last one ran.
     pub fn run_uploaded(&mut self, images: &Uploaded) -> Result<Outputs> {
+        let outputs = self.run_network(images)?;
+        self.finish(outputs)
+    }
+
+    /// As [`Classifier::run_uploaded`], for a caller who needs no logits.
+    pub fn features(&mut self, images: &Uploaded) -> Result<Vec<f32>> {
+        let outputs = self.run_network(images)?;
+        Ok(self.finite(outputs)?.features)
+    }
+
+    fn run_network(&mut self, images: &Uploaded) -> Result<Outputs> {
         self.backend.bind_to_thread()?;
         let Self { network, preprocessing, batch_limit, .. } = self;
         let [count, height, width] = images.shape();
         preprocessing.check_size(width, height)?;
-        let outputs =
-            in_batches(count, batch_limit, |range| network.run_images(images, range, preprocessing))?;
-        self.finite(outputs)
+        in_batches(count, batch_limit, |range| network.run_images(images, range, preprocessing))
     }
 
     /// Runs a batch that is already normalised: f32 of shape (images, height, width, 3).
@@ -89,6 +114,15 @@ impl Classifier {
         let outputs = in_batches(batch.dim(0)?, &mut self.batch_limit, |range| {
             self.network.run_normalised(&batch.detach().narrow(0, range.start, range.len())?)
         })?;
+        self.finish(outputs)
+    }
+
+    fn finish(&self, mut outputs: Outputs) -> Result<Outputs> {
+        match &self.readout {
+            Some(readout) => outputs.logits = readout.logits(&outputs.features)?,
+            None if !self.has_head => outputs.logits.clear(),
+            None => {}
+        }
         self.finite(outputs)
     }
 
@@ -132,10 +166,12 @@ fn in_batches(
     Ok(outputs)
 }
 
-/// candle boxes the errors of the CUDA driver, cuBLAS and cuDNN, so only their text tells them apart.
+/// The errors of the CUDA driver, cuBLAS, cuDNN and ONNX Runtime come boxed, so only their text tells them apart.
 pub(crate) fn is_out_of_memory(error: &Error) -> bool {
     let text = format!("{error:#}");
-    ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED"].iter().any(|code| text.contains(code))
+    ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED", "Failed to allocate memory"]
+        .iter()
+        .any(|code| text.contains(code))
 }
 
 #[cfg(test)]

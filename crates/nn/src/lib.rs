@@ -1,6 +1,7 @@
-//! ResNets for endolake: images in; features, logits and gradients out.
+//! Networks for endolake: images in; features, logits and gradients out.
 //!
-//! [`Weights`] holds a checkpoint, [`Classifier`] runs it and [`ResNet`] trains it. Both run on a [`Backend`]:
+//! [`Weights`] holds a ResNet, a vision transformer or an ONNX graph, which `import` reads as people save them.
+//! [`Classifier`] runs any of them, and [`ResNet`] trains one. Both run on a [`Backend`]:
 //! a device, and one of two [`Route`]s. The tuned route is `cpu` or `cuda`, and the plain one is candle's stock
 //! operations. `ops` is the seam between a network and a device, and `backbone` that between a network and its users.
 //!
@@ -25,12 +26,15 @@ mod backend;
 mod classifier;
 mod cpu;
 mod cuda;
+pub mod import;
+mod onnx;
 mod ops;
 mod prefetch;
 mod preprocessing;
 mod resnet;
 mod sgd;
 pub mod training;
+mod vit;
 mod weights;
 
 pub use backbone::{STAGES, Staged, load_staged};
@@ -41,8 +45,10 @@ pub use candle_core;
 pub use classifier::{Classifier, Outputs};
 pub use cpu::InstructionSet;
 pub use cuda::cuda_libraries;
+pub use onnx::onnx_runtime_version;
 pub use prefetch::prefetch;
 pub use preprocessing::Preprocessing;
 pub use resnet::ResNet;
 pub use sgd::{Sgd, SgdSettings};
-pub use weights::{Weights, to_safetensors};
+pub use vit::Pooling;
+pub use weights::{Architecture, Weights, to_safetensors};

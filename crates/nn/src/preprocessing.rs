@@ -1,8 +1,10 @@
 //! From pixels to the numbers that a network takes.
 
+use std::fmt;
+
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
-use endolake_image::{Rgb, check_size};
+use endolake_image::{Crop, Filter, Framing, Resize, Rgb};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +12,8 @@ use crate::ops::Affine;
 
 pub(crate) const ALREADY_NORMALISED: Affine = [[1.0; 3], [0.0; 3]];
 
-/// A network's input size, and the mean and standard deviation of red, green and blue on a scale of 0 to 1.
+/// A network's input size, how an image gets it, and the mean and standard deviation of red, green and blue on a scale
+/// of 0 to 1.
 #[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Preprocessing {
@@ -18,19 +21,59 @@ pub struct Preprocessing {
     pub height: usize,
     pub mean: [f32; 3],
     pub std: [f32; 3],
+    // Models of the first release have neither of these, and their features are stored under a hash of the rest.
+    #[serde(default = "rough", skip_serializing_if = "is_rough")]
+    pub filter: Filter,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crop: Option<Crop>,
+}
+
+fn rough() -> Filter {
+    Filter::RoughBilinear
+}
+
+fn is_rough(filter: &Filter) -> bool {
+    *filter == rough()
+}
+
+impl fmt::Display for Preprocessing {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { width, height, mean, std, filter, crop } = self;
+        match crop.map(|crop| crop.resize) {
+            None => write!(out, "the whole frame to {width}×{height}"),
+            Some(Resize::ShorterSide(side)) => {
+                write!(out, "the shorter side to {side}, its centre {width}×{height}")
+            }
+            Some(Resize::To([across, down])) => {
+                write!(out, "the frame to {across}×{down}, its centre {width}×{height}")
+            }
+        }?;
+        write!(out, ", {filter}, mean {mean:?}, std {std:?}")
+    }
 }
 
 impl Default for Preprocessing {
     /// ImageNet's.
     fn default() -> Self {
-        Self { width: 224, height: 224, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] }
+        Self {
+            width: 224,
+            height: 224,
+            mean: [0.485, 0.456, 0.406],
+            std: [0.229, 0.224, 0.225],
+            filter: Filter::Bilinear,
+            crop: None,
+        }
     }
 }
 
 impl Preprocessing {
+    pub fn framing(&self) -> Framing {
+        Framing { size: [self.width, self.height], filter: self.filter, crop: self.crop }
+    }
+
     /// Refuses settings that no network could use.
     pub fn check(&self) -> Result<()> {
-        check_size(self.width, self.height).context("the network's input size is unusable")?;
+        self.framing().check().context("the network's input size is unusable")?;
         ensure!(
             self.mean.iter().all(|mean| (0.0..=1.0).contains(mean)),
             "the preprocessing mean must be on a scale of 0 to 1, not {:?}",

@@ -21,6 +21,7 @@ use std::thread::{self, Scope};
 
 use anyhow::{Result, anyhow};
 use endolake_frames::Frame;
+use endolake_image::Framing;
 use endolake_ingest::pixels;
 use endolake_io::progress::Progress;
 use endolake_lake::{Lake, Recipe};
@@ -88,17 +89,17 @@ pub fn run<'a>(
         let starting: Vec<Producer> = queues.iter().map(Queue::producer).collect();
         let mut feeds = Vec::new();
         for (network, queue) in networks.iter_mut().zip(&queues) {
-            feeds.push((queue, [network.preprocessing.width, network.preprocessing.height]));
+            feeds.push((queue, network.preprocessing.framing()));
             let to_writers = to_writers.clone();
             spawn(scope, "network", &schedule, move || infer(network, queue, to_writers));
         }
         drop(to_writers);
         // In turn, so that a few videos still reach every device.
-        for &(queue, size) in feeds.iter().cycle().take(cores.max(feeds.len())) {
+        for &(queue, framing) in feeds.iter().cycle().take(cores.max(feeds.len())) {
             let Some(first) = schedule.next() else { break };
             let (schedule, producer) = (&schedule, queue.producer());
             spawn(scope, "decoder", schedule, move || {
-                decode(first, schedule, producer, size);
+                decode(first, schedule, producer, framing);
                 Ok(())
             });
         }
@@ -123,14 +124,14 @@ fn spawn<'scope>(
     thread.spawn_scoped(scope, guarded).expect("the operating system starts threads");
 }
 
-fn decode(first: Task, schedule: &Schedule, mut producer: Producer, size: [usize; 2]) {
+fn decode(first: Task, schedule: &Schedule, mut producer: Producer, framing: Framing) {
     for task in iter::once(first).chain(iter::from_fn(|| schedule.next())) {
         producer.begin(&task);
         let frames = &task.attempt.unit.frames;
         let at_once = |cores: usize| (DECODED_AT_ONCE * cores).min(producer.batch_size());
         let batches: Box<dyn Iterator<Item = _>> = match &task.section {
-            None => Box::new(pixels::for_network(frames, size, at_once(task.cores), task.cores)),
-            Some(section) => match section.batches(frames, size, at_once(1)) {
+            None => Box::new(pixels::for_network(frames, framing, at_once(task.cores), task.cores)),
+            Some(section) => match section.batches(frames, framing, at_once(1)) {
                 Ok(batches) => Box::new(batches),
                 Err(error) => Box::new(iter::once(Err(error))),
             },
@@ -151,7 +152,7 @@ fn infer<'a>(network: &'a mut Network, queue: &Queue, to_writers: SyncSender<Inf
         let upload = |(places, images)| anyhow::Ok((places, backend.upload(images, preprocessing)?));
         for batch in prefetch(scope, iter::from_fn(|| queue.next_batch()).map(upload)) {
             let (places, images) = batch?;
-            let features = classifier.run_uploaded(&images)?.features;
+            let features = classifier.features(&images)?;
             if to_writers.send(Inferred { places, features, backend }).is_err() {
                 break;
             }

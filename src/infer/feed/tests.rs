@@ -214,12 +214,18 @@ fn a_long_video_is_shared_in_sections_and_read_whole_if_they_fail() {
         let frames: Vec<_> = (0..1200).step_by(11).map(frame).collect();
         let sections = pixels::sections(&frames, 500).unwrap();
         let succeeds = |section: &pixels::Section| {
-            section.batches(&frames, [SIDE; 2], 8).unwrap().all(|batch| batch.is_ok())
+            section
+                .batches(&frames, endolake_image::Framing::whole([SIDE; 2]), 8)
+                .unwrap()
+                .all(|batch| batch.is_ok())
         };
         assert!(sections.len() > 1 && sections.iter().all(succeeds) == can_be_cut, "{encoding}");
 
         let mut networks = [network(Backend::cpu(), 8), network(Backend::cpu(), 8)];
-        let images = pixels::for_network(&frames, [SIDE; 2], frames.len(), 1).next().unwrap().unwrap();
+        let images = pixels::for_network(&frames, endolake_image::Framing::whole([SIDE; 2]), frames.len(), 1)
+            .next()
+            .unwrap()
+            .unwrap();
         let expected = networks[0].classifier.run(&images).unwrap().features;
         on_cores(3, || videos.infer(&mut networks, vec![Unit { recipe: recipe(video), frames }])).unwrap();
         let artifact = videos.lake.find(&recipe(video)).unwrap().unwrap();

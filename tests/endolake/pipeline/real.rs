@@ -94,3 +94,24 @@ fn foreign_images_trip_the_drift_gate(scratch: &Scratch) {
     let passed = ["alone", "spliced"].map(|name| &run["evaluations"][name]["gates"][0]["passed"]);
     assert_eq!(passed, [true, false], "{run}");
 }
+
+#[test]
+#[ignore = "needs real data and Hugging Face"]
+fn a_head_on_dinov2_passes_its_gates_and_vim_flags_foreign_images() {
+    let scratch = Scratch::new();
+    let images = format!("datasets.wcebleedgen.images={}", real_data("wcebleedgen"));
+    let run = scratch.json(&["run", &project_file("pipelines/bleeding-dinov2.toml"), "--set", &images]);
+    assert_eq!(run["evaluations"]["dinov2"]["metrics"]["frames"], 487);
+    assert_eq!(scratch.sql("SELECT detector FROM fits"), json!([{"detector": "vim"}]));
+
+    for (index, class) in fs::read_dir(real_data("cifar10")).unwrap().enumerate() {
+        scratch.write(
+            &format!("foreign/{index}.jpg"),
+            fs::read(class.unwrap().path().join("0000.jpg")).unwrap(),
+        );
+    }
+    scratch.ok(&["ingest", "foreign", "--name", "foreign", "--stills"]);
+    scratch.ok(&["infer", "--dataset", "foreign", "--model", "dinov2"]);
+    let flagged = scratch.sql("SELECT count(*) AS n FROM predictions WHERE dataset = 'foreign' AND is_ood");
+    assert_eq!(flagged, json!([{"n": 10}]));
+}

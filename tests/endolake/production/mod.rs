@@ -9,6 +9,8 @@ mod servers;
 mod stored_lake;
 mod upkeep;
 
+pub use self::stored_lake::unpacked;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{Scratch, assert_close, assert_contains, column, project_file, words};
 
-fn unpacked(name: &str) -> Scratch {
+pub fn unpacked(name: &str) -> Scratch {
     let scratch = Scratch::new();
     let archive = File::open(project_file(&format!("tests/fixtures/{name}.tar.gz"))).unwrap();
     tar::Archive::new(GzDecoder::new(archive)).unpack(scratch.path("")).unwrap();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use endolake_image::{self as image, Rgb};
+use endolake_image::{self as image, Crop, CropOffset, Filter, Framing, Resize, Rgb};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -96,10 +96,28 @@ fn decoding_and_resizing_match_pillow() -> Result<()> {
     let last_scan = progressive.windows(2).rposition(|marker| marker == [0xff, 0xda]).unwrap();
     assert!(error_of(image::decode(&progressive[..last_scan])).contains("truncated"));
 
-    let frame = Rgb { width: 336, height: 336, pixels: read("frame.jpg.rgb")? };
-    for (width, height) in [(224, 224), (61, 400)] {
-        let resized = image::resize(frame.clone(), width, height)?;
-        assert!(largest_difference(&resized.pixels, &read(&format!("{width}x{height}.rgb"))?) <= 1);
+    type Case = ([usize; 2], Vec<u8>, [usize; 2], [usize; 2], Filter, Vec<u8>);
+    let cases: Vec<Case> = serde_json::from_slice(&read("resizes.json")?)?;
+    assert_eq!(cases.len(), 404);
+    for ([width, height], pixels, resized, size, filter, expected) in cases {
+        let crop = Some(Crop { resize: Resize::To(resized), offset: CropOffset::Round });
+        let framing = Framing { size, filter, crop };
+        assert!(
+            framing.apply(Rgb { width, height, pixels })?.pixels == expected,
+            "{width}x{height}: {framing:?}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_crop_with_an_odd_margin_starts_where_its_library_starts_it() -> Result<()> {
+    // The shorter side is 19 already, so the margins are 27 − 16 = 11 and 3, and half of each is rounded.
+    for (offset, [x, y]) in [(CropOffset::Round, [6, 2]), (CropOffset::Floor, [5, 1])] {
+        let crop = Some(Crop { resize: Resize::ShorterSide(19), offset });
+        let framing = Framing { size: [16, 16], filter: Filter::Bicubic, crop };
+        assert_eq!(framing.apply(ramp())?.pixels[..2], [4 * x, 5 * y]);
+        assert!(error_of(Framing { size: [20, 16], ..framing }.apply(ramp())).contains("does not fit"));
     }
     Ok(())
 }

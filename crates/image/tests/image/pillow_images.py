@@ -1,13 +1,17 @@
 """Writes a real frame in many formats into the given folder, each with the RGB bytes that Pillow
-reads from it."""
+reads from it, and what Pillow makes of many resizes."""
 
+import json
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
+FILTERS = ["nearest", "bilinear", "bicubic", "lanczos"]
 
 
 def main(folder: Path) -> None:
@@ -28,9 +32,23 @@ def main(folder: Path) -> None:
     Image.fromarray(np.asarray(grey).astype(np.uint16) * 256 + 77).save(folder / "16-bit.png")
     (folder / "16-bit.png.rgb").write_bytes(grey.convert("RGB").tobytes())
 
-    for width, height in [(224, 224), (61, 400)]:
-        resized = frame.resize((width, height), Image.Resampling.BILINEAR)
-        (folder / f"{width}x{height}.rgb").write_bytes(resized.tobytes())
+    resizes = [resized(frame, (224, 224), (224, 224), name) for name in FILTERS]
+    rng = np.random.default_rng(0)
+    for _ in range(400):
+        # Black and white noise, so that the filters overshoot.
+        noise = rng.choice(np.array([0, 255, 90], np.uint8), (*rng.integers(1, 70, 2), 3))
+        size = rng.integers(1, 70, 2)
+        crop = rng.integers(1, size + 1)
+        resizes.append(resized(Image.fromarray(noise), size.tolist(), crop.tolist(), rng.choice(FILTERS)))
+    (folder / "resizes.json").write_text(json.dumps(resizes))
+
+
+def resized(image: Image.Image, size: Sequence[int], crop: Sequence[int], name: str) -> list:
+    left, top = (round((whole - kept) / 2) for whole, kept in zip(size, crop, strict=True))
+    result = image.resize(size, Image.Resampling[name.upper()]).crop(
+        (left, top, left + crop[0], top + crop[1])
+    )
+    return [image.size, list(image.tobytes()), size, crop, name, list(result.tobytes())]
 
 
 if __name__ == "__main__":

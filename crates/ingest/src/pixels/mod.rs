@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::Frame;
-use endolake_image::{Rgb, decode, resize};
+use endolake_image::{Filter, Framing, Rgb, decode};
 use endolake_io::hash::hash_bytes;
 use endolake_io::runtime::with_many_requests;
 use endolake_io::video::{self, Decoder, Selection};
@@ -28,17 +28,23 @@ pub const VIDEO_ROLE: &str = "video_pixels";
 
 const CHANGED: &str = "it has changed since the dataset was made; ingest it again";
 
-/// The frames in order, at a width and height. Each must have a `content_hash`. A video is decoded with that
+/// The frames in order, framed for a network. Each must have a `content_hash`. A video is decoded with that
 /// many `threads`, and images in parallel unless it is 1.
 ///
 /// A video is read forwards: a step back starts it again, so shuffle the pixels and not the frames.
 pub fn for_network<F: Borrow<Frame> + Sync>(
     frames: &[F],
-    size: [usize; 2],
+    framing: Framing,
     batch_size: usize,
     threads: usize,
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
-    Reader { size, ffmpeg_size: Some(size), threads, video: None }.batches(frames, batch_size)
+    Reader { framing, ffmpeg_size: ffmpeg_size(framing), threads, video: None }.batches(frames, batch_size)
+}
+
+/// ffmpeg's faster scaling stands in only for a bilinear resize of the whole frame.
+fn ffmpeg_size(framing: Framing) -> Option<[usize; 2]> {
+    let is_bilinear = matches!(framing.filter, Filter::Bilinear | Filter::RoughBilinear);
+    (is_bilinear && framing.crop.is_none()).then_some(framing.size)
 }
 
 /// As [`for_network`], but slower: a video's frame gets the very pixels that it would get as a lossless image.
@@ -48,7 +54,8 @@ pub fn thumbnails<F: Borrow<Frame> + Sync>(
     batch_size: usize,
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
     let threads = rayon::current_num_threads();
-    Reader { size: [side; 2], ffmpeg_size: None, threads, video: None }.batches(frames, batch_size)
+    let framing = Framing { filter: Filter::RoughBilinear, ..Framing::whole([side; 2]) };
+    Reader { framing, ffmpeg_size: None, threads, video: None }.batches(frames, batch_size)
 }
 
 /// The `source_member` and `content_hash` of a video's frame.
@@ -100,7 +107,7 @@ struct OpenVideo {
 }
 
 struct Reader {
-    size: [usize; 2],
+    framing: Framing,
     ffmpeg_size: Option<[usize; 2]>,
     threads: usize,
     video: Option<OpenVideo>,
@@ -112,14 +119,14 @@ impl Reader {
         frames: &[F],
         batch_size: usize,
     ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
-        let (batch_size, [width, height]) = (batch_size.max(1), self.size);
+        let (batch_size, framing) = (batch_size.max(1), self.framing);
         (0..frames.len()).step_by(batch_size).map(move |start| {
             let rows = start..frames.len().min(start.saturating_add(batch_size));
             let pixels: Vec<_> =
                 rows.map(|row| self.pixels_of_first(&frames[row..])).collect::<Result<_>>()?;
             let finish = |pixels| match pixels {
                 Pixels::Resized(image) => Ok(image),
-                Pixels::Encoded(source, hash) => resize(read_image(&source, hash)?, width, height),
+                Pixels::Encoded(source, hash) => framing.apply(read_image(&source, hash)?),
             };
             let is_remote =
                 |pixels: &Pixels| matches!(pixels, Pixels::Encoded(source, _) if source.is_remote());
@@ -147,7 +154,7 @@ impl Reader {
         let source = video_source(frame)?;
         let image = self.read_video_frame(&source, place, frames[1..].iter().map(Borrow::borrow));
         let image = image.with_context(|| format!("cannot read {source}"))?;
-        Ok(Pixels::Resized(resize(image, self.size[0], self.size[1])?))
+        Ok(Pixels::Resized(self.framing.apply(image)?))
     }
 
     fn read_video_frame<'a>(

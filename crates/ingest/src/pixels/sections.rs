@@ -10,11 +10,11 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::Frame;
-use endolake_image::{Rgb, resize};
+use endolake_image::{Framing, Rgb};
 use endolake_io::hash::hash_bytes;
 use endolake_io::video::{Decoder, Keyframe, Selection, keyframes};
 
-use super::{checked_file, place_in_video, selection, video_source};
+use super::{checked_file, ffmpeg_size, place_in_video, selection, video_source};
 
 /// Where two sections meet.
 struct Seam {
@@ -86,7 +86,7 @@ impl Section {
     pub fn batches(
         &self,
         frames: &[Frame],
-        size: [usize; 2],
+        framing: Framing,
         batch_size: usize,
     ) -> Result<impl Iterator<Item = Result<Vec<Rgb>>>> {
         let frames = &frames[self.rows.clone()];
@@ -96,13 +96,12 @@ impl Section {
             until: self.end.as_ref().map(|seam| seam.keyframe),
             ..selection(first, frames[1..].iter())
         };
-        let decoder = Decoder::open(&self.file, selection, Some(size), 1)?;
+        let decoder = Decoder::open(&self.file, selection, ffmpeg_size(framing), 1)?;
         let mut reader = SectionReader { section: self, selection, decoder, position: origin(&self.start) };
         let count = frames.len().div_ceil(batch_size);
         Ok(frames.chunks(batch_size).zip(1..).map(move |(frames, number)| {
             let indices = frames.iter().filter_map(place_in_video).map(|place| place.1);
-            let images =
-                indices.map(|index| resize(reader.frame(index)?, size[0], size[1])).collect::<Result<_>>()?;
+            let images = indices.map(|index| framing.apply(reader.frame(index)?)).collect::<Result<_>>()?;
             if number == count {
                 reader.check_end()?;
             }

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use endolake_image::{encode_jpeg, encode_png};
+use endolake_image::{Crop, CropOffset, Filter, Resize, encode_jpeg, encode_png, resize};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -73,8 +73,8 @@ fn check_frames_of_grey_video(extension: &str, encode: fn(&Rgb) -> Result<Vec<u8
     for (indices, threads) in choices.iter().zip([1, 3].into_iter().cycle()) {
         let frames = frames_of(&path, indices.iter().copied());
         for (images, side) in [
-            (all(for_network(&frames, [8, 8], 4, threads)), 8),
-            (all(for_network(&frames, [64, 64], 4, threads)), 64),
+            (all(for_network(&frames, Framing::whole([8, 8]), 4, threads)), 8),
+            (all(for_network(&frames, Framing::whole([64, 64]), 4, threads)), 64),
             (all(thumbnails(&frames, 8, 5)), 8),
         ] {
             assert_eq!(images.len(), indices.len());
@@ -98,7 +98,25 @@ fn a_lossless_video_gives_the_very_pixels_of_its_images() {
     std::fs::write(folder.path().join("noise.png"), encode_png(&image).unwrap()).unwrap();
     ffmpeg(folder.path(), "-i noise.png -c:v ffv1 noise.mkv");
     let frames = frames_of(&folder.path().join("noise.mkv"), [0]);
-    assert!(all(for_network(&frames, [70, 64], 1, 1)) == [resize(image, 70, 64).unwrap()]);
+    assert!(
+        all(for_network(&frames, Framing::whole([70, 64]), 1, 1))
+            == [Framing::whole([70, 64]).apply(image).unwrap()]
+    );
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_crop_is_taken_from_a_videos_whole_frame() {
+    let folder = tempfile::tempdir().unwrap();
+    ffmpeg(folder.path(), &format!("{COUNTING} -c:v libx264 v.mp4"));
+    let frames = frames_of(&folder.path().join("v.mp4"), 0..60);
+    let crop = Some(Crop { resize: Resize::ShorterSide(70), offset: CropOffset::Floor });
+    let framing = Framing { size: [64, 64], filter: Filter::Bicubic, crop };
+    let whole = all(for_network(&frames, Framing::whole([80, 64]), 4, 1));
+    let expected: Vec<_> = whole.into_iter().map(|image| framing.apply(image).unwrap()).collect();
+    assert!(all(for_network(&frames, framing, 4, 1)) == expected);
+    let first = &sections(&frames, 15).unwrap()[0];
+    assert!(all(first.batches(&frames, framing, 4).unwrap()) == expected[first.rows.clone()]);
 }
 
 #[test]
@@ -136,7 +154,7 @@ fn scaling_before_converting_stays_within_a_grey_level_of_converting_first() {
         let full_size: Vec<_> = full_size.collect();
         let frames = frames_of(&folder.path().join(&name), (0..full_size.len() as i64).step_by(3));
         for [width, height] in [[8, 8], [32, 32], [63, 100], [64, 64], [224, 224], [336, 336], [384, 384]] {
-            let actual = all(for_network(&frames, [width, height], 16, 2));
+            let actual = all(for_network(&frames, Framing::whole([width, height]), 16, 2));
             assert_eq!(actual.len(), frames.len());
             for (actual, expected) in actual.iter().zip(full_size.iter().step_by(3)) {
                 let expected = resize(expected.clone(), width, height).unwrap().pixels;
@@ -154,7 +172,8 @@ const COUNTING: &str = "-f lavfi -i testsrc=size=80x64:rate=25:duration=2.4 -pix
 
 fn read_sections(sections: &[Section], frames: &[Frame]) -> Result<Vec<Rgb>> {
     // Backwards, since any order must do.
-    let read = |section: &Section| section.batches(frames, [64, 64], 4)?.collect::<Result<Vec<_>>>();
+    let read =
+        |section: &Section| section.batches(frames, Framing::whole([64, 64]), 4)?.collect::<Result<Vec<_>>>();
     let parts: Vec<_> = sections.iter().rev().map(read).collect::<Result<_>>()?;
     Ok(parts.into_iter().rev().flatten().flatten().collect())
 }
@@ -183,7 +202,10 @@ fn sections_give_the_frames_of_the_whole_video() {
                 Err(_) if name == "open.mp4" => continue,
                 actual => actual.unwrap_or_else(|error| panic!("{name}: {error:#}")),
             };
-            assert!(actual == all(for_network(&frames, [64, 64], 4, 1)), "{name}, every {step}");
+            assert!(
+                actual == all(for_network(&frames, Framing::whole([64, 64]), 4, 1)),
+                "{name}, every {step}"
+            );
         }
     }
 }

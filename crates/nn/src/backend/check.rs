@@ -1,4 +1,4 @@
-//! Holds a backend to the tuned CPU route, on a seeded random ResNet-18 and a tiny batch.
+//! Holds a backend to the tuned CPU route, on a seeded random ResNet-18 or small transformer, and a tiny batch.
 
 use std::fmt;
 
@@ -11,21 +11,39 @@ use serde::Serialize;
 
 use super::{Backend, Precision};
 use crate::classifier::NotFinite;
-use crate::{Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
+use crate::vit::{Interpolation, VitSpec};
+use crate::{Classifier, Pooling, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
 
 const CLASSES: usize = 10;
+
+pub(super) const TRANSFORMER: VitSpec = VitSpec {
+    patch: 7,
+    width: 128,
+    mlp_width: 576,
+    blocks: 2,
+    heads: 2,
+    prefix_tokens: 3,
+    prefix_positions: 1,
+    grid: 4,
+    epsilon: 1e-6,
+    pooling: Pooling::ClassAndMean,
+    interpolation: Interpolation::Bicubic,
+};
 
 /// What a backend is opened for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Work {
+    /// With a ResNet.
     Inference(Precision),
+    /// Inference with a transformer.
+    Transformer(Precision),
     /// Gradients of parameters or of the input, and inference too.
     Training(Precision),
 }
 
 impl Work {
     pub fn precision(self) -> Precision {
-        let (Self::Inference(precision) | Self::Training(precision)) = self;
+        let (Self::Inference(precision) | Self::Transformer(precision) | Self::Training(precision)) = self;
         precision
     }
 }
@@ -34,6 +52,7 @@ impl fmt::Display for Work {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Inference(precision) => write!(out, "{precision} inference"),
+            Self::Transformer(precision) => write!(out, "a transformer in {precision}"),
             Self::Training(precision) => write!(out, "{precision} training"),
         }
     }
@@ -64,8 +83,18 @@ impl fmt::Display for Agreement {
 
 impl Backend {
     pub fn check(&self, work: Work) -> Result<Vec<Agreement>> {
+        if let Work::Transformer(precision) = work {
+            let weights = TRANSFORMER.random(1)?.with_random_head(CLASSES, 1)?;
+            let quantities = ["transformer features", "transformer logits", "transformer probabilities"];
+            return check_inference(self, &weights, precision, quantities);
+        }
         let weights = Weights::random(18, CLASSES, 1)?;
-        let mut agreements = check_inference(self, &weights, work.precision())?;
+        let uneven = with_norms(&weights, |channel| {
+            let wave = (channel as f32).sin();
+            [0.9 + 0.2 * wave, 0.2 * wave, -0.1 * wave, 1.0 - 0.2 * wave]
+        })?;
+        let mut agreements =
+            check_inference(self, &uneven, work.precision(), ["features", "logits", "probabilities"])?;
         if let Work::Training(precision) = work {
             agreements.extend(check_training(self, &weights, precision)?);
         }
@@ -127,15 +156,16 @@ fn probabilities(logits: &[f32]) -> Vec<f32> {
     logits.chunks(CLASSES).flat_map(|row| row.iter().map(move |&own| share(row, own))).collect()
 }
 
-fn check_inference(backend: &Backend, weights: &Weights, precision: Precision) -> Result<Vec<Agreement>> {
-    let weights = with_norms(weights, |channel| {
-        let wave = (channel as f32).sin();
-        [0.9 + 0.2 * wave, 0.2 * wave, -0.1 * wave, 1.0 - 0.2 * wave]
-    })?;
+fn check_inference(
+    backend: &Backend,
+    weights: &Weights,
+    precision: Precision,
+    [of_features, of_logits, of_probabilities]: [&'static str; 3],
+) -> Result<Vec<Agreement>> {
     let size = Preprocessing { width: 49, height: 38, ..Preprocessing::default() };
     let images = noise_images(3, &size);
-    let expected = Classifier::new(&weights, &size, &Backend::cpu(), Precision::F32)?.run(&images)?;
-    let mut classifier = Classifier::new(&weights, &size, backend, precision)?;
+    let expected = Classifier::new(weights, &size, &Backend::cpu(), Precision::F32)?.run(&images)?;
+    let mut classifier = Classifier::new(weights, &size, backend, precision)?;
     let actual = classifier.run(&images)?;
 
     let mut poisoned = vec![0.0; images.len() * size.height * size.width * 3];
@@ -152,14 +182,14 @@ fn check_inference(backend: &Backend, weights: &Weights, precision: Precision) -
     Ok(match precision {
         // These features are closer than TF32 could make them.
         Precision::F32 => vec![
-            agreement("features", features, 1e-4),
-            agreement("logits", largest_difference(&actual.logits, &expected.logits), 1e-3),
+            agreement(of_features, features, 1e-4),
+            agreement(of_logits, largest_difference(&actual.logits, &expected.logits), 1e-3),
         ],
         Precision::F16 => {
-            vec![agreement("features", features, 5e-3), agreement("probabilities", probabilities, 1e-2)]
+            vec![agreement(of_features, features, 5e-3), agreement(of_probabilities, probabilities, 1e-2)]
         }
         Precision::Bf16 => {
-            vec![agreement("features", features, 3e-2), agreement("probabilities", probabilities, 5e-2)]
+            vec![agreement(of_features, features, 3e-2), agreement(of_probabilities, probabilities, 5e-2)]
         }
     })
 }

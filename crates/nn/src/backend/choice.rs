@@ -134,6 +134,9 @@ pub enum Route {
     Tuned,
     /// candle's stock operations.
     Plain,
+    /// Not a choice: it goes with an ONNX model.
+    #[serde(skip_deserializing)]
+    Onnx,
 }
 
 impl FromStr for Route {
@@ -153,6 +156,7 @@ impl fmt::Display for Route {
         formatter.write_str(match self {
             Self::Tuned => "tuned",
             Self::Plain => "plain",
+            Self::Onnx => "onnx",
         })
     }
 }

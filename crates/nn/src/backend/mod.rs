@@ -28,6 +28,8 @@ pub struct Backend {
     pub(crate) implementation: Implementation,
     route: Route,
     device_name: String,
+    /// Where ONNX Runtime takes the images, which it reads on the host.
+    pub(crate) onnx_gpu: Option<usize>,
     #[cfg(feature = "cuda")]
     uploader: Option<Arc<crate::cuda::Uploader>>,
 }
@@ -54,11 +56,27 @@ impl Backend {
         Self::new(Implementation::Ops(Arc::new(Plain(Device::Cpu))), Route::Plain, Self::cpu().device_name)
     }
 
+    /// Its name has the runtime's version and provider.
+    pub fn onnx(processor: Processor) -> Result<Self> {
+        let (provider, onnx_gpu) = match processor {
+            Processor::Cpu => ("CPU", None),
+            Processor::Gpu(index) => ("CUDA", Some(index)),
+        };
+        let name =
+            format!("{processor} (ONNX Runtime {}, {provider} provider)", crate::onnx_runtime_version()?);
+        Ok(Self { onnx_gpu, ..Self::new(Implementation::Cpu(InstructionSet::best()), Route::Onnx, name) })
+    }
+
+    fn is_cpu(&self) -> bool {
+        self.device().is_cpu() && self.onnx_gpu.is_none()
+    }
+
     pub(crate) fn new(implementation: Implementation, route: Route, device_name: String) -> Self {
         Self {
             implementation,
             route,
             device_name,
+            onnx_gpu: None,
             #[cfg(feature = "cuda")]
             uploader: None,
         }
@@ -88,7 +106,7 @@ impl Backend {
     /// A batch that keeps the device busy in inference. It holds no more pixels than it would at 224×224.
     pub fn inference_batch(&self, &Preprocessing { width, height, .. }: &Preprocessing) -> usize {
         let threads = rayon::current_num_threads();
-        let (fewest, most) = if self.device().is_cpu() { (2 * threads, 16 * threads) } else { (1, 256) };
+        let (fewest, most) = if self.is_cpu() { (2 * threads, 16 * threads) } else { (1, 256) };
         (most * 224 * 224 / (width * height).max(1)).clamp(fewest, most)
     }
 
@@ -142,7 +160,7 @@ impl Backend {
 impl fmt::Display for Backend {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.device_name)?;
-        if self.device().is_cpu() {
+        if self.is_cpu() {
             let threads = rayon::current_num_threads();
             write!(out, ", {threads} thread{}", if threads == 1 { "" } else { "s" })?;
         }

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
 use super::{Backend, DeviceChoice, Route, Work};
-use crate::cuda;
+use crate::{cuda, onnx};
 
 /// The CPU, or one GPU.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -24,6 +24,15 @@ pub struct Opened {
 impl DeviceChoice {
     /// One or more, none of them opened. A GPU that was asked for by name never falls back to the CPU.
     pub fn processors(&self) -> Result<Vec<Processor>> {
+        self.among(gpus)
+    }
+
+    /// The same for an ONNX model, whose runtime reaches GPUs by itself, in any build.
+    pub fn onnx_processors(&self) -> Result<Vec<Processor>> {
+        self.among(|| Ok((0..onnx::gpu_count()?).map(Processor::Gpu).collect()))
+    }
+
+    fn among(&self, gpus: fn() -> Result<Vec<Processor>>) -> Result<Vec<Processor>> {
         let gpus = || gpus().with_context(|| format!("cannot use {self}"));
         match self {
             Self::Auto if gpus().is_ok() => Ok(vec![Processor::Gpu(0)]),
@@ -59,6 +68,7 @@ impl Processor {
     /// Opens a route without checking its results.
     pub fn open_unchecked(self, route: Route) -> Result<Backend> {
         match (self, route) {
+            (_, Route::Onnx) => Backend::onnx(self),
             (Self::Cpu, Route::Tuned) => Ok(Backend::cpu()),
             (Self::Cpu, Route::Plain) => Ok(Backend::plain_cpu()),
             (Self::Gpu(index), route) => cuda::open(index, route),

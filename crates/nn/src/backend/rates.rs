@@ -10,8 +10,18 @@ use serde::Serialize;
 use super::check::noise_images;
 use super::{Backend, Precision, Work};
 use crate::training::{Recipe, Trainer};
+use crate::vit::VitSpec;
 use crate::{Classifier, Preprocessing, Weights, prefetch};
 
+const VIT_SMALL: VitSpec = VitSpec {
+    patch: 14,
+    width: 384,
+    mlp_width: 1536,
+    blocks: 12,
+    heads: 6,
+    grid: 16,
+    ..super::check::TRANSFORMER
+};
 const CLASSES: usize = 8;
 const TIMED_FOR: Duration = Duration::from_secs(2);
 
@@ -27,7 +37,15 @@ impl Backend {
     pub fn rates(&self, work: Work) -> Result<Vec<Rate>> {
         let (weights, size) = (Weights::random(18, CLASSES, 1)?, Preprocessing::default());
         match work {
-            Work::Inference(precision) => self.inference_rates(&weights, &size, precision),
+            Work::Inference(precision) => {
+                self.inference_rates(&weights, &size, precision, ["inference", "inference with uploads"])
+            }
+            Work::Transformer(precision) => self.inference_rates(
+                &VIT_SMALL.random(1)?,
+                &size,
+                precision,
+                ["ViT-S/14", "ViT-S/14 with uploads"],
+            ),
             Work::Training(precision) => Ok(vec![self.training_rate(&weights, &size, precision)?]),
         }
     }
@@ -37,19 +55,17 @@ impl Backend {
         weights: &Weights,
         size: &Preprocessing,
         precision: Precision,
+        [alone, with_uploads]: [&'static str; 2],
     ) -> Result<Vec<Rate>> {
         let images = noise_images(self.inference_batch(size), size);
         let upload = || self.upload(images.clone(), size);
         let mut classifier = Classifier::new(weights, size, self, precision)?;
         let resident = upload()?;
-        let mut rates =
-            vec![time(precision, "inference", images.len(), || classifier.run_uploaded(&resident))?];
+        let mut rates = vec![time(precision, alone, images.len(), || classifier.run_uploaded(&resident))?];
         if !self.device().is_cpu() {
             rates.push(thread::scope(|scope| {
                 let batches = prefetch(scope, repeat_with(upload));
-                time(precision, "inference with uploads", images.len(), || {
-                    classifier.run_uploaded(&batches.recv()??)
-                })
+                time(precision, with_uploads, images.len(), || classifier.run_uploaded(&batches.recv()??))
             })?);
         }
         Ok(rates)

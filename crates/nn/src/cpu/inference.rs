@@ -9,6 +9,7 @@ use super::kernels::{Finish, PANEL, stem};
 use super::pool::{max_pool, mean_pool};
 use super::{InstructionSet, in_pool, outputs_last, with_values};
 use crate::architecture::{Block, Geometry, UnitSpec};
+use crate::backbone::{Fill, HostBackbone};
 use crate::{Outputs, Preprocessing, Weights};
 
 /// In these layers activations outweigh weights, so a thread takes its own few images through them while they are in
@@ -17,9 +18,6 @@ const EARLY_LAYERS: usize = 2;
 
 /// The input pixels of such a group of images.
 const GROUP_PIXELS: usize = 224 * 224;
-
-/// Writes the normalised pixels of the image with the given index.
-pub type Fill<'a> = dyn Fn(usize, &mut [f32]) + Sync + 'a;
 
 struct Folded {
     conv: Conv,
@@ -79,15 +77,6 @@ impl Network {
         (GROUP_PIXELS / self.input.pixels()).max(1)
     }
 
-    /// Enough images to keep every thread busy; more would only take memory.
-    pub fn batch_limit(&self) -> usize {
-        (32 * GROUP_PIXELS / self.input.pixels()).max(2 * self.engine.threads() * self.group_size()).min(1024)
-    }
-
-    pub fn run(&self, images: usize, fill: &Fill) -> Outputs {
-        in_pool(|| self.forward(images, fill))
-    }
-
     fn forward(&self, images: usize, fill: &Fill) -> Outputs {
         let (early, late) = self.layers.split_at(EARLY_LAYERS);
         let threads = self.engine.threads();
@@ -109,6 +98,16 @@ impl Network {
         let logits = self.head.apply(&self.engine, &features, None, false);
         let logits = logits.chunks_exact(logits.dims().channels).flat_map(|row| &row[..self.classes]);
         Outputs { features: features.to_vec(), logits: logits.copied().collect() }
+    }
+}
+
+impl HostBackbone for Network {
+    fn batch_limit(&self) -> usize {
+        (32 * GROUP_PIXELS / self.input.pixels()).max(2 * self.engine.threads() * self.group_size()).min(1024)
+    }
+
+    fn run(&self, images: usize, fill: &Fill) -> Result<Outputs> {
+        Ok(in_pool(|| self.forward(images, fill)))
     }
 }
 

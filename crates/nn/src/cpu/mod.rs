@@ -1,4 +1,4 @@
-//! The tuned route on a CPU: ResNet in NHWC, with this crate's own kernels.
+//! The tuned route on a CPU: ResNet in NHWC and transformers, with this crate's own kernels.
 //!
 //! Every output is one chain of multiply-adds in a fixed order, and sums over a batch are split by its shape and never
 //! by the number of threads. So results are the same to the bit however the work is shared out.
@@ -12,7 +12,9 @@ pub mod inference;
 mod kernels;
 mod norm;
 mod pool;
+mod rowwise;
 pub mod stages;
+pub mod transformer;
 
 pub use bridge::{descend, outputs_last, with_values};
 pub use claims::Claim;

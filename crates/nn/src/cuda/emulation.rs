@@ -1,4 +1,4 @@
-//! The tuned GPU route with `kernels.cu` compiled for the CPU, and the plain route's convolutions in place of cuDNN.
+//! The tuned GPU route with `kernels.cu` compiled for the CPU, and the plain route's products in place of NVIDIA's.
 
 use std::collections::HashMap;
 use std::ffi::{CString, c_void};
@@ -11,7 +11,7 @@ use candle_core::{CpuStorage, DType, Device, Storage, Tensor};
 
 use super::launch::{Launch, Queue};
 use crate::backend::{Implementation, first_that_agrees};
-use crate::ops::{Convolution, Convolutions, Plain};
+use crate::ops::{Convolution, Convolutions, Plain, Products};
 use crate::{Backend, Precision, Processor, Route, Work};
 
 const PLAIN: Plain = Plain(Device::Cpu);
@@ -82,6 +82,8 @@ impl Convolutions for Emulated {
     }
 }
 
+impl Products for Emulated {}
+
 impl Queue for Emulated {
     fn queue_device(&self) -> &Device {
         &Device::Cpu
@@ -142,9 +144,9 @@ fn every_kernel_equals_pytorch() {
 #[test]
 #[ignore = "needs g++"]
 fn the_network_on_these_kernels_agrees_with_the_cpu_in_every_precision() -> Result<()> {
-    for work in
-        [Work::Training(Precision::F32), Work::Inference(Precision::F16), Work::Training(Precision::Bf16)]
-    {
+    let resnet =
+        [Work::Training(Precision::F32), Work::Inference(Precision::F16), Work::Training(Precision::Bf16)];
+    for work in resnet.into_iter().chain(Precision::ALL.map(Work::Transformer)) {
         for agreement in backend(None).check(work)? {
             println!("{agreement}");
             assert!(agreement.holds(), "{agreement}");

@@ -4,7 +4,11 @@ use anyhow::{Result, ensure};
 use candle_core::{DType, Device, Shape, Tensor, Var};
 
 use crate::SgdSettings;
-use crate::ops::{Affine, Convolutions, Norm, NormGradients, Normed, Ops, check_elements, folded_shape};
+use crate::ops::{
+    Affine, Convolutions, Norm, NormGradients, Normed, Ops, Products, TransformerOps, check_elements,
+    folded_shape,
+};
+use crate::vit::Layer;
 
 /// Threads in a block.
 pub const BLOCK: usize = 256;
@@ -24,7 +28,7 @@ pub struct Launch<'a> {
 }
 
 /// What runs kernels, in order.
-pub trait Queue: Convolutions + Send + Sync {
+pub trait Queue: Convolutions + Products + Send + Sync {
     fn queue_device(&self) -> &Device;
 
     /// The address of the first byte of a tensor's storage.
@@ -250,5 +254,45 @@ impl<Q: Queue> Ops for Q {
             (value.elem_count(), [learning_rate, momentum, weight_decay].map(|rate| rate as f32));
         let tensors = [value.as_tensor(), velocity.as_tensor(), gradient].map(Some);
         self.run(("descend", DType::F32), count, &tensors, &[count, nesterov.into()], &rates)
+    }
+}
+
+impl<Q: Queue> TransformerOps for Q {
+    fn patches(&self, images: &Tensor, patch: usize, prefix: usize, dtype: DType) -> Result<Tensor> {
+        let (count, height, width, channels) = images.dims4()?;
+        ensure!(channels == 3 && images.dtype() == DType::F32, "{images:?} is not normalised RGB");
+        let tokens = prefix + (height / patch) * (width / patch);
+        let out = self.output(&[count, tokens, (patch * patch * 3).next_multiple_of(8)], dtype)?;
+        let sizes = [eights(&out), height, width, patch, prefix];
+        self.run(("patches", dtype), eights(&out), &[&out, images].map(Some), &sizes, &[])?;
+        Ok(out)
+    }
+
+    fn add_norm(
+        &self,
+        x: Tensor,
+        branch: &Tensor,
+        [gamma, beta]: &Layer,
+        epsilon: f32,
+    ) -> Result<(Tensor, Tensor)> {
+        let (images, tokens, width) = x.dims3()?;
+        check_alike(gamma, Some(beta))?;
+        ensure!(
+            width.is_multiple_of(8)
+                && branch.dims() == x.dims()
+                && gamma.dims() == [width]
+                && [x.dtype(), gamma.dtype()] == [DType::F32; 2],
+            "{gamma:?} is no norm of {x:?} and {branch:?}"
+        );
+        let (out, rows) = (self.output(x.dims(), branch.dtype())?, images * tokens);
+        let tensors = [&out, &x, branch, gamma, beta].map(Some);
+        self.run(("add_norm", out.dtype()), WARP * rows, &tensors, &[rows, width / 8], &[epsilon])?;
+        Ok((x, out))
+    }
+
+    fn gelu(&self, x: Tensor) -> Result<Tensor> {
+        ensure!(x.elem_count().is_multiple_of(8), "the kernels take values in eights, not {x:?}");
+        self.run(("gelu", x.dtype()), eights(&x), &[Some(&x)], &[eights(&x)], &[])?;
+        Ok(x)
     }
 }

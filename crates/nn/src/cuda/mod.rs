@@ -1,10 +1,12 @@
 //! NVIDIA GPUs. The feature `cuda` opens them for the plain route, and `cudnn` adds the tuned one.
 //!
-//! `kernels.cu` has all but the convolutions, and `launch` calls it through a queue, which is a GPU (`tuned`) or,
+//! `kernels.cu` has all but the convolutions and matrix products, and `launch` calls it through a queue, which is a GPU (`tuned`) or,
 //! in tests, an emulation on the CPU.
 
 #![allow(unsafe_code)]
 
+#[cfg(feature = "cudnn")]
+mod cublas;
 #[cfg(feature = "cudnn")]
 mod cudnn;
 #[cfg(feature = "cuda")]

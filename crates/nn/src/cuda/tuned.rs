@@ -1,19 +1,22 @@
-//! The tuned route on a GPU: `kernels.cu`, compiled when it is first needed, and cuDNN's convolutions.
+//! The tuned route on a GPU: `kernels.cu`, compiled when it is first needed, cuDNN's convolutions and attention,
+//! and cuBLASLt's linear layers.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use candle_core::cuda::CudaStorageSlice as Slice;
 use candle_core::{DType, Device, Storage, Tensor};
 use cudarc::driver::{CudaFunction, CudaModule, CudaStream, DevicePtr, LaunchConfig, PushKernelArg};
 use cudarc::nvrtc;
 
-use super::cudnn::{Handle, Operation, Pass, Plan};
+use super::cublas::Cublas;
+use super::cudnn::{Attention, Handle, Operation, Pass, Plan};
 use super::launch::{BLOCK, Launch, Queue};
 use crate::classifier::is_out_of_memory;
-use crate::ops::{Convolution, Convolutions};
+use crate::ops::{Convolution, Convolutions, Products, stock_attention};
+use crate::vit::Layer;
 
 #[derive(Default)]
 struct Compiled {
@@ -24,11 +27,14 @@ struct Compiled {
 struct Cudnn {
     /// `None` for a fused pass that has no plan to be trusted. They are dropped before their handle.
     plans: HashMap<Operation, Option<Plan>>,
+    attention_plans: HashMap<Attention, Option<Plan>>,
     handle: Handle,
 }
 
 pub struct Tuned {
     cudnn: Mutex<Cudnn>,
+    /// Opened for the first linear layer.
+    cublas: Mutex<Option<Cublas>>,
     compiled: Mutex<Compiled>,
     stream: Arc<CudaStream>,
     device: Device,
@@ -50,8 +56,18 @@ fn compile(dtype: DType, (major, minor): (i32, i32)) -> Result<nvrtc::Ptx> {
 impl Tuned {
     pub fn new(device: &Device) -> Result<Self> {
         let stream = device.as_cuda_device()?.cuda_stream();
-        let cudnn = Mutex::new(Cudnn { plans: HashMap::new(), handle: Handle::new(&stream)? });
-        Ok(Self { cudnn, compiled: Mutex::default(), stream, device: device.clone() })
+        let cudnn = Mutex::new(Cudnn {
+            plans: HashMap::new(),
+            attention_plans: HashMap::new(),
+            handle: Handle::new(&stream)?,
+        });
+        Ok(Self {
+            cudnn,
+            cublas: Mutex::default(),
+            compiled: Mutex::default(),
+            stream,
+            device: device.clone(),
+        })
     }
 
     fn function(&self, dtype: DType, name: &'static str) -> Result<CudaFunction> {
@@ -73,7 +89,7 @@ impl Tuned {
 
     /// Queues an operation on the tensors that [`Plan::run`] lists. False if it is a fused pass with no plan.
     fn execute(&self, operation: Operation, tensors: &[&Tensor]) -> Result<bool> {
-        let Cudnn { plans, handle } = &mut *lock(&self.cudnn);
+        let Cudnn { plans, handle, .. } = &mut *lock(&self.cudnn);
         let plan = match plans.entry(operation) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(self.plan(handle, operation)?),
@@ -116,9 +132,13 @@ impl Tuned {
 
     fn run_plan(&self, handle: &Handle, plan: &Plan, tensors: &[&Tensor]) -> Result<()> {
         let addresses: Vec<_> = tensors.iter().map(|tensor| self.address(tensor)).collect::<Result<_>>()?;
+        self.run_plan_at(handle, plan, &addresses)
+    }
+
+    fn run_plan_at(&self, handle: &Handle, plan: &Plan, addresses: &[u64]) -> Result<()> {
         let workspace = self.output(&[plan.workspace_bytes / size_of::<f32>() + 1], DType::F32)?;
         // SAFETY: the plan was made from these tensors' shapes. Freeing the workspace is queued behind it.
-        unsafe { plan.run(handle, &addresses, self.address(&workspace)?) }
+        unsafe { plan.run(handle, addresses, self.address(&workspace)?) }
     }
 }
 
@@ -154,6 +174,46 @@ impl Convolutions for Tuned {
         let operation =
             Operation { pass: Pass::Fused { residual: residual.is_some() }, dtype: x.dtype(), shapes };
         Ok(self.execute(operation, &[x, kernel, &y, bias, residual.unwrap_or(&y)])?.then_some(y))
+    }
+}
+
+impl Products for Tuned {
+    fn linear(&self, x: &Tensor, [weight, bias]: &Layer) -> Result<Tensor> {
+        let ((images, tokens, inputs), outputs, dtype) = (x.dims3()?, weight.dim(0)?, x.dtype());
+        ensure!(
+            weight.dims() == [outputs, inputs]
+                && bias.dims() == [outputs]
+                && [weight.dtype(), bias.dtype()] == [dtype; 2],
+            "{weight:?} is no linear layer of {x:?}"
+        );
+        let y = self.output(&[images, tokens, outputs], dtype)?;
+        let addresses = [self.address(x)?, self.address(weight)?, self.address(bias)?, self.address(&y)?];
+        let mut opened = lock(&self.cublas);
+        let cublas = match &mut *opened {
+            Some(cublas) => cublas,
+            closed => closed.insert(Cublas::new(&self.stream)?),
+        };
+        // SAFETY: the shapes and types were checked above.
+        unsafe { cublas.linear(dtype, [images * tokens, inputs, outputs], addresses) }?;
+        Ok(y)
+    }
+
+    fn attention(&self, packed: &Tensor, heads: usize) -> Result<Tensor> {
+        let (dtype, (images, tokens, row)) = (packed.dtype(), packed.dims3()?);
+        let attention = Attention { dtype, images, tokens, heads, width: row / 3 / heads };
+        let Cudnn { attention_plans, handle, .. } = &mut *lock(&self.cudnn);
+        // cuDNN has none in f32, on older GPUs, or for some widths.
+        let plan = || (dtype != DType::F32).then(|| handle.plan_attention(attention).ok()).flatten();
+        let Some(plan) = attention_plans.entry(attention).or_insert_with(plan) else {
+            return stock_attention(packed, heads);
+        };
+        let y = self.output(&[images, tokens, row / 3], dtype)?;
+        let (start, part) = (self.address(packed)?, (row / 3 * dtype.size_in_bytes()) as u64);
+        let scale = (attention.width as f32).sqrt().recip();
+        let addresses = [start, start + part, start + 2 * part, self.address(&y)?, &raw const scale as u64];
+        self.run_plan_at(handle, plan, &addresses)
+            .with_context(|| format!("cuDNN failed on {attention:?}"))?;
+        Ok(y)
     }
 }
 

@@ -4,12 +4,18 @@
 //! or turns a NaN into a number.
 
 mod plain;
+mod transformer;
 mod windows;
 
 use anyhow::{Result, ensure};
 use candle_core::{DType, Device, Shape, Tensor, Var};
 
 pub use self::plain::Plain;
+#[cfg(any(feature = "cudnn", all(test, target_os = "linux")))]
+pub use self::transformer::Products;
+pub use self::transformer::TransformerOps;
+#[cfg(feature = "cudnn")]
+pub use self::transformer::stock_attention;
 use crate::SgdSettings;
 
 /// cuDNN and candle's GPU kernels count a tensor's elements in 32 bits.
@@ -136,7 +142,7 @@ fn statistics(mean: &Tensor, variance: &Tensor) -> Result<Tensor> {
 }
 
 /// Every tensor that goes in or comes out is contiguous.
-pub trait Ops: Convolutions + Send + Sync {
+pub trait Ops: Convolutions + TransformerOps + Send + Sync {
     fn device(&self) -> &Device;
 
     /// RGB bytes as normalised f32.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
+use candle_core::Tensor;
 use endolake_image::Rgb;
 
 use super::{ResNet, inference};
@@ -27,31 +27,6 @@ pub fn load(
             Box::new(inference::Network::new(weights, ops.clone(), precision.dtype())?)
         }
     })
-}
-
-impl Backbone for cpu::inference::Network {
-    fn most_images(&self, _: &Preprocessing) -> usize {
-        self.batch_limit()
-    }
-
-    fn run_images(
-        &self,
-        images: &Uploaded,
-        range: Range<usize>,
-        preprocessing: &Preprocessing,
-    ) -> Result<Outputs> {
-        let images = &images.on_host()?[range];
-        Ok(self.run(images.len(), &|index, values| preprocessing.normalise(&images[index], values)))
-    }
-
-    fn run_normalised(&self, batch: &Tensor) -> Result<Outputs> {
-        let count = batch.dim(0)?;
-        cpu::with_values(&batch.to_device(&Device::Cpu)?, |all| {
-            self.run(count, &|index, values| {
-                values.copy_from_slice(&all[index * values.len()..][..values.len()])
-            })
-        })
-    }
 }
 
 impl Backbone for inference::Network {

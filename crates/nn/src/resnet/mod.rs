@@ -110,7 +110,9 @@ impl ResNet {
         let parameter = |tensor: &Tensor| {
             anyhow::Ok(if trainable { variable(tensor)?.into_inner() } else { tensor.to_device(device)? })
         };
-        let backbone = weights.checked_backbone()?.try_map(|spec| {
+        let specs = weights.checked_backbone()?;
+        ensure!(weights.has_linear_head(), "gradients need a ResNet with a linear head");
+        let backbone = specs.try_map(|spec| {
             let [kernel, gamma, beta, mean, variance] =
                 spec.tensor_names().map(|name| weights.require(&name));
             Ok(Unit {

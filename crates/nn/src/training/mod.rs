@@ -4,6 +4,7 @@
 //! two runs with [`Mixup::UncertaintyAware`]: a teacher, then a student with [`Trainer::with_teacher`].
 
 mod augment;
+mod feature_head;
 mod heads;
 mod linear_head;
 mod loader;
@@ -16,6 +17,7 @@ mod sigmoids;
 mod steadiness;
 mod trainer;
 
+pub use feature_head::{HeadExamples, fit_feature_head};
 pub use heads::without_extra_layers;
 pub use linear_head::fit_linear_head;
 pub use loader::{Batch, Loader};

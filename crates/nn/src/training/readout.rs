@@ -3,12 +3,15 @@
 //! ConfBranch and G-ODIN keep their extra layers as extra tensors. A G-ODIN model's `fc.weight` holds its class
 //! directions at unit length with no bias, so a program that knows only ResNet still predicts the right class.
 
+use std::borrow::Cow;
+
 use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
 use rayon::prelude::*;
 
 use crate::Weights;
 use crate::architecture::NORM_EPSILON;
+use crate::weights::HIDDEN;
 
 /// The prefix of ConfBranch's `weight` and `bias`.
 pub const CONFIDENCE_HEAD: &str = "confidence";
@@ -35,11 +38,25 @@ impl Linear {
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f64 {
-    a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+    // Several sums at once, since each addition would otherwise wait for the one before.
+    let mut sums = [0.0; 8];
+    let ((a_runs, a_rest), (b_runs, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut add = |a: &[f32], b: &[f32]| {
+        sums.iter_mut().zip(a).zip(b).for_each(|((sum, &a), &b)| *sum += f64::from(a) * f64::from(b));
+    };
+    a_runs.iter().zip(b_runs).for_each(|(a, b)| add(a, b));
+    add(a_rest, b_rest);
+    sums.iter().sum()
+}
+
+fn rows_of(weight: &[f32], bias: &[f32]) -> Vec<Linear> {
+    let rows = weight.chunks(weight.len() / bias.len()).zip(bias);
+    rows.map(|(row, &bias)| Linear { weight: row.to_vec(), bias: bias.into() }).collect()
 }
 
 pub struct Readout {
     width: usize,
+    hidden: Option<Vec<Linear>>,
     classes: Vec<Linear>,
     confidence: Option<Linear>,
     /// G-ODIN's divisor before its sigmoid, with the batch norm folded in.
@@ -68,14 +85,18 @@ impl Readout {
                 bias: (bias - scalar(DIVISOR_STATISTICS[0])?) * scale + scalar(DIVISOR_NORM[1])?,
             })
         };
+        ensure!(
+            weights.classes() > 0,
+            "the model is a backbone with no head: train one on it, with `--layers head`"
+        );
+        weights.check_head()?;
         let (weight, bias) = weights.head()?;
-        let classes = weight
-            .chunks(width)
-            .zip(bias)
-            .map(|(row, bias)| Linear { weight: row.to_vec(), bias: bias.into() });
+        let units = weights.head_width();
+        let hidden = |_| anyhow::Ok(rows_of(&read(HIDDEN[0], units * width)?, &read(HIDDEN[1], units)?));
         Ok(Self {
             width,
-            classes: classes.collect(),
+            hidden: weights.get(HIDDEN[0]).map(hidden).transpose()?,
+            classes: rows_of(&weight, &bias),
             confidence: weights.get(CONFIDENCE[0]).map(|_| linear(CONFIDENCE)).transpose()?,
             gate: Self::is_cosine(weights).then(gate).transpose()?,
         })
@@ -86,6 +107,20 @@ impl Readout {
         weights.get(DIVISOR[0]).is_some()
     }
 
+    /// The length of a row of [`Readout::last_inputs`].
+    pub fn last_width(&self) -> usize {
+        self.hidden.as_ref().map_or(self.width, Vec::len)
+    }
+
+    /// What the last linear layer takes, and so what OOD detectors call features.
+    pub fn last_inputs<'a>(&self, features: &'a [f32]) -> Result<Cow<'a, [f32]>> {
+        let rows = self.rows(features)?;
+        let Some(hidden) = &self.hidden else { return Ok(features.into()) };
+        // Unlike `max`, `clamp` keeps a NaN.
+        let units = |row| hidden.iter().map(move |unit| unit.apply(row).clamp(0.0, f64::INFINITY) as f32);
+        Ok(rows.flat_map_iter(units).collect::<Vec<_>>().into())
+    }
+
     /// Row-major logits of row-major features, as the model was trained to give them.
     pub fn logits(&self, features: &[f32]) -> Result<Vec<f32>> {
         let of_row = |row: &[f32]| {
@@ -94,7 +129,7 @@ impl Readout {
             });
             Vec::from_iter(self.classes.iter().map(|class| (class.apply(row) * scale) as f32))
         };
-        Ok(self.rows(features)?.flat_map_iter(of_row).collect())
+        Ok(self.last_inputs(features)?.par_chunks(self.last_width()).flat_map_iter(of_row).collect())
     }
 
     /// ConfBranch's confidence in each row, from 0 to 1. Other models have none.

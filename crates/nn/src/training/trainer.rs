@@ -68,7 +68,7 @@ impl Trainer {
     ) -> Result<Self> {
         let restore = |saved: HashMap<String, Tensor>| {
             let get = |name| saved.get(name).with_context(|| format!("it lacks `{name}`"));
-            let weights = Weights::from_bytes(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
+            let weights = Weights::from_stored(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
             let mut trainer = Self::build(&weights, preprocessing, recipe, backend)?;
             trainer.optimiser.set_velocity(&saved)?;
             trainer.steps = get(SAVED_STEPS)?.to_scalar::<i64>()?.try_into()?;

@@ -1,131 +1,122 @@
-//! A ResNet's tensors by name: reading, checking, initialising and writing them.
+//! A network's tensors by name, and how they are stored.
 
-mod pytorch;
+mod head;
+mod resnet;
 mod safetensors;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fmt;
 
-use anyhow::{Context, Result, bail, ensure};
-use candle_core::{DType, Device, Tensor};
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-use rand_distr::StandardNormal;
+use anyhow::{Context, Result, ensure};
+use candle_core::{DType, Tensor};
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::head::{HEAD_BIAS, HEAD_WEIGHT, HIDDEN};
+pub(crate) use self::resnet::depth_of;
+pub(crate) use self::safetensors::from_safetensors;
 pub use self::safetensors::to_safetensors;
-use crate::architecture::{self, Geometry, NORM_EPSILON, ResNetLayers, UnitSpec};
+use crate::onnx::OnnxSpec;
+use crate::vit::VitSpec;
 
-pub(crate) const HEAD_WEIGHT: &str = "fc.weight";
-pub(crate) const HEAD_BIAS: &str = "fc.bias";
+pub(crate) type Tensors = BTreeMap<String, Tensor>;
 
-/// What `DataParallel`, `torch.compile` and training frameworks put before a tensor's name.
-const WRAPPERS: [&str; 5] = ["state_dict.", "model_state_dict.", "model.", "module.", "_orig_mod."];
+/// What turns an image into features.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+#[serde(tag = "family", rename_all = "lowercase")]
+pub enum Architecture {
+    ResNet { depth: usize },
+    Vit(VitSpec),
+    Onnx(OnnxSpec),
+}
 
-/// A checkpoint of ResNet-18, -34 or -50, with the names and layouts of timm and torchvision. Clones share their data.
+impl fmt::Display for Architecture {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::ResNet { depth } => write!(out, "ResNet-{depth}"),
+            Self::Vit(spec) => spec.fmt(out),
+            Self::Onnx(_) => out.write_str("ONNX"),
+        }
+    }
+}
+
+/// A backbone and perhaps a head, with the names and layouts of timm. Clones share their data.
 #[derive(Clone, Debug)]
 pub struct Weights {
-    depth: usize,
-    tensors: BTreeMap<String, Tensor>,
+    architecture: Architecture,
+    tensors: Tensors,
 }
 
 impl Weights {
-    /// Reads safetensors or a PyTorch state dict, told apart by content. No code in a checkpoint is ever run.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let named = match bytes {
-            [b'P', b'K', 3, 4, ..] => pytorch::read(bytes).context("cannot read the PyTorch checkpoint")?,
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => candle_core::safetensors::load_buffer(bytes, &Device::Cpu)
-                .context("cannot read the safetensors file")?
-                .into_iter()
-                .collect(),
-            [0x80, 2, ..] => bail!(
-                "this checkpoint has the format of PyTorch before 1.6: load it and `torch.save` it again"
-            ),
-            _ if bytes.starts_with(b"version https://git-lfs") => {
-                bail!("this is a Git LFS pointer, not the weights: run `git lfs pull`")
-            }
-            _ => bail!("the weights are neither safetensors nor a PyTorch checkpoint"),
-        };
-        let mut tensors = BTreeMap::new();
-        for (name, tensor) in named {
-            let name = unwrapped(&name);
-            let tensor = if tensor.dtype().is_float() { tensor.to_dtype(DType::F32)? } else { tensor };
-            ensure!(
-                tensors.insert(name.to_owned(), tensor).is_none(),
-                "the checkpoint holds tensor `{name}` twice"
-            );
+    /// Checks every tensor that the architecture needs.
+    pub(crate) fn new(architecture: Architecture, tensors: Tensors) -> Result<Self> {
+        let weights = Self { architecture, tensors };
+        match &weights.architecture {
+            Architecture::ResNet { .. } => drop(weights.checked_backbone()?),
+            Architecture::Vit(spec) => spec.check(&weights)?,
+            Architecture::Onnx(_) => {}
         }
-        let weights = Self { depth: depth_of(&tensors), tensors };
-        weights.checked_backbone()?;
-        Ok(weights)
-    }
-
-    /// torchvision's initialisation, drawn from a seed.
-    pub fn random(depth: usize, classes: usize, seed: u64) -> Result<Self> {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let mut tensors = BTreeMap::new();
-        for spec in architecture::backbone(depth)?.units() {
-            let Geometry { inputs, outputs, size, .. } = spec.geometry;
-            let spread = (2.0 / (outputs * size * size) as f32).sqrt();
-            let values =
-                (0..spec.geometry.kernel_length()).map(|_| spread * rng.sample::<f32, _>(StandardNormal));
-            let [kernel, norm @ ..] = spec.tensor_names();
-            tensors.insert(
-                kernel,
-                Tensor::from_vec(values.collect(), (outputs, inputs, size, size), &Device::Cpu)?,
-            );
-            for (name, value) in norm.into_iter().zip([1.0f32, 0.0, 0.0, 1.0]) {
-                tensors.insert(name, Tensor::from_vec(vec![value; outputs], outputs, &Device::Cpu)?);
-            }
-        }
-        Self { depth, tensors }.with_random_head(classes, rng.random())
-    }
-
-    /// The same tensors always give the same bytes.
-    pub fn to_safetensors(&self) -> Result<Vec<u8>> {
-        to_safetensors(self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)))
-    }
-
-    /// 18, 34 or 50.
-    pub fn depth(&self) -> usize {
-        self.depth
-    }
-
-    /// The number of logits.
-    pub fn classes(&self) -> usize {
-        self.get(HEAD_WEIGHT).and_then(|weight| weight.dims().first().copied()).unwrap_or(0)
-    }
-
-    /// The number of pooled features.
-    pub fn feature_width(&self) -> usize {
-        architecture::feature_width(self.depth)
-    }
-
-    /// The linear head: its weight, a row a class, and its bias.
-    pub fn head(&self) -> Result<(Vec<f32>, Vec<f32>)> {
-        Ok((self.require(HEAD_WEIGHT)?.flatten_all()?.to_vec1()?, self.require(HEAD_BIAS)?.to_vec1()?))
-    }
-
-    /// The same backbone under another linear head, laid out as [`Weights::head`] gives it.
-    pub fn with_head(&self, weight: &[f32], bias: &[f32]) -> Result<Self> {
-        let (classes, width) = (bias.len(), self.feature_width());
-        ensure!(
-            weight.len() == classes * width,
-            "a head of {classes} classes on {width} features needs {} weights, not {}",
-            classes * width,
-            weight.len()
-        );
-        let mut weights = self.clone();
-        weights.insert(HEAD_WEIGHT, Tensor::from_slice(weight, (classes, width), &Device::Cpu)?);
-        weights.insert(HEAD_BIAS, Tensor::from_slice(bias, classes, &Device::Cpu)?);
         weights.check_head()?;
         Ok(weights)
     }
 
-    /// The same backbone under a new head, initialised as PyTorch's `Linear` is.
-    pub fn with_random_head(&self, classes: usize, seed: u64) -> Result<Self> {
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let bound = (self.feature_width() as f32).sqrt().recip();
-        let mut draw = |count| (0..count).map(|_| rng.random_range(-bound..bound)).collect::<Vec<f32>>();
-        self.with_head(&draw(classes * self.feature_width()), &draw(classes))
+    /// Reads what [`Weights::to_safetensors`] wrote. Nothing is renamed or left out, as it may be by an import.
+    pub fn from_stored(bytes: &[u8]) -> Result<Self> {
+        let (tensors, architecture) = from_safetensors(bytes)?;
+        Self::new(architecture.unwrap_or_else(|| Architecture::ResNet { depth: depth_of(&tensors) }), tensors)
+    }
+
+    /// The same tensors always give the same bytes. A ResNet's tell its architecture; any other is in the header.
+    pub fn to_safetensors(&self) -> Result<Vec<u8>> {
+        let architecture = Some(&self.architecture).filter(|_| self.depth().is_none());
+        safetensors::write(self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)), architecture)
+    }
+
+    pub fn architecture(&self) -> &Architecture {
+        &self.architecture
+    }
+
+    /// Of a ResNet.
+    pub fn depth(&self) -> Option<usize> {
+        match self.architecture {
+            Architecture::ResNet { depth } => Some(depth),
+            _ => None,
+        }
+    }
+
+    /// The number of features that the backbone gives an image.
+    pub fn feature_width(&self) -> usize {
+        match &self.architecture {
+            Architecture::ResNet { depth } => crate::architecture::feature_width(*depth),
+            Architecture::Vit(spec) => spec.feature_width(),
+            Architecture::Onnx(spec) => spec.feature_width,
+        }
+    }
+
+    /// The width and height of the input, where the weights fix it or were trained at it.
+    pub fn input_size(&self) -> Option<[usize; 2]> {
+        match &self.architecture {
+            Architecture::ResNet { .. } => None,
+            Architecture::Vit(spec) => Some([spec.grid * spec.patch; 2]),
+            Architecture::Onnx(spec) => spec.size,
+        }
+    }
+
+    /// Refuses an input size at which the network cannot run.
+    pub fn check_input(&self, [width, height]: [usize; 2]) -> Result<()> {
+        match &self.architecture {
+            Architecture::Vit(VitSpec { patch, .. }) => {
+                ensure!(
+                    width.min(height) >= *patch,
+                    "{width}×{height} is less than one patch of {patch} pixels"
+                );
+            }
+            Architecture::Onnx(OnnxSpec { size: Some([across, down]), .. }) => ensure!(
+                [width, height] == [*across, *down],
+                "the ONNX graph takes only {across}×{down}, not {width}×{height}"
+            ),
+            _ => {}
+        }
+        Ok(())
     }
 
     pub fn get(&self, name: &str) -> Option<&Tensor> {
@@ -142,64 +133,21 @@ impl Weights {
         self.tensors.remove(name);
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.tensors.keys().map(String::as_str)
+    }
+
     pub(crate) fn require(&self, name: &str) -> Result<&Tensor> {
-        self.get(name).with_context(|| format!("the ResNet-{} weights lack the tensor `{name}`", self.depth))
+        self.get(name).with_context(|| format!("the {} weights lack the tensor `{name}`", self.architecture))
     }
 
-    /// A unit as one convolution, with the batch norm's running statistics folded in: an OIHW kernel and a bias.
-    pub(crate) fn folded(&self, spec: &UnitSpec) -> Result<(Tensor, Tensor)> {
-        let [kernel, gamma, beta, mean, variance] = spec.tensor_names().map(|name| self.require(&name));
-        let scale = (gamma? / (variance? + NORM_EPSILON)?.sqrt()?)?;
-        let bias = (beta? - (mean? * &scale)?)?;
-        Ok((kernel?.broadcast_mul(&scale.reshape(((), 1, 1, 1))?)?, bias))
-    }
-
-    /// The architecture, once every tensor that it needs has proved usable.
-    pub(crate) fn checked_backbone(&self) -> Result<ResNetLayers<UnitSpec>> {
-        let backbone = architecture::backbone(self.depth)?;
-        let mut known = BTreeSet::new();
-        for spec in backbone.units() {
-            let Geometry { inputs, outputs, size, .. } = spec.geometry;
-            let names = spec.tensor_names();
-            let [kernel, norm @ .., variance] = &names;
-            self.check_tensor(kernel, &[outputs, inputs, size, size])?;
-            norm.iter().chain([variance]).try_for_each(|name| self.check_tensor(name, &[outputs]))?;
-            ensure!(
-                self.require(variance)?.min(0)?.to_scalar::<f32>()? >= 0.0,
-                "tensor `{variance}` holds a negative variance"
-            );
-            known.extend(names);
-            known.insert(format!("{}.num_batches_tracked", spec.norm));
-        }
-        self.check_head()?;
-        // ResNet-101 and SE-ResNet hold every tensor of ResNet-50, and would otherwise run as a wrong network.
-        let in_backbone = |name: &str| {
-            ["conv1.", "bn1.", "layer1.", "layer2.", "layer3.", "layer4."]
-                .iter()
-                .any(|part| name.starts_with(part))
-        };
-        if let Some(name) = self.tensors.keys().find(|name| in_backbone(name) && !known.contains(*name)) {
-            bail!(
-                "tensor `{name}` is no part of ResNet-{}: only plain ResNet-18, -34 and -50 are supported",
-                self.depth
-            );
-        }
-        Ok(backbone)
-    }
-
-    fn check_head(&self) -> Result<()> {
-        self.check_tensor(HEAD_WEIGHT, &[self.classes(), self.feature_width()])?;
-        ensure!(self.classes() > 0, "tensor `{HEAD_WEIGHT}` has no classes");
-        self.check_tensor(HEAD_BIAS, &[self.classes()])
-    }
-
-    fn check_tensor(&self, name: &str, shape: &[usize]) -> Result<()> {
+    pub(crate) fn check_tensor(&self, name: &str, shape: &[usize]) -> Result<()> {
         let tensor = self.require(name)?;
         ensure!(
             tensor.dims() == shape,
-            "tensor `{name}` has shape {:?}, but ResNet-{} needs {shape:?}",
+            "tensor `{name}` has shape {:?}, but {} needs {shape:?}",
             tensor.dims(),
-            self.depth
+            self.architecture
         );
         ensure!(
             tensor.dtype() == DType::F32,
@@ -212,24 +160,5 @@ impl Weights {
         })?;
         ensure!(finite, "tensor `{name}` holds NaN or infinity");
         Ok(())
-    }
-}
-
-fn unwrapped(mut name: &str) -> &str {
-    while let Some(rest) = WRAPPERS.iter().find_map(|wrapper| name.strip_prefix(wrapper)) {
-        name = rest;
-    }
-    name
-}
-
-/// Goes by many names at once, so that one missing tensor is reported as missing and does not change the depth.
-fn depth_of(tensors: &BTreeMap<String, Tensor>) -> usize {
-    let any = |wanted: fn(&str) -> bool| tensors.keys().any(|name| wanted(name));
-    if any(|name| name.starts_with("layer") && name.contains(".conv3.")) {
-        50
-    } else if any(|name| name.starts_with("layer3.2.")) {
-        34
-    } else {
-        18
     }
 }

@@ -1,15 +1,38 @@
-//! Writes safetensors to memory; candle writes only to files.
+//! Safetensors in memory, with an architecture in the header. candle writes only to files, and no header.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail, ensure};
-use candle_core::{DType, Tensor};
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::{DType, Device, Tensor};
 use serde_json::{Map, json};
 
+use super::{Architecture, Tensors};
 use crate::cpu::with_values;
+
+const ARCHITECTURE_KEY: &str = "endolake.architecture";
+
+pub fn from_safetensors(bytes: &[u8]) -> Result<(Tensors, Option<Architecture>)> {
+    let read = || {
+        let (_, header) = safetensors::SafeTensors::read_metadata(bytes)?;
+        let architecture = header.metadata().as_ref().and_then(|metadata| metadata.get(ARCHITECTURE_KEY));
+        let tensors = candle_core::safetensors::load_buffer(bytes, &Device::Cpu)?;
+        anyhow::Ok((
+            tensors.into_iter().collect(),
+            architecture.map(|json| serde_json::from_str(json)).transpose()?,
+        ))
+    };
+    read().context("cannot read the safetensors file")
+}
 
 /// Named tensors as a safetensors file. The bytes do not depend on the order of the tensors.
 pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>> {
+    write(tensors, None)
+}
+
+pub fn write<'a>(
+    tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
+    architecture: Option<&Architecture>,
+) -> Result<Vec<u8>> {
     let mut sorted = BTreeMap::new();
     for (name, tensor) in tensors {
         ensure!(sorted.insert(name, tensor).is_none(), "two tensors are named `{name}`");
@@ -19,6 +42,12 @@ pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor
     sorted.sort_by_key(|(_, tensor)| std::cmp::Reverse(tensor.dtype().size_in_bytes()));
 
     let mut header = Map::new();
+    if let Some(architecture) = architecture {
+        header.insert(
+            "__metadata__".to_owned(),
+            json!({ARCHITECTURE_KEY: serde_json::to_string(architecture)?}),
+        );
+    }
     let mut end = 0;
     for &(name, tensor) in &sorted {
         let dtype = match tensor.dtype() {

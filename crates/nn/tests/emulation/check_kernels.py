@@ -60,6 +60,28 @@ class Kernels:
             self.launch(name, out.numel() // 8, out, source, out.numel() // 8, height, width, floats=AFFINE)
             same(name, out, expected)
 
+    def check_patches(self, height: int, width: int, patch: int, prefix: int) -> None:
+        images = torch.randn(2, height, width, 3)
+        rows = images.unfold(1, patch, patch).unfold(2, patch, patch).permute(0, 1, 2, 4, 5, 3)
+        expected = F.pad(rows.flatten(3).flatten(1, 2), [0, -3 * patch * patch % 8, prefix, 0])
+        out = self.output(*expected.shape)
+        self.launch("patches", out.numel() // 8, out, images, out.numel() // 8, height, width, patch, prefix)
+        same("patches", out, expected)
+
+    def check_add_norm(self, rows: int, width: int) -> None:
+        x, branch, out = torch.randn(rows, width) + 3, self.random(rows, width), self.output(rows, width)
+        total, gamma, beta = x + branch, torch.randn(width), torch.randn(width)
+        self.launch("add_norm", 32 * rows, out, x, branch, gamma, beta, rows, width // 8, floats=(1e-2,))
+        same("add_norm's sum", x, total)
+        same("add_norm", out, F.layer_norm(total, [width], gamma, beta, 1e-2))
+
+    def check_gelu(self) -> None:
+        x = 3 * self.random(40, 64)
+        x[3, 5] = torch.nan
+        expected = F.gelu(x.float())
+        self.launch("gelu", x.numel() // 8, x, x.numel() // 8)
+        same("gelu", x, expected)
+
     def check_transposes(self, rows: int, columns: int) -> None:
         for name, matrix, out in (
             ("transpose_from_f32", torch.randn(rows, columns), self.output(columns, rows)),
@@ -162,6 +184,11 @@ def main(folder: Path) -> None:
         for sides in ((16, 16), (9, 14), (1, 3)):
             kernels.check_images(*sides)
             kernels.check_pools(*sides)
+        kernels.check_patches(30, 45, patch=14, prefix=5)
+        kernels.check_patches(8, 12, patch=4, prefix=1)
+        kernels.check_add_norm(11, 384)
+        kernels.check_add_norm(3, 1280)
+        kernels.check_gelu()
         kernels.check_transposes(72, 37)
         kernels.check_norm(6000, 64, fused=True, train=True)
         kernels.check_norm(37, 512, fused=False, train=True)

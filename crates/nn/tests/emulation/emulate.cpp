@@ -45,6 +45,14 @@ static float __shfl_down_sync(unsigned, float value, unsigned by) {
     __syncthreads();
     return value;
 }
+static float __shfl_xor_sync(unsigned, float value, unsigned mask) {
+    static float offered[256];
+    offered[threadIdx.x] = value;
+    __syncthreads();
+    value = offered[threadIdx.x ^ mask];
+    __syncthreads();
+    return value;
+}
 
 #include "../../src/cuda/kernels.cu"
 

@@ -50,7 +50,13 @@ fn the_classifier_is_the_trainable_network_in_evaluation_mode() -> Result<()> {
     assert_eq!(classifier.run_normalised(&x)?, outputs);
 
     let pixel = Rgb { width: 1, height: 1, pixels: vec![0, 51, 255] };
-    let preprocessing = Preprocessing { width: 1, height: 1, mean: [0.5, 0.1, 0.0], std: [0.25, 0.5, 2.0] };
+    let preprocessing = Preprocessing {
+        width: 1,
+        height: 1,
+        mean: [0.5, 0.1, 0.0],
+        std: [0.25, 0.5, 2.0],
+        ..Preprocessing::default()
+    };
     assert_within(&values(&network.input(&[pixel], &preprocessing)?), &[-2.0, 0.2, 0.5], 1e-6, "input");
     Ok(())
 }

@@ -6,4 +6,5 @@ mod pytorch;
 mod routes;
 mod support;
 mod training;
+mod transformers;
 mod weights;

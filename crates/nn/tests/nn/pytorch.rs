@@ -25,7 +25,7 @@ fn tensors(name: &str) -> Result<HashMap<String, Tensor>> {
 fn features_and_logits_match_at_every_depth() -> Result<()> {
     for (depth, file) in [(18, "18.safetensors"), (34, "34.pth"), (50, "50.safetensors")] {
         let weights = weights(file)?;
-        assert_eq!(weights.depth(), depth);
+        assert_eq!(weights.depth(), Some(depth));
         for (width, height) in [(224, 224), (75, 131)] {
             let expected = tensors(&format!("{depth}-{width}x{height}.safetensors"))?;
             let routes = if width == 224 {

@@ -15,7 +15,7 @@ fn weights_survive_a_file_and_a_network_with_their_extra_tensors() -> Result<()>
     weights.insert("bn1.num_batches_tracked", Tensor::new(7i64, &Device::Cpu)?);
     let bytes = weights.to_safetensors()?;
     let read = Weights::from_bytes(&bytes)?;
-    assert_eq!((read.depth(), read.classes(), read.feature_width()), (18, CLASSES, 512));
+    assert_eq!((read.depth(), read.classes(), read.feature_width()), (Some(18), CLASSES, 512));
     assert_eq!(values(read.get("confidence.weight").unwrap()), [1.5, -2.0]);
     assert!(ResNet::new(&read, &Backend::cpu(), Precision::F32)?.weights()?.to_safetensors()? == bytes);
     Ok(())
@@ -31,7 +31,7 @@ fn initialisation_follows_the_seed_and_he_s_rule() -> Result<()> {
     let variance = kernel.iter().map(|value| value * value).sum::<f32>() / kernel.len() as f32;
     assert_close(&[variance], &[2.0 / (64.0 * 9.0)], 0.03, "variance");
     assert_eq!(other.with_random_head(5, 1)?.classes(), 5);
-    assert!(error_of(Weights::random(101, 2, 0)).contains("18, 34 or 50"));
+    assert!(error_of(Weights::random(26, 2, 0)).contains("18, 34, 50, 101 or 152"));
     assert!(error_of(other.with_head(&[0.0; 512], &[0.0; 2])).contains("needs 1024 weights"));
     assert!(error_of(other.with_random_head(0, 1)).contains("no classes"));
     Ok(())

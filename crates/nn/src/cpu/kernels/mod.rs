@@ -2,6 +2,7 @@
 
 pub mod direct;
 pub mod kernel_gradient;
+pub mod linear;
 pub mod packed;
 mod product;
 mod simd;

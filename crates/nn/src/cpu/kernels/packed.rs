@@ -75,6 +75,42 @@ impl Packed {
         packed
     }
 
+    /// Packs one matrix whose row for each output starts `stride` after the last. Outputs are padded with zeros.
+    pub fn from_rows(engine: &Engine, rows: &[f32], stride: usize, [outputs, depth]: [usize; 2]) -> Self {
+        let mut packed = Self::blank(engine, 1, depth, outputs);
+        engine.map_chunks(&mut packed.values, depth * PANEL, |range, slab| {
+            let first = range.start / depth;
+            if outputs - first < PANEL {
+                slab.fill(0.0);
+            }
+            let (lines, _) = slab.as_chunks_mut::<PANEL>();
+            for (column, row) in
+                rows[first * stride..].chunks(stride).take(PANEL.min(outputs - first)).enumerate()
+            {
+                lines.iter_mut().zip(&row[..depth]).for_each(|(line, &value)| line[column] = value);
+            }
+        });
+        packed
+    }
+
+    /// As [`Packed::from_rows`], for a matrix with a column for each output.
+    pub fn from_columns(engine: &Engine, rows: &[f32], stride: usize, [outputs, depth]: [usize; 2]) -> Self {
+        let mut packed = Self::blank(engine, 1, depth, outputs);
+        engine.map_chunks(&mut packed.values, depth * PANEL, |range, slab| {
+            let first = range.start / depth;
+            let columns = PANEL.min(outputs - first);
+            for (line, row) in slab.chunks_exact_mut(PANEL).zip(rows.chunks(stride)) {
+                line[..columns].copy_from_slice(&row[first..first + columns]);
+                line[columns..].fill(0.0);
+            }
+        });
+        packed
+    }
+
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
     pub fn outputs(&self) -> usize {
         self.panels * PANEL
     }

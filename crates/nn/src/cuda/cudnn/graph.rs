@@ -1,4 +1,4 @@
-//! A convolution as the graph of operations that cuDNN plans.
+//! A convolution or attention as the graph of operations that cuDNN plans.
 
 use anyhow::Result;
 use candle_core::DType;
@@ -10,7 +10,7 @@ use cudarc::cudnn::sys::cudnnPointwiseMode_t::*;
 use cudarc::cudnn::sys::{self, cudnnBackendAttributeName_t as Name, cudnnBackendDescriptorType_t as Kind};
 
 use super::descriptor::Descriptor;
-use super::{Operation, Pass};
+use super::{Attention, Operation, Pass};
 use crate::ops::Convolution;
 
 /// The ids of the input, kernel and output, then of a fused pass's bias and residual.
@@ -59,6 +59,26 @@ pub fn operations(Operation { pass, dtype, shapes }: Operation) -> Result<Vec<De
     ])
 }
 
+/// Takes queries, keys and values that lie in one packed tensor, then the output and the scale.
+pub fn attention(Attention { dtype, images, tokens, heads, width }: Attention) -> Result<Descriptor> {
+    let rows = |id, row: usize| {
+        tensor(id, [images, heads, tokens, width], [tokens * row, width, row, 1], dtype)?.finish()
+    };
+    let packed = 3 * heads * width;
+    let scale = tensor(IDS[4], [1; 4], [1; 4], DType::F32)?.set(
+        CUDNN_ATTR_TENSOR_IS_BY_VALUE,
+        CUDNN_TYPE_BOOLEAN,
+        &[true],
+    )?;
+    Descriptor::new(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR)?
+        .link(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, &rows(IDS[0], packed)?)?
+        .link(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, &rows(IDS[1], packed)?)?
+        .link(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, &rows(IDS[2], packed)?)?
+        .link(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, &rows(IDS[3], heads * width)?)?
+        .link(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, &scale.finish()?)?
+        .finish()
+}
+
 fn attributes(pass: Pass) -> (Kind, [Name; 6]) {
     match pass {
         Pass::Forward | Pass::Fused { .. } => (
@@ -99,7 +119,10 @@ fn attributes(pass: Pass) -> (Kind, [Name; 6]) {
 
 /// cuDNN lists sides as NCHW whatever the layout; the strides make it NHWC.
 fn maps(id: i64, [n, h, w, c]: [usize; 4], dtype: DType) -> Result<Descriptor> {
-    let (sides, strides) = ([n, c, h, w], [h * w * c, 1, w * c, c]);
+    tensor(id, [n, c, h, w], [h * w * c, 1, w * c, c], dtype)?.finish()
+}
+
+fn tensor(id: i64, sides: [usize; 4], strides: [usize; 4], dtype: DType) -> Result<Descriptor> {
     let dtype = match dtype {
         DType::F16 => CUDNN_DATA_HALF,
         DType::BF16 => CUDNN_DATA_BFLOAT16,
@@ -111,8 +134,7 @@ fn maps(id: i64, [n, h, w, c]: [usize; 4], dtype: DType) -> Result<Descriptor> {
         .set(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, &strides.map(|stride| stride as i64))?
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, &[id])?
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, &[32i64])?
-        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, &[id >= VIRTUAL])?
-        .finish()
+        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, &[id >= VIRTUAL])
 }
 
 fn pointwise(
@@ -174,6 +196,14 @@ mod tests {
                 let operation = Operation { pass, dtype: precision.dtype(), shapes };
                 assert!(operations(operation).is_ok(), "{operation:?}");
             }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn cudnn_accepts_attention_in_half_precision() -> Result<()> {
+        for dtype in [DType::F16, DType::BF16] {
+            attention(Attention { dtype, images: 4, tokens: 257, heads: 6, width: 64 })?;
         }
         Ok(())
     }

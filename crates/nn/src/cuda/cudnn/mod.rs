@@ -1,4 +1,4 @@
-//! Convolutions through cuDNN's graph API. A plan is cuDNN's first suggestion that is exact and repeats; none is
+//! Convolutions and attention through cuDNN's graph API. A plan is cuDNN's first suggestion that is exact and repeats; none is
 //! timed, so that the same GPU and library always give the same result.
 
 mod descriptor;
@@ -25,6 +25,8 @@ use crate::ops::Convolution;
 
 /// How many of cuDNN's suggestions are looked at.
 const SUGGESTIONS: usize = 64;
+/// The bytes that any plan may ask for.
+const LEAST_WORKSPACE: usize = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Pass {
@@ -51,8 +53,18 @@ impl Operation {
             .iter()
             .map(|sides| sides.iter().product::<usize>())
             .sum();
-        (2 * values * self.dtype.size_in_bytes()).max(1 << 30)
+        (2 * values * self.dtype.size_in_bytes()).max(LEAST_WORKSPACE)
     }
+}
+
+/// Self-attention in half precision. `width` is that of one head.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct Attention {
+    pub dtype: DType,
+    pub images: usize,
+    pub tokens: usize,
+    pub heads: usize,
+    pub width: usize,
 }
 
 pub struct Handle {
@@ -79,27 +91,48 @@ impl Handle {
     }
 
     pub fn plan(&self, operation: Operation) -> Result<Plan> {
+        // A fallback plan is slower than the fused pass's parts, each with a good plan.
+        let may_fall_back = !matches!(operation.pass, Pass::Fused { .. });
+        let check = |notes: &Notes| check_convolution(notes, operation);
+        self.first_plan(&graph::operations(operation)?, may_fall_back, operation.workspace_limit(), check)
+            .with_context(|| format!("cuDNN has no plan for {operation:?}"))
+    }
+
+    pub fn plan_attention(&self, attention: Attention) -> Result<Plan> {
+        self.first_plan(&[graph::attention(attention)?], false, LEAST_WORKSPACE, |_| Ok(()))
+    }
+
+    fn first_plan(
+        &self,
+        operations: &[Descriptor],
+        may_fall_back: bool,
+        workspace_limit: usize,
+        check: impl Fn(&Notes) -> Result<()>,
+    ) -> Result<Plan> {
         let graph = Descriptor::new(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)?
-            .link_all(CUDNN_ATTR_OPERATIONGRAPH_OPS, &graph::operations(operation)?)?
+            .link_all(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations)?
             .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, &[self.on_this_thread()?])?
             .finish()?;
-        // A fallback plan is slower than the fused pass's parts, each with a good plan.
-        let is_fused = matches!(operation.pass, Pass::Fused { .. });
+        let plan = |config: &Descriptor| {
+            let notes = Notes::of(config)?;
+            ensure!(!notes.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "it does not repeat");
+            check(&notes)?;
+            self.finish(config, workspace_limit)
+        };
         let mut objections = BTreeSet::new();
         let mut object = |error: anyhow::Error| objections.insert(format!("{error:#}"));
-        for mode in [CUDNN_HEUR_MODE_A].into_iter().chain((!is_fused).then_some(CUDNN_HEUR_MODE_FALLBACK)) {
+        for mode in [CUDNN_HEUR_MODE_A].into_iter().chain(may_fall_back.then_some(CUDNN_HEUR_MODE_FALLBACK)) {
             for config in suggestions(&graph, mode).map_err(&mut object).unwrap_or_default() {
                 // A suggestion that this GPU cannot run fails to finish, which is ordinary.
-                let plan = check_engine(&config, operation).and_then(|()| self.finish(&config, operation));
-                if let Ok(plan) = plan.map_err(&mut object) {
+                if let Ok(plan) = plan(&config).map_err(&mut object) {
                     return Ok(plan);
                 }
             }
         }
-        bail!("cuDNN has no plan for {operation:?}: {objections:?}")
+        bail!("{objections:?}")
     }
 
-    fn finish(&self, config: &Descriptor, operation: Operation) -> Result<Plan> {
+    fn finish(&self, config: &Descriptor, workspace_limit: usize) -> Result<Plan> {
         let descriptor = Descriptor::new(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)?
             .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &[self.raw])?
             .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)?
@@ -107,7 +140,7 @@ impl Handle {
         let mut bytes = [0i64];
         descriptor.get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &mut bytes)?;
         let workspace_bytes = usize::try_from(bytes[0])?;
-        ensure!(workspace_bytes <= operation.workspace_limit(), "it needs too much memory");
+        ensure!(workspace_bytes <= workspace_limit, "it needs too much memory");
         Ok(Plan { descriptor, workspace_bytes })
     }
 }
@@ -138,18 +171,35 @@ fn suggestions(graph: &Descriptor, mode: sys::cudnnBackendHeurMode_t) -> Result<
     Ok(configs)
 }
 
-fn check_engine(config: &Descriptor, Operation { pass, dtype, .. }: Operation) -> Result<()> {
-    let engine = Descriptor::new(CUDNN_BACKEND_ENGINE_DESCRIPTOR)?;
-    config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &mut [engine.raw()])?;
-    // Numbers and not enums, since a newer cuDNN may give notes that the bindings lack.
-    let (mut numerical, mut behaviour) = ([0u32; 32], [0u32; 32]);
-    let numerical =
-        engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, &mut numerical)?;
-    let behaviour = engine.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, &mut behaviour)?;
-    let has = |note| numerical.contains(&(note as u32));
-    ensure!(!has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC), "it does not repeat");
+/// What cuDNN says of an engine. They are numbers and not enums, since a newer cuDNN may give notes that the bindings lack.
+struct Notes {
+    numerical: Vec<u32>,
+    behaviour: Vec<u32>,
+}
+
+impl Notes {
+    fn of(config: &Descriptor) -> Result<Self> {
+        let engine = Descriptor::new(CUDNN_BACKEND_ENGINE_DESCRIPTOR)?;
+        config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, &mut [engine.raw()])?;
+        let read = |name, kind| anyhow::Ok(engine.get(name, kind, &mut [0u32; 32])?.to_vec());
+        Ok(Self {
+            numerical: read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?,
+            behaviour: read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)?,
+        })
+    }
+
+    fn has(&self, note: sys::cudnnBackendNumericalNote_t) -> bool {
+        self.numerical.contains(&(note as u32))
+    }
+}
+
+fn check_convolution(notes: &Notes, Operation { pass, dtype, .. }: Operation) -> Result<()> {
+    let has = |note| notes.has(note);
     ensure!(!has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS), "it rounds its input");
-    ensure!(!behaviour.contains(&(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION as u32)), "it is slow to start");
+    ensure!(
+        !notes.behaviour.contains(&(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION as u32)),
+        "it is slow to start"
+    );
     let uses_tensor_cores = has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
     if dtype == DType::F32 {
         ensure!(!uses_tensor_cores, "it computes f32 as TF32");

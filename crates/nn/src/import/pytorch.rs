@@ -3,6 +3,8 @@
 //! candle parses the pickle. Its own tensor reader needs a path, refuses channels-last tensors and panics on
 //! malformed entries, so the rest is done here.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,15 +12,14 @@ use candle_core::pickle::{Object, Stack};
 use candle_core::{DType, Device, Tensor};
 use zip::ZipArchive;
 
-/// The keys under which training scripts keep the state dict, beside optimiser state and the like.
-const NESTS: [&str; 4] = ["state_dict", "model_state_dict", "model", "net"];
+use super::Saved;
 
-/// Bounds what a damaged archive can make us allocate; ResNet-50 is 0.1 GB in all.
+/// Bounds what a damaged archive can make us allocate.
 const MAX_ENTRY_BYTES: u64 = 1 << 30;
 
 type Archive<'a> = ZipArchive<Cursor<&'a [u8]>>;
 
-pub fn read(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
+pub fn read(bytes: &[u8]) -> Result<Saved<'_>> {
     let mut archive = ZipArchive::new(Cursor::new(bytes))?;
     let folder = archive.file_names().find_map(|name| name.strip_suffix("/data.pkl"));
     let folder = folder.context("the archive has no data.pkl")?.to_owned();
@@ -29,35 +30,69 @@ pub fn read(bytes: &[u8]) -> Result<Vec<(String, Tensor)>> {
     stack
         .read_loop(&mut entry(&mut archive, &format!("{folder}/data.pkl"))?.as_slice())
         .context("it holds more than tensors and plain values: save `model.state_dict()` alone")?;
-    let root = stack.finalize()?;
+    let mut found = Found::default();
+    found.visit(&stack.finalize()?, "", 0, true);
+    let Found { tensors, texts, objects } = found;
+    ensure!(
+        !tensors.is_empty(),
+        "it holds a whole model or another object, not a state dict: save `model.state_dict()`"
+    );
+    Ok(Saved {
+        names: tensors.iter().map(|(name, (dict, _))| (name.clone(), *dict)).collect(),
+        texts,
+        objects,
+        load: Box::new(move |name| {
+            tensor(&mut archive, &folder, &tensors[name].1).with_context(|| format!("tensor `{name}`"))
+        }),
+    })
+}
 
-    let mut tensors = Vec::new();
-    for (key, value) in state_dict(&root)? {
-        if let (Object::Unicode(name), Some(arguments)) = (key, tensor_arguments(value)) {
-            let tensor =
-                tensor(&mut archive, &folder, arguments).with_context(|| format!("tensor `{name}`"))?;
-            tensors.push((name.clone(), tensor));
+/// What a pickle holds, by the keys that lead to it, joined with dots.
+#[derive(Default)]
+struct Found {
+    /// With the length of the part of the name that leads to its dict, and its description.
+    tensors: BTreeMap<String, (usize, Vec<Object>)>,
+    texts: Vec<(String, String)>,
+    objects: Vec<String>,
+}
+
+impl Found {
+    /// Inside an object of some class, only text is taken: a pickled module's tensors are no state dict.
+    fn visit(&mut self, object: &Object, name: &str, dict: usize, takes_tensors: bool) {
+        let prefix = if name.is_empty() { String::new() } else { format!("{name}.") };
+        let mut visit = |key: &dyn Display, inner| {
+            self.visit(inner, &format!("{prefix}{key}"), prefix.len(), takes_tensors)
+        };
+        match object {
+            Object::Dict(entries) => {
+                for (key, inner) in entries {
+                    if let Object::Unicode(key) = key {
+                        visit(key, inner);
+                    }
+                }
+            }
+            Object::List(items) | Object::Tuple(items) => {
+                items.iter().enumerate().for_each(|(index, inner)| visit(&index, inner));
+            }
+            Object::Unicode(text) => self.texts.push((name.to_owned(), text.clone())),
+            Object::Build { args, .. } if takes_tensors => {
+                self.objects.push(name.to_owned());
+                self.visit(args, name, dict, false);
+            }
+            _ => {
+                let arguments = tensor_arguments(object).filter(|_| takes_tensors);
+                self.tensors.extend(arguments.map(|arguments| (name.to_owned(), (dict, arguments.to_vec()))));
+            }
         }
     }
-    Ok(tensors)
 }
 
 fn entry(archive: &mut Archive, name: &str) -> Result<Vec<u8>> {
     let file = archive.by_name(name).with_context(|| format!("cannot open {name} in the archive"))?;
-    ensure!(file.size() <= MAX_ENTRY_BYTES, "{name} is too large for a ResNet");
+    ensure!(file.size() <= MAX_ENTRY_BYTES, "{name} is too large for a tensor");
     let mut bytes = Vec::new();
     file.take(MAX_ENTRY_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)
-}
-
-fn state_dict(object: &Object) -> Result<&[(Object, Object)]> {
-    let Object::Dict(entries) = object else {
-        bail!("it holds a whole model or another object, not a state dict: save `model.state_dict()`");
-    };
-    let nested = NESTS.iter().find_map(|nest| {
-        entries.iter().find(|entry| matches!(entry, (Object::Unicode(key), Object::Dict(_)) if key == nest))
-    });
-    nested.map_or(Ok(entries), |(_, inner)| state_dict(inner))
 }
 
 /// The arguments of `torch._utils._rebuild_tensor_v2`, if the object is a tensor or a parameter.
@@ -117,15 +152,21 @@ fn gather(stored: &[u8], width: usize, offset: usize, shape: &[usize], strides: 
     if shape.len() != strides.len() || length as u64 > MAX_ENTRY_BYTES {
         return None;
     }
+    // The last axes, as far as they are contiguous, are copied in one run.
+    let (mut outer, mut run) = (shape.len(), 1);
+    while outer > 0 && strides[outer - 1] == run {
+        outer -= 1;
+        run *= shape[outer];
+    }
     let mut indices = vec![offset];
-    for (&side, &stride) in shape.iter().zip(strides) {
+    for (&side, &stride) in shape[..outer].iter().zip(strides) {
         let along =
             |start: usize| (0..side).map(move |step| start.saturating_add(step.saturating_mul(stride)));
         indices = indices.into_iter().flat_map(along).collect();
     }
     let mut bytes = Vec::with_capacity(length);
     for index in indices {
-        bytes.extend_from_slice(stored.get(index.checked_mul(width)?..)?.get(..width)?);
+        bytes.extend_from_slice(stored.get(index.checked_mul(width)?..)?.get(..run * width)?);
     }
     Some(bytes)
 }

@@ -1,0 +1,144 @@
+//! Models as people save them. What cannot be run as it was trained is refused, and what is assumed is said.
+
+mod config;
+mod copies;
+mod foreign;
+mod head;
+mod layouts;
+mod onnx;
+mod pytorch;
+mod transformer;
+mod transforms;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use candle_core::{DType, Tensor};
+
+pub use self::config::Config;
+use self::layouts::Family;
+pub use self::onnx::{OnnxOptions, onnx};
+use crate::weights::{Tensors, depth_of, from_safetensors};
+use crate::{Architecture, Pooling, Weights};
+
+pub struct Imported {
+    pub weights: Weights,
+    /// The choices that were made.
+    pub notes: Vec<String>,
+    /// Reasons why this might not be the model that was trained.
+    pub doubts: Vec<String>,
+    /// Whether each output had a sigmoid and not all a softmax, where the file tells.
+    pub has_sigmoids: Option<bool>,
+    /// Whether averaged weights were taken.
+    pub is_averaged: bool,
+}
+
+impl From<Weights> for Imported {
+    fn from(weights: Weights) -> Self {
+        Self { weights, notes: Vec::new(), doubts: Vec::new(), has_sigmoids: None, is_averaged: false }
+    }
+}
+
+/// What a checkpoint may leave open.
+#[derive(Clone, Copy, Default)]
+pub struct CheckpointOptions<'a> {
+    /// The start of the names of the network to take, among several.
+    pub prefix: Option<&'a str>,
+    pub heads: Option<usize>,
+    pub pooling: Option<Pooling>,
+}
+
+/// A file's contents, by the keys that lead to them, joined with dots.
+struct Saved<'a> {
+    /// Each tensor's name, and the length of the part of it that leads to its dict.
+    names: BTreeMap<String, usize>,
+    texts: Vec<(String, String)>,
+    /// Pickled objects, which are not read.
+    objects: Vec<String>,
+    load: Load<'a>,
+}
+
+type Load<'a> = Box<dyn FnMut(&str) -> Result<Tensor> + 'a>;
+
+impl Saved<'_> {
+    fn tensor(&mut self, name: &str) -> Result<Tensor> {
+        let tensor = (self.load)(name)?;
+        Ok(if tensor.dtype().is_float() { tensor.to_dtype(DType::F32)? } else { tensor })
+    }
+}
+
+impl Weights {
+    /// A [`checkpoint`] that comes with no configuration.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Ok(checkpoint(bytes, &Config::default(), CheckpointOptions::default())?.weights)
+    }
+}
+
+/// Reads safetensors or a file of `torch.save`, told apart by content. No code in it is ever run.
+pub fn checkpoint(bytes: &[u8], config: &Config, options: CheckpointOptions) -> Result<Imported> {
+    let saved = match bytes {
+        [b'P', b'K', 3, 4, ..] => pytorch::read(bytes).context("cannot read the PyTorch checkpoint")?,
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => match from_safetensors(bytes)? {
+            (tensors, Some(architecture)) => {
+                ensure!(
+                    options.heads.is_none() && options.pooling.is_none(),
+                    "endolake exported this model with its `heads` and `pooling`, so leave them out"
+                );
+                return Ok(Weights::new(architecture, tensors)?.into());
+            }
+            (tensors, None) => Saved {
+                names: tensors.keys().map(|name| (name.clone(), 0)).collect(),
+                texts: Vec::new(),
+                objects: Vec::new(),
+                load: Box::new(move |name| Ok(tensors[name].clone())),
+            },
+        },
+        [0x80, 2, ..] => {
+            bail!("this checkpoint has the format of PyTorch before 1.6: load it and `torch.save` it again")
+        }
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            bail!("this is a Git LFS pointer, not the weights: run `git lfs pull`")
+        }
+        _ => bail!(
+            "the weights are neither safetensors nor a PyTorch checkpoint; an ONNX file's name ends in .onnx"
+        ),
+    };
+    config.check_is_supported()?;
+    network(saved, config, options)
+}
+
+fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Result<Imported> {
+    let (mut notes, mut doubts) = (Vec::new(), Vec::new());
+    let copy = copies::choose(&saved, options.prefix, &mut notes, &mut doubts)?;
+    foreign::check_stated_architecture(&saved.texts)?;
+    let (mut backbone, mut outside) = (Tensors::new(), Vec::new());
+    for name in &copy.names {
+        match name.strip_prefix(&copy.prefix).and_then(|rest| copy.layout.rename(rest)) {
+            Some(own) => ensure!(
+                backbone.insert(own.clone(), saved.tensor(name)?).is_none(),
+                "the checkpoint holds tensor `{own}` twice"
+            ),
+            None => outside.push(name.as_str()),
+        }
+    }
+    let head = head::find(&mut saved, &copy, &outside, &mut notes, &mut doubts)?;
+    let head_width = head.get(crate::weights::HEAD_WEIGHT).and_then(|weight| weight.dims().get(1).copied());
+    let architecture = match copy.layout.family {
+        Family::ResNet => {
+            ensure!(
+                options.heads.is_none() && options.pooling.is_none(),
+                "`heads` and `pooling` are for a transformer"
+            );
+            Architecture::ResNet { depth: depth_of(&backbone) }
+        }
+        Family::Transformer { origin } => {
+            let spec = transformer::spec(&mut backbone, origin, head_width, config, options, &mut notes);
+            Architecture::Vit(spec.map_err(foreign::with_export_lines)?)
+        }
+    };
+    config.check_describes(&architecture)?;
+    backbone.extend(head);
+    let weights =
+        Weights::new(architecture, backbone).map_err(|error| foreign::explain(error, &saved.names, &copy))?;
+    Ok(Imported { notes, doubts, is_averaged: copy.is_averaged, ..weights.into() })
+}
