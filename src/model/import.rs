@@ -28,6 +28,20 @@ pub fn is_stored(lake: &Lake, reference: &str) -> Result<bool> {
     Ok(!is_file && !lake.history(kind::MODEL, name)?.is_empty())
 }
 
+/// A folder's import takes the folder's name, and would then hide weights that are saved there later.
+fn check_folder_is_unchanged(name: &str, model: &Model) -> Result<()> {
+    let inputs = &model.artifact.recipe.inputs;
+    let imported = inputs.get("weights").filter(|_| inputs.contains_key("config"));
+    if let Some((path, imported)) = local_weights(Path::new(name)).zip(imported) {
+        ensure!(
+            imported.starts_with(&sha256(std::fs::read(path)?)),
+            "`{name}` is a model in the lake, and a folder with other weights: give ./{name} for the folder, or {name}@{} for the model",
+            &model.artifact.id[..12]
+        );
+    }
+    Ok(())
+}
+
 impl ModelSource {
     /// The model that `weights` refers to: a name in the lake, else a file, else a Hugging Face name.
     /// Without `weights` it is random, from `seed`.
@@ -41,10 +55,16 @@ impl ModelSource {
             });
         };
         let built = if is_stored(lake, reference)? {
-            self.adapt(lake, &Model::open(lake.resolve(kind::MODEL, reference)?)?)?
+            let model = Model::open(lake.resolve(kind::MODEL, reference)?)?;
+            check_folder_is_unchanged(reference, &model)?;
+            self.adapt(lake, &model)?
         } else if let Some(files) = ModelFiles::read(reference)? {
             self.import_files(lake, &files)?
         } else {
+            ensure!(
+                !Path::new(reference).is_dir(),
+                "the folder `{reference}` has no model.safetensors, pytorch_model.bin or model.onnx: name the file, which must hold all the weights"
+            );
             bail!(
                 "`{reference}` is not a weights file, a Hugging Face name such as timm/resnet18.a1_in1k, or a model in the lake. {}",
                 text::suggest(reference, lake.names(kind::MODEL)?)
@@ -116,12 +136,13 @@ impl ModelSource {
 
     fn read(&self, files: &ModelFiles, configured: Option<Preprocessing>) -> Result<(Imported, Usage)> {
         let Self { prefix, heads, pooling, onnx_input, onnx_output, .. } = self;
+        let size = self.input_size().or(configured.as_ref().map(|configured| configured.framing().size));
         let mut imported = if files.is_onnx() {
-            Self { onnx_input: None, onnx_output: None, ..self.clone() }
-                .check_no_file_settings()
-                .ok()
-                .context("`prefix`, `heads` and `pooling` are for a checkpoint")?;
-            let size = self.preprocessing(configured.clone().unwrap_or_default())?.framing().size;
+            ensure!(
+                prefix.is_none() && heads.is_none() && pooling.is_none(),
+                "`prefix`, `heads` and `pooling` are for a checkpoint"
+            );
+            let size = size.unwrap_or(Preprocessing::default().framing().size);
             let options = OnnxOptions { input: onnx_input.as_deref(), output: onnx_output.as_deref(), size };
             import::onnx(&files.weights, &files.external, options)?
         } else {
@@ -129,7 +150,8 @@ impl ModelSource {
                 onnx_input.is_none() && onnx_output.is_none(),
                 "`onnx_input` and `onnx_output` are for an ONNX file"
             );
-            let options = CheckpointOptions { prefix: prefix.as_deref(), heads: *heads, pooling: *pooling };
+            let options =
+                CheckpointOptions { prefix: prefix.as_deref(), heads: *heads, pooling: *pooling, size };
             import::checkpoint(&files.weights, &files.config, options)?
         };
         let mut base = Usage::bare(METHOD, &imported.weights);

@@ -7,7 +7,7 @@ use endolake_frames::kind;
 use endolake_lake::{Lake, check_name, split_reference};
 
 use super::import::is_stored;
-use super::{Model, ModelSource, hub};
+use super::{Fit, Model, ModelSource, hub};
 
 /// A model as a command refers to it.
 #[derive(Clone, Default)]
@@ -36,9 +36,18 @@ impl ModelReference {
         if name != own_name || stored.iter().all(|version| version.artifact != artifact.id) {
             let holder = lake.latest(kind::MODEL, &name)?.map(Model::open).transpose()?;
             ensure!(
-                is_named || holder.is_none_or(|holder| holder.is_imported()),
+                is_named || holder.as_ref().is_none_or(|holder| holder.is_imported()),
                 "this would take the name of the trained model `{name}`; give another with --name"
             );
+            if let Some(holder) = holder.filter(|holder| holder.artifact.id != artifact.id)
+                && Fit::of_model(lake, &name, &holder)?.is_some()
+                && lake.latest_made_from(kind::FIT, &name, &artifact.id)?.is_none()
+            {
+                tracing::warn!(
+                    "`{name}` now has other weights or settings, so its earlier fit does not count. The fitted model is {name}@{}",
+                    &holder.artifact.id[..12]
+                );
+            }
             lake.set_name(&name, &artifact)?;
         }
         Ok((name, Model::open(artifact)?))
@@ -50,6 +59,7 @@ fn name_of_weights(reference: &str) -> String {
         return split_reference(reference).0.rsplit('/').next().unwrap_or_default().to_owned();
     }
     let path = Path::new(reference.split('?').next().unwrap_or(reference));
+    let path = &std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let stem = if path.is_dir() { path.file_name() } else { path.file_stem() };
     // A name cannot have an `@`, which would start a version.
     stem.unwrap_or_default()

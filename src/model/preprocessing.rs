@@ -80,6 +80,10 @@ impl ModelSource {
         whole.preprocessing(Preprocessing::default()).map(drop)
     }
 
+    pub(super) fn input_size(&self) -> Option<[usize; 2]> {
+        self.size.or(self.crop).map(|size| [size.width, size.height])
+    }
+
     /// The settings over `base`.
     pub(super) fn preprocessing(&self, base: Preprocessing) -> Result<Preprocessing> {
         let before = base.crop.filter(|_| self.size.is_none());

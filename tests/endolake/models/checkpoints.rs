@@ -53,6 +53,11 @@ fn averaged_weights_come_first_and_a_choice_between_equals_is_the_users() {
     );
     assert_eq!(judge(&scratch, "ema.bin", &format!("{TWO} --prefix .")).1, [0, 0]);
 
+    let unaveraged =
+        [("non_ema.", &backbone), ("non_ema.", &wrong), ("model.", &backbone), ("model.", &right)];
+    scratch.write("non.bin", file(&unaveraged));
+    assert_eq!(judge(&scratch, "non.bin", TWO).1, [2, 2]);
+
     scratch.write(
         "two.bin",
         file(&[("student.", &backbone), ("student.", &wrong), ("teacher.", &backbone), ("teacher.", &right)]),
@@ -124,15 +129,26 @@ fn what_only_looks_like_a_resnet_is_refused_or_doubted() {
     scratch.write("saved/config.json", "{\"learning_rate\": NaN}");
     assert_eq!(judge(&scratch, "saved", TWO).1, [2, 2]);
 
-    scratch.write(
-        "extra.bin",
-        file(&[("", &backbone), ("", &fc), ("", &ones("cbam.conv.weight", &[1, 2, 7, 7]))]),
-    );
+    scratch.write("extra.bin", file(&[("", &backbone), ("", &fc), ("", &ones("metric_fc.weight", &[3, 2]))]));
     judge(&scratch, "extra.bin", TWO);
     assert_contains(
         &scratch.json(&words("eval --dataset d --model m"))["warnings"].to_string(),
-        &["`cbam.conv.weight` went unused"],
+        &["`metric_fc.weight` went unused"],
     );
+}
+
+#[test]
+fn a_folder_that_is_saved_again_is_not_taken_for_its_earlier_import() {
+    let scratch = four_frames();
+    let save =
+        |signs| scratch.write("best/model.safetensors", file(&[("", &redness()), ("", &head("fc", signs))]));
+    save(&RIGHT);
+    for _ in 0..2 {
+        scratch.ok(&words(&format!("infer --dataset d --model best {RAW} {TWO}")));
+    }
+    save(&[1.0, -1.0]);
+    assert_contains(&refusal(&scratch, "best", TWO), &["./best"]);
+    assert_eq!(judge(&scratch, "./best", TWO).1, [0, 0]);
 }
 
 #[test]

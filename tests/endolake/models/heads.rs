@@ -35,4 +35,6 @@ fn a_head_with_a_hidden_layer_trains_on_stored_features_and_is_fitted_exported_a
     scratch.ok(&words("export models -o mlp.safetensors --name mlp"));
     scratch.ok(&words("infer --dataset d --model mlp.safetensors --name again --size 16"));
     assert_eq!(vectors(&scratch, "logits", "again"), vectors(&scratch, "logits", "mlp"));
+    let moved = scratch.ok(&words("infer --dataset d --model mlp.safetensors --name mlp --size 8"));
+    assert_contains(&moved.stderr, &["its earlier fit does not count"]);
 }

@@ -86,7 +86,7 @@ fn published_models_agree_with_their_own_python() {
 #[ignore = "needs Python and real data"]
 fn checkpoints_agree_with_the_libraries_that_saved_them() {
     let (scratch, cases) = prepare("checkpoints");
-    check_all(&scratch, &cases, 15, 2e-4);
+    check_all(&scratch, &cases, 16, 2e-4);
     for (model, cause) in [
         ("blur.pth.tar", "`resnetblur50`"),
         ("swin.pt", "a Swin Transformer"),
@@ -95,6 +95,7 @@ fn checkpoints_agree_with_the_libraries_that_saved_them() {
         ("resnext.pt", "another architecture"),
         ("qk_norm.pt", "no part of"),
         ("distilled.pt", "distilled"),
+        ("oblong.pt", "give the `size`"),
         ("relu_vit", "hidden_act"),
     ] {
         assert_contains(
@@ -115,7 +116,7 @@ fn checkpoints_agree_with_the_libraries_that_saved_them() {
 #[ignore = "needs Python and real data"]
 fn onnx_files_agree_with_pytorch_however_they_were_exported() {
     let (scratch, cases) = prepare("onnx");
-    check_all(&scratch, &cases, 8, 1e-4);
+    check_all(&scratch, &cases, 10, 1e-4);
     let widths = ["external", "nhwc", "softmax", "matmul", "no_linear"]
         .map(|name| vectors(&scratch, "features", name)[0].len());
     assert_eq!(widths, [96, 96, 96, 96, 3]);
@@ -130,6 +131,10 @@ fn onnx_files_agree_with_pytorch_however_they_were_exported() {
         ("cut.onnx", "cut short"),
         ("alone/external.onnx", "`external.onnx.data`, which must lie beside it"),
         ("two_heads.onnx", "`onnx_output`, among `first` (any × 3), `second`"),
+        ("auxiliary.onnx", "`onnx_output`"),
+        ("one_probability.onnx", "holds probabilities"),
+        ("flips.onnx", "holds probabilities"),
+        ("random.onnx", "other logits each time"),
         ("hidden_softmax.onnx", "holds probabilities"),
         ("softmax.onnx --multi-label", "ends in a softmax"),
         ("softmax.onnx --onnx-input x", "`images`"),

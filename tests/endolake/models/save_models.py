@@ -145,9 +145,15 @@ def timm_transformers() -> None:
         torch.save(model.state_dict(), f"{name}.pt")
         expect(name, f"{name}.pt --size {width}x{height} {flags}", model, whole(width, height))
 
-    model = stirred(timm.create_model("deit3_small_patch16_224", **shape))
+    # Its 3 × 5 patches and class token have as many positions as a square of 4 × 4.
+    model = stirred(timm.create_model("vit_tiny_patch16_224", **shape | {"img_size": (42, 70)}))
+    torch.save(model.state_dict(), "oblong.pt")
+    expect("oblong", "oblong.pt --size 70x42", model, whole(70, 42))
+
+    deit = shape | {"patch_size": 8}
+    model = stirred(timm.create_model("deit3_small_patch16_224", **deit))
     model.pretrained_cfg |= {"input_size": (3, 56, 56), "crop_mode": "squash"}
-    save_for_hf(model, "timm_folder", model_args=shape, safe_serialization=True)
+    save_for_hf(model, "timm_folder", model_args=deit, safe_serialization=True)
     expect("timm_folder", "timm_folder", model, of_timm(model))
 
     # DINOv2's own code has timm's names and a mask token, and scales its positions as below.
@@ -249,7 +255,14 @@ def onnx() -> None:
     export("no_linear", lambda net, x: net.logits(x) / 2)
     export("two_heads", lambda net, x: (net.other(net.body(x)), net.logits(x)), ("first", "second"))
     export("hidden_softmax", lambda net, x: net.logits(x).log_softmax(1).exp())
-    for name in ("nhwc", "softmax", "sigmoid", "matmul", "with_features"):
+    export("one_probability", lambda net, x: net.logits(x).softmax(1)[:, 1])
+    export("flips", lambda net, x: (net.logits(x).sigmoid() + net.logits(x.flip(3)).sigmoid()) / 2)
+    export("random", lambda net, x: net.logits(x + torch.rand_like(x)))
+    export("auxiliary", lambda net, x: (net.logits(x) / 2, net.other(net.body(x))), ("main", "aux"))
+    export("cast", lambda net, x: net.logits(x).softmax(1).float())
+    export("centred", lambda net, x: net.logits(x - x.mean()))
+    expect("centred", "centred.onnx --size 40x32", lambda x: net(x - x.mean((1, 2, 3), keepdim=True)), small)
+    for name in ("cast", "nhwc", "softmax", "sigmoid", "matmul", "with_features"):
         expect(name, f"{name}.onnx --size 40x32", net, small)
     expect("no_linear", "no_linear.onnx --size 40x32", lambda images: net(images) / 2, small)
     expect("second", "two_heads.onnx --size 40x32 --onnx-input images --onnx-output second", net, small)

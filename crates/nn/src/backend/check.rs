@@ -24,7 +24,7 @@ pub(super) const TRANSFORMER: VitSpec = VitSpec {
     heads: 2,
     prefix_tokens: 3,
     prefix_positions: 1,
-    grid: 4,
+    grid: [4, 4],
     epsilon: 1e-6,
     pooling: Pooling::ClassAndMean,
     interpolation: Interpolation::Bicubic,

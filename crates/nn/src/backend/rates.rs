@@ -19,7 +19,7 @@ const VIT_SMALL: VitSpec = VitSpec {
     mlp_width: 1536,
     blocks: 12,
     heads: 6,
-    grid: 16,
+    grid: [16, 16],
     ..super::check::TRANSFORMER
 };
 const CLASSES: usize = 8;

@@ -1,6 +1,6 @@
 //! Finds the networks in a checkpoint, under any nesting and prefix, and chooses one.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::layouts::{LAYOUTS, Layout};
 use super::{Saved, foreign};
@@ -29,8 +29,10 @@ pub fn unwrapped(name: &str) -> &str {
 }
 
 fn is_averaged(name: &str) -> bool {
-    name.split(['.', '_', '-'])
-        .any(|word| word.to_lowercase().trim_end_matches("model").trim_end_matches("callback") == "ema")
+    let name = name.to_lowercase();
+    let has = |is_it: fn(&str) -> bool| name.split(['.', '_', '-']).any(is_it);
+    has(|word| ["ema", "emamodel", "emacallback"].contains(&word))
+        && !has(|word| ["no", "non", "without"].contains(&word))
 }
 
 fn shown(prefix: &str) -> String {
@@ -81,6 +83,11 @@ pub fn choose(
 ) -> Result<Copy> {
     let mut copies = all_in(saved);
     if copies.is_empty() {
+        let has_layers = saved.names.keys().any(|name| name.ends_with("weight"));
+        ensure!(
+            has_layers || saved.objects.is_empty(),
+            "it holds a whole model, not a state dict: save `model.state_dict()`"
+        );
         return Err(foreign::unknown(&saved.names));
     }
     let places = copies.iter().map(|copy| shown(&copy.prefix)).collect::<Vec<_>>().join(", ");
@@ -114,7 +121,9 @@ pub fn choose(
         let others = if has_several { format!("; `prefix` chooses among {places}") } else { String::new() };
         notes.push(format!("the {which} at {} are used{others}", shown(&copy.prefix)));
     }
-    let unread = saved.names.keys().chain(&saved.objects).find(|name| is_averaged(name));
+    // A tensor's last key does not count, so that `ema_decay` is passed over.
+    let holders = saved.names.keys().filter_map(|name| Some(name.rsplit_once('.')?.0));
+    let unread = holders.chain(saved.objects.iter().map(String::as_str)).find(|name| is_averaged(name));
     if let Some(name) = unread.filter(|_| !copy.is_averaged && wanted.is_none()) {
         doubts.push(format!(
             "the checkpoint seems to hold averaged weights at `{name}`, but not as a state dict, so they are not the ones judged"

@@ -31,8 +31,8 @@ const SIGNS: [(&str, &str); 15] = [
     ("dist_token", "a distilled DeiT"),
 ];
 
-/// Parts of the names of timm's networks that have a ResNet's very tensors, and compute something else.
-const LOOKALIKES: [&str; 2] = ["resnetblur", "resnetaa"];
+/// Parts of the names of timm's networks that have the very tensors of ours, and compute something else.
+const LOOKALIKES: [&str; 3] = ["resnetblur", "resnetaa", "patch16_rpn"];
 
 pub fn with_export_lines(error: Error) -> Error {
     anyhow!("{error:#}. {EXPORT_LINES}")
@@ -66,7 +66,7 @@ pub fn explain(error: Error, names: &BTreeMap<String, usize>, copy: &Copy) -> Er
     };
     match recognise(names) {
         Some(architecture) => anyhow!("{error:#}: {}", lacking(architecture)),
-        None if ["no part of", "has shape"]
+        None if ["no part of", "has shape", "running_mean"]
             .iter()
             .any(|fault| error.root_cause().to_string().contains(fault)) =>
         {
@@ -78,6 +78,13 @@ pub fn explain(error: Error, names: &BTreeMap<String, usize>, copy: &Copy) -> Er
 
 /// Training scripts often save the model's name beside its weights.
 pub fn check_stated_architecture(texts: &[(String, String)]) -> Result<()> {
+    let is_other_pooling = |(name, text): &&(String, String)| {
+        (name.ends_with(".gp") || name.ends_with("global_pool"))
+            && !["", "avg", "token", "fast"].contains(&text.as_str())
+    };
+    if let Some((name, text)) = texts.iter().find(is_other_pooling) {
+        return Err(lacking(&format!("a network with {name} = {text:?}")));
+    }
     let keys = ["arch", "architecture", "model", "model_name", "backbone", "encoder_name"];
     let mut stated =
         texts.iter().filter(|(name, _)| name.rsplit('.').next().is_some_and(|key| keys.contains(&key)));

@@ -35,12 +35,22 @@ pub fn find(
 ) -> Result<Tensors> {
     let dict = &copy.prefix[..saved.names[&format!("{}{}", copy.prefix, copy.layout.marks[0])]];
     let is_layer = |name: &str| name.ends_with(".weight");
+    // A matrix may be a layer whatever it is called, as ArcFace's `metric_fc` is.
+    let mut matrices = Vec::new();
+    for name in outside.iter().copied().filter(|name| is_layer(name)) {
+        matrices.extend((saved.tensor(name)?.rank() > 1).then_some(name));
+    }
     // Outside the backbone's own dict, a checkpoint also keeps scores, seeds and the like.
     let mut others: Vec<&str> = (outside.iter().copied())
-        .filter(|name| !name.split(['.', '_']).any(|word| OF_TRAINING.contains(&word)))
+        .filter(|name| {
+            !name.split(['.', '_']).any(|word| OF_TRAINING.contains(&word)) || matrices.contains(name)
+        })
         .filter(|name| is_layer(name) || name[..saved.names[*name]] == *dict)
         .collect();
-    if let Some(name) = others.iter().find(|name| name.contains("pool") || name.contains("gem.")) {
+    if let Some(name) = others
+        .iter()
+        .find(|name| name.split('.').any(|key| key.ends_with("pool") || ["pooling", "gem"].contains(&key)))
+    {
         return Err(foreign::with_export_lines(anyhow!("it pools with `{name}`, and not by the mean")));
     }
     let own = format!("{}{HEAD_WEIGHT}", copy.prefix);

@@ -46,6 +46,8 @@ pub struct CheckpointOptions<'a> {
     pub prefix: Option<&'a str>,
     pub heads: Option<usize>,
     pub pooling: Option<Pooling>,
+    /// The width and height at which it will run, if they are known.
+    pub size: Option<[usize; 2]>,
 }
 
 /// A file's contents, by the keys that lead to them, joined with dots.

@@ -29,7 +29,7 @@ pub fn read(bytes: &[u8]) -> Result<Saved<'_>> {
     let mut stack = Stack::empty();
     stack
         .read_loop(&mut entry(&mut archive, &format!("{folder}/data.pkl"))?.as_slice())
-        .context("it holds more than tensors and plain values: save `model.state_dict()` alone")?;
+        .context("it holds more than tensors and plain values: save `model.state_dict()` alone, with the default `pickle_protocol`")?;
     let mut found = Found::default();
     found.visit(&stack.finalize()?, "", 0, true);
     let Found { tensors, texts, objects } = found;
@@ -66,8 +66,10 @@ impl Found {
         match object {
             Object::Dict(entries) => {
                 for (key, inner) in entries {
-                    if let Object::Unicode(key) = key {
-                        visit(key, inner);
+                    match key {
+                        Object::Unicode(key) => visit(key, inner),
+                        Object::Int(key) => visit(key, inner),
+                        _ => {}
                     }
                 }
             }

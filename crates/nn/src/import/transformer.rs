@@ -37,12 +37,13 @@ pub fn spec(
     };
     let (width, positions) = (side("cls_token", 2)?, side("pos_embed", 1)?);
     let prefix_tokens = 1 + side("reg_token", 1).unwrap_or(0);
-    let is_square =
-        |prefix: &usize| positions.checked_sub(*prefix).is_some_and(|rest| rest.isqrt().pow(2) == rest);
-    let prefix_positions = [0, 1, prefix_tokens]
-        .into_iter()
-        .find(is_square)
-        .context("its positions are not those of a square of patches")?;
+    let patch = side("patch_embed.proj.weight", 2)?.max(1);
+    // Only timm's DeiT III and its networks with registers give the class token no position.
+    let is_deit3 = tensors.contains_key("blocks.0.ls1.gamma") && (patch != 14 || width == 1280);
+    let may_lack_position = origin == Origin::Timm && (prefix_tokens > 1 || is_deit3);
+    let prefixes = [1, prefix_tokens].into_iter().chain(may_lack_position.then_some(0));
+    let (prefix_positions, grid) =
+        grid(positions, prefixes, options.size.map(|size| size.map(|side| side / patch)))?;
     let is_dinov2 =
         tensors.contains_key("blocks.0.ls1.gamma") && (has_mask_token || origin == Origin::Transformers);
 
@@ -56,28 +57,28 @@ pub fn spec(
         usual
     });
     let pooling = options.pooling.or(config.pooling()?).unwrap_or_else(|| {
-        if head_width == Some(2 * width) {
-            Pooling::ClassAndMean
+        let (pooling, name) = if head_width == Some(2 * width) {
+            (Pooling::ClassAndMean, "class-and-mean")
         } else if tensors.contains_key("fc_norm.weight") {
-            Pooling::Mean
+            (Pooling::Mean, "mean")
         } else {
-            if !config.is_there() {
-                notes
-                    .push("the class token is assumed to be the features; `pooling` sets another".to_owned());
-            }
-            Pooling::Class
+            (Pooling::Class, "class")
+        };
+        if !config.is_there() {
+            notes.push(format!("the pooling `{name}` is assumed; `pooling` sets another"));
         }
+        pooling
     });
     let usual_epsilon = if origin == Origin::Transformers && !is_dinov2 { 1e-12 } else { 1e-6 };
     Ok(VitSpec {
-        patch: side("patch_embed.proj.weight", 2)?,
+        patch,
         width,
         mlp_width: side("blocks.0.mlp.fc1.weight", 0)?,
         blocks,
         heads,
         prefix_tokens,
         prefix_positions,
-        grid: (positions - prefix_positions).isqrt(),
+        grid,
         epsilon: config.epsilon().unwrap_or(usual_epsilon),
         pooling,
         interpolation: match origin {
@@ -87,6 +88,20 @@ pub fn spec(
             Origin::Transformers | Origin::Torchvision => Interpolation::Bicubic,
         },
     })
+}
+
+/// How many of the `positions` belong to prefix tokens, and the columns and rows of the rest: those of the input if
+/// they are as many, and otherwise a square.
+fn grid(
+    positions: usize,
+    prefixes: impl Iterator<Item = usize> + Clone,
+    input: Option<[usize; 2]>,
+) -> Result<(usize, [usize; 2])> {
+    let of_input = prefixes.clone().filter_map(|prefix| Some((prefix, input?)));
+    let squares = prefixes.map(|prefix| (prefix, [positions.saturating_sub(prefix).isqrt(); 2]));
+    (of_input.chain(squares).find(|(prefix, [columns, rows])| prefix + columns * rows == positions)).context(
+        "its positions are not those of a square of patches: give the `size` at which it was trained",
+    )
 }
 
 fn join_qkv(tensors: &mut Tensors, block: usize) -> Result<()> {

@@ -52,7 +52,12 @@ pub fn of_transformers(config: &Value, model_type: Option<&str>) -> Result<Prepr
         "convnext" | "resnet" => (false, false, Filter::Bicubic, halves),
         _ => bail!("`{name}` is not supported"),
     };
-    let flag = |key, usual| anyhow::Ok(read(config, key)?.unwrap_or(usual));
+    let flag = |key, usual| anyhow::Ok(read(config, key)?.unwrap_or(usual && config.get(key).is_none()));
+    ensure!(
+        !flag("do_pad", false)? && !flag("use_square_size", false)?,
+        "`do_pad` and `use_square_size` are not supported"
+    );
+    let is_square = flag("default_to_square", is_square)?;
     ensure!(flag("do_resize", true)?, "`do_resize` is false, but frames come in any size");
 
     let cropped = |resize, size| (size, Some(Crop { resize, offset: CropOffset::Floor }));
@@ -79,7 +84,9 @@ pub fn of_transformers(config: &Value, model_type: Option<&str>) -> Result<Prepr
         Some(other) => bail!("Pillow's filter {other} is not supported"),
     };
     let [mean, std]: [[f32; 3]; 2] = match flag("do_normalize", true)? {
-        true => [read(config, "image_mean")?.unwrap_or(mean), read(config, "image_std")?.unwrap_or(std)],
+        true => {
+            [channels(config, "image_mean")?.unwrap_or(mean), channels(config, "image_std")?.unwrap_or(std)]
+        }
         false => [[0.0; 3], [1.0; 3]],
     };
     let factor =
@@ -89,11 +96,19 @@ pub fn of_transformers(config: &Value, model_type: Option<&str>) -> Result<Prepr
     Ok(Preprocessing { width, height, mean, std, filter, crop })
 }
 
+fn channels(config: &Value, key: &str) -> Result<Option<[f32; 3]>> {
+    config[key].as_f64().map_or_else(|| read(config, key), |all| Ok(Some([all as f32; 3])))
+}
+
 /// `is_square` tells what a bare number means.
 fn size(config: &Value, key: &str, is_square: bool) -> Result<Resize> {
     let side = |value: &Value| value.as_u64().map(|side| side as usize);
     let given = &config[key];
-    match (side(given), side(&given["shortest_edge"]), side(&given["width"]).zip(side(&given["height"]))) {
+    match (
+        side(given),
+        side(&given["shortest_edge"]),
+        side(&given["width"]).zip(side(&given["height"])).or(side(&given[1]).zip(side(&given[0]))),
+    ) {
         (Some(side), ..) if is_square => Ok(Resize::To([side; 2])),
         (Some(side), ..) | (_, Some(side), None) if given["longest_edge"].is_null() => {
             Ok(Resize::ShorterSide(side))

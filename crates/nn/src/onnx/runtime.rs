@@ -126,8 +126,9 @@ pub fn run(
         .with_context(|| format!("ONNX Runtime cannot run the graph on an input of shape {shape:?}"))?;
     let read = |name: &&str| {
         let output = outputs.get(name).with_context(|| format!("the graph has no value `{name}`"))?;
-        let (shape, values) =
-            output.try_extract_tensor::<f32>().with_context(|| format!("`{name}` is not float32"))?;
+        let (shape, values) = output
+            .try_extract_tensor::<f32>()
+            .with_context(|| format!("`{name}` is not float32: export it in single precision"))?;
         Ok((shape.iter().map(|&side| side as usize).collect(), values.to_vec()))
     };
     names.iter().map(read).collect()

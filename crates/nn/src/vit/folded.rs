@@ -107,7 +107,7 @@ fn positions(spec: &VitSpec, weights: &Weights, size: [usize; 2], embedding_bias
         let own = learnt.narrow(0, 0, prefix_positions)?;
         prefix = (prefix + own.pad_with_zeros(0, 0, prefix_tokens - prefix_positions)?)?;
     }
-    let patches = learnt.narrow(0, prefix_positions, grid * grid)?;
+    let patches = learnt.narrow(0, prefix_positions, grid[0] * grid[1])?;
     let patches = spec.interpolation.resize(&patches, grid, size.map(|side| side / patch))?;
     Ok(Tensor::cat(&[prefix, patches.broadcast_add(embedding_bias)?], 0)?.contiguous()?)
 }

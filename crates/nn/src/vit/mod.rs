@@ -42,8 +42,8 @@ pub struct VitSpec {
     pub prefix_tokens: usize,
     /// How many of those have a row in `pos_embed`.
     pub prefix_positions: usize,
-    /// The side of the square of patches for which positions were learnt.
-    pub grid: usize,
+    /// The columns and rows of patches for which positions were learnt.
+    pub grid: [usize; 2],
     pub epsilon: f32,
     pub pooling: Pooling,
     pub interpolation: Interpolation,
@@ -80,7 +80,7 @@ impl VitSpec {
             ]
         };
         let mut all = vec![
-            ("pos_embed".to_owned(), vec![1, prefix_positions + grid * grid, width], false),
+            ("pos_embed".to_owned(), vec![1, prefix_positions + grid[0] * grid[1], width], false),
             ("cls_token".to_owned(), vec![1, 1, width], false),
             ("reg_token".to_owned(), vec![1, prefix_tokens.saturating_sub(1), width], prefix_tokens == 1),
         ];
@@ -112,7 +112,7 @@ impl VitSpec {
         ensure!(heads > 0 && width.is_multiple_of(heads), "{heads} heads do not divide a width of {width}");
         ensure!(
             self.patch > 0
-                && self.grid > 0
+                && !self.grid.contains(&0)
                 && self.prefix_positions <= self.prefix_tokens
                 && self.prefix_tokens > 0,
             "{self} has no patches, or no class token"

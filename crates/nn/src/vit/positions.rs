@@ -17,14 +17,14 @@ pub enum Interpolation {
 }
 
 impl Interpolation {
-    /// `positions` has a row for each patch of a square with the side `grid`.
-    pub fn resize(self, positions: &Tensor, grid: usize, [columns, rows]: [usize; 2]) -> Result<Tensor> {
-        if [columns, rows] == [grid; 2] {
+    /// `positions` has a row for each patch of a `grid` of columns and rows.
+    pub fn resize(self, positions: &Tensor, grid: [usize; 2], [columns, rows]: [usize; 2]) -> Result<Tensor> {
+        if [columns, rows] == grid {
             return Ok(positions.clone());
         }
-        let down = self.matrix(grid, rows)?.matmul(&positions.reshape((grid, ()))?)?;
-        let across = self.matrix(grid, columns)?.broadcast_left(rows)?.contiguous()?;
-        Ok(across.matmul(&down.reshape((rows, grid, ()))?)?.flatten_to(1)?)
+        let down = self.matrix(grid[1], rows)?.matmul(&positions.reshape((grid[1], ()))?)?;
+        let across = self.matrix(grid[0], columns)?.broadcast_left(rows)?.contiguous()?;
+        Ok(across.matmul(&down.reshape((rows, grid[0], ()))?)?.flatten_to(1)?)
     }
 
     /// Takes `source` values along one axis to `resized`.

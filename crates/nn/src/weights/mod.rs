@@ -96,7 +96,7 @@ impl Weights {
     pub fn input_size(&self) -> Option<[usize; 2]> {
         match &self.architecture {
             Architecture::ResNet { .. } => None,
-            Architecture::Vit(spec) => Some([spec.grid * spec.patch; 2]),
+            Architecture::Vit(spec) => Some(spec.grid.map(|patches| patches * spec.patch)),
             Architecture::Onnx(spec) => spec.size,
         }
     }
