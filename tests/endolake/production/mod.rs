@@ -9,14 +9,13 @@ mod servers;
 mod stored_lake;
 mod upkeep;
 
-pub use self::stored_lake::unpacked;
-
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use endolake_nn::Weights;
 use serde_json::Value;
 
+pub use self::stored_lake::unpacked;
 use crate::pipeline;
 use crate::support::{Scratch, column};
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::DType;
 use cudarc::cublaslt::result as lt;
-use cudarc::cublaslt::sys::{
-    self, cublasLtMatmulDescAttributes_t::*, cublasLtMatmulPreferenceAttributes_t::*, cudaDataType_t::*,
-};
+use cudarc::cublaslt::sys::cublasLtMatmulDescAttributes_t::*;
+use cudarc::cublaslt::sys::cublasLtMatmulPreferenceAttributes_t::*;
+use cudarc::cublaslt::sys::cudaDataType_t::*;
+use cudarc::cublaslt::sys::{self};
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtr};
 
 const WORKSPACE_BYTES: usize = 32 << 20;
