@@ -37,6 +37,7 @@ pub fn open(index: usize, route: Route) -> Result<Backend> {
         Route::Tuned => Arc::new(super::tuned::Tuned::new(&device)?),
         #[cfg(not(feature = "cudnn"))]
         Route::Tuned => anyhow::bail!("this build has no cuDNN; install with `--features cudnn`"),
+        Route::Onnx => anyhow::bail!("ONNX Runtime opens its own GPU"),
     };
     let name = format!("cuda:{index} ({})", context.name()?);
     Ok(Backend::new(Implementation::Ops(ops), route, name).with_uploader(Uploader::new(gpu)?))
