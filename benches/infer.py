@@ -96,7 +96,7 @@ def peer(folder: Path, images: Path, sessions: int) -> None:
 
 
 def agree(folder: Path) -> None:
-    """Both must have done the same work. Their JPEG decoders differ in the last bit of a pixel."""
+    """Both must have done the same work. Their JPEG decoders may differ in the last bit of a pixel."""
     import numpy as np
     import pyarrow.parquet as pq
 
