@@ -117,6 +117,8 @@ fn what_only_looks_like_a_resnet_is_refused_or_doubted() {
             "act_layer",
         ),
         (json!({"architecture": "resnet18", "global_pool": "max", "pretrained_cfg": {}}), "global_pool"),
+        (json!({"architecture": "resnet18", "global_pool": ["max"], "pretrained_cfg": {}}), "`global_pool`"),
+        (json!({"pretrained_cfg": {"input_size": "3,8,8", "crop_pct": 0.5}}), "`input_size`"),
         (json!({"architecture": "resnet50", "pretrained_cfg": {}}), "describes `resnet50`"),
         (
             json!({"architecture": "resnet18", "label_names": ["Polyp", "Normal"], "pretrained_cfg": {}}),
@@ -126,6 +128,8 @@ fn what_only_looks_like_a_resnet_is_refused_or_doubted() {
         scratch.write("saved/config.json", config.to_string());
         assert_contains(&refusal(&scratch, "saved", TWO), &[cause]);
     }
+    scratch.write("saved/config.json", "");
+    assert_contains(&refusal(&scratch, "saved", TWO), &["config.json is empty"]);
     scratch.write("saved/config.json", "{\"learning_rate\": NaN}");
     assert_eq!(judge(&scratch, "saved", TWO).1, [2, 2]);
 

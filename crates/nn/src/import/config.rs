@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{foreign, transforms};
+use super::foreign;
+use super::transforms::{self, read};
 use crate::{Architecture, Pooling, Preprocessing};
 
 /// timm's names for exactly our networks.
@@ -41,6 +42,7 @@ pub struct Config {
 impl Config {
     /// From the texts of `config.json` and `preprocessor_config.json`. Some other program's `config.json` is ignored.
     pub fn parse(model: Option<&str>, preprocessor: Option<&str>) -> Result<Self> {
+        ensure!(!model.is_some_and(|text| text.trim().is_empty()), "config.json is empty: save it again");
         let marks = ["pretrained_cfg", "crop_pct", "transformers_version", "architectures"];
         let model = model.filter(|text| marks.iter().any(|mark| text.contains(&format!("\"{mark}\""))));
         let parse = |text: Option<&str>| text.map_or(Ok(Value::Null), serde_json::from_str);
@@ -74,7 +76,8 @@ impl Config {
                 .map(Some)
                 .context("in preprocessor_config.json");
         }
-        let found = of_timm.into_iter().find(|part| part["input_size"].is_array());
+        let found =
+            of_timm.into_iter().find(|part| part["input_size"].is_array() || part.get("crop_pct").is_some());
         found.map(transforms::of_timm).transpose().context("in config.json")
     }
 
@@ -97,22 +100,20 @@ impl Config {
         self.model["problem_type"] == "multi_label_classification"
     }
 
-    pub(super) fn heads(&self) -> Option<usize> {
-        let given =
-            self.model["num_attention_heads"].as_u64().or(self.model["model_args"]["num_heads"].as_u64());
-        given.map(|heads| heads as usize)
+    pub(super) fn heads(&self) -> Result<Option<usize>> {
+        Ok(read(&self.model, "num_attention_heads")?.or(read(&self.model["model_args"], "num_heads")?))
     }
 
-    pub(super) fn epsilon(&self) -> Option<f32> {
-        self.model["layer_norm_eps"].as_f64().map(|epsilon| epsilon as f32)
+    pub(super) fn epsilon(&self) -> Result<Option<f32>> {
+        read(&self.model, "layer_norm_eps")
     }
 
-    fn global_pool(&self) -> Option<&str> {
-        self.model["model_args"]["global_pool"].as_str().or(self.model["global_pool"].as_str())
+    fn global_pool(&self) -> Result<Option<String>> {
+        Ok(read(&self.model["model_args"], "global_pool")?.or(read(&self.model, "global_pool")?))
     }
 
     pub(super) fn pooling(&self) -> Result<Option<Pooling>> {
-        match self.global_pool() {
+        match self.global_pool()?.as_deref() {
             None => Ok(None),
             Some("token") => Ok(Some(Pooling::Class)),
             Some("avg") => Ok(Some(Pooling::Mean)),
@@ -142,7 +143,7 @@ impl Config {
             .flatten()
             .map(|(key, value)| (key.as_str(), value));
         let arguments = arguments.filter(|(key, _)| !KNOWN_ARGUMENTS.contains(key) && !key.contains("drop"));
-        let pool = self.global_pool().filter(|pool| is_resnet && *pool != "avg").map(Value::from);
+        let pool = self.global_pool()?.filter(|pool| is_resnet && pool != "avg").map(Value::from);
         match changed.chain(arguments).chain(pool.iter().map(|pool| ("global_pool", pool))).next() {
             Some((key, value)) => Err(foreign::lacking(&format!("`{name}` with {key} = {value}"))),
             None => Ok(()),
@@ -160,5 +161,24 @@ impl Config {
             "the config.json beside it describes `{name}`, but it is {architecture}: keep the two apart"
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_of_another_type_is_refused_and_not_left_to_a_default() {
+        let config = |key: &str, value: &str| {
+            Config::parse(Some(&format!(r#"{{"architectures": [], "{key}": {value}}}"#)), None).unwrap()
+        };
+        assert_eq!(config("num_attention_heads", "2").heads().unwrap(), Some(2));
+        for value in ["2.0", r#""2""#, "-2", "[2]"] {
+            let error = config("num_attention_heads", value).heads().unwrap_err();
+            assert_eq!(error.to_string(), "cannot use `num_attention_heads`");
+        }
+        assert!(config("model_args", r#"{"num_heads": "2"}"#).heads().is_err());
+        assert!(config("layer_norm_eps", r#""1e-6""#).epsilon().is_err());
     }
 }

@@ -47,7 +47,7 @@ pub fn spec(
     let is_dinov2 =
         tensors.contains_key("blocks.0.ls1.gamma") && (has_mask_token || origin == Origin::Transformers);
 
-    let heads = options.heads.or(config.heads()).unwrap_or_else(|| {
+    let heads = options.heads.or(config.heads()?).unwrap_or_else(|| {
         let usual = if width == 1280 { 16 } else { width / 64 };
         if !config.is_there() {
             notes.push(format!(
@@ -79,7 +79,7 @@ pub fn spec(
         prefix_tokens,
         prefix_positions,
         grid,
-        epsilon: config.epsilon().unwrap_or(usual_epsilon),
+        epsilon: config.epsilon()?.unwrap_or(usual_epsilon),
         pooling,
         interpolation: match origin {
             _ if prefix_tokens > 1 => Interpolation::Antialiased,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::Preprocessing;
 
-fn read<T: DeserializeOwned>(config: &Value, key: &str) -> Result<Option<T>> {
+pub fn read<T: DeserializeOwned>(config: &Value, key: &str) -> Result<Option<T>> {
     serde_json::from_value(config[key].clone()).with_context(|| format!("cannot use `{key}`"))
 }
 
