@@ -26,7 +26,7 @@ pub struct Scorer<'a> {
     /// Holds the OOD detector.
     pub(super) fit: Option<&'a Fit>,
     /// Read when a unit first needs scoring.
-    parts: OnceLock<(Readout, Option<Detector>)>,
+    parts: OnceLock<(&'a Readout, Option<Detector>)>,
 }
 
 impl<'a> Scorer<'a> {
@@ -94,11 +94,11 @@ impl<'a> Scorer<'a> {
         Ok(built.artifact)
     }
 
-    fn parts(&self, lake: &Lake) -> Result<&(Readout, Option<Detector>)> {
+    fn parts(&self, lake: &Lake) -> Result<&(&'a Readout, Option<Detector>)> {
         if let Some(parts) = self.parts.get() {
             return Ok(parts);
         }
-        let head = Readout::new(&self.model.weights(lake)?)?;
+        let head = self.model.readout(lake)?;
         let detector = self.fit.map(|fit| fit.detector(lake)).transpose()?.flatten();
         Ok(self.parts.get_or_init(|| (head, detector)))
     }

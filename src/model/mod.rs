@@ -9,12 +9,15 @@ mod preprocessing;
 mod seen;
 mod source;
 
+use std::sync::{Arc, OnceLock};
+
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{largest_lesion_score, lesion_logit};
 use endolake_frames::{ClassRole, ClassRoles};
-use endolake_io::hash::sha256;
+use endolake_io::hash::sha256_of_written;
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
+use endolake_nn::training::Readout;
 use endolake_nn::{Architecture, Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -32,6 +35,8 @@ const CARD_FILE: &str = "model.json";
 pub struct Model {
     pub artifact: Artifact,
     pub card: ModelCard,
+    /// Kept from the first reading of the weights, so that scoring does not read the backbone again.
+    readout: Arc<OnceLock<Readout>>,
 }
 
 /// Stored beside the weights, and as the manifest's details.
@@ -83,11 +88,24 @@ impl ModelCard {
 
 impl Model {
     pub fn open(artifact: Artifact) -> Result<Self> {
-        Ok(Self { card: artifact.details()?, artifact })
+        Ok(Self { card: artifact.details()?, artifact, readout: Arc::default() })
     }
 
     pub fn weights(&self, lake: &Lake) -> Result<Weights> {
-        Weights::from_stored(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)
+        let weights = Weights::from_stored(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)?;
+        // A backbone has none, which is an error only for those who ask for it.
+        if let Ok(readout) = Readout::new(&weights) {
+            self.readout.get_or_init(|| readout);
+        }
+        Ok(weights)
+    }
+
+    pub fn readout(&self, lake: &Lake) -> Result<&Readout> {
+        if let Some(readout) = self.readout.get() {
+            return Ok(readout);
+        }
+        let readout = Readout::new(&self.weights(lake)?)?;
+        Ok(self.readout.get_or_init(|| readout))
     }
 
     pub fn check_has_head(&self) -> Result<()> {
@@ -169,7 +187,7 @@ pub fn store(draft: &mut Draft, weights: &Weights, usage: Usage) -> Result<Model
         depth: weights.depth(),
         architecture: weights.depth().is_none().then(|| weights.architecture().clone()),
         feature_width,
-        backbone: sha256(weights.with_blank_head()?.to_safetensors()?),
+        backbone: sha256_of_written(|hasher| weights.with_blank_head()?.write_safetensors(hasher))?,
         usage,
     };
     draft.write_blob(WEIGHTS_FILE, &weights.to_safetensors()?)?;

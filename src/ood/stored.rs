@@ -117,8 +117,7 @@ impl<'a> DetectorData<'a> {
 
     pub fn validation_logits(&self) -> Result<Vec<f32>> {
         let features = infer::features(self.lake, self.dataset, self.model, self.compute)?;
-        Readout::new(&self.model.weights(self.lake)?)?
-            .logits(&features.of(self.lake, &self.id_validation.frames)?)
+        self.model.readout(self.lake)?.logits(&features.of(self.lake, &self.id_validation.frames)?)
     }
 
     fn study(&self, wanted: &[Wanted]) -> Result<(Study, Reader<'a>, Features)> {

@@ -1,9 +1,17 @@
 //! SHA-256 as text.
 
+use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
+}
+
+/// Of all that `write` writes.
+pub fn sha256_of_written(write: impl FnOnce(&mut Sha256) -> Result<()>) -> Result<String> {
+    let mut hasher = Sha256::new();
+    write(&mut hasher)?;
+    Ok(format!("{:x}", hasher.finalize()))
 }
 
 /// The first half of the hash, by which a file's content is known.

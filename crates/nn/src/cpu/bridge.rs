@@ -4,13 +4,18 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use anyhow::{Result, bail, ensure};
-use candle_core::{CpuStorage, Device, InplaceOp1, Layout, Storage, Tensor};
+use candle_core::{CpuStorage, Device, InplaceOp1, Layout, Storage, Tensor, WithDType};
 use rayon::prelude::*;
 
 use crate::SgdSettings;
 
 /// Calls `read` with a tensor's values in row-major order, copying only if they are not laid out so.
 pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
+    with_elements(tensor, read)
+}
+
+/// As [`with_values`], for a tensor of any type.
+pub fn with_elements<E: WithDType, T>(tensor: &Tensor, read: impl FnOnce(&[E]) -> T) -> Result<T> {
     let tensor = tensor.detach().contiguous()?;
     let (storage, layout) = tensor.storage_and_layout();
     let Storage::Cpu(storage) = &*storage else { bail!("a tensor is not on the CPU") };

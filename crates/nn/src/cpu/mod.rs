@@ -16,7 +16,7 @@ mod rowwise;
 pub mod stages;
 pub mod transformer;
 
-pub use bridge::{descend, outputs_last, with_values};
+pub use bridge::{descend, outputs_last, with_elements, with_values};
 pub use claims::Claim;
 pub use engine::{Engine, in_pool};
 pub use kernels::{InstructionSet, vectorised};

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::runtime::{Files, gpu_count, onnx_runtime_version, run, session};
 use crate::backbone::{Fill, HostBackbone};
-use crate::cpu::in_pool;
+use crate::cpu::{in_pool, with_elements};
 use crate::{Backend, Outputs, Preprocessing, Weights};
 
 pub const GRAPH: &str = "onnx.graph";
@@ -60,12 +60,13 @@ impl Network {
         preprocessing: &Preprocessing,
         backend: &Backend,
     ) -> Result<Self> {
-        let bytes = |name: &str| anyhow::Ok(weights.require(name)?.to_vec1::<u8>()?);
+        let bytes =
+            |name: &str| with_elements(weights.require(name)?, |bytes: &[u8]| Arc::<[u8]>::from(bytes));
         let external = weights.names().filter_map(|name| Some((name.strip_prefix(EXTERNAL)?, name)));
         let files = Files {
-            graph: graph::with_outputs(bytes(GRAPH)?, &[&spec.features])?,
+            graph: graph::with_outputs(weights.require(GRAPH)?.to_vec1()?, &[&spec.features])?,
             external: external
-                .map(|(file, name)| Ok((file.to_owned(), Arc::from(bytes(name)?))))
+                .map(|(file, name)| Ok((file.to_owned(), bytes(name)?)))
                 .collect::<Result<_>>()?,
         };
         let total = files.graph.len() + files.external.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();

@@ -26,6 +26,7 @@ pub(super) const DIVISOR_STATISTICS: [&str; 2] = ["divisor.norm.running_mean", "
 /// Keeps G-ODIN's logits finite for an image far from the training set.
 const MAX_GATE: f64 = 30.0;
 
+#[derive(Debug)]
 struct Linear {
     weight: Vec<f32>,
     bias: f64,
@@ -54,6 +55,7 @@ fn rows_of(weight: &[f32], bias: &[f32]) -> Vec<Linear> {
     rows.map(|(row, &bias)| Linear { weight: row.to_vec(), bias: bias.into() }).collect()
 }
 
+#[derive(Debug)]
 pub struct Readout {
     width: usize,
     hidden: Option<Vec<Linear>>,

@@ -6,6 +6,7 @@ mod safetensors;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Tensor};
@@ -67,8 +68,19 @@ impl Weights {
 
     /// The same tensors always give the same bytes. A ResNet's tell its architecture; any other is in the header.
     pub fn to_safetensors(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.write_safetensors(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// As [`Weights::to_safetensors`], without holding the file in memory.
+    pub fn write_safetensors(&self, out: &mut impl Write) -> Result<()> {
         let architecture = Some(&self.architecture).filter(|_| self.depth().is_none());
-        safetensors::write(self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)), architecture)
+        safetensors::write(
+            self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)),
+            architecture,
+            out,
+        )
     }
 
     pub fn architecture(&self) -> &Architecture {

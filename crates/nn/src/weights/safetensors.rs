@@ -1,13 +1,14 @@
 //! Safetensors in memory, with an architecture in the header. candle writes only to files, and no header.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use candle_core::{DType, Device, Tensor};
 use serde_json::{Map, json};
 
 use super::{Architecture, Tensors};
-use crate::cpu::with_values;
+use crate::cpu::{with_elements, with_values};
 
 const ARCHITECTURE_KEY: &str = "endolake.architecture";
 
@@ -26,13 +27,16 @@ pub fn from_safetensors(bytes: &[u8]) -> Result<(Tensors, Option<Architecture>)>
 
 /// Named tensors as a safetensors file. The bytes do not depend on the order of the tensors.
 pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>> {
-    write(tensors, None)
+    let mut bytes = Vec::new();
+    write(tensors, None, &mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn write<'a>(
     tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
     architecture: Option<&Architecture>,
-) -> Result<Vec<u8>> {
+    out: &mut impl Write,
+) -> Result<()> {
     let mut sorted = BTreeMap::new();
     for (name, tensor) in tensors {
         ensure!(sorted.insert(name, tensor).is_none(), "two tensors are named `{name}`");
@@ -65,16 +69,17 @@ pub fn write<'a>(
     let mut header = serde_json::to_vec(&header)?;
     header.resize(header.len().next_multiple_of(8), b' ');
 
-    let mut bytes = Vec::with_capacity(8 + header.len() + end);
-    bytes.extend((header.len() as u64).to_le_bytes());
-    bytes.extend(header);
+    out.write_all(&(header.len() as u64).to_le_bytes())?;
+    out.write_all(&header)?;
     for (_, tensor) in sorted {
-        if tensor.dtype() == DType::F32 && tensor.device().is_cpu() {
-            // candle makes a call for each value, which is slow for a whole network.
-            with_values(tensor, |values| bytes.extend(values.iter().flat_map(|value| value.to_le_bytes())))?;
-        } else {
-            tensor.write_bytes(&mut bytes)?;
+        // candle copies each tensor and makes a call for each float, which is slow for a whole network.
+        match (tensor.dtype(), tensor.device()) {
+            (DType::U8, Device::Cpu) => with_elements(tensor, |bytes| out.write_all(bytes))??,
+            (DType::F32, Device::Cpu) => with_values(tensor, |values| {
+                out.write_all(&Vec::from_iter(values.iter().flat_map(|value| value.to_le_bytes())))
+            })??,
+            _ => tensor.write_bytes(out)?,
         }
     }
-    Ok(bytes)
+    Ok(())
 }
