@@ -7,10 +7,11 @@ use arrow::array::AsArray;
 use endolake_frames::classes::{is_among, is_normal};
 use endolake_frames::{Frame, NO_LESIONS, kind};
 use endolake_ingest::{DatasetSummary, pixels};
+use endolake_io::hash::sha256_of_written;
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake, split_reference};
 use itertools::Itertools;
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 
 use crate::model::{Model, Usage};
 
@@ -119,14 +120,15 @@ pub fn hash_examples(frames: &[Frame]) -> Result<String> {
 }
 
 fn hash_each<'a, T: serde::Serialize>(frames: &'a [Frame], part: impl Fn(&'a Frame) -> T) -> Result<String> {
-    let mut hasher = Sha256::new();
-    for frame in frames {
-        hasher.update(serde_json::to_vec(&part(frame))?);
-    }
-    if frames.iter().any(pixels::is_in_video_file) {
-        hasher.update(pixels::VIDEO_LOGIC);
-    }
-    Ok(format!("{:x}", hasher.finalize()))
+    sha256_of_written(|hasher| {
+        for frame in frames {
+            hasher.update(serde_json::to_vec(&part(frame))?);
+        }
+        if frames.iter().any(pixels::is_in_video_file) {
+            hasher.update(pixels::VIDEO_LOGIC);
+        }
+        Ok(())
+    })
 }
 
 #[cfg(test)]

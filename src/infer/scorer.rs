@@ -11,7 +11,6 @@ use endolake_frames::kind;
 use endolake_io::hash::sha256;
 use endolake_io::progress::Progress;
 use endolake_lake::{Artifact, Lake, Recipe};
-use endolake_nn::training::Readout;
 use endolake_ood::{Detector, Matrix, Samples};
 use rayon::prelude::*;
 
@@ -26,7 +25,7 @@ pub struct Scorer<'a> {
     /// Holds the OOD detector.
     pub(super) fit: Option<&'a Fit>,
     /// Read when a unit first needs scoring.
-    parts: OnceLock<(&'a Readout, Option<Detector>)>,
+    detector: OnceLock<Option<Detector>>,
 }
 
 impl<'a> Scorer<'a> {
@@ -36,7 +35,7 @@ impl<'a> Scorer<'a> {
 
     /// Gives probabilities at this temperature, and no OOD scores.
     pub fn calibrated(model: &'a Model, temperature: Option<f64>) -> Self {
-        Self { model, temperature, fit: None, parts: OnceLock::new() }
+        Self { model, temperature, fit: None, detector: OnceLock::new() }
     }
 
     /// What the scores depend on, apart from the features. The lesion threshold is no part of it.
@@ -75,7 +74,8 @@ impl<'a> Scorer<'a> {
         if stored.iter().any(Option::is_none) {
             lake.ensure_writable()?;
             // Read here, so that the threads below do not each read them.
-            self.parts(lake)?;
+            self.model.readout(lake)?;
+            self.detector(lake)?;
         }
         let scores = |(unit, stored): (&Artifact, Option<Artifact>)| {
             stored.map_or_else(|| self.score_unit(lake, unit).inspect(|_| progress.advance(1)), Ok)
@@ -94,17 +94,16 @@ impl<'a> Scorer<'a> {
         Ok(built.artifact)
     }
 
-    fn parts(&self, lake: &Lake) -> Result<&(&'a Readout, Option<Detector>)> {
-        if let Some(parts) = self.parts.get() {
-            return Ok(parts);
+    fn detector(&self, lake: &Lake) -> Result<Option<&Detector>> {
+        if let Some(detector) = self.detector.get() {
+            return Ok(detector.as_ref());
         }
-        let head = self.model.readout(lake)?;
         let detector = self.fit.map(|fit| fit.detector(lake)).transpose()?.flatten();
-        Ok(self.parts.get_or_init(|| (head, detector)))
+        Ok(self.detector.get_or_init(|| detector).as_ref())
     }
 
     fn score(&self, lake: &Lake, features: &RecordBatch) -> Result<RecordBatch> {
-        let (classes, (head, detector)) = (self.model.card.usage.classes.len(), self.parts(lake)?);
+        let (classes, head) = (self.model.card.usage.classes.len(), self.model.readout(lake)?);
         let logits = Matrix::new(head.logits(feature_values(features))?, classes)?;
         let temperature = self.temperature.unwrap_or(1.0);
         let exact: Vec<f64> = logits.values().iter().map(|&logit| f64::from(logit) / temperature).collect();
@@ -122,7 +121,7 @@ impl<'a> Scorer<'a> {
             columns.push(("p_lesion", Arc::new(Float64Array::from_unary(&odds, sigmoid))));
             columns.push(("lesion_logit", Arc::new(odds)));
         }
-        if let Some(detector) = detector {
+        if let Some(detector) = self.detector(lake)? {
             let features =
                 Matrix::new(head.last_inputs(feature_values(features))?.into_owned(), head.last_width())?;
             let scores = Float64Array::from(detector.score(Samples::new(&features, &logits))?);

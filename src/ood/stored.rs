@@ -132,7 +132,8 @@ impl<'a> DetectorData<'a> {
         let needs_images = wanted.iter().any(|wanted| wanted.kind.needs_images());
         let passes_gradients = weights.depth().is_some() && weights.has_linear_head();
         let network = (needs_images && passes_gradients).then(network).transpose()?.map(Rc::new);
-        let reader = Reader { lake: self.lake, model: self.model, readout: Readout::new(&weights)?, network };
+        let readout = self.model.readout(self.lake)?;
+        let reader = Reader { lake: self.lake, model: self.model, readout, network };
         let features = infer::features(self.lake, self.dataset, self.model, self.compute)?;
         let study = Study {
             model: endolake_ood::Model::from_weights(&weights)?,
@@ -278,7 +279,7 @@ fn is_unknown(frame: &Frame, model: &Model) -> bool {
 struct Reader<'a> {
     lake: &'a Lake,
     model: &'a Model,
-    readout: Readout,
+    readout: &'a Readout,
     network: Option<Rc<Network>>,
 }
 
