@@ -6,11 +6,16 @@ metadata:
 spec:
   schedule: "17 2 * * *"
   concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 3600
   jobTemplate:
     spec:
       backoffLimit: 3
+      # A run that hangs must not block the next night's, which goes on where this one stopped.
+      activeDeadlineSeconds: 72000
       podFailurePolicy:
         rules:
+          - action: Ignore
+            onPodConditions: [{ type: DisruptionTarget, status: "True" }]
           # Status 1 is a verdict, which another attempt would not change.
           - action: FailJob
             onExitCodes: { operator: In, values: [1] }
@@ -25,6 +30,8 @@ spec:
                 - secretRef: { name: endolake-s3 }
               resources:
                 requests: { cpu: "4", memory: 8Gi, ephemeral-storage: 25Gi }
+                # endolake sizes its threads by the limit, and without one by the whole node.
+                limits: { cpu: "4", memory: 8Gi }
               securityContext:
                 allowPrivilegeEscalation: false
                 runAsNonRoot: true

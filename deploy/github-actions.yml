@@ -14,6 +14,7 @@ permissions:
 jobs:
   judge:
     runs-on: ubuntu-latest
+    timeout-minutes: 300
     container:
       image: registry.example.org/endolake:0.1.0
       # The runner's own files belong to root.

@@ -8,6 +8,11 @@ spec:
   completions: 8
   parallelism: 8
   backoffLimitPerIndex: 3
+  activeDeadlineSeconds: 72000
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions: [{ type: DisruptionTarget, status: "True" }]
   template:
     spec:
       restartPolicy: Never
@@ -24,6 +29,8 @@ spec:
             - secretRef: { name: endolake-s3 }
           resources:
             requests: { cpu: "4", memory: 2Gi, ephemeral-storage: 25Gi }
+            # endolake sizes its threads by the limit, and without one by the whole node.
+            limits: { cpu: "4", memory: 2Gi }
           securityContext:
             allowPrivilegeEscalation: false
             runAsNonRoot: true

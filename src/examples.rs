@@ -121,7 +121,7 @@ impl Examples {
         }
     }
 
-    fn among(frames: Vec<Frame>, classes: Vec<String>, multi_label: bool) -> Self {
+    pub fn among(frames: Vec<Frame>, classes: Vec<String>, multi_label: bool) -> Self {
         if multi_label {
             let distinct =
                 frames.iter().map(|frame| &frame.labels).collect::<BTreeSet<_>>().into_iter().collect_vec();

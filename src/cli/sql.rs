@@ -1,10 +1,11 @@
 //! `endolake sql`
 
-use std::io::{IsTerminal, Read, stdin};
+use std::io::{IsTerminal, stdin};
 
 use anyhow::{Context as _, Result};
 use endolake_cluster::Address;
 use endolake_io::encoding::decode_text;
+use endolake_io::limits::TEXT_BYTES;
 use endolake_io::{Location, log};
 use endolake_metrics::sql::{Catalog, QueryResult};
 use rustyline::DefaultEditor;
@@ -47,13 +48,8 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let catalog = query::catalog(&context.open_lake()?, &options)?;
     let query = match (args.query, args.file) {
         (Some(query), _) => query,
-        (_, Some(file)) => decode_text(&file.read()?)?,
-        _ if stdin().is_terminal() => return prompt(&catalog, context.format),
-        _ => {
-            let mut bytes = Vec::new();
-            stdin().read_to_end(&mut bytes)?;
-            decode_text(&bytes)?
-        }
+        (_, None) if stdin().is_terminal() => return prompt(&catalog, context.format),
+        (_, file) => decode_text(&file.unwrap_or(Location::Stdin).read(TEXT_BYTES)?)?,
     };
     print(&catalog, &query, context.format)?;
     Ok(Outcome::Passed)

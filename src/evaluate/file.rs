@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use endolake_frames::{ABSENT, Scored, kind};
-use endolake_ingest::{PredictionInput, read_predictions};
+use endolake_ingest::{PredictionInput, as_float32_prints, read_predictions};
 use endolake_lake::{Artifact, Lake, Recipe};
 use endolake_metrics::{
     Engine, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
@@ -41,8 +41,17 @@ pub fn evaluate_file(
     engine: &Engine,
     destination: Destination,
 ) -> Result<Evaluated> {
-    let settings = settings.as_used()?;
+    let mut settings = settings.as_used()?;
     let scored = read_predictions(input, settings.roles(), settings.multi_label)?;
+    if scored.were_float32 {
+        // A threshold that was chosen among the scores must still equal its score.
+        let thresholds = settings
+            .threshold
+            .iter_mut()
+            .chain(&mut settings.off_threshold)
+            .chain(settings.thresholds.values_mut());
+        thresholds.for_each(|threshold| *threshold = as_float32_prints(*threshold));
+    }
     if scored.labels.codes().iter().all(|&code| code == ABSENT) {
         let lack = "no frame has a label; add a `label` column, or give --labels FILE";
         ensure!(
@@ -74,18 +83,8 @@ fn store(
     engine: &Engine,
 ) -> Result<Artifact> {
     let mut recorded = serde_json::to_value(settings)?;
-    recorded["input"] = json!({
-        "files": input.files,
-        "labels": input.labels,
-        "scores": format!("{:?}", input.scores).to_lowercase(),
-        "column": input.column,
-        "sheet": input.sheet,
-        "labels_sheet": input.labels_sheet,
-        "name_pattern": input.name_pattern,
-        "stills": input.stills,
-        "synonym": input.synonym,
-        "unlabelled": input.unlabelled,
-    });
+    recorded["input"] =
+        json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..input.clone() });
     let recipe = Recipe::new(kind::EVALUATION, &logic_version())
         .input("scored_frames", content_hash(scored))
         .settings(&recorded)?;

@@ -2,15 +2,17 @@
 
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{is_among, is_normal, same_class};
-use endolake_frames::{Frame, kind};
+use endolake_frames::{Frame, Scored, Truths, VALIDATION, kind};
 use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::{Engine, Settings, evaluate_and_store, finding_classes, logic_version};
 use serde_json::json;
 
+use crate::dataset::hash_examples;
+use crate::examples::Examples;
 use crate::infer;
 use crate::leakage::Audited;
-use crate::model::{Fit, Model, Seen};
+use crate::model::{Fit, Model, Seen, Use, with_ancestors};
 
 /// A model's predictions on part of a dataset.
 pub struct ModelPredictions<'a> {
@@ -41,6 +43,8 @@ impl ModelPredictions<'_> {
         lake.build(recipe, |draft| {
             let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
             scored.warnings.extend([caveats, self.frame_caveats(lake)?].concat());
+            scored.warnings.extend(infer::caveat(self.predictions)?);
+            scored.warnings.extend(doubts(&scored, &settings));
             // A fit may have thresholds for classes that these labels do not speak of.
             let findings = finding_classes(&scored, &settings);
             settings
@@ -76,14 +80,16 @@ impl ModelPredictions<'_> {
 
     /// Counts the labelled frames that the model has met before, and those that it could not be judged on.
     fn frame_caveats(&self, lake: &Lake) -> Result<Vec<String>> {
-        let trained = Seen::read(lake, &self.model.artifact, true)?;
-        let fitted = self.fit.map(|fit| Seen::read(lake, &fit.artifact, false)).transpose()?;
-        let (mut trained_on, mut fitted_on, mut without_pixels) = (0, 0, 0);
+        let models = with_ancestors(lake, &self.model.artifact)?;
+        let (trained, chosen) = (Seen::read(lake, &models, Use::Learning)?, self.chosen_on(lake, &models)?);
+        let fitted = Seen::read(lake, self.fit.map(|fit| fit.artifact.clone()).as_slice(), Use::Learning)?;
+        let (mut trained_on, mut chosen_on, mut fitted_on, mut without_pixels) = (0, 0, 0, 0);
         for frame in lake.rows::<Frame>(&self.data.dataset.artifact, "frames") {
             let frame = frame?;
             if !frame.labels.is_empty() && (self.split.is_none() || frame.split.as_deref() == self.split) {
                 trained_on += usize::from(trained.contains(&frame));
-                fitted_on += usize::from(fitted.as_ref().is_some_and(|fitted| fitted.contains(&frame)));
+                chosen_on += usize::from(chosen.contains(&frame));
+                fitted_on += usize::from(fitted.contains(&frame));
                 without_pixels += usize::from(!frame.has_pixels());
             }
         }
@@ -91,11 +97,29 @@ impl ModelPredictions<'_> {
         let lines = [
             frames(trained_on)
                 .map(|frames| format!("leakage: the model was trained on {frames} of those judged")),
+            frames(chosen_on)
+                .map(|frames| format!("leakage: the model's epoch was chosen on {frames} of those judged")),
             frames(fitted_on)
                 .map(|frames| format!("leakage: the model was fitted on {frames} of those judged")),
             frames(without_pixels).map(|frames| format!("the metrics leave out {frames} without pixels")),
         ];
         Ok(lines.into_iter().flatten().collect())
+    }
+
+    /// A model of an earlier release has only a hash of all the frames that chose its epoch.
+    fn chosen_on(&self, lake: &Lake, models: &[Artifact]) -> Result<Seen> {
+        let mut chosen = Seen::read(lake, models, Use::Choice)?;
+        let hashes: Vec<_> =
+            models.iter().filter_map(|model| model.recipe.inputs.get("validation")).collect();
+        if !hashes.is_empty() {
+            let usage = &self.model.card.usage;
+            let frames = self.data.dataset.labelled_in(lake, VALIDATION)?;
+            let frames = Examples::among(frames, usage.classes.clone(), usage.multi_label).frames;
+            if hashes.contains(&&hash_examples(&frames)?) {
+                chosen.add(&frames);
+            }
+        }
+        Ok(chosen)
     }
 
     fn caveats(&self, settings: &Settings) -> Vec<String> {
@@ -124,4 +148,14 @@ impl ModelPredictions<'_> {
         );
         caveats
     }
+}
+
+fn doubts(scored: &Scored, settings: &Settings) -> Vec<String> {
+    let truths = Truths::of(scored, settings.roles());
+    let reversed =
+        truths.reversal().map(|doubt| format!("{doubt}; check the order of the model's `classes`"));
+    let shifted = truths.shift().map(|shift| {
+        format!("{shift}; check the dataset's `first_frame` and `count_frames`, or whether the labels count from 1")
+    });
+    reversed.into_iter().chain(shifted).collect()
 }

@@ -8,7 +8,9 @@ use endolake_frames::{VALIDATION, kind};
 use endolake_ingest::pixels;
 use endolake_io::{log, text};
 use endolake_lake::{Built, Draft, Lake};
-use endolake_metrics::{Settings, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
+use endolake_metrics::{
+    LOGIC_ROLE, Settings, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold, logic_version,
+};
 use endolake_nn::training::fit_temperature;
 use endolake_ood::Kind as DetectorKind;
 use serde_json::json;
@@ -17,11 +19,10 @@ pub use self::settings::FitSettings;
 use crate::dataset::{Dataset, hash_examples};
 use crate::infer::{self, Compute, Scorer};
 use crate::leakage::{self, Audited};
-use crate::model::{Fit, FitDetails, Model, ModelReference, Seen};
+use crate::model::{Fit, FitDetails, Model, ModelReference, Seen, Use};
 use crate::ood::stored::{DetectorData, FittedDetectors};
 
-/// Change it when the same frames and settings would give another fit. Any new text will do.
-const LOGIC: &str = "6aad85151dde90a4783e0317415d4a4d6ced0841f52be5858aa7d06bcd3616e1";
+const LOGIC: &str = "2";
 
 /// Fits a model on a dataset of the lake, and stores the fit under the model's name.
 pub fn fit_named(
@@ -54,6 +55,7 @@ pub fn fit(
     let validation = dataset.frames_where(lake, |frame| frame.split.as_deref() == Some(VALIDATION))?;
     let mut recipe = data
         .recipe(kind::FIT, LOGIC)?
+        .input(LOGIC_ROLE, logic_version())
         .input("examples", hash_examples(&validation)?)
         .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": leaks}))?;
     if !lesion.is_empty() {
@@ -63,7 +65,7 @@ pub fn fit(
         recipe = recipe.input(pixels::VIDEO_ROLE, pixels::VIDEO_LOGIC);
     }
     lake.build(recipe, |draft| {
-        Seen::write(draft, &frames)?;
+        Seen::write(draft, Use::Learning, &frames)?;
         let mut found =
             FitDetails { validation_frames: frames.len(), caveats: leaks.clone(), ..FitDetails::default() };
         if settings.temperature {

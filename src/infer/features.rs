@@ -7,13 +7,13 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Float32Type;
 use endolake_frames::{Frame, kind};
 use endolake_io::progress::Progress;
-use endolake_io::text;
+use endolake_io::{log, text};
 use endolake_lake::{Artifact, Lake, Recipe};
 use endolake_nn::{Backend, DeviceChoice, Precision, Weights, gpus};
 use rayon::prelude::*;
 
 use super::feed::{self, Network, Unit};
-use super::{Compute, LOGIC, Shard, tasks};
+use super::{Compute, LOGIC, Shard, decoding, tasks};
 use crate::dataset::{Dataset, hash_pixels};
 use crate::model::Model;
 
@@ -99,7 +99,9 @@ pub(super) fn of_shard(
         }
     }
     let read = |(stored, id): (Option<Artifact>, &String)| stored.map_or_else(|| lake.artifact(id), Ok);
-    let units = lake.in_parallel(|| stored.into_par_iter().zip(&ids).map(read).collect::<Result<_>>())?;
+    let units: Vec<_> =
+        lake.in_parallel(|| stored.into_par_iter().zip(&ids).map(read).collect::<Result<_>>())?;
+    log::warn_all(decoding::warning_of_mixed(&decoding::ffmpeg_versions(&units)).as_slice());
     Ok(Features { units, width: model.card.feature_width, frames: lengths.iter().sum(), inferred_frames })
 }
 

@@ -2,6 +2,7 @@
 //! probabilities and OOD scores are then worked out from the stored features ([`Scorer`]).
 
 mod compute;
+mod decoding;
 mod features;
 mod feed;
 mod join;
@@ -11,11 +12,13 @@ mod shard;
 mod tasks;
 mod unscored;
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use endolake_frames::kind;
 use endolake_ingest::pixels;
 use endolake_io::text;
-use endolake_lake::{Built, Lake, Recipe};
+use endolake_lake::{Artifact, Built, Lake, Recipe};
 use serde::{Deserialize, Serialize};
 
 pub use self::compute::Compute;
@@ -40,6 +43,13 @@ pub struct Predictions {
 #[derive(Serialize, Deserialize)]
 struct Details {
     frames: usize,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    ffmpeg: BTreeSet<String>,
+}
+
+/// What an evaluation of stored predictions should repeat.
+pub fn caveat(predictions: &Artifact) -> Result<Option<String>> {
+    Ok(decoding::warning_of_mixed(&predictions.details::<Details>()?.ffmpeg))
 }
 
 impl Predictions {
@@ -75,7 +85,7 @@ pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Comput
                 draft.include(&scores);
             }
         }
-        Ok(Details { frames: features.frames })
+        Ok(Details { frames: features.frames, ffmpeg: decoding::ffmpeg_versions(&features.units) })
     })?;
     Ok(Predictions { frames: built.artifact.details::<Details>()?.frames, built, inferred_frames })
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Compute, Scorer, Shard, predict, predict_shard};
 use crate::dataset::Dataset;
-use crate::model::{Fit, Model, ModelReference, Seen};
+use crate::model::{Fit, Model, ModelReference, Seen, Use};
 
 #[derive(Serialize)]
 pub struct Inferred {
@@ -99,7 +99,7 @@ fn has_outdated_pixels(fit: &Fit, lake: &Lake, dataset: &Dataset) -> Result<bool
     if logic.is_some_and(|logic| logic == pixels::VIDEO_LOGIC) || !dataset.has_video_files(lake)? {
         return Ok(false);
     }
-    let seen = Seen::read(lake, &fit.artifact, false)?;
+    let seen = Seen::read(lake, std::slice::from_ref(&fit.artifact), Use::Learning)?;
     Ok(!dataset
         .frames_where(lake, |frame| pixels::is_in_video_file(frame) && seen.contains(frame))?
         .is_empty())

@@ -8,6 +8,7 @@ use endolake_io::Location;
 use endolake_io::encoding::into_text;
 use endolake_io::file_types::has_extension;
 use endolake_io::hash::sha256;
+use endolake_io::limits::{TEXT_BYTES, WEIGHTS_BYTES};
 use endolake_nn::import::{Config, OnnxOptions};
 
 use super::hub::{self, CONFIG_FILES, WEIGHT_FILES};
@@ -43,7 +44,9 @@ impl ModelFiles {
 
     fn from_hub(name: &str) -> Result<Self> {
         let files = hub::fetch(name)?;
-        let read = |file: &str| files.get(file).map(|path| Location::Local(path.clone()).read()).transpose();
+        let read = |file: &str| {
+            files.get(file).map(|path| Location::Local(path.clone()).read(WEIGHTS_BYTES)).transpose()
+        };
         let weights =
             WEIGHT_FILES.iter().find_map(|file| read(file).transpose()).context("it has no weights")??;
         Ok(Self {
@@ -56,7 +59,7 @@ impl ModelFiles {
     }
 
     fn at(location: &Location) -> Result<Self> {
-        let (weights, folder) = (location.read()?, location.parent()?);
+        let (weights, folder) = (location.read(WEIGHTS_BYTES)?, location.parent()?);
         // A web address may be signed, and has no folder to look in.
         let has_folder = !matches!(location, Location::Web(_));
         let in_bucket =
@@ -66,7 +69,7 @@ impl ModelFiles {
                 Location::Local(path) => has_folder && path.is_file(),
                 _ => in_bucket.iter().any(|name| name == file),
             };
-            is_there.then(|| folder.join(file).read()).transpose()
+            is_there.then(|| folder.join(file).read(TEXT_BYTES)).transpose()
         };
         let mut files = Self {
             file_name: location.file_name(),
@@ -80,7 +83,7 @@ impl ModelFiles {
                 ensure!(has_folder, "its weights are in `{name}`: download both files, and give the path");
                 let bytes = folder
                     .join(&name)
-                    .read()
+                    .read(WEIGHTS_BYTES)
                     .with_context(|| format!("its weights are in `{name}`, which must lie beside it"))?;
                 Ok((name, bytes.into()))
             };

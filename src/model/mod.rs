@@ -25,7 +25,7 @@ use serde_json::json;
 pub use self::fit::{Fit, FitDetails, detector_file_names};
 pub use self::hub::is_weights_file;
 pub use self::naming::ModelReference;
-pub use self::seen::Seen;
+pub use self::seen::{Seen, Use, with_ancestors};
 pub use self::source::ModelSource;
 
 const WEIGHTS_FILE: &str = "model.safetensors";

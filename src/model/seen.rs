@@ -1,4 +1,4 @@
-//! Which frames a model was trained or fitted on, known by their pixels under any name and in any dataset.
+//! Which frames a model was trained, chosen or fitted on, known by their pixels under any name and in any dataset.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,8 +7,22 @@ use endolake_frames::Frame;
 use endolake_io::hash::sha256;
 use endolake_lake::{Artifact, Draft, Lake};
 
-/// A short hash of each frame's content, one a line.
-const FILE: &str = "seen.txt";
+/// What frames were used for. Each use has a file with a short hash of each frame's content, one a line.
+#[derive(Clone, Copy)]
+pub enum Use {
+    Learning,
+    /// Of the epoch to keep.
+    Choice,
+}
+
+impl Use {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Learning => "seen.txt",
+            Self::Choice => "chosen_on.txt",
+        }
+    }
+}
 
 fn mark(frame: &Frame) -> Option<String> {
     frame.content_hash.as_ref().map(|hash| sha256(hash)[..16].to_owned())
@@ -17,25 +31,39 @@ fn mark(frame: &Frame) -> Option<String> {
 pub struct Seen(HashSet<String>);
 
 impl Seen {
-    pub fn write(draft: &mut Draft, frames: &[Frame]) -> Result<()> {
+    pub fn write(draft: &mut Draft, used_for: Use, frames: &[Frame]) -> Result<()> {
         let lines: BTreeSet<String> = frames.iter().filter_map(mark).map(|mark| mark + "\n").collect();
-        draft.write_blob(FILE, String::from_iter(lines).as_bytes())
+        draft.write_blob(used_for.file(), String::from_iter(lines).as_bytes())
     }
 
-    /// What the artifact saw, and with `ancestors` also the models that it started from or is a copy of.
-    pub fn read(lake: &Lake, artifact: &Artifact, ancestors: bool) -> Result<Self> {
-        let parent = ["start", "model"].iter().find_map(|role| artifact.recipe.inputs.get(*role));
-        let mut seen = match parent.filter(|_| ancestors) {
-            Some(parent) => Self::read(lake, &lake.artifact(parent)?, true)?,
-            None => Self(HashSet::new()),
-        };
-        if artifact.files_of(FILE).next().is_some() {
-            seen.0.extend(str::from_utf8(&lake.read_blob(artifact, FILE)?)?.lines().map(str::to_owned));
+    pub fn read(lake: &Lake, artifacts: &[Artifact], used_for: Use) -> Result<Self> {
+        let mut seen = HashSet::new();
+        for artifact in
+            artifacts.iter().filter(|artifact| artifact.files_of(used_for.file()).next().is_some())
+        {
+            seen.extend(
+                str::from_utf8(&lake.read_blob(artifact, used_for.file())?)?.lines().map(str::to_owned),
+            );
         }
-        Ok(seen)
+        Ok(Self(seen))
+    }
+
+    pub fn add(&mut self, frames: &[Frame]) {
+        self.0.extend(frames.iter().filter_map(mark));
     }
 
     pub fn contains(&self, frame: &Frame) -> bool {
         !self.0.is_empty() && mark(frame).is_some_and(|mark| self.0.contains(&mark))
     }
+}
+
+/// A model, and those that it started from or is a copy of.
+pub fn with_ancestors(lake: &Lake, model: &Artifact) -> Result<Vec<Artifact>> {
+    let mut line = vec![model.clone()];
+    while let Some(parent) =
+        ["start", "model"].iter().find_map(|role| line[line.len() - 1].recipe.inputs.get(*role))
+    {
+        line.push(lake.artifact(parent)?);
+    }
+    Ok(line)
 }

@@ -9,6 +9,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use endolake_frames::{TEST, TRAIN, VALIDATION};
 use endolake_ingest::split_name;
+use endolake_io::limits::WEIGHTS_BYTES;
 use endolake_io::{Location, shielded, text};
 use endolake_ood::{Head, Matrix, Model};
 use parquet::arrow::ProjectionMask;
@@ -26,8 +27,9 @@ const ROWS_CHECKED_AGAINST_HEAD: usize = 100;
 
 pub fn benchmark(file: &Location, head: Option<&Location>, choice: &DetectorChoice) -> Result<Benchmark> {
     choice.check()?;
-    let read_head =
-        |head: &Location| Head::from_safetensors(&head.read()?).with_context(|| format!("cannot use {head}"));
+    let read_head = |head: &Location| {
+        Head::from_safetensors(&head.read(WEIGHTS_BYTES)?).with_context(|| format!("cannot use {head}"))
+    };
     let head = head.map(read_head).transpose()?;
     let mut rows = shielded(|| FeatureFile::read(file)).with_context(|| format!("cannot read {file}"))?;
     let mut warnings = Vec::new();

@@ -11,7 +11,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 
 pub fn read(file: &Location) -> Result<Table> {
     let mut bytes = Vec::new();
-    file.open()?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    file.open()?.reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is larger than the limit of 1 MiB for a pipeline file");
     parse(&decode_text(&bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
 }

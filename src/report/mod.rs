@@ -38,6 +38,8 @@ const SCRIPTS: [&str; 8] = [
     include_str!("page/page.js"),
 ];
 
+const LARGEST_PAGE_BYTES: u64 = 1 << 30;
+
 pub struct Report<'a> {
     pub name: &'a str,
     pub evaluation: &'a Artifact,
@@ -57,7 +59,9 @@ impl Report<'_> {
 
     /// Whether the file is a report of the same results.
     pub fn is_at(&self, location: &Location) -> bool {
-        location.read().is_ok_and(|page| String::from_utf8_lossy(&page).contains(&self.fingerprint()))
+        location
+            .read(LARGEST_PAGE_BYTES)
+            .is_ok_and(|page| String::from_utf8_lossy(&page).contains(&self.fingerprint()))
     }
 
     fn fingerprint(&self) -> String {

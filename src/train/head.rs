@@ -20,7 +20,7 @@ pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
         let features = infer::features(lake, dataset, &start, compute)?.of(lake, &examples.frames)?;
         let backbone = without_extra_layers(&start.weights(lake)?).headless();
         let fit = if settings.head_takes_sgd() { by_sgd } else { by_regression };
-        model::Seen::write(draft, &examples.frames)?;
+        model::Seen::write(draft, model::Use::Learning, &examples.frames)?;
         model::store(draft, &fit(&backbone, &features, examples, settings)?, usage)
     })
 }

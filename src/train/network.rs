@@ -5,6 +5,7 @@ use endolake_frames::VALIDATION;
 use endolake_io::hash::sha256;
 use endolake_io::text;
 use endolake_lake::Built;
+use endolake_metrics::{LOGIC_ROLE, logic_version};
 use endolake_nn::training::{Steadiness, Trainer, fit_temperature};
 use endolake_nn::{Precision, Weights};
 
@@ -60,6 +61,9 @@ impl Run<'_> {
         if let Some(teacher) = &self.teacher {
             recipe = recipe.input("teacher", &teacher.artifact.id);
         }
+        if self.settings.select.goal()?.is_some() {
+            recipe = recipe.input(LOGIC_ROLE, logic_version());
+        }
         let odds = usage.lesion_odds();
         let odds =
             || odds.as_ref().context("`steady` and `select` need lesion classes, and classes that are none");
@@ -87,7 +91,8 @@ impl Run<'_> {
                 curves.iter_mut().for_each(|epoch| epoch.phase = "teacher".to_owned());
             }
             draft.write_rows("training_epochs", [curves, epochs].concat())?;
-            model::Seen::write(draft, &self.job.examples.frames)?;
+            model::Seen::write(draft, model::Use::Learning, &self.job.examples.frames)?;
+            model::Seen::write(draft, model::Use::Choice, &self.validation.frames)?;
             model::store(draft, &weights, usage)
         })?;
         spent.iter_mut().try_for_each(Checkpoints::discard)?;

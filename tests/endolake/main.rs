@@ -3,6 +3,7 @@
 mod architecture;
 mod demo;
 mod evaluate;
+mod field;
 mod input;
 mod library;
 mod manual;

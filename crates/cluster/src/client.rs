@@ -1,11 +1,15 @@
 //! Sends queries and tasks to a scheduler, and gives up when nothing is there to run them.
 
+use std::fs::File;
+use std::io::Seek;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
 use async_trait::async_trait;
 use ballista_core::extension::{SessionConfigExt, SessionStateExt};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
@@ -141,9 +145,25 @@ impl Remote for Cluster {
         Ok(block_on(self.executors())?.max(1) * TASKS_QUEUED_PER_EXECUTOR)
     }
 
+    /// Executors drop a result after a while, so all of it is fetched now, however slowly it will be read.
     fn started(&self, mut rows: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
-        let first = block_on(self.watched(rows.next()))?.transpose().with_context(|| self.failed())?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), stream::iter(first.map(Ok)).chain(rows))))
+        let mut spool = None;
+        while let Some(batch) =
+            block_on(self.watched(rows.next()))?.transpose().with_context(|| self.failed())?
+        {
+            let spool = match &mut spool {
+                Some(spool) => spool,
+                none => none.insert(StreamWriter::try_new(tempfile::tempfile()?, &batch.schema())?),
+            };
+            spool.write(&batch).context("cannot keep the result in a temporary file")?;
+        }
+        let reread = |spool: StreamWriter<File>| {
+            let mut file = spool.into_inner()?;
+            file.rewind()?;
+            anyhow::Ok(StreamReader::try_new_buffered(file, None)?)
+        };
+        let batches = spool.map(reread).transpose()?.into_iter().flatten().map(|batch| Ok(batch?));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), stream::iter(batches))))
     }
 
     async fn collect(&self, query: DataFrame) -> Result<Vec<RecordBatch>> {

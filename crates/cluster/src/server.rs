@@ -69,6 +69,8 @@ pub fn scheduler(SchedulerSettings { bind, port, executor_timeout }: SchedulerSe
         scheduling_policy: POLICY,
         executor_timeout_seconds: executor_timeout,
         expire_dead_executor_interval_seconds: 1,
+        // The time that a client has to fetch a result.
+        finished_job_data_clean_up_interval_seconds: 3600,
         finished_job_state_clean_up_interval_seconds: 600,
         grpc_server_max_decoding_message_size: LARGEST_MESSAGE,
         grpc_server_max_encoding_message_size: LARGEST_MESSAGE,

@@ -30,8 +30,16 @@ pub const KVASIR: [(&str, &str); 14] = [
     ("Pylorus", "Pylorus"),
     ("Ulcer", "Ulcer"),
 ];
-/// The first few of those names occur in no other dataset.
-pub const KVASIR_ONLY: usize = 6;
+/// The spellings that occur in no other dataset.
+pub const KVASIR_ONLY: [&str; 7] = [
+    "Normal clean mucosa",
+    "Reduced Mucosal View",
+    "Blood - fresh",
+    "Blood fresh",
+    "Blood - hematin",
+    "Blood hematin",
+    "Ileo-cecal valve",
+];
 
 /// Equal for spellings that differ in letter case, spaces, underscores or stored accents, and for Kvasir-Capsule's variants.
 pub fn identity(spelling: &str) -> String {

@@ -28,6 +28,8 @@ pub struct Scored {
     pub class_scores: Option<ClassScores>,
     /// The model gave classes and no probabilities, so every score is 1 or 0.
     pub has_hard_labels: bool,
+    /// The scores were float32, and are now the decimals that are printed for those.
+    pub were_float32: bool,
     pub ood_score: Option<Vec<f64>>,
     pub is_ood: Option<Vec<bool>>,
     /// Further columns to group by, `split` among them.

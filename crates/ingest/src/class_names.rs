@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, bail};
 use endolake_frames::classes::{self, BINARY_LESION, BINARY_NORMAL, KVASIR, KVASIR_ONLY, same_class};
 use endolake_frames::{ClassRoles, Dictionary};
-use endolake_io::text::simplified;
 use icu_normalizer::ComposingNormalizerBorrowed;
 
 use super::table::parse_number;
@@ -23,8 +22,6 @@ pub fn parse_flag(text: &str) -> Option<bool> {
     }
 }
 
-const GALAR_ONLY: [&str; 2] = ["small intestine", "z-line"];
-
 /// Accents as one character each. macOS stores them apart from their letters.
 pub fn composed(text: &str) -> std::borrow::Cow<'_, str> {
     if text.is_ascii() { text.into() } else { ComposingNormalizerBorrowed::new_nfc().normalize(text) }
@@ -38,20 +35,29 @@ pub fn identity(spelling: &str) -> String {
 }
 
 pub struct ClassNames<'a> {
-    synonyms: HashMap<String, &'a str>,
+    synonyms: HashMap<String, String>,
     roles: ClassRoles<'a>,
 }
 
 impl<'a> ClassNames<'a> {
     pub fn new(synonyms: impl IntoIterator<Item = (&'a str, &'a str)>, roles: ClassRoles<'a>) -> Self {
         Self {
-            synonyms: synonyms.into_iter().map(|(spelling, class)| (identity(spelling), class)).collect(),
+            synonyms: synonyms
+                .into_iter()
+                .map(|(spelling, class)| (identity(spelling), class.to_owned()))
+                .collect(),
             roles,
         }
     }
 
-    fn meaning<'b>(&'b self, spelling: &'b str) -> &'b str {
-        self.synonyms.get(&identity(spelling)).copied().unwrap_or(spelling)
+    /// Unless the user has said otherwise of that spelling.
+    pub fn add_synonym(&mut self, spelling: &str, class: &str) {
+        let class = self.meaning(class).to_owned();
+        self.synonyms.entry(identity(spelling)).or_insert(class);
+    }
+
+    pub fn meaning<'b>(&'b self, spelling: &'b str) -> &'b str {
+        self.synonyms.get(&identity(spelling)).map_or(spelling, String::as_str)
     }
 
     /// The names that the user lists as normal or as lesions.
@@ -110,18 +116,12 @@ impl<'a> ClassNames<'a> {
 
     /// By identity: Kvasir-Capsule's own name in that dataset, else the commonest spelling.
     fn choose_names(&self, uses: &BTreeMap<&str, usize>) -> HashMap<String, String> {
-        let is_distinctive = |spelling: &&str| {
-            KVASIR[..KVASIR_ONLY].iter().any(|(name, _)| simplified(name) == simplified(spelling))
-        };
         let mut by_use: Vec<(&&str, &usize)> = uses.iter().rev().collect();
         by_use.sort_by_key(|(_, count)| **count);
         let tidy = |spelling: &str| composed(spelling).split_whitespace().collect::<Vec<_>>().join(" ");
         let mut names: HashMap<_, _> =
             by_use.iter().map(|(spelling, _)| (identity(spelling), tidy(spelling))).collect();
-        // Galar shares some of those names, and its `blood` is not Kvasir-Capsule's fresh blood.
-        let is_galars =
-            |spelling: &&str| GALAR_ONLY.iter().any(|name| simplified(name) == simplified(spelling));
-        if uses.keys().any(is_distinctive) && !uses.keys().any(is_galars) {
+        if are_kvasirs(uses) {
             names.extend(KVASIR.map(|(name, _)| (identity(name), name.to_owned())));
         }
         // The user's lists have to find their classes under the spellings that they use.
@@ -133,6 +133,15 @@ impl<'a> ClassNames<'a> {
         }
         names
     }
+}
+
+/// Other datasets share some of its names, and Galar's `blood` is not its fresh blood.
+fn are_kvasirs(uses: &BTreeMap<&str, usize>) -> bool {
+    let is_its_class = |spelling: &&str| KVASIR.iter().any(|(name, _)| same_class(name, spelling));
+    let is_its_alone = |spelling: &&str| {
+        KVASIR_ONLY.iter().any(|name| name.eq_ignore_ascii_case(&spelling.replace('_', " ")))
+    };
+    uses.keys().all(is_its_class) && uses.keys().any(is_its_alone)
 }
 
 /// Beside class names, `0` would be taken for one more kind of lesion.

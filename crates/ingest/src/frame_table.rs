@@ -1,23 +1,25 @@
 //! What a table says about frames, apart from scores: keys, labels, patients, splits and attributes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
-use endolake_frames::classes::LABEL_SEPARATOR;
+use endolake_frames::classes::{BINARY_NORMAL, LABEL_SEPARATOR};
 use endolake_frames::{ABSENT, Dictionary, DictionaryValue, LESION_ID, TEST, TRAIN, VALIDATION};
 use endolake_io::text::simplified;
 
 use crate::class_names::{identity, is_missing};
 use crate::keys::{Keys, Order, PathRule};
+use crate::label_cells::label_sets;
 use crate::roles::{Role, Roles};
 use crate::table::{Cells, Origin, Table};
 
 /// The attribute that holds the video of a still: one whose place in the video is not known.
 pub const VIDEO_OF_STILL: &str = "video_id";
+pub const FOLDER_ADVICE: &str = r"Say where in a path the video is with --name-pattern, as in '(?<video>[^/]+)/[^/]*?(?<frame>\d+)\.[^/]*$', or use --stills";
 /// A column with more different values than this is no use for grouping, and would take long to keep.
 const MOST_ATTRIBUTE_VALUES: usize = 200_000;
 
@@ -33,6 +35,8 @@ pub struct FrameTable {
     pub boxes: BTreeMap<u32, Vec<MarkedBox>>,
     pub patient: Dictionary<String>,
     pub attributes: Vec<(String, Dictionary<String>)>,
+    /// In these, a frame without a label is normal.
+    pub reviewed_videos: BTreeSet<String>,
     /// The tables that the rows came from, until they are reordered.
     origins: Vec<Arc<Origin>>,
 }
@@ -72,20 +76,17 @@ impl FrameTable {
         let mut rows = Self::new(keys);
         let column_for = |role| roles.get(role).map(|column| table.columns[column].dictionary());
         if let Some(labels) = column_for(Role::Label) {
-            if let Some(row) = labels.position(|label| label.starts_with('#') && label.ends_with(['!', '?']))
-            {
-                let column = roles.get(Role::Label).unwrap_or_default();
-                return Err(table.error(
-                    row,
-                    column,
+            let is_error = |label: &str| label.starts_with('#') && label.ends_with(['!', '?']);
+            if labels.values().iter().any(|label| is_error(label)) {
+                let (column, problem) = (
+                    roles.get(Role::Label).unwrap_or_default(),
                     "is a spreadsheet's error, not a class; mend its formula",
-                ));
+                );
+                table.check_cells(column, |row| labels.get(row).is_some_and(is_error), problem)?;
             }
-            // A dash means no label, unless it is the opposite of a plus.
-            let has_plus = labels.values().iter().any(|label| label == "+");
-            let is_blank = |label: &str| is_missing(label) || label == "?" || (label == "-" && !has_plus);
-            rows.labels = labels.map(|label| (!is_blank(label)).then(|| vec![label.clone()]));
+            rows.labels = label_sets(&labels, &table.class_names);
         }
+        rows.reviewed_videos = table.reviewed_videos.iter().cloned().collect();
         if let Some(splits) = column_for(Role::Split) {
             rows.splits = splits.map(|split| (!is_missing(split)).then(|| vec![split_name(split)]));
         }
@@ -139,6 +140,7 @@ impl FrameTable {
             splits: concat_optional(&parts, |part| &part.splits),
             patient: concat_optional(&parts, |part| &part.patient),
             boxes,
+            reviewed_videos: parts.iter().flat_map(|part| part.reviewed_videos.clone()).collect(),
             origins: parts.iter().flat_map(|part| part.origins.clone()).collect(),
             keys: Keys::concat(parts.into_iter().map(|part| part.keys).collect()),
         }
@@ -201,6 +203,7 @@ impl FrameTable {
     /// For each `(row, target)`, adds the labels and splits of `other`'s row, and fills in what is not known.
     pub fn absorb(&mut self, other: &Self, pairs: &[(u32, u32)]) {
         let rows = self.len();
+        self.reviewed_videos.extend(other.reviewed_videos.iter().cloned());
         combine(&mut self.labels, &other.labels, rows, pairs, |ours, theirs| union(ours, theirs));
         combine(&mut self.predicted, &other.predicted, rows, pairs, |ours, theirs| union(ours, theirs));
         combine(&mut self.splits, &other.splits, rows, pairs, |ours, theirs| union(ours, theirs));
@@ -219,6 +222,20 @@ impl FrameTable {
                 _ => ours.clone(),
             });
         }
+    }
+
+    pub fn label_reviewed_frames(&mut self) {
+        if self.reviewed_videos.is_empty() {
+            return;
+        }
+        let mut labels = self.labels.to_builder();
+        let normal = labels.code(&vec![BINARY_NORMAL.to_owned()]);
+        for (row, code) in labels.codes.iter_mut().enumerate().filter(|(_, code)| **code == ABSENT) {
+            if self.keys.video.get(row).is_some_and(|video| self.reviewed_videos.contains(video)) {
+                *code = normal;
+            }
+        }
+        self.labels = labels.finish();
     }
 
     /// The file and row, for messages.
@@ -262,8 +279,7 @@ impl FrameTable {
 
 pub fn two_paths(keys: &Keys, a: usize, b: usize) -> String {
     format!(
-        "`{}` and `{}` differ, yet both give {}. Say where in a path the video is with --name-pattern, \
-         as in '(?<video>[^/]+)/[^/]*?(?<frame>\\d+)\\.', or use --stills",
+        "`{}` and `{}` differ, yet both give {}. {FOLDER_ADVICE}",
         keys.path(a),
         keys.path(b),
         keys.describe(a)
@@ -285,6 +301,9 @@ fn concat_optional<T: DictionaryValue>(
 
 fn can_group_by(column: &ArrayRef) -> bool {
     const STEP: usize = 20;
+    if column.data_type().is_nested() {
+        return false;
+    }
     if column.len() <= MOST_ATTRIBUTE_VALUES || matches!(column.data_type(), DataType::Dictionary(..)) {
         return true;
     }

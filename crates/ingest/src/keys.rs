@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, StringViewArray, UInt32Array};
@@ -17,15 +18,19 @@ use crate::table::Cells;
 
 /// How a path gives a video and a frame number.
 pub enum PathRule {
-    /// `<video>_<digits>.jpg`
-    Stem,
+    /// `<video>_<digits>.jpg`, or else `<video>/…<digits>.jpg` for one of the videos that tables name.
+    Stem {
+        videos: HashSet<String>,
+    },
     Pattern(Regex),
     Stills,
 }
 
 impl PathRule {
     pub fn new(name_pattern: Option<&str>, stills: bool) -> Result<Self> {
-        let Some(pattern) = name_pattern else { return Ok(if stills { Self::Stills } else { Self::Stem }) };
+        let Some(pattern) = name_pattern else {
+            return Ok(if stills { Self::Stills } else { Self::Stem { videos: HashSet::new() } });
+        };
         ensure!(!stills, "a name pattern finds videos, so it cannot go with `stills`");
         let regex = Regex::new(pattern).context("the name pattern is not a regular expression")?;
         ensure!(
@@ -35,18 +40,38 @@ impl PathRule {
         Ok(Self::Pattern(regex))
     }
 
+    /// Lets folders stand for the videos of a table that has no paths to join on.
+    pub fn learn_videos(&mut self, keys: &Keys) {
+        if let (Self::Stem { videos }, false) = (self, keys.has_paths()) {
+            videos.extend(keys.video.values());
+        }
+    }
+
     pub fn apply<'a>(&self, path: &'a str) -> Option<(&'a str, i64)> {
-        let (video, digits) = match self {
-            Self::Stem => stem(path).rsplit_once('_')?,
+        let frame = |(video, digits): (&'a str, &str)| {
+            let is_frame = !video.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+            Some((video, digits.parse().ok().filter(|_| is_frame)?))
+        };
+        match self {
+            Self::Stem { videos } => {
+                let by_name = stem(path).rsplit_once('_').and_then(frame);
+                if videos.is_empty() || by_name.is_some_and(|(video, _)| videos.contains(video)) {
+                    return by_name;
+                }
+                let folder = path.rsplit('/').skip(1).find(|folder| videos.contains(*folder));
+                folder.zip(trailing_number(stem(path))).or(by_name)
+            }
             Self::Pattern(regex) => {
                 let groups = regex.captures(path)?;
-                (groups.name("video")?.as_str(), groups.name("frame")?.as_str())
+                frame((groups.name("video")?.as_str(), groups.name("frame")?.as_str()))
             }
-            Self::Stills => return None,
-        };
-        let is_frame = !video.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        Some((video, digits.parse().ok().filter(|_| is_frame)?))
+            Self::Stills => None,
+        }
     }
+}
+
+pub fn trailing_number(name: &str) -> Option<i64> {
+    name[name.trim_end_matches(|letter: char| letter.is_ascii_digit()).len()..].parse().ok()
 }
 
 /// A file's name without its folders and extension.
@@ -129,30 +154,30 @@ impl Keys {
     }
 
     fn check_pairs(&self, table: &Table, video: usize, frame: usize) -> Result<()> {
-        let mut pairs = self.video.codes().iter().zip(&self.frame);
-        match pairs.position(|(video, frame)| (*video == ABSENT) != (*frame == NO_INTEGER)) {
-            Some(row) if self.frame[row] == NO_INTEGER => Err(table.error(
-                row,
-                frame,
-                "gives no frame number, though the row names a video; fill it in",
-            )),
-            Some(row) => {
-                Err(table.error(row, video, "names no video, though the row has a frame number; fill it in"))
-            }
-            None => Ok(()),
-        }
+        let videos = self.video.codes();
+        let has = |row: usize| (videos[row] != ABSENT, self.frame[row] != NO_INTEGER);
+        let problem = "gives no frame number, though the row names a video; fill it in";
+        table.check_cells(frame, |row| has(row) == (true, false), problem)?;
+        let problem = "names no video, though the row has a frame number; fill it in";
+        table.check_cells(video, |row| has(row) == (false, true), problem)
     }
 
     fn read_intervals(&mut self, table: &Table, column: usize) -> Result<()> {
         self.last_frame = frame_numbers(table, column)?;
-        match self.frame.iter().zip(&self.last_frame).position(|(first, last)| last < first) {
-            Some(row) => Err(table.error(
-                row,
-                column,
-                "is no end for the interval; give a frame at or after its start",
-            )),
-            None => Ok(()),
+        let problem = "is no end for the interval; give a frame at or after its start";
+        table.check_cells(column, |row| self.last_frame[row] < self.frame[row], problem)
+    }
+
+    /// Moves every frame of a video, which then no longer goes by its path.
+    pub fn shift(&mut self, offset: i64) {
+        let videos = self.video.codes();
+        for (frame, video) in self.frame.iter_mut().zip(videos).chain(self.last_frame.iter_mut().zip(videos))
+        {
+            *frame = if *video == ABSENT { *frame } else { frame.saturating_add(offset) };
         }
+        let of_stills =
+            self.paths().zip(videos).map(|(path, video)| if *video == ABSENT { path } else { "" });
+        self.paths = self.paths.is_some().then(|| StringViewArray::from_iter_values(of_stills));
     }
 
     /// Takes from the path what the columns do not say. A row that still lacks a part is a still.
@@ -338,13 +363,11 @@ fn concat_paths(parts: &[Keys]) -> StringViewArray {
 fn frame_numbers(table: &Table, column: usize) -> Result<Vec<i64>> {
     let cells = &table.columns[column];
     let numbers = cells.integers();
-    let is_bad = |row: &usize| numbers[*row] < 0 && !super::class_names::is_missing(&cells.text(*row));
-    match (0..numbers.len()).find(is_bad) {
-        Some(row) => Err(table.error(
-            row,
-            column,
-            "is not a frame number; write a whole number from 0, with no separators",
-        )),
-        None => Ok(numbers),
-    }
+    let is_bad = |row: usize| numbers[row] < 0 && !super::class_names::is_missing(&cells.text(row));
+    table.check_cells(
+        column,
+        is_bad,
+        "is not a frame number; write a whole number from 0, with no separators",
+    )?;
+    Ok(numbers)
 }

@@ -6,9 +6,11 @@
 
 mod class_names;
 mod dataset;
+mod folder_doubt;
 mod frame_table;
 mod join;
 mod keys;
+mod label_cells;
 mod media;
 mod one_hot;
 mod own_table;
@@ -16,12 +18,14 @@ pub mod pixels;
 mod predictions;
 mod roles;
 mod settings;
+mod sources;
 mod table;
 #[cfg(test)]
 mod tests;
+mod times;
 
 pub use self::dataset::{DatasetSummary, ingest, read_unsplit, video_of};
 pub use self::frame_table::split_name;
 pub use self::own_table::read_table;
-pub use self::predictions::{PredictionInput, read_predictions};
+pub use self::predictions::{PredictionInput, as_float32_prints, read_predictions};
 pub use self::settings::{DatasetSettings, ReadingSettings, split_argument};

@@ -4,8 +4,10 @@ use anyhow::Result;
 use endolake_frames::classes::BINARY_NORMAL;
 use endolake_frames::{Dictionary, DictionaryBuilder};
 use endolake_io::text;
+use itertools::Itertools;
 
 use super::class_names::parse_flag;
+use super::label_cells::Ignored;
 use super::roles::{Purpose, Role, Roles};
 use super::table::Table;
 use crate::table::Cells;
@@ -16,11 +18,17 @@ pub fn read(
     roles: &mut Roles,
     purpose: Purpose,
     are_sets: bool,
+    ignored: Ignored,
 ) -> Result<Option<Dictionary<Vec<String>>>> {
+    let is_no_index = |column: &usize| text::simplified(&table.headers[*column]) != "index";
     let is_chosen = roles.has(Role::Class);
-    let candidates: Vec<usize> =
-        if is_chosen { roles.all(Role::Class).collect() } else { roles.others().collect() };
-    let mut columns: Vec<Flags> = candidates.into_iter().map(|column| Flags::read(table, column)).collect();
+    let candidates: Vec<usize> = if is_chosen {
+        roles.all(Role::Class).collect()
+    } else {
+        roles.others().filter(is_no_index).collect()
+    };
+    let mut columns: Vec<Flags> =
+        candidates.into_iter().map(|column| Flags::read(table, column, ignored)).collect();
     columns.retain(|flags| is_chosen || flags.is_mostly_flags());
     if columns.is_empty() {
         return Ok(None);
@@ -51,18 +59,22 @@ pub fn read(
             ));
         }
     }
-    if let Some(flags) = columns.iter().find(|flags| !flags.bad_rows.is_empty()) {
-        return Err(table.error(
-            flags.bad_rows[0],
+    for flags in &columns {
+        let is_bad = |row| flags.bad_rows.binary_search(&row).is_ok();
+        table.check_cells(
             flags.column,
-            "is not 0 or 1, as a one-hot label must be",
-        ));
+            is_bad,
+            "is not 0 or 1, as a one-hot label must be; --ignore names a value that means no label",
+        )?;
     }
 
     let mut labels = DictionaryBuilder::<Vec<String>>::default();
     for row in 0..table.len() {
         let marked = columns.iter().filter(|flags| flags.is_set[row]);
         let mut classes: Vec<String> = marked.map(|flags| table.headers[flags.column].clone()).collect();
+        if columns.iter().any(|flags| flags.ignored_rows.binary_search(&row).is_ok()) {
+            classes.push(ignored.0[0].clone());
+        }
         let is_filled = || columns.iter().any(|flags| !table.columns[flags.column].text(row).is_empty());
         if classes.is_empty() && are_sets && is_filled() {
             classes.push(BINARY_NORMAL.to_owned());
@@ -79,6 +91,7 @@ struct Flags {
     /// The count of cells that hold a flag.
     valid: usize,
     bad_rows: Vec<usize>,
+    ignored_rows: Vec<usize>,
 }
 
 impl Flags {
@@ -88,19 +101,20 @@ impl Flags {
         strays < self.valid && strays <= (self.valid / 10).max(1)
     }
 
-    fn read(table: &Table, column: usize) -> Self {
+    fn read(table: &Table, column: usize, ignored: Ignored) -> Self {
         let cells = table.columns[column].dictionary();
         let values: Vec<Option<bool>> = cells.values().iter().map(|value| parse_flag(value)).collect();
         let flags = || cells.codes().iter().map(|code| values.get(*code as usize));
+        let is_ignored: Vec<bool> = cells.values().iter().map(|value| ignored.has(value)).collect();
+        let (ignored_rows, bad_rows) = flags()
+            .positions(|flag| flag == Some(&None))
+            .partition(|row| is_ignored[cells.codes()[*row] as usize]);
         Self {
             column,
             is_set: flags().map(|flag| flag == Some(&Some(true))).collect(),
             valid: flags().filter(|flag| matches!(flag, Some(Some(_)))).count(),
-            bad_rows: flags()
-                .enumerate()
-                .filter(|(_, flag)| *flag == Some(&None))
-                .map(|(row, _)| row)
-                .collect(),
+            bad_rows,
+            ignored_rows,
         }
     }
 }

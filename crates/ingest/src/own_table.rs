@@ -18,7 +18,7 @@ const NAMING_ROLES: [Role; 4] = [Role::Video, Role::Patient, Role::Path, Role::S
 /// A column holds numbers or booleans if all of its filled cells do.
 pub fn read_table(location: &Location) -> Result<RecordBatch> {
     let names = ColumnNames::default();
-    let parts = table::read(location, Wanted { purpose: Purpose::OwnTable, names: &names, sheet: None })?;
+    let parts = table::read(location, Wanted::new(Purpose::OwnTable, &names))?;
     let headers = &parts[0].headers;
     for part in &parts {
         log::warn_all(&part.warnings);
@@ -34,23 +34,32 @@ pub fn read_table(location: &Location) -> Result<RecordBatch> {
     ensure!(repeated.is_empty(), "{location} has more than one column {}", text::list(repeated));
     ensure!(!headers.is_empty(), "{location} has no named column");
 
-    let columns = headers.iter().zip(names.roles(headers)).enumerate().map(|(index, (header, role))| {
+    let column = |(index, (header, role)): (usize, (&String, Option<Role>))| {
         let cells =
             parts.iter().flat_map(|part| (0..part.len()).map(move |row| part.columns[index].text(row)));
         let cells: LargeStringArray = cells.map(|cell| Some(cell).filter(|cell| !cell.is_empty())).collect();
         let is_name = header == "frame_key" || role.is_some_and(|role| NAMING_ROLES.contains(&role));
         let typed = match parts[0].columns[index].data_type() {
-_ if is_name => None,
-DataType::Float64 => parse_all(&cells, parse_number).map(|floats| Arc::new(Float64Array::from(floats)) as ArrayRef),
-_ => as_numbers_or_booleans(&cells),
-};
-if !is_name && typed.is_none() && let Some(cell) = stray_among_numbers(&cells) {
-    let cell = cell.escape_debug();
-    tracing::warn!("{location}: the column `{header}` is text, and sorts as text, since `{cell}` is not plainly a number");
-}
-(header, typed.unwrap_or_else(|| Arc::new(cells)), true)
-    });
-    Ok(RecordBatch::try_from_iter_with_nullable(columns)?)
+            _ if is_name => None,
+            DataType::Float64 => {
+                parse_all(&cells, parse_number).map(|floats| Arc::new(Float64Array::from(floats)) as ArrayRef)
+            }
+            _ => as_numbers_or_booleans(&cells),
+        };
+        if !is_name
+            && typed.is_none()
+            && let Some(cell) = stray_among_numbers(&cells)
+        {
+            let cell = cell.escape_debug();
+            tracing::warn!(
+                "{location}: the column `{header}` is text, and sorts as text, since `{cell}` is not plainly a number"
+            );
+        }
+        (header.clone(), typed.unwrap_or_else(|| Arc::new(cells)), true)
+    };
+    Ok(RecordBatch::try_from_iter_with_nullable(
+        headers.iter().zip(names.roles(headers)).enumerate().map(column),
+    )?)
 }
 
 fn as_numbers_or_booleans(cells: &LargeStringArray) -> Option<ArrayRef> {

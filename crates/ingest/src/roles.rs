@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use endolake_io::text::{self, simplified};
 
-use super::table::Table;
+use super::table::{Cells, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -26,12 +26,15 @@ pub enum Role {
     OodScore,
     StartFrame,
     EndFrame,
+    /// Their usual names count only in a table with no frame numbers or paths.
+    StartTime,
+    EndTime,
     /// Already read as something else, such as a corner of a box.
     Claimed,
 }
 
 /// Each role, what `--column` calls it, and its usual column names.
-const ROLES: [(Role, &str, &[&str]); 14] = [
+const ROLES: [(Role, &str, &[&str]); 16] = [
     (Role::Video, "video", &["video_id", "video"]),
     (Role::Frame, "frame", &["frame_number", "frame", "frame_index", "frame_idx"]),
     (Role::Path, "path", &["filename", "image_path", "path", "image"]),
@@ -46,6 +49,31 @@ const ROLES: [(Role, &str, &[&str]); 14] = [
     (Role::OodScore, "ood_score", &["ood_score"]),
     (Role::StartFrame, "start_frame", &["start_frame"]),
     (Role::EndFrame, "end_frame", &["end_frame"]),
+    (Role::StartTime, "start_time", &[]),
+    (Role::EndTime, "end_time", &[]),
+];
+
+/// What training code calls a whole array, simplified. These count for NumPy's arrays, and for cells that hold lists.
+const PLURALS: [(Role, &[&str]); 5] = [
+    (Role::Video, &["videoids", "videos", "videoname", "videonames"]),
+    (Role::Frame, &["frames", "framenums", "framenumbers", "frameids", "frameindices", "frameidxs"]),
+    (Role::Path, &["paths", "filenames", "imagepaths", "files"]),
+    (Role::Label, &["labels", "targets", "labelids", "gt"]),
+    (
+        Role::Score,
+        &[
+            "probs",
+            "probabilities",
+            "scores",
+            "yprob",
+            "yproba",
+            "logits",
+            "outputs",
+            "ypred",
+            "preds",
+            "predictions",
+        ],
+    ),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,6 +83,12 @@ pub enum Purpose {
     Metadata,
     /// A table for SQL, whose columns need no role.
     OwnTable,
+}
+
+impl Purpose {
+    pub fn header_flag(self) -> &'static str {
+        if self == Self::Labels { "--labels-header" } else { "--header" }
+    }
 }
 
 /// How well a sheet's header suits a purpose.
@@ -76,6 +110,7 @@ pub struct ColumnNames {
 }
 
 /// The role of each column of a table.
+#[derive(Clone)]
 pub struct Roles(Vec<Option<Role>>);
 
 impl ColumnNames {
@@ -120,6 +155,22 @@ impl ColumnNames {
         headers.iter().zip(&chosen).map(|(header, role)| role.or_else(|| usual(header.as_ref()))).collect()
     }
 
+    fn role_by_any_name(&self, header: &str) -> Option<Role> {
+        let name = simplified(header);
+        let plural = PLURALS.iter().find(|(_, names)| names.contains(&name.as_str())).map(|(role, _)| *role);
+        self.roles(&[header])[0].or(plural).or((name == "prediction").then_some(Role::Prediction))
+    }
+
+    pub fn is_known(&self, header: &str) -> bool {
+        self.role_by_any_name(header).is_some()
+    }
+
+    /// The role that a column of lists could have.
+    pub fn role_of_lists(&self, header: &str) -> Option<Role> {
+        self.role_by_any_name(header)
+            .filter(|role| [Role::Score, Role::Label, Role::Prediction].contains(role))
+    }
+
     /// How many different roles a row of cells names.
     pub fn count_known(&self, cells: &[impl AsRef<str>]) -> usize {
         let roles = self.roles(cells);
@@ -150,7 +201,17 @@ impl ColumnNames {
     }
 
     pub fn assign(&self, table: &Table) -> Result<Roles> {
-        let roles = Roles(self.roles(&table.headers));
+        let mut roles = Roles(self.roles(&table.headers));
+        for role in [Role::Video, Role::Frame, Role::Path, Role::Label] {
+            let is_read_as_lists =
+                |column: &usize| role == Role::Label && table.columns[*column].holds_lists();
+            let plural = roles
+                .plurals(role, &table.headers)
+                .find(|column| table.is_of_arrays || is_read_as_lists(column));
+            if let Some(column) = plural.filter(|_| !roles.has(role)) {
+                roles.set(column, role);
+            }
+        }
         for (role, word, _) in ROLES {
             let candidates: Vec<&String> = roles.all(role).map(|column| &table.headers[column]).collect();
             if candidates.len() > 1 && role != Role::Class {
@@ -200,6 +261,36 @@ impl Roles {
     /// The columns without a role.
     pub fn others(&self) -> impl Iterator<Item = usize> {
         (0..self.0.len()).filter(|column| self.0[*column].is_none())
+    }
+
+    /// The columns without a role that have one of these simplified names, in the order of the names.
+    pub fn named<'a>(&'a self, names: &'a [&str], headers: &'a [String]) -> impl Iterator<Item = usize> + 'a {
+        names.iter().flat_map(|name| self.others().filter(|column| simplified(&headers[*column]) == *name))
+    }
+
+    pub fn plurals<'a>(&'a self, role: Role, headers: &'a [String]) -> impl Iterator<Item = usize> + 'a {
+        PLURALS
+            .iter()
+            .filter(move |(other, _)| *other == role)
+            .flat_map(|(_, names)| self.named(names, headers))
+    }
+
+    /// Whether rows say which frame or image they are about, wholly or in part.
+    pub fn has_key(&self) -> bool {
+        [Role::Video, Role::Frame, Role::StartFrame, Role::Path].iter().any(|role| self.has(*role))
+    }
+
+    /// Also for a column that has just been added.
+    pub fn set(&mut self, column: usize, role: Role) {
+        self.0.resize(self.0.len().max(column + 1), None);
+        self.0[column] = Some(role);
+    }
+
+    /// Claims every column that has none of these roles.
+    pub fn keep_only(&mut self, kept: &[Role]) {
+        self.0
+            .iter_mut()
+            .for_each(|role| *role = role.filter(|role| kept.contains(role)).or(Some(Role::Claimed)));
     }
 
     /// Keeps columns from becoming attributes.

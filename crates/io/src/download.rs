@@ -1,15 +1,17 @@
 //! Remote files, kept in the user's cache. An interrupted download resumes.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Write};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
+use std::{env, iter};
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
 use object_store::path::Path as ObjectPath;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use reqwest::StatusCode;
@@ -130,22 +132,31 @@ pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) ->
     Ok(slot.file)
 }
 
-/// Copies an object from `start` on, several ranges at once. Each is retried alone, and all are of one version.
+/// Copies an object from `start` on.
 pub fn ranges(store: &dyn ObjectStore, object: &ObjectMeta, start: u64, out: &mut impl Write) -> Result<()> {
+    parts(store, object.clone(), start).try_for_each(|part| Ok(out.write_all(&part?)?))
+}
+
+/// An object from `start` on, fetched several ranges at once. Each is retried alone, and all are of one version.
+pub fn parts<'a>(
+    store: impl Deref<Target = dyn ObjectStore> + Clone + 'a,
+    object: ObjectMeta,
+    start: u64,
+) -> impl Iterator<Item = Result<Bytes>> + 'a {
     let label = format!("downloading {}", object.location.filename().unwrap_or_default());
     let progress = Progress::new(label, object.size.saturating_sub(start), "bytes");
-    let get = |start: u64| async move {
+    let starts = (start..object.size).step_by(RANGE_BYTES as usize);
+    let get = move |start: u64| {
         let range = Some((start..object.size.min(start + RANGE_BYTES)).into());
         let options = GetOptions { range, if_match: object.e_tag.clone(), ..GetOptions::default() };
-        store.get_opts(&object.location, options).await?.bytes().await
+        let (store, key) = (store.clone(), object.location.clone());
+        async move { store.get_opts(&key, options).await?.bytes().await }
     };
-    let mut parts =
-        stream::iter((start..object.size).step_by(RANGE_BYTES as usize)).map(get).buffered(RANGES_AT_ONCE);
-    while let Some(part) = block_on(parts.try_next())? {
-        out.write_all(&part)?;
-        progress.advance(part.len() as u64);
-    }
-    Ok(())
+    let mut parts = stream::iter(starts).map(get).buffered(RANGES_AT_ONCE);
+    iter::from_fn(move || {
+        let part = block_on(parts.next())?.inspect(|part| progress.advance(part.len() as u64));
+        Some(part.map_err(Into::into))
+    })
 }
 
 /// Removes the copies of buckets' objects that were used longest ago, until `bytes` more fit.

@@ -5,6 +5,10 @@ pub const VIDEOS: &[&str] =
     &["mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "ts", "mts", "flv"];
 pub const ARCHIVES: &[&str] = &["zip", "tar", "tar.gz", "tgz"];
 pub const OTHER_IMAGES: &[&str] = &["bmp", "tif", "tiff", "webp", "gif", "heic", "dcm"];
+pub const PARQUET: &[&str] = &["parquet", "pq"];
+pub const TEXT_TABLES: &[&str] = &["csv", "tsv", "txt", "json", "jsonl", "xml"];
+pub const OTHER_TABLES: &[&str] =
+    &["xlsx", "npy", "npz", "csv.gz", "tsv.gz", "txt.gz", "json.gz", "jsonl.gz"];
 pub const METADATA: &str = "metadata.csv";
 
 /// Hidden files and what macOS, Windows and Office leave behind.

@@ -17,5 +17,5 @@ pub mod text;
 pub mod video;
 
 pub use self::error::describe_error;
-pub use self::location::{Entry, Location, Stamp};
+pub use self::location::{Entry, Location, Opened, Stamp};
 pub use self::shield::shielded;

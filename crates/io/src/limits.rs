@@ -13,8 +13,13 @@ pub const CELLS: usize = 1 << 30;
 pub const TABLE_BYTES: u64 = 16 << 30;
 pub const WORKBOOK_BYTES: u64 = 2 << 30;
 pub const IMAGE_BYTES: u64 = 512 << 20;
+pub const WEIGHTS_BYTES: u64 = 16 << 30;
+/// For a query, a model's configuration and the like.
+pub const TEXT_BYTES: u64 = 16 << 20;
 pub const ARCHIVE_BYTES: u64 = 512 << 30;
 pub const ARCHIVE_DEPTH: usize = 3;
+
+pub const NO_MEMORY: &str = "it does not fit into memory";
 
 /// Real tables shrink far less than this, and images hardly at all; a run of one byte shrinks by 1,000.
 const COMPRESSION_RATIO: u64 = 100;

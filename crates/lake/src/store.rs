@@ -96,23 +96,34 @@ impl Store {
 
     /// Writes the file whole and to disk, unless it exists. Returns whether it was written.
     pub fn create(&self, path: &Path, bytes: Vec<u8>) -> Result<bool> {
-        let written = if self.is_remote() {
-            block_on(self.objects.put_opts(path, bytes.into(), PutMode::Create.into())).map(drop)
-        } else {
-            // The content reaches the disk before the name does, so that a power cut leaves no empty file.
-            let partial = Path::parse(format!("{path}.{:08x}.partial", rand::random::<u32>()))?;
-            self.put(&partial, bytes)?;
-            self.sync_entries(&partial, 1)?;
-            let linked = block_on(self.objects.copy_if_not_exists(&partial, path));
-            self.delete(partial.as_ref())?;
-            linked
-        };
+        if self.is_remote() {
+            return self.create_object(path, bytes.into());
+        }
+        // The content reaches the disk before the name does, so that a power cut leaves no empty file.
+        let partial = Path::parse(format!("{path}.{:08x}.partial", rand::random::<u32>()))?;
+        self.put(&partial, bytes)?;
+        self.sync_entries(&partial, 1)?;
+        let written = block_on(self.objects.copy_if_not_exists(&partial, path));
+        self.delete(partial.as_ref())?;
         match written {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             written => {
                 written.with_context(|| format!("cannot write {}", self.address(path)))?;
                 self.sync(path).map(|()| true)
             }
+        }
+    }
+
+    /// "It exists" may be the answer to a repeat of our own write, so the object is read back.
+    fn create_object(&self, path: &Path, bytes: Bytes) -> Result<bool> {
+        let cannot_write = || format!("cannot write {}", self.address(path));
+        match block_on(self.objects.put_opts(path, bytes.clone().into(), PutMode::Create.into())) {
+            Err(object_store::Error::AlreadyExists { .. }) => {
+                let found =
+                    block_on(self.get(path))?.context("the store says that it exists, and does not have it");
+                Ok(found.with_context(cannot_write)? == bytes)
+            }
+            written => written.map(|_| true).with_context(cannot_write),
         }
     }
 

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::mem;
 
 use anyhow::{Context, Result};
-use endolake_io::describe_error;
 use endolake_io::runtime::block_on;
+use endolake_io::{describe_error, s3};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 use sha2::{Digest, Sha256};
@@ -38,30 +38,25 @@ impl Upload {
         multipart.put_part(part.into()).await
     }
 
-    async fn send_rest(&mut self) -> object_store::Result<()> {
+    fn send_rest(&mut self, sha256: &str) -> Result<()> {
         let rest = mem::take(&mut self.pending);
         match &mut self.multipart {
-            None => self.store.objects.put(&self.path, rest.into()).await?,
+            None => _ = block_on(self.store.objects.put(&self.path, rest.into()))?,
             Some(multipart) => {
-                multipart.put_part(rest.into()).await?;
-                multipart.complete().await?
+                block_on(async { multipart.put_part(rest.into()).await })?;
+                s3::settle_upload(block_on(multipart.complete()), &*self.store.objects, &self.path, sha256)?;
             }
-        };
+        }
         self.multipart = None;
         Ok(())
     }
 
     pub fn finish(mut self, name: &str, rows: Option<u64>) -> Result<StoredFile> {
-        block_on(self.send_rest())
+        let sha256 = format!("{:x}", self.hasher.finalize_reset());
+        self.send_rest(&sha256)
             .with_context(|| format!("cannot write {}", self.store.address(&self.path)))?;
         self.store.sync(&self.path)?;
-        Ok(StoredFile {
-            name: name.to_owned(),
-            path: self.path.to_string(),
-            bytes: self.bytes,
-            sha256: format!("{:x}", self.hasher.finalize_reset()),
-            rows,
-        })
+        Ok(StoredFile { name: name.to_owned(), path: self.path.to_string(), bytes: self.bytes, sha256, rows })
     }
 }
 

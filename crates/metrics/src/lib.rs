@@ -41,7 +41,10 @@ pub use self::summary::{GroupMetrics, Metric, Summary};
 pub use self::tables::{content_hash, evaluate_and_store, load};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 3;
+const LOGIC_VERSION: u32 = 4;
+
+/// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
+pub const LOGIC_ROLE: &str = "evaluation_logic";
 
 /// What an evaluation's fingerprint depends on, besides its frames and settings.
 pub fn logic_version() -> String {

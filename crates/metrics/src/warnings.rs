@@ -1,7 +1,8 @@
 //! What a reader should know before trusting an evaluation's numbers.
 
-use endolake_frames::classes::{BINARY_NORMAL, identity};
+use endolake_frames::classes::{BINARY_NORMAL, identity, is_among};
 use endolake_io::text;
+use itertools::Itertools;
 
 use crate::estimate::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
 use crate::judged::{ClassesByRole, JudgedFrames};
@@ -10,6 +11,20 @@ use crate::settings::{Settings, UnscoredLesions};
 use crate::summary::Metric;
 
 const NORMAL_WORDS: [&str; 8] = ["normal", "healthy", "negative", "background", "clean", "no", "non", "none"];
+const UNSURE_WORDS: [&str; 11] = [
+    "-1",
+    "-100",
+    "255",
+    "ignore",
+    "ignored",
+    "unknown",
+    "uncertain",
+    "unsure",
+    "unlabeled",
+    "unlabelled",
+    "skip",
+];
+const SEPARATORS: [&str; 4] = [";", "|", ",", "+"];
 const SHORTEST_CHECKED_SPELLING: usize = 5;
 
 /// Classes that are probably on the wrong side.
@@ -21,6 +36,10 @@ pub fn class_warnings(classes: &ClassesByRole, settings: &Settings) -> Vec<Strin
         if let Some(meant) = normal().find(|other| is_one_slip_from(class, other)) {
             warnings.push(format!(
                 "`{class}` counts as a lesion, but looks like `{meant}` misspelt; correct it, or give --synonym '{class}={meant}'"
+            ));
+        } else if UNSURE_WORDS.contains(&name.as_str()) {
+            warnings.push(format!(
+                "`{class}` counts as a lesion, but looks like no label; give --ignore={class}, or --normal={class} if it is normal"
             ));
         } else if name.split([' ', '-']).next().is_some_and(|word| NORMAL_WORDS.contains(&word)) {
             warnings.push(format!(
@@ -34,6 +53,23 @@ pub fn class_warnings(classes: &ClassesByRole, settings: &Settings) -> Vec<Strin
                 "`{class}` counts as no lesion, but looks like `{meant}` misspelt; correct it, or give --synonym '{class}={meant}'"
             ));
         }
+    }
+    for (class, other) in
+        classes.lesion.iter().tuple_combinations().filter(|(class, other)| is_one_slip_from(class, other))
+    {
+        warnings.push(format!(
+            "`{class}` and `{other}` count as two lesions, but look like one misspelt; correct it, or give --synonym '{class}={other}'"
+        ));
+    }
+    let all = [&classes.lesion[..], &classes.normal, &classes.context].concat();
+    let is_joined = |(class, separator): &(&String, &str)| {
+        let is_class = |part: &str| is_among(part.trim(), &all) || is_among(part.trim(), &settings.lesion);
+        class.contains(separator) && class.split(separator).any(is_class)
+    };
+    if let Some((class, separator)) = all.iter().cartesian_product(SEPARATORS).find(is_joined) {
+        warnings.push(format!(
+            "`{class}` counts as one class, but looks like several; give --label-separator '{separator}'"
+        ));
     }
     warnings
 }

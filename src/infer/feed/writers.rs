@@ -10,14 +10,17 @@ use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field};
 use endolake_frames::Frame;
+use endolake_ingest::pixels;
 use endolake_io::progress::Progress;
 use endolake_io::runtime::CONCURRENT_REQUESTS;
+use endolake_io::video::ffmpeg_version;
 use endolake_lake::Lake;
 use endolake_nn::Backend;
 
 use super::Unit;
 use super::queue::Place;
 use super::schedule::Attempt;
+use crate::infer::decoding::Decoding;
 
 /// How many parts may wait for a writer: enough to ride out one request to a bucket.
 const WAITING_PARTS: usize = 64;
@@ -130,7 +133,9 @@ fn store(lake: &Lake, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
             let rows = (first..first + frames.len()).map(&mut take).collect::<Result<_>>()?;
             table.write(&feature_batch(frames, rows)?)?;
         }
-        table.finish()
+        table.finish()?;
+        let is_of_video = unit.frames.iter().any(pixels::is_in_video_file);
+        is_of_video.then(|| Ok(Decoding { ffmpeg: ffmpeg_version()? })).transpose()
     });
     stored.map(drop)
 }

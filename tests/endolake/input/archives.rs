@@ -78,3 +78,44 @@ fn the_binary_archive_of_cifar_10_is_a_dataset() {
     assert_eq!(audit["findings"][0]["closest_match"], "train/train/cat/1-00000.png");
     assert_eq!(audit["findings"][0]["distance"], 0.0);
 }
+
+#[test]
+fn deflate64_is_unpacked() {
+    // A block that is stored is the same in both kinds of deflate.
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, seed) in [("Normal/a_0.png", 0), ("Polyp/a_1.png", 1)] {
+        writer.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        std::io::Write::write_all(&mut writer, &png(seed)).unwrap();
+    }
+    let mut bytes = writer.finish().unwrap().into_inner();
+    for (signature, method_at) in [(b"PK\x03\x04", 8), (b"PK\x01\x02", 10)] {
+        let headers: Vec<usize> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(signature)).collect();
+        headers.into_iter().for_each(|at| bytes[at + method_at] = 9);
+    }
+    let scratch = Scratch::new();
+    scratch.write("explorer.zip", bytes);
+    assert_eq!(scratch.json(&["ingest", "explorer.zip", "--name", "d"])["frames"], 2);
+}
+
+#[test]
+fn recheck_finds_what_has_changed_under_the_same_size_and_time() {
+    for (name, pack) in
+        [("d/A/v_1.png", png as fn(u64) -> Vec<u8>), ("d/a.tar", |seed| tar(&[("A/v_1.png", png(seed))]))]
+    {
+        let scratch = Scratch::new();
+        let write = |seed| {
+            let file = std::fs::File::options().write(true).open(scratch.write(name, pack(seed))).unwrap();
+            file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        };
+        let id =
+            |more: &[&str]| scratch.json(&[&["ingest", "d", "--name", "d"], more].concat())["id"].clone();
+        write(0);
+        let (before, before_as_stills) = (id(&[]), id(&["--stills"]));
+        write(1);
+        assert_eq!(id(&[]), before);
+        let after = id(&["--recheck"]);
+        assert_ne!(after, before);
+        assert_ne!(id(&["--stills"]), before_as_stills);
+        assert_eq!(id(&[]), after);
+    }
+}

@@ -158,7 +158,7 @@ fn an_unchanged_file_is_not_read_again_and_a_changed_one_is() {
 fn slips_are_named() {
     let scratch = Scratch::new();
     write_images(&scratch, &["d/Healthy/v_1.png"]);
-    scratch.write("empty/notes.txt", "");
+    scratch.write("empty/notes.md", "");
     scratch.write("by_video.csv", "video,label\nv,Polyp");
     for (arguments, part) in [
         ("nowhere", "cannot read nowhere"),

@@ -3,7 +3,7 @@
 mod archives;
 mod audit;
 mod datasets;
-mod files;
+pub mod files;
 mod limits;
 mod mangled;
 mod real;

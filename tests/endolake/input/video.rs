@@ -109,11 +109,104 @@ fn every_nth_frame_of_several_videos_gets_the_features_that_it_has_among_all() {
 
 #[test]
 #[ignore = "needs ffmpeg"]
-fn a_video_whose_size_changes_midway_is_refused_and_never_garbled() {
+fn a_video_whose_size_changes_midway_keeps_every_frame_in_its_place() {
     let scratch = twelve_images();
     scratch.write_png("images/still_106.png", 48, |_, _| [9; 3]);
     ffmpeg(&scratch, &format!("{IMAGES} -c copy v.mov"));
-    assert_contains(&scratch.error(&words("ingest v.mov --name d")), &["v.mov"]);
+    assert_contains(
+        &scratch.ok(&words("ingest v.mov --name d")).stderr,
+        &["v.mov", "size or format changes"],
+    );
+    let expected: Vec<String> = (0..12).map(|index| format!("v_{index} still_{}", 100 + index)).collect();
+    assert_eq!(same_pixels(&scratch, "v.mov"), expected);
+
+    for (name, size) in [("a.h264", "96x64"), ("b.h264", "48x32")] {
+        ffmpeg(&scratch, &format!("{IMAGES} -s {size} -bf 0 -pix_fmt yuv420p {name}"));
+    }
+    ffmpeg(&scratch, "-r 10 -i concat:a.h264|b.h264 -c copy both.mkv");
+    assert_eq!(scratch.json(&words("ingest both.mkv --name d"))["frames"], 24);
+
+    // ffmpeg would garble the frames of another size as it turns them.
+    ffmpeg(&scratch, "-display_rotation 90 -i v.mov -c copy turned.mov");
+    assert_contains(&scratch.error(&words("ingest turned.mov --name d")), &["turned.mov", "rotated"]);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn a_remark_of_ffmpegs_on_a_cut_is_no_damage_and_a_garbled_frame_is() {
+    let scratch = Scratch::new();
+    let source = "-f lavfi -i testsrc=size=96x64:rate=10:duration=4 -pix_fmt yuv420p";
+    ffmpeg(&scratch, &format!("{source} -c:v libx264 -x264-params open-gop=1:keyint=10:b-adapt=0 whole.mp4"));
+    ffmpeg(&scratch, "-ss 1 -i whole.mp4 -c copy cut.mp4");
+    let cut = scratch.ok(&words("ingest cut.mp4 --name d --format json"));
+    assert_eq!(cut.json()["frames"], 30);
+    assert_contains(&cut.stderr, &["remarks: mmco"]);
+
+    ffmpeg(&scratch, &format!("{source} -c:v ffv1 -level 3 garbled.mkv"));
+    let mut bytes = fs::read(scratch.path("garbled.mkv")).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle..][..8].fill(0x55);
+    scratch.write("garbled.mkv", bytes);
+    assert_contains(&scratch.error(&words("ingest garbled.mkv --name d")), &["damaged", "CRC"]);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn dropped_frames_are_told_of_and_can_be_counted_as_ffmpeg_counts_them() {
+    let scratch = twelve_images();
+    ffmpeg(
+        &scratch,
+        &format!(r"{IMAGES} -vf select=not(between(n\,4\,6)) -fps_mode passthrough -c:v png v.avi"),
+    );
+    let ingest = |more: &str| scratch.ok(&words(&format!("ingest v.avi --name d --format json {more}")));
+    assert_contains(&ingest("").stderr, &["9 frames, and its clock counts 12", "--count-frames timed"]);
+    let decoded = ingest("--count-frames decoded");
+    assert_eq!((&decoded.json()["frames"], decoded.stderr.contains("clock")), (&json!(9), false));
+
+    fs::create_dir(scratch.path("dump")).unwrap();
+    ffmpeg(&scratch, "-i v.avi dump/%d.png");
+    assert_eq!(
+        ingest("--count-frames timed").json()["frames"],
+        fs::read_dir(scratch.path("dump")).unwrap().count()
+    );
+    scratch.ok(&words("ingest images --name images"));
+    scratch.write("net.safetensors", Weights::random(18, 2, 1).unwrap().to_safetensors().unwrap());
+    for dataset in ["d", "images"] {
+        scratch.ok(&words(&format!(
+            "infer --dataset {dataset} --model net.safetensors --size 16 --batch-size 5"
+        )));
+    }
+    let shown = "SELECT b.frame_number - 100 FROM features a JOIN features b USING (features) \
+                 WHERE a.dataset = 'd' AND b.dataset = 'images' ORDER BY a.frame_number";
+    assert_eq!(rows(&scratch, shown).join(" "), "0 1 2 3 3 3 3 7 8 9 10 11");
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs ffmpeg"]
+fn features_of_two_versions_of_ffmpeg_are_told_of() {
+    use std::os::unix::fs::PermissionsExt;
+    let scratch = twelve_images();
+    scratch.write("net.safetensors", Weights::random(18, 2, 1).unwrap().to_safetensors().unwrap());
+    let script =
+        "#!/bin/sh\n[ $1 = -version ] && exec echo ffmpeg version 99\nPATH=${PATH#*:} exec ffmpeg \"$@\"\n";
+    fs::set_permissions(scratch.write("other/ffmpeg", script), fs::Permissions::from_mode(0o755)).unwrap();
+    scratch.write("t.csv", "video,start_frame,end_frame,label\na,0,5,Polyp\n");
+    fs::create_dir(scratch.path("videos")).unwrap();
+    let add_and_infer = |video: &str, filter: &str, programs: &str| {
+        ffmpeg(&scratch, &format!("{IMAGES} -vf {filter} -c:v mpeg4 videos/{video}.mp4"));
+        scratch.ok(&words("ingest videos t.csv --name d --unlabelled normal --split-all test"));
+        let path = format!("{}:{}", scratch.path(programs).display(), std::env::var("PATH").unwrap());
+        let infer = words("infer --dataset d --model net.safetensors --size 16 --classes normal,Polyp");
+        finish(scratch.command(&infer).env("PATH", path)).expect_code(0).stderr
+    };
+    assert!(!add_and_infer("a", "null", "none").contains("ffmpeg"));
+    assert_contains(&add_and_infer("b", "hflip", "other"), &["more than one version of ffmpeg", "`99`"]);
+    assert_contains(
+        &scratch.ok(&words("eval --dataset d --model net")).stderr,
+        &["more than one version of ffmpeg"],
+    );
+    assert_eq!(rows(&scratch, "SELECT count(ffmpeg) FROM source_files"), ["2"]);
 }
 
 #[test]

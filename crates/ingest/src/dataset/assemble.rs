@@ -10,12 +10,15 @@ use endolake_lake::Lake;
 use serde::Serialize;
 
 use super::frames::{DatasetFrames, PixelFile};
+use super::numbering::{self, Numbering};
 use super::pictured::Pictured;
 use super::tables::{self, MetadataTable};
 use crate::class_names::{ClassNames, parse_flag};
+use crate::folder_doubt;
 use crate::frame_table::{FrameTable, VIDEO_OF_STILL};
 use crate::join::{BaseNames, ends_alike, join, rows_of_video};
 use crate::keys::PathRule;
+use crate::label_cells::Ignored;
 use crate::media::listing::{self, SourceFile};
 use crate::media::{self, Media};
 use crate::settings::{DatasetSettings, borrowed};
@@ -51,24 +54,26 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     for location in settings.locations_mut() {
         *location = location.absolute()?;
     }
-    let rule = PathRule::new(settings.name_pattern.as_deref(), settings.stills)?;
+    let mut rule = PathRule::new(settings.name_pattern.as_deref(), settings.stills)?;
     let mut warnings = Vec::new();
     // Tables are read first where possible, so that a slip in one shows before an archive is unpacked.
     let has_metadata = !settings.metadata.is_empty();
     let tables = has_metadata.then(|| tables::read(&settings, &rule, &mut warnings)).transpose()?;
-    let media::Found { mut media, metadata, warnings: more } = media::find(&settings)?;
+    let media::Found { mut media, metadata, warnings: more, .. } = media::find(&settings)?;
     warnings.extend(more);
     let tables = tables.map_or_else(
         || tables::read(&DatasetSettings { metadata, ..settings.clone() }, &rule, &mut warnings),
         Ok,
     )?;
+    tables.iter().for_each(|table| rule.learn_videos(&table.rows.keys));
     let has_local_paths =
         |table: &MetadataTable| table.rows.keys.has_paths() && !table.location.is_in_bucket();
     let follows_paths = settings.images.is_empty() && tables.iter().any(has_local_paths);
     if follows_paths {
         media.extend(tables::listed_images(&tables));
     }
-    let checked = listing::inspect(&media, lake)?;
+    let checked = listing::inspect(&media, lake, settings.recheck)?;
+    warnings.extend(numbering::warnings(&media, &checked, settings.count_frames)?);
     let mut pictured = Pictured::new(&media, &checked, &tables, &settings, &rule)?;
 
     let count = pictured.rows.len();
@@ -87,6 +92,10 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
         assembly.add(table, tables.len() == 1)?;
     }
     assembly.add_folder_labels(&from_folders, &tables);
+    let has_video_column = tables.iter().any(|table| table.rows.keys.has_video_column);
+    assembly
+        .warnings
+        .extend(folder_doubt::warning(&assembly.pictured.rows, &rule).filter(|_| !has_video_column));
     assembly.report_mismatches(!tables.is_empty());
     drop(tables);
     Ok(Assembled { follows_paths, ..assembly.finish(&checked, &settings)? })
@@ -283,21 +292,30 @@ impl Assembly<'_> {
     fn finish(self, checked: &[SourceFile], settings: &DatasetSettings) -> Result<Assembled> {
         let Self { names, media, pictured, unpictured, rejects, warnings, .. } = self;
         let mut rows = FrameTable::concat(vec![pictured.rows, unpictured]);
+        let ignored = Ignored(&settings.ignore);
+        rows.label_reviewed_frames();
+        ignored.apply(&mut rows.labels, settings.roles());
         rows.labels = names.unify(&rows.labels, &mut [])?;
         settings.unlabelled.apply(&mut rows.labels, settings.roles());
+        ignored.finish(&mut rows.labels);
         let is_kept = kept_label_sets(&rows.labels, &settings.classes, &names)?;
 
-        let pixel_file = |(media, checked): (&Media, &SourceFile)| PixelFile {
-            source: media.source.location.to_string(),
-            member: media.source.member.clone(),
-            content_hash: checked.content_hash.clone(),
-            is_video: media.is_video,
+        let pixel_file = |(media, checked): (&Media, &SourceFile)| {
+            Ok(PixelFile {
+                source: media.source.location.to_string(),
+                member: media.source.member.clone(),
+                content_hash: checked.content_hash.clone(),
+                numbering: media
+                    .is_video
+                    .then(|| Numbering::of(media, checked, settings.count_frames))
+                    .transpose()?,
+            })
         };
         let mut frames = DatasetFrames {
             rows: Vec::new(),
             splits: rows.splits.map(|splits| splits.first().cloned()),
             table: rows,
-            files: media.iter().zip(checked).map(pixel_file).collect(),
+            files: media.iter().zip(checked).map(pixel_file).collect::<Result<_>>()?,
             file_of_row: pictured.files,
             first_frame: i64::from(settings.first_frame.unwrap_or(0)),
         };

@@ -10,6 +10,7 @@ use endolake_io::text::{self, simplified};
 use super::frames::DatasetFrames;
 use crate::class_names::{ClassNames, is_missing, parse_flag};
 use crate::keys::{Keys, PathRule};
+use crate::label_cells::Ignored;
 use crate::roles::{self, ColumnNames, Purpose, Role};
 use crate::settings::{DatasetSettings, borrowed};
 use crate::table::{self, Cells, Table, Wanted};
@@ -26,7 +27,7 @@ pub fn apply(
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let columns = ColumnNames::default();
-    let wanted = Wanted { purpose: Purpose::Labels, names: &columns, sheet: None };
+    let wanted = Wanted::new(Purpose::Labels, &columns);
     let rule = PathRule::new(settings.name_pattern.as_deref(), false)?;
     for location in &settings.corrections {
         let (index, mut classes) = (Index::new(frames), Classes::new(frames, settings));
@@ -41,6 +42,7 @@ pub fn apply(
                 {
                     continue;
                 }
+                let labels = Ignored(&settings.ignore).remainder(&labels, settings.roles());
                 let targets = index.find(&keys, row).with_context(|| {
                     format!(
                         "{}: the dataset does not have {}",

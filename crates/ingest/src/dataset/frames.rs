@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use endolake_frames::{ABSENT, Dictionary, Frame, Unit};
 use serde::{Serialize, Serializer};
 
+use super::numbering::Numbering;
 use crate::frame_table::{FrameTable, VIDEO_OF_STILL};
 use crate::pixels::in_video;
 
@@ -28,7 +29,8 @@ pub struct PixelFile {
     pub member: Option<String>,
     /// `None` when it cannot be read.
     pub content_hash: Option<String>,
-    pub is_video: bool,
+    /// `None` for an image.
+    pub numbering: Option<Numbering>,
 }
 
 impl DatasetFrames {
@@ -94,15 +96,15 @@ impl DatasetFrames {
                 .collect(),
             ..Frame::default()
         };
-        if let Some(PixelFile { source, member, content_hash, is_video }) = self.file(row) {
-            let index = keys.frame[row] - self.first_frame;
-            let in_video = |text: &Option<String>| Some(in_video(text.as_deref().unwrap_or_default(), index));
-            frame.source = Some(source.clone());
-            (frame.source_member, frame.content_hash) = if *is_video {
-                (in_video(member), in_video(content_hash))
-            } else {
-                (member.clone(), content_hash.clone())
+        if let Some(PixelFile { source, member, content_hash, numbering }) = self.file(row) {
+            let index =
+                numbering.as_ref().map(|numbering| numbering.index(keys.frame[row] - self.first_frame));
+            let place = |text: &Option<String>| match index {
+                Some(index) => Some(in_video(text.as_deref().unwrap_or_default(), index)),
+                None => text.clone(),
             };
+            frame.source = Some(source.clone());
+            (frame.source_member, frame.content_hash) = (place(member), place(content_hash));
         }
         frame
     }

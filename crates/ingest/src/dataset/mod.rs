@@ -4,6 +4,7 @@ mod assemble;
 mod balance;
 mod corrections;
 mod frames;
+mod numbering;
 mod pictured;
 mod reading;
 mod split;
@@ -26,6 +27,7 @@ use self::reading::Reading;
 use super::settings::{DatasetSettings, OnBadFrame};
 use crate::frame_table::VIDEO_OF_STILL;
 
+/// Of storing frames. A dataset's id hashes the frames themselves, so reading has a logic of its own.
 const LOGIC: &str = "1";
 const REJECTS_SHOWN: usize = 10;
 
@@ -71,8 +73,9 @@ pub fn video_of(frame: &Frame) -> Option<&str> {
 pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Built> {
     check_name(name)?;
     settings.check()?;
-    let reading = Reading::of(name, settings, LOGIC)?;
-    if let Some(artifact) = reading.as_ref().map_or(Ok(None), |reading| reading.recall(lake, name))? {
+    let reading = Reading::of(name, settings)?;
+    let trusted = reading.as_ref().filter(|_| !settings.recheck);
+    if let Some(artifact) = trusted.map_or(Ok(None), |reading| reading.recall(lake, name))? {
         return Ok(Built { artifact, is_new: false });
     }
     let Assembled { mut frames, further_splits, boxes, rejects, warnings, follows_paths } =
@@ -110,7 +113,7 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
     lake.set_name(name, &built.artifact)?;
     // An image that only a table names, and a video that ffmpeg refused, can change while no listing does.
     if let Some(reading) = reading.filter(|_| !follows_paths && rejects.is_empty()) {
-        reading.remember(Reading::of(name, settings, LOGIC)?, lake, name, &built.artifact)?;
+        reading.remember(Reading::of(name, settings)?, lake, name, &built.artifact)?;
     }
     Ok(built)
 }

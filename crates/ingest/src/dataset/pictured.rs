@@ -7,6 +7,7 @@ use arrow::array::StringViewArray;
 use endolake_frames::Dictionary;
 use endolake_image::decode;
 
+use super::numbering::Numbering;
 use super::tables::MetadataTable;
 use crate::frame_table::{FrameTable, two_paths, usual_split};
 use crate::join::{BaseNames, join};
@@ -51,7 +52,9 @@ impl Pictured {
             if let Some(other) = owners.insert(id.clone(), video) {
                 bail!("{} and {} are both video `{id}`; rename one", other.source, video.source);
             }
-            let frames = checked[file as usize].frames;
+            let checked = &checked[file as usize];
+            let repeats = Numbering::of(video, checked, settings.count_frames)?.repeats();
+            let frames = checked.frames.map(|frames| frames + repeats);
             ranges.insert(id.clone(), frames.map_or(0..i64::MAX, |frames| first..first + frames));
             let frame: Vec<i64> =
                 (first..first + frames.unwrap_or(0)).step_by(settings.every.unwrap_or(1) as usize).collect();

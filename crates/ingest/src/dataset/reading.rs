@@ -5,18 +5,21 @@ use std::fs::File;
 use anyhow::Result;
 use endolake_frames::kind;
 use endolake_io::Location;
-use endolake_io::file_types::has_extension;
+use endolake_io::file_types::{TEXT_TABLES, has_extension};
 use endolake_io::hash::content_hash;
 use endolake_lake::{Artifact, Lake, Recipe};
 use sha2::{Digest, Sha256};
 
 use crate::settings::DatasetSettings;
 
+/// Raise it when the same files and settings would give another dataset.
+const LOGIC: &str = "2";
+
 pub struct Reading(Recipe);
 
 impl Reading {
     /// `None` when a source can only be known by reading it, as a pipe or a download.
-    pub fn of(name: &str, settings: &DatasetSettings, logic: &str) -> Result<Option<Self>> {
+    pub fn of(name: &str, settings: &DatasetSettings) -> Result<Option<Self>> {
         let (mut settings, mut hasher) = (settings.clone(), Sha256::new());
         let media = [&settings.images[..], &settings.videos].concat();
         let mut locations: Vec<Location> = Vec::new();
@@ -37,7 +40,7 @@ impl Reading {
                     for entry in entries {
                         hasher.update(format!("{:?}{:?}", entry.path, entry.stamp));
                         match entry.location {
-                            Location::Local(path) if has_extension(&entry.path, &["csv"]) => {
+                            Location::Local(path) if has_extension(&entry.path, TEXT_TABLES) => {
                                 _ = std::io::copy(&mut File::open(path)?, &mut hasher)?
                             }
                             _ => {}
@@ -52,7 +55,7 @@ impl Reading {
             }
             hasher.update(format!("{location:?}"));
         }
-        let recipe = Recipe::new(kind::READING, &format!("{logic} {}", env!("CARGO_PKG_VERSION")))
+        let recipe = Recipe::new(kind::READING, &format!("{LOGIC} {}", env!("CARGO_PKG_VERSION")))
             .input("name", name)
             .input("files", content_hash(hasher));
         Ok(Some(Self(recipe.settings(&settings)?)))
@@ -63,8 +66,17 @@ impl Reading {
         let ids: Vec<String> =
             lake.find(&self.0)?.map(|found| found.details()).transpose()?.unwrap_or_default();
         let artifacts = ids.iter().map(|id| lake.stored(id)).collect::<Result<Option<Vec<_>>>>()?;
-        artifacts.iter().flatten().try_for_each(|artifact| lake.set_name(name, artifact))?;
-        Ok(artifacts.and_then(|mut artifacts| artifacts.pop()))
+        let Some((dataset, listing)) = artifacts.as_deref().and_then(<[Artifact]>::split_last) else {
+            return Ok(None);
+        };
+        // A later listing may have found other content under the same sizes and times.
+        if let Some(listing) = listing.first()
+            && lake.latest(kind::LISTING, name)?.is_none_or(|latest| latest.id != listing.id)
+        {
+            return Ok(None);
+        }
+        lake.set_name(name, dataset)?;
+        Ok(Some(dataset.clone()))
     }
 
     /// `afterwards` is the same reading taken again, since files may have changed while they were read.
@@ -80,6 +92,11 @@ impl Reading {
         if is_steady && !lake.is_dry_run() {
             let listing = lake.latest(kind::LISTING, name)?;
             let ids: Vec<_> = listing.iter().chain([dataset]).map(|artifact| &artifact.id).collect();
+            if let Some(outdated) =
+                lake.find(&self.0)?.filter(|found| found.details != serde_json::json!(ids))
+            {
+                lake.discard(&outdated)?;
+            }
             lake.build(self.0, |_| Ok(ids))?;
         }
         Ok(())

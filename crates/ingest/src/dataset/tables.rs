@@ -11,11 +11,14 @@ use endolake_io::{Entry, Location};
 use crate::class_names::is_missing;
 use crate::frame_table::{FrameTable, MarkedBox, split_name};
 use crate::keys::PathRule;
+use crate::label_cells::Ignored;
 use crate::media::Media;
 use crate::one_hot;
 use crate::roles::{self, ColumnNames, Purpose, Role, Roles};
 use crate::settings::{DatasetSettings, borrowed};
-use crate::table::{self, Cells, Table, Wanted};
+use crate::sources::{self, Source, SourceSettings};
+use crate::table::{Cells, Table, Wanted};
+use crate::times::Clock;
 
 /// The usual columns of a box, as x and y in turn.
 const BOX_COLUMNS: [&[&str]; 3] = [
@@ -35,21 +38,37 @@ pub fn read(
     warnings: &mut Vec<String>,
 ) -> Result<Vec<MetadataTable>> {
     let names = ColumnNames::new(borrowed(&settings.column))?;
-    let wanted = Wanted { purpose: Purpose::Metadata, names: &names, sheet: settings.sheet.as_deref() };
-    let split_files = settings.split.files.iter().map(|(split, file)| (Some(split), file));
+    let wanted = Wanted {
+        sheet: settings.sheet.as_deref(),
+        header: &settings.header,
+        on_bad_row: settings.on_bad_row,
+        ..Wanted::new(Purpose::Metadata, &names)
+    };
+    let source_settings = SourceSettings {
+        wanted,
+        video_pattern: settings.video_pattern.as_deref(),
+        label_separator: settings.label_separator.as_deref(),
+        clock: Clock { fps: settings.fps, first_frame: settings.first_frame.unwrap_or(0).into() },
+        stills: settings.stills,
+    };
+    let split_files = settings.split.files.iter().map(|(split, file)| (Some(split), file.clone()));
+    let (splits, locations): (Vec<_>, Vec<_>) =
+        settings.metadata.iter().map(|file| (None, file.clone())).chain(split_files).unzip();
+    let mut sources = sources::read(&locations, source_settings)?.into_iter().peekable();
     let mut tables = Vec::new();
-    for (split, location) in settings.metadata.iter().map(|file| (None, file)).chain(split_files) {
+    for (index, (split, location)) in splits.into_iter().zip(locations).enumerate() {
         let mut parts = Vec::new();
-        for mut table in table::read(location, wanted)? {
-            let roles = names.assign(&table)?;
-            parts.push(read_rows(&mut table, roles, rule, !settings.lesion.is_empty())?);
+        while let Some(Source { roles, mut table, .. }) = sources.next_if(|source| source.location == index) {
+            parts.push(table.read_good_rows(settings.on_bad_row, |table| {
+                read_rows(table, roles.clone(), rule, settings)
+            })?);
             warnings.append(&mut table.warnings);
         }
         let mut rows = FrameTable::concat(parts);
         if let Some(split) = split {
             rows.splits = Dictionary::repeated(vec![split_name(split)], rows.len());
         }
-        tables.push(MetadataTable { location: location.clone(), rows });
+        tables.push(MetadataTable { location, rows });
     }
     if !tables.is_empty() {
         names.check_all_found()?;
@@ -59,7 +78,12 @@ pub fn read(
     Ok(tables)
 }
 
-fn read_rows(table: &mut Table, mut roles: Roles, rule: &PathRule, are_sets: bool) -> Result<FrameTable> {
+fn read_rows(
+    table: &mut Table,
+    mut roles: Roles,
+    rule: &PathRule,
+    settings: &DatasetSettings,
+) -> Result<FrameTable> {
     ensure!(
         super::corrections::original_labels(table).is_none(),
         "{} is a review queue, whose labels replace others: give it as --corrections, or `corrections` in a pipeline file",
@@ -77,7 +101,13 @@ fn read_rows(table: &mut Table, mut roles: Roles, rule: &PathRule, are_sets: boo
     let one_hot = if roles.has(Role::Label) {
         None
     } else {
-        one_hot::read(table, &mut roles, Purpose::Metadata, are_sets)?
+        one_hot::read(
+            table,
+            &mut roles,
+            Purpose::Metadata,
+            !settings.lesion.is_empty(),
+            Ignored(&settings.ignore),
+        )?
     };
     let mut rows = FrameTable::read(table, &roles, rule)?;
     rows.labels = one_hot.unwrap_or(rows.labels);
@@ -93,18 +123,13 @@ fn read_boxes(
     labels: &Dictionary<Vec<String>>,
 ) -> Result<BTreeMap<u32, Vec<MarkedBox>>> {
     let numbers: Vec<Vec<f64>> = columns.iter().map(|column| table.columns[*column].numbers()).collect();
+    let has_box = |row: usize| !columns.iter().all(|column| is_missing(&table.columns[*column].text(row)));
+    for (column, numbers) in columns.iter().zip(&numbers) {
+        let problem = "is not a coordinate; give all of a box's corners or none";
+        table.check_cells(*column, |row| !numbers[row].is_finite() && has_box(row), problem)?;
+    }
     let mut boxes = BTreeMap::new();
-    for row in 0..table.len() {
-        if columns.iter().all(|column| is_missing(&table.columns[*column].text(row))) {
-            continue;
-        }
-        if let Some(at) = numbers.iter().position(|numbers| !numbers[row].is_finite()) {
-            return Err(table.error(
-                row,
-                columns[at],
-                "is not a coordinate; give all of a box's corners or none",
-            ));
-        }
+    for row in (0..table.len()).filter(|row| has_box(*row)) {
         let along = |axis| numbers.iter().skip(axis).step_by(2).map(|numbers| numbers[row]);
         let (low, high) =
             (|axis| along(axis).fold(f64::MAX, f64::min), |axis| along(axis).fold(f64::MIN, f64::max));

@@ -7,7 +7,8 @@ use endolake_frames::kind;
 use endolake_io::hash::{hash_bytes, sha256};
 use endolake_io::progress::Progress;
 use endolake_io::runtime::with_many_requests;
-use endolake_io::{Stamp, describe_error, video};
+use endolake_io::video::{self, Survey};
+use endolake_io::{Stamp, describe_error};
 use endolake_lake::{Lake, Recipe};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,9 @@ use serde::{Deserialize, Serialize};
 use super::Media;
 
 const TABLE: &str = "source_files";
-const LOGIC: &str = "1";
+const LOGIC: &str = "2";
+/// Listings of this logic know all about images, and too little about videos.
+const LOGIC_OF_IMAGES: &str = "1";
 
 /// A row of `source_files`.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,27 +31,27 @@ pub struct SourceFile {
     pub content_hash: Option<String>,
     pub frames: Option<i64>,
     pub problem: Option<String>,
+    ffmpeg: Option<String>,
+    gaps: Option<String>,
+    pub remark: Option<String>,
 }
 
 /// One result for each of `media`. With a lake, results are kept there under the dataset's name.
-pub fn inspect(media: &[Media], lake: Option<(&Lake, &str)>) -> Result<Vec<SourceFile>> {
-    let known =
-        lake.filter(|_| !media.is_empty()).map_or(Ok(Vec::new()), |(lake, name)| known_files(lake, name))?;
+pub fn inspect(media: &[Media], lake: Option<(&Lake, &str)>, recheck: bool) -> Result<Vec<SourceFile>> {
+    let remembering = lake.filter(|_| !media.is_empty() && !recheck);
+    let known = remembering.map_or(Ok(Vec::new()), |(lake, name)| known_files(lake, name))?;
     let known: HashMap<_, _> = known.iter().map(|file| (file.identity(), file)).collect();
     let mut files: Vec<SourceFile> = media.iter().map(SourceFile::new).collect();
     let mut pending = Vec::new();
     for (file, media) in files.iter_mut().zip(media) {
-        // A video's problem may lie with the ffmpeg of that day.
-        match known.get(&file.identity()).filter(|known| !media.is_video || known.problem.is_none()) {
+        // A video's problem may lie with the ffmpeg of that day, so it has none recorded.
+        match known.get(&file.identity()).filter(|known| !media.is_video || known.ffmpeg.is_some()) {
             Some(known) => *file = SourceFile::clone(known),
             None => pending.push((file, media)),
         }
     }
 
     let (videos, images): (Vec<_>, Vec<_>) = pending.into_iter().partition(|(_, media)| media.is_video);
-    if !videos.is_empty() {
-        video::ffmpeg_version()?;
-    }
     for (pending, label, unit) in
         [(images, "checking images", "images"), (videos, "checking videos", "videos")]
     {
@@ -76,7 +79,7 @@ fn known_files(lake: &Lake, name: &str) -> Result<Vec<SourceFile>> {
         listing = newest.map_or(Ok(None), |newest| lake.stored(&newest.artifact))?;
     }
     listing
-        .filter(|listing| listing.recipe.logic == LOGIC)
+        .filter(|listing| [LOGIC, LOGIC_OF_IMAGES].contains(&listing.recipe.logic.as_str()))
         .map_or(Ok(Vec::new()), |listing| lake.read_rows(&listing, TABLE))
 }
 
@@ -103,19 +106,28 @@ impl SourceFile {
         let checked = match usable() {
             Err(problem) => Err(problem),
             Ok(()) if media.is_video => {
-                let path = media.source.file()?;
+                let (ffmpeg, path) = (video::ffmpeg_version()?, media.source.file()?);
                 let hash = video::hash_file(&path)?;
-                video::count_frames(&path).map(|frames| (hash, Some(frames)))
+                video::survey(&path).map(|Survey { frames, gaps, remark }| {
+                    self.gaps = (!gaps.is_empty()).then(|| serde_json::json!(gaps).to_string());
+                    (self.frames, self.ffmpeg, self.remark) = (Some(frames), Some(ffmpeg), remark);
+                    hash
+                })
             }
             Ok(()) => {
                 let bytes = media.source.read()?;
-                endolake_image::decode(&bytes).map(|_| (hash_bytes(&bytes), None))
+                endolake_image::decode(&bytes).map(|_| hash_bytes(&bytes))
             }
         };
         match checked {
-            Ok((hash, frames)) => (self.content_hash, self.frames) = (Some(hash), frames),
+            Ok(hash) => self.content_hash = Some(hash),
             Err(problem) => self.problem = Some(describe_error(&problem)),
         }
         Ok(())
+    }
+
+    /// For each run of dropped frames, the index of the frame before it and its length.
+    pub fn gaps(&self) -> Result<Vec<[i64; 2]>> {
+        Ok(self.gaps.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
 }

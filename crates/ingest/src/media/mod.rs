@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use endolake_io::archive::Reuse;
 use endolake_io::file_types::{ARCHIVES, IMAGES, METADATA, OTHER_IMAGES, VIDEOS, has_extension};
 use endolake_io::{Entry, Location, Stamp, archive, limits, text};
 
@@ -39,7 +40,7 @@ impl Source {
     pub fn read(&self) -> Result<Vec<u8>> {
         match &self.member {
             Some(member) => archive::open(&self.location)?.read(member),
-            None => self.location.read(),
+            None => self.location.read(limits::IMAGE_BYTES),
         }
     }
 
@@ -67,6 +68,7 @@ pub struct Found {
     /// A `metadata.csv` that lies with the files.
     pub metadata: Vec<Location>,
     pub warnings: Vec<String>,
+    recheck: bool,
 }
 
 pub fn find(settings: &DatasetSettings) -> Result<Found> {
@@ -76,7 +78,7 @@ pub fn find(settings: &DatasetSettings) -> Result<Found> {
             roots.push(root);
         }
     }
-    let mut found = Found::default();
+    let mut found = Found { recheck: settings.recheck, ..Found::default() };
     for root in &roots {
         let (wants_images, wants_videos) = (settings.images.contains(root), settings.videos.contains(root));
         let mut media = found.add_root(root, wants_images, roots.len() > 1)?;
@@ -141,7 +143,8 @@ impl Found {
     }
 
     fn add_archive(&mut self, entry: &Entry) -> Result<Vec<Media>> {
-        let archive = archive::open(&entry.location)?;
+        let reuse = if self.recheck { Reuse::Nothing } else { Reuse::Unpacked };
+        let archive = archive::open_reusing(&entry.location, reuse)?;
         let folder = entry.path.rfind('/').map_or("", |slash| &entry.path[..=slash]);
         let (mut media, mut unread) = (Vec::new(), BTreeSet::new());
         for (name, member) in &archive.members {

@@ -38,7 +38,8 @@ pub fn for_network<F: Borrow<Frame> + Sync>(
     batch_size: usize,
     threads: usize,
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
-    Reader { framing, ffmpeg_size: ffmpeg_size(framing), threads, video: None }.batches(frames, batch_size)
+    Reader { framing, ffmpeg_size: ffmpeg_size(framing), threads, video: None, held: None }
+        .batches(frames, batch_size)
 }
 
 /// ffmpeg's faster scaling stands in only for a bilinear resize of the whole frame.
@@ -55,7 +56,7 @@ pub fn thumbnails<F: Borrow<Frame> + Sync>(
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
     let threads = rayon::current_num_threads();
     let framing = Framing { filter: Filter::RoughBilinear, ..Framing::whole([side; 2]) };
-    Reader { framing, ffmpeg_size: None, threads, video: None }.batches(frames, batch_size)
+    Reader { framing, ffmpeg_size: None, threads, video: None, held: None }.batches(frames, batch_size)
 }
 
 /// The `source_member` and `content_hash` of a video's frame.
@@ -81,7 +82,7 @@ fn place_in_video(frame: &Frame) -> Option<(&str, i64)> {
 fn selection<'a>((hash, first): (&str, i64), following: impl Iterator<Item = &'a Frame>) -> Selection {
     let (mut step, mut latest) = (0, first);
     for (_, index) in following.filter_map(place_in_video).take_while(|(other, _)| *other == hash) {
-        if index <= latest {
+        if index < latest {
             break;
         }
         (step, latest) = (greatest_common_divisor(step, index - latest), index);
@@ -111,6 +112,8 @@ struct Reader {
     ffmpeg_size: Option<[usize; 2]>,
     threads: usize,
     video: Option<OpenVideo>,
+    /// The pixels of the next frame, where it repeats the one before it.
+    held: Option<Rgb>,
 }
 
 impl Reader {
@@ -151,10 +154,17 @@ impl Reader {
             source.member.as_ref().map(|_| archive::open(&source.location)).transpose()?;
             return Ok(Pixels::Encoded(source, hash));
         };
-        let source = video_source(frame)?;
-        let image = self.read_video_frame(&source, place, frames[1..].iter().map(Borrow::borrow));
-        let image = image.with_context(|| format!("cannot read {source}"))?;
-        Ok(Pixels::Resized(self.framing.apply(image)?))
+        let image = match self.held.take() {
+            Some(image) => image,
+            None => {
+                let source = video_source(frame)?;
+                let image = self.read_video_frame(&source, place, frames[1..].iter().map(Borrow::borrow));
+                self.framing.apply(image.with_context(|| format!("cannot read {source}"))?)?
+            }
+        };
+        let is_repeated = frames.get(1).is_some_and(|next| place_in_video(next.borrow()) == Some(place));
+        self.held = is_repeated.then(|| image.clone());
+        Ok(Pixels::Resized(image))
     }
 
     fn read_video_frame<'a>(

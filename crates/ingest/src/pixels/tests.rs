@@ -64,7 +64,7 @@ fn check_frames_of_grey_video(extension: &str, encode: fn(&Rgb) -> Result<Vec<u8
     }
     ffmpeg(folder.path(), &format!("-i %d.{extension} -c copy grey.mov"));
     let path = folder.path().join("grey.mov");
-    assert_eq!(video::count_frames(&path).unwrap(), 60);
+    assert_eq!(video::survey(&path).map(|survey| survey.frames).unwrap(), 60);
 
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let mut choices =
@@ -194,7 +194,10 @@ fn sections_give_the_frames_of_the_whole_video() {
         ffmpeg(folder.path(), &format!("{arguments} {name}"));
         let path = folder.path().join(name);
         for step in [1, 7] {
-            let frames = frames_of(&path, (3..video::count_frames(&path).unwrap()).step_by(step));
+            let frames = frames_of(
+                &path,
+                (3..video::survey(&path).map(|survey| survey.frames).unwrap()).step_by(step),
+            );
             let sections = sections(&frames, 15).unwrap();
             assert!(sections.len() >= 2, "{name}");
             let actual = match read_sections(&sections, &frames) {

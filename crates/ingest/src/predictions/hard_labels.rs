@@ -6,13 +6,14 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use endolake_frames::{ABSENT, Dictionary};
 use indicatif::HumanCount;
+use itertools::Itertools;
 
 use super::scores::Scores;
-use crate::class_names::is_missing;
 use crate::frame_table::FrameTable;
 use crate::join::{BaseNames, join};
 use crate::keys::Keys;
-use crate::table::{Cells, Table, parse_number};
+use crate::label_cells::label_sets;
+use crate::table::{Cells, Table, lists, parse_number};
 
 /// A slip in one interval's end must not fill the memory.
 const MOST_FRAMES: i64 = 100_000_000;
@@ -22,25 +23,25 @@ const MOST_CLASSES: usize = 1000;
 pub fn read(table: &Table, column: usize) -> Result<Dictionary<Vec<String>>> {
     let cells = table.columns[column].dictionary();
     let is_fraction =
-        |cell: &String| parse_number(cell).is_some_and(|number| number.is_finite() && number.fract() != 0.0);
+        |item: &str| parse_number(item).is_some_and(|number| number.is_finite() && number.fract() != 0.0);
+    let is_fraction = |cell: &String| {
+        is_fraction(cell) || lists::items(cell).iter().flatten().any(|item| is_fraction(item))
+    };
     if let Some(row) = cells.position(is_fraction) {
         let advice =
             format!("is no class; if these are scores, give --column score={}", table.headers[column]);
         return Err(table.error(row, column, advice));
     }
+    let classes = label_sets(&cells, &table.class_names);
     ensure!(
-        cells.value_count() <= MOST_CLASSES,
+        classes.values().iter().flatten().unique().count() <= MOST_CLASSES,
         "{}: the column `{}` has over {MOST_CLASSES} values, too many for classes",
         table.origin.name,
         table.headers[column]
     );
-    let classes = cells.map(|class| (!is_missing(class)).then(|| vec![class.clone()]));
-    match classes.codes().iter().position(|code| *code == ABSENT) {
-        Some(row) => {
-            Err(table.error(row, column, "names no class; write the normal class, or remove the row"))
-        }
-        None => Ok(classes),
-    }
+    let problem = "names no class; write the normal class, or remove the row";
+    table.check_cells(column, |row| classes.codes()[row] == ABSENT, problem)?;
+    Ok(classes)
 }
 
 /// A column of 1 and 0 for each class.

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::scores::Scores;
 
 pub fn set_scores(scored: &mut Scored, scores: Scores, roles: ClassRoles) -> Result<()> {
-    let Scores { classes: names, are_logits, are_hard, is_multi_label, mut columns, .. } = scores;
+    let Scores { classes: names, are_logits, are_hard, is_multi_label, were_float32, mut columns, .. } =
+        scores;
     let is_zero_or_one = |score: &f64| *score == 0.0 || *score == 1.0;
     if !are_hard && !are_logits && columns.iter().flatten().all(is_zero_or_one) {
         scored.warnings.push(
@@ -18,7 +19,7 @@ pub fn set_scores(scored: &mut Scored, scores: Scores, roles: ClassRoles) -> Res
                 .to_owned(),
         );
     }
-    scored.has_hard_labels = are_hard;
+    (scored.has_hard_labels, scored.were_float32) = (are_hard, were_float32);
     let mut lesion_scores = if names.is_empty() {
         columns.remove(0)
     } else {

@@ -1,35 +1,49 @@
 //! Any model's predictions, with their labels, from files.
 
+mod by_position;
+mod class_columns;
+mod doubts;
+mod float32;
 mod hard_labels;
 mod lesion_score;
 mod reader;
 mod scores;
+mod tables;
+mod top_class;
 mod unscored;
+mod vectors;
 
 use anyhow::Result;
 use endolake_frames::{ClassRoles, Scored};
 use endolake_io::Location;
+use serde::Serialize;
 
+pub use self::float32::as_float32_prints;
 use self::reader::Reader;
 use super::class_names::ClassNames;
 use super::keys::PathRule;
 use super::roles::{ColumnNames, Purpose};
-use super::settings::{Unlabelled, borrowed, parse_pair};
-use super::table::{self, Wanted};
+use super::settings::{OnBadRow, Unlabelled, borrowed, check_reading, parse_pair};
+use super::sources::{self, SourceSettings};
+use super::table::Wanted;
+use super::times::Clock;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, clap::Args)]
 pub struct PredictionInput {
-    /// CSV, xlsx, Parquet or JSON, by path, s3:// or https://; `-` is standard input. Several are read as one
+    /// CSV, xlsx, Parquet, JSON or NumPy, or a folder of them, by path, s3:// or https://; `-` is standard input. Several are read as one
     #[arg(required = true, value_name = "PREDICTIONS")]
     pub files: Vec<Location>,
     /// A table of labels, when the predictions have none. May be repeated
     #[arg(long, value_name = "FILE", help_heading = "Input")]
     pub labels: Vec<Location>,
-    /// What the scores are. A column named `logit` holds logits in any case
-    #[arg(long, value_enum, default_value_t, help_heading = "Input")]
-    pub scores: ScoreKind,
+    /// What the scores are [default: probability; logit for a column of that name]
+    #[arg(long, value_enum, help_heading = "Input")]
+    pub scores: Option<ScoreKind>,
+    /// The names of the classes 0, 1, 2 and so on, for vectors of scores and for labels that are numbers
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...", help_heading = "Input")]
+    pub classes: Vec<String>,
     /// The column for a role: video, frame, path, label, score, class, patient, split, prediction,
-    /// lesion_id, unknown, ood_score, start_frame or end_frame
+    /// lesion_id, unknown, ood_score, start_frame, end_frame, start_time or end_time
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair, help_heading = "Input")]
     pub column: Vec<(String, String)>,
     /// The sheet with the predictions [default: the first that has the columns]
@@ -50,16 +64,48 @@ pub struct PredictionInput {
     /// What a frame without a label is
     #[arg(long, value_enum, default_value_t, help_heading = "Input")]
     pub unlabelled: Unlabelled,
+    /// The columns of predictions with no header, in order
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...", help_heading = "Input")]
+    pub header: Vec<String>,
+    /// The same for the labels
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...", help_heading = "Input")]
+    pub labels_header: Vec<String>,
+    /// Finds the video in the path of a table that has no video column [default: the file's name]
+    #[arg(long, value_name = "REGEX", help_heading = "Input")]
+    pub video_pattern: Option<String>,
+    /// Frames in a second, for intervals that are given as times
+    #[arg(long, value_name = "RATE", help_heading = "Input")]
+    pub fps: Option<f64>,
+    /// Add this to the labels' frame numbers: -1 for labels that count from 1
+    #[arg(long, value_name = "FRAMES", allow_negative_numbers = true, help_heading = "Input")]
+    pub label_offset: Option<i32>,
+    /// What stands between several labels in one cell
+    #[arg(long, value_name = "TEXT", help_heading = "Input")]
+    pub label_separator: Option<String>,
+    /// A label that means "leave this frame out". May be repeated
+    #[arg(long, value_name = "LABEL", allow_negative_numbers = true, help_heading = "Input")]
+    pub ignore: Vec<String>,
+    /// What to do about a row that cannot be read
+    #[arg(long, value_enum, default_value_t, help_heading = "Input")]
+    pub on_bad_row: OnBadRow,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum ScoreKind {
+    /// Of a lesion, or of each class
     #[default]
     Probability,
     Logit,
+    /// The probability of the class that the model chose
+    Confidence,
+    /// The probability of being normal
+    Normal,
+    NormalLogit,
 }
 
 pub fn read_predictions(input: &PredictionInput, roles: ClassRoles, is_multi_label: bool) -> Result<Scored> {
+    check_reading(input.fps, input.label_separator.as_deref())?;
     let columns = ColumnNames::new(borrowed(&input.column))?;
     let reader = Reader {
         input,
@@ -69,23 +115,25 @@ pub fn read_predictions(input: &PredictionInput, roles: ClassRoles, is_multi_lab
         names: ClassNames::new(borrowed(&input.synonym), roles),
         warnings: Vec::new(),
     };
-    let read = |files: &[Location], purpose, sheet: &Option<String>| {
-        let wanted = Wanted { purpose, names: &columns, sheet: sheet.as_deref() };
-        let mut tables = Vec::new();
-        for table in files
-            .iter()
-            .map(|file| table::read(file, wanted))
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .flatten()
-        {
-            tables.push((columns.assign(&table)?, table));
-        }
-        anyhow::Ok(tables)
+    let read = |files: &[Location], purpose, sheet: &Option<String>, header: &[String]| {
+        let settings = SourceSettings {
+            wanted: Wanted {
+                purpose,
+                names: &columns,
+                sheet: sheet.as_deref(),
+                header,
+                on_bad_row: input.on_bad_row,
+            },
+            video_pattern: input.video_pattern.as_deref(),
+            label_separator: input.label_separator.as_deref(),
+            clock: Clock { fps: input.fps, first_frame: 0 },
+            stills: input.stills,
+        };
+        sources::read(files, settings)
     };
-    let predictions = read(&input.files, Purpose::Predictions, &input.sheet)?;
+    let predictions = read(&input.files, Purpose::Predictions, &input.sheet, &input.header)?;
     columns.turn_to_labels();
-    let labels = read(&input.labels, Purpose::Labels, &input.labels_sheet)?;
+    let labels = read(&input.labels, Purpose::Labels, &input.labels_sheet, &input.labels_header)?;
     columns.check_all_found()?;
     reader.read(predictions, labels)
 }

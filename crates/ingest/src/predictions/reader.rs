@@ -3,28 +3,28 @@
 use std::collections::{BTreeSet, HashSet};
 use std::mem;
 
-use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::classes::{BINARY_LESION, is_among};
+use anyhow::{Result, bail, ensure};
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
 use endolake_frames::{ABSENT, ClassRoles, Dictionary, LESION_ID, Scored, Unscored};
 use endolake_io::text;
+use itertools::Itertools;
 
+use super::doubts::{self, Clues};
 use super::lesion_score::set_scores;
-use super::scores::{Hints, Scores};
+use super::scores::Scores;
 use super::unscored::unscored;
-use super::{PredictionInput, ScoreKind, hard_labels};
+use super::{PredictionInput, by_position, hard_labels};
 use crate::class_names::{ClassNames, parse_flag};
+use crate::folder_doubt;
 use crate::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
 use crate::join::{BaseNames, Matches, join};
 use crate::keys::PathRule;
-use crate::one_hot;
-use crate::roles::{self, Purpose, Role, Roles};
-use crate::settings::Unlabelled;
-use crate::table::{Cells, Table};
+use crate::label_cells::Ignored;
+use crate::sources::Source;
+use crate::table::parse_number;
 
 /// With more of the frames than this in two of the model's classes, a softmax is unlikely to be right.
 const SHARE_WITH_SEVERAL_CLASSES: f64 = 0.02;
-
-type Tables = Vec<(Roles, Table)>;
 
 pub struct Reader<'a> {
     pub input: &'a PredictionInput,
@@ -36,17 +36,31 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub fn read(mut self, predictions: Tables, labels: Tables) -> Result<Scored> {
-        let labels = (!labels.is_empty()).then(|| self.labels(labels)).transpose()?;
-        let (mut rows, mut scores, filed_twice) = if predictions.iter().any(|(roles, _)| has_intervals(roles))
+    pub fn read(mut self, mut predictions: Vec<Source>, mut labels: Vec<Source>) -> Result<Scored> {
+        self.name_numbered_classes(&predictions);
+        by_position::share_lone_video(&mut predictions, &mut labels);
+        by_position::number_each_file(&mut labels);
+        if labels.is_empty() {
+            labels = self.own_labels(&mut predictions);
+        }
+        let has_skipped_rows =
+            |sources: &[Source]| sources.iter().any(|source| source.table.skipped_rows > 0);
+        let label_rows = (!labels.is_empty()).then(|| self.labels(&mut labels)).transpose()?;
+        let (mut rows, mut scores, clues) = self.predictions(&mut predictions, label_rows.as_ref())?;
+        let has_skipped_rows = has_skipped_rows(&labels) || has_skipped_rows(&predictions);
+        drop((predictions, labels));
+
+        let (mut labels, mut unscored, mut classes) = (label_rows, Unscored::default(), Vec::new());
+        if let Some(by_row) = &labels
+            && by_position::pair(&mut rows, by_row, has_skipped_rows)?
         {
-            let (rows, scores) = self.predicted_intervals(predictions, labels.as_ref())?;
-            (rows, scores, HashSet::new())
-        } else {
-            let (rows, scores) = self.predictions(predictions, labels.as_ref())?;
-            self.merge_repeats(rows, scores)?
-        };
-        let (mut unscored, mut classes) = (Unscored::default(), Vec::new());
+            self.warnings
+                .push("predictions and labels are joined row for row, since one side has no keys".to_owned());
+            self.absorb_labels(&mut rows, by_row, &(0..).zip(0..by_row.len() as u32).collect::<Vec<_>>());
+            labels = None;
+        }
+        let filed_twice;
+        (rows, scores, filed_twice) = self.merge_repeats(rows, scores)?;
         if let Some(labels) = labels {
             labels.check_one_path_a_frame(|key| filed_twice.contains(key))?;
             unscored = self.attach(&mut rows, &labels)?;
@@ -55,116 +69,31 @@ impl Reader<'_> {
         if scores.are_hard {
             scores = hard_labels::to_scores(&self.predicted_classes(&rows), scores);
         }
+        let ignored = Ignored(&self.input.ignore);
+        rows.label_reviewed_frames();
+        ignored.apply(&mut rows.labels, self.roles);
+        let named = unscored.classes.iter().filter(|class| !ignored.has(class));
+        unscored.classes = named.map(|class| self.names.meaning(class).to_owned()).collect();
+        unscored
+            .label_runs
+            .iter_mut()
+            .for_each(|run| run.labels = ignored.remainder(&run.labels, self.roles));
         self.unify_classes(&mut rows.labels, &mut scores.classes, &mut unscored)?;
         self.input.unlabelled.apply(&mut rows.labels, self.roles);
+        ignored.finish(&mut rows.labels);
+        check_classes_are_named(&rows.labels, &scores, self.roles)?;
         if !self.roles.lesion.is_empty() {
             classes.extend(rows.labels.values().into_iter().flatten().chain(scores.classes.clone()));
             self.roles.check_against(&Vec::from_iter(BTreeSet::from_iter(classes)))?;
         }
         self.warn_of_labels(&rows, &scores);
-        self.finish(rows, scores, unscored)
+        self.warnings.extend(folder_doubt::warning(&rows, &self.rule));
+        self.finish(rows, scores, unscored, &clues)
     }
 
     /// Whether a frame may have any number of labels, none included.
-    fn has_label_sets(&self) -> bool {
+    pub(super) fn has_label_sets(&self) -> bool {
         self.is_multi_label || !self.roles.lesion.is_empty()
-    }
-
-    fn labels(&mut self, tables: Tables) -> Result<FrameTable> {
-        let mut parts = Vec::new();
-        for (mut roles, mut table) in tables {
-            let mut one_hot = None;
-            if !roles.has(Role::Label) {
-                one_hot = one_hot::read(&mut table, &mut roles, Purpose::Labels, self.has_label_sets())?;
-                ensure!(
-                    one_hot.is_some(),
-                    roles::missing(&table, Role::Label, ", and no 0/1 column for each class")
-                );
-            }
-            let mut rows = FrameTable::read(&mut table, &roles, &self.rule)?;
-            rows.labels = one_hot.unwrap_or(rows.labels);
-            parts.push(rows);
-            self.warnings.append(&mut table.warnings);
-        }
-        Ok(FrameTable::concat(parts))
-    }
-
-    fn predictions(&mut self, tables: Tables, labels: Option<&FrameTable>) -> Result<(FrameTable, Scores)> {
-        let mut spellings: Vec<String> =
-            labels.map(|labels| labels.labels.values().concat()).unwrap_or_default();
-        for (roles, table) in tables.iter().filter(|(roles, _)| !roles.has(Role::Score)) {
-            spellings.extend(
-                roles
-                    .get(Role::Label)
-                    .into_iter()
-                    .flat_map(|label| table.columns[label].dictionary().values()),
-            );
-        }
-        spellings.extend_from_slice(self.roles.lesion);
-        let hints = Hints {
-            are_logits: self.input.scores == ScoreKind::Logit,
-            is_multi_label: self.is_multi_label,
-            labelled: spellings.iter().map(|spelling| self.names.identity(spelling)).collect(),
-            names: &self.names,
-        };
-
-        let (mut parts, mut all) = (Vec::new(), None::<(String, Scores)>);
-        for (mut roles, mut table) in tables {
-            let (scores, predicted) = Scores::read(&mut table, &mut roles, &hints)?;
-            let mut rows = FrameTable::read(&mut table, &roles, &self.rule)?;
-            rows.predicted = predicted.unwrap_or_default();
-            let name = &table.origin.name;
-            let has_half_a_key =
-                roles.has(Role::Video) != roles.has(Role::Frame) && !matches!(self.rule, PathRule::Stills);
-            if has_half_a_key && rows.keys.video.codes().contains(&ABSENT) {
-                let lacking = if roles.has(Role::Video) { "frame" } else { "video" };
-                self.warnings.push(format!("{name} has no {lacking} column, so its rows are stills; --column {lacking}=NAME names one"));
-            }
-            match &mut all {
-                None => all = Some((name.clone(), scores)),
-                Some((first, all)) => {
-                    all.append(scores, &self.names)
-                        .with_context(|| format!("{first} and {name} do not go together"))?;
-                }
-            }
-            parts.push(rows);
-            self.warnings.append(&mut table.warnings);
-        }
-        Ok((FrameTable::concat(parts), all.context("there is no predictions file")?.1))
-    }
-
-    /// A frame that no interval holds is predicted to be normal.
-    fn predicted_intervals(
-        &mut self,
-        tables: Tables,
-        labels: Option<&FrameTable>,
-    ) -> Result<(FrameTable, Scores)> {
-        let mut parts = Vec::new();
-        for (mut roles, mut table) in tables {
-            let name = table.origin.name.clone();
-            ensure!(has_intervals(&roles), "{name} has a row for each frame, and another file has intervals");
-            if let Some(score) = roles.get(Role::Score) {
-                bail!(
-                    "{name} has intervals with a `{}`, but only a row for each frame can have a score; \
-                     keep the intervals that should alert, and remove that column",
-                    table.headers[score]
-                );
-            }
-            let column = roles.prediction(&table.headers).or(roles.get(Role::Label));
-            let predicted = column.map(|column| hard_labels::read(&table, column)).transpose()?;
-            roles.claim(column.as_slice());
-            let mut rows = FrameTable::read(&mut table, &roles, &self.rule)?;
-            ensure!(!rows.keys.video.codes().contains(&ABSENT), "{name} has an interval that is in no video");
-            rows.predicted =
-                predicted.unwrap_or_else(|| Dictionary::repeated(vec![BINARY_LESION.to_owned()], rows.len()));
-            // Only the labels tell lesions apart.
-            rows.attributes.retain(|(name, _)| name != LESION_ID);
-            parts.push(rows);
-            self.warnings.append(&mut table.warnings);
-        }
-        let fills_gaps = self.input.unlabelled == Unlabelled::Normal;
-        let frames = hard_labels::frames_of(&FrameTable::concat(parts), labels, fills_gaps)?;
-        Ok((frames, Scores { are_hard: true, is_multi_label: self.is_multi_label, ..Scores::default() }))
     }
 
     /// Sorts the rows. Also returns the keys of the frames that came under two paths.
@@ -206,19 +135,11 @@ impl Reader<'_> {
         ensure!(
             !pairs.is_empty(),
             "no label matches a prediction: the predictions have {}, and the labels have {}. They join on video and \
-             frame or on the path; --column and --name-pattern say where those are",
+             frame or on the path; --column, --name-pattern and --video-pattern say where those are",
             rows.keys.describe(0),
             labels.keys.describe(0)
         );
-        if rows.labels.has_values() {
-            self.warnings
-                .push("the label column of the predictions is not used, since --labels is given".to_owned());
-            rows.labels = Dictionary::absent(rows.len());
-        }
-        if labels.lesion_ids().is_some() {
-            rows.attributes.retain(|(name, _)| name != LESION_ID);
-        }
-        rows.absorb(labels, &pairs);
+        self.absorb_labels(rows, labels, &pairs);
         let unscored = unscored(labels, &rows.keys, &has_target, &pairs);
         for (matched, side, noun, lacking) in
             [(has_row, &*rows, "prediction", "label"), (has_target, labels, "label row", "prediction")]
@@ -230,6 +151,18 @@ impl Reader<'_> {
             }
         }
         Ok(unscored)
+    }
+
+    fn absorb_labels(&mut self, rows: &mut FrameTable, labels: &FrameTable, pairs: &[(u32, u32)]) {
+        if rows.labels.has_values() {
+            self.warnings
+                .push("the label column of the predictions is not used, since --labels is given".to_owned());
+            rows.labels = Dictionary::absent(rows.len());
+        }
+        if labels.lesion_ids().is_some() {
+            rows.attributes.retain(|(name, _)| name != LESION_ID);
+        }
+        rows.absorb(labels, pairs);
     }
 
     /// Each row's hard labels, with one spelling for each class.
@@ -302,7 +235,13 @@ impl Reader<'_> {
         }
     }
 
-    fn finish(self, rows: FrameTable, mut scores: Scores, unscored: Unscored) -> Result<Scored> {
+    fn finish(
+        self,
+        rows: FrameTable,
+        mut scores: Scores,
+        unscored: Unscored,
+        clues: &Clues,
+    ) -> Result<Scored> {
         let FrameTable { keys, labels, splits, patient, mut attributes, .. } = rows;
         if splits.has_values() {
             attributes.push(("split".to_owned(), splits.map(|set| Some(set.join("+")))));
@@ -324,15 +263,31 @@ impl Reader<'_> {
             is_ood: scores.is_ood.take(),
             attributes: attributes.into_iter().map(|(name, column)| (name, column.sorted())).collect(),
             unscored: Some(unscored),
-            warnings: self.warnings,
+            warnings: self.warnings.into_iter().unique().collect(),
             ..Scored::default()
         };
         scored.set_aside_overlapping_lesion_ids();
         set_scores(&mut scored, scores, self.roles)?;
+        scored.warnings.extend(doubts::warnings(&scored, clues, self.input, self.roles)?);
         Ok(scored)
     }
 }
 
-fn has_intervals(roles: &Roles) -> bool {
-    roles.has(Role::StartFrame) && !roles.has(Role::Frame)
+/// Scores of the classes 0, 1 and 2 say nothing of labels that have names, unless those are just normal and lesion.
+fn check_classes_are_named(
+    labels: &Dictionary<Vec<String>>,
+    scores: &Scores,
+    roles: ClassRoles,
+) -> Result<()> {
+    let is_number = |class: &String| parse_number(class).is_some();
+    let labels: BTreeSet<String> = labels.values().into_iter().flatten().collect();
+    let are_named = !labels.iter().any(is_number)
+        && labels.iter().any(|class| ![BINARY_NORMAL, BINARY_LESION].contains(&class.as_str()));
+    let is_settled = !roles.normal.is_empty() && labels.iter().any(|class| !roles.is_lesion(class));
+    ensure!(
+        scores.classes.is_empty() || !scores.classes.iter().all(is_number) || !are_named || is_settled,
+        "the model's classes are numbers, and the labels are {}; name the model's in order with --classes A,B,...",
+        text::list(&labels)
+    );
+    Ok(())
 }

@@ -7,14 +7,15 @@ use arrow::array::UInt32Array;
 use endolake_frames::Dictionary;
 use endolake_io::text::{self, simplified};
 
-use super::hard_labels;
+use super::class_columns::{Family, has_class_scores, read_classes, scores_the_normal_class};
+use super::top_class::{self, Rank};
+use super::{ScoreKind, float32, hard_labels, vectors};
 use crate::class_names::{ClassNames, is_missing, parse_flag};
 use crate::keys::take;
-use crate::roles::{self, Role, Roles};
-use crate::table::{Cells, Table, parse_number};
+use crate::roles::{Role, Roles};
+use crate::table::{BadRows, Cells, Table};
 
 const RANGE_TOLERANCE: f64 = 1e-6;
-const SUM_TOLERANCE: f64 = 0.01;
 
 #[derive(Default)]
 pub struct Scores {
@@ -28,15 +29,30 @@ pub struct Scores {
     pub columns: Vec<Vec<f64>>,
     pub ood_score: Option<Vec<f64>>,
     pub is_ood: Option<Vec<bool>>,
+    pub were_float32: bool,
+    /// That of the one score.
+    pub header: Option<String>,
 }
 
 /// What helps to tell the columns of classes from others.
+#[derive(Clone)]
 pub struct Hints<'a> {
+    pub kind: Option<ScoreKind>,
     pub are_logits: bool,
     pub is_multi_label: bool,
     pub names: &'a ClassNames<'a>,
     /// The identities of the classes in the labels, and in the user's lists.
-    pub labelled: HashSet<String>,
+    pub labelled: &'a HashSet<String>,
+    /// The user's, for the items of a vector.
+    pub class_names: &'a [String],
+    /// Those of a model that gives only its top classes.
+    pub ranked_classes: &'a [String],
+}
+
+impl Hints<'_> {
+    pub fn is_class(&self, header: &str) -> bool {
+        self.labelled.contains(&self.names.identity(header))
+    }
 }
 
 impl Scores {
@@ -44,19 +60,46 @@ impl Scores {
     pub fn read(
         table: &mut Table,
         roles: &mut Roles,
+        ranks: &[Rank],
         hints: &Hints,
     ) -> Result<(Self, Option<Dictionary<Vec<String>>>)> {
+        if !ranks.is_empty() {
+            top_class::spread(table, roles, ranks, hints)?;
+        } else if let Some(column) = array_of_scores(table, roles, hints) {
+            roles.set(column, Role::Score);
+        }
+        let score_column = |roles: &Roles| roles.get(Role::Score).filter(|_| !roles.has(Role::Class));
+        let are_named_logits = match score_column(roles) {
+            Some(column) => ["logit", "logits"].contains(&simplified(&table.headers[column]).as_str()),
+            None => {
+                let family = Family::find(table, roles, hints.are_logits);
+                let is_outside = |column: &usize| family.columns.iter().all(|(other, _)| other != column);
+                let has_other_classes =
+                    roles.others().filter(is_outside).any(|column| hints.is_class(&table.headers[column]));
+                family.are_logits && !has_other_classes && ranks.is_empty()
+            }
+        };
+        let hints = &Hints { are_logits: hints.are_logits || are_named_logits, ..hints.clone() };
+        if let Some(column) = score_column(roles).filter(|column| table.columns[*column].holds_lists()) {
+            let class_names = if hints.class_names.is_empty() {
+                table.class_names.clone()
+            } else {
+                hints.class_names.to_vec()
+            };
+            vectors::spread(table, roles, column, &class_names)?;
+        }
+
         let mut scores =
             Self { are_logits: hints.are_logits, is_multi_label: hints.is_multi_label, ..Self::default() };
         let mut predicted = None;
-        let score_column = roles.get(Role::Score).filter(|_| !roles.has(Role::Class));
+        let is_of_normal = matches!(hints.kind, Some(ScoreKind::Normal | ScoreKind::NormalLogit));
         if let Some(column) = hard_label_column(table, roles, hints) {
             predicted = Some(hard_labels::read(table, column)?);
             roles.claim(&[column]);
             (scores.are_hard, scores.are_logits) = (true, false);
-        } else if let Some(column) = score_column {
-            scores.are_logits |= simplified(&table.headers[column]) == "logit";
+        } else if let Some(column) = score_column(roles) {
             scores.columns = vec![read_scores(table, column, scores.are_logits)?];
+            scores.header = Some(table.headers[column].clone());
             table.release(column);
         } else {
             let (positions, columns) = read_classes(table, roles, hints)?;
@@ -64,6 +107,24 @@ impl Scores {
             positions.iter().for_each(|column| table.release(*column));
             scores.classes = positions.iter().map(|column| table.headers[*column].clone()).collect();
             scores.columns = columns;
+        }
+        scores.columns.iter_mut().for_each(|column| scores.were_float32 |= float32::restore(column));
+        match &scores.header {
+            Some(header)
+                if is_of_normal
+                    || (hints.kind != Some(ScoreKind::Probability) && scores_the_normal_class(header)) =>
+            {
+                let are_logits = scores.are_logits;
+                scores.columns[0]
+                    .iter_mut()
+                    .for_each(|score| *score = if are_logits { -*score } else { complement(*score) });
+            }
+            Some(_) => {}
+            None => ensure!(
+                !is_of_normal,
+                "{} has no single score, which `--scores normal` is for",
+                table.origin.name
+            ),
         }
         let filled = |role| roles.get(role).filter(|column| first_value(table, *column).is_some());
         scores.ood_score =
@@ -92,6 +153,7 @@ impl Scores {
         }
         ensure!(self.is_ood.is_some() == other.is_ood.is_some(), "only one has `is_ood`");
         ensure!(self.ood_score.is_some() == other.ood_score.is_some(), "only one has `ood_score`");
+        self.were_float32 |= other.were_float32;
         self.is_ood.iter_mut().zip(other.is_ood).for_each(|(ours, theirs)| ours.extend(theirs));
         self.ood_score.iter_mut().zip(other.ood_score).for_each(|(ours, theirs)| ours.extend(theirs));
         Ok(())
@@ -117,156 +179,76 @@ impl Scores {
     }
 }
 
+/// A column named as `probs` is, unless the table has other scores or classes.
+fn array_of_scores(table: &Table, roles: &Roles, hints: &Hints) -> Option<usize> {
+    let candidates = roles.plurals(Role::Score, &table.headers);
+    let candidates = candidates.filter(|column| table.is_of_arrays || table.columns[*column].holds_lists());
+    let column = candidates
+        .min_by_key(|column| hints.are_logits && simplified(&table.headers[*column]) != "logits")?;
+    let has_classes =
+        roles.prediction(&table.headers).is_some() && hints.class_names.is_empty() && !table.is_of_arrays;
+    let has_others =
+        has_classes || [Role::Score, Role::Class, Role::Prediction].iter().any(|role| roles.has(*role));
+    (!has_others && (table.is_of_arrays || !has_class_scores(table, roles, hints))).then_some(column)
+}
+
 /// A column that is only named `prediction` gives way to any scores, beside which it is an attribute.
 fn hard_label_column(table: &Table, roles: &Roles, hints: &Hints) -> Option<usize> {
     let column = roles.prediction(&table.headers)?;
-    let has_class_scores = || {
-        let choices = guess_classes(table, roles, hints);
-        let are_scores = |positions: &Vec<usize>| {
-            positions.len() >= 2
-                && !hints.is_multi_label
-                && read_class_columns(table, positions, hints).is_ok()
-        };
-        roles.others().any(|other| hints.is_class(&table.headers[other])) || choices.iter().any(are_scores)
-    };
-    let has_scores = || roles.has(Role::Score) || roles.has(Role::Class) || has_class_scores();
+    let has_scores =
+        || roles.has(Role::Score) || roles.has(Role::Class) || has_class_scores(table, roles, hints);
     (roles.has(Role::Prediction) || !has_scores()).then_some(column)
 }
 
-fn read_scores(table: &Table, column: usize, are_logits: bool) -> Result<Vec<f64>> {
+/// 1 - 0.9 is a hair below 0.1, which a threshold of 0.1 would miss.
+fn complement(probability: f64) -> f64 {
+    ((1.0 - probability) * 1e15).round() / 1e15
+}
+
+pub fn read_scores(table: &Table, column: usize, are_logits: bool) -> Result<Vec<f64>> {
     let mut scores = table.columns[column].numbers();
-    let is_valid = |score: &f64| if are_logits { score.is_finite() } else { is_probability(score) };
-    match scores.iter().position(|score| !is_valid(score)) {
-        Some(row) if scores[row].is_finite() => {
-            return Err(table.error(
-                row,
-                column,
-                "is not a probability from 0 to 1; if these are logits, give --scores logit",
-            ));
-        }
-        Some(row) => {
-            return Err(table.error(row, column, "is not a score; give a finite number or remove the row"));
-        }
-        None if !are_logits => scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0)),
-        None => {}
+    table.check_cells(
+        column,
+        |row| !scores[row].is_finite(),
+        "is not a score; give a finite number or remove the row",
+    )?;
+    if are_logits {
+        return Ok(scores);
     }
+    let advice = match scores.iter().all(|score| score.fract() == 0.0 && *score >= 0.0) {
+        true => format!(
+            "if these are classes, give --column prediction={}; for logits, --scores logit",
+            table.headers[column]
+        ),
+        false => "if these are logits, give --scores logit".to_owned(),
+    };
+    let in_range = table.check_cells(
+        column,
+        |row| !is_probability(&scores[row]),
+        &format!("is not a probability from 0 to 1; {advice}"),
+    );
+    in_range.map_err(|error| error.downcast().map_or_else(|error| error, |bad| bad_if_few(bad, table)))?;
+    scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
     Ok(scores)
 }
 
-fn is_probability(score: &f64) -> bool {
+/// Where many rows are out of range, the others are misread too, so none may be skipped.
+pub fn bad_if_few(bad: BadRows, table: &Table) -> anyhow::Error {
+    if bad.rows.len() * 10 <= table.len() { bad.into() } else { anyhow::anyhow!(bad.message) }
+}
+
+pub fn is_probability(score: &f64) -> bool {
     (-RANGE_TOLERANCE..=1.0 + RANGE_TOLERANCE).contains(score)
 }
 
 fn read_flags(table: &Table, column: usize) -> Result<Vec<bool>> {
     let cells = table.columns[column].dictionary();
     let flags: Vec<Option<bool>> = cells.values().iter().map(|value| parse_flag(value)).collect();
-    let flag = |(row, code): (usize, &u32)| {
-        let flag = flags.get(*code as usize).copied().flatten();
-        flag.ok_or_else(|| table.error(row, column, "is neither true nor false; write 1 or 0"))
-    };
-    cells.codes().iter().enumerate().map(flag).collect()
+    let flag = |row: usize| flags.get(cells.codes()[row] as usize).copied().flatten();
+    table.check_cells(column, |row| flag(row).is_none(), "is neither true nor false; write 1 or 0")?;
+    Ok((0..table.len()).filter_map(flag).collect())
 }
 
-fn first_value(table: &Table, column: usize) -> Option<String> {
+pub fn first_value(table: &Table, column: usize) -> Option<String> {
     (0..table.len()).map(|row| table.columns[column].text(row)).find(|text| !is_missing(text)).map(Into::into)
-}
-
-fn read_classes(table: &mut Table, roles: &Roles, hints: &Hints) -> Result<(Vec<usize>, Vec<Vec<f64>>)> {
-    let chosen: Vec<usize> = roles.all(Role::Class).collect();
-    let mut choices = if chosen.is_empty() { guess_classes(table, roles, hints) } else { vec![chosen] };
-    choices.retain(|columns| columns.len() >= if hints.is_multi_label { 1 } else { 2 });
-    let mut first_error = None;
-    for positions in choices {
-        match read_class_columns(table, &positions, hints) {
-            Ok(columns) => {
-                // Probabilities prove themselves by their sum. Nothing does so for logits or independent scores.
-                let headers = positions.iter().map(|column| &table.headers[*column]);
-                if (hints.are_logits || hints.is_multi_label)
-                    && !roles.has(Role::Class)
-                    && headers.clone().any(|header| !hints.is_class(header))
-                {
-                    let (classes, kind) =
-                        (text::list(headers), if hints.are_logits { "logits" } else { "scores" });
-                    let warning = format!("the {kind} are taken from {classes}; --column class=NAME chooses");
-                    table.warnings.push(format!("{}: {warning}", table.origin.name));
-                }
-                return Ok((positions, columns));
-            }
-            Err(error) => _ = first_error.get_or_insert(error),
-        }
-    }
-    Err(first_error.unwrap_or_else(|| {
-        roles::missing(table, Role::Score, ", no column of scores for each class and no `prediction`")
-    }))
-}
-
-impl Hints<'_> {
-    fn is_class(&self, header: &str) -> bool {
-        self.labelled.contains(&self.names.identity(header))
-    }
-}
-
-struct NumberKind {
-    are_counts: bool,
-    are_fractions: bool,
-}
-
-impl NumberKind {
-    fn of(values: &[f64]) -> Self {
-        Self {
-            are_counts: values.iter().all(|value| value.is_nan() || (value.fract() == 0.0 && *value >= 0.0)),
-            // One bad value must not hide a column: it is reported instead.
-            are_fractions: values.iter().filter(|value| is_probability(value)).count() * 2 > values.len(),
-        }
-    }
-}
-
-/// Sets of columns to try, the widest first: a model may know classes that the labels lack.
-fn guess_classes(table: &Table, roles: &Roles, hints: &Hints) -> Vec<Vec<usize>> {
-    let is_class = |column: usize| hints.is_class(&table.headers[column]);
-    let is_numeric =
-        |column: usize| first_value(table, column).is_some_and(|text| parse_number(&text).is_some());
-    let candidates: Vec<usize> =
-        roles.others().filter(|column| is_class(*column) || is_numeric(*column)).collect();
-    let others: Vec<(usize, NumberKind)> = (candidates.iter().filter(|column| !is_class(**column)))
-        .map(|&column| (column, NumberKind::of(&table.columns[column].numbers())))
-        .collect();
-    let known_classes_and = |is_wanted: fn(&NumberKind) -> bool| -> Vec<usize> {
-        let is_left_out =
-            |column: usize| others.iter().any(|(other, kind)| *other == column && !is_wanted(kind));
-        candidates.iter().copied().filter(|column| !is_left_out(*column)).collect()
-    };
-    let known_class_columns = known_classes_and(|_| false);
-    let mut choices = match hints.are_logits {
-        true if known_class_columns.len() >= 2 => vec![known_classes_and(|kind| !kind.are_counts)],
-        true => vec![candidates.clone()],
-        false if hints.is_multi_label => {
-            vec![known_classes_and(|kind| kind.are_fractions && !kind.are_counts)]
-        }
-        false => vec![
-            known_classes_and(|kind| kind.are_fractions),
-            known_classes_and(|kind| kind.are_fractions && !kind.are_counts),
-            known_class_columns,
-            known_classes_and(|kind| !kind.are_counts),
-        ],
-    };
-    choices.dedup();
-    choices
-}
-
-fn read_class_columns(table: &Table, positions: &[usize], hints: &Hints) -> Result<Vec<Vec<f64>>> {
-    let are_logits = hints.are_logits;
-    let columns =
-        positions.iter().map(|column| read_scores(table, *column, are_logits)).collect::<Result<Vec<_>>>()?;
-    for row in (0..table.len()).filter(|_| !are_logits && !hints.is_multi_label) {
-        let sum: f64 = columns.iter().map(|column| column[row]).sum();
-        ensure!(
-            (sum - 1.0).abs() <= SUM_TOLERANCE + 1e-12,
-            "{}: the class probabilities in {} add up to {sum:.4}, not 1. If each class is scored on its own, as by sigmoids, \
-             give --multi-label. Otherwise name the columns of the classes with --column class=NAME or the one score with --column score=NAME; for logits, give --scores logit",
-            table.origin.describe(row),
-            text::list(positions.iter().map(|column| &table.headers[*column]))
-        );
-    }
-    Ok(columns)
 }

@@ -6,7 +6,9 @@ use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::is_normal;
 use endolake_frames::{ABSENT, ClassRoles, Dictionary};
 use endolake_io::Location;
-use endolake_io::file_types::{ARCHIVES, IMAGES, VIDEOS, has_extension};
+use endolake_io::file_types::{
+    ARCHIVES, IMAGES, OTHER_IMAGES, OTHER_TABLES, PARQUET, TEXT_TABLES, VIDEOS, has_extension,
+};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{PathRule, stem};
@@ -14,6 +16,9 @@ use super::roles::ColumnNames;
 use crate::frame_table::usual_split;
 
 mod lists;
+mod split;
+
+pub use self::split::{SplitBy, SplitSettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
@@ -51,7 +56,8 @@ pub struct DatasetSettings {
     /// What to do about a missing, truncated or undecodable image or video
     #[arg(long, value_enum, default_value_t)]
     pub on_bad_frame: OnBadFrame,
-    /// The column for a role: video, frame, path, label, class, patient, split, lesion_id, start_frame or end_frame
+    /// The column for a role: video, frame, path, label, class, patient, split, lesion_id, start_frame, end_frame,
+    /// start_time or end_time
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair, help_heading = "Tables and names")]
     #[serde(with = "lists::pairs")]
     pub column: Vec<(String, String)>,
@@ -68,18 +74,45 @@ pub struct DatasetSettings {
     #[arg(long, value_name = "SPELLING=CLASS", value_parser = parse_pair, help_heading = "Tables and names")]
     #[serde(with = "lists::pairs")]
     pub synonym: Vec<(String, String)>,
+    /// The columns of a table with no header, in order
+    #[arg(long, value_delimiter = ',', value_name = "A,B,...", help_heading = "Tables and names")]
+    #[serde(deserialize_with = "lists::one_or_many")]
+    pub header: Vec<String>,
+    /// Finds the video in the path of a table that has no video column [default: the file's name]
+    #[arg(long, value_name = "REGEX", help_heading = "Tables and names")]
+    pub video_pattern: Option<String>,
+    /// Frames in a second, for intervals that are given as times
+    #[arg(long, value_name = "RATE", help_heading = "Tables and names")]
+    pub fps: Option<f64>,
+    /// What stands between several labels in one cell
+    #[arg(long, value_name = "TEXT", help_heading = "Tables and names")]
+    pub label_separator: Option<String>,
+    /// A label that means "leave this frame out". May be repeated
+    #[arg(long, value_name = "LABEL", allow_negative_numbers = true, help_heading = "Tables and names")]
+    #[serde(deserialize_with = "lists::one_or_many")]
+    pub ignore: Vec<String>,
+    /// What to do about a row that cannot be read
+    #[arg(long, value_enum, default_value_t, help_heading = "Tables and names")]
+    pub on_bad_row: OnBadRow,
     /// Take every Nth frame of a video file [default: 1]
     #[arg(long, value_name = "N", help_heading = "Video")]
     pub every: Option<u32>,
     /// The number of a video file's first frame [default: 0]
     #[arg(long, value_name = "N", help_heading = "Video")]
     pub first_frame: Option<u32>,
+    /// How a video file with dropped frames is numbered [default: decoded, with a warning]
+    #[arg(long, value_enum, value_name = "HOW", help_heading = "Video")]
+    pub count_frames: Option<CountFrames>,
     /// Frames that the capsule took each second, which a video file's own rate does not tell
     #[arg(long, value_name = "RATE", help_heading = "Video")]
     pub capture_rate: Option<f64>,
     /// Let training go on when videos or patients are in more than one split. Every result then says so
     #[arg(long)]
     pub allow_leakage: bool,
+    /// Read every file again, though its size and time are unchanged
+    #[arg(long)]
+    #[serde(skip)]
+    pub recheck: bool,
     #[command(flatten)]
     pub split: SplitSettings,
 }
@@ -116,42 +149,13 @@ impl From<ReadingSettings> for DatasetSettings {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields, expecting = "a table such as { by = \"video\", test = 0.2 }")]
-#[command(next_help_heading = "Split")]
-pub struct SplitSettings {
-    /// What stays together [default: given, if the data has splits; else video, and a patient's videos]
-    #[arg(long = "split-by", value_enum)]
-    pub by: Option<SplitBy>,
-    /// The share for validation. With given splits, the share of train to hold out [default: 0.1, or 0 if given]
-    #[arg(long = "split-validation", value_name = "SHARE")]
-    pub validation: Option<f64>,
-    /// The share for test, likewise [default: 0.2, or 0 if given]
-    #[arg(long = "split-test", value_name = "SHARE")]
-    pub test: Option<f64>,
-    /// Another seed draws another split
-    #[arg(long = "split-seed", default_value_t)]
-    pub seed: u64,
-    /// A table for each split.
-    #[arg(skip)]
-    #[serde(with = "lists::pairs")]
-    pub files: Vec<(String, Location)>,
-    /// Another name for a given split
-    #[arg(long = "split-rename", value_name = "OLD=NEW", value_parser = parse_pair)]
-    #[serde(with = "lists::pairs")]
-    pub rename: Vec<(String, String)>,
-    /// Put every frame into this one split
-    #[arg(long = "split-all", value_name = "SPLIT")]
-    pub all: Option<String>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum SplitBy {
-    Video,
-    Patient,
-    Frame,
-    Given,
+pub enum CountFrames {
+    /// Each frame that the file holds gets the next number
+    Decoded,
+    /// By the video's clock: a frame is repeated where later ones were dropped
+    Timed,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -159,6 +163,15 @@ pub enum SplitBy {
 pub enum OnBadFrame {
     #[default]
     Fail,
+    Skip,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum OnBadRow {
+    #[default]
+    Fail,
+    /// Leave it out, and list it in a warning
     Skip,
 }
 
@@ -188,6 +201,15 @@ impl Unlabelled {
         column.codes.iter_mut().filter(|old| **old == ABSENT).for_each(|old| *old = code);
         *labels = column.finish();
     }
+}
+
+pub fn check_reading(fps: Option<f64>, label_separator: Option<&str>) -> Result<()> {
+    ensure!(
+        fps.is_none_or(|fps| fps.is_finite() && fps > 0.0),
+        "`fps` must be above 0: it is frames a second"
+    );
+    ensure!(label_separator != Some(""), "`label_separator` cannot be empty");
+    Ok(())
 }
 
 pub fn parse_pair(text: &str) -> Result<(String, String), String> {
@@ -232,13 +254,15 @@ impl DatasetSettings {
     pub fn add_path(&mut self, split: Option<&str>, location: Location) -> Result<()> {
         let name = location.file_name();
         let is = |extensions| has_extension(&name, extensions);
-        let holds = |entries: &[endolake_io::Entry], extensions| {
+        let holds = |entries: &[endolake_io::Entry], extensions: &[&str]| {
             entries.iter().any(|entry| has_extension(&entry.path, extensions))
         };
         let (has_images, has_videos) = match location.list()? {
             Some(entries) if holds(&entries, ARCHIVES) => (true, true),
-            Some(entries) if holds(&entries, &["parquet", "pq"]) => {
-                (holds(&entries, IMAGES), holds(&entries, VIDEOS))
+            Some(entries) if holds(&entries, PARQUET) => (holds(&entries, IMAGES), holds(&entries, VIDEOS)),
+            Some(entries) if !holds(&entries, &[IMAGES, OTHER_IMAGES, VIDEOS].concat()) => {
+                let has_tables = holds(&entries, &[TEXT_TABLES, OTHER_TABLES].concat());
+                (!has_tables, !has_tables)
             }
             Some(_) => (true, true),
             None => (is(IMAGES) || is(ARCHIVES), is(VIDEOS) || is(ARCHIVES)),
@@ -273,6 +297,7 @@ impl DatasetSettings {
         PathRule::new(self.name_pattern.as_deref(), self.stills)?;
         ColumnNames::new(borrowed(&self.column))?;
         self.roles().check()?;
+        check_reading(self.fps, self.label_separator.as_deref())?;
         ensure!(self.every != Some(0), "`every` must be 1 or more");
         ensure!(
             !self.videos.is_empty() || (self.every.is_none() && self.first_frame.is_none()),
@@ -284,43 +309,5 @@ impl DatasetSettings {
             "`capture_rate` must be above 0: it is frames a second"
         );
         self.split.check()
-    }
-}
-
-impl SplitSettings {
-    fn check(&self) -> Result<()> {
-        for (name, share) in [("validation", self.validation), ("test", self.test)] {
-            let is_share = share.is_none_or(|share| (0.0..=1.0).contains(&share));
-            ensure!(is_share, "the split's `{name}` is a share from 0 to 1, such as 0.2");
-        }
-        let is_drawn = self.by.is_some_and(|by| by != SplitBy::Given);
-        ensure!(
-            !is_drawn || (self.files.is_empty() && self.rename.is_empty()),
-            "split files and `rename` are for given splits; leave out `by`, or set it to \"given\""
-        );
-        let has_more =
-            self.by.is_some() || self.validation.or(self.test).is_some() || !self.rename.is_empty();
-        ensure!(
-            self.all.is_none() || !has_more,
-            "the split's `all` puts every frame into one split, so it stands alone"
-        );
-        self.shares(!is_drawn).map(drop)
-    }
-
-    /// For a fingerprint: what is in the files counts, and not where they are.
-    pub(super) fn without_files(&self) -> Self {
-        Self { files: Vec::new(), ..self.clone() }
-    }
-
-    /// Of train, validation and test.
-    pub(super) fn shares(&self, is_given: bool) -> Result<[f64; 3]> {
-        let validation = self.validation.unwrap_or(if is_given { 0.0 } else { 0.1 });
-        let test = self.test.unwrap_or(if is_given { 0.0 } else { 0.2 });
-        let train = 1.0 - validation - test;
-        ensure!(
-            train > -1e-9,
-            "the split's `validation` ({validation}) and `test` ({test}) add up to more than 1"
-        );
-        Ok([if train < 1e-9 { 0.0 } else { train }, validation, test])
     }
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{
-    ArrayRef, AsArray, Float64Builder, Int64Builder, LargeStringArray, LargeStringBuilder, RecordBatch,
+    Array, ArrayRef, AsArray, Float64Builder, Int64Builder, LargeListArray, LargeStringArray,
+    LargeStringBuilder, RecordBatch,
 };
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use endolake_frames::DictionaryBuilder;
 use polars::prelude::DataFrame;
 use rayon::prelude::*;
@@ -25,6 +27,7 @@ enum ColumnBuilder {
     Floats(Float64Builder),
     Texts(LargeStringBuilder),
     Dictionary(DictionaryBuilder<String>),
+    Lists { items: Box<ColumnBuilder>, lengths: Vec<usize>, is_filled: Vec<bool> },
 }
 
 impl TableBuilder {
@@ -63,6 +66,11 @@ impl ColumnBuilder {
     fn new(kind: &DataType) -> Self {
         match kind {
             DataType::Dictionary(..) | DataType::Boolean => Self::Dictionary(DictionaryBuilder::default()),
+            DataType::List(item) => {
+                let items =
+                    if *item.data_type() == DataType::Boolean { &DataType::Int64 } else { item.data_type() };
+                Self::Lists { items: Box::new(Self::new(items)), lengths: Vec::new(), is_filled: Vec::new() }
+            }
             _ if kind.is_floating() => Self::Floats(Float64Builder::with_capacity(0)),
             // The largest unsigned ids do not fit, and stay text.
             _ if kind.is_integer() && *kind != DataType::UInt64 => {
@@ -85,6 +93,14 @@ impl ColumnBuilder {
                     .iter()
                     .for_each(|cell| texts.append_value(trim(cell.unwrap_or_default())));
             }
+            Self::Lists { items, lengths, is_filled } => {
+                let lists = array.as_list::<i32>();
+                let (first, end) =
+                    (lists.value_offsets()[0] as usize, lists.value_offsets()[lists.len()] as usize);
+                items.append(&lists.values().slice(first, end - first))?;
+                lengths.extend(lists.offsets().lengths());
+                is_filled.extend((0..lists.len()).map(|row| lists.is_valid(row)));
+            }
             Self::Dictionary(builder) => {
                 let spelled = if *array.data_type() == DataType::Boolean {
                     cast(DataType::Utf8)?
@@ -104,6 +120,16 @@ impl ColumnBuilder {
             Self::Floats(mut floats) => Arc::new(floats.finish()),
             Self::Texts(mut texts) => Arc::new(texts.finish()),
             Self::Dictionary(builder) => Arc::new(builder.finish().array().clone()),
+            Self::Lists { items, lengths, is_filled } => {
+                let items = items.finish();
+                let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+                Arc::new(LargeListArray::new(
+                    item,
+                    OffsetBuffer::from_lengths(lengths),
+                    items,
+                    Some(is_filled.into()),
+                ))
+            }
         }
     }
 }

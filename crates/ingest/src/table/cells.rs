@@ -8,10 +8,13 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, Float64Type, Int64Type, UIn
 use endolake_frames::{ABSENT, Dictionary, DictionaryBuilder};
 use rayon::prelude::*;
 
+use super::lists;
+
 /// Marks an empty cell among integers, as NaN does among floats.
 pub const NO_INTEGER: i64 = i64::MIN;
 
-/// For the columns of a table, which hold `Int64`, `Float64`, `LargeUtf8`, a dictionary of text, or `Null`.
+/// For the columns of a table, which hold `Int64`, `Float64`, `LargeUtf8`, a dictionary of text, a `LargeList` of one
+/// of the first three, or `Null`.
 pub trait Cells {
     /// Empty for a NULL or NaN.
     fn text(&self, row: usize) -> Cow<'_, str>;
@@ -22,6 +25,10 @@ pub trait Cells {
     fn numbers(&self) -> Vec<f64>;
     /// [`NO_INTEGER`] where a cell holds no whole number.
     fn integers(&self) -> Vec<i64>;
+    /// By the first cell that is filled.
+    fn holds_lists(&self) -> bool;
+    /// The numbers of a cell that holds a list, with NaN for any other item.
+    fn vector(&self, row: usize) -> Option<Vec<f64>>;
 }
 
 impl Cells for ArrayRef {
@@ -40,8 +47,25 @@ impl Cells for ArrayRef {
                 number if number.is_nan() => "".into(),
                 number => (number + 0.0).to_string().into(),
             },
+            DataType::LargeList(_) => {
+                let items = self.as_list::<i64>().value(row);
+                serde_json::Value::from_iter((0..items.len()).map(|item| items.text(item))).to_string().into()
+            }
             _ => "".into(),
         }
+    }
+
+    fn holds_lists(&self) -> bool {
+        let first = || (0..self.len()).map(|row| self.text(row)).find(|text| !text.is_empty());
+        !self.data_type().is_numeric() && first().is_some_and(|text| lists::items(&text).is_some())
+    }
+
+    fn vector(&self, row: usize) -> Option<Vec<f64>> {
+        if let Some(lists) = self.as_list_opt::<i64>() {
+            return lists.is_valid(row).then(|| lists.value(row).numbers());
+        }
+        let text = self.text(row);
+        Some(lists::items(&text)?.iter().map(|item| item.parse().unwrap_or(f64::NAN)).collect())
     }
 
     fn texts(&self) -> StringViewArray {
@@ -54,6 +78,10 @@ impl Cells for ArrayRef {
     fn dictionary(&self) -> Dictionary<String> {
         let values = match self.data_type() {
             DataType::Null => return Dictionary::absent(self.len()),
+            DataType::LargeList(_) => {
+                let texts = self.texts();
+                return texts.iter().map(|text| text.filter(|text| !text.is_empty())).collect();
+            }
             DataType::Dictionary(_, values) => values.clone(),
             plain => plain.clone().into(),
         };

@@ -5,13 +5,14 @@ use std::io::Cursor;
 use std::iter;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
-use endolake_io::limits;
+use anyhow::{Context, Result, bail, ensure};
+use endolake_io::{limits, text};
 use polars::prelude::{CsvReadOptions, DataFrame, DataType, Field, SerReader};
 
 use super::builder::TableBuilder;
 use super::records::{Record, Records};
 use super::{HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+use crate::settings::OnBadRow;
 
 /// How much text polars is given at once.
 const CHUNK_BYTES: usize = 8 << 20;
@@ -23,7 +24,8 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
             text = text.replace(line_end, "\n");
         }
     }
-    let Header { record: header, mut below, .. } = find_header(&text, wanted)?;
+    let Header { record: header, mut below, .. } =
+        if wanted.header.is_empty() { find_header(&text, wanted)? } else { given_header(&text, wanted)? };
     limits::check_shape(below.lines_left(), header.width)?;
 
     let mut names = Chunk::new(&header);
@@ -32,14 +34,29 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
     let names = names.columns().iter().map(|column| Ok(column.str()?.get(0).unwrap_or_default().to_owned()));
     let mut table = TableBuilder::of_texts(names.collect::<Result<_>>()?);
 
-    let mut body = Body { next: below.next()?, header, below, row_numbers: Vec::new(), totals: None };
+    let mut body = Body {
+        next: below.next()?,
+        header,
+        below,
+        row_numbers: Vec::new(),
+        totals: None,
+        skips: wanted.on_bad_row == OnBadRow::Skip,
+        too_wide: Vec::new(),
+        swallowed: None,
+    };
     let mut chunk = body.next_chunk()?;
     while chunk.rows > 0 {
         let (appended, next) = rayon::join(|| table.append_frame(&chunk.parse()?), || body.next_chunk());
         chunk = appended.and(next)?;
     }
     let mut table = table.finish(body.row_numbers);
-    table.warnings.extend(body.totals);
+    table.warnings.extend(body.totals.into_iter().chain(body.swallowed));
+    if let Some(first) = body.too_wide.first() {
+        table.note_skipped(
+            &body.too_wide,
+            &format!("row {first} has more values than the header has names"),
+        )?;
+    }
     Ok(table)
 }
 
@@ -51,6 +68,10 @@ struct Body<'a> {
     below: Records<'a>,
     row_numbers: Vec<u32>,
     totals: Option<String>,
+    skips: bool,
+    too_wide: Vec<u32>,
+    /// The warning for the first cell that seems to hold rows.
+    swallowed: Option<String>,
 }
 
 impl Body<'_> {
@@ -62,7 +83,7 @@ impl Body<'_> {
             && let Some(record) = self.next.take()
         {
             ensure!(
-                record.width <= header.width,
+                record.width <= header.width || self.skips,
                 "row {} has {} values, but the header names {} columns; put quotes around values that hold `{}`",
                 record.line,
                 record.width,
@@ -70,6 +91,17 @@ impl Body<'_> {
                 header.separator.escape_debug()
             );
             self.next = self.below.next()?;
+            if record.width > header.width {
+                self.too_wide.push(record.line);
+                continue;
+            }
+            if let (None, rows @ 1..) = (&self.swallowed, record.swallowed_rows(header.width)) {
+                self.swallowed = Some(format!(
+                    "a quote in row {} takes the next {} into one cell; if it is an inch mark or a slip, remove it",
+                    record.line,
+                    text::count(rows, "row")
+                ));
+            }
             // Files that were joined end to end repeat the header.
             if record.cells().eq(header_cells.iter().copied()) {
                 continue;
@@ -90,6 +122,23 @@ struct Header<'a> {
     rank: HeaderRank,
     record: Record<'a>,
     below: Records<'a>,
+}
+
+/// The user's names stand in for a header that the file has after all.
+fn given_header<'a>(text: &'a str, wanted: Wanted) -> Result<Header<'a>> {
+    let mut widest = 0;
+    // Lists of files, and what `numpy.savetxt` writes, are parted by spaces.
+    for separator in SEPARATORS.into_iter().chain([' ']) {
+        let (all, mut below_first) = (Records::new(text, separator), Records::new(text, separator));
+        let first = below_first.next()?.context("it is empty")?;
+        widest = widest.max(first.width);
+        if first.width == wanted.header.len() {
+            let rank = HeaderRank::of(&first.cells().collect::<Vec<_>>(), true, wanted);
+            let below = if rank.known_names > 0 { below_first } else { all };
+            return Ok(Header { rank, record: Record::of_names(wanted.header, separator), below });
+        }
+    }
+    Err(wanted.header_mismatch(widest))
 }
 
 /// Tries each separator on the first records. Of equally good ones, the highest in the file wins.

@@ -1,21 +1,18 @@
-//! JSON Lines, a JSON array of rows, and [`events`]. Rows are taken one at a time.
+//! JSON Lines, a JSON array of rows, and the documents of [`events`], [`coco`] and [`label_studio`].
 //!
 //! serde_json reads them, since polars respells nested values and orders their keys at random, which would change a dataset's id.
 
 use std::fmt;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
-use arrow::array::{ArrayBuilder, ArrayRef, LargeStringBuilder};
-use endolake_io::limits;
-use indexmap::IndexMap;
+use anyhow::{Result, anyhow};
 use serde::Deserializer as _;
 use serde::de::{self, SeqAccess, Visitor};
-use serde_json::{Deserializer, Map, Value};
+use serde_json::{Deserializer, Value};
 
-use super::cells::trim;
-use super::{Table, check_line, events};
-use crate::roles::Purpose;
+use super::label_studio::{self, Export};
+use super::rows::Rows;
+use super::{Table, Wanted, check_line, coco, events};
+use crate::settings::OnBadRow;
 
 const SHAPE: &str = "JSON must hold one object a row, in an array or on lines of their own";
 
@@ -27,30 +24,45 @@ pub fn is_json(text: &str) -> bool {
     )
 }
 
-pub fn read(text: &str, purpose: Purpose) -> Result<Table> {
-    let mut rows = JsonColumns::default();
-    let mut json = Deserializer::from_str(text);
-    if text.trim_start().starts_with('[') {
-        json.deserialize_seq(&mut rows).and_then(|()| json.end()).map_err(explain)?;
-    } else {
-        let (mut objects, mut start) = (json.into_iter(), 0);
-        while let Some(object) = objects.next().transpose().map_err(explain)? {
-            let lines = text[start..objects.byte_offset()].lines();
-            start = objects.byte_offset();
-            match events::videos(&object) {
-                Some(videos) => events::flatten(videos, purpose, |row| rows.push(row))?,
-                None => {
-                    check_line(lines.map(str::len).max().unwrap_or(0)).and_then(|()| rows.push(object))?
-                }
+pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
+    if !text.trim_start().starts_with('[') {
+        return read_objects(text, wanted);
+    }
+    let (mut array, mut json) = (RowArray::default(), Deserializer::from_str(text));
+    json.deserialize_seq(&mut array).and_then(|()| json.end()).map_err(explain)?;
+    Ok(array.label_studio.finish(array.rows))
+}
+
+fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
+    let (mut rows, mut skipped) = (Rows::default(), Vec::new());
+    let (mut objects, mut start) = (Deserializer::from_str(text).into_iter(), 0);
+    while let Some(object) = objects.next() {
+        let object = match object {
+            Ok(object) => object,
+            Err(_) if wanted.on_bad_row == OnBadRow::Skip && skipped.len() <= rows.count => {
+                skipped.push((rows.count + skipped.len() + 1) as u32);
+                text = text[start..].trim_start().split_once('\n').map_or("", |(_, rest)| rest);
+                (objects, start) = (Deserializer::from_str(text).into_iter(), 0);
+                continue;
             }
+            Err(error) => return Err(explain(error)),
+        };
+        let lines = text[start..objects.byte_offset()].lines();
+        start = objects.byte_offset();
+        if let Some(videos) = events::videos(&object) {
+            events::flatten(videos, wanted.purpose, |row| rows.push(row))?;
+        } else if coco::is_document(&object) {
+            coco::flatten(object, &mut rows)?;
+        } else {
+            check_line(lines.map(str::len).max().unwrap_or(0))?;
+            rows.push(object)?;
         }
     }
-    let finish = |(header, mut column): (String, LargeStringBuilder)| {
-        column.append_nulls(rows.count - column.len());
-        (header, Arc::new(column.finish()) as ArrayRef)
-    };
-    let (headers, columns) = rows.columns.into_iter().map(finish).unzip();
-    Ok(Table::new(headers, columns, Vec::new()))
+    let Some(first) = skipped.first() else { return Ok(rows.finish(Vec::new())) };
+    let numbers = (1..).filter(|number| skipped.binary_search(number).is_err()).take(rows.count).collect();
+    let mut table = rows.finish(numbers);
+    table.note_skipped(&skipped, &format!("row {first} is no JSON object"))?;
+    Ok(table)
 }
 
 fn explain(error: serde_json::Error) -> anyhow::Error {
@@ -62,30 +74,12 @@ fn explain(error: serde_json::Error) -> anyhow::Error {
 }
 
 #[derive(Default)]
-struct JsonColumns {
-    columns: IndexMap<String, LargeStringBuilder>,
-    count: usize,
+struct RowArray {
+    rows: Rows,
+    label_studio: Export,
 }
 
-impl JsonColumns {
-    fn push(&mut self, row: Map<String, Value>) -> Result<()> {
-        for (key, value) in row {
-            let column = self.columns.entry(key).or_insert_with(|| LargeStringBuilder::with_capacity(0, 0));
-            column.append_nulls(self.count - column.len());
-            match value {
-                Value::Null => {}
-                Value::String(text) => column.append_value(trim(&text)),
-                other => column.append_value(other.to_string()),
-            }
-            limits::check_shape(self.count + 1, self.columns.len())
-                .with_context(|| format!("row {}", self.count + 1))?;
-        }
-        self.count += 1;
-        Ok(())
-    }
-}
-
-impl<'de> Visitor<'de> for &mut JsonColumns {
+impl<'de> Visitor<'de> for &mut RowArray {
     type Value = ();
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -96,7 +90,11 @@ impl<'de> Visitor<'de> for &mut JsonColumns {
         // Read as any value first, so that deep nesting is reported as that.
         while let Some(row) = rows.next_element()? {
             let Value::Object(row) = row else { return Err(de::Error::custom("a row is not an object")) };
-            self.push(row).map_err(|error| de::Error::custom(format!("{error:#}")))?;
+            let pushed = match label_studio::is_task(&row) {
+                true => self.label_studio.flatten(row, &mut self.rows),
+                false => self.rows.push(row),
+            };
+            pushed.map_err(|error| de::Error::custom(format!("{error:#}")))?;
         }
         Ok(())
     }

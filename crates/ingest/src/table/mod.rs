@@ -1,41 +1,56 @@
-//! The one reader of tables. A file's format is told from its content, never from its name.
+//! The one reader of tables.
 
+mod bad_rows;
 mod builder;
 mod cells;
+mod coco;
+mod cvat;
 mod delimited;
 mod events;
+mod file;
+mod folder;
 mod json;
+mod label_studio;
+pub mod lists;
+mod numpy;
 mod parquet;
 mod records;
+mod rows;
 mod workbook;
 
-use std::fs::File;
-use std::io::{Cursor, Read};
 use std::sync::Arc;
 
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use arrow::array::{ArrayRef, NullArray};
 use arrow::datatypes::DataType;
-use bytes::Bytes;
 use endolake_frames::Dictionary;
-use endolake_io::Location;
-use endolake_io::encoding::into_text;
-use endolake_io::file_types::has_extension;
-use endolake_io::limits::{self, Inflation};
-use flate2::read::MultiGzDecoder;
+use endolake_io::file_types::{IMAGES, has_extension};
+use endolake_io::{Location, limits, text};
 use indicatif::HumanBytes;
 
+pub use self::bad_rows::BadRows;
 pub use self::cells::{Cells, NO_INTEGER, parse_integer, parse_number};
-use super::roles::{ColumnNames, Purpose};
+use self::folder::Part;
+use super::roles::{ColumnNames, Purpose, Role};
+use crate::settings::OnBadRow;
 
 /// A header is looked for among this many rows that are not empty.
 const TITLE_ROWS: usize = 100;
 
+#[derive(Clone, Default)]
 pub struct Table {
     pub origin: Origin,
     pub headers: Vec<String>,
     pub columns: Vec<ArrayRef>,
     pub warnings: Vec<String>,
+    /// Its path or address, with forward slashes. Empty where its name says nothing of its rows.
+    pub file: String,
+    pub is_of_arrays: bool,
+    /// What the items of its lists stand for, where the file says.
+    pub class_names: Vec<String>,
+    /// In these, a frame that no row marks is normal.
+    pub reviewed_videos: Vec<String>,
+    pub skipped_rows: usize,
 }
 
 /// Where a table's rows are, for messages.
@@ -53,22 +68,60 @@ pub struct Wanted<'a> {
     pub purpose: Purpose,
     pub names: &'a ColumnNames,
     pub sheet: Option<&'a str>,
+    /// The names of the columns of a table that has no header.
+    pub header: &'a [String],
+    pub on_bad_row: OnBadRow,
+}
+
+impl<'a> Wanted<'a> {
+    pub fn new(purpose: Purpose, names: &'a ColumnNames) -> Self {
+        Self { purpose, names, sheet: None, header: &[], on_bad_row: OnBadRow::Fail }
+    }
+
+    /// Lists of other things, such as features, are not read.
+    fn may_hold_lists(self, header: &str) -> bool {
+        match self.names.role_of_lists(header) {
+            Some(Role::Label) => self.purpose != Purpose::OwnTable,
+            role => role.is_some() && self.purpose == Purpose::Predictions,
+        }
+    }
+
+    fn header_mismatch(self, width: usize) -> Error {
+        let names = text::count(self.header.len(), "column");
+        anyhow!("{} names {names}, and its first row has {width}", self.purpose.header_flag())
+    }
 }
 
 impl Origin {
+    fn number(&self, row: usize) -> u32 {
+        self.numbers.get(row).copied().unwrap_or(row as u32 + 1)
+    }
+
     pub fn describe(&self, row: usize) -> String {
-        format!("{}, row {}", self.name, self.numbers.get(row).map_or(row + 1, |number| *number as usize))
+        format!("{}, row {}", self.name, self.number(row))
     }
 }
 
 impl Table {
     fn new(headers: Vec<String>, columns: Vec<ArrayRef>, numbers: Vec<u32>) -> Self {
         let rows = columns.iter().map(|column| column.len()).max().unwrap_or(0);
-        Self { origin: Origin { name: String::new(), rows, numbers }, headers, columns, warnings: Vec::new() }
+        Self { origin: Origin { name: String::new(), rows, numbers }, headers, columns, ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
         self.origin.rows
+    }
+
+    pub fn push_column(&mut self, header: &str, column: ArrayRef) {
+        self.headers.push(header.to_owned());
+        self.columns.push(column);
+    }
+
+    pub fn push_constant(&mut self, header: &str, value: &str) {
+        self.push_column(
+            header,
+            Arc::new(Dictionary::repeated(value.to_owned(), self.len()).array().clone()),
+        );
     }
 
     /// Frees a column that has been read.
@@ -93,19 +146,29 @@ impl Table {
     }
 
     /// Names the table, and drops the columns without a name, which pandas writes for its index.
-    fn tidy(mut self, location: &Location) -> Self {
+    fn tidy(mut self, location: &Location, wanted: Wanted) -> Self {
         self.origin.name = format!("{location}{}", self.origin.name);
+        // Spark numbers its files.
+        if *location != Location::Stdin && !location.file_name().starts_with("part-") {
+            self.file = location.to_string().replace('\\', "/");
+        }
+        let has_key = wanted
+            .names
+            .roles(&self.headers)
+            .iter()
+            .any(|role| matches!(role, Some(Role::Path | Role::Video)));
+        let mut lacks_paths = !has_key && wanted.purpose != Purpose::OwnTable;
         let columns = std::mem::take(&mut self.headers).into_iter().zip(std::mem::take(&mut self.columns));
         for (position, (header, column)) in columns.enumerate() {
             let header = cells::trim(&header);
+            let mut cells = (0..column.len()).map(|row| column.text(row));
             if !header.is_empty() && !header.starts_with("Unnamed: ") && !header.starts_with("__index_level_")
             {
-                self.headers.push(header.to_owned());
-                self.columns.push(column);
-            } else if header.is_empty()
-                && !self.headers.is_empty()
-                && (0..column.len()).any(|row| !column.text(row).is_empty())
-            {
+                self.push_column(header, column);
+            } else if lacks_paths && cells.clone().all(|cell| has_extension(&cell, IMAGES)) {
+                lacks_paths = false;
+                self.push_column("path", column);
+            } else if header.is_empty() && !self.headers.is_empty() && cells.any(|cell| !cell.is_empty()) {
                 self.warnings.push(format!("column {} has no name and is not used", position + 1));
             }
         }
@@ -116,107 +179,29 @@ impl Table {
     }
 }
 
-/// Reads a file, or every Parquet file of a folder. There is at least one row.
+/// Reads a file, or the tables in a folder. There is at least one row.
 pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
-    let mut tables = Vec::new();
-    match location.list()? {
-        None => tables.push(read_file(location, wanted)?),
+    let mut warnings = Vec::new();
+    let parts = match location.list()? {
+        None => vec![Part { location: location.clone(), partitions: Vec::new() }],
         Some(entries) => {
-            for entry in entries.iter().filter(|entry| has_extension(&entry.path, &["parquet", "pq"])) {
-                let mut table = read_file(&entry.location, wanted)?;
-                add_partitions(&mut table, &entry.path);
-                tables.push(table);
-            }
-            ensure!(
-                !tables.is_empty(),
-                "{location} is a folder with no Parquet file; name the tables in it instead"
-            );
+            folder::parts(&entries, &mut warnings).with_context(|| format!("cannot read {location}"))?
         }
+    };
+    let (mut tables, mut unpacked) = (Vec::new(), parquet::Unpacked::default());
+    for Part { location, partitions } in parts {
+        let mut table = file::read(&location, wanted, &mut unpacked)?.tidy(&location, wanted);
+        for (name, value) in partitions {
+            if !table.headers.contains(&name) {
+                table.push_constant(&name, &value);
+            }
+        }
+        tables.push(table);
     }
     tables.retain(|table| table.len() > 0);
-    ensure!(!tables.is_empty(), "{location} has no rows of data");
+    let first = tables.first_mut().with_context(|| format!("{location} has no rows of data"))?;
+    first.warnings.extend(warnings.iter().map(|warning| format!("{location}: {warning}")));
     Ok(tables)
-}
-
-/// Folders named `column=value` stand for a column that their files leave out.
-fn add_partitions(table: &mut Table, path: &str) {
-    for folder in path.rsplit('/').skip(1).filter(|folder| folder.contains('=')) {
-        let escaped = folder.replace('+', "%2B").replace('&', "%26");
-        for (name, value) in url::form_urlencoded::parse(escaped.as_bytes()) {
-            if !table.headers.iter().any(|header| *header == name) {
-                let value = if value == "__HIVE_DEFAULT_PARTITION__" { "" } else { &value };
-                table
-                    .columns
-                    .push(Arc::new(Dictionary::repeated(value.to_owned(), table.len()).array().clone()));
-                table.headers.push(name.into_owned());
-            }
-        }
-    }
-}
-
-fn read_file(location: &Location, wanted: Wanted) -> Result<Table> {
-    let reader = location.open()?;
-    let table = parse(reader, location, wanted).with_context(|| format!("cannot read {location}"))?;
-    Ok(table.tidy(location))
-}
-
-fn parse(reader: Box<dyn Read>, location: &Location, wanted: Wanted) -> Result<Table> {
-    let (mut start, mut reader) = peek(reader)?;
-    let mut path =
-        if let Location::Local(path) = location { Some(path).filter(|path| path.is_file()) } else { None };
-    // Parquet is read by column, so the size of its file says little.
-    if let Some(path) = path.filter(|_| start != b"PAR1") {
-        limits::check_size(path.metadata()?.len(), limits::TABLE_BYTES)?;
-    }
-    if start.starts_with(b"\x1f\x8b") {
-        let inflation = Inflation::new(limits::TABLE_BYTES);
-        (start, reader) = peek(Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader)))))?;
-        path = None;
-    }
-    match (&start[..], path) {
-        ([], _) => bail!("it is empty"),
-        (b"PAR1", Some(path)) => parquet::read(|| Ok(File::open(path)?)),
-        (b"PAR1", None) => {
-            let bytes = Bytes::from(read_all(reader, limits::TABLE_BYTES, false)?);
-            parquet::read(|| Ok(bytes.clone()))
-        }
-        (b"PK\x03\x04", _) => workbook::read(&read_all(reader, limits::WORKBOOK_BYTES, false)?, wanted),
-        (b"\xd0\xcf\x11\xe0", _) => {
-            bail!("it is an old or password-protected workbook; save it as plain xlsx or CSV")
-        }
-        _ => {
-            // A JSON array, or a file of events, may well be on one line.
-            let has_lines = !start.contains(&b'[') && !start.contains(&b'{');
-            let text = into_text(read_all(reader, limits::TABLE_BYTES, has_lines)?)?;
-            if json::is_json(&text) {
-                json::read(&text, wanted.purpose)
-            } else {
-                delimited::read(text, wanted)
-            }
-        }
-    }
-}
-
-/// The first four bytes, and a reader that still yields them.
-fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
-    let mut start = Vec::new();
-    reader.by_ref().take(4).read_to_end(&mut start)?;
-    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
-}
-
-/// Stops at a limit without reading the rest.
-fn read_all(mut reader: impl Read, limit: u64, has_lines: bool) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    loop {
-        bytes.try_reserve(2 * limits::LINE_BYTES).context("it does not fit into memory")?;
-        if reader.by_ref().take(limits::LINE_BYTES as u64).read_to_end(&mut bytes)? == 0 {
-            return Ok(bytes);
-        }
-        limits::check_size(bytes.len() as u64, limit)?;
-        if has_lines {
-            check_line(bytes.iter().rev().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count())?;
-        }
-    }
 }
 
 fn check_line(bytes: usize) -> Result<()> {

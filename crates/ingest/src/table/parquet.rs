@@ -3,57 +3,163 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use arrow::array::RecordBatch;
+use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use endolake_io::{limits, shielded};
+use indicatif::HumanCount;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::basic::Encoding;
 use parquet::file::reader::ChunkReader;
 use rayon::prelude::*;
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::Table;
 use super::builder::TableBuilder;
+use super::{Table, Wanted};
+
+/// Real tables take a byte for every few cells. A run of one value takes next to none.
+const CELLS_A_BYTE: u64 = 20;
+/// Any ratio is fine for this many.
+const FEW_CELLS: u64 = 1 << 27;
+
+/// What the files of a table take and hold, by their footers.
+#[derive(Default)]
+pub struct Unpacked {
+    file_bytes: u64,
+    cells: u64,
+    text_bytes: u64,
+}
+
+impl Unpacked {
+    /// Refuses a small file that would fill the memory.
+    fn add(&mut self, file_bytes: u64, metadata: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
+        let mut memory = 0_u64;
+        for (leaf, chunk) in
+            metadata.metadata().row_groups().iter().flat_map(|group| group.columns().iter().enumerate())
+        {
+            let column = metadata.parquet_schema().get_column_root_idx(leaf);
+            if columns.binary_search(&column).is_err() {
+                continue;
+            }
+            let is_spelled_out =
+                !matches!(metadata.schema().field(column).data_type(), DataType::Dictionary(..));
+            let text = chunk.unencoded_byte_array_data_bytes().filter(|_| is_spelled_out).unwrap_or(0);
+            let (cells, bytes) = (chunk.num_values() as u64, text.max(chunk.uncompressed_size()) as u64);
+            self.cells = self.cells.saturating_add(cells);
+            self.text_bytes = self.text_bytes.saturating_add(bytes);
+            memory = memory.saturating_add(bytes.max(cells.saturating_mul(size_of::<f64>() as u64)));
+        }
+        self.file_bytes += file_bytes;
+        ensure!(
+            self.cells.saturating_sub(FEW_CELLS) / CELLS_A_BYTE <= self.file_bytes,
+            "it unpacks to {} cells, over {CELLS_A_BYTE} for each of its bytes, which is the limit",
+            HumanCount(self.cells)
+        );
+        limits::check_size(self.text_bytes, limits::TABLE_BYTES)?;
+        // Once for the batches, and once for the columns that are made of them.
+        let needed = usize::try_from(memory.saturating_mul(2)).unwrap_or(usize::MAX);
+        let fits = std::hint::black_box(Vec::<u8>::new()).try_reserve_exact(needed).is_ok();
+        ensure!(fits, "it unpacks to {} cells, and {}", HumanCount(self.cells), limits::NO_MEMORY);
+        Ok(())
+    }
+}
 
 /// Each row group gets a reader of its own from `open`, since readers of one file share a position.
-pub fn read<R: ChunkReader + 'static>(open: impl Fn() -> Result<R> + Sync) -> Result<Table> {
+pub fn read<R: ChunkReader + 'static>(
+    open: impl Fn() -> Result<R> + Sync,
+    wanted: Wanted,
+    unpacked: &mut Unpacked,
+) -> Result<Table> {
     let metadata = shielded(|| load_metadata(&open()?))?;
-    let fields = metadata.schema().fields();
-    // Lists, such as features, and embedded images are not read.
-    let is_plain = |kind: &DataType| !kind.is_nested() && !kind.is_binary() && !kind.is_null();
-    let plain: Vec<usize> = (0..fields.len()).filter(|index| is_plain(fields[*index].data_type())).collect();
+    let (fields, read_columns) = (metadata.schema().fields(), columns_to_read(metadata.schema(), wanted));
     let row_groups = metadata.metadata().row_groups();
     let rows = row_groups.iter().fold(0usize, |rows, group| rows.saturating_add(group.num_rows() as usize));
-    limits::check_shape(rows, plain.len())?;
+    limits::check_shape(rows, read_columns.len())?;
+    shielded(|| unpacked.add(open()?.len(), &metadata, &read_columns))?;
 
     let read_row_group = |index| {
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(open()?, metadata.clone())
-            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), plain.iter().copied()))
+            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), read_columns.iter().copied()))
             .with_row_groups(vec![index])
             .with_batch_size(1 << 16)
             .build()?;
         Ok(batches.collect::<Result<Vec<RecordBatch>, _>>()?)
     };
     let mut table = TableBuilder::new(
-        plain.iter().map(|&index| (fields[index].name().clone(), fields[index].data_type().clone())),
+        read_columns.iter().map(|&index| (fields[index].name().clone(), fields[index].data_type().clone())),
     );
     for indices in Vec::from_iter(0..row_groups.len()).chunks(rayon::current_num_threads()) {
         let batches = indices.par_iter().map(|&index| shielded(|| read_row_group(index)));
         table.append(&batches.collect::<Result<Vec<_>>>()?.concat())?;
     }
-    let table = table.finish(Vec::new());
+    let mut table = table.finish(Vec::new());
     ensure!(table.columns.iter().all(|column| column.len() == rows), "it is damaged: rows are missing");
+    for RangeIndex { name, start, stop, step } in range_indexes(&metadata) {
+        let numbers = (0..table.len() as i64).map(|row| start.saturating_add(row.saturating_mul(step)));
+        // A tool that has filtered the rows since may have kept the note, which then tells nothing.
+        let is_current = start
+            .checked_add(step.saturating_mul(table.len() as i64))
+            .is_some_and(|end| end.abs_diff(stop) < step.unsigned_abs());
+        let has_role = |role| wanted.names.roles(&table.headers).contains(&role);
+        if is_current
+            && !table.headers.contains(&name)
+            && !wanted.names.roles(&[&name]).into_iter().flatten().any(|role| has_role(Some(role)))
+        {
+            table.push_column(&name, Arc::new(Int64Array::from_iter_values(numbers)));
+        }
+    }
     Ok(table)
 }
 
-/// Asks for a dictionary where a text column takes so little room that it must be stored as one.
+/// Embedded images are not read, nor are lists, unless they hold the only scores or labels.
+fn columns_to_read(schema: &Schema, wanted: Wanted) -> Vec<usize> {
+    let is_plain = |kind: &DataType| !kind.is_nested() && !kind.is_binary() && !kind.is_null();
+    let plain = schema.fields().iter().filter(|field| is_plain(field.data_type()));
+    let plain_roles = wanted.names.roles(&plain.map(|field| field.name()).collect::<Vec<_>>());
+    let is_read = |field: &Field| match field.data_type() {
+        DataType::List(item) => {
+            let is_only = !plain_roles.contains(&wanted.names.role_of_lists(field.name()));
+            is_plain(item.data_type()) && wanted.may_hold_lists(field.name()) && is_only
+        }
+        kind => is_plain(kind),
+    };
+    (0..schema.fields().len()).filter(|index| is_read(schema.field(*index))).collect()
+}
+
+/// pandas stores an index that counts evenly as a note, and not as a column.
+#[derive(Deserialize)]
+struct RangeIndex {
+    name: String,
+    start: i64,
+    stop: i64,
+    step: i64,
+}
+
+/// Those that have a name.
+fn range_indexes(metadata: &ArrowReaderMetadata) -> Vec<RangeIndex> {
+    let notes = metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
+    let notes = notes
+        .filter(|note| note.key == "pandas")
+        .filter_map(|note| note.value.as_deref()?.parse::<Value>().ok());
+    let indexes = notes.filter_map(|note| note.get("index_columns")?.as_array().cloned()).flatten();
+    indexes.filter_map(|index| serde_json::from_value(index).ok()).collect()
+}
+
+/// Asks for a dictionary where a text column is stored as one, or takes so little room that it must be.
 fn load_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata> {
     let stored = ArrowReaderMetadata::load(file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
     let is_repetitive = |name: &str| {
         let chunks = stored.metadata().row_groups().iter().flat_map(|group| group.columns());
         let mut chunks = chunks.filter(|chunk| chunk.column_descr().name() == name);
-        chunks.all(|chunk| chunk.uncompressed_size() / 3 < chunk.num_values())
+        chunks.all(|chunk| {
+            // A few long texts take much room, and far more once they are spelled out for every row.
+            let is_all_dictionary =
+                chunk.page_encoding_stats_mask().is_some_and(|mask| mask.is_only(Encoding::RLE_DICTIONARY));
+            chunk.uncompressed_size() / 3 < chunk.num_values() || is_all_dictionary
+        })
     };
     limits::check_shape(0, stored.schema().fields().len())?;
     let fields = stored.schema().fields().iter().map(|field| match field.data_type() {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail};
 
 use super::cells::trim;
-use super::check_line;
+use super::{check_line, lists};
 
 const UNCLOSED: &str = "a quote is not closed; write a quote inside a value twice";
 
@@ -18,6 +18,23 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
+    /// A header that the file lacks.
+    pub fn of_names(names: &[String], separator: char) -> Self {
+        let quoted: Vec<String> =
+            names.iter().map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect();
+        Self { line: 0, text: quoted.join(&separator.to_string()).into(), width: names.len(), separator }
+    }
+
+    /// The lines after its first, if they all have the shape of rows: two stray quotes have then made one cell of them.
+    pub fn swallowed_rows(&self, width: usize) -> usize {
+        let Cow::Owned(with_quotes) = &self.text else { return 0 };
+        let Some((_, later)) = with_quotes.split_once('\n') else { return 0 };
+        let are_rows = width > 1
+            && later.lines().all(|line| line.is_empty() || line.matches(self.separator).count() + 1 >= width);
+        let is_printed_list = self.cells().any(|cell| cell.contains('\n') && lists::items(cell).is_some());
+        if are_rows && !is_printed_list { later.lines().count() } else { 0 }
+    }
+
     /// Good enough to recognise a header or a row of totals: doubled quotes stay doubled.
     pub fn cells(&self) -> impl Iterator<Item = &str> {
         let mut is_quoted = false;

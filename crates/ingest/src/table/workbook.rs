@@ -1,51 +1,86 @@
 //! Excel workbooks, streamed a cell at a time.
 
 use std::cmp::Reverse;
-use std::io::{self, Cursor};
+use std::io::Cursor;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use arrow::array::{ArrayBuilder, ArrayRef, LargeStringBuilder, NullArray};
-use calamine::{DataRef, Reader, SheetType, Xlsx};
-use endolake_io::limits::{self, Inflation};
-use endolake_io::{shielded, text};
+use anyhow::{Context, Result, bail, ensure};
+use arrow::array::{ArrayBuilder, ArrayRef, LargeStringBuilder, NullArray, UInt32Array};
+use arrow::compute::take;
+use calamine::{DataRef, Dimensions, Reader, SheetType, Xlsx};
+use endolake_io::{limits, text};
+use itertools::Itertools;
 
 use super::cells::trim;
-use super::{HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
-use crate::roles::{Purpose, Suitability};
+use super::{Cells, HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+use crate::roles::{Purpose, Role, Suitability};
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 
+/// Stands in a cell whose formula no spreadsheet has worked out.
+const NO_VALUE: &str = "\0formula";
+
 struct Header {
     sheet: String,
-    row: u32,
+    first_data_row: u32,
     cells: Vec<String>,
 }
 
 pub fn read(bytes: &[u8], wanted: Wanted) -> Result<Table> {
-    shielded(|| {
-        check_unpacked_size(bytes)?;
-        let mut workbook = Xlsx::new(Cursor::new(bytes)).context("it is not an xlsx workbook")?;
-        let (header, warning) = choose_sheet(&mut workbook, wanted)?;
-        let mut table = read_below(&mut workbook, &header)?;
-        table.warnings.extend(warning);
-        if workbook.sheet_names().len() > 1 {
-            table.origin.name = format!(", sheet `{}`", header.sheet);
-        }
-        Ok(table)
-    })
+    let mut workbook = Xlsx::new(Cursor::new(bytes)).context("it is not an xlsx workbook")?;
+    let (header, warning) = choose_sheet(&mut workbook, wanted)?;
+    let mut table = read_below(&mut workbook, &header)?;
+    table.warnings.extend(warning);
+    check_formulas(&mut table, wanted)?;
+    if table.columns.iter().any(|column| column.null_count() > 0) {
+        fill_merged_cells(&mut table, &workbook.merge_cells_by_sheet_name(&header.sheet)?)?;
+    }
+    if workbook.sheet_names().len() > 1 {
+        table.origin.name = format!(", sheet `{}`", header.sheet);
+    }
+    Ok(table)
 }
 
-/// calamine loads the shared texts whole, and the sizes that a zip declares may be false.
-fn check_unpacked_size(bytes: &[u8]) -> Result<()> {
-    let mut zip = zip::ZipArchive::new(Cursor::new(bytes)).context("it is damaged or cut short")?;
-    let declared = zip.decompressed_size().unwrap_or(0);
-    limits::check_size(declared.try_into().unwrap_or(u64::MAX), limits::WORKBOOK_BYTES)?;
-    let inflation = Inflation::new(limits::WORKBOOK_BYTES);
-    inflation.add_packed(bytes.len() as u64);
-    inflation.expect(declared as u64)?;
-    for index in 0..zip.len() {
-        io::copy(&mut inflation.unpacked(zip.by_index(index)?), &mut io::sink())?;
+/// A library writes formulas without their values. A column that only groups frames is then left empty.
+fn check_formulas(table: &mut Table, wanted: Wanted) -> Result<()> {
+    let roles = wanted.names.roles(&table.headers);
+    let values = if wanted.purpose == Purpose::Predictions { Role::Score } else { Role::Label };
+    for (column, role) in roles.iter().enumerate() {
+        let Some(row) = (0..table.len()).find(|row| table.columns[column].text(*row) == NO_VALUE) else {
+            continue;
+        };
+        let (cell, header) =
+            (format!("{}{}", column_letters(column), table.origin.number(row)), &table.headers[column]);
+        let problem = format!("cell {cell}, in the column `{header}`, has a formula with no stored value");
+        let is_unused = header.is_empty() || (role.is_none() && roles.contains(&Some(values)));
+        ensure!(is_unused, "{problem}; open the workbook in a spreadsheet and save it, or write the values");
+        table.warnings.push(format!("{problem}, so the column is not used"));
+        table.columns[column] = Arc::new(NullArray::new(table.len()));
+    }
+    Ok(())
+}
+
+fn column_letters(column: usize) -> String {
+    let earlier = if column >= 26 { column_letters(column / 26 - 1) } else { String::new() };
+    format!("{earlier}{}", char::from(b'A' + (column % 26) as u8))
+}
+
+/// pandas merges the cells of an index that repeats, and only the top one holds the value.
+fn fill_merged_cells(table: &mut Table, merged: &[Dimensions]) -> Result<()> {
+    let numbers = &table.origin.numbers;
+    for (column, mut regions) in merged.iter().into_group_map_by(|region| region.start.1 as usize) {
+        let Some(cells) = table.columns.get_mut(column) else { continue };
+        let (mut sources, mut filled) = (Vec::from_iter(0..numbers.len() as u32), 0);
+        regions.sort_by_key(|region| region.start.0);
+        for Dimensions { start, end } in regions {
+            let Ok(top) = numbers.binary_search(&start.0.saturating_add(1)) else { continue };
+            let below = numbers.partition_point(|number| *number <= end.0.saturating_add(1));
+            if (filled..below).contains(&top) {
+                sources[top..below].fill(top as u32);
+                filled = below;
+            }
+        }
+        *cells = take(cells, &UInt32Array::from(sources), None)?;
     }
     Ok(())
 }
@@ -84,10 +119,14 @@ fn find_header(workbook: &mut Workbook, sheet: String, wanted: Wanted) -> Result
         Ok(rows.len() < TITLE_ROWS)
     })?;
     let first = rows.first().map(|(row, _)| *row);
+    if let Some((row, cells)) = rows.first().filter(|_| !wanted.header.is_empty()) {
+        let first_data_row = row.saturating_add(u32::from(wanted.names.count_known(cells) > 0));
+        return Ok(Some(Header { sheet, first_data_row, cells: wanted.header.to_vec() }));
+    }
     let best = rows
         .into_iter()
         .max_by_key(|(row, cells)| (HeaderRank::of(cells, Some(*row) == first, wanted), Reverse(*row)));
-    Ok(best.map(|(row, cells)| Header { sheet, row, cells }))
+    Ok(best.map(|(row, cells)| Header { sheet, first_data_row: row.saturating_add(1), cells }))
 }
 
 fn read_below(workbook: &mut Workbook, header: &Header) -> Result<Table> {
@@ -105,7 +144,7 @@ fn read_below(workbook: &mut Workbook, header: &Header) -> Result<Table> {
     // One row is held back, since the last may hold totals.
     let mut last: Option<(u32, Vec<String>)> = None;
     for_each_row(workbook, &header.sheet, |row, cells| {
-        if row > header.row
+        if row >= header.first_data_row
             && let Some((number, cells)) = last.replace((row.saturating_add(1), std::mem::take(cells)))
         {
             add(number, &cells)?;
@@ -144,9 +183,10 @@ fn for_each_row(
 ) -> Result<()> {
     let mut reader = workbook.worksheet_cells_reader(sheet)?;
     let (mut current, mut cells) = (0, Vec::new());
-    while let Some(cell) = reader.next_cell()? {
-        let (row, column) = cell.get_position();
-        let text = cell_text(cell.get_value());
+    while let Some(cell) = reader.next_cell_with_formula_metadata()? {
+        let (row, column) = cell.pos;
+        let lacks_value = cell.formula.is_some() && cell.value == DataRef::Empty;
+        let text = if lacks_value { NO_VALUE.to_owned() } else { cell_text(&cell.value) };
         if text.is_empty() {
             continue;
         }
@@ -178,6 +218,18 @@ fn cell_text(value: &DataRef) -> String {
             trim(text).to_owned()
         }
         DataRef::Error(error) => error.to_string(),
+        DataRef::DateTime(time) if time.is_duration() || (0.0..1.0).contains(&time.as_f64()) => {
+            let milliseconds = (time.as_f64() * 86_400_000.0).round() as i64;
+            let (minutes, seconds) = (milliseconds / 60_000, milliseconds % 60_000);
+            let stamp = format!(
+                "{:02}:{:02}:{:02}.{:03}",
+                minutes / 60,
+                minutes % 60,
+                seconds / 1000,
+                seconds % 1000
+            );
+            stamp.trim_end_matches(".000").to_owned()
+        }
         DataRef::DateTime(time) => match time.to_ymd_hms_milli() {
             (year, month, day, 0, 0, 0, _) => format!("{year}-{month:02}-{day:02}"),
             (year, month, day, hour, minute, second, _) => {

@@ -64,25 +64,37 @@ impl Archive {
     }
 }
 
+/// Whether an earlier unpacking is trusted while the archive keeps its size and time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    Unpacked,
+    Nothing,
+}
+
 pub fn open(location: &Location) -> Result<Arc<Archive>> {
+    open_reusing(location, Reuse::Unpacked)
+}
+
+pub fn open_reusing(location: &Location, reuse: Reuse) -> Result<Arc<Archive>> {
     static OPEN: LazyLock<Mutex<HashMap<Location, Arc<Archive>>>> = LazyLock::new(Mutex::default);
     let mut open = OPEN.lock().expect("unpacking does not panic");
-    if !open.contains_key(location) {
-        let archive =
-            load(&location.local_copy()?).with_context(|| format!("cannot read the archive {location}"))?;
+    if !open.contains_key(location) || reuse == Reuse::Nothing {
+        let cannot_read = || format!("cannot read the archive {location}");
+        limits::check_size(location.stamp()?.size, limits::ARCHIVE_BYTES).with_context(cannot_read)?;
+        let archive = load(&location.local_copy()?, reuse).with_context(cannot_read)?;
         open.insert(location.clone(), Arc::new(archive));
     }
     Ok(open[location].clone())
 }
 
-fn load(path: &Path) -> Result<Archive> {
+fn load(path: &Path, reuse: Reuse) -> Result<Archive> {
     let stamp = Location::Local(path.to_owned()).stamp()?;
     let home = cache_folder()?.join("archives").join(hash_bytes(path.as_os_str().as_encoded_bytes()));
     fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
     let lock = File::create(home.join("lock"))?;
     lock.lock()?;
     let folder = home.join(format!("{FORMAT}-{}-{}", stamp.size, stamp.version));
-    if !folder.exists() {
+    if !folder.exists() || reuse == Reuse::Nothing {
         // What is there comes from an earlier version of the archive, or from a job that was killed.
         for stale in fs::read_dir(&home)?.flatten().filter(|entry| entry.path().is_dir()) {
             fs::remove_dir_all(stale.path())?;

@@ -51,12 +51,7 @@ impl Location {
                 Self::S3 { bucket, key } => {
                     let found =
                         block_on(s3::bucket(bucket)?.list_with_delimiter(Some(&ObjectPath::parse(key)?)))?;
-                    // Some tools mark a folder with an empty object of its own name.
-                    let files = found
-                        .objects
-                        .into_iter()
-                        .map(|object| object.location)
-                        .filter(|path| path.as_ref() != key);
+                    let files = found.objects.into_iter().map(|object| object.location);
                     Ok(files
                         .chain(found.common_prefixes)
                         .filter_map(|path| Some(path.filename()?.to_owned()))

@@ -1,12 +1,12 @@
 //! Where a user's file is: on disk, in S3, on the web or on standard input.
 
 mod listing;
+mod reading;
 mod writing;
 
 use std::convert::Infallible;
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Cursor, Read};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::UNIX_EPOCH;
@@ -17,6 +17,7 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::listing::Entry;
+pub use self::reading::Opened;
 use crate::runtime::block_on;
 use crate::{download, s3};
 
@@ -116,36 +117,6 @@ impl Location {
     pub fn file_name(&self) -> String {
         let text = self.to_string();
         text.trim_end_matches(['/', '\\']).rsplit(['/', '\\']).next().unwrap_or_default().to_owned()
-    }
-
-    pub fn open(&self) -> Result<Box<dyn Read>> {
-        let open = || -> Result<Box<dyn Read>> {
-            Ok(match self {
-                Self::Local(path) => Box::new(File::open(path)?),
-                Self::S3 { bucket, key } => {
-                    let (store, key) = (s3::bucket(bucket)?, ObjectPath::parse(key)?);
-                    let object = block_on(store.get(&key))?;
-                    if object.meta.size > download::RANGE_BYTES {
-                        let mut bytes = Vec::new();
-                        download::ranges(&*store, &object.meta, 0, &mut bytes)?;
-                        return Ok(Box::new(Cursor::new(bytes)));
-                    }
-                    Box::new(Cursor::new(block_on(object.bytes())?))
-                }
-                Self::Web(url) => Box::new(download::get(url)?),
-                Self::Stdin => Box::new(io::stdin()),
-            })
-        };
-        open().with_context(|| self.cannot_read())
-    }
-
-    pub fn read(&self) -> Result<Vec<u8>> {
-        if let Self::Local(path) = self {
-            return fs::read(path).with_context(|| self.cannot_read());
-        }
-        let mut bytes = Vec::new();
-        self.open()?.read_to_end(&mut bytes).with_context(|| self.cannot_read())?;
-        Ok(bytes)
     }
 
     /// A file on disk with the present content. A remote one is kept in the cache.

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use object_store::buffered::BufWriter;
 use object_store::path::Path as ObjectPath;
+use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 
 use super::Location;
@@ -46,13 +47,15 @@ impl Location {
 
 fn upload(mut file: File, bucket: &str, key: &str) -> Result<()> {
     let (store, key) = (s3::bucket(bucket)?, ObjectPath::parse(key)?);
-    let mut upload = BufWriter::new(store, key);
+    let (mut upload, mut hasher) = (BufWriter::new(store.clone(), key.clone()), Sha256::new());
     file.rewind()?;
     loop {
         let mut part = Vec::new();
         if Read::by_ref(&mut file).take(UPLOAD_PART_BYTES).read_to_end(&mut part)? == 0 {
-            return Ok(block_on(upload.shutdown())?);
+            let sha256 = format!("{:x}", hasher.finalize());
+            return s3::settle_upload(block_on(upload.shutdown()), &*store, &key, &sha256);
         }
+        hasher.update(&part);
         block_on(upload.put(part.into()))?;
     }
 }

@@ -12,6 +12,10 @@ static REPLY: LazyLock<Regex> = LazyLock::new(|| {
 static CODE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"<Code>(\w+)</Code>").expect("the pattern is valid"));
 
+pub fn reply_code(reply: &str) -> Option<String> {
+    CODE.captures(reply).map(|code| code[1].to_owned())
+}
+
 /// For a reply that comes in another wording, as from a cluster's executor.
 pub fn without_replies(message: &str) -> String {
     static BODY: LazyLock<Regex> = LazyLock::new(|| {
@@ -36,7 +40,8 @@ pub fn explain(message: &str) -> Option<String> {
         _ => ("writing", "s3:PutObject"),
     };
     let outcome = reply["outcome"].split('<').next().unwrap_or_default().trim_end_matches([':', ' ', '\n']);
-    let code = CODE.captures(message).map(|code| code[1].to_owned());
+    let code = reply_code(message);
+    let fault = outcome.strip_prefix("HTTP error: ");
     Some(match code.as_deref() {
         _ if reply["url"].contains("/latest/api/token") => {
             "there are no S3 keys and no instance role; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
@@ -46,13 +51,18 @@ pub fn explain(message: &str) -> Option<String> {
         Some(code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken")) => {
             format!("{server} denied {action}, since it does not accept the keys ({code})")
         }
-        _ if outcome.contains("403") => format!("{server} denied {action}, which needs {permission}"),
-        _ if outcome.contains("404") => format!("not found at {server}"),
+        _ if outcome.contains("403 Forbidden") => format!("{server} denied {action}, which needs {permission}"),
+        _ if outcome.contains("404 Not Found") => format!("not found at {server}"),
         Some(code) => format!("{action} failed at {server}: {outcome} ({code})"),
-        None if outcome.starts_with("HTTP error") => {
-            format!("cannot reach {server} ({outcome}); check AWS_ENDPOINT_URL and the network")
-        }
-        None => format!("{action} failed at {server}: {outcome}"),
+        None => match fault {
+            Some(fault) if fault.contains("certificate") => {
+                format!("cannot trust {server} ({fault}); AWS_CA_BUNDLE names the certificates to trust")
+            }
+            Some(fault) if !fault.starts_with("the server answered") => {
+                format!("cannot reach {server} ({fault}); check AWS_ENDPOINT_URL and the network")
+            }
+            _ => format!("{action} failed at {server}: {}", fault.unwrap_or(outcome)),
+        },
     })
 }
 

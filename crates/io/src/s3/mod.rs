@@ -1,20 +1,28 @@
 //! Buckets, for the lake and for users' files alike.
 
 mod errors;
+mod keys;
+mod listing;
 mod profile;
+mod region;
+mod transport;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{ObjectStore, RetryConfig};
+use object_store::client::HttpConnector;
+use object_store::path::Path;
+use object_store::{BackoffConfig, Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use sha2::{Digest, Sha256};
 
 pub use self::errors::{explain, without_replies};
-
-const DEFAULT_ATTEMPTS: usize = 9;
-const LONGEST_RETRYING: Duration = Duration::from_secs(60);
+use self::keys::{CONTAINER_ADDRESS, Source};
+use self::profile::Profile;
+use self::transport::{Connector, LONGEST_PAUSE, RETRY_WINDOW};
+use crate::download;
+use crate::runtime::block_on;
 
 /// The bucket and the key, with no closing slash, if this is an `s3://` address.
 pub fn parse(address: &str) -> Option<(&str, &str)> {
@@ -35,14 +43,29 @@ pub fn bucket(name: &str) -> Result<Arc<dyn ObjectStore>> {
     Ok(open[name].clone())
 }
 
-fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
-    let attempts = variable("AWS_MAX_ATTEMPTS").map_or(Ok(DEFAULT_ATTEMPTS), |count| count.parse());
-    let retry = RetryConfig {
-        max_retries: attempts.context("AWS_MAX_ATTEMPTS is not a whole number")?.saturating_sub(1),
-        retry_timeout: LONGEST_RETRYING,
-        ..RetryConfig::default()
+/// Settles the completion of an upload in parts. If its reply is lost, a second attempt finds no such upload.
+pub fn settle_upload<T>(
+    completion: Result<T, impl Into<anyhow::Error>>,
+    store: &dyn ObjectStore,
+    key: &Path,
+    sha256: &str,
+) -> Result<()> {
+    let Err(error) = completion else { return Ok(()) };
+    let stored_sha256 = || {
+        let mut hasher = Sha256::new();
+        download::ranges(store, &block_on(store.head(key))?, 0, &mut hasher)?;
+        anyhow::Ok(format!("{:x}", hasher.finalize()))
     };
-    let builder = profile::apply(from_variables())?;
+    if stored_sha256().is_ok_and(|stored| stored == sha256) { Ok(()) } else { Err(error.into()) }
+}
+
+fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
+    let attempts = variable("AWS_MAX_ATTEMPTS").map_or(Ok(usize::MAX), |count| count.parse());
+    let attempts = attempts.context("AWS_MAX_ATTEMPTS is not a whole number")?;
+    let (connector, profile) = (Connector { attempts, keys: Arc::default() }, Profile::read()?);
+    let options = client_options(&profile)?;
+    let builder = with_variables(AmazonS3Builder::new().with_client_options(options.clone()));
+    let builder = with_keys(profile.add_region_and_endpoint(builder), &profile, &connector, &options)?;
     for endpoint in [Key::Endpoint, Key::S3Endpoint].iter().filter_map(|key| builder.get_config_value(key)) {
         // object_store panics on any other.
         let is_web = url::Url::parse(&endpoint).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
@@ -51,21 +74,59 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
             "the S3 endpoint must be an address that starts with http:// or https://; check AWS_ENDPOINT_URL"
         );
     }
-    let builder = builder
-        .with_bucket_name(bucket)
-        .with_retry(retry)
-        // Only an endpoint that the user spelled with http:// is affected.
-        .with_allow_http(true);
-    Ok(Arc::new(builder.build()?))
+    // What is left to object_store: resuming a download, and an error in the body of a success.
+    let retry = RetryConfig {
+        max_retries: attempts.saturating_sub(1),
+        retry_timeout: RETRY_WINDOW,
+        backoff: BackoffConfig { max_backoff: LONGEST_PAUSE, ..BackoffConfig::default() },
+    };
+    let builder = builder.with_bucket_name(bucket).with_retry(retry).with_http_connector(connector.clone());
+    // Only an endpoint that the user spelled with http:// is affected.
+    let store = builder.with_allow_http(true).build()?;
+    connector.keys.get_or_init(|| store.credentials().clone());
+    Ok(Arc::new(store))
+}
+
+fn client_options(profile: &Profile) -> Result<ClientOptions> {
+    let options = ClientOptions::new().with_timeout_disabled().with_allow_http(true);
+    let Some(bundle) = variable("AWS_CA_BUNDLE").or_else(|| profile.get("ca_bundle").cloned()) else {
+        return Ok(options);
+    };
+    let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&bundle)?)?);
+    let certificates = read().with_context(|| format!("cannot read the CA bundle {bundle}"))?;
+    ensure!(!certificates.is_empty(), "the CA bundle {bundle} holds no PEM certificate");
+    Ok(certificates.into_iter().fold(options, ClientOptions::with_root_certificate))
 }
 
 /// An empty variable is an unset one, as CI systems make of a missing secret.
-fn from_variables() -> AmazonS3Builder {
+fn with_variables(builder: AmazonS3Builder) -> AmazonS3Builder {
     let settings = std::env::vars_os().filter_map(|(name, _)| {
         let name = name.into_string().ok().filter(|name| name.starts_with("AWS_"))?;
         Some((name.to_ascii_lowercase().parse::<Key>().ok()?, variable(&name)?))
     });
-    settings.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value))
+    settings.fold(builder, |builder, (key, value)| builder.with_config(key, value))
+}
+
+/// From the first source that has any: the variables, the profile, the container, the instance.
+fn with_keys(
+    builder: AmazonS3Builder,
+    profile: &Profile,
+    connector: &Connector,
+    options: &ClientOptions,
+) -> Result<AmazonS3Builder> {
+    let has = |builder: &AmazonS3Builder, key| builder.get_config_value(&key).is_some();
+    if has(&builder, Key::AccessKeyId) || has(&builder, Key::WebIdentityTokenFile) {
+        return Ok(builder);
+    }
+    if let Some(command) = profile.command() {
+        return Ok(builder.with_credentials(command.into_provider()));
+    }
+    let builder = profile.add_keys(builder);
+    let is_settled = has(&builder, Key::AccessKeyId) || has(&builder, Key::ContainerCredentialsRelativeUri);
+    if is_settled || variable(CONTAINER_ADDRESS).is_none() {
+        return Ok(builder);
+    }
+    Ok(builder.with_credentials(Source::Container(connector.connect(options)?).into_provider()))
 }
 
 fn variable(name: &str) -> Option<String> {

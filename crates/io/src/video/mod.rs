@@ -1,6 +1,8 @@
 //! Video files, streamed through the `ffmpeg` program.
 
-mod keyframes;
+mod messages;
+mod packets;
+mod survey;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -8,13 +10,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use endolake_image::{MAX_PIXELS, Rgb};
 use sha2::{Digest, Sha256};
 
-pub use self::keyframes::{Keyframe, keyframes};
+pub use self::packets::{Keyframe, keyframes};
+pub use self::survey::{Survey, survey};
 use crate::hash::content_hash;
 use crate::{Location, Stamp};
 
@@ -29,10 +32,17 @@ const MAX_THREADS: usize = 16;
 /// moves the mean pixel by about half a grey level or less.
 const SMALLEST_SCALED_SIDE: usize = 64;
 
+/// A process asks once.
 pub fn ffmpeg_version() -> Result<String> {
+    static VERSION: OnceLock<String> = OnceLock::new();
+    if let Some(version) = VERSION.get() {
+        return Ok(version.clone());
+    }
     let output = Command::new("ffmpeg").arg("-version").stdin(Stdio::null()).output().context(NO_FFMPEG)?;
     // It starts with "ffmpeg version 7.1".
-    Ok(String::from_utf8_lossy(&output.stdout).split_whitespace().nth(2).unwrap_or("unknown").to_owned())
+    let version =
+        String::from_utf8_lossy(&output.stdout).split_whitespace().nth(2).unwrap_or("unknown").to_owned();
+    Ok(VERSION.get_or_init(|| version).clone())
 }
 
 /// The start of a command that reads one local video file.
@@ -62,39 +72,6 @@ pub fn hash_file(path: &Path) -> Result<String> {
     let mut hasher = Sha256::new();
     io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut hasher)?;
     Ok(hashes().entry(key).or_insert(content_hash(hasher)).clone())
-}
-
-/// Decodes the whole video, since a container's own count may be missing or wrong.
-pub fn count_frames(path: &Path) -> Result<i64> {
-    check_avi_length(path)?;
-    let mut decoder = Decoder::start(
-        path,
-        Selection::ALL,
-        "scale=2:2:flags=neighbor",
-        rayon::current_num_threads(),
-        OnChange::RebuildFilters,
-    )?;
-    let mut count = 0;
-    while decoder.next_frame()?.is_some() {
-        count += 1;
-    }
-    ensure!(count > 0, "the video has no frames");
-    Ok(count)
-}
-
-/// ffmpeg says nothing when an AVI file is cut between two frames.
-fn check_avi_length(path: &Path) -> Result<()> {
-    let (mut file, mut header) = (File::open(path)?, [0; 8]);
-    if file.read_exact(&mut header).is_ok()
-        && let [b'R', b'I', b'F', b'F', length @ ..] = header
-        && length != [0xff; 4]
-    {
-        ensure!(
-            file.metadata()?.len() >= u64::from(u32::from_le_bytes(length)) + 8,
-            "the video is cut short"
-        );
-    }
-    Ok(())
 }
 
 /// The frames `first`, `first + step` and so on, counted from 0. The others are decoded, but never converted.
@@ -144,15 +121,9 @@ impl Selection {
     }
 }
 
-/// What ffmpeg does where a picture's size or format changes.
-#[derive(PartialEq)]
-enum OnChange {
-    /// Frames count from 0 again, and ffmpeg reports that time runs backwards. That keeps such a video out of a
-    /// dataset, unless only its first frame differs.
-    RebuildFilters,
-    /// The count goes on, as a [`Selection`] needs. A video that is also rotated would come out garbled.
-    KeepFilters,
-}
+/// Options for ffmpeg's input. Where the picture's size changes, the count of frames goes on, as a [`Selection`] needs,
+/// and later frames are scaled to the first one's size. A video that is also rotated would come out garbled.
+const KEEP_FILTERS: &[&str] = &["-reinit_filter", "0"];
 
 pub struct Decoder {
     ffmpeg: Child,
@@ -179,7 +150,7 @@ impl Decoder {
         // second `scale` interleaves that.
         let scale =
             format!("scale={width}:{height}:flags=bilinear+full_chroma_int+accurate_rnd,format=gbrp,scale");
-        Self::start(path, selection, &scale, threads, OnChange::KeepFilters)
+        Self::start(path, selection, &scale, threads, KEEP_FILTERS)
     }
 
     fn start(
@@ -187,13 +158,13 @@ impl Decoder {
         selection: Selection,
         scale: &str,
         threads: usize,
-        on_change: OnChange,
+        input_options: &[&str],
     ) -> Result<Self> {
         let filters = format!("{},settb=1,setpts=N,{scale}", selection.filters());
         let messages = tempfile::tempfile()?;
         let mut ffmpeg = ffmpeg()
             .args(["-threads", &threads.min(MAX_THREADS).to_string(), "-filter_threads", "1"])
-            .args(["-reinit_filter", if on_change == OnChange::RebuildFilters { "1" } else { "0" }])
+            .args(input_options)
             .args(selection.seek())
             .arg("-i")
             .arg(input(path))
@@ -231,30 +202,19 @@ impl Decoder {
     pub fn stop(&mut self) -> Result<()> {
         self.ffmpeg.kill()?;
         self.ffmpeg.wait()?;
-        self.check_messages()
+        self.remark(false).map(drop)
     }
 
     fn finish(&mut self) -> Result<()> {
         let status = self.ffmpeg.wait()?;
-        self.check_messages()?;
+        self.remark(!status.success())?;
         ensure!(status.success(), "ffmpeg failed with {status}");
         Ok(())
     }
 
-    /// ffmpeg may succeed after reporting damage, so any message of its counts as a failure.
-    fn check_messages(&mut self) -> Result<()> {
-        let mut messages = Vec::new();
+    fn remark(&mut self, has_failed: bool) -> Result<Option<String>> {
         self.messages.rewind()?;
-        Read::by_ref(&mut self.messages).take(4096).read_to_end(&mut messages)?;
-        match String::from_utf8_lossy(&messages).lines().next() {
-            Some(message) if message.contains("fps_mode") => bail!(NO_FFMPEG),
-            Some(message) => {
-                // A message starts with the address of its sender, which changes from run to run.
-                let message = message.rsplit_once("] ").map_or(message, |(_, message)| message);
-                bail!("the video is damaged or cut short; ffmpeg says: {message}")
-            }
-            None => Ok(()),
-        }
+        messages::check(BufReader::new(&self.messages), has_failed)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod catalog;
 pub(crate) mod columns;
+mod depth;
 mod engine;
 mod parameters;
 mod recut;

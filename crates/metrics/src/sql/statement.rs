@@ -13,8 +13,8 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Array, Expr, Value, visit_expressions_mut};
 
-use super::file;
 use super::parameters::Parameters;
+use super::{depth, file};
 
 pub struct ParsedQuery {
     statement: Statement,
@@ -27,7 +27,9 @@ pub struct ParsedQuery {
 impl ParsedQuery {
     /// A name of which `is_table` holds never stands for a file.
     pub fn new(state: &SessionState, text: &str, is_table: &dyn Fn(&str) -> bool) -> Result<Self> {
+        depth::check_text(text)?;
         let statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
+        depth::check_tables(&statement)?;
         let (mut views, mut tables) = (Vec::<(String, Statement)>::new(), BTreeSet::new());
         for reference in state.resolve_table_references(&statement)? {
             let name = reference.table();

@@ -22,6 +22,7 @@ pub fn content_hash(scored: &Scored) -> String {
         lesion_logit,
         class_scores,
         has_hard_labels,
+        were_float32: _,
         ood_score,
         is_ood,
         attributes,

@@ -1,0 +1,90 @@
+//! Signs that scores and labels do not mean what they are taken to mean.
+
+use std::fmt;
+
+use crate::{ClassRoles, Scored};
+
+const BINS: usize = 256;
+const REVERSED_AUROC: f64 = 0.3;
+const FEWEST_EDGES: usize = 4;
+/// In standard errors.
+const CLEAR_LEAD: f64 = 4.0;
+const SMALLEST_JUMP: f64 = 0.1;
+
+/// Whether each scored frame has a lesion.
+pub struct Truths<'a> {
+    scored: &'a Scored,
+    of_label_set: Vec<bool>,
+}
+
+/// What to add to the labels' frame numbers for them to fit the scores.
+pub struct Shift(pub i64);
+
+impl fmt::Display for Shift {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let side = if self.0 > 0 { "later" } else { "earlier" };
+        write!(out, "the labels fit the scores far better one frame {side}")
+    }
+}
+
+impl<'a> Truths<'a> {
+    pub fn of(scored: &'a Scored, roles: ClassRoles) -> Self {
+        let has_lesion = |set: &Vec<String>| set.iter().any(|class| roles.is_lesion(class));
+        Self { scored, of_label_set: scored.labels.values().iter().map(has_lesion).collect() }
+    }
+
+    fn of_code(&self, code: u32) -> Option<bool> {
+        self.of_label_set.get(code as usize).copied()
+    }
+
+    /// Says so if lesions score far below normal frames.
+    pub fn reversal(&self) -> Option<&'static str> {
+        let mut bins = [[0.0_f64; 2]; BINS];
+        for (code, score) in self.scored.labels.codes().iter().zip(&self.scored.p_lesion) {
+            if let Some(is_lesion) = self.of_code(*code) {
+                bins[((score * BINS as f64) as usize).min(BINS - 1)][usize::from(is_lesion)] += 1.0;
+            }
+        }
+        let (mut normals, mut lesions, mut ordered_pairs) = (0.0, 0.0, 0.0);
+        for [normal, lesion] in bins {
+            ordered_pairs += lesion * (normals + normal / 2.0);
+            (normals, lesions) = (normals + normal, lesions + lesion);
+        }
+        (lesions.min(normals) >= 2.0 && ordered_pairs < REVERSED_AUROC * lesions * normals)
+            .then_some("lesions score far lower than normal frames")
+    }
+
+    /// Where a lesion starts or ends, the score should jump. It may do so one frame early or late instead.
+    pub fn shift(&self) -> Option<Shift> {
+        let Scored { labels, video, frame_number, p_lesion, .. } = self.scored;
+        let (codes, videos) = (labels.codes(), video.codes());
+        let (mut jumps, mut smallest_step) = (Vec::<[f64; 3]>::new(), i64::MAX);
+        for row in
+            (2..self.scored.video_frames().saturating_sub(1)).filter(|&row| codes[row] != codes[row - 1])
+        {
+            let sign = match (self.of_code(codes[row - 1]), self.of_code(codes[row])) {
+                (Some(false), Some(true)) => 1.0,
+                (Some(true), Some(false)) => -1.0,
+                _ => continue,
+            };
+            let around = &frame_number[row - 2..=row + 1];
+            let step = around[1] - around[0];
+            if videos[row - 2] == videos[row + 1] && around.windows(2).all(|pair| pair[1] - pair[0] == step) {
+                jumps.push([row - 1, row, row + 1].map(|at| sign * (p_lesion[at] - p_lesion[at - 1])));
+                smallest_step = smallest_step.min(step);
+            }
+        }
+        let count = jumps.len() as f64;
+        let mean = |of: &dyn Fn(&[f64; 3]) -> f64| jumps.iter().map(of).sum::<f64>() / count;
+        let is_better = |side: usize| {
+            let (there, here) = (mean(&|jump| jump[side]), mean(&|jump| jump[1]));
+            let variance = mean(&|jump| (jump[side] - jump[1] - (there - here)).powi(2));
+            there >= SMALLEST_JUMP.max(2.0 * here)
+                && there - here >= CLEAR_LEAD * (variance / (count - 1.0)).sqrt()
+        };
+        let (_, direction) = [(0, -1), (2, 1)]
+            .into_iter()
+            .find(|(side, _)| jumps.len() >= FEWEST_EDGES && is_better(*side))?;
+        Some(Shift(direction * smallest_step))
+    }
+}

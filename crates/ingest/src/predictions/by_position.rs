@@ -1,0 +1,74 @@
+//! Tables whose rows have no keys, as arrays are saved: their place says which frame they are.
+
+use anyhow::{Result, ensure};
+use endolake_io::text;
+use itertools::Itertools;
+
+use crate::frame_table::FrameTable;
+use crate::keys::Keys;
+use crate::sources::Source;
+
+/// Of several files, each is a video whose frames count from 0.
+pub fn number_each_file(sources: &mut [Source]) {
+    let are_several = sources.len() > 1;
+    for source in
+        sources.iter_mut().filter(|source| are_several && !source.roles.has_key() && source.video.is_some())
+    {
+        source.number_rows((0..source.table.len() as i64).collect());
+    }
+}
+
+/// A file that is named as a video of the labels has a row for each of its labelled frames, or for all from frame 0.
+pub fn number_as_labelled(sources: &mut [Source], labels: &Keys) -> Result<()> {
+    let mut unkeyed = sources.iter_mut().filter(|source| !source.roles.has_key()).peekable();
+    if unkeyed.peek().is_none() {
+        return Ok(());
+    }
+    let rows_by_video =
+        (0..labels.len()).filter_map(|row| Some((labels.video.get(row)?, row))).into_group_map();
+    for source in unkeyed {
+        let Some(rows) = source.video.as_deref().and_then(|video| rows_by_video.get(video)) else { continue };
+        let (count, last) = (source.table.len(), rows.iter().map(|row| labels.last(*row)).max().unwrap_or(0));
+        let listed = rows.iter().map(|row| labels.frame[*row]).sorted().dedup().collect_vec();
+        let is_one_for_each = labels.last_frame.is_empty() && listed.len() == count;
+        ensure!(
+            is_one_for_each || last < count as i64,
+            "{} has {}, and the labels of its video run to frame {last}; add a column of frame numbers",
+            source.table.origin.name,
+            text::count(count, "row")
+        );
+        source.number_rows(if is_one_for_each { listed } else { (0..count as i64).collect() });
+    }
+    Ok(())
+}
+
+/// Gives rows that have no keys those of the labels, row for row. Returns whether it has.
+pub fn pair(rows: &mut FrameTable, labels: &FrameTable, has_skipped_rows: bool) -> Result<bool> {
+    let is_keyless = |keys: &Keys| (0..keys.len()).all(|row| keys.is_keyless(row));
+    if !is_keyless(&rows.keys) && !is_keyless(&labels.keys) {
+        return Ok(false);
+    }
+    ensure!(
+        rows.len() == labels.len() && labels.keys.last_frame.is_empty() && !has_skipped_rows,
+        "no label matches a prediction: one side has no paths or frame numbers, so they join row for row, which needs \
+         as many on each side, with no interval and none skipped; there are {} and {}. \
+         --column names a column of keys",
+        text::count(rows.len(), "prediction"),
+        text::count(labels.len(), "label row")
+    );
+    if is_keyless(&rows.keys) {
+        rows.keys = labels.keys.clone();
+    }
+    Ok(true)
+}
+
+/// `predictions.csv` and `labels.csv` with frames alone are of one video. A name with a digit may be a video's own.
+pub fn share_lone_video(predictions: &mut [Source], labels: &mut [Source]) {
+    let ([predictions], [labels]) = (predictions, labels) else { return };
+    let is_generic =
+        |source: &Source| source.video.as_ref().is_some_and(|name| !name.contains(char::is_numeric));
+    let (named, unnamed) = if is_generic(labels) { (predictions, labels) } else { (labels, predictions) };
+    if let (Some(video), true) = (named.only_video(), is_generic(unnamed)) {
+        unnamed.rename_video(&video);
+    }
+}

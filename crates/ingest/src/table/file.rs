@@ -1,0 +1,117 @@
+//! Tells a file's format from its content, never from its name, and keeps to the limits while it is loaded.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
+use endolake_io::encoding::into_text;
+use endolake_io::limits::{self, Inflation};
+use endolake_io::{Location, Opened, shielded};
+use flate2::read::MultiGzDecoder;
+
+use super::parquet::Unpacked;
+use super::{Table, Wanted, check_line, cvat, delimited, json, numpy, parquet, workbook};
+
+const ZIP: &[u8] = b"PK\x03\x04";
+
+pub fn read(location: &Location, wanted: Wanted, unpacked: &mut Unpacked) -> Result<Table> {
+    let opened = location.open()?;
+    parse(opened, location, wanted, unpacked).with_context(|| format!("cannot read {location}"))
+}
+
+fn parse(
+    Opened { size, reader }: Opened,
+    location: &Location,
+    wanted: Wanted,
+    unpacked: &mut Unpacked,
+) -> Result<Table> {
+    let (mut start, mut reader) = peek(reader)?;
+    // A Parquet file on disk is read by column, so its size says little.
+    if let (b"PAR1", Location::Local(path), Some(_)) = (&start[..], location, size) {
+        return parquet::read(|| Ok(File::open(path)?), wanted, unpacked);
+    }
+    limits::check_size(
+        size.unwrap_or(0),
+        if start == ZIP { limits::WORKBOOK_BYTES } else { limits::TABLE_BYTES },
+    )?;
+    if start.starts_with(b"\x1f\x8b") {
+        let inflation = Inflation::new(limits::TABLE_BYTES);
+        (start, reader) = peek(Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader)))))?;
+    }
+    match &start[..] {
+        [] => bail!("it is empty"),
+        b"PAR1" => {
+            let bytes = Bytes::from(read_all(reader, limits::TABLE_BYTES, false)?);
+            parquet::read(|| Ok(bytes.clone()), wanted, unpacked)
+        }
+        numpy::MAGIC => numpy::read_npy(&read_all(reader, limits::TABLE_BYTES, false)?, wanted),
+        ZIP => {
+            let bytes = read_all(reader, limits::WORKBOOK_BYTES, false)?;
+            shielded(|| read_zip(&bytes, location, wanted))
+        }
+        b"\xd0\xcf\x11\xe0" => {
+            bail!("it is an old or password-protected workbook; save it as plain xlsx or CSV")
+        }
+        [0x80, 2..=5, ..] => {
+            bail!("it is a Python pickle, which can run code; save it with `numpy.savez` or as CSV")
+        }
+        _ => {
+            // JSON and XML may well be on one line.
+            let has_lines = !start.iter().any(|byte| b"[{<".contains(byte));
+            let text = into_text(read_all(reader, limits::TABLE_BYTES, has_lines)?)?;
+            if json::is_json(&text) {
+                json::read(&text, wanted)
+            } else if cvat::is_xml(&text) {
+                cvat::read(&text, &location.file_name())
+            } else {
+                delimited::read(text, wanted)
+            }
+        }
+    }
+}
+
+fn read_zip(bytes: &[u8], location: &Location, wanted: Wanted) -> Result<Table> {
+    let mut zip = zip::ZipArchive::new(Cursor::new(bytes)).context("it is damaged or cut short")?;
+    // Members are loaded whole, and the sizes that a zip declares may be false.
+    let declared = zip.decompressed_size().unwrap_or(0);
+    limits::check_size(declared.try_into().unwrap_or(u64::MAX), limits::WORKBOOK_BYTES)?;
+    let inflation = Inflation::new(limits::WORKBOOK_BYTES);
+    inflation.add_packed(bytes.len() as u64);
+    inflation.expect(declared as u64)?;
+    for index in 0..zip.len() {
+        io::copy(&mut inflation.unpacked(zip.by_index(index)?), &mut io::sink())?;
+    }
+    if zip.file_names().all(|name| name.ends_with(".npy")) {
+        numpy::read_npz(&mut zip, wanted)
+    } else if let Some(index) = zip.index_for_name(cvat::FILE_NAME) {
+        let text = into_text(read_all(zip.by_index(index)?, limits::WORKBOOK_BYTES, false)?)?;
+        cvat::read(&text, &location.file_name())
+    } else if zip.file_names().any(|name| name.ends_with("data.pkl")) {
+        bail!("it is a file of `torch.save`; save the tensors with `numpy.savez`")
+    } else {
+        workbook::read(bytes, wanted)
+    }
+}
+
+/// The first four bytes, and a reader that still yields them.
+fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut start = Vec::new();
+    reader.by_ref().take(4).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+}
+
+/// Stops at a limit without reading the rest.
+fn read_all(mut reader: impl Read, limit: u64, has_lines: bool) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        bytes.try_reserve(2 * limits::LINE_BYTES).context(limits::NO_MEMORY)?;
+        if reader.by_ref().take(limits::LINE_BYTES as u64).read_to_end(&mut bytes)? == 0 {
+            return Ok(bytes);
+        }
+        limits::check_size(bytes.len() as u64, limit)?;
+        if has_lines {
+            check_line(bytes.iter().rev().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count())?;
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads a file from its start. Its size is known first, so that a limit holds before anything is loaded.
+
+use std::fs::File;
+use std::io::{self, Cursor, Read};
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use object_store::ObjectStoreExt;
+use object_store::path::Path as ObjectPath;
+
+use super::Location;
+use crate::runtime::block_on;
+use crate::{describe_error, download, limits, s3};
+
+pub struct Opened {
+    /// `None` for a pipe, and where a web server does not say.
+    pub size: Option<u64>,
+    pub reader: Box<dyn Read>,
+}
+
+impl Location {
+    pub fn open(&self) -> Result<Opened> {
+        let open = || -> Result<Opened> {
+            Ok(match self {
+                Self::Local(path) => {
+                    let file = File::open(path)?;
+                    let size = Some(file.metadata()?).filter(|file| file.is_file()).map(|file| file.len());
+                    Opened { size, reader: Box::new(file) }
+                }
+                Self::S3 { bucket, key } => open_object(bucket, key)?,
+                Self::Web(url) => {
+                    let reply = download::get(url)?;
+                    Opened { size: reply.content_length(), reader: Box::new(reply) }
+                }
+                Self::Stdin => Opened { size: None, reader: Box::new(io::stdin()) },
+            })
+        };
+        open().with_context(|| self.cannot_read())
+    }
+
+    /// The whole file, of at most `limit` bytes.
+    pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
+        let Opened { size, reader } = self.open()?;
+        let read = || {
+            limits::check_size(size.unwrap_or(0), limit)?;
+            let mut bytes = Vec::new();
+            bytes.try_reserve_exact(size.unwrap_or(0) as usize).context(limits::NO_MEMORY)?;
+            reader.take(limit + 1).read_to_end(&mut bytes)?;
+            limits::check_size(bytes.len() as u64, limit)?;
+            anyhow::Ok(bytes)
+        };
+        read().with_context(|| self.cannot_read())
+    }
+}
+
+fn open_object(bucket: &str, key: &str) -> Result<Opened> {
+    let store = s3::bucket(bucket)?;
+    let object = block_on(store.get(&ObjectPath::parse(key)?))?;
+    let size = Some(object.meta.size);
+    if object.meta.size <= download::RANGE_BYTES {
+        return Ok(Opened { size, reader: Box::new(Cursor::new(block_on(object.bytes())?)) });
+    }
+    let parts = download::parts(store, object.meta, 0);
+    Ok(Opened { size, reader: Box::new(PartReader { parts, part: Cursor::default() }) })
+}
+
+struct PartReader<I> {
+    parts: I,
+    part: Cursor<Bytes>,
+}
+
+impl<I: Iterator<Item = Result<Bytes>>> Read for PartReader<I> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.part.position() == self.part.get_ref().len() as u64
+            && let Some(part) = self.parts.next()
+        {
+            self.part = Cursor::new(part.map_err(|error| io::Error::other(describe_error(&error)))?);
+        }
+        self.part.read(buffer)
+    }
+}
