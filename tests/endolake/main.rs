@@ -4,6 +4,8 @@ mod architecture;
 mod demo;
 mod evaluate;
 mod field;
+#[path = "../fuzz.rs"]
+mod fuzz;
 mod input;
 mod library;
 mod manual;

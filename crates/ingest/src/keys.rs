@@ -150,6 +150,8 @@ impl Keys {
             _ => {}
         }
         keys.complete_from_paths(rule);
+        // A row with a path and no interval is its one frame.
+        keys.last_frame.iter_mut().zip(&keys.frame).for_each(|(last, first)| *last = (*last).max(*first));
         Ok(keys)
     }
 

@@ -8,6 +8,9 @@ mod class_names;
 mod dataset;
 mod folder_doubt;
 mod frame_table;
+#[cfg(test)]
+#[path = "../../../tests/fuzz.rs"]
+mod fuzz;
 mod join;
 mod keys;
 mod label_cells;

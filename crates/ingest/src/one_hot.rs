@@ -1,7 +1,7 @@
 //! Labels given as a column for each class.
 
 use anyhow::Result;
-use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::classes::{BINARY_NORMAL, KVASIR, same_class};
 use endolake_frames::{Dictionary, DictionaryBuilder};
 use endolake_io::text;
 use itertools::Itertools;
@@ -43,8 +43,15 @@ pub fn read(
             ones.iter().zip(&flags.is_set).all(|(ones, is_set)| ones - usize::from(*is_set) == 1)
         };
         let mut is_clear = single == table.len();
-        if let Some(extra) = columns.iter().position(is_extra).filter(|_| !is_clear && columns.len() > 2) {
-            columns.remove(extra);
+        let is_finding =
+            |flags: &Flags| KVASIR.iter().any(|(class, _)| same_class(class, &table.headers[flags.column]));
+        let extra = columns.iter().position(|flags| is_extra(flags) && !is_finding(flags));
+        if let Some(extra) = extra.filter(|_| !is_clear && columns.len() > 2) {
+            table.warnings.push(format!(
+                "{}: `{}` is not taken for a class, since each row has one of the others; --lesion or --column class=NAME makes it one",
+                table.origin.name,
+                table.headers[columns.remove(extra).column]
+            ));
             is_clear = true;
         }
         if columns.len() < 2 || (!is_clear && purpose == Purpose::Metadata && single * 10 < table.len() * 9) {

@@ -5,6 +5,9 @@ pub mod download;
 pub mod encoding;
 mod error;
 pub mod file_types;
+#[cfg(test)]
+#[path = "../../../tests/fuzz.rs"]
+mod fuzz;
 pub mod hash;
 pub mod limits;
 mod location;

@@ -29,6 +29,11 @@ pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) ->
         Format::Table | Format::Markdown => {
             let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
             screen.page.gates(gates);
+            // Markdown is pasted or posted, and leaves standard error behind.
+            if screen.page.is_markdown() && !summary.warnings.is_empty() {
+                screen.page.heading("Warnings");
+                screen.page.items(summary.warnings.clone());
+            }
             screen.page.blank_line();
             screen.write();
             screen.page.print()

@@ -1,10 +1,8 @@
 //! Real predictions on whole videos, against the values of an independent NumPy implementation.
 
-use std::fmt::Write;
-
 use serde_json::Value;
 
-use super::{assert_metrics, assert_undefined, eval, group, words};
+use super::{assert_metrics, assert_undefined, group, words};
 use crate::support::{Scratch, assert_contains, finish, real_data};
 
 const FINDINGS: [&str; 9] = [
@@ -66,15 +64,10 @@ fn the_readme_quotes_what_galar_gives() {
 }
 
 fn cholec80(scratch: &Scratch, videos: impl Iterator<Item = usize>) -> Value {
-    let mut csv = "video_id,frame_number,label,prediction\n".to_owned();
-    for video in videos {
-        let [truth, predicted] =
-            ["gt-phase", "phase"].map(|side| scratch.read(&format!("{side}/video{video}-phase.txt")));
-        for (truth, predicted) in truth.lines().map(words).zip(predicted.lines().map(words)) {
-            writeln!(csv, "{video},{},{},{}", truth[0], truth[1], predicted[1]).unwrap();
-        }
-    }
-    eval(scratch, &csv, "--lesion none")
+    let files =
+        videos.map(|video| format!("phase/video{video}-phase.txt --labels gt-phase/video{video}-phase.txt "));
+    let options = "--header frame,prediction --labels-header frame,label --lesion none";
+    scratch.json(&words(&format!("eval {}{options}", files.collect::<String>())))
 }
 
 #[test]

@@ -87,6 +87,7 @@ fn a_class_that_looks_misspelt_or_joined_is_doubted() {
         &warnings(&eval(&scratch, "p.csv")),
         &["--synonym 'Polpy=Polyp'", "--label-separator '|'"],
     );
+    assert_contains(&scratch.ok(&words("eval p.csv --format markdown")).stdout, &["Warnings", "misspelt"]);
     let result = eval(&scratch, "p.csv --synonym Polpy=Polyp --label-separator |");
     assert_eq!((counts(&result), warnings(&result).contains("look")), ([4, 0, 0, 1], false));
 }

@@ -137,6 +137,7 @@ fn galars_layout_needs_only_its_lesions_named() {
         counts(&eval(&scratch, "scores.csv --labels Labels --lesion blood --lesion polyp")),
         [2, 1, 1, 2]
     );
+    assert_eq!(counts(&eval(&scratch, "scores.csv --labels Labels --normal ileocecal_valve")), [2, 1, 1, 2]);
     let summary = scratch
         .json(&words("ingest Images Labels --name galar --lesion blood --lesion polyp --split-all test"));
     assert_eq!(summary["classes"], json!({"blood": 1, "ileocecal valve": 6, "polyp": 2}));

@@ -135,7 +135,7 @@ fn a_video_whose_size_changes_midway_keeps_every_frame_in_its_place() {
 #[ignore = "needs ffmpeg"]
 fn a_remark_of_ffmpegs_on_a_cut_is_no_damage_and_a_garbled_frame_is() {
     let scratch = Scratch::new();
-    let source = "-f lavfi -i testsrc=size=96x64:rate=10:duration=4 -pix_fmt yuv420p";
+    let source = "-f lavfi -i testsrc2=size=96x64:rate=10:duration=4 -pix_fmt yuv420p";
     ffmpeg(&scratch, &format!("{source} -c:v libx264 -x264-params open-gop=1:keyint=10:b-adapt=0 whole.mp4"));
     ffmpeg(&scratch, "-ss 1 -i whole.mp4 -c copy cut.mp4");
     let cut = scratch.ok(&words("ingest cut.mp4 --name d --format json"));
@@ -147,7 +147,7 @@ fn a_remark_of_ffmpegs_on_a_cut_is_no_damage_and_a_garbled_frame_is() {
     let middle = bytes.len() / 2;
     bytes[middle..][..8].fill(0x55);
     scratch.write("garbled.mkv", bytes);
-    assert_contains(&scratch.error(&words("ingest garbled.mkv --name d")), &["damaged", "CRC"]);
+    assert_contains(&scratch.error(&words("ingest garbled.mkv --name d")), &["garbled.mkv", "damaged"]);
 }
 
 #[test]

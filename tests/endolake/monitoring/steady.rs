@@ -46,3 +46,19 @@ fn the_kept_epoch_is_the_best_by_its_metric() {
         assert!((metric - loss).abs() < 1e-6, "{metric} against {loss}");
     }
 }
+
+#[test]
+fn frames_that_chose_the_epoch_count_as_seen_under_any_name() {
+    let scratch = ingested();
+    scratch.ok(&words(&format!("{TRAIN} --epochs 2")));
+    scratch.ok(&words("ingest images labels.csv --name again --stills --split-all test"));
+    let warnings = |dataset: &str| {
+        scratch.ok(&words(&format!("infer --dataset {dataset} --model m")));
+        scratch.ok(&words(&format!("eval --dataset {dataset} --model m"))).stderr
+    };
+    assert!(!warnings("d").contains("leakage"));
+    assert_contains(
+        &warnings("again"),
+        &["trained on 16 labelled frames", "epoch was chosen on 8 labelled frames"],
+    );
+}

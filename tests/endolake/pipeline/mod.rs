@@ -3,6 +3,7 @@
 mod file;
 mod infer;
 mod lake;
+mod logic;
 mod multi_label;
 mod real;
 mod reuse;

@@ -23,8 +23,7 @@ fn a_project_in_a_bucket_gives_the_usual_tables_though_the_server_restarts() {
     let mut run = Process::start(&mut scratch.command(&["run", PIPELINE]));
     run.wait_for("inferring");
     s3.restart();
-    // A write that breaks off may or may not be safe to repeat.
-    assert!(matches!(run.exit_code(), Some(0 | 2)), "{}", run.messages());
+    assert_eq!(run.exit_code(), Some(0), "{}", run.messages());
     scratch.ok(&["verify"]);
 
     scratch.ok(&["run", PIPELINE, "--set", "evaluations.e.report=reports/e.html"]);

@@ -1,4 +1,6 @@
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 use serde_json::json;
 
@@ -130,4 +132,21 @@ fn a_cluster_that_cannot_work_ends_in_an_error() {
     scheduler.kill();
     assert_eq!(waiting.exit_code(), Some(2));
     waiting.wait_for("cannot reach the scheduler");
+}
+
+#[test]
+fn a_result_outlasts_the_cluster_under_a_slow_reader() {
+    let scratch = Scratch::new();
+    let lines = (0..200_000).map(|frame| format!("v{},{frame},0.5\n", frame % 4));
+    scratch.write("p.csv", "video,frame,score\n".to_owned() + &lines.collect::<String>());
+    scratch.ok(&words("eval p.csv --name e"));
+    let (scheduler, url) = scheduler(&scratch);
+    let executor = executor(&scratch, &url);
+    let query = "SELECT repeat(frame_key, 20), count(*) FROM evaluated_frames GROUP BY 1";
+    let mut command = scratch.command(&["sql", query, "--cluster", &url, "--format", "csv"]);
+    let mut client = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(client.stdout.take().unwrap()).lines();
+    lines.nth(1).unwrap().unwrap();
+    drop((scheduler, executor));
+    assert_eq!((lines.count(), client.wait().unwrap().code()), (199_999, Some(0)));
 }

@@ -4,8 +4,11 @@ mod bucket;
 mod cluster;
 mod crashes;
 mod deploy;
+mod faults;
+mod proxy;
 mod releases;
-mod servers;
+mod s3_settings;
+pub mod servers;
 mod stored_lake;
 mod upkeep;
 

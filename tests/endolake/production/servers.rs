@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -111,13 +112,20 @@ pub fn point_at(scratch: &mut Scratch, address: &str) {
 pub struct S3 {
     pub address: String,
     data: Scratch,
+    certificates: Option<PathBuf>,
     server: Option<Process>,
 }
 
 impl S3 {
     pub fn start() -> Self {
-        let mut s3 = Self { address: free_address(), data: Scratch::new(), server: None };
-        fs::create_dir_all(s3.data.path("objects").join(BUCKET)).unwrap();
+        Self::start_as(BUCKET, None, None)
+    }
+
+    /// With a folder that has `public.crt` and `private.key`, it speaks TLS.
+    pub fn start_as(bucket: &str, region: Option<&str>, certificates: Option<PathBuf>) -> Self {
+        let mut s3 = Self { address: free_address(), data: Scratch::new(), certificates, server: None };
+        region.into_iter().for_each(|region| s3.data.set_variable("MINIO_SITE_REGION", region));
+        fs::create_dir_all(s3.data.path("objects").join(bucket)).unwrap();
         s3.restart();
         s3
     }
@@ -126,7 +134,8 @@ impl S3 {
     pub fn restart(&mut self) {
         self.server = None;
         let mut minio = self.data.other_command("minio");
-        minio.args(["server", "objects", "--certs-dir", "certs", "--address", &self.address]);
+        minio.args(["server", "objects", "--address", &self.address, "--certs-dir"]);
+        minio.arg(self.certificates.clone().unwrap_or("certs".into()));
         minio.envs([
             ("MINIO_ROOT_USER", KEY),
             ("MINIO_ROOT_PASSWORD", SECRET),
@@ -134,8 +143,13 @@ impl S3 {
             ("MINIO_UPDATE", "off"),
         ]);
         let server = Process::start(&mut minio);
-        let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
-        let health = || client.get(format!("http://{}/minio/health/cluster", self.address)).send().ok();
+        let client = reqwest::blocking::Client::builder()
+            .no_proxy()
+            .danger_accept_invalid_certs(true)
+            .build()
+            .unwrap();
+        let scheme = if self.certificates.is_some() { "https" } else { "http" };
+        let health = || client.get(format!("{scheme}://{}/minio/health/cluster", self.address)).send().ok();
         wait_until(|| health().filter(|reply| reply.status().is_success()), || server.messages());
         self.server = Some(server);
     }

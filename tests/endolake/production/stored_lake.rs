@@ -61,7 +61,10 @@ fn a_lake_of_format_one_opens_whole() {
 
     let fit = "fit --dataset d --model m --temperature --detector knn --detectors knn,energy --set knn.k=1";
     scratch.ok(&words(fit));
-    assert_eq!(scratch.sql("SELECT name_version FROM fits_history"), json!([{"name_version": 1}]));
+    // The stored fit does not say by which evaluation it chose its threshold, so it is made again, and stays the same.
+    let fits =
+        scratch.sql("SELECT count(*) AS n, max(temperature) - min(temperature) AS gap FROM fits_history");
+    assert_eq!(fits, json!([{"n": 2, "gap": 0.0}]));
 
     // Its segments have no attributes, and `recut` gives them.
     let splits = |table| scratch.sql(&format!("SELECT DISTINCT attributes['split'] AS split FROM {table}"));

@@ -17,7 +17,7 @@ use super::{PredictionInput, by_position, hard_labels};
 use crate::class_names::{ClassNames, parse_flag};
 use crate::folder_doubt;
 use crate::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
-use crate::join::{BaseNames, Matches, join};
+use crate::join::{BaseNames, Matches, join, rows_of_video};
 use crate::keys::PathRule;
 use crate::label_cells::Ignored;
 use crate::sources::Source;
@@ -131,9 +131,10 @@ impl Reader<'_> {
     }
 
     fn attach(&mut self, rows: &mut FrameTable, labels: &FrameTable) -> Result<Unscored> {
-        let Matches { pairs, has_target, has_row } = join(&labels.keys, &rows.keys, BaseNames::Anywhere);
+        let Matches { pairs, has_target, mut has_row } = join(&labels.keys, &rows.keys, BaseNames::Anywhere);
+        labels.reviewed_videos.iter().for_each(|video| has_row[rows_of_video(&rows.keys, video)].fill(true));
         ensure!(
-            !pairs.is_empty(),
+            has_row.contains(&true),
             "no label matches a prediction: the predictions have {}, and the labels have {}. They join on video and \
              frame or on the path; --column, --name-pattern and --video-pattern say where those are",
             rows.keys.describe(0),

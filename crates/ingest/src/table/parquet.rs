@@ -11,7 +11,6 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Encoding;
 use parquet::file::reader::ChunkReader;
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -24,6 +23,8 @@ use super::{Table, Wanted};
 const CELLS_A_BYTE: u64 = 20;
 /// Any ratio is fine for this many.
 const FEW_CELLS: u64 = 1 << 27;
+/// A dictionary is spelled out a batch at a time when it is stored, which only long texts make costly.
+const LONG_TEXT_BYTES: i64 = 1024;
 
 /// What the files of a table take and hold, by their footers.
 #[derive(Default)]
@@ -46,7 +47,8 @@ impl Unpacked {
             }
             let is_spelled_out =
                 !matches!(metadata.schema().field(column).data_type(), DataType::Dictionary(..));
-            let text = chunk.unencoded_byte_array_data_bytes().filter(|_| is_spelled_out).unwrap_or(0);
+            let is_counted = |bytes: &i64| is_spelled_out || bytes / LONG_TEXT_BYTES > chunk.num_values();
+            let text = chunk.unencoded_byte_array_data_bytes().filter(is_counted).unwrap_or(0);
             let (cells, bytes) = (chunk.num_values() as u64, text.max(chunk.uncompressed_size()) as u64);
             self.cells = self.cells.saturating_add(cells);
             self.text_bytes = self.text_bytes.saturating_add(bytes);
@@ -148,18 +150,13 @@ fn range_indexes(metadata: &ArrowReaderMetadata) -> Vec<RangeIndex> {
     indexes.filter_map(|index| serde_json::from_value(index).ok()).collect()
 }
 
-/// Asks for a dictionary where a text column is stored as one, or takes so little room that it must be.
+/// Asks for a dictionary where a text column takes so little room that it must be stored as one.
 fn load_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata> {
     let stored = ArrowReaderMetadata::load(file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
     let is_repetitive = |name: &str| {
         let chunks = stored.metadata().row_groups().iter().flat_map(|group| group.columns());
         let mut chunks = chunks.filter(|chunk| chunk.column_descr().name() == name);
-        chunks.all(|chunk| {
-            // A few long texts take much room, and far more once they are spelled out for every row.
-            let is_all_dictionary =
-                chunk.page_encoding_stats_mask().is_some_and(|mask| mask.is_only(Encoding::RLE_DICTIONARY));
-            chunk.uncompressed_size() / 3 < chunk.num_values() || is_all_dictionary
-        })
+        chunks.all(|chunk| chunk.uncompressed_size() / 3 < chunk.num_values())
     };
     limits::check_shape(0, stored.schema().fields().len())?;
     let fields = stored.schema().fields().iter().map(|field| match field.data_type() {

@@ -39,6 +39,17 @@ fn warn_once(key: &str) {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn mangled_replies_never_panic() {
+        let reply = b"Error performing GET http://h/b?list-type=2 in 1s - 403 Forbidden: <Error><Code>Denied</Code></Error>\
+                      <Contents><Key>a&amp;/b</Key></Contents><CommonPrefixes><Prefix>c/</Prefix></CommonPrefixes>";
+        let is_kept = |bytes: &[u8]| {
+            let text = String::from_utf8_lossy(bytes);
+            crate::s3::explain(&text).is_some() && super::without_odd_keys(&text) == text
+        };
+        assert!(crate::fuzz::fuzz(reply, 1000, is_kept) < 1.0);
+    }
+
+    #[test]
     fn odd_keys_and_folder_markers_go_and_the_rest_stays() {
         let object = |key| format!("<Contents><ETag>e</ETag><Key>{key}</Key><Size>0</Size></Contents>");
         let folder = |key| format!("<CommonPrefixes><Prefix>{key}</Prefix></CommonPrefixes>");

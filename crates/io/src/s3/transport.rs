@@ -31,7 +31,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// Nothing shows how an upload is getting on, so it is given the time that it takes at this speed.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
 /// For this long after one request is given up, others get one short attempt, so that a failed job ends soon.
-const WINDING_DOWN: Duration = Duration::from_secs(30);
+const WINDING_DOWN: Duration = Duration::from_secs(60);
 const SILENCE_WHILE_WINDING_DOWN: Duration = Duration::from_secs(5);
 const WARN_AFTER: Duration = Duration::from_secs(3);
 

@@ -104,6 +104,15 @@ mod tests {
     }
 
     #[test]
+    fn a_mangled_listing_never_panics() {
+        let listing = b"#tb 0: 1/25\n0, 0, 0, 1, 9, 0x1\n0, 1, 1, 1, 9, 0x1, F=0x0\n0, 2, 5, 1, 9, 0x1\n";
+        let read = |bytes: &[u8]| {
+            parse(&String::from_utf8_lossy(bytes)).map(|found| (found.keyframes(), found.gaps()))
+        };
+        assert!(crate::fuzz::fuzz(listing, 2000, move |bytes| read(bytes).is_some()) < 1.0);
+    }
+
+    #[test]
     fn a_coarse_clock_shows_no_gap_where_no_frame_lacks() {
         let at_thirty = |frame: i64| ((frame as f64 * 1000.0 / 30.0).round() as i64, false);
         let frames = (0..10).chain(11..20).chain(320..330).map(at_thirty).collect();
