@@ -50,6 +50,14 @@ impl<'a> ClassNames<'a> {
         }
     }
 
+    /// The names, and every spelling that stands for one of them.
+    pub fn with_synonyms(&self, names: &[String]) -> Vec<String> {
+        let is_meant = |class: &str| names.iter().any(|name| identity(name) == identity(class));
+        let spellings =
+            self.synonyms.iter().filter(|(_, class)| is_meant(class)).map(|(spelling, _)| spelling);
+        names.iter().chain(spellings).cloned().collect()
+    }
+
     /// Unless the user has said otherwise of that spelling.
     pub fn add_synonym(&mut self, spelling: &str, class: &str) {
         let class = self.meaning(class).to_owned();

@@ -13,7 +13,7 @@ use endolake_io::text::simplified;
 
 use crate::class_names::{identity, is_missing};
 use crate::keys::{Keys, Order, PathRule};
-use crate::label_cells::label_sets;
+use crate::label_cells::{is_list_of_fractions, label_sets};
 use crate::roles::{Role, Roles};
 use crate::table::{Cells, Origin, Table};
 
@@ -76,13 +76,16 @@ impl FrameTable {
         let mut rows = Self::new(keys);
         let column_for = |role| roles.get(role).map(|column| table.columns[column].dictionary());
         if let Some(labels) = column_for(Role::Label) {
-            let is_error = |label: &str| label.starts_with('#') && label.ends_with(['!', '?']);
-            if labels.values().iter().any(|label| is_error(label)) {
-                let (column, problem) = (
-                    roles.get(Role::Label).unwrap_or_default(),
-                    "is a spreadsheet's error, not a class; mend its formula",
-                );
-                table.check_cells(column, |row| labels.get(row).is_some_and(is_error), problem)?;
+            let is_error: fn(&str) -> bool = |label| label.starts_with('#') && label.ends_with(['!', '?']);
+            let checks = [
+                (is_error, "is a spreadsheet's error, not a class; mend its formula"),
+                (is_list_of_fractions, "is a soft label; give the class, or 0 and 1"),
+            ];
+            for (is_bad, problem) in checks {
+                if labels.values().iter().any(|label| is_bad(label)) {
+                    let column = roles.get(Role::Label).unwrap_or_default();
+                    table.check_cells(column, |row| labels.get(row).is_some_and(is_bad), problem)?;
+                }
             }
             rows.labels = label_sets(&labels, &table.class_names);
         }

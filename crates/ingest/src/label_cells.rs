@@ -5,14 +5,14 @@ use endolake_frames::{ClassRoles, Dictionary};
 use itertools::Itertools;
 
 use crate::class_names::{identity, is_missing, parse_flag};
-use crate::table::lists;
+use crate::table::{lists, parse_number};
 
 /// `class_names` are those of the items of a list, if the file has them.
 pub fn label_sets(cells: &Dictionary<String>, class_names: &[String]) -> Dictionary<Vec<String>> {
     let values = cells.values();
     let lists = values.iter().filter_map(|cell| lists::items(cell)).collect_vec();
     let are_flags = lists.iter().map(Vec::len).all_equal_value().is_ok_and(|length| length > 1)
-        && lists.iter().flatten().all(|item| parse_flag(item).is_some());
+        && lists.iter().flatten().all(|item| parse_flag(item).is_some() || is_mask(item));
     // A dash means no label, unless it is the opposite of a plus.
     let has_plus = values.iter().any(|label| label == "+");
     let is_blank = |label: &str| is_missing(label) || label == "?" || (label == "-" && !has_plus);
@@ -23,11 +23,13 @@ pub fn label_sets(cells: &Dictionary<String>, class_names: &[String]) -> Diction
     cells.map(|cell| {
         let labels: Vec<String> = match lists::items(cell) {
             None => vec![cell.clone()],
-            Some(items) if are_flags => items
-                .iter()
-                .positions(|item| parse_flag(item) == Some(true))
-                .map(|index| index.to_string())
-                .collect(),
+            Some(items) if are_flags => {
+                let marked = items
+                    .iter()
+                    .positions(|item| parse_flag(item) == Some(true))
+                    .map(|index| index.to_string());
+                marked.chain(items.iter().filter(|item| is_mask(item)).map(|item| item.to_string())).collect()
+            }
             Some(items) => items.iter().map(|item| item.trim().to_owned()).collect(),
         };
         if labels.is_empty() {
@@ -37,6 +39,19 @@ pub fn label_sets(cells: &Dictionary<String>, class_names: &[String]) -> Diction
             labels.into_iter().filter(|label| !is_blank(label)).map(named).sorted().dedup().collect_vec();
         (!labels.is_empty()).then_some(labels)
     })
+}
+
+/// What training code puts in place of a 0 or 1 that is not known.
+fn is_mask(item: &str) -> bool {
+    parse_number(item).is_some_and(|number| number < 0.0 || number == 255.0)
+}
+
+/// As a smoothed label is.
+pub fn is_list_of_fractions(cell: &str) -> bool {
+    lists::items(cell)
+        .iter()
+        .flatten()
+        .any(|item| parse_number(item).is_some_and(|number| number.is_finite() && number.fract() != 0.0))
 }
 
 /// The labels that mean "do not judge this frame".

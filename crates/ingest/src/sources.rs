@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Int64Array, LargeStringArray};
 use endolake_io::Location;
 use itertools::Itertools;
@@ -41,7 +41,7 @@ pub fn read(locations: &[Location], settings: SourceSettings) -> Result<Vec<Sour
             unwrap_scalars(&mut table, &roles);
             let roles = table.read_good_rows(settings.wanted.on_bad_row, |table| {
                 let mut roles = roles.clone();
-                times::to_frames(table, &mut roles, settings.clock).map(|()| roles)
+                times::to_frames(table, &mut roles, settings.clock, settings.wanted.purpose).map(|()| roles)
             })?;
             let classes = [roles.get(Role::Label), roles.prediction(&table.headers)].into_iter().flatten();
             for (column, separator) in classes.cartesian_product(settings.label_separator) {
@@ -67,14 +67,19 @@ fn check_has_header(table: &Table, roles: &Roles, wanted: Wanted) -> Result<()> 
     let has_numbers =
         table.headers.iter().flat_map(|header| header.split(' ')).any(|word| parse_number(word).is_some());
     let has_roles = roles.others().count() < table.headers.len();
-    let example = if wanted.purpose == Purpose::Predictions { "frame,score" } else { "frame,label" };
+    let role = if wanted.purpose == Purpose::Predictions { "score" } else { "label" };
+    let of_pandas = if count_up {
+        format!("; or if `0` is the name that pandas gave it, give --column {role}=0")
+    } else {
+        String::new()
+    };
     ensure!(
         has_roles
             || !has_numbers
             || (count_up && table.headers.len() > 1)
             || table.is_of_arrays
             || !wanted.header.is_empty(),
-        "{} seems to have no header; name its columns in order, as in {} {example}",
+        "{} seems to have no header; name its columns in order, as in {} frame,{role}{of_pandas}",
         table.origin.name,
         wanted.purpose.header_flag()
     );
@@ -112,7 +117,7 @@ fn split_labels(table: &mut Table, column: usize, separator: &str) {
     table.columns[column] = Arc::new(table.columns[column].dictionary().map(as_list).array().clone());
 }
 
-/// By the pattern, or else by each file's name, or by its folder's where the files' names repeat.
+/// By the pattern, or else by each file's name, its folder's or its whole path, whichever first tells the files apart.
 fn name_videos(sources: &mut [Source], pattern: Option<&str>) -> Result<()> {
     let pattern =
         pattern.map(Regex::new).transpose().context("the video pattern is not a regular expression")?;
@@ -120,8 +125,12 @@ fn name_videos(sources: &mut [Source], pattern: Option<&str>) -> Result<()> {
         !roles.has(Role::Video) && !roles.has(Role::Path) && !table.file.is_empty()
     };
     let unnamed = sources.iter_mut().filter(lacks_video).collect_vec();
-    let name_of = |file: &str| stem(file.trim_end_matches(".gz")).to_owned();
-    let are_names_distinct = unnamed.iter().map(|source| name_of(&source.table.file)).all_unique();
+    let by_name: fn(&str) -> &str = |file| stem(file.trim_end_matches(".gz"));
+    let by_folder: fn(&str) -> &str = |file| file.rsplit('/').nth(1).unwrap_or(file);
+    let tells_apart = |name_of: &fn(&str) -> &str| {
+        unnamed.iter().map(|source| &source.table.file).unique().map(|file| name_of(file)).all_unique()
+    };
+    let name_of = [by_name, by_folder].into_iter().find(tells_apart).unwrap_or(|file| file);
     for source in unnamed {
         let file = &source.table.file;
         source.video = Some(match &pattern {
@@ -132,8 +141,7 @@ fn name_videos(sources: &mut [Source], pattern: Option<&str>) -> Result<()> {
                     .as_str()
                     .to_owned()
             }
-            None if are_names_distinct => name_of(file),
-            None => file.rsplit('/').nth(1).map_or_else(|| name_of(file), str::to_owned),
+            None => name_of(file).to_owned(),
         });
     }
     Ok(())
@@ -173,9 +181,19 @@ impl Source {
     }
 
     /// Makes the rows of a table with no keys these frames of its file's video.
-    pub fn number_rows(&mut self, frames: Vec<i64>) {
+    pub fn number_rows(&mut self, frames: Vec<i64>) -> Result<()> {
+        self.check_order()?;
         self.add_video_column();
         self.table.push_column("frame_number", Arc::new(Int64Array::from(frames)));
         self.roles.set(self.table.headers.len() - 1, Role::Frame);
+        Ok(())
+    }
+
+    pub fn check_order(&self) -> Result<()> {
+        let Some(disorder) = self.table.disorder else { return Ok(()) };
+        bail!(
+            "{} has no paths or frame numbers, and since {disorder}, a row's place does not tell its frame; add a column of them",
+            self.table.origin.name
+        )
     }
 }

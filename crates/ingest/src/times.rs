@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use arrow::array::Int64Array;
 use endolake_io::text::simplified;
 
-use crate::roles::{Role, Roles};
+use crate::roles::{Purpose, Role, Roles};
 use crate::table::{Cells, Table, parse_number};
 
 const UNITS: [&str; 7] = ["time", "timestamp", "s", "sec", "secs", "seconds", "times"];
@@ -22,8 +22,8 @@ pub struct Clock {
 }
 
 /// Frame `n` lasts from `n / fps` to `(n + 1) / fps`. An interval holds each frame that it overlaps.
-pub fn to_frames(table: &mut Table, roles: &mut Roles, clock: Clock) -> Result<()> {
-    let Some([start, end]) = columns(table, roles, clock)? else { return Ok(()) };
+pub fn to_frames(table: &mut Table, roles: &mut Roles, clock: Clock, purpose: Purpose) -> Result<()> {
+    let Some([start, end]) = columns(table, roles, clock, purpose)? else { return Ok(()) };
     let fps = clock.fps.with_context(|| {
         format!(
             "{} has intervals of time; give --fps, the frames in a second of that clock: the video file's rate for times \
@@ -38,6 +38,15 @@ pub fn to_frames(table: &mut Table, roles: &mut Roles, clock: Clock) -> Result<(
     table.check_cells(start, |row| starts[row].is_none(), problem)?;
     table.check_cells(end, |row| ends[row].is_none(), problem)?;
     table.check_cells(end, |row| ends[row] < starts[row], "is before the interval's start")?;
+    let is_instant = |(start, end): (&Option<f64>, &Option<f64>)| {
+        start.zip(*end).is_some_and(|(start, end)| 0.0 < end && end < 1.0 && (end - start) * fps < 0.5)
+    };
+    ensure!(
+        !starts.iter().zip(&ends).all(is_instant),
+        "{}: every interval is within the first second and shorter than a frame. pandas saves durations to a workbook as \
+         fractions of a day; write seconds",
+        table.origin.name
+    );
     let frames = starts.into_iter().flatten().zip(ends.into_iter().flatten()).map(|(start, end)| {
         let first = ((start + ROUNDING_SECONDS) * fps).floor();
         let last = (((end - ROUNDING_SECONDS) * fps).ceil() - 1.0).max(first);
@@ -52,11 +61,14 @@ pub fn to_frames(table: &mut Table, roles: &mut Roles, clock: Clock) -> Result<(
     Ok(())
 }
 
-fn columns(table: &Table, roles: &Roles, clock: Clock) -> Result<Option<[usize; 2]>> {
+fn columns(table: &Table, roles: &Roles, clock: Clock, purpose: Purpose) -> Result<Option<[usize; 2]>> {
     let is_keyed = [Role::Frame, Role::StartFrame, Role::Path].iter().any(|role| roles.has(*role));
-    // A table of whole videos may say when each examination began and ended.
+    // A table of whole videos, or of scores, may say when each examination began and ended.
+    let prediction = roles.prediction(&table.headers);
+    let has_more_columns = roles.others().filter(|column| Some(*column) != prediction).count() > 2;
+    let may_have_scores = purpose == Purpose::Predictions && (roles.has(Role::Score) || has_more_columns);
     let has_classes =
-        roles.has(Role::Label) || roles.prediction(&table.headers).is_some() || clock.fps.is_some();
+        ((roles.has(Role::Label) || prediction.is_some()) && !may_have_scores) || clock.fps.is_some();
     let find = |role, words: [&str; 2], units: &[&str]| {
         let is_named = |column: &usize| {
             let name = simplified(&table.headers[*column]);
@@ -91,6 +103,7 @@ fn columns(table: &Table, roles: &Roles, clock: Clock) -> Result<Option<[usize; 
 
 /// Also as pandas and Arrow print a duration: `0 days 00:01:02` and `PT62S`.
 fn seconds(text: &str) -> Option<f64> {
+    let text = if text == "P0D" { "0" } else { text };
     let text = text.trim_start_matches("0 days ").trim_start_matches("PT").trim_end_matches(['s', 'S', ' ']);
     let parts: Vec<f64> = text.split(':').map(parse_number).collect::<Option<_>>()?;
     let is_sound = parts.len() <= 3

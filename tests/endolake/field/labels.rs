@@ -167,3 +167,37 @@ fn an_ignored_frame_is_in_no_metric_and_hides_no_lesion() {
         (&json!({"lesion": 2, "normal": 3}), &json!(1))
     );
 }
+
+#[test]
+fn numbers_in_labels_are_classes_only_where_that_is_clear() {
+    let with_labels = |header: &str, label: fn(usize, bool) -> &'static str| {
+        table(&format!("{header},probs"), |frame, p, is_polyp| {
+            format!("\"{}\",\"[{p}, 0, {}]\"", label(frame, is_polyp), 1.0 - p)
+        })
+    };
+    let flag: fn(usize, bool) -> &'static str = |_, is_polyp| if is_polyp { "1" } else { "0" };
+    let scratch = folder(&[
+        ("flags.csv", &with_labels("is_lesion", flag)),
+        ("vague.csv", &with_labels("label", flag)),
+        ("named.csv", &with_labels("label", |frame, _| ["2", "2", "1", "0", "0", "2"][frame])),
+        (
+            "masked.csv",
+            &with_labels("label", |frame, is_polyp| {
+                ["[0, 0, 0]", "[1, 0, 0]", "[0, -1, 0]"][usize::from(is_polyp) + 2 * usize::from(frame == 2)]
+            }),
+        ),
+        ("soft.csv", &with_labels("label", |_, _| "[0.9, 0.05, 0.05]")),
+        ("shapes.json", &json!([label_studio("clip_1.jpg", json!({"x": 1}))]).to_string()),
+        ("days.csv", "video,start_time,end_time,label\nclip,0.0000174,0.0000289,polyp\n"),
+    ]);
+    let classes = "--classes Polyp,Blurry,Normal";
+    assert_eq!(counts(&eval(&scratch, &format!("flags.csv {classes}"))), USUAL);
+    assert_contains(&warnings(&eval(&scratch, &format!("vague.csv {classes}"))), &["`is_lesion`"]);
+    for arguments in ["named.csv --ignore Blurry", "masked.csv --multi-label --ignore -1"] {
+        assert_eq!(counts(&eval(&scratch, &format!("{arguments} {classes}"))), [2, 0, 0, 3], "{arguments}");
+    }
+    assert_contains(&refusal(&scratch, "masked.csv --multi-label --normal 0"), &["--classes"]);
+    assert_contains(&refusal(&scratch, "soft.csv"), &["soft label"]);
+    assert_contains(&refusal(&scratch, "scores.csv --labels shapes.json"), &["has no label"]);
+    assert_contains(&refusal(&scratch, "scores.csv --labels days.csv --fps 2"), &["fractions of a day"]);
+}

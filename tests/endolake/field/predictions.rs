@@ -171,3 +171,51 @@ fn two_inch_marks_that_swallow_rows_are_named() {
         &["quote in row 3", "next 2 rows"],
     );
 }
+
+#[test]
+fn a_rows_place_is_not_trusted_once_rows_have_moved_or_gone() {
+    let scratch = folder(&[
+        ("sorted/clip.csv", ",score\n0,0.1\n5,0.1\n1,0.2\n2,0.6\n4,0.8\n3,0.9\n"),
+        ("blank/clip.csv", "score\n0.1\n\"\"\n0.6\n0.9\n0.8\n0.1\n0.1\n"),
+        ("series/clip.csv", &table("0", |_, p, _| p.to_string())),
+    ]);
+    assert_contains(&refusal(&scratch, "sorted --labels labels.csv"), &["its index does not count"]);
+    assert_contains(&refusal(&scratch, "blank --labels labels.csv"), &["empty rows"]);
+    assert_contains(&refusal(&scratch, "series --labels labels.csv"), &["--column score=0"]);
+    assert_eq!(counts(&eval(&scratch, "series --labels labels.csv --column score=0")), USUAL);
+}
+
+#[test]
+fn columns_that_only_resemble_ranks_times_or_a_chosen_class_are_not_taken_for_them() {
+    let flag = u8::from;
+    let one_hot = |_, p: f64, is_polyp: bool| {
+        format!("{0},{1},{0},{2},{3}", flag(is_polyp), flag(!is_polyp), 1.0 - p / 2.0, p / 2.0)
+    };
+    let scratch = folder(&[
+        ("one_hot.csv", &table("label,label_0,label_1,prob_0,prob_1", one_hot)),
+        ("times.csv", &table("score,label,start,end", |_, p, is_polyp| format!("{p},{is_polyp},8,16"))),
+        (
+            "named.csv",
+            &table("label,prob_0,prob_1", |_, p, is_polyp| format!("{},{},{p}", class(is_polyp), 1.0 - p)),
+        ),
+        (
+            "high.csv",
+            &table("video,frame,label,score", |frame, p, is_polyp| {
+                format!("clip,{frame},{},{}", flag(is_polyp), 0.5 + p / 2.0)
+            }),
+        ),
+    ]);
+    for arguments in [
+        "one_hot.csv --normal prob_0 --threshold 0.25",
+        "times.csv",
+        "named.csv --lesion prob_1 --lesion Polyp",
+        "high.csv --labels labels.csv --threshold 0.75",
+    ] {
+        assert_eq!(counts(&eval(&scratch, arguments)), USUAL, "{arguments}");
+    }
+    for name in ["a/test/p.csv", "b/test/p.csv"] {
+        scratch
+            .write(name, table("frame,score,label", |frame, p, is_polyp| format!("{frame},{p},{is_polyp}")));
+    }
+    assert_eq!(counts(&eval(&scratch, "a b")), [4, 2, 0, 6]);
+}

@@ -30,6 +30,7 @@ fn what_numpy_pandas_and_delta_save_gives_the_verdict_of_its_clean_twin() {
         "lists.jsonl",
         "tensors.csv",
         "float32.parquet --labels times.xlsx --fps 2 --unlabelled normal",
+        "float32.parquet --labels times.parquet --fps 2 --unlabelled normal",
         "spark",
         "delta",
     ];
@@ -52,6 +53,7 @@ fn what_numpy_pandas_and_delta_save_gives_the_verdict_of_its_clean_twin() {
         ("formula.xlsx --unlabelled normal", ["cell D5", "no stored value"]),
         ("objects.npz", ["`paths`", "astype(str)"]),
         ("uneven.npz", ["`labels` has 5", "`probs` has 6"]),
+        ("sorted.parquet --labels labels.csv", ["sorted.parquet", "its index"]),
         ("scores.pt", ["torch.save", "numpy.savez"]),
         ("delta", ["Delta", "version 0"]),
         ("marked", ["Delta", "deletion vectors"]),

@@ -64,6 +64,10 @@ book.active.append(["video", "start_time", "end_time", "label"])
 book.active.append(["clip", pd.Timedelta(seconds=1.5), pd.Timestamp("00:00:02.5").time(), "Polyp"])
 book.save("times.xlsx")
 
+spans = {"start_time": pd.to_timedelta([0, 1.5], "s"), "end_time": pd.to_timedelta([1.5, 2.5], "s")}
+pd.DataFrame({"video": "clip", **spans, "label": classes}).to_parquet("times.parquet")
+table[["p_lesion"]].sort_values("p_lesion").to_parquet("sorted.parquet")
+
 rows = pa.Table.from_pandas(table)
 stale = pa.Table.from_pandas(table.assign(video_id="stale"))
 pq.write_to_dataset(rows, "spark", partition_cols=["label"])

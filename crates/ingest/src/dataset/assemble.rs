@@ -292,7 +292,8 @@ impl Assembly<'_> {
     fn finish(self, checked: &[SourceFile], settings: &DatasetSettings) -> Result<Assembled> {
         let Self { names, media, pictured, unpictured, rejects, warnings, .. } = self;
         let mut rows = FrameTable::concat(vec![pictured.rows, unpictured]);
-        let ignored = Ignored(&settings.ignore);
+        let ignored = names.with_synonyms(&settings.ignore);
+        let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, settings.roles());
         rows.labels = names.unify(&rows.labels, &mut [])?;

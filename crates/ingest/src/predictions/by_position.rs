@@ -9,13 +9,14 @@ use crate::keys::Keys;
 use crate::sources::Source;
 
 /// Of several files, each is a video whose frames count from 0.
-pub fn number_each_file(sources: &mut [Source]) {
+pub fn number_each_file(sources: &mut [Source]) -> Result<()> {
     let are_several = sources.len() > 1;
     for source in
         sources.iter_mut().filter(|source| are_several && !source.roles.has_key() && source.video.is_some())
     {
-        source.number_rows((0..source.table.len() as i64).collect());
+        source.number_rows((0..source.table.len() as i64).collect())?;
     }
+    Ok(())
 }
 
 /// A file that is named as a video of the labels has a row for each of its labelled frames, or for all from frame 0.
@@ -37,21 +38,23 @@ pub fn number_as_labelled(sources: &mut [Source], labels: &Keys) -> Result<()> {
             source.table.origin.name,
             text::count(count, "row")
         );
-        source.number_rows(if is_one_for_each { listed } else { (0..count as i64).collect() });
+        source.number_rows(if is_one_for_each { listed } else { (0..count as i64).collect() })?;
     }
     Ok(())
 }
 
 /// Gives rows that have no keys those of the labels, row for row. Returns whether it has.
-pub fn pair(rows: &mut FrameTable, labels: &FrameTable, has_skipped_rows: bool) -> Result<bool> {
+pub fn pair(rows: &mut FrameTable, labels: &FrameTable, sources: [&[Source]; 2]) -> Result<bool> {
     let is_keyless = |keys: &Keys| (0..keys.len()).all(|row| keys.is_keyless(row));
     if !is_keyless(&rows.keys) && !is_keyless(&labels.keys) {
         return Ok(false);
     }
+    let may_have_moved = |source: &&Source| !source.roles.has_key() || source.table.has_skipped_rows();
+    sources.into_iter().flatten().filter(may_have_moved).try_for_each(Source::check_order)?;
     ensure!(
-        rows.len() == labels.len() && labels.keys.last_frame.is_empty() && !has_skipped_rows,
+        rows.len() == labels.len() && labels.keys.last_frame.is_empty(),
         "no label matches a prediction: one side has no paths or frame numbers, so they join row for row, which needs \
-         as many on each side, with no interval and none skipped; there are {} and {}. \
+         as many on each side, with no interval; there are {} and {}. \
          --column names a column of keys",
         text::count(rows.len(), "prediction"),
         text::count(labels.len(), "label row")

@@ -53,6 +53,15 @@ pub fn warnings(
         };
         warnings.push(format!("{doubt}; {advice}"));
     }
+    let has_normal_frame =
+        || scored.labels.values().iter().any(|set| !set.iter().any(|class| roles.is_lesion(class)));
+    if scored.class_scores.is_some() && scored.labels.value_count() == 2 && !has_normal_frame() {
+        warnings.push(
+            "no frame is labelled normal; if the labels are 0 and 1 for no lesion and lesion, and no numbers of classes, \
+             name their column `is_lesion`"
+                .to_owned(),
+        );
+    }
     if let Some(shift) = input.label_offset.is_none().then(|| truths.shift()).flatten() {
         warnings.push(format!(
             "{shift}, as when one side counts from 1; give --label-offset {}, or --label-offset 0 if they are right",

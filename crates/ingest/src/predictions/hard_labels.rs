@@ -12,8 +12,8 @@ use super::scores::Scores;
 use crate::frame_table::FrameTable;
 use crate::join::{BaseNames, join};
 use crate::keys::Keys;
-use crate::label_cells::label_sets;
-use crate::table::{Cells, Table, lists, parse_number};
+use crate::label_cells::{is_list_of_fractions, label_sets};
+use crate::table::{Cells, Table, parse_number};
 
 /// A slip in one interval's end must not fill the memory.
 const MOST_FRAMES: i64 = 100_000_000;
@@ -22,10 +22,9 @@ const MOST_CLASSES: usize = 1000;
 /// The class of each row.
 pub fn read(table: &Table, column: usize) -> Result<Dictionary<Vec<String>>> {
     let cells = table.columns[column].dictionary();
-    let is_fraction =
-        |item: &str| parse_number(item).is_some_and(|number| number.is_finite() && number.fract() != 0.0);
     let is_fraction = |cell: &String| {
-        is_fraction(cell) || lists::items(cell).iter().flatten().any(|item| is_fraction(item))
+        is_list_of_fractions(cell)
+            || parse_number(cell).is_some_and(|number| number.is_finite() && number.fract() != 0.0)
     };
     if let Some(row) = cells.position(is_fraction) {
         let advice =

@@ -37,22 +37,19 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn read(mut self, mut predictions: Vec<Source>, mut labels: Vec<Source>) -> Result<Scored> {
-        self.name_numbered_classes(&predictions);
+        self.name_numbered_classes(&mut predictions, &mut labels)?;
         by_position::share_lone_video(&mut predictions, &mut labels);
-        by_position::number_each_file(&mut labels);
+        by_position::number_each_file(&mut labels)?;
         if labels.is_empty() {
             labels = self.own_labels(&mut predictions);
         }
-        let has_skipped_rows =
-            |sources: &[Source]| sources.iter().any(|source| source.table.skipped_rows > 0);
         let label_rows = (!labels.is_empty()).then(|| self.labels(&mut labels)).transpose()?;
         let (mut rows, mut scores, clues) = self.predictions(&mut predictions, label_rows.as_ref())?;
-        let has_skipped_rows = has_skipped_rows(&labels) || has_skipped_rows(&predictions);
-        drop((predictions, labels));
 
+        let sources = [&predictions[..], &labels[..]];
         let (mut labels, mut unscored, mut classes) = (label_rows, Unscored::default(), Vec::new());
         if let Some(by_row) = &labels
-            && by_position::pair(&mut rows, by_row, has_skipped_rows)?
+            && by_position::pair(&mut rows, by_row, sources)?
         {
             self.warnings
                 .push("predictions and labels are joined row for row, since one side has no keys".to_owned());
@@ -69,7 +66,8 @@ impl Reader<'_> {
         if scores.are_hard {
             scores = hard_labels::to_scores(&self.predicted_classes(&rows), scores);
         }
-        let ignored = Ignored(&self.input.ignore);
+        let ignored = self.names.with_synonyms(&self.input.ignore);
+        let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, self.roles);
         let named = unscored.classes.iter().filter(|class| !ignored.has(class));
@@ -286,7 +284,11 @@ fn check_classes_are_named(
         && labels.iter().any(|class| ![BINARY_NORMAL, BINARY_LESION].contains(&class.as_str()));
     let is_settled = !roles.normal.is_empty() && labels.iter().any(|class| !roles.is_lesion(class));
     ensure!(
-        scores.classes.is_empty() || !scores.classes.iter().all(is_number) || !are_named || is_settled,
+        scores.are_hard
+            || scores.classes.is_empty()
+            || !scores.classes.iter().all(is_number)
+            || !are_named
+            || is_settled,
         "the model's classes are numbers, and the labels are {}; name the model's in order with --classes A,B,...",
         text::list(&labels)
     );

@@ -1,9 +1,10 @@
 //! Reads each table of predictions or labels, and puts those of a kind together.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::classes::BINARY_LESION;
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL};
 use endolake_frames::{ABSENT, Dictionary, LESION_ID};
 use endolake_io::text::simplified;
 use itertools::Itertools;
@@ -25,13 +26,38 @@ use crate::table::{Cells, parse_number};
 
 impl Reader<'_> {
     /// Lets the number of a class stand for its name, in labels and in columns.
-    pub fn name_numbered_classes(&mut self, predictions: &[Source]) {
+    pub fn name_numbered_classes(&mut self, predictions: &mut [Source], labels: &mut [Source]) -> Result<()> {
         let in_files = predictions.iter().map(|source| &source.table.class_names).all_equal_value().ok();
-        let names = Some(&self.input.classes).filter(|names| !names.is_empty()).or(in_files);
-        let names = names.filter(|names| names.iter().all(|name| parse_number(name).is_none()));
-        for (index, name) in names.into_iter().flatten().enumerate() {
+        let names = Some(&self.input.classes)
+            .filter(|names| !names.is_empty())
+            .or(in_files)
+            .cloned()
+            .unwrap_or_default();
+        for (index, name) in
+            names.iter().enumerate().filter(|_| names.iter().all(|name| parse_number(name).is_none()))
+        {
             self.names.add_synonym(&index.to_string(), name);
         }
+        for Source { roles, table, .. } in predictions.iter_mut().chain(labels) {
+            let Some(column) = roles.get(Role::Label) else { continue };
+            let cells = &mut table.columns[column];
+            if !names.is_empty() && simplified(&table.headers[column]) == "islesion" {
+                let as_word =
+                    |cell: &String| Some(parse_flag(cell).map_or(cell.clone(), |flag| flag.to_string()));
+                *cells = Arc::new(cells.dictionary().map(as_word).array().clone());
+            } else if names.is_empty() && self.roles.lesion.is_empty() && cells.holds_lists() {
+                let classes = label_sets(&cells.dictionary(), &table.class_names).values().concat();
+                let has = |class: &str| classes.iter().any(|other| other == class);
+                ensure!(
+                    !has("0")
+                        || !(has(BINARY_NORMAL) || (self.is_multi_label && self.roles.normal.is_empty())),
+                    "{}: the labels are sets of numbered classes, of which `0` may be a lesion like any other; \
+                     name them in order with --classes A,B,...",
+                    table.origin.name
+                );
+            }
+        }
+        Ok(())
     }
 
     /// Takes the labels out of the predictions, where a label must outlast its row's score or move to another row.
@@ -102,7 +128,7 @@ impl Reader<'_> {
         match labels {
             Some(labels) => by_position::number_as_labelled(sources, &labels.keys)?,
             None if sources.iter().all(|source| source.table.is_of_arrays) => {
-                by_position::number_each_file(sources)
+                by_position::number_each_file(sources)?
             }
             None => {}
         }
@@ -117,7 +143,15 @@ impl Reader<'_> {
         }
         let has_other_labels = !self.input.labels.is_empty();
         let class_column = top_class::class_column(&sources[0], has_other_labels);
-        let class_column = class_column.map(|column| sources[0].table.headers[column].clone());
+        // A `label` of 0 and 1 is far more often the truth.
+        let is_truth = |column: &usize| {
+            let cells = sources[0].table.columns[*column].dictionary().values();
+            sources[0].roles.get(Role::Label) == Some(*column)
+                && cells.iter().all(|cell| parse_flag(cell).is_some())
+        };
+        let class_column = class_column
+            .filter(|column| !is_truth(column))
+            .map(|column| sources[0].table.headers[column].clone());
         let is_confidence = self.input.scores == Some(ScoreKind::Confidence);
         let ranks: Vec<_> = sources
             .iter_mut()
@@ -187,7 +221,8 @@ impl Reader<'_> {
                 .map(|label| label_sets(&table.columns[label].dictionary(), &table.class_names));
             spellings.extend(own.into_iter().flat_map(|labels| labels.values().concat()));
         }
-        spellings.retain(|spelling| !Ignored(&self.input.ignore).has(spelling));
+        let ignored = self.names.with_synonyms(&self.input.ignore);
+        spellings.retain(|spelling| !Ignored(&ignored).has(spelling));
         spellings.into_iter().unique().collect()
     }
 
@@ -201,7 +236,11 @@ impl Reader<'_> {
         // Beside `--normal prob_1`, labels of 0 and 1 say whether there is a lesion, and are no numbers of classes.
         let are_flags = labelled.iter().all(|label| parse_flag(label).is_some());
         let is_listed = has_header(self.roles.normal) || has_header(self.roles.lesion);
-        if !(roles.has(Role::Score) || has_header(labelled) || (are_flags && is_listed)) {
+        let is_labelled = |class: &str| {
+            labelled.iter().any(|label| self.names.identity(label) == self.names.identity(class))
+        };
+        let keeps_headers = is_listed && (are_flags || !family.iter().any(|(_, class)| is_labelled(class)));
+        if !(roles.has(Role::Score) || has_header(labelled) || keeps_headers) {
             headers
                 .iter()
                 .zip(&family)

@@ -49,7 +49,12 @@ pub fn ranks(source: &mut Source, is_confidence: bool, has_other_labels: bool) -
     let rises = |(higher, lower): (&Vec<f64>, &Vec<f64>)| {
         higher.iter().zip(lower).any(|(higher, lower)| higher < lower)
     };
-    if ranks.len() < 2
+    let has_truths = |rank: &Rank| {
+        table.headers[rank.class].to_lowercase().starts_with("label")
+            && parse_flag(&table.columns[rank.class].text(0)).is_some()
+    };
+    if ranks.iter().any(has_truths)
+        || ranks.len() < 2
         || confidences.iter().tuple_windows().any(rises)
         || roles.has(Role::Class)
         || roles.has(Role::Score)

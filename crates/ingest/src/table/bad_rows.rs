@@ -55,6 +55,10 @@ impl Table {
         }
     }
 
+    pub fn has_skipped_rows(&self) -> bool {
+        self.skipped_rows > 0
+    }
+
     fn remove(&mut self, BadRows { rows, message }: BadRows) -> Result<()> {
         let numbers: Vec<u32> = rows.iter().map(|row| self.origin.number(*row)).collect();
         let kept: UInt32Array =
@@ -69,6 +73,7 @@ impl Table {
     /// For rows that are gone by now. `problem` is that of the first.
     pub(super) fn note_skipped(&mut self, numbers: &[u32], problem: &str) -> Result<()> {
         self.skipped_rows += numbers.len();
+        self.disorder = Some("some of its rows are skipped");
         ensure!(self.skipped_rows <= self.len(), "{problem}. Most rows are bad, which is too many to skip");
         let runs = numbers.chunk_by(|a, b| a.saturating_add(1) == *b).map(|run| match run {
             [first, .., last] => format!("{first}-{last}"),

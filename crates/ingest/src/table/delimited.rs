@@ -11,7 +11,7 @@ use polars::prelude::{CsvReadOptions, DataFrame, DataType, Field, SerReader};
 
 use super::builder::TableBuilder;
 use super::records::{Record, Records};
-use super::{HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+use super::{EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
 use crate::settings::OnBadRow;
 
 /// How much text polars is given at once.
@@ -27,6 +27,8 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
     let Header { record: header, mut below, .. } =
         if wanted.header.is_empty() { find_header(&text, wanted)? } else { given_header(&text, wanted)? };
     limits::check_shape(below.lines_left(), header.width)?;
+
+    below.has_skipped = false;
 
     let mut names = Chunk::new(&header);
     names.push(&header);
@@ -50,6 +52,7 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
         chunk = appended.and(next)?;
     }
     let mut table = table.finish(body.row_numbers);
+    table.disorder = body.below.has_skipped.then_some(EMPTY_ROWS);
     table.warnings.extend(body.totals.into_iter().chain(body.swallowed));
     if let Some(first) = body.too_wide.first() {
         table.note_skipped(

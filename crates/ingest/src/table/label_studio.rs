@@ -129,7 +129,16 @@ impl Export {
                 ensure!(!has_classes(), "`{file}` has a label for the whole video, and none for its frames");
                 rows.push_interval(stem(&file), [0, 0], BINARY_NORMAL)
             }
-            false => rows.push_image(&file, BINARY_NORMAL),
+            false => {
+                let is_shape = |region: &Region| {
+                    ["x", "points", "rle"].iter().any(|key| region.value.rest.contains_key(*key))
+                };
+                ensure!(
+                    !annotations.iter().flat_map(|one| &one.result).any(is_shape),
+                    "a region of `{file}` has no label"
+                );
+                rows.push_image(&file, BINARY_NORMAL)
+            }
         }
     }
 

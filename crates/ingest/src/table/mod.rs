@@ -36,6 +36,8 @@ use crate::settings::OnBadRow;
 
 /// A header is looked for among this many rows that are not empty.
 const TITLE_ROWS: usize = 100;
+const EMPTY_ROWS: &str = "it has empty rows";
+const ODD_INDEX: &str = "its index does not count 0, 1, 2";
 
 #[derive(Clone, Default)]
 pub struct Table {
@@ -50,7 +52,9 @@ pub struct Table {
     pub class_names: Vec<String>,
     /// In these, a frame that no row marks is normal.
     pub reviewed_videos: Vec<String>,
-    pub skipped_rows: usize,
+    skipped_rows: usize,
+    /// Why a row's place cannot say which frame it is.
+    pub disorder: Option<&'static str>,
 }
 
 /// Where a table's rows are, for messages.
@@ -161,15 +165,22 @@ impl Table {
         let columns = std::mem::take(&mut self.headers).into_iter().zip(std::mem::take(&mut self.columns));
         for (position, (header, column)) in columns.enumerate() {
             let header = cells::trim(&header);
-            let mut cells = (0..column.len()).map(|row| column.text(row));
+            let cells = (0..column.len()).map(|row| column.text(row));
             if !header.is_empty() && !header.starts_with("Unnamed: ") && !header.starts_with("__index_level_")
             {
                 self.push_column(header, column);
             } else if lacks_paths && cells.clone().all(|cell| has_extension(&cell, IMAGES)) {
                 lacks_paths = false;
                 self.push_column("path", column);
-            } else if header.is_empty() && !self.headers.is_empty() && cells.any(|cell| !cell.is_empty()) {
+            } else if header.is_empty()
+                && !self.headers.is_empty()
+                && cells.clone().any(|cell| !cell.is_empty())
+            {
                 self.warnings.push(format!("column {} has no name and is not used", position + 1));
+            } else if !has_key
+                && cells.enumerate().any(|(row, cell)| !cell.is_empty() && cell != row.to_string())
+            {
+                self.disorder = Some(ODD_INDEX);
             }
         }
         for warning in &mut self.warnings {

@@ -218,7 +218,7 @@ impl Array<'_> {
             (TypeChar::Float, 2) => floats(self.values(f16::to_f64)?),
             (TypeChar::Float, 4) => floats(self.values::<f32, _>(f64::from)?),
             (TypeChar::Float, 8) => floats(self.values::<f64, _>(f64::from)?),
-            (TypeChar::Bool, _) => integers(self.values::<bool, _>(i64::from)?),
+            (TypeChar::Bool, _) => texts(self.values(|flag: bool| flag.to_string())?),
             (TypeChar::Int, 1) => integers(self.values::<i8, _>(i64::from)?),
             (TypeChar::Int, 2) => integers(self.values::<i16, _>(i64::from)?),
             (TypeChar::Int, 4) => integers(self.values::<i32, _>(i64::from)?),

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::builder::TableBuilder;
-use super::{Table, Wanted};
+use super::{ODD_INDEX, Table, Wanted};
 
 /// Real tables take a byte for every few cells. A run of one value takes next to none.
 const CELLS_A_BYTE: u64 = 20;
@@ -100,6 +100,10 @@ pub fn read<R: ChunkReader + 'static>(
     let mut table = table.finish(Vec::new());
     ensure!(table.columns.iter().all(|column| column.len() == rows), "it is damaged: rows are missing");
     for RangeIndex { name, start, stop, step } in range_indexes(&metadata) {
+        let Some(name) = name else {
+            table.disorder = table.disorder.or(((start, step) != (0, 1)).then_some(ODD_INDEX));
+            continue;
+        };
         let numbers = (0..table.len() as i64).map(|row| start.saturating_add(row.saturating_mul(step)));
         // A tool that has filtered the rows since may have kept the note, which then tells nothing.
         let is_current = start
@@ -134,13 +138,12 @@ fn columns_to_read(schema: &Schema, wanted: Wanted) -> Vec<usize> {
 /// pandas stores an index that counts evenly as a note, and not as a column.
 #[derive(Deserialize)]
 struct RangeIndex {
-    name: String,
+    name: Option<String>,
     start: i64,
     stop: i64,
     step: i64,
 }
 
-/// Those that have a name.
 fn range_indexes(metadata: &ArrowReaderMetadata) -> Vec<RangeIndex> {
     let notes = metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
     let notes = notes
@@ -159,7 +162,14 @@ fn load_metadata(file: &impl ChunkReader) -> Result<ArrowReaderMetadata> {
         chunks.all(|chunk| chunk.uncompressed_size() / 3 < chunk.num_values())
     };
     limits::check_shape(0, stored.schema().fields().len())?;
+    // Parquet has no type for a duration, so only Arrow's note tells it from a number.
+    let noted = ArrowReaderMetadata::try_new(stored.metadata().clone(), ArrowReaderOptions::new()).ok();
+    let duration = |name: &str| {
+        let field = noted.as_ref()?.schema().field_with_name(name).ok()?;
+        matches!(field.data_type(), DataType::Duration(_)).then(|| field.clone())
+    };
     let fields = stored.schema().fields().iter().map(|field| match field.data_type() {
+        DataType::Int64 => duration(field.name()).unwrap_or_else(|| Field::clone(field)),
         DataType::Utf8 if is_repetitive(field.name()) => Field::clone(field)
             .with_data_type(DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8.into())),
         _ => Field::clone(field),

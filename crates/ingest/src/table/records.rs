@@ -51,11 +51,13 @@ pub struct Records<'a> {
     rest: &'a str,
     separator: char,
     lines_read: u32,
+    /// Whether an empty row lay before a record.
+    pub has_skipped: bool,
 }
 
 impl<'a> Records<'a> {
     pub fn new(text: &'a str, separator: char) -> Self {
-        Self { rest: text, separator, lines_read: 0 }
+        Self { rest: text, separator, lines_read: 0, has_skipped: false }
     }
 
     pub fn lines_left(&self) -> usize {
@@ -64,7 +66,7 @@ impl<'a> Records<'a> {
 
     /// The next record that is neither empty nor a Markdown fence.
     pub fn next(&mut self) -> Result<Option<Record<'a>>> {
-        let separator = self.separator;
+        let (separator, next_line) = (self.separator, self.lines_read.saturating_add(1));
         while !self.rest.is_empty() {
             self.lines_read = self.lines_read.saturating_add(1);
             let line = self.lines_read;
@@ -84,6 +86,7 @@ impl<'a> Records<'a> {
             };
             let is_fence = text.starts_with("```") && !text.contains('"');
             if (width > 1 || !trim(&text).is_empty()) && !is_fence {
+                self.has_skipped |= line != next_line;
                 return Ok(Some(Record { line, text, width, separator }));
             }
         }

@@ -12,7 +12,7 @@ use endolake_io::{limits, text};
 use itertools::Itertools;
 
 use super::cells::trim;
-use super::{Cells, HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+use super::{Cells, EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
 use crate::roles::{Purpose, Role, Suitability};
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
@@ -170,7 +170,9 @@ fn read_below(workbook: &mut Workbook, header: &Header) -> Result<Table> {
         Arc::new(column.finish())
     };
     let columns = columns.into_iter().map(finish).collect();
-    let mut table = Table::new(headers, columns, numbers);
+    let has_gaps = numbers.last().is_some_and(|last| (last - header.first_data_row) as usize > numbers.len());
+    let mut table =
+        Table { disorder: has_gaps.then_some(EMPTY_ROWS), ..Table::new(headers, columns, numbers) };
     table.warnings.extend(totals);
     Ok(table)
 }

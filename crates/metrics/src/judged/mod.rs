@@ -256,7 +256,7 @@ pub fn check_classes(scored: &Scored, roles: ClassRoles) -> Result<()> {
         predicted.into_iter().find(|class| is_number(class)).filter(|_| !labelled.iter().any(is_number))
     {
         bail!(
-            "the predicted class `{index}` is a number, and the labels are not; name each, as in --synonym {index}=CLASS"
+            "the predicted class `{index}` is a number, and the labels are not; name them in order with --classes, or each as in --synonym {index}=CLASS"
         );
     }
     let mut classes = findings::present_classes(scored);
