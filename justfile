@@ -33,7 +33,7 @@ bench-network: release
 # ViT-S/14 against ONNX Runtime and PyTorch
 bench-transformer: release
     {{ python }} benches/network.py target/release/examples/network_bench --model vit_small_patch14_dinov2.lvd142m \
-        --cases infer:224:16 infer:224:2 --seconds 2 --least-ratio 1
+        --cases infer:224:16 infer:224:2 --seconds 2 --least-inference-ratio 1
 
 # ONNX files against Pillow + ONNX Runtime + pyarrow, and memory with them and with DINOv2
 bench-models: release
@@ -72,13 +72,17 @@ bench-datasets: release
 bench-bucket: release
     {{ python }} benches/bucket.py {{ program }}
 
-# Plain against reliability-aware training on synthetic videos
+# Reliability-aware training, alert rules and smoothing on synthetic videos
 bench-steadiness: release
     {{ python }} benches/steadiness.py {{ program }}
 
 # Plain, mixup and EndoOOD training on real frames
 bench-training: release
     {{ python }} benches/training.py {{ program }}
+
+# The search behind EndoOOD's settings there, on validation alone; no part of `bench`
+bench-training-search: release
+    {{ python }} benches/training_search.py {{ program }}
 
 [private]
 release:

@@ -1,6 +1,7 @@
 """Counts the S3 requests and the seconds of a first run, and of one with nothing to do, on many tiny videos.
 
 Each video is one synthetic image, so that the bucket lists as many objects as it would with video files.
+Fails unless the run with nothing to do takes under ten seconds.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -22,6 +24,7 @@ from PIL import Image
 from pyarrow.fs import S3FileSystem
 from safetensors.torch import save
 
+MOST_IDLE_SECONDS = 10
 KEY, SECRET = "endolake-bench", "not-a-real-secret"
 # How long MinIO keeps its counts before it works them out again.
 COUNTS_CACHED_SECONDS = 11
@@ -128,6 +131,8 @@ def main() -> None:
         finally:
             server.kill()
     print_table([f"{arguments.videos:,} videos", "Seconds", "Requests", "Of which"], rows)
+    if run.seconds >= MOST_IDLE_SECONDS:
+        sys.exit(f"FAILS: the run with nothing to do must take under {MOST_IDLE_SECONDS} s")
 
 
 if __name__ == "__main__":

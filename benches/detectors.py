@@ -1,8 +1,8 @@
 """Fits and scores ViM, MDS, RMDS and KNN on synthetic features, beside pytorch-ood.
 
-Fails unless the scores agree, the total takes at most half of pytorch-ood's time, no detector is slower,
-and peak memory is under 1 GiB. The four run in one process, as they do in `fit`, where the first pays for the
-covariance that MDS, RMDS and ViM share. Each one's time alone, with a covariance of its own, is shown too.
+Fails unless the scores agree, each detector alone is faster than pytorch-ood's, their total is at most half
+of its, and peak memory is under 1 GiB. The times of the four in one process are shown too: there, as in
+`fit`, the first pays for the covariance that MDS, RMDS and ViM share.
 """
 
 import argparse
@@ -83,15 +83,15 @@ def main() -> None:
                 # pytorch-ood's f32 eigenvectors and inverses allow no closer match at this size.
                 if (torch.tensor(result["scores"]) - expected).abs().mean() > 0.01 * expected.std():
                     sys.exit(f"{name} disagrees with pytorch-ood")
-    failures += [f"{name} is slower than pytorch-ood" for name, row in times.items() if row[0] > row[2]]
+    failures += [f"{name} is slower than pytorch-ood" for name, row in times.items() if row[1] >= row[2]]
     times["total"] = [sum(column) for column in zip(*times.values(), strict=True)]
 
     print(f"{TRAIN:,} training and {TEST:,} test features of width {WIDTH} (synthetic), seconds\n")
-    print("| Detector | pytorch-ood | endolake | Ratio | Alone | Ratio |\n|---|--:|--:|--:|--:|--:|")
+    print("| Detector | pytorch-ood | Together | Ratio | Alone | Ratio |\n|---|--:|--:|--:|--:|--:|")
     for name, (ours, alone, peer) in times.items():
         print(f"| {name} | {peer:.2f} | {ours:.2f} | {ours / peer:.2f} | {alone:.2f} | {alone / peer:.2f} |")
     print(f"\nPeak memory: {memory:.0f} MiB")
-    if times["total"][0] > times["total"][2] / 2:
+    if times["total"][1] > times["total"][2] / 2:
         failures.append("the total is over half of pytorch-ood's")
     if memory >= 1024:
         failures.append("peak memory is not under 1 GiB")

@@ -1,4 +1,8 @@
-"""`endolake infer`, JPEG files to Parquet, against Pillow + ONNX Runtime + pyarrow; and its peak memory."""
+"""`endolake infer`, JPEG files to Parquet, against Pillow + ONNX Runtime + pyarrow; and its peak memory.
+
+Fails unless it is 1.25 times as fast as the faster peer, and its memory is under 1 GiB and flat at ten times
+the frames.
+"""
 
 import argparse
 import os
@@ -15,6 +19,7 @@ MODEL = "timm/resnet18.a1_in1k"
 SIDE = 224
 BATCH = 16
 FRAMES_A_VIDEO = 250
+LEAST_RATIO, MOST_MIB, MOST_GROWTH = 1.25, 1024, 1.25
 
 
 def this_script(*arguments: str | Path) -> Timed:
@@ -140,7 +145,15 @@ def ours(program: Path, folder: Path, source: Path, *options: str) -> Timed:
     return timed(*infer_command(program, folder, source, *options))
 
 
-def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int) -> None:
+def memory_checks(what: str, few: float, many: float) -> dict[str, bool]:
+    return {
+        f"memory on {what} is not under {MOST_MIB} MiB": max(few, many) < MOST_MIB,
+        f"memory on {what} grows over {MOST_GROWTH} times with ten times the frames": many
+        <= MOST_GROWTH * few,
+    }
+
+
+def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int) -> dict[str, bool]:
     images = repeat_frames(real, folder / "few", frames)
     cores = str(len(os.sched_getaffinity(0)))
     runs: dict[str, list[Timed]] = {"endolake": [], "peer, one session": [], "peer, a stream a core": []}
@@ -157,6 +170,11 @@ def race(program: Path, folder: Path, real: list[Path], frames: int, rounds: int
     print(
         f"endolake, {10 * frames} frames: {10 * frames / many.seconds:.1f} frames/s, {many.peak_mib:.0f} MiB"
     )
+    is_fast = rates.pop("endolake") >= LEAST_RATIO * max(rates.values())
+    few = max(run.peak_mib for run in runs["endolake"])
+    return {f"it is not {LEAST_RATIO} times as fast as every peer": is_fast} | memory_checks(
+        "images", few, many.peak_mib
+    )
 
 
 def looped_video(folder: Path, real: list[Path], count: int) -> Path:
@@ -171,12 +189,15 @@ def looped_video(folder: Path, real: list[Path], count: int) -> Path:
     return video
 
 
-def long_videos(program: Path, folder: Path, real: list[Path], size: str) -> None:
+def long_videos(program: Path, folder: Path, real: list[Path], size: str) -> dict[str, bool]:
+    peaks = []
     for count in (5_000, 50_000):
         run = ours(program, folder, looped_video(folder, real, count), "--size", size)
         print(
             f"video, {count} frames, size {size}: {count / run.seconds:.0f} frames/s, {run.peak_mib:.0f} MiB"
         )
+        peaks.append(run.peak_mib)
+    return memory_checks("video", *peaks)
 
 
 def main() -> None:
@@ -197,8 +218,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         this_script("--export", folder)
-        race(arguments.program, folder, real, arguments.frames, arguments.rounds)
-        long_videos(arguments.program, folder, real, arguments.video_size)
+        checks = race(arguments.program, folder, real, arguments.frames, arguments.rounds)
+        checks |= long_videos(arguments.program, folder, real, arguments.video_size)
+    sys.exit("\n".join(failure for failure, passed in checks.items() if not passed) or None)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Times endolake's network beside ONNX Runtime and PyTorch, in turns, and prints the ratios.
 
 All sides get the same weights, batch and number of threads, and must first agree on the logits. A ratio is
-the median over the rounds, so that a machine whose speed drifts favours no one.
+the median over the rounds, so that a machine whose speed drifts favours no one. It fails when a ratio is
+under its target.
 """
 
 import argparse
@@ -29,7 +30,8 @@ from torch.fx.experimental.optimization import fuse
 SETTLE_SECONDS = 0.2
 
 # Batch statistics of noise magnify rounding: in training mode, PyTorch's own layouts differ by nearly 1e-3.
-LOGIT_TOLERANCE = 5e-3
+LOGIT_TOLERANCES = {"infer": 1e-3, "train": 5e-3}
+LEAST_TRAINING_RATIO = 1.0
 
 
 @dataclass
@@ -110,10 +112,10 @@ def pytorch_training(model: torch.nn.Module, images: torch.Tensor, labels: torch
     return in_process(f"PyTorch {torch.__version__}", one_pass)
 
 
-def race(ours: Side, peers: list[Side], batch: int, options: argparse.Namespace) -> None:
+def race(ours: Side, peers: list[Side], task: str, batch: int, options: argparse.Namespace) -> None:
     for peer in peers:
         error = np.abs(peer.first_logits.ravel() - ours.first_logits).max()
-        if not error <= LOGIT_TOLERANCE:
+        if not error <= LOGIT_TOLERANCES[task]:
             exit_with(f"the logits differ from those of {peer.name} by {error}")
     sides = [ours, *peers]
     passes = {side.name: max(1, round(options.seconds / side.seconds_for(1))) for side in sides}
@@ -123,13 +125,14 @@ def race(ours: Side, peers: list[Side], batch: int, options: argparse.Namespace)
             time.sleep(SETTLE_SECONDS)
             rates[side.name].append(batch * passes[side.name] / side.seconds_for(passes[side.name]))
     failures = []
+    least_ratio = options.least_inference_ratio if task == "infer" else LEAST_TRAINING_RATIO
     for side in sides:
         line = f"  {side.name:<24} {statistics.median(rates[side.name]):8.1f} frames/s"
         if side is not ours:
             ratios = [own / other for own, other in zip(rates[ours.name], rates[side.name], strict=True)]
             line += f"   ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            if statistics.median(ratios) < options.least_ratio:
-                line += f"   FAILS: under {options.least_ratio}"
+            if statistics.median(ratios) < least_ratio:
+                line += f"   FAILS: under {least_ratio}"
                 failures.append(side.name)
         print(line, flush=True)
     if failures:
@@ -151,7 +154,7 @@ def run_case(case: str, model: torch.nn.Module, folder: Path, options: argparse.
             peers = [pytorch_training(model, images, labels)]
         else:
             peers = [onnx_runtime(model, images, options.threads, folder), pytorch_inference(model, images)]
-        race(ours, peers, int(batch), options)
+        race(ours, peers, task, int(batch), options)
 
 
 def main() -> None:
@@ -164,7 +167,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="the length of one side's turn")
     parser.add_argument("--instructions", help="hold endolake, but not its peers, to AVX2 or portable")
-    parser.add_argument("--least-ratio", type=float, default=0, help="fail below this, beside any peer")
+    parser.add_argument(
+        "--least-inference-ratio", type=float, default=1.25, help="fail below this, beside any peer"
+    )
     options = parser.parse_args()
 
     torch.manual_seed(0)

@@ -1,7 +1,7 @@
 """Runs pipelines/bleeding-ood.toml on the real frames in ENDOLAKE_TEST_DATA, and prints its tables.
 
-Fails unless EndoOOD with frozen batch norm reaches an accuracy of 0.96 on WCEBleedGen's `valid`, and its ViM
-an AUROC of 0.99 against CIFAR-10.
+Fails unless EndoOOD reaches an accuracy of 0.96 on WCEBleedGen's `valid`, and its ViM an AUROC of 0.99
+against CIFAR-10, on every seed.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from common import print_table
 
 PIPELINE = Path(__file__).parent.parent / "pipelines" / "bleeding-ood.toml"
 LEAST_ACCURACY, LEAST_AUROC = 0.96, 0.99
-METHODS = ["plain", "mixup", "endoood", "frozen-norm"]
+METHODS = ["plain", "mixup", "endoood"]
 METRICS = ["fpr95_ood", "fpr95_id", "auroc", "aupr_in", "aupr_out", "id_accuracy"]
 
 WITHOUT_DUPLICATES = """
@@ -81,9 +81,9 @@ def report(program: Path, lake: str) -> list[str]:
     )
     checks = {
         f"{len(detectors)} detectors ran, not 20": len(detectors) == 20,
-        f"EndoOOD's accuracy is under {LEAST_ACCURACY}": min(seeds("frozen-norm", "id_accuracy"))
+        f"EndoOOD's accuracy is under {LEAST_ACCURACY}": min(seeds("endoood", "id_accuracy"))
         >= LEAST_ACCURACY,
-        f"ViM's AUROC is under {LEAST_AUROC}": min(seeds("frozen-norm", "auroc")) >= LEAST_AUROC,
+        f"ViM's AUROC is under {LEAST_AUROC}": min(seeds("endoood", "auroc")) >= LEAST_AUROC,
     }
     return [failure for failure, passed in checks.items() if not passed]
 

@@ -106,6 +106,19 @@ impl Examples {
         (0..self.classes.len()).map(count).collect()
     }
 
+    /// Each frame's weight, of mean 1: the count of its class to the power of minus `balance`. `None` when that is 0.
+    /// A frame with several classes goes by its rarest, and those with none are a class of their own.
+    pub fn sample_weights(&self, balance: f64) -> Option<Vec<f64>> {
+        let counts = (balance > 0.0).then(|| self.class_counts())?;
+        let rarest = |label: u32| {
+            (0..counts.len()).filter(|&class| self.has(label, class)).map(|class| counts[class]).min()
+        };
+        let without_class = self.labels.iter().filter(|&&label| rarest(label).is_none()).count();
+        let weight = |&label: &u32| (rarest(label).unwrap_or(without_class) as f64).powf(-balance);
+        let mean = self.labels.iter().map(weight).sum::<f64>() / self.labels.len() as f64;
+        Some(self.labels.iter().map(|label| weight(label) / mean).collect())
+    }
+
     /// Whether frames with one of `labels` have a class.
     pub fn has(&self, label: u32, class: usize) -> bool {
         self.label_sets.as_ref().map_or(label as usize == class, |sets| sets[label as usize][class])
@@ -153,4 +166,32 @@ fn has_only_unknown_lesions(frame: &Frame, classes: &[String], roles: ClassRoles
 
 fn only_label(frame: &Frame) -> Option<&String> {
     frame.labels.first().filter(|_| frame.labels.len() == 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn balancing_evens_out_the_classes_or_their_square_roots() {
+        let examples = |labels: &[u32], label_sets| Examples {
+            classes: vec![String::new(); 2],
+            frames: Vec::new(),
+            labels: labels.to_vec(),
+            label_sets,
+        };
+        let hundredths = |weights: Option<Vec<f64>>| {
+            weights.unwrap().iter().map(|weight| (weight * 100.0).round()).collect_vec()
+        };
+        let single = examples(&[0, 0, 0, 0, 1], None);
+        assert_eq!(single.sample_weights(0.0), None);
+        assert_eq!(single.sample_weights(1.0).unwrap(), [0.625, 0.625, 0.625, 0.625, 2.5]);
+        assert_eq!(hundredths(single.sample_weights(0.5)), [83.0, 83.0, 83.0, 83.0, 167.0]);
+        // The first class is in two frames, the second in one of them, and two frames have none.
+        let sets = vec![vec![false, false], vec![true, false], vec![true, true]];
+        assert_eq!(
+            hundredths(examples(&[0, 0, 1, 2], Some(sets)).sample_weights(1.0)),
+            [80.0, 80.0, 80.0, 160.0]
+        );
+    }
 }

@@ -9,7 +9,7 @@ use endolake_metrics::{Engine, Settings, Summary};
 use serde_json::{Map, Value};
 
 use super::{Lake, Result, call, location};
-use crate::evaluate::{Destination, evaluate_file};
+use crate::evaluate::{Destination, FilePredictions};
 
 /// An evaluation of a predictions file, as `endolake eval` makes it.
 #[derive(Clone, Debug)]
@@ -44,11 +44,7 @@ impl Evaluation {
 
     /// Reads the files and measures. It blocks until it is done, and stores nothing.
     pub fn run(&self) -> Result<Metrics> {
-        call(|| {
-            let evaluated =
-                evaluate_file(&self.input, &self.parsed_settings()?, &Engine::Local, Destination::Nowhere)?;
-            Ok(Metrics(evaluated.summary))
-        })
+        call(|| Ok(Metrics(self.read()?.evaluate(&Engine::Local, Destination::Nowhere)?.summary)))
     }
 
     /// Like [`Self::run`], and stores the evaluation in the lake under `name`, as `endolake eval --name` does.
@@ -56,15 +52,15 @@ impl Evaluation {
         call(|| {
             check_name(name)?;
             let destination = Destination::Lake { location: lake.store.root(), allow_unlabelled: true };
-            let evaluated =
-                evaluate_file(&self.input, &self.parsed_settings()?, &Engine::Local, destination)?;
+            let evaluated = self.read()?.evaluate(&Engine::Local, destination)?;
             evaluated.stored.iter().try_for_each(|(lake, artifact)| lake.set_name(name, artifact))?;
             Ok(Metrics(evaluated.summary))
         })
     }
 
-    fn parsed_settings(&self) -> anyhow::Result<Settings> {
-        Ok(serde_path_to_error::deserialize(Value::Object(self.settings.clone()))?)
+    fn read(&self) -> anyhow::Result<FilePredictions<'_>> {
+        let settings: Settings = serde_path_to_error::deserialize(Value::Object(self.settings.clone()))?;
+        FilePredictions::read(&self.input, &settings, None)
     }
 }
 

@@ -15,7 +15,8 @@ use endolake_metrics::compare::{Gate, GateResult, all_passed, with_columns_of};
 use endolake_metrics::{Engine, Settings};
 
 use super::{Context, Outcome, report};
-use crate::evaluate::{Destination, evaluate_file, evaluate_inferred};
+use crate::evaluate::{Destination, FilePredictions, evaluate_inferred};
+use crate::fit::FileFit;
 use crate::report::Report;
 
 /// The name of an evaluation that is stored without `--name`.
@@ -30,12 +31,25 @@ Examples:
   endolake eval predictions.csv --threshold 0.8 --min-run 3
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`
+  endolake eval test.csv --fit steady                        smoothed and thresholded as `fit` chose
   endolake eval --dataset kvasir --model best                what `infer` stored",
     mut_arg("files", |files| files.required(false).required_unless_present("dataset"))
 )]
 pub struct Args {
     #[command(flatten)]
     input: PredictionInput,
+    /// The names of the classes 0, 1, 2 and so on, for vectors of scores and for labels that are numbers
+    #[arg(
+        long,
+        value_delimiter = ',',
+        value_name = "A,B,...",
+        help_heading = "Input",
+        conflicts_with = "dataset"
+    )]
+    classes: Vec<String>,
+    /// Apply what `endolake fit PREDICTIONS --name NAME` learnt on other videos
+    #[arg(long, value_name = "NAME", conflicts_with = "dataset")]
+    fit: Option<String>,
     /// In place of files: a dataset in the lake, which `infer` has scored with --model
     #[arg(long, requires = "model", conflicts_with = "PredictionInput")]
     dataset: Option<String>,
@@ -67,7 +81,9 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let mut settings = Settings { by: with_columns_of(&args.gates, &args.settings.by), ..args.settings };
     args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
-    let settings = settings.as_used()?;
+    // What is left open may yet come from a fit.
+    settings.check()?;
+    let input = PredictionInput { classes: args.classes, ..args.input };
     if let Some(gate) = args.gates.iter().find(|gate| gate.needs_baseline()) {
         bail!(
             "the gate `{gate}` needs a baseline: store two evaluations with --name, then use `endolake compare`"
@@ -97,7 +113,10 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
             &settings,
             &engine,
         )?,
-        None => evaluate_file(&args.input, &settings, &engine, destination)?,
+        None => {
+            let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
+            FilePredictions::read(&input, &settings, fit.as_ref())?.evaluate(&engine, destination)?
+        }
     };
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&evaluated.summary, None)).collect();
     screen::print_summary(&evaluated.summary, &gates, context.format)?;
@@ -107,7 +126,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
             tracing::info!("Stored as `{name}` ({}) in {}", evaluation.id, lake.root());
         }
         if let Some(path) = &args.report {
-            let name = &args.name.or(args.model).unwrap_or_else(|| args.input.files[0].file_name());
+            let name = &args.name.or(args.model).unwrap_or_else(|| input.files[0].file_name());
             report::write(
                 &Report { name, evaluation, gates: &gates, comparison: None, history: &[] },
                 lake,

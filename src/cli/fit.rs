@@ -1,42 +1,91 @@
 //! `endolake fit`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use endolake_ingest::PredictionInput;
+use endolake_lake::check_name;
+use endolake_metrics::Settings;
+use serde_json::json;
 
 use super::output::print_rows;
-use super::target::Target;
 use super::{Context, Outcome};
-use crate::fit::{self, FitSettings};
+use crate::fit::{self, FitSettings, Validation};
 use crate::infer::Compute;
-use crate::model::ModelSource;
+use crate::model::{Fit, ModelReference, ModelSource};
 
-/// Fit a model's threshold, temperature and OOD detectors on a dataset's validation split
+/// Fit smoothing, a threshold, a temperature and OOD detectors on validation frames
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  endolake fit --dataset kvasir --model probe --threshold youden
+  endolake fit validation.csv --labels labels.csv --name steady --smooth      then: eval test.csv --fit steady
+  endolake fit validation.csv --name strict --rule \"lesion_sensitivity>=0.95\"
   endolake fit --dataset kvasir --model probe --threshold \"sensitivity>=0.95\"
-  endolake fit --dataset kvasir --model probe --temperature --detector knn --set knn.k=10")]
+  endolake fit --dataset kvasir --model probe --temperature --detector knn --set knn.k=10",
+    mut_arg("files", |files| files.required(false).required_unless_present("dataset").requires("name"))
+)]
 pub struct Args {
     #[command(flatten)]
-    target: Target,
+    input: PredictionInput,
+    /// In place of files: a dataset in the lake, whose validation split is scored with --model
+    #[arg(long, requires = "model", conflicts_with = "PredictionInput")]
+    dataset: Option<String>,
+    /// A model in the lake, a safetensors, PyTorch or ONNX file, a saved folder, or a Hugging Face name
+    #[arg(long, requires = "dataset")]
+    model: Option<String>,
+    /// The fit's name, for `eval --fit`; or the model's in the lake [default: its own, or the file's]
+    #[arg(long)]
+    name: Option<String>,
     #[command(flatten)]
     settings: FitSettings,
     #[command(flatten)]
     compute: Compute,
-    #[command(flatten, next_help_heading = "For bare weights")]
+    #[command(flatten, next_help_heading = "For bare weights; the classes also for files")]
     source: ModelSource,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    args.compute.check()?;
-    let lake = context.open_lake()?;
-    let fit = fit::fit_named(
-        &lake,
-        &args.target.dataset,
-        &args.target.model(args.source),
-        &args.settings,
-        &args.compute,
-    )?;
+    let Args { input, dataset, model, name, settings, compute, source } = args;
+    let fit = match dataset.zip(model) {
+        Some((dataset, model)) => {
+            compute.check()?;
+            fit::fit_named(
+                &context.open_lake()?,
+                &dataset,
+                &ModelReference { model, name, source },
+                &settings,
+                &compute,
+            )?
+        }
+        None => on_files(input, &name.unwrap_or_default(), source, &settings, context)?,
+    };
     print_rows(context.format, &[fit.details])?;
     Ok(Outcome::Passed)
+}
+
+fn on_files(
+    input: PredictionInput,
+    name: &str,
+    source: ModelSource,
+    settings: &FitSettings,
+    context: &Context,
+) -> Result<Fit> {
+    check_name(name)?;
+    let ModelSource { classes, normal, lesion, multi_label, .. } = source.clone();
+    let of_network = ModelSource {
+        classes: Vec::new(),
+        normal: Vec::new(),
+        lesion: Vec::new(),
+        multi_label: false,
+        ..source
+    };
+    ensure!(
+        json!(of_network) == json!(ModelSource::default()),
+        "flags such as --size are for weights, and these are predictions"
+    );
+    let input = PredictionInput { classes, ..input };
+    let validation =
+        Validation::read(&input, &Settings { normal, lesion, multi_label, ..Settings::default() }, settings)?;
+    let lake = context.create_lake()?;
+    let artifact = validation.fit(&lake)?.artifact;
+    lake.set_name(name, &artifact)?;
+    Fit::open(artifact)
 }

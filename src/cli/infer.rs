@@ -5,10 +5,9 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 
 use super::output::print_rows;
-use super::target::Target;
 use super::{Context, Outcome};
 use crate::infer::{self, Compute, Shard};
-use crate::model::ModelSource;
+use crate::model::{ModelReference, ModelSource};
 
 /// Score a dataset's frames with a model
 #[derive(clap::Args)]
@@ -22,8 +21,15 @@ Examples:
 
 The results are the tables `predictions` and `features`. Videos that were inferred before are not inferred again.")]
 pub struct Args {
-    #[command(flatten)]
-    target: Target,
+    /// A dataset in the lake
+    #[arg(long)]
+    dataset: String,
+    /// A model in the lake, a safetensors, PyTorch or ONNX file, a saved folder, or a Hugging Face name
+    #[arg(long)]
+    model: String,
+    /// The model's name in the lake [default: its own, or the file's]
+    #[arg(long)]
+    name: Option<String>,
     /// Frames inferred at once [default: to suit the device]
     #[arg(long, value_name = "FRAMES")]
     batch_size: Option<NonZeroUsize>,
@@ -42,8 +48,8 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     let inferred = infer::infer_named(
         &lake,
-        &args.target.dataset,
-        &args.target.model(args.source),
+        &args.dataset,
+        &ModelReference { model: args.model, name: args.name, source: args.source },
         args.shard,
         &compute,
     )?;

@@ -19,7 +19,6 @@ mod report;
 mod run;
 mod sql;
 mod tables;
-mod target;
 mod train;
 mod verify;
 

@@ -3,12 +3,15 @@
 use anyhow::{Result, ensure};
 use endolake_frames::{ABSENT, Scored, kind};
 use endolake_ingest::{PredictionInput, as_float32_prints, read_predictions};
-use endolake_lake::{Artifact, Lake, Recipe};
+use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::{
     Engine, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
 };
 use serde_json::json;
 use tempfile::TempDir;
+
+use crate::fit::FileFit;
+use crate::model::Fit;
 
 /// Where an evaluation's tables go.
 #[derive(Clone, Copy)]
@@ -35,58 +38,77 @@ impl Evaluated {
     }
 }
 
-pub fn evaluate_file(
-    input: &PredictionInput,
-    settings: &Settings,
-    engine: &Engine,
-    destination: Destination,
-) -> Result<Evaluated> {
-    let mut settings = settings.as_used()?;
-    let scored = read_predictions(input, settings.roles(), settings.multi_label)?;
-    if scored.were_float32 {
-        // A threshold that was chosen among the scores must still equal its score.
-        let thresholds = settings
-            .threshold
-            .iter_mut()
-            .chain(&mut settings.off_threshold)
-            .chain(settings.thresholds.values_mut());
-        thresholds.for_each(|threshold| *threshold = as_float32_prints(*threshold));
-    }
-    if scored.labels.codes().iter().all(|&code| code == ABSENT) {
-        let lack = "no frame has a label; add a `label` column, or give --labels FILE";
-        ensure!(
-            matches!(destination, Destination::Lake { allow_unlabelled: true, .. }),
-            "{lack}. With --name, the frames are stored for drift and review"
-        );
-        tracing::warn!("{lack}, for metrics");
-    }
-    let (lake, temporary) = match destination {
-        Destination::Nowhere => {
-            let summary = evaluate(&scored, &settings, engine)?;
-            return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
-        }
-        Destination::Temporary => {
-            let folder = tempfile::tempdir()?;
-            (Lake::create(&folder.path().to_string_lossy(), &TABLES)?, Some(folder))
-        }
-        Destination::Lake { location, .. } => (Lake::create(location, &TABLES)?, None),
-    };
-    let artifact = store(&lake, input, &scored, &settings, engine)?;
-    Ok(Evaluated { summary: artifact.details()?, stored: Some((lake, artifact)), _temporary_lake: temporary })
+/// The scores in some files, and the settings that they are judged by.
+pub struct FilePredictions<'a> {
+    input: &'a PredictionInput,
+    fit: Option<&'a FileFit>,
+    scored: Scored,
+    settings: Settings,
 }
 
-fn store(
-    lake: &Lake,
-    input: &PredictionInput,
-    scored: &Scored,
-    settings: &Settings,
-    engine: &Engine,
-) -> Result<Artifact> {
-    let mut recorded = serde_json::to_value(settings)?;
-    recorded["input"] =
-        json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..input.clone() });
-    let recipe = Recipe::new(kind::EVALUATION, &logic_version())
-        .input("scored_frames", content_hash(scored))
-        .settings(&recorded)?;
-    Ok(lake.build(recipe, |draft| evaluate_and_store(scored, settings, engine, draft))?.artifact)
+impl<'a> FilePredictions<'a> {
+    pub fn read(input: &'a PredictionInput, given: &Settings, fit: Option<&'a FileFit>) -> Result<Self> {
+        let mut settings =
+            fit.map_or_else(|| Ok(given.clone()), |fit| fit.complete(given.clone()))?.as_used()?;
+        let mut scored = read_predictions(input, settings.roles(), settings.multi_label)?;
+        let changes_scores = fit.is_some_and(FileFit::changes_scores);
+        if scored.were_float32 && !changes_scores {
+            // A threshold that was chosen among the scores must still equal its score.
+            let thresholds = settings
+                .threshold
+                .iter_mut()
+                .chain(&mut settings.off_threshold)
+                .chain(settings.thresholds.values_mut());
+            thresholds.for_each(|threshold| *threshold = as_float32_prints(*threshold));
+        }
+        if let Some(fit) = fit {
+            fit.apply(&mut scored, &settings)?;
+            Fit::drop_idle_thresholds(&mut settings, given, &scored);
+        }
+        Ok(Self { input, fit, scored, settings })
+    }
+
+    pub fn check_labels(&self, allow_unlabelled: bool) -> Result<()> {
+        if self.scored.labels.codes().iter().all(|&code| code == ABSENT) {
+            let lack = "no frame has a label; add a `label` column, or give --labels FILE";
+            ensure!(allow_unlabelled, "{lack}. With --name, the frames are stored for drift and review");
+            tracing::warn!("{lack}, for metrics");
+        }
+        Ok(())
+    }
+
+    pub fn store(&self, lake: &Lake, engine: &Engine) -> Result<Built> {
+        let Self { input, fit, scored, settings } = self;
+        let mut recorded = serde_json::to_value(settings)?;
+        recorded["input"] =
+            json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..(*input).clone() });
+        let mut recipe = Recipe::new(kind::EVALUATION, &logic_version())
+            .input("scored_frames", content_hash(scored))
+            .settings(&recorded)?;
+        if let Some(fit) = fit {
+            recipe = recipe.input("fit", &fit.fit.artifact.id);
+        }
+        lake.build(recipe, |draft| evaluate_and_store(scored, settings, engine, draft))
+    }
+
+    pub fn evaluate(&self, engine: &Engine, destination: Destination) -> Result<Evaluated> {
+        self.check_labels(matches!(destination, Destination::Lake { allow_unlabelled: true, .. }))?;
+        let (lake, temporary) = match destination {
+            Destination::Nowhere => {
+                let summary = evaluate(&self.scored, &self.settings, engine)?;
+                return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
+            }
+            Destination::Temporary => {
+                let folder = tempfile::tempdir()?;
+                (Lake::create(&folder.path().to_string_lossy(), &TABLES)?, Some(folder))
+            }
+            Destination::Lake { location, .. } => (Lake::create(location, &TABLES)?, None),
+        };
+        let artifact = self.store(&lake, engine)?.artifact;
+        Ok(Evaluated {
+            summary: artifact.details()?,
+            stored: Some((lake, artifact)),
+            _temporary_lake: temporary,
+        })
+    }
 }

@@ -1,11 +1,13 @@
 //! Evaluates a model's stored predictions against its dataset's labels.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{is_among, is_normal, same_class};
 use endolake_frames::{Frame, Scored, Truths, VALIDATION, kind};
 use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
-use endolake_metrics::{Engine, Settings, evaluate_and_store, finding_classes, logic_version};
+use endolake_metrics::{Engine, Settings, evaluate_and_store, logic_version};
 use serde_json::json;
 
 use crate::dataset::hash_examples;
@@ -41,15 +43,16 @@ impl ModelPredictions<'_> {
             recipe = recipe.input("fit", &fit.artifact.id);
         }
         lake.build(recipe, |draft| {
-            let mut scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split)?;
-            scored.warnings.extend([caveats, self.frame_caveats(lake)?].concat());
-            scored.warnings.extend(infer::caveat(self.predictions)?);
-            scored.warnings.extend(doubts(&scored, &settings));
-            // A fit may have thresholds for classes that these labels do not speak of.
-            let findings = finding_classes(&scored, &settings);
-            settings
-                .thresholds
-                .retain(|class, _| given.threshold_of(class).is_some() || is_among(class, &findings));
+            let (frame_caveats, smoother) =
+                (self.frame_caveats(lake)?, self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten());
+            let adjust = |scored: &mut Scored| {
+                scored.warnings.extend([caveats, frame_caveats].concat());
+                scored.warnings.extend(infer::caveat(self.predictions)?);
+                scored.warnings.extend(doubts(scored, &settings));
+                smoother.map_or(Ok(()), |smoother| smoother.apply(scored, &settings))
+            };
+            let scored = infer::labelled_scores(lake, dataset, model, self.predictions, self.split, adjust)?;
+            Fit::drop_idle_thresholds(&mut settings, given, &scored);
             evaluate_and_store(&scored, &settings, engine, draft)
         })
     }
@@ -64,16 +67,9 @@ impl ModelPredictions<'_> {
             settings.lesion = dataset.lesions_for(self.model);
             settings.lesion.retain(|class| !is_among(class, &settings.normal));
         }
-        if let Some(fit) = self.fit.filter(|_| settings.threshold.is_none()) {
-            let open =
-                fit.details.thresholds.iter().filter(|(class, _)| settings.threshold_of(class).is_none());
-            settings
-                .thresholds
-                .extend(open.map(|(class, threshold)| (class.clone(), *threshold)).collect::<Vec<_>>());
-        }
         settings.capture_rate = settings.capture_rate.or(dataset.summary.capture_rate);
-        match self.fit.and_then(|fit| fit.details.rule) {
-            Some(rule) => settings.or_rule(&rule),
+        match self.fit {
+            Some(fit) => fit.complete(settings),
             None => settings,
         }
     }
@@ -84,15 +80,30 @@ impl ModelPredictions<'_> {
         let (trained, chosen) = (Seen::read(lake, &models, Use::Learning)?, self.chosen_on(lake, &models)?);
         let fitted = Seen::read(lake, self.fit.map(|fit| fit.artifact.clone()).as_slice(), Use::Learning)?;
         let (mut trained_on, mut chosen_on, mut fitted_on, mut without_pixels) = (0, 0, 0, 0);
+        // By video, the judged frames that the fit saw less those that it did not. Any two videos may share a black frame.
+        let mut fitted_videos = HashMap::<String, i64>::new();
         for frame in lake.rows::<Frame>(&self.data.dataset.artifact, "frames") {
             let frame = frame?;
             if !frame.labels.is_empty() && (self.split.is_none() || frame.split.as_deref() == self.split) {
                 trained_on += usize::from(trained.contains(&frame));
                 chosen_on += usize::from(chosen.contains(&frame));
-                fitted_on += usize::from(fitted.contains(&frame));
+                let is_fitted = fitted.contains(&frame);
+                fitted_on += usize::from(is_fitted);
                 without_pixels += usize::from(!frame.has_pixels());
+                if frame.has_pixels()
+                    && let Some(video) = frame.video_id
+                {
+                    *fitted_videos.entry(video).or_default() += if is_fitted { 1 } else { -1 };
+                }
             }
         }
+        fitted_videos.retain(|_, lead| *lead > 0);
+        let is_smoothed = self.fit.is_some_and(|fit| fit.details.smoothing.is_some());
+        ensure!(
+            !is_smoothed || fitted_videos.is_empty(),
+            "the model's smoothing was fitted on {} of these, and cannot be judged on them; choose another `split`",
+            text::count(fitted_videos.len(), "video")
+        );
         let frames = |count| (count > 0).then(|| text::count(count, "labelled frame"));
         let lines = [
             frames(trained_on)

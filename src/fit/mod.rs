@@ -1,20 +1,24 @@
-//! Fits what a model needs besides its weights: a temperature, OOD detectors and the alert rule.
-//! It reads the `validation` split, and `train` for the detectors, and never `test`. The result names its model.
+//! Fits what a model needs besides its weights: a temperature, OOD detectors, smoothing and the alert rule.
+//! Of a dataset it reads `validation`, and `train` for the detectors, and never `test`; the result names its model.
+//! A model outside the lake is fitted on a [`file`] of its predictions.
 
+mod alerts;
+mod file;
+mod origin;
 mod settings;
+mod temperature;
 
 use anyhow::{Result, ensure};
 use endolake_frames::{VALIDATION, kind};
 use endolake_ingest::pixels;
 use endolake_io::{log, text};
 use endolake_lake::{Built, Draft, Lake};
-use endolake_metrics::{
-    LOGIC_ROLE, Settings, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold, logic_version,
-};
-use endolake_nn::training::fit_temperature;
+use endolake_metrics::{LOGIC_ROLE, Settings, logic_version};
 use endolake_ood::Kind as DetectorKind;
 use serde_json::json;
 
+use self::alerts::{fit_alerts, write_tables};
+pub use self::file::{FileFit, Validation};
 pub use self::settings::FitSettings;
 use crate::dataset::{Dataset, hash_examples};
 use crate::infer::{self, Compute, Scorer};
@@ -22,7 +26,7 @@ use crate::leakage::{self, Audited};
 use crate::model::{Fit, FitDetails, Model, ModelReference, Seen, Use};
 use crate::ood::stored::{DetectorData, FittedDetectors};
 
-const LOGIC: &str = "2";
+const LOGIC: &str = "3";
 
 /// Fits a model on a dataset of the lake, and stores the fit under the model's name.
 pub fn fit_named(
@@ -75,29 +79,16 @@ pub fn fit(
         if let Some((kind, threshold)) = detectors(&data, settings, draft)? {
             (found.detector, found.ood_threshold) = (Some(kind.name()), Some(threshold));
         }
-        if model.card.usage.lesion_odds().is_some() || settings.threshold.is_some() || settings.rule.is_some()
-        {
+        if model.card.usage.lesion_odds().is_some() || settings.has_goal() || settings.smooth {
             let scorer = Scorer::calibrated(model, found.temperature);
             let predictions = infer::predict(lake, dataset, &scorer, compute)?.built.artifact;
-            let scored = infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION))?;
+            let scored =
+                infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION), |_| Ok(()))?;
             let max_gap = settings.max_gap.unwrap_or_default();
             let plain = Settings { normal, lesion, max_gap, ..Default::default() };
-            let (goal, rule) = match (settings.rule, settings.threshold.unwrap_or(ThresholdGoal::Youden)) {
-                (Some(goal), _) => (goal.to_string(), fit_rule(&scored, &plain, goal)?),
-                (None, goal) => {
-                    let threshold = Some(fit_threshold(&scored, plain.roles(), goal)?);
-                    if settings.by.is_some() || model.card.usage.multi_label {
-                        found.thresholds = fit_finding_thresholds(&scored, &plain, goal)?;
-                    }
-                    (goal.to_string(), Settings { threshold, ..plain }.rule())
-                }
-            };
-            (found.goal, found.rule) = (Some(goal), Some(rule));
+            fit_alerts(scored, &plain, settings, &mut found, draft)?;
         }
-        draft.write_rows("fits", [FitDetails { thresholds: Default::default(), ..found.clone() }])?;
-        let thresholds =
-            found.thresholds.iter().map(|(class, threshold)| json!({"class": class, "threshold": threshold}));
-        draft.write_rows("fitted_thresholds", thresholds)?;
+        write_tables(&found, draft)?;
         Ok(found)
     })
 }
@@ -110,14 +101,7 @@ fn temperature(data: &DetectorData) -> Result<f64> {
         text::list(&examples.classes)
     );
     let (logits, labels) = examples.for_softmax(&data.validation_logits()?);
-    let temperature = fit_temperature(&logits, &labels)?;
-    if !(0.051..19.9).contains(&temperature) {
-        tracing::warn!(
-            "the temperature, {temperature:.2}, is at the end of its range: the model is right on every validation \
-             frame, or no better than chance, so its probabilities are not calibrated"
-        );
-    }
-    Ok(temperature)
+    temperature::of_logits(&logits, &labels)
 }
 
 /// Makes the fitted detectors part of `draft`. Returns the one for predictions, and its threshold.

@@ -18,10 +18,16 @@ pub struct FitSettings {
     /// such as "lesion_sensitivity>=0.95"
     #[arg(long, value_name = "GOAL")]
     pub rule: Option<RuleGoal>,
+    /// Let `rule` choose among the rules that look ahead too, which are unfit for live use
+    #[arg(long)]
+    look_ahead: bool,
+    /// Smooth the scores over time with a hidden Markov model, before any threshold. It looks ahead
+    #[arg(long)]
+    pub smooth: bool,
     /// Also fit a threshold for each finding, as is always done for a multi-label model
     #[arg(long, value_enum)]
     pub by: Option<FitBy>,
-    /// For `rule`: a larger step between frame numbers ends a segment [default: auto]
+    /// For `rule` and `smooth`: a larger step between frame numbers is a gap [default: auto]
     #[arg(long, value_name = "N|none|auto")]
     pub max_gap: Option<MaxGap>,
     /// Calibrate probabilities by temperature scaling
@@ -55,6 +61,7 @@ impl FitSettings {
             self.by.is_none() || self.rule.is_none(),
             "`by` fits thresholds; a `rule` is one for all findings"
         );
+        ensure!(!self.look_ahead || self.rule.is_some(), "`look_ahead` is for a `rule`");
         if let Some(kind) = self.scoring_detector()? {
             ensure!(
                 !kind.needs_images(),
@@ -63,6 +70,24 @@ impl FitSettings {
             );
         }
         choice::check_settings(&self.wanted()?, &self.choice().settings()?)
+    }
+
+    /// Refuses what needs more than a model's scores.
+    pub fn check_for_files(&self) -> Result<()> {
+        ensure!(
+            !self.asks_for_detectors() || self.wanted()?.is_empty(),
+            "detectors need features, which predictions lack; `endolake ood` takes exported ones"
+        );
+        self.check()
+    }
+
+    /// Smoothed scores have looked ahead already.
+    pub(super) fn may_look_ahead(&self) -> bool {
+        self.look_ahead || self.smooth
+    }
+
+    pub(super) fn has_goal(&self) -> bool {
+        self.threshold.is_some() || self.rule.is_some()
     }
 
     pub(super) fn choice(&self) -> DetectorChoice {
@@ -99,6 +124,7 @@ impl FitSettings {
     pub(super) fn as_used(&self) -> Result<Value> {
         let mut used = json!({
             "threshold": self.threshold, "rule": self.rule, "max_gap": self.max_gap, "temperature": self.temperature,
+            "smooth": self.smooth, "look_ahead": self.look_ahead,
             "detector": self.scoring_detector()?.map(Kind::name),
             "detectors": choice::as_used(&self.wanted()?, &self.choice().settings()?),
         });

@@ -17,13 +17,14 @@ use crate::model::Model;
 
 const COLUMNS: [&str; 6] = ["frame_key", "p_lesion", "lesion_logit", "probabilities", "ood_score", "is_ood"];
 
-/// The scored frames of one split, or of the whole dataset.
+/// The scored frames of one split, or of the whole dataset. `adjust` gets all their scores, whatever the labels.
 pub fn labelled_scores(
     lake: &Lake,
     dataset: &Dataset,
     model: &Model,
     predictions: &Artifact,
     split: Option<&str>,
+    adjust: impl FnOnce(&mut Scored) -> Result<()>,
 ) -> Result<Scored> {
     model.check_has_head()?;
     let classes = &model.card.usage.classes;
@@ -63,6 +64,14 @@ pub fn labelled_scores(
         Unscored { classes: dataset.summary.classes.keys().cloned().collect(), ..unscored.finish() };
     let mut scored = Scored { unscored: Some(unscored), ..rows.finish() };
     scored.set_aside_overlapping_lesion_ids();
+    adjust(&mut scored)?;
+    // Metrics by class need the model to speak of the classes that the labels do.
+    if !model.card.usage.multi_label
+        && !scored.labels.values().iter().flatten().all(|label| is_among(label, classes))
+    {
+        scored.class_scores = None;
+        scored.raw.iter_mut().for_each(|raw| raw.class_scores = None);
+    }
     Ok(scored)
 }
 
@@ -116,20 +125,16 @@ impl ScoredBuilder {
     }
 
     fn finish(self) -> Scored {
-        let labels = self.labels.finish();
-        // Metrics by class need the model to speak of the classes that the labels do.
-        let knows_labels =
-            labels.values().iter().flatten().all(|label| is_among(label, &self.class_scores.classes));
         let has_ood = !self.ood_score.is_empty();
         Scored {
             video: self.video.finish(),
             frame_number: self.frame_number,
             still_keys: self.still_keys,
             patient: self.patient.finish(),
-            labels,
+            labels: self.labels.finish(),
             p_lesion: self.p_lesion,
             lesion_logit: Some(self.lesion_logit),
-            class_scores: (knows_labels || self.class_scores.is_multi_label).then_some(self.class_scores),
+            class_scores: Some(self.class_scores),
             ood_score: has_ood.then_some(self.ood_score),
             is_ood: has_ood.then_some(self.is_ood),
             attributes: self.attributes.into_iter().map(|(name, column)| (name, column.finish())).collect(),

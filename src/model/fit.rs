@@ -1,16 +1,19 @@
-//! What has been fitted for a model, as it is stored: its alert rule, temperature and OOD detectors.
+//! What has been fitted for a model, as it is stored: its alert rule, temperature, smoothing and OOD detectors.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use endolake_frames::kind;
+use endolake_frames::classes::is_among;
+use endolake_frames::{Scored, kind};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
-use endolake_metrics::AlertRule;
+use endolake_metrics::{AlertRule, Settings, Smoother, finding_classes};
 use endolake_ood::{Detector, Kind as DetectorKind};
 use serde::{Deserialize, Serialize};
 
 use super::Model;
+
+pub const SMOOTHER_FILE: &str = "smoother.json";
 
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -29,6 +32,8 @@ pub struct FitDetails {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub thresholds: BTreeMap<String, f64>,
     pub temperature: Option<f64>,
+    /// Describes the smoother, which is a file of the artifact.
+    pub smoothing: Option<String>,
     /// The one that scores predictions.
     pub detector: Option<String>,
     pub ood_threshold: Option<f64>,
@@ -59,14 +64,43 @@ impl Fit {
         Detector::load(&json?, &safetensors?).map(Some)
     }
 
+    pub fn smoother(&self, lake: &Lake) -> Result<Option<Smoother>> {
+        let read = |_| Ok(serde_json::from_slice(&lake.read_blob(&self.artifact, SMOOTHER_FILE)?)?);
+        self.details.smoothing.as_ref().map(read).transpose()
+    }
+
+    /// Takes the thresholds and the parts of the alert rule that `settings` leave open.
+    pub fn complete(&self, mut settings: Settings) -> Settings {
+        let FitDetails { thresholds, rule, .. } = &self.details;
+        if settings.threshold.is_none() {
+            let mut open = thresholds.clone();
+            open.retain(|class, _| settings.threshold_of(class).is_none());
+            settings.thresholds.extend(open);
+        }
+        match rule {
+            Some(rule) => settings.or_rule(rule),
+            None => settings,
+        }
+    }
+
+    /// A fit may have thresholds for classes that these labels do not speak of. Those that were `given` stay.
+    pub fn drop_idle_thresholds(settings: &mut Settings, given: &Settings, scored: &Scored) {
+        let findings = finding_classes(scored, settings);
+        settings
+            .thresholds
+            .retain(|class, _| given.threshold_of(class).is_some() || is_among(class, &findings));
+    }
+
     pub fn describe(&self) -> String {
-        let FitDetails { validation_frames, goal, rule, thresholds, temperature, detector, .. } =
-            &self.details;
+        let FitDetails {
+            validation_frames, goal, rule, thresholds, temperature, smoothing, detector, ..
+        } = &self.details;
         let parts = [
             rule.zip(goal.as_ref()).map(|(rule, goal)| format!("alerts at {rule} ({goal})")),
             (!thresholds.is_empty())
                 .then(|| format!("{} by finding", text::count(thresholds.len(), "threshold"))),
             temperature.map(|temperature| format!("temperature {temperature:.3}")),
+            smoothing.as_ref().map(|smoothing| format!("smoothing over {smoothing}")),
             detector.as_ref().map(|detector| format!("OOD by {detector}")),
             Some(format!("from {}", text::count(*validation_frames, "validation frame"))),
         ];

@@ -22,7 +22,7 @@ use endolake_nn::{Architecture, Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use self::fit::{Fit, FitDetails, detector_file_names};
+pub use self::fit::{Fit, FitDetails, SMOOTHER_FILE, detector_file_names};
 pub use self::hub::is_weights_file;
 pub use self::naming::ModelReference;
 pub use self::seen::{Seen, Use, with_ancestors};

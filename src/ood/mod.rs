@@ -6,6 +6,7 @@
 mod benchmark;
 pub mod choice;
 pub mod exported;
+mod noise;
 pub mod stored;
 mod study;
 

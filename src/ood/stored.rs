@@ -19,13 +19,13 @@ use serde_json::json;
 use super::benchmark::TestSets;
 use super::choice::{Wanted, as_used};
 use super::study::{Outputs, Stream, Study};
-use super::{Benchmark, DetectorChoice, describe_settings};
+use super::{Benchmark, DetectorChoice, describe_settings, noise};
 use crate::dataset::{Dataset, hash_examples};
 use crate::examples::Examples;
 use crate::infer::{self, Compute, Features};
 use crate::model::{Model, detector_file_names};
 
-const LOGIC: &str = "1";
+const LOGIC: &str = "2";
 const STREAMED_AT_ONCE: usize = 64;
 
 /// A model, and the frames of its dataset that detectors may learn from.
@@ -152,16 +152,27 @@ impl<'a> DetectorData<'a> {
             self.recipe(kind::FIT, LOGIC)?.settings(&json!({"detectors": as_used(wanted, settings)}))?;
         let built = self.lake.build(recipe, |draft| {
             let mut detectors = Vec::new();
-            let skipped = self.study(wanted)?.0.fit_each(wanted, settings, |detector| {
+            let (study, reader, _) = self.study(wanted)?;
+            let noise = reader.of_features(&noise::features(
+                self.model,
+                &self.model.weights(self.lake)?,
+                self.compute,
+            )?)?;
+            let skipped = study.fit_each(wanted, settings, |detector| {
+                let threshold = detector.threshold().context("a detector has no threshold")?;
+                let mut warnings = detector.warnings().to_vec();
+                if !detector.kind().needs_images() {
+                    warnings.extend(noise::warning(detector, threshold, noise.samples())?);
+                }
                 let (saved, [json, safetensors]) = (detector.save()?, detector_file_names(detector.kind()));
                 draft.write_blob(&json, &saved.json)?;
                 draft.write_blob(&safetensors, &saved.safetensors)?;
                 detectors.push(DetectorRow {
                     detector: detector.kind().name(),
-                    threshold: detector.threshold().context("a detector has no threshold")?,
+                    threshold,
                     settings: describe_settings(detector),
                     tuned: detector.tuned().to_vec(),
-                    warnings: detector.warnings().to_vec(),
+                    warnings,
                 });
                 Ok(())
             })?;
@@ -292,14 +303,18 @@ impl Reader<'_> {
 
     fn outputs(&self, features: &Features, frames: &[Frame]) -> Result<Outputs> {
         let values = if frames.is_empty() { Vec::new() } else { features.of(self.lake, frames)? };
+        let images = self.network.clone().map(|network| (network, self.stream(frames.to_vec())));
+        Ok(Outputs { images, ..self.of_features(&values)? })
+    }
+
+    fn of_features(&self, values: &[f32]) -> Result<Outputs> {
         Ok(Outputs {
-            logits: Some(Matrix::new(self.readout.logits(&values)?, self.model.card.usage.classes.len())?),
+            logits: Some(Matrix::new(self.readout.logits(values)?, self.model.card.usage.classes.len())?),
             features: Some(Matrix::new(
-                self.readout.last_inputs(&values)?.into_owned(),
+                self.readout.last_inputs(values)?.into_owned(),
                 self.readout.last_width(),
             )?),
-            labels: None,
-            images: self.network.clone().map(|network| (network, self.stream(frames.to_vec()))),
+            ..Outputs::default()
         })
     }
 

@@ -7,14 +7,14 @@ use endolake_frames::{TEST, VALIDATION};
 use endolake_io::text;
 use endolake_lake::check_name;
 
-use super::file::{EvaluationEntry, ModelEntry, Named, Pipeline, find};
+use super::file::{EvaluationEntry, ModelEntry, ModelOnData, Named, Pipeline, Subject, find};
 use crate::report;
 use crate::train::Layers;
 
 impl Pipeline {
     pub(super) fn check(&self) -> Result<()> {
         ensure!(
-            !self.datasets.is_empty() || !self.models.is_empty(),
+            !self.datasets.is_empty() || !self.models.is_empty() || !self.evaluations.is_empty(),
             "there is nothing to do: add a [datasets.NAME] table; `endolake init` writes an example"
         );
         check_each("datasets", &self.datasets, |_, settings| settings.check())?;
@@ -45,6 +45,19 @@ impl Pipeline {
     fn check_evaluation(&self, name: &str, entry: &EvaluationEntry) -> Result<()> {
         entry.settings.check()?;
         entry.report.iter().try_for_each(report::check_path)?;
+        if let Subject::Model(subject) = &entry.subject {
+            self.check_judged_model(subject)?;
+        }
+        match &entry.baseline {
+            Some(baseline) => ensure_above("baseline", baseline, name, &self.evaluations),
+            None if entry.series.is_none() && entry.gates.iter().any(|gate| gate.needs_baseline()) => {
+                bail!("a `delta.` or `drift.` gate needs a `baseline`")
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_judged_model(&self, entry: &ModelOnData) -> Result<()> {
         let model = refer("model", &entry.model, &self.models)?;
         let (dataset, split) = self.judged_frames(entry)?;
         refer("dataset", dataset, &self.datasets)?;
@@ -58,20 +71,11 @@ impl Pipeline {
                 entry.model
             );
         }
-        match &entry.baseline {
-            Some(baseline) => ensure_above("baseline", baseline, name, &self.evaluations),
-            None if entry.series.is_none() && entry.gates.iter().any(|gate| gate.needs_baseline()) => {
-                bail!("a `delta.` or `drift.` gate needs a `baseline`")
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     /// The dataset and split that an evaluation judges. On data that its model learnt from, that is `test` by default.
-    pub(super) fn judged_frames<'a>(
-        &'a self,
-        entry: &'a EvaluationEntry,
-    ) -> Result<(&'a str, Option<&'a str>)> {
+    pub(super) fn judged_frames<'a>(&'a self, entry: &'a ModelOnData) -> Result<(&'a str, Option<&'a str>)> {
         let own = find(&self.models, &entry.model).and_then(|model| model.dataset.as_deref());
         let dataset = entry.dataset.as_deref().or(own).context("give the `dataset` to evaluate on")?;
         Ok((dataset, entry.split.as_deref().or((own == Some(dataset)).then_some(TEST))))

@@ -1,6 +1,6 @@
 //! The keys of a pipeline file. They are frozen once released.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use endolake_ingest::DatasetSettings;
 use endolake_io::Location;
 use endolake_metrics::Settings;
@@ -8,10 +8,11 @@ use endolake_metrics::compare::Gate;
 use serde::Deserialize;
 use toml::Table;
 
-use super::document;
 use super::grid::Grids;
 use super::keys::Keys;
 use super::ood::OodEntry;
+use super::predictions::PredictionsEntry;
+use super::{document, releases};
 use crate::fit::FitSettings;
 use crate::infer::Compute;
 use crate::model::ModelSource;
@@ -41,11 +42,21 @@ pub struct ModelEntry {
     pub fit: Option<FitSettings>,
 }
 
-pub struct EvaluationEntry {
+/// What an evaluation judges.
+pub enum Subject {
+    Model(ModelOnData),
+    Files(Box<PredictionsEntry>),
+}
+
+pub struct ModelOnData {
     pub model: String,
     /// The model's own when left out.
     pub dataset: Option<String>,
     pub split: Option<String>,
+}
+
+pub struct EvaluationEntry {
+    pub subject: Subject,
     /// The evaluation that `delta.` and `drift.` gates compare with. In a series, `None` is the last that passed.
     pub baseline: Option<String>,
     /// The name under which the verdicts on successive releases are kept.
@@ -130,7 +141,7 @@ fn section<T>(
         let mut keys = Keys::new(format!("{section}.{name}"), table);
         // These are gone by now, but a misspelling of one should be recognised.
         keys.take::<Table>("grid")?;
-        if ["datasets", "models"].contains(&section) {
+        if releases::SECTIONS.contains(&section) {
             keys.take::<String>("releases")?;
             keys.take::<usize>("keep_latest")?;
         }
@@ -153,11 +164,18 @@ fn model(mut keys: Keys, folder: &Location) -> Result<ModelEntry> {
 }
 
 fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
-    let model = keys.take("model")?;
-    let missing_model = keys.missing("model");
+    let missing_model = anyhow!("{}, or `predictions`", keys.missing("model"));
+    let subject = if keys.has("predictions") {
+        let of_model = ["model", "dataset", "split"].into_iter().find(|key| keys.has(key));
+        of_model.map_or(Ok(()), |key| Err(anyhow!("an evaluation of `predictions` takes no `{key}`")))?;
+        Some(Subject::Files(Box::new(PredictionsEntry::read(&mut keys, folder)?)))
+    } else {
+        // It is not there, but a misspelling of it should be recognised.
+        keys.take::<String>("predictions")?;
+        let (model, dataset, split) = (keys.take("model")?, keys.take("dataset")?, keys.take("split")?);
+        model.map(|model| Subject::Model(ModelOnData { model, dataset, split }))
+    };
     Ok(EvaluationEntry {
-        dataset: keys.take("dataset")?,
-        split: keys.take("split")?,
         baseline: keys.take("baseline")?,
         gates: keys.take("gates")?.unwrap_or_default(),
         series: None,
@@ -167,7 +185,7 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         }),
         settings: keys.rest()?,
         // Last, so that a misspelling of the key is what gets reported.
-        model: model.ok_or(missing_model)?,
+        subject: subject.ok_or(missing_model)?,
     })
 }
 

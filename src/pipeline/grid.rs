@@ -69,9 +69,9 @@ impl Grids {
     }
 
     fn releases_of(&self, section: &str, place: &str, mut table: Table) -> Result<Vec<Point>> {
-        let has_releases = ["datasets", "models"].contains(&section);
+        let has_releases = releases::SECTIONS.contains(&section);
         let Some(releases) =
-            has_releases.then(|| releases::take(&mut table, &self.folder)).transpose()?.flatten()
+            has_releases.then(|| releases::take(section, &mut table, &self.folder)).transpose()?.flatten()
         else {
             return Ok(vec![Point { choices: Vec::new(), table }]);
         };

@@ -32,6 +32,22 @@ impl Keys {
         self.table.remove(key).map(|value| read(&dotted(&self.place, key), value, &[])).transpose()
     }
 
+    /// Takes several keys, which are read as one struct.
+    pub fn take_together<T: DeserializeOwned>(&mut self, keys: &[&'static str]) -> Result<T> {
+        self.taken.extend(keys);
+        let part: Table = keys.iter().filter_map(|key| self.table.remove_entry(*key)).collect();
+        read(&self.place, part.into(), &[])
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.table.contains_key(key)
+    }
+
+    /// The keys of a table in this one.
+    pub fn inner(&self, key: &str, table: Table) -> Self {
+        Self::new(dotted(&self.place, key), table)
+    }
+
     /// The error for a key that must be there.
     pub fn missing(&self, key: &str) -> anyhow::Error {
         anyhow!("`{}` needs the key `{key}`", self.place)

@@ -9,6 +9,7 @@ mod grid;
 mod history;
 mod keys;
 mod ood;
+mod predictions;
 mod releases;
 mod runner;
 mod steps;

@@ -1,4 +1,4 @@
-//! Finds the releases of a model or a dataset, by a glob or a prefix.
+//! Finds the releases of a model, a dataset or predictions, by a glob or a prefix.
 
 use anyhow::{Context, Result, ensure};
 use endolake_io::Location;
@@ -7,6 +7,8 @@ use toml::{Table, Value};
 
 use crate::model::is_weights_file;
 
+pub const SECTIONS: [&str; 3] = ["datasets", "models", "evaluations"];
+const TABLE_ENDINGS: [&str; 9] = ["csv", "tsv", "txt", "xlsx", "parquet", "json", "jsonl", "npy", "npz"];
 const PLACEHOLDER: &str = "{release}";
 const WILDCARDS: [char; 2] = ['*', '?'];
 const SOURCE_KEYS: [&str; 3] = ["metadata", "images", "videos"];
@@ -20,7 +22,7 @@ pub struct Release {
 }
 
 /// Takes the keys `releases` and `keep_latest` from an entry. The oldest comes first.
-pub fn take(entry: &mut Table, folder: &Location) -> Result<Option<Vec<Release>>> {
+pub fn take(section: &str, entry: &mut Table, folder: &Location) -> Result<Option<Vec<Release>>> {
     let kept = entry.remove("keep_latest").map(|count| count.as_integer().filter(|count| *count > 0));
     let kept = kept.map(|count| count.context("`keep_latest` is a count of 1 or more")).transpose()?;
     let Some(pattern) = entry.remove("releases") else {
@@ -29,14 +31,18 @@ pub fn take(entry: &mut Table, folder: &Location) -> Result<Option<Vec<Release>>
     };
     let pattern =
         pattern.as_str().context("`releases` is a glob or a prefix, such as \"models/*.safetensors\"")?;
-    let mut releases = find(pattern, folder)?;
+    let is_table: fn(&str) -> bool =
+        |name| name.rsplit_once('.').is_some_and(|(_, ending)| TABLE_ENDINGS.contains(&ending));
+    let mut releases =
+        find(pattern, folder, if section == "evaluations" { is_table } else { is_weights_file })?;
     ensure!(!releases.is_empty(), "nothing matches `releases`, which is {}", Location::parse(pattern));
     releases.sort_by_cached_key(|release| natural_order(&release.name));
     releases.drain(..kept.map_or(0, |kept| releases.len().saturating_sub(kept as usize)));
     Ok(Some(releases))
 }
 
-fn find(pattern: &str, folder: &Location) -> Result<Vec<Release>> {
+/// The name of a release that `is_file` loses its ending.
+fn find(pattern: &str, folder: &Location, is_file: fn(&str) -> bool) -> Result<Vec<Release>> {
     let pattern = if pattern.contains(WILDCARDS) {
         pattern.to_owned()
     } else {
@@ -53,10 +59,8 @@ fn find(pattern: &str, folder: &Location) -> Result<Vec<Release>> {
             for child in parent.children()?.into_iter().filter(|child| glob.is_match(child)) {
                 let matched = parent.join(&child);
                 releases.push(if part.contains(WILDCARDS) {
-                    let stem = child
-                        .rsplit_once('.')
-                        .filter(|_| is_weights_file(&child))
-                        .map_or(&*child, |(stem, _)| stem);
+                    let stem =
+                        child.rsplit_once('.').filter(|_| is_file(&child)).map_or(&*child, |(stem, _)| stem);
                     let name = if name.is_empty() { stem.to_owned() } else { format!("{name}-{stem}") };
                     Release { name, root: matched.clone(), matched }
                 } else {
@@ -84,12 +88,17 @@ fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
 impl Release {
     /// Makes a copy of an entry stand for this release.
     pub fn fill(&self, section: &str, entry: &mut Table) -> Result<()> {
-        let (is_model, root) = (section == "models", self.root.to_string());
+        let root = self.root.to_string();
         let is_filled =
             entry.iter_mut().fold(false, |is_filled, (_, value)| replace(value, &root) | is_filled);
-        if is_model && !entry.contains_key("weights") {
-            entry.insert("weights".to_owned(), self.matched.to_string().into());
-        } else if !is_model && !SOURCE_KEYS.iter().any(|key| entry.contains_key(*key)) {
+        ensure!(
+            section != "evaluations" || !entry.contains_key("model"),
+            "an evaluation's own `releases` are of `predictions`; those of a model stand with the model"
+        );
+        let file_key = if section == "models" { "weights" } else { "predictions" };
+        if section != "datasets" && !entry.contains_key(file_key) {
+            entry.insert(file_key.to_owned(), self.matched.to_string().into());
+        } else if section == "datasets" && !SOURCE_KEYS.iter().any(|key| entry.contains_key(*key)) {
             entry.extend(["images", "videos"].map(|key| (key.to_owned(), root.as_str().into())));
         } else {
             ensure!(

@@ -5,9 +5,10 @@ use endolake_io::Location;
 use endolake_lake::Artifact;
 use endolake_metrics::compare::{CompareRequest, Comparison, Gate, GateResult, Side, all_passed};
 use endolake_metrics::{Settings, Summary};
+use itertools::Itertools;
 use serde_json::Value;
 
-use super::file::EvaluationEntry;
+use super::file::{EvaluationEntry, Subject};
 use super::history::{History, Verdict};
 use super::runner::Runner;
 use super::steps::{Made, ready};
@@ -44,8 +45,15 @@ impl<'a> Runner<'a> {
         let mut history =
             self.histories.remove(&**series).map_or_else(|| History::open(self.lake, series), Ok)?;
         let side = Side { name: name.to_owned(), artifact: evaluation.id.clone() };
-        let dataset = self.pipeline.judged_frames(entry)?.0;
-        let mut verdict = Verdict::new(side, dataset, &entry.model, &evaluation.details()?);
+        let (dataset, model) = match &entry.subject {
+            Subject::Model(subject) => {
+                (self.pipeline.judged_frames(subject)?.0.to_owned(), subject.model.clone())
+            }
+            Subject::Files(files) => {
+                (files.input.labels.iter().join(", "), files.input.files.iter().join(", "))
+            }
+        };
+        let mut verdict = Verdict::new(side, &dataset, &model, &evaluation.details()?);
         let earlier = history.on(name).filter(|earlier| {
             earlier.evaluation == verdict.evaluation
                 && earlier

@@ -82,6 +82,7 @@ pub fn gather(lake: &Lake, name: &str, artifact: &Artifact, sides: usize) -> Res
     let view = json!({
         "name": name,
         "settings": summary.settings,
+        "is_smoothed": summary.is_smoothed,
         "counts": summary.counts,
         "roles": summary.roles,
         "metrics": shown_metrics(&summary.metrics),

@@ -20,6 +20,7 @@ pub struct Epoch {
     pub loss: f64,
     pub learning_rate: f64,
     pub validation_accuracy: Option<f64>,
+    pub validation_balanced_accuracy: Option<f64>,
     pub validation_loss: Option<f64>,
     pub validation_sensitivity: Option<f64>,
     pub validation_metric: Option<f64>,

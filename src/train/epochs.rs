@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use endolake_io::progress::Progress;
-use endolake_nn::training::{Clips, Readout, Steadiness, Trainer, mean_cross_entropy};
+use endolake_nn::training::{Clips, Readout, Steadiness, Trainer, draw_by_weight, mean_cross_entropy};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 use endolake_ood::{Accuracy, Matrix};
 use rand::SeedableRng;
@@ -15,6 +15,7 @@ use rand_chacha::ChaCha8Rng;
 use super::checkpoint::{Checkpoints, Epoch, Saved};
 use super::clips;
 use super::selection::Judge;
+use super::settings::BestEpoch;
 use super::spool::Spool;
 use crate::examples::Examples;
 
@@ -54,36 +55,44 @@ impl<'a> Pixels<'a> {
         })
     }
 
-    /// Accuracy and loss, then what the judge finds, where there are validation frames.
-    fn validate(&self, weights: &Weights, judge: Option<&mut Judge>) -> Result<[Option<f64>; 4]> {
+    /// Accuracy, balanced accuracy and loss, then what the judge finds, where there are validation frames.
+    fn validate(&self, weights: &Weights, judge: Option<&mut Judge>) -> Result<[Option<f64>; 5]> {
         let examples = self.validation.1;
         if examples.frames.is_empty() {
-            return Ok([None; 4]);
+            return Ok([None; 5]);
         }
         let logits = self.validation_logits(weights)?;
         let [sensitivity, metric] = judge.map_or(Ok([None; 2]), |judge| judge.rate(&logits))?;
         let (softmax_logits, labels) = examples.for_softmax(&logits);
         let loss = mean_cross_entropy(&softmax_logits, &labels, 1.0)?;
         let logits = Matrix::new(logits, weights.classes())?;
-        let accuracy = match &examples.label_sets {
-            Some(sets) => share_with_every_label_right(
-                &logits,
-                examples.labels.iter().map(|&label| &sets[label as usize]),
-            ),
-            None => Accuracy::of(&logits, &labels)?.id_accuracy,
+        let [accuracy, balanced] = match &examples.label_sets {
+            Some(sets) => {
+                let truths = Vec::from_iter(examples.labels.iter().map(|&label| &sets[label as usize][..]));
+                accuracies_of_sigmoids(&logits, &truths)
+            }
+            None => Accuracy::of(&logits, &labels).map(|found| [found.id_accuracy, found.id_mean_recall])?,
         };
-        Ok([Some(accuracy), Some(loss), sensitivity, metric])
+        Ok([Some(accuracy), Some(balanced), Some(loss), sensitivity, metric])
     }
 }
 
-fn share_with_every_label_right<'a>(
-    logits: &Matrix,
-    truths: impl ExactSizeIterator<Item = &'a Vec<bool>>,
-) -> f64 {
-    let (frames, classes) = (truths.len(), logits.values().len() / truths.len());
-    let is_right =
-        |(row, truth): &(&[f32], &Vec<bool>)| row.iter().map(|logit| *logit > 0.0).eq(truth.iter().copied());
-    logits.values().chunks(classes).zip(truths).filter(is_right).count() as f64 / frames as f64
+/// The share of frames with every label right; and the mean over labels of the recall of frames with it, and without.
+fn accuracies_of_sigmoids(logits: &Matrix, truths: &[&[bool]]) -> [f64; 2] {
+    let share = |is_right: Vec<bool>| {
+        (!is_right.is_empty())
+            .then(|| is_right.iter().filter(|right| **right).count() as f64 / is_right.len() as f64)
+    };
+    let is_right = |row: usize, class: usize| (logits.row(row)[class] > 0.0) == truths[row][class];
+    let (rows, classes) = (0..truths.len(), 0..logits.width());
+    let all_right =
+        share(rows.clone().map(|row| classes.clone().all(|class| is_right(row, class))).collect());
+    let recall = |class: usize, has: bool| {
+        share(rows.clone().filter(|&row| truths[row][class] == has).map(|row| is_right(row, class)).collect())
+    };
+    let recalls: Vec<f64> =
+        classes.clone().flat_map(|class| [true, false].map(|has| recall(class, has))).flatten().collect();
+    [all_right.unwrap_or_default(), recalls.iter().sum::<f64>() / recalls.len() as f64]
 }
 
 pub struct Schedule<'a> {
@@ -92,7 +101,10 @@ pub struct Schedule<'a> {
     pub steps_per_epoch: usize,
     pub seed: u64,
     pub steady: Option<Steady<'a>>,
-    /// Chooses the epoch to keep. Without one, validation accuracy does.
+    /// How often each training frame comes in an epoch, if not once.
+    pub sample_weights: Option<Vec<f64>>,
+    pub best_epoch: BestEpoch,
+    /// Chooses the epoch to keep, in place of `best_epoch`.
     pub judge: Option<Judge<'a>>,
 }
 
@@ -126,14 +138,20 @@ impl Schedule<'_> {
             let clock = Instant::now();
             let (loss, learning_rate) = self.learn(&mut trainer, number, pixels, &progress)?;
             let weights = trainer.weights()?;
-            let [validation_accuracy, validation_loss, validation_sensitivity, validation_metric] =
-                pixels.validate(&weights, self.judge.as_mut())?;
+            let [
+                validation_accuracy,
+                validation_balanced_accuracy,
+                validation_loss,
+                validation_sensitivity,
+                validation_metric,
+            ] = pixels.validate(&weights, self.judge.as_mut())?;
             let epoch = Epoch {
                 phase: self.phase.to_owned(),
                 epoch: number,
                 loss,
                 learning_rate,
                 validation_accuracy,
+                validation_balanced_accuracy,
                 validation_loss,
                 validation_sensitivity,
                 validation_metric,
@@ -154,7 +172,9 @@ impl Schedule<'_> {
                     earlier_best,
                 })?;
             }
-            let accuracy = validation_accuracy.map(|accuracy| format!(", validation accuracy {accuracy:.3}"));
+            let accuracy = validation_accuracy.zip(validation_balanced_accuracy);
+            let accuracy = accuracy
+                .map(|(plain, balanced)| format!(", validation accuracy {plain:.3}, balanced {balanced:.3}"));
             let metric = self.judge.as_ref().zip(validation_metric);
             let metric = metric.map(|(judge, value)| format!(", {} {value:.3}", judge.goal.metric));
             tracing::info!(
@@ -178,7 +198,8 @@ impl Schedule<'_> {
     fn merit(&self, epoch: &Epoch) -> (Option<f64>, Option<f64>) {
         match &self.judge {
             Some(judge) => judge.goal.merit(epoch.validation_sensitivity, epoch.validation_metric),
-            None => (epoch.validation_accuracy, None),
+            None if self.best_epoch == BestEpoch::Accuracy => (epoch.validation_accuracy, None),
+            None => (epoch.validation_balanced_accuracy, None),
         }
     }
 
@@ -195,9 +216,10 @@ impl Schedule<'_> {
         let mut random = ChaCha8Rng::seed_from_u64(!self.seed);
         random.set_stream(epoch as u64);
         let mut order = Vec::from_iter(0..labels.len());
-        match &self.steady {
-            Some(steady) => order = clips::shuffled(&steady.follows, steady.clip, &mut random),
-            None => order.shuffle(&mut random),
+        match (&self.steady, &self.sample_weights) {
+            (Some(steady), _) => order = clips::shuffled(&steady.follows, steady.clip, &mut random),
+            (None, Some(weights)) => order = draw_by_weight(weights, &mut random),
+            (None, None) => order.shuffle(&mut random),
         }
         let count = self.steps_per_epoch;
         let edge = |step: usize| step * order.len() / count;
@@ -224,5 +246,19 @@ impl Schedule<'_> {
             }
             Ok((loss, learning_rate))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sigmoids_that_never_fire_are_accurate_but_not_balanced() {
+        let truths: [&[bool]; 4] = [&[true, true], &[false, true], &[false, false], &[false, false]];
+        // The first label is never found, and the second always is.
+        let logits = Matrix::new(vec![-1.0, 1.0, -1.0, 1.0, -1.0, -1.0, -1.0, -1.0], 2).unwrap();
+        assert_eq!(accuracies_of_sigmoids(&logits, &truths), [0.75, 0.75]);
+        assert_eq!(accuracies_of_sigmoids(&Matrix::new(vec![-1.0; 4], 1).unwrap(), &truths), [0.75, 0.5]);
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use endolake_lake::Built;
 use endolake_nn::training::{
-    HeadExamples, fit_feature_head, fit_linear_head, fit_sigmoid_head, without_extra_layers,
+    HeadExamples, fit_feature_head, fit_sigmoid_head, fit_weighted_linear_head, without_extra_layers,
 };
 use endolake_nn::{Precision, Weights};
 
@@ -32,12 +32,21 @@ fn by_regression(
     settings: &TrainSettings,
 ) -> Result<Weights> {
     let width = backbone.feature_width();
+    let weights =
+        examples.sample_weights(settings.balance).unwrap_or_else(|| vec![1.0; examples.labels.len()]);
     let (weight, bias) = match &examples.label_sets {
         Some(sets) => {
             let truths: Vec<_> = examples.labels.iter().map(|&label| &sets[label as usize][..]).collect();
-            fit_sigmoid_head(features, width, &truths, settings.l2)?
+            fit_sigmoid_head(features, width, &truths, &weights, settings.l2)?
         }
-        None => fit_linear_head(features, width, &examples.labels, examples.classes.len(), settings.l2)?,
+        None => fit_weighted_linear_head(
+            features,
+            width,
+            &examples.labels,
+            &weights,
+            examples.classes.len(),
+            settings.l2,
+        )?,
     };
     backbone.with_head(&weight, &bias)
 }
@@ -54,6 +63,12 @@ fn by_sgd(
         |&label: &u32| (0..examples.classes.len()).map(move |class| f32::from(has(label as usize, class)));
     let targets: Vec<f32> = examples.labels.iter().flat_map(row).collect();
     let recipe = settings.recipe(steps_per_epoch(examples.frames.len(), settings.batch_size), Precision::F32);
-    let examples = HeadExamples { features, targets: &targets, multi_label: sets.is_some() };
+    let weights = examples.sample_weights(settings.balance);
+    let examples = HeadExamples {
+        features,
+        targets: &targets,
+        multi_label: sets.is_some(),
+        sample_weights: weights.as_deref(),
+    };
     fit_feature_head(backbone, &examples, settings.hidden, settings.batch_size, &recipe)
 }

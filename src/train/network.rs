@@ -82,6 +82,8 @@ impl Run<'_> {
                 steps_per_epoch: steps_per_epoch(self.job.examples.frames.len(), self.settings.batch_size),
                 seed: self.settings.seed,
                 steady,
+                sample_weights: self.job.examples.sample_weights(self.settings.balance),
+                best_epoch: self.settings.best_epoch,
                 judge: judge.transpose()?,
             };
             let (weights, epochs) = self.learn(&start, schedule, checkpoints)?;

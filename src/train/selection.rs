@@ -23,7 +23,7 @@ const DEFAULT_FLOOR: f64 = 0.9;
     expecting = "a table such as { metric = \"tji_mean\", sensitivity = 0.95 }"
 )]
 pub struct SelectSettings {
-    /// Keep the epoch that is best by this metric on validation, and not by accuracy
+    /// Keep the epoch that is best by this metric on validation, in place of --best-epoch
     #[arg(id = "select_metric", long = "select-metric", value_name = "METRIC")]
     metric: Option<String>,
     /// Among the epochs that find at least this share of lesions [default: 0.9]

@@ -31,6 +31,12 @@ pub struct TrainSettings {
     /// Passes over the train split. Of a whole network, the best on validation is kept
     #[arg(long, default_value_t = Self::default().epochs)]
     pub epochs: usize,
+    /// What that best epoch is judged by
+    #[arg(long, value_enum, default_value_t = Self::default().best_epoch)]
+    pub best_epoch: BestEpoch,
+    /// How far rare classes are evened out: from 0, not at all, to 1, where every class counts alike
+    #[arg(long, default_value_t = Self::default().balance)]
+    pub balance: f64,
     /// The most frames in a step
     #[arg(long, default_value_t = Self::default().batch_size)]
     pub batch_size: usize,
@@ -69,6 +75,14 @@ pub enum Layers {
     All,
     /// A head on frozen features
     Head,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum BestEpoch {
+    /// The mean recall over classes
+    BalancedAccuracy,
+    Accuracy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -149,6 +163,8 @@ impl Default for TrainSettings {
             l2: 1.0,
             seed,
             epochs: 100,
+            best_epoch: BestEpoch::BalancedAccuracy,
+            balance: 0.0,
             batch_size: 128,
             learning_rate,
             momentum,
@@ -169,6 +185,11 @@ impl TrainSettings {
         let Self { l2, epochs, batch_size, mixup, .. } = *self;
         ensure!(l2 > 0.0 && l2.is_finite(), "`l2` must be above 0, not {l2}");
         ensure!((1..=MOST_EPOCHS).contains(&epochs), "`epochs` is from 1 to {MOST_EPOCHS}, not {epochs}");
+        ensure!((0.0..=1.0).contains(&self.balance), "`balance` is from 0 to 1, not {}", self.balance);
+        ensure!(
+            self.balance == 0.0 || self.steadiness().is_none(),
+            "`balance` draws single frames and `steady` needs clips, so give one of them"
+        );
         ensure!(batch_size >= 2, "`batch_size` must be 2 or more for batch norm, not {batch_size}");
         ensure!(
             mixup.kind != MixupKind::None || mixup.alpha.is_none(),
@@ -270,9 +291,16 @@ impl TrainSettings {
 
     /// For a fingerprint: only the settings that count, with their defaults spelled out.
     pub(super) fn as_used(&self) -> Value {
-        if self.layers == Layers::Head && !self.head_takes_sgd() {
-            return json!({"layers": self.layers, "l2": self.l2});
+        let is_regression = self.layers == Layers::Head && !self.head_takes_sgd();
+        let mut used =
+            if is_regression { json!({"layers": self.layers, "l2": self.l2}) } else { self.as_used_by_sgd() };
+        if self.balance > 0.0 {
+            used["balance"] = self.balance.into();
         }
+        used
+    }
+
+    fn as_used_by_sgd(&self) -> Value {
         let mixup = match self.recipe(1, Precision::F32).mixup {
             Mixup::None => Value::Null,
             Mixup::Vanilla { alpha } => json!({"kind": "vanilla", "alpha": alpha}),
@@ -299,6 +327,8 @@ impl TrainSettings {
         }
         if let Ok(Some(goal)) = self.select.goal() {
             used["select"] = json!(goal);
+        } else if self.layers == Layers::All && self.best_epoch != BestEpoch::Accuracy {
+            used["best_epoch"] = json!(self.best_epoch);
         }
         used
     }

@@ -15,5 +15,6 @@ mod ood;
 mod pipeline;
 mod production;
 mod report;
+mod smoothing;
 mod sql;
 mod support;

@@ -52,6 +52,12 @@ fn readers_folder() -> Scratch {
             Some(format!("v{video},{frame},0.{},0", frame + 2))
         });
     }
+    table("validation.csv", "video_id,frame_number,label,p_lesion", &|video, frame, class| {
+        Some(format!("other{video},{frame},{class},0.{}", frame + 2))
+    });
+    table("test.csv", "video_id,frame_number,label,p_lesion", &|video, frame, class| {
+        Some(format!("v{video},{frame},{class},0.{}", frame + 2))
+    });
     table("scores.csv", "path,label,score", &|video, frame, class| {
         Some(format!("v{video}/frame_{frame}.png,{class},0.{frame}"))
     });

@@ -12,6 +12,6 @@ mod unscored;
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
 pub use self::frame::{Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, video_frame_key};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
-pub use self::scored::{ClassScores, LESION_ID, Scored};
+pub use self::scored::{ClassScores, LESION_ID, RawScores, Scored};
 pub use self::truths::Truths;
 pub use self::unscored::{LabelRun, Unscored};

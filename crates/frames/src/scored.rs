@@ -26,6 +26,8 @@ pub struct Scored {
     /// Ranks frames where `p_lesion` saturates.
     pub lesion_logit: Option<Vec<f64>>,
     pub class_scores: Option<ClassScores>,
+    /// The model's own scores, where those above are smoothed.
+    pub raw: Option<RawScores>,
     /// The model gave classes and no probabilities, so every score is 1 or 0.
     pub has_hard_labels: bool,
     /// The scores were float32, and are now the decimals that are printed for those.
@@ -47,6 +49,12 @@ pub struct ClassScores {
     pub columns: Vec<Vec<f64>>,
     /// Each class is scored on its own, so a row need not add up to 1.
     pub is_multi_label: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RawScores {
+    pub p_lesion: Vec<f64>,
+    pub class_scores: Option<ClassScores>,
 }
 
 impl ClassScores {

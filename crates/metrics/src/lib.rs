@@ -7,6 +7,7 @@
 //! 3. `estimate` applies the formulas of `definitions` to any group and bootstrap draw, with no further query.
 //!
 //! `evaluation` takes those steps for any lesion and then for each finding. `rules` tries other alert rules, `tables` stores an evaluation, and [`compare`] sets two side by side.
+//! A [`Smoother`] changes the scores before any of this.
 
 pub mod compare;
 mod definitions;
@@ -17,6 +18,7 @@ mod measure;
 mod rules;
 mod schemas;
 mod settings;
+mod smoothing;
 pub mod sql;
 mod summary;
 mod tables;
@@ -36,12 +38,13 @@ pub use self::measure::Segment;
 pub use self::rules::{Abstention, RuleGoal, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
 pub use self::schemas::TABLES;
 pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, UnscoredLesions, parse_value};
+pub use self::smoothing::Smoother;
 pub use self::sql::Engine;
 pub use self::summary::{GroupMetrics, Metric, Summary};
 pub use self::tables::{content_hash, evaluate_and_store, load};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 4;
+const LOGIC_VERSION: u32 = 5;
 
 /// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
 pub const LOGIC_ROLE: &str = "evaluation_logic";

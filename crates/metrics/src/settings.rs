@@ -40,6 +40,15 @@ pub struct Settings {
     /// Keep an alert on until the probability falls below this [default: the threshold]
     #[arg(long, value_name = "P", help_heading = "Alerts")]
     pub off_threshold: Option<f64>,
+    /// First take the median probability of this odd count of frames around each one. Looks ahead
+    #[arg(long, value_name = "FRAMES", help_heading = "Alerts")]
+    pub median: Option<usize>,
+    /// Fill gaps of up to this many frames between alerts. Looks ahead
+    #[arg(long, value_name = "FRAMES", help_heading = "Alerts")]
+    pub close_gaps: Option<usize>,
+    /// Then drop events of fewer frames than this. Looks ahead
+    #[arg(long, value_name = "FRAMES", help_heading = "Alerts")]
+    pub min_event: Option<usize>,
     /// What frames flagged as out of distribution do
     #[arg(long, value_enum, help_heading = "Alerts")]
     pub abstain: Option<Abstain>,
@@ -104,6 +113,9 @@ impl Default for Settings {
             window: None,
             min_run: None,
             off_threshold: None,
+            median: None,
+            close_gaps: None,
+            min_event: None,
             abstain: None,
             normal: Vec::new(),
             lesion: Vec::new(),
@@ -150,6 +162,9 @@ impl Settings {
         let counts = [
             ("window", rule.window, 1, LONGEST_WINDOW),
             ("min_run", rule.min_run, 1, i32::MAX as usize),
+            ("median", rule.median, 1, LONGEST_WINDOW),
+            ("close_gaps", rule.close_gaps, 0, i32::MAX as usize),
+            ("min_event", rule.min_event, 1, i32::MAX as usize),
             ("min_segment", self.min_segment, 0, i32::MAX as usize),
             ("bins", self.bins, 1, MOST_BINS),
             ("bootstrap", self.bootstrap, 0, MOST_DRAWS),
@@ -158,6 +173,11 @@ impl Settings {
             ensure!(value >= least, "`{name}` is at least {least}, not {value}");
             ensure!(value <= most, "`{name}` is at most {most}, not {value}");
         }
+        ensure!(
+            rule.median % 2 == 1,
+            "`median` is centred, so it takes an odd count of frames, not {}",
+            rule.median
+        );
         for (name, rate) in [("capture_rate", self.capture_rate), ("reading_rate", Some(self.reading_rate))] {
             if let Some(rate) = rate {
                 ensure!(
@@ -209,6 +229,9 @@ impl Settings {
             off_threshold: self.off_threshold.unwrap_or(threshold),
             window: self.window.unwrap_or(1),
             min_run: self.min_run.unwrap_or(1),
+            median: self.median.unwrap_or(1),
+            close_gaps: self.close_gaps.unwrap_or(0),
+            min_event: self.min_event.unwrap_or(1),
         }
     }
 
@@ -221,6 +244,9 @@ impl Settings {
         }
         self.window.get_or_insert(rule.window);
         self.min_run.get_or_insert(rule.min_run);
+        self.median.get_or_insert(rule.median);
+        self.close_gaps.get_or_insert(rule.close_gaps);
+        self.min_event.get_or_insert(rule.min_event);
         self
     }
 
@@ -230,6 +256,10 @@ impl Settings {
         let mut used = self.clone().or_rule(&rule);
         used.off_threshold = Some(rule.off_threshold);
         used.check()?;
+        // Evaluations of earlier releases lack these, and must compare as alike.
+        used.median.take_if(|frames| *frames == 1);
+        used.close_gaps.take_if(|frames| *frames == 0);
+        used.min_event.take_if(|frames| *frames == 1);
         Ok(used)
     }
 }

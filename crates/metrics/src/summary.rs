@@ -13,7 +13,7 @@ use crate::judged::{ClassesByRole, JudgedFrames};
 use crate::measure::{Lesion, MeasuredSegment, Segment};
 use crate::rules::{Abstention, abstention};
 use crate::settings::Settings;
-use crate::warnings::{class_warnings, data_warnings, interval_warning};
+use crate::warnings::{LOOKS_AHEAD, class_warnings, data_warnings, interval_warning};
 
 const WORST_SEGMENTS: usize = 5;
 
@@ -33,6 +33,7 @@ pub struct Summary {
     /// In that case, what the one score's alerts find of each class.
     pub lesions_by_class: Vec<ClassLesions>,
     pub has_hard_labels: bool,
+    pub is_smoothed: bool,
     /// The classes of `evaluated_frames.probabilities`.
     pub class_names: Vec<String>,
     pub classes: Vec<ClassMetrics>,
@@ -147,6 +148,11 @@ impl Summary {
         Metric::find(&self.metrics, name)
     }
 
+    /// Whether a frame's result depends on later frames.
+    pub fn looks_ahead(&self) -> bool {
+        self.is_smoothed || self.settings.rule().looks_ahead()
+    }
+
     pub(crate) fn new(evaluation: &Evaluation) -> Self {
         let Evaluation { frames, measurements, overall, groups, findings } = evaluation;
         let (scored, segments) = (frames.scored, &measurements.segments);
@@ -155,6 +161,7 @@ impl Summary {
             counts: count(frames),
             roles: ClassesByRole::new(scored, &frames.settings),
             has_hard_labels: scored.has_hard_labels,
+            is_smoothed: scored.raw.is_some(),
             class_names: scored
                 .class_scores
                 .as_ref()
@@ -163,6 +170,9 @@ impl Summary {
             warnings: scored.warnings.clone(),
             ..Self::default()
         };
+        if summary.looks_ahead() {
+            summary.warnings.push(LOOKS_AHEAD.to_owned());
+        }
         if !frames.has_labels() {
             return summary;
         }

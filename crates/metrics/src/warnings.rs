@@ -10,6 +10,9 @@ use crate::measure::Measurements;
 use crate::settings::{Settings, UnscoredLesions};
 use crate::summary::Metric;
 
+pub const LOOKS_AHEAD: &str =
+    "these results look ahead in time: they hold for recorded video, and not for live use";
+
 const NORMAL_WORDS: [&str; 8] = ["normal", "healthy", "negative", "background", "clean", "no", "non", "none"];
 const UNSURE_WORDS: [&str; 11] = [
     "-1",

@@ -43,7 +43,7 @@ pub use backend::{
 };
 pub use candle_core;
 pub use classifier::{Classifier, Outputs};
-pub use cpu::InstructionSet;
+pub use cpu::{Gram, InstructionSet, Projection};
 pub use cuda::cuda_libraries;
 pub use onnx::onnx_runtime_version;
 pub use prefetch::prefetch;

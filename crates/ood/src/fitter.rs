@@ -143,7 +143,7 @@ impl<'a> Fitter<'a> {
         if let Some(spectrum) = self.spectrum.get() {
             return Ok(spectrum);
         }
-        let spectrum = Spectrum::of(self.moments()?, self.head()?)?;
+        let spectrum = Spectrum::of(self)?;
         Ok(self.spectrum.get_or_init(|| spectrum))
     }
 

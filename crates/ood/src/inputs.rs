@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use endolake_nn::Weights;
 use endolake_nn::training::{CONFIDENCE_HEAD, Readout};
 
-use crate::linalg::{add_scaled, dot, map_projected, widened};
+use crate::linalg::{dot, map_projected_in_f32, widened};
 use crate::{Images, Matrix};
 
 /// A linear layer: one row of weights and one bias an output.
@@ -62,12 +62,9 @@ impl Head {
             features.width(),
             self.width()
         );
-        let logits =
-            map_projected(features, &|_| {}, &self.weight, self.classes(), &|_, products, logits| {
-                logits.copy_from_slice(products);
-                add_scaled(logits, 1.0, &self.bias);
-            });
-        Matrix::new(logits.into_iter().map(|logit| logit as f32).collect(), self.classes())
+        let keep = |found: &[f32], logits: &mut [f32]| logits.copy_from_slice(found);
+        let logits = map_projected_in_f32(features, &self.weight, &self.bias, self.classes(), keep)?;
+        Matrix::new(logits, self.classes())
     }
 
     pub(crate) fn apply(&self, features: &[f64]) -> Vec<f64> {

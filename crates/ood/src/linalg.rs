@@ -1,6 +1,7 @@
-//! Vector arithmetic in f64, and the few calls into faer.
+//! Vector arithmetic, and the few calls into faer.
 
 use anyhow::{Result, anyhow};
+use endolake_nn::Projection;
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
@@ -17,6 +18,10 @@ pub(crate) type Prepare<'a> = &'a (dyn Fn(&mut [f64]) + Sync);
 
 pub(crate) fn widened(values: &[f32]) -> Vec<f64> {
     values.iter().map(|&value| value.into()).collect()
+}
+
+pub(crate) fn narrowed(values: &[f64]) -> Vec<f32> {
+    values.iter().map(|&value| value as f32).collect()
 }
 
 pub(crate) fn widen_into(wide: &mut [f64], values: &[f32]) {
@@ -108,6 +113,7 @@ pub(crate) fn product<T: faer::traits::ComplexField>(out: &mut [T], left: &[T], 
         faer::traits::math_utils::one::<T>(),
         Par::Seq,
     );
+    clear_wide_registers();
 }
 
 /// `matrix` applied to each of a few `rows`.
@@ -153,22 +159,37 @@ pub(crate) fn score_projected(
     map_projected(features, prepare, matrix, 1, &|row, projected, output| output[0] = score(row, projected))
 }
 
-/// Σ ‖`matrix`·(f − `origin`)‖ over the features. Its products are in f32, whose rounding a sum averages out.
-pub(crate) fn total_projected_length(features: &Matrix, origin: &[f64], matrix: &Matrix<f64>) -> f64 {
-    let depth = features.width();
-    let columns: Vec<f32> = transposed(matrix.values(), depth).iter().map(|&value| value as f32).collect();
-    let sum_block = |[centred, projected]: &mut [Vec<f32>; 2], block: &[f32]| {
-        centred.clear();
-        for row in block.chunks(depth) {
-            centred.extend(row.iter().zip(origin).map(|(&value, origin)| (f64::from(value) - origin) as f32));
-        }
-        projected.resize(block.len() / depth * matrix.len(), 0.0);
-        product(projected, centred, &columns, depth);
-        let length = |row| sum_pairs(row, row, |a, b| f64::from(a) * f64::from(b)).sqrt();
-        projected.chunks(matrix.len()).map(length).sum::<f64>()
-    };
-    let blocks = features.values().par_chunks(BLOCK_ROWS * depth);
-    blocks.map_init(Default::default, sum_block).collect::<Vec<f64>>().iter().sum()
+/// For each row of features f, `finish` turns `matrix`·f + `offsets` into `width` outputs. The products are in f32,
+/// which is twice as fast as [`map_projected`], and rounds about as much as the network that gave the features.
+pub(crate) fn map_projected_in_f32<T: Copy + Default + Send>(
+    features: &Matrix,
+    matrix: &Matrix<f64>,
+    offsets: &[f64],
+    width: usize,
+    finish: impl Fn(&[f32], &mut [T]) + Sync,
+) -> Result<Vec<T>> {
+    let projection = Projection::new(&narrowed(matrix.values()), &narrowed(offsets))?;
+    let mut outputs = vec![T::default(); features.len() * width];
+    let blocks = features.values().par_chunks(BLOCK_ROWS * features.width());
+    blocks.zip(outputs.par_chunks_mut(BLOCK_ROWS * width)).for_each_init(
+        Vec::new,
+        |projected, (block, outputs)| {
+            projection.apply(block, projected);
+            for (row, output) in projected.chunks(projection.padded_length()).zip(outputs.chunks_mut(width)) {
+                finish(&row[..matrix.len()], output);
+            }
+        },
+    );
+    Ok(outputs)
+}
+
+/// faer's kernels leave the wide registers in use, which makes each later `exp` on this thread many times slower.
+fn clear_wide_registers() {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the processor has the instruction.
+        unsafe { std::arch::x86_64::_mm256_zeroupper() }
+    }
 }
 
 /// Adds Σ row·rowᵀ to the lower triangle of the column-major `sum`.
@@ -185,11 +206,12 @@ pub(crate) fn add_outer_products(sum: &mut [f64], rows: &[f64], width: usize) {
         1.0,
         Par::Seq,
     );
+    clear_wide_registers();
 }
 
-/// For a decomposition. At these sizes more threads gain little, and one gives the same result on any machine.
+/// For a decomposition. At these sizes more threads gain little, and a fixed count gives one result on any machine.
 fn view(matrix: &Matrix<f64>) -> MatRef<'_, f64> {
-    faer::set_global_parallelism(Par::Seq);
+    faer::set_global_parallelism(Par::rayon(2));
     MatRef::from_row_major_slice(matrix.values(), matrix.len(), matrix.width())
 }
 
@@ -203,13 +225,16 @@ pub(crate) fn whitening(covariance: &Matrix<f64>, delta: f64) -> Result<Matrix<f
     let mut inverse = vec![0.0; width * width];
     let out = MatMut::from_row_major_slice_mut(&mut inverse, width, width);
     invert_lower_triangular(out, cholesky.L(), Par::Seq);
+    clear_wide_registers();
     Ok(Matrix::computed(inverse, width))
 }
 
 /// The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as rows.
 pub(crate) fn eigen(matrix: &Matrix<f64>) -> Result<(Vec<f64>, Matrix<f64>)> {
-    let eigen = (view(matrix).self_adjoint_eigen(Side::Lower))
-        .map_err(|_| anyhow!("the eigendecomposition did not converge"))?;
+    // From outside the pool, each of its many small steps would have to wake the threads.
+    let decompose =
+        |_: &rayon::Scope| view(matrix).self_adjoint_eigen(Side::Lower).inspect(|_| clear_wide_registers());
+    let eigen = rayon::scope(decompose).map_err(|_| anyhow!("the eigendecomposition did not converge"))?;
     let values = eigen.S().column_vector().iter().copied().collect();
     let vectors = eigen.U().col_iter().flat_map(|column| column.iter());
     let vectors = Matrix::computed(vectors.copied().collect(), matrix.width());

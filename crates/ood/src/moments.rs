@@ -1,14 +1,17 @@
 //! Means and covariances of the training features, from one pass that several detectors share.
 
+use anyhow::Result;
+use endolake_nn::Gram;
 use rayon::prelude::*;
 
 use crate::Matrix;
-use crate::linalg::{Prepare, add_outer_products, add_scaled, widen_into};
+use crate::linalg::{Prepare, add_outer_products, add_scaled, narrowed, widen_into, widened};
 use crate::state::State;
 
 /// A fixed number of partial sums keeps the result the same on any number of threads.
 const PARTS: usize = 4;
 const BLOCK_ROWS: usize = 256;
+const ROWS_SUMMED_IN_F32: usize = 2048;
 
 pub(crate) struct Moments {
     pub samples: usize,
@@ -71,11 +74,7 @@ impl Moments {
             sum
         });
         within.iter_mut().for_each(|value| *value /= samples as f64);
-        for i in 0..width {
-            for j in 0..i {
-                within[i * width + j] = within[j * width + i];
-            }
-        }
+        mirror(&mut within, width);
         Self { samples, mean, classes, counts, class_means, within: Matrix::computed(within, width) }
     }
 
@@ -102,5 +101,109 @@ impl Moments {
             let absent = absent.join(", ");
             state.warn(format!("classes with no training sample are left out: {absent}"));
         }
+    }
+}
+
+/// Copies what lies above the diagonal of a row-major matrix to below it.
+fn mirror(matrix: &mut [f64], width: usize) {
+    for i in 0..width {
+        for j in 0..i {
+            matrix[i * width + j] = matrix[j * width + i];
+        }
+    }
+}
+
+/// What [`Moments::about`] gives, from one pass with products in f32, in under half the time.
+pub(crate) struct QuickMoment {
+    pub moment: Matrix<f64>,
+    /// Rounding may move an eigenvalue by about a hundredth of this.
+    least_resolved: f64,
+    /// Units that never vary, whose products are exact.
+    dead_units: usize,
+}
+
+impl QuickMoment {
+    /// `None` for few samples, whose spectrum is nearly singular and whose exact moments cost little.
+    pub fn about(origin: &[f64], features: &Matrix) -> Result<Option<Self>> {
+        let (samples, width) = (features.len(), features.width());
+        if samples < (4 * width).max(BLOCK_ROWS) {
+            return Ok(None);
+        }
+        // Any point near the mean keeps the products small.
+        let spread_out = features.rows().step_by(samples / BLOCK_ROWS).take(BLOCK_ROWS);
+        let mut centre = vec![0.0; width];
+        spread_out.for_each(|row| add_scaled(&mut centre, 1.0 / BLOCK_ROWS as f64, &widened(row)));
+        let centre = narrowed(&centre);
+
+        let sum_part = |part: &[f32]| {
+            let (mut sums, mut products) = (vec![0.0; width], vec![0.0; width * width]);
+            let mut gram = Gram::new(&centre)?;
+            for rows in part.chunks(ROWS_SUMMED_IN_F32 * width) {
+                gram.add(rows);
+                gram.move_into(&mut sums, &mut products);
+            }
+            Ok([sums, products])
+        };
+        let parts = features.values().par_chunks(samples.div_ceil(PARTS) * width);
+        let parts: Vec<_> = parts.with_max_len(1).map(sum_part).collect::<Result<_>>()?;
+        let (mut shift, mut moment) = (vec![0.0; width], vec![0.0; width * width]);
+        for [sums, products] in &parts {
+            add_scaled(&mut shift, 1.0 / samples as f64, sums);
+            add_scaled(&mut moment, 1.0 / samples as f64, products);
+        }
+        mirror(&mut moment, width);
+        let squares = Vec::from_iter(moment.iter().copied().step_by(width + 1));
+
+        let offset =
+            Vec::from_iter((0..width).map(|unit| f64::from(centre[unit]) + shift[unit] - origin[unit]));
+        for (unit, row) in moment.chunks_mut(width).enumerate() {
+            add_scaled(row, -shift[unit], &shift);
+            add_scaled(row, offset[unit], &offset);
+        }
+        Ok(moment.iter().all(|value| value.is_finite()).then(|| Self {
+            moment: Matrix::computed(moment, width),
+            least_resolved: 1e-4 * squares.iter().sum::<f64>() / width as f64,
+            dead_units: squares.iter().filter(|&&square| square == 0.0).count(),
+        }))
+    }
+
+    /// Whether none of the moment's eigenvalues is so small as to drown in rounding.
+    pub fn resolves(&self, eigenvalues: &[f64]) -> bool {
+        eigenvalues.iter().filter(|&&value| value <= self.least_resolved).count() <= self.dead_units
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::linalg::eigen;
+
+    #[test]
+    fn the_quick_moment_is_the_exact_one_and_knows_when_it_is_not_enough() {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let origin = [1.0, -2.0, 0.5, 0.0];
+        let mut is_resolved = |last: fn(f32, f32, f32) -> f32| {
+            let rows = (0..9000).flat_map(|_| {
+                let [a, b, c]: [f32; 3] = random.random();
+                [100.0 + a, b + a, 0.3, last(a, b, c)]
+            });
+            let features = Matrix::new(rows.collect(), 4).unwrap();
+            let quick = QuickMoment::about(&origin, &features).unwrap().unwrap();
+            for (at, found) in quick.moment.values().iter().enumerate() {
+                let from_origin = |row: &[f32], unit: usize| f64::from(row[unit]) - origin[unit];
+                let sum: f64 =
+                    features.rows().map(|row| from_origin(row, at / 4) * from_origin(row, at % 4)).sum();
+                assert!(
+                    (found - sum / 9000.0).abs() < 1e-7 * found.abs().max(1.0),
+                    "{at}: {found}, {}",
+                    sum / 9000.0
+                );
+            }
+            quick.resolves(&eigen(&quick.moment).unwrap().0)
+        };
+        assert!(is_resolved(|_, _, c| c));
+        assert!(!is_resolved(|a, b, _| 2.0 * (b + a)));
     }
 }

@@ -57,6 +57,7 @@ pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
     };
     let mut json = metrics_json(&summary.metrics);
     json["warnings"] = json!(summary.warnings);
+    json["looks_ahead"] = summary.looks_ahead().into();
     json["counts"] = json!(summary.counts);
     json["settings"] = json!(summary.settings);
     json["groups"] = summary.groups.iter().map(group).collect();
@@ -197,6 +198,9 @@ impl Screen<'_> {
             false if settings.thresholds.is_empty() => format!("Alerts at {}.", settings.rule()),
             false => format!("Alerts at {}, or at a finding's own threshold.", settings.rule()),
         };
+        if self.summary.is_smoothed {
+            alerts.insert_str(0, "The scores are smoothed over time. ");
+        }
         if self.summary.metrics.is_empty() {
             alerts += &format!(
                 " That gives alerts on {}; metrics need labels.",

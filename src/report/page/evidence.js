@@ -53,9 +53,11 @@ function curvesSection() {
 }
 
 /** @type {(rule: Row) => string} */
-function ruleShape({ window, min_run, hysteresis }) {
-  const parts = [window > 1 && `mean of ${window}`, min_run > 1 && `${min_run} in a row`, hysteresis && "hysteresis"];
-  return parts.filter(Boolean).join(", ") || "threshold alone";
+function ruleShape({ window, min_run, hysteresis, median, close_gaps, min_event }) {
+  const live = [window > 1 && `mean of ${window}`, min_run > 1 && `${min_run} in a row`, hysteresis && "hysteresis"];
+  const ahead = [median > 1 && `median of ${median}`, close_gaps > 0 && `gaps of ${close_gaps} closed`, min_event > 1 && `events from ${min_event}`];
+  const parts = [...live, ...ahead].filter(Boolean).join(", ") || "threshold alone";
+  return ahead.some(Boolean) ? `${parts} (not live)` : parts;
 }
 
 /** @template R @param {R[]} rows @param {(row: R) => string} keyOf @returns {[string, R[]][]} */
@@ -92,10 +94,10 @@ function sweepSection() {
     .sort((a, b) => b.lesion_sensitivity - a.lesion_sensitivity || a.false_alarms - b.false_alarms || b.f1 - a.f1);
   const gains = ranked.filter((row, at) => !ranked.slice(0, at).some((other) => beats(other, row)) && !row.is_current);
   return [
-    html("p", { class: "muted" }, "Each line is one kind of alert rule, from a low threshold to a high one; up and to the left is better. Choose a rule with endolake fit, on validation frames, and not from these."),
+    html("p", { class: "muted" }, "Each line is one kind of alert rule, from a low threshold to a high one; up and to the left is better. A rule marked “not live” looks ahead, so it suits only recorded video. Choose a rule with endolake fit, on validation frames, and not from these."),
     grid(
       plot("False alarms", "What it costs a reader to find more lesions.", "false_alarms_per_video", { label: "False alarms a video", compress: true }),
-      plot("Latency", "Smoothing makes the first alert come later.", "fdl_mean", { label: "Mean frames before the first alert" }),
+      plot("Latency", "A rule that waits makes the first alert come later.", "fdl_mean", { label: "Mean frames before the first alert" }),
       plot("Jitter", "Smoothing and hysteresis steady the alert.", "tji_mean", { label: "Mean changes of alert per 1,000 lesion frames" }),
       figure("Rules worth a look", "The one in use, then those that no other beats, within a tenth of its F1.", table([...current, ...gains], [
         ["Rule", (row) => (row.is_current ? html("b", {}, ruleShape(row)) : ruleShape(row))],
@@ -199,7 +201,8 @@ function trainingSection() {
   };
   return data.training.length > 0 && grid(
     plot("Training loss", "The mean over each epoch.", "loss"),
-    plot("Validation accuracy", "The best epoch is the one that is kept.", "validation_accuracy", UNIT));
+    plot("Validation accuracy", "Over all frames, so common classes count most.", "validation_accuracy", UNIT),
+    plot("Balanced accuracy", "The mean recall over classes, which by default chooses the epoch.", "validation_balanced_accuracy", UNIT));
 }
 
 /** @returns {Child} */

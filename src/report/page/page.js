@@ -22,15 +22,16 @@ const SECTIONS = [
 
 /** @returns {string} */
 function subtitle() {
-  const { counts, settings } = data.evaluation;
+  const { counts, settings, is_smoothed } = data.evaluation;
   const hysteresis = settings.off_threshold != null && settings.off_threshold < settings.threshold;
-  const rule = ruleShape({ window: settings.window, min_run: settings.min_run, hysteresis });
+  const rule = ruleShape({ ...settings, hysteresis });
   const facts = [
     data.audits[0] && `Dataset ${data.audits[0].dataset}`,
     count(counts.frames, "frame"),
     counts.videos > 0 && count(counts.videos, "video"),
     counts.stills > 0 && count(counts.stills, "still"),
     counts.patients > 0 && count(counts.patients, "patient"),
+    is_smoothed && "smoothed scores (not live)",
     `threshold ${fixed(settings.threshold, 3)}`,
     rule !== "threshold alone" && rule,
   ];

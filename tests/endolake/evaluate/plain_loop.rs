@@ -23,11 +23,23 @@ struct Rule {
     off_threshold: f64,
     window: usize,
     min_run: usize,
+    median: usize,
+    close_gaps: usize,
+    min_event: usize,
     /// `None` is the most common step.
     max_gap: Option<i64>,
 }
 
-const RAW: Rule = Rule { threshold: 0.5, off_threshold: 0.5, window: 1, min_run: 1, max_gap: None };
+const RAW: Rule = Rule {
+    threshold: 0.5,
+    off_threshold: 0.5,
+    window: 1,
+    min_run: 1,
+    median: 1,
+    close_gaps: 0,
+    min_event: 1,
+    max_gap: None,
+};
 
 /// With gaps, sampled videos, lone frames, unlabelled frames, and scores that tie with each other and the thresholds.
 fn random_videos(seed: u64) -> Vec<Vec<Frame>> {
@@ -62,7 +74,7 @@ fn run(scratch: &Scratch, videos: &[Vec<Frame>], rule: Rule) -> Value {
         }
     }
     rows.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
-    let Rule { threshold, off_threshold, window, min_run, max_gap } = rule;
+    let Rule { threshold, off_threshold, window, min_run, median, close_gaps, min_event, max_gap } = rule;
     let max_gap = match max_gap {
         None => "auto".to_owned(),
         Some(i64::MAX) => "none".to_owned(),
@@ -70,7 +82,8 @@ fn run(scratch: &Scratch, videos: &[Vec<Frame>], rule: Rule) -> Value {
     };
     let options = format!(
         "--name run --bootstrap 0 --min-segment {MIN_SEGMENT} --max-gap {max_gap} --threshold {threshold} \
-         --off-threshold {off_threshold} --window {window} --min-run {min_run}"
+         --off-threshold {off_threshold} --window {window} --min-run {min_run} --median {median} \
+         --close-gaps {close_gaps} --min-event {min_event}"
     );
     eval(scratch, &(HEADER.to_owned() + &rows.concat()), &options)
 }
@@ -84,12 +97,18 @@ fn max_gap(frames: &[Frame], rule: Rule) -> i64 {
 
 fn alerts(frames: &[Frame], rule: Rule) -> Vec<bool> {
     let max_gap = max_gap(frames, rule);
+    let stretches = frames.chunk_by(|a, b| b.number - a.number <= max_gap);
+    stretches.flat_map(|stretch| alerts_without_gap(stretch, rule)).collect()
+}
+
+fn alerts_without_gap(frames: &[Frame], rule: Rule) -> Vec<bool> {
     let (mut seen, mut states, mut alerts) = (Vec::new(), Vec::new(), Vec::new());
-    for (at, frame) in frames.iter().enumerate() {
-        if at > 0 && frame.number - frames[at - 1].number > max_gap {
-            (seen, states) = (Vec::new(), Vec::new());
-        }
-        seen.push(frame.p);
+    for at in 0..frames.len() {
+        let around =
+            (0..rule.median).map(|place| (at + place).saturating_sub(rule.median / 2).min(frames.len() - 1));
+        let mut around: Vec<f64> = around.map(|other| frames[other].p).collect();
+        around.sort_by(f64::total_cmp);
+        seen.push(around[rule.median / 2]);
         let mean = seen.iter().rev().take(rule.window).sum::<f64>() / seen.len().min(rule.window) as f64;
         states.push(if states.last() == Some(&true) {
             mean >= rule.off_threshold
@@ -98,7 +117,15 @@ fn alerts(frames: &[Frame], rule: Rule) -> Vec<bool> {
         });
         alerts.push(states.iter().rev().take_while(|is_on| **is_on).count() >= rule.min_run);
     }
-    alerts
+    let runs: Vec<_> = alerts.chunk_by(|a, b| a == b).collect();
+    let closed = runs.iter().enumerate().flat_map(|(at, run)| {
+        vec![run[0] || (at > 0 && at + 1 < runs.len() && run.len() <= rule.close_gaps); run.len()]
+    });
+    let closed: Vec<bool> = closed.collect();
+    closed
+        .chunk_by(|a, b| a == b)
+        .flat_map(|run| vec![run[0] && run.len() >= rule.min_event; run.len()])
+        .collect()
 }
 
 fn segments(videos: &[Vec<Frame>], rule: Rule) -> Vec<Value> {
@@ -208,6 +235,7 @@ fn alert_rules_equal_a_plain_loop_whatever_the_labels() {
     let rules = [
         Rule { window: 4, off_threshold: 0.25, min_run: 2, ..RAW },
         Rule { window: 3, threshold: 0.625, min_run: 3, max_gap: Some(5), ..RAW },
+        Rule { median: 5, window: 2, close_gaps: 2, min_event: 3, ..RAW },
     ];
     for (seed, rule) in (4..).zip(rules) {
         let (scratch, mut videos) = check_segments(seed, rule);
@@ -240,8 +268,12 @@ fn the_sweep_and_the_alert_events_equal_a_plain_loop() {
             off_threshold,
             window: number("window") as usize,
             min_run: number("min_run") as usize,
+            median: number("median") as usize,
+            close_gaps: number("close_gaps") as usize,
+            min_event: number("min_event") as usize,
             ..RAW
         };
+        assert_eq!(row["looks_ahead"], (rule.median, rule.close_gaps, rule.min_event) != (1, 0, 1));
         for (name, value) in
             summaries(&segments(&videos, rule)).iter().filter(|(name, _)| row.get(name).is_some())
         {

@@ -16,7 +16,9 @@ truth = np.array([0, 0, 0, 1, 1, 0])
 frames = np.arange(6)
 classes = np.array(["Normal", "Polyp"])
 vectors = np.stack([1 - scores, scores], axis=1)
-table = pd.DataFrame({"video_id": "clip", "frame_number": frames, "p_lesion": scores, "label": classes[truth]})
+table = pd.DataFrame(
+    {"video_id": "clip", "frame_number": frames, "p_lesion": scores, "label": classes[truth]}
+)
 
 np.savez("clip.npz", frame_nums=frames, probs=scores[:, None])
 np.save("clip.npy", scores.astype(">f4"))
@@ -46,7 +48,9 @@ table.set_index(["video_id", "frame_number"]).to_parquet("index.parquet")
 table.set_index(["video_id", "frame_number"]).to_excel("merged.xlsx")
 table[["p_lesion", "label"]].set_axis([f"clip_{frame}.jpg" for frame in frames]).to_csv("paths.csv")
 keys = table[["video_id", "frame_number"]]
-lists = keys.assign(probs=list(vectors), labels=[["Polyp"] if flag else [] for flag in truth], features=list(vectors))
+lists = keys.assign(
+    probs=list(vectors), labels=[["Polyp"] if flag else [] for flag in truth], features=list(vectors)
+)
 lists.to_parquet("lists.parquet")
 lists.to_csv("lists.csv")
 lists.to_excel("lists.xlsx")

@@ -90,3 +90,13 @@ fn a_file_that_judges_on_what_chose_or_has_a_mistake_is_refused() {
     let scratch = project("[evaluations.e]\nmodel = 'm'\nsplit = 'validation'\n");
     assert_contains(&scratch.error(&["run", "--set", "models.m.train.layers=all"]), &["this very split"]);
 }
+
+#[test]
+fn fit_warns_when_its_detector_takes_noise_for_a_frame() {
+    let scratch = project("");
+    let notes =
+        |detector: &str| scratch.ok(&["run", "--set", &format!("models.m.fit.detector={detector}")]).stderr;
+    // Noise is grey on the whole, so the logits take it for a normal frame. Its features are like no frame's.
+    assert_contains(&notes("msp"), &["cannot tell plain noise from validation frames"]);
+    assert!(!notes("mds").contains("noise"));
+}

@@ -4,7 +4,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use super::{column, project};
-use crate::support::{Scratch, assert_contains};
+use crate::support::{Scratch, assert_close, assert_contains, words};
 
 const TRAIN: &str =
     "train --dataset d --name m --classes Normal,Polyp --size 16 --batch-size 8 --learning-rate 0.001";
@@ -53,7 +53,7 @@ fn a_killed_run_resumes_to_the_weights_of_an_unbroken_one() {
     assert_eq!(weights_checksum(&broken, &resumed.json()), expected);
     assert_eq!(manifests(&broken, "checkpoint"), [Value::Null; 0]);
 
-    let query = "SELECT epoch, loss, validation_accuracy, kept FROM training_epochs ORDER BY validation_accuracy DESC, epoch DESC";
+    let query = "SELECT epoch, loss, validation_accuracy, kept FROM training_epochs ORDER BY validation_balanced_accuracy DESC, epoch DESC";
     let epochs = broken.sql(query);
     assert_eq!(epochs, unbroken.sql(query));
     assert_eq!(column(&epochs, "kept"), [true, false, false]);
@@ -96,6 +96,8 @@ fn settings_that_cannot_work_are_refused_before_any_work() {
     let scratch = project("");
     for (train, expected) in [
         ("{ epochs = 0 }", "`epochs`"),
+        ("{ balance = 2 }", "`balance`"),
+        ("{ balance = 1, steady = {} }", "give one of them"),
         ("{ batch_size = 1 }", "`batch_size`"),
         ("{ mixup = { alpha = 0.2 } }", "needs its `kind`"),
         ("{ mixup = { kind = 'vanila' } }", "`vanilla`"),
@@ -107,4 +109,53 @@ fn settings_that_cannot_work_are_refused_before_any_work() {
         assert_contains(&scratch.error(&["run", "--set", &format!("models.m.train={train}")]), &[expected]);
     }
     assert!(!scratch.path(".endolake").exists());
+}
+
+/// In each split, of 20 red frames 8 are polyps, and 20 grey ones are normal. To call red normal is more accurate,
+/// at 0.8 against 0.7, and to call it a polyp is more balanced, at 0.8125 against 0.5.
+fn long_tailed() -> Scratch {
+    let scratch = Scratch::new();
+    for (video, split) in ["train", "validation"].into_iter().enumerate() {
+        for frame in 0..40 {
+            let class = if frame < 8 { "Polyp" } else { "Normal" };
+            let red = if frame < 20 { 200 } else { 90 };
+            scratch.write_png(&format!("images/{split}/{class}/v{video}_{frame}.png"), 16, |_, _| {
+                [red, 90, 90 + video as u8]
+            });
+        }
+    }
+    scratch.ok(&words("ingest images --name d --allow-leakage"));
+    scratch
+}
+
+#[test]
+fn balance_moves_every_kind_of_head_to_the_odds_of_even_classes() {
+    let scratch = long_tailed();
+    let p_of_red = |flags: &str| {
+        scratch.ok(&words(&format!("train --dataset d --name m --size 16 {flags}")));
+        scratch.ok(&words("infer --dataset d --model m"));
+        scratch.sql("SELECT p_lesion FROM predictions WHERE video_id = 'v0' AND frame_number = 0")[0]["p_lesion"].take()
+    };
+    // Polyps weigh 2.5 and normal frames 0.625, so red is a polyp 20 to 7.5.
+    for (flags, tolerance) in [
+        ("--layers head --l2 0.001", 0.01),
+        ("--layers head --l2 0.001 --multi-label", 0.01),
+        ("--layers head --hidden 8 --epochs 60 --learning-rate 0.01", 0.05),
+    ] {
+        assert_close(&p_of_red(flags), 0.4, tolerance);
+        assert_close(&p_of_red(&format!("{flags} --balance 1")), 20.0 / 27.5, tolerance);
+    }
+}
+
+#[test]
+fn the_kept_epoch_is_the_best_by_balanced_accuracy_unless_accuracy_is_asked_for() {
+    let scratch = long_tailed();
+    let kept = |flags: &str| {
+        let training =
+            "--size 16 --epochs 8 --batch-size 10 --learning-rate 0.001 --augment false --balance 1";
+        scratch.ok(&words(&format!("train --dataset d --name m {training} {flags}")));
+        scratch.sql("SELECT validation_accuracy AS plain, validation_balanced_accuracy AS balanced FROM training_epochs WHERE kept")
+    };
+    assert_eq!(kept(""), json!([{"plain": 0.7, "balanced": 0.8125}]));
+    assert_eq!(kept("--best-epoch accuracy"), json!([{"plain": 0.8, "balanced": 0.5}]));
 }

@@ -57,11 +57,12 @@ model = "m"
 bootstrap = 0
 baseline = "last-passed"
 "#;
-const COMMANDS: [&str; 4] = [
+const COMMANDS: [&str; 5] = [
     "run",
     "train --dataset d --name whole --weights m --classes Normal,Polyp --epochs 1 --learning-rate 0.0001 --freeze-norm",
     "eval old.csv --name old --min-segment 2 --bootstrap 50 --window 3 --by finding",
     "eval new.csv --name new --min-segment 2 --bootstrap 50 --window 3 --by finding",
+    "fit old.csv --name smooth --smooth --temperature --by finding",
 ];
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]

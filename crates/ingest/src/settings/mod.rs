@@ -15,7 +15,7 @@ use super::keys::{PathRule, stem};
 use super::roles::ColumnNames;
 use crate::frame_table::usual_split;
 
-mod lists;
+pub mod lists;
 mod split;
 
 pub use self::split::{SplitBy, SplitSettings};

@@ -14,7 +14,9 @@ use anyhow::{Context, Result, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::client::HttpConnector;
 use object_store::path::Path;
-use object_store::{BackoffConfig, Certificate, ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    BackoffConfig, Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use sha2::{Digest, Sha256};
 
 pub use self::errors::{explain, without_replies};
@@ -53,7 +55,9 @@ pub fn settle_upload<T>(
     let Err(error) = completion else { return Ok(()) };
     let stored_sha256 = || {
         let mut hasher = Sha256::new();
-        download::ranges(store, &block_on(store.head(key))?, 0, &mut hasher)?;
+        // A store under a prefix answers with the whole key, and would add the prefix to it again.
+        let object = ObjectMeta { location: key.clone(), ..block_on(store.head(key))? };
+        download::ranges(store, &object, 0, &mut hasher)?;
         anyhow::Ok(format!("{:x}", hasher.finalize()))
     };
     if stored_sha256().is_ok_and(|stored| stored == sha256) { Ok(()) } else { Err(error.into()) }

@@ -152,11 +152,13 @@ impl RankRequest<'_> {
             (common, shared_frames) = (kept, labelled_frames);
         }
         let (mut estimates, mut unlike) = (Vec::new(), Vec::new());
-        let (first_name, first) =
-            (format!("`{}`", self.sides[0].0), self.sides[0].1.details::<Summary>()?.settings);
+        let (first_name, first) = (format!("`{}`", self.sides[0].0), self.sides[0].1.details::<Summary>()?);
         for (name, side) in self.sides {
             let (scored, settings) = load(lake, side)?;
-            unlike.extend(setting_differences([(&first_name, &first), (&format!("`{name}`"), &settings)])?);
+            unlike.extend(setting_differences([
+                (&first_name, &first),
+                (&format!("`{name}`"), &side.details()?),
+            ])?);
             if scored.len() > common.len() {
                 let frames = text::count(scored.len() - common.len(), "frame");
                 let lesions = text::count(lacking_lesions([&scored, &common], &settings, false), "lesion");

@@ -197,10 +197,7 @@ impl CompareRequest<'_> {
             shared_frames: 0,
             bootstrap,
             seed,
-            unlike: shared::setting_differences([
-                ("the baseline", &old.settings),
-                ("the candidate", &new.settings),
-            ])?,
+            unlike: shared::setting_differences([("the baseline", &old), ("the candidate", &new)])?,
             metrics: Vec::new(),
             groups: Vec::new(),
             findings: Vec::new(),

@@ -8,8 +8,8 @@ use endolake_frames::{ABSENT, ClassScores, Scored};
 use endolake_io::text;
 use itertools::Itertools;
 
-use crate::Settings;
 use crate::judged::Timeline;
+use crate::{Settings, Summary};
 
 const SIDES: [&str; 2] = ["baseline", "candidate"];
 /// These change no metric's value.
@@ -131,8 +131,12 @@ pub fn lacking_lesions(sides: [&Scored; 2], settings: &Settings, in_shared_video
 
 /// A sentence for each setting that differs.
 pub fn setting_differences(
-    [(first, baseline), (second, candidate)]: [(&str, &Settings); 2],
+    [(first, baseline), (second, candidate)]: [(&str, &Summary); 2],
 ) -> Result<Vec<String>> {
+    let smoothed = (baseline.is_smoothed != candidate.is_smoothed).then(|| {
+        format!("the scores are smoothed only in {}", if baseline.is_smoothed { first } else { second })
+    });
+    let (baseline, candidate) = (&baseline.settings, &candidate.settings);
     let has_hysteresis = [baseline, candidate].iter().any(|side| side.off_threshold != side.threshold);
     let matters =
         |name: &str| !INCIDENTAL_SETTINGS.contains(&name) && (name != "off_threshold" || has_hysteresis);
@@ -147,7 +151,7 @@ pub fn setting_differences(
     let sentence = |(name, value): (&String, _)| {
         format!("{name} is {} in {first} and {} in {second}", show(value), show(&candidate[name]))
     };
-    Ok(differing.map(sentence).collect())
+    Ok(differing.map(sentence).chain(smoothed).collect())
 }
 
 /// Each side's rows of the frames that both have, in the baseline's order.

@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::Range;
 
 use endolake_frames::Scored;
+use endolake_io::text;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Timeline;
@@ -16,6 +18,47 @@ pub struct AlertRule {
     pub off_threshold: f64,
     pub window: usize,
     pub min_run: usize,
+    #[serde(default = "one_frame")]
+    pub median: usize,
+    #[serde(default)]
+    pub close_gaps: usize,
+    #[serde(default = "one_frame")]
+    pub min_event: usize,
+}
+
+fn one_frame() -> usize {
+    1
+}
+
+impl AlertRule {
+    /// A threshold alone.
+    pub const fn at(threshold: f64) -> Self {
+        Self {
+            threshold,
+            off_threshold: threshold,
+            window: 1,
+            min_run: 1,
+            median: 1,
+            close_gaps: 0,
+            min_event: 1,
+        }
+    }
+
+    /// Whether a frame's alert depends on later frames.
+    pub fn looks_ahead(&self) -> bool {
+        self.median > 1 || self.close_gaps > 0 || self.min_event > 1
+    }
+
+    /// Joins one stretch's runs of alerts across short gaps, and then drops the short ones.
+    pub(crate) fn events(
+        self,
+        runs: impl Iterator<Item = Range<usize>>,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let joined = runs.coalesce(move |run, next| {
+            if next.start - run.end <= self.close_gaps { Ok(run.start..next.end) } else { Err((run, next)) }
+        });
+        joined.filter(move |event| event.len() >= self.min_event)
+    }
 }
 
 impl fmt::Display for AlertRule {
@@ -28,6 +71,9 @@ impl fmt::Display for AlertRule {
         if self.window > 1 {
             write!(out, "the {}-frame mean of ", self.window)?;
         }
+        if self.median > 1 {
+            write!(out, "the centred {}-frame median of ", self.median)?;
+        }
         write!(out, "p >= {}", short(self.threshold))?;
         if self.off_threshold < self.threshold {
             write!(out, ", off below {}", short(self.off_threshold))?;
@@ -35,41 +81,78 @@ impl fmt::Display for AlertRule {
         if self.min_run > 1 {
             write!(out, ", after {} frames in a row", self.min_run)?;
         }
+        if self.close_gaps > 0 {
+            write!(out, ", closing gaps of up to {}", text::count(self.close_gaps, "frame"))?;
+        }
+        if self.min_event > 1 {
+            write!(out, ", dropping events under {} frames", self.min_event)?;
+        }
         Ok(())
     }
 }
 
-/// The mean probability over the last `window` frames, for rows that hold whole videos. Stills keep their own.
-pub fn smooth<'a>(raw: &'a [f64], timeline: &Timeline, rows: &Range<usize>, window: usize) -> Cow<'a, [f64]> {
-    if window == 1 {
-        return raw[rows.clone()].into();
-    }
-    let mut means = raw[rows.clone()].to_vec();
+/// What a rule's thresholds apply to, for rows that hold whole videos. Stills keep their own probability.
+pub fn filtered<'a>(
+    scores: &'a [f64],
+    timeline: &Timeline,
+    rows: &Range<usize>,
+    rule: &AlertRule,
+) -> Cow<'a, [f64]> {
+    let mut filtered = Cow::from(&scores[rows.clone()]);
     for stretch in timeline.stretches_in(rows) {
-        for row in stretch.clone() {
-            // Summed anew each time: a running sum would carry its rounding along the video.
-            let seen = &raw[(row + 1).saturating_sub(window).max(stretch.start)..=row];
-            // Raised by the most that rounding can have lost, so that the mean of 0.7s reaches a threshold of 0.7.
-            let rounding = if seen.len() > 1 { (seen.len() + 2) as f64 * f64::EPSILON } else { 0.0 };
-            means[row - rows.start] = seen.iter().sum::<f64>() / seen.len() as f64 * (1.0 + rounding);
+        let place = stretch.start - rows.start..stretch.end - rows.start;
+        if rule.median > 1 {
+            centred_medians(&mut filtered.to_mut()[place.clone()], &scores[stretch.clone()], rule.median / 2);
+        }
+        if rule.window > 1 {
+            take_trailing_means(&mut filtered.to_mut()[place], rule.window);
         }
     }
-    means.into()
+    filtered
+}
+
+/// Beyond the ends, the first and the last score repeat.
+fn centred_medians(medians: &mut [f64], scores: &[f64], reach: usize) {
+    let at = |row: usize| scores[row.min(scores.len() - 1)];
+    let mut sorted: Vec<f64> = (0..=2 * reach).map(|place| at(place.saturating_sub(reach))).collect();
+    sorted.sort_by(f64::total_cmp);
+    for (row, median) in medians.iter_mut().enumerate() {
+        *median = sorted[reach];
+        let (leaving, entering) = (at(row.saturating_sub(reach)), at(row + reach + 1));
+        sorted.remove(sorted.partition_point(|score| *score < leaving));
+        sorted.insert(sorted.partition_point(|score| *score < entering), entering);
+    }
+}
+
+fn take_trailing_means(scores: &mut [f64], window: usize) {
+    for row in (0..scores.len()).rev() {
+        // Summed anew each time: a running sum would carry its rounding along the video.
+        let seen = &scores[(row + 1).saturating_sub(window)..=row];
+        // Raised by the most that rounding can have lost, so that the mean of 0.7s reaches a threshold of 0.7.
+        let rounding = if seen.len() > 1 { (seen.len() + 2) as f64 * f64::EPSILON } else { 0.0 };
+        scores[row] = seen.iter().sum::<f64>() / seen.len() as f64 * (1.0 + rounding);
+    }
 }
 
 /// Whether each row alerts.
 pub fn alerts(scores: &[f64], timeline: &Timeline, rule: &AlertRule) -> Vec<bool> {
-    let smoothed = smooth(scores, timeline, &(0..scores.len()), rule.window);
+    let filtered = filtered(scores, timeline, &(0..scores.len()), rule);
     let mut alerts = Vec::with_capacity(scores.len());
     for stretch in &timeline.stretches {
         let mut frames_on = 0;
-        alerts.extend(smoothed[stretch.clone()].iter().map(|&p| {
+        alerts.extend(filtered[stretch.clone()].iter().map(|&p| {
             let is_on = p >= rule.threshold || (frames_on > 0 && p >= rule.off_threshold);
             frames_on = if is_on { frames_on + 1 } else { 0 };
             frames_on >= rule.min_run
         }));
+        if rule.looks_ahead() {
+            let alerting = stretch.clone().filter(|&row| alerts[row]);
+            let events: Vec<_> = rule.events(alerting.map(|row| row..row + 1)).collect();
+            alerts[stretch.clone()].fill(false);
+            events.into_iter().for_each(|event| alerts[event].fill(true));
+        }
     }
-    let stills = &smoothed[alerts.len()..];
+    let stills = &filtered[alerts.len()..];
     alerts.extend(stills.iter().map(|&p| p >= rule.threshold));
     alerts
 }
@@ -81,4 +164,43 @@ pub fn after_abstaining(mut alerts: Vec<bool>, scored: &Scored, abstain: Option<
         }
     }
     alerts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MaxGap;
+    use crate::tests::video;
+
+    /// A `|` is a gap in the frame numbers.
+    fn shown(tenths: &str, rule: AlertRule) -> String {
+        let mut scored = video(&"0".repeat(tenths.replace('|', "").len()), tenths);
+        scored.frame_number = tenths.match_indices(char::is_numeric).map(|(place, _)| place as i64).collect();
+        let mut alerts =
+            alerts(&scored.p_lesion, &Timeline::new(&scored, MaxGap::Frames(1)), &rule).into_iter();
+        tenths
+            .chars()
+            .map(|digit| {
+                if digit == '|' {
+                    '|'
+                } else if alerts.next().unwrap() {
+                    '#'
+                } else {
+                    '.'
+                }
+            })
+            .collect()
+    }
+
+    #[test]
+    fn rules_that_look_ahead_give_the_worked_alerts_and_stop_at_a_gap() {
+        let plain = AlertRule::at(0.5);
+        assert_eq!(shown("9119199119|1911", AlertRule { median: 3, ..plain }), "#...###..#|....");
+        assert_eq!(shown("9119199119|1911", AlertRule { median: 5, ..plain }), "##..##.###|....");
+        assert_eq!(shown("9119191119|1911", AlertRule { close_gaps: 2, ..plain }), "######...#|.#..");
+        assert_eq!(shown("9919991199|9111", AlertRule { min_event: 3, ..plain }), "...###....|....");
+        assert_eq!(shown("9191119111", AlertRule { close_gaps: 1, min_event: 3, ..plain }), "###.......");
+        // The medians are 1 1 1 9 9 9 1 1, and the means of two reach 0.6 a frame later.
+        assert_eq!(shown("11919911", AlertRule { median: 3, window: 2, ..AlertRule::at(0.6) }), "....##..");
+    }
 }

@@ -19,7 +19,7 @@ use endolake_frames::{ClassRoles, Scored};
 use itertools::Itertools;
 
 use self::alerts::after_abstaining;
-pub use self::alerts::{AlertRule, smooth};
+pub use self::alerts::{AlertRule, filtered};
 use self::attributes::Attribute;
 pub use self::attributes::{BY_CLASS, BY_CONTEXT, BY_FINDING, BY_VIDEO, column_named};
 pub use self::batches::{batch_ranges, schema};

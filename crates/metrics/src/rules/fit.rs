@@ -163,7 +163,12 @@ fn best_threshold(cells: &Cells, scores: &[f64], goal: ThresholdGoal) -> Result<
 
 /// Of the sweep's rules that meet the goal, the one with the fewest false alarms; then with the
 /// fewest frames judged wrong, the highest threshold and the simplest shape. One that floods is a last resort.
-pub fn fit_rule(scored: &Scored, settings: &Settings, goal: RuleGoal) -> Result<AlertRule> {
+pub fn fit_rule(
+    scored: &Scored,
+    settings: &Settings,
+    goal: RuleGoal,
+    may_look_ahead: bool,
+) -> Result<AlertRule> {
     check_classes(scored, settings.roles())?;
     let settings = Settings { bootstrap: 0, by: Vec::new(), ..settings.clone() };
     let frames = JudgedFrames::new(scored, &settings)?;
@@ -175,7 +180,8 @@ pub fn fit_rule(scored: &Scored, settings: &Settings, goal: RuleGoal) -> Result<
     );
     let trials = sweep(&frames, &measurements, &thresholds_from_lesions(&frames, segments));
     let meets_goal = |trial: &&Trial| trial.metric("lesion_sensitivity") >= Some(goal.lesion_sensitivity);
-    let best = trials.iter().filter(meets_goal).min_by_key(|Trial { rule, sums }| {
+    let allowed = trials.iter().filter(|trial| may_look_ahead || !trial.rule.looks_ahead());
+    let best = allowed.filter(meets_goal).min_by_key(|Trial { rule, sums }| {
         let floods = sums[Sum::Fp] > FLOOD * sums[Sum::NormalFrames];
         let wrong_frames = (sums[Sum::Fp] + sums[Sum::LesionFrames] - sums[Sum::Tp]) as u64;
         let flooded_frames = if floods { sums[Sum::Fp] as u64 } else { 0 };
@@ -230,14 +236,20 @@ mod tests {
     fn the_fitted_rule_drops_lone_alerts_that_outscore_the_lesions() {
         // No threshold alone is free of false alarms. Two frames in a row is, at the cost of one frame a lesion.
         let scored = video("00000 111111 0000000 111111 00000", "00900 666666 0009000 666666 00900");
-        let rule = fit_rule(&scored, &Settings::default(), "lesion_sensitivity>=1".parse().unwrap()).unwrap();
-        assert_eq!(rule, AlertRule { threshold: 0.6, off_threshold: 0.6, window: 1, min_run: 2 });
+        let rule =
+            fit_rule(&scored, &Settings::default(), "lesion_sensitivity>=1".parse().unwrap(), false).unwrap();
+        assert_eq!(rule, AlertRule { min_run: 2, ..AlertRule::at(0.6) });
+        // Looking ahead costs no frame. Closing gaps would join a lesion to the lone alerts near it.
+        let rule =
+            fit_rule(&scored, &Settings::default(), "lesion_sensitivity>=1".parse().unwrap(), true).unwrap();
+        assert_eq!(rule, AlertRule { median: 3, ..AlertRule::at(0.6) });
     }
 
     #[test]
     fn a_rule_that_is_always_on_does_not_win_by_having_one_false_alarm() {
         let scored = video("0000000000 0000000000 000000000 1", "2222222229 2222222229 222222222 9");
-        let rule = fit_rule(&scored, &Settings::default(), "lesion_sensitivity>=1".parse().unwrap()).unwrap();
-        assert_eq!(rule, AlertRule { threshold: 0.9, off_threshold: 0.9, window: 1, min_run: 1 });
+        let rule =
+            fit_rule(&scored, &Settings::default(), "lesion_sensitivity>=1".parse().unwrap(), false).unwrap();
+        assert_eq!(rule, AlertRule::at(0.9));
     }
 }

@@ -8,9 +8,22 @@ use crate::measure::Measurements;
 
 const THRESHOLDS: [f64; 18] =
     [0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
-/// The window, the shortest run, and the off threshold as a share of the threshold.
-const SHAPES: [(usize, usize, f64); 8] =
-    [(1, 1, 1.0), (1, 1, 0.5), (1, 2, 1.0), (1, 2, 0.5), (1, 4, 1.0), (3, 1, 1.0), (5, 1, 1.0), (9, 1, 1.0)];
+/// Each kind of rule at a threshold of 1.
+const PLAIN: AlertRule = AlertRule::at(1.0);
+const SHAPES: [AlertRule; 12] = [
+    PLAIN,
+    AlertRule { off_threshold: 0.5, ..PLAIN },
+    AlertRule { min_run: 2, ..PLAIN },
+    AlertRule { min_run: 2, off_threshold: 0.5, ..PLAIN },
+    AlertRule { min_run: 4, ..PLAIN },
+    AlertRule { window: 3, ..PLAIN },
+    AlertRule { window: 5, ..PLAIN },
+    AlertRule { window: 9, ..PLAIN },
+    AlertRule { close_gaps: 4, ..PLAIN },
+    AlertRule { close_gaps: 4, min_event: 4, ..PLAIN },
+    AlertRule { median: 3, ..PLAIN },
+    AlertRule { median: 9, ..PLAIN },
+];
 
 /// A row of the `sweep` table.
 #[derive(Serialize)]
@@ -33,10 +46,14 @@ pub struct SweepRow {
     fdl_mean: Option<f64>,
     tji_mean: Option<f64>,
     vrbi_mean: Option<f64>,
+    median: usize,
+    close_gaps: usize,
+    min_event: usize,
+    looks_ahead: bool,
 }
 
 impl Trial {
-    pub fn row(&self, current: &AlertRule) -> SweepRow {
+    pub fn row(&self, frames: &JudgedFrames) -> SweepRow {
         let count = |name| self.metric(name).unwrap_or(0.0) as usize;
         SweepRow {
             window: self.rule.window,
@@ -44,7 +61,7 @@ impl Trial {
             threshold: self.rule.threshold,
             off_threshold: self.rule.off_threshold,
             hysteresis: self.rule.off_threshold < self.rule.threshold,
-            is_current: self.rule == *current,
+            is_current: self.rule == frames.settings.rule(),
             lesion_sensitivity: self.metric("lesion_sensitivity"),
             false_alarms: count("false_alarms"),
             false_alarms_per_video: self.metric("false_alarms_per_video"),
@@ -57,6 +74,10 @@ impl Trial {
             fdl_mean: self.metric("fdl_mean"),
             tji_mean: self.metric("tji_mean"),
             vrbi_mean: self.metric("vrbi_mean"),
+            median: self.rule.median,
+            close_gaps: self.rule.close_gaps,
+            min_event: self.rule.min_event,
+            looks_ahead: self.rule.looks_ahead() || frames.scored.raw.is_some(),
         }
     }
 }
@@ -65,20 +86,27 @@ impl Trial {
 fn rules(current: &AlertRule, more_thresholds: &[f64]) -> Vec<AlertRule> {
     let mut shapes = SHAPES.to_vec();
     let has_hysteresis = current.off_threshold < current.threshold;
-    shapes.push((current.window, current.min_run, if has_hysteresis { 0.5 } else { 1.0 }));
+    shapes.push(AlertRule { off_threshold: if has_hysteresis { 0.5 } else { 1.0 }, ..*current });
     let mut rules = vec![*current];
     for &threshold in THRESHOLDS.iter().chain(more_thresholds).chain([&current.threshold]) {
-        rules.extend(shapes.iter().map(|&(window, min_run, off_share)| AlertRule {
+        rules.extend(shapes.iter().map(|shape| AlertRule {
             threshold,
-            off_threshold: threshold * off_share,
-            window,
-            min_run,
+            off_threshold: threshold * shape.off_threshold,
+            ..*shape
         }));
     }
     // The bits of numbers that are not negative sort as the numbers do.
     rules.sort_by_key(|rule| {
         let has_hysteresis = rule.off_threshold < rule.threshold;
-        (rule.window, rule.min_run, has_hysteresis, rule.threshold.to_bits(), rule.off_threshold.to_bits())
+        let ahead = (rule.median, rule.close_gaps, rule.min_event);
+        (
+            ahead,
+            rule.window,
+            rule.min_run,
+            has_hysteresis,
+            rule.threshold.to_bits(),
+            rule.off_threshold.to_bits(),
+        )
     });
     rules.dedup();
     rules

@@ -13,7 +13,7 @@ use endolake_io::progress::Progress;
 use rayon::prelude::*;
 
 use crate::definitions::{definition, segment_metric_index};
-use crate::judged::{AlertRule, JudgedFrames, smooth};
+use crate::judged::{AlertRule, JudgedFrames, filtered};
 use crate::measure::{BURST_LENGTHS, Lesion, MeasuredSegment, Measurements, SegmentAlerts, Sum, Sums};
 use crate::settings::{Abstain, TjiDenominator};
 
@@ -29,7 +29,7 @@ impl Trial {
     }
 }
 
-/// Each rule with its way to abstain. It is quickest when the rules with one window stand together.
+/// Each rule with its way to abstain. It is quickest when the rules with one median and window stand together.
 pub fn try_rules(
     frames: &JudgedFrames,
     measurements: &Measurements,
@@ -80,14 +80,11 @@ impl<'a> Part<'a> {
 
     fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<Sums> {
         let mut sums = Vec::new();
-        for rules in rules.chunk_by(|(a, _), (b, _)| a.window == b.window) {
-            let smoothed = smooth(&self.frames.scores, &self.frames.timeline, &self.rows, rules[0].0.window);
+        for rules in rules.chunk_by(|(a, _), (b, _)| (a.median, a.window) == (b.median, b.window)) {
+            let scores = filtered(&self.frames.scores, &self.frames.timeline, &self.rows, &rules[0].0);
             let mut known = HashMap::new();
             let mut at_least = |threshold: f64| {
-                known
-                    .entry(threshold.to_bits())
-                    .or_insert_with(|| bits(&smoothed, |p| *p >= threshold))
-                    .clone()
+                known.entry(threshold.to_bits()).or_insert_with(|| bits(&scores, |p| *p >= threshold)).clone()
             };
             for (rule, abstain) in rules {
                 let alerts = match &self.frames.alerts_by_class_thresholds {
@@ -108,20 +105,22 @@ impl<'a> Part<'a> {
 
     /// In a run of frames that would keep an alert on, it shows from `min_run - 1` frames after the first that turns it on.
     fn alerts(&self, rule: &AlertRule, turns_on: BooleanBuffer, stays_on: &BooleanBuffer) -> BooleanBuffer {
-        if rule.min_run == 1 && rule.off_threshold == rule.threshold {
+        if (rule.min_run, rule.close_gaps, rule.min_event) == (1, 0, 1)
+            && rule.off_threshold == rule.threshold
+        {
             return turns_on;
         }
         let mut alerts = BooleanBufferBuilder::new(self.rows.len());
         for stretch in self.frames.timeline.stretches_in(&self.rows) {
             let offset = stretch.start - self.rows.start;
-            for (start, end) in stays_on.slice(offset, stretch.len()).set_slices() {
-                let end = offset + end;
-                let turned_on = (offset + start..end).find(|&row| turns_on.value(row));
-                if let Some(shown) = turned_on.map(|row| row + rule.min_run - 1).filter(|&shown| shown < end)
-                {
-                    alerts.append_n(shown - alerts.len(), false);
-                    alerts.append_n(end - shown, true);
-                }
+            let stays_on = stays_on.slice(offset, stretch.len());
+            let runs = stays_on.set_slices().filter_map(|(start, end)| {
+                let turned_on = (offset + start..offset + end).find(|&row| turns_on.value(row))?;
+                Some(turned_on + rule.min_run - 1..offset + end).filter(|shown| !shown.is_empty())
+            });
+            for event in rule.events(runs) {
+                alerts.append_n(event.start - alerts.len(), false);
+                alerts.append_n(event.len(), true);
             }
         }
         let first_still = self.stills().start - self.rows.start;

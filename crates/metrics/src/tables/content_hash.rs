@@ -21,6 +21,7 @@ pub fn content_hash(scored: &Scored) -> String {
         p_lesion,
         lesion_logit,
         class_scores,
+        raw,
         has_hard_labels,
         were_float32: _,
         ood_score,
@@ -37,6 +38,15 @@ pub fn content_hash(scored: &Scored) -> String {
     let is_ood = is_ood
         .as_ref()
         .map(|flags| hash_column(&flags.iter().map(|&flag| u8::from(flag)).collect::<Vec<_>>()));
+    let by_class = |scores: &Option<ClassScores>| {
+        scores.as_ref().map(|ClassScores { classes, columns, is_multi_label }| {
+            json!([
+                classes,
+                is_multi_label,
+                columns.iter().map(|column| floats(Some(column))).collect::<Vec<_>>()
+            ])
+        })
+    };
     let parts = json!({
         "video": [video.values(), hash_column(video.codes().to_byte_slice())],
         "frame_number": hash_column(frame_number.to_byte_slice()),
@@ -45,9 +55,8 @@ pub fn content_hash(scored: &Scored) -> String {
         "labels": [labels.values(), hash_column(labels.codes().to_byte_slice())],
         "p_lesion": floats(Some(p_lesion)),
         "lesion_logit": floats(lesion_logit.as_ref()),
-        "class_scores": class_scores.as_ref().map(|ClassScores { classes, columns, is_multi_label }| {
-            json!([classes, is_multi_label, columns.iter().map(|column| floats(Some(column))).collect::<Vec<_>>()])
-        }),
+        "class_scores": by_class(class_scores),
+        "raw": raw.as_ref().map(|raw| json!([floats(Some(&raw.p_lesion)), by_class(&raw.class_scores)])),
         "has_hard_labels": has_hard_labels,
         "unscored": unscored,
         "ood_score": floats(ood_score.as_ref()),

@@ -76,6 +76,14 @@ fn batch(
     columns.extend(
         scored.class_scores.as_ref().map(|scores| ("probabilities", probabilities(scores, rows.clone()))),
     );
+    if let Some(raw) = &scored.raw {
+        columns.push(("raw_p_lesion", floats(&raw.p_lesion)));
+        columns.extend(
+            raw.class_scores
+                .as_ref()
+                .map(|scores| ("raw_probabilities", probabilities(scores, rows.clone()))),
+        );
+    }
     if !finding_alerts.is_empty() {
         columns.push(("alerting_findings", alerting_findings(finding_alerts, rows)));
     }

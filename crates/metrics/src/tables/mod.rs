@@ -99,7 +99,7 @@ fn store_what_needs_labels(
     draft.write_rows("abstention", &summary.abstention)?;
     draft.write_rows("risk_coverage", risk_coverage.unwrap_or_default())?;
     draft.write_rows("curves", curves)?;
-    draft.write_rows("sweep", trials.iter().map(|trial| trial.row(&frames.settings.rule())))
+    draft.write_rows("sweep", trials.iter().map(|trial| trial.row(frames)))
 }
 
 /// Puts names in place of the numbers in a result's `video_id`.

@@ -60,6 +60,9 @@ fn random_rule(random: &mut ChaCha8Rng) -> (AlertRule, Option<Abstain>) {
         off_threshold: threshold * [1.0, 0.5].choose(random).unwrap(),
         window: *[1, 1, 3].choose(random).unwrap(),
         min_run: *[1, 1, 2, 4].choose(random).unwrap(),
+        median: *[1, 1, 5].choose(random).unwrap(),
+        close_gaps: *[0, 0, 2].choose(random).unwrap(),
+        min_event: *[1, 1, 3].choose(random).unwrap(),
     };
     (rule, *[None, Some(Abstain::Suppress), Some(Abstain::Review)].choose(random).unwrap())
 }

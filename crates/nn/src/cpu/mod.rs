@@ -19,4 +19,5 @@ pub mod transformer;
 pub use bridge::{descend, outputs_last, with_elements, with_values};
 pub use claims::Claim;
 pub use engine::{Engine, in_pool};
+pub use kernels::dense::{Gram, Projection};
 pub use kernels::{InstructionSet, vectorised};

@@ -9,7 +9,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::mixup::draw_share;
-use super::{Mixup, Recipe, without_extra_layers};
+use super::{Mixup, Recipe, draw_by_weight, without_extra_layers};
 use crate::weights::{HEAD_BIAS, HEAD_WEIGHT, HIDDEN};
 use crate::{Backend, Sgd, SgdSettings, Weights};
 
@@ -21,6 +21,8 @@ pub struct HeadExamples<'a> {
     pub targets: &'a [f32],
     /// Each class has a sigmoid of its own.
     pub multi_label: bool,
+    /// How often each row comes in an epoch, if not once.
+    pub sample_weights: Option<&'a [f64]>,
 }
 
 type Layer = [Var; 2];
@@ -60,7 +62,12 @@ pub fn fit_feature_head(
     let (mut order, mut unseen) = (Vec::from_iter(0..rows as u32), 0);
     for step in 0..total_steps {
         if unseen == 0 {
-            order.shuffle(&mut rng);
+            match examples.sample_weights {
+                Some(weights) => {
+                    order = draw_by_weight(weights, &mut rng).into_iter().map(|row| row as u32).collect()
+                }
+                None => order.shuffle(&mut rng),
+            }
             unseen = rows;
         }
         let size = unseen.div_ceil(unseen.div_ceil(batch_size));

@@ -1,6 +1,6 @@
 //! The linear head on fixed features.
 
-use endolake_nn::training::fit_linear_head;
+use endolake_nn::training::{fit_linear_head, fit_weighted_linear_head};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -64,4 +64,15 @@ fn bad_input_is_refused() {
     assert!(error(&[1.0, 2.0], &[0, 2], 1.0).contains("not one of the 2 classes"));
     assert!(error(&[1.0, f32::NAN], &[0, 1], 1.0).contains("NaN"));
     assert!(error(&[1.0, 2.0], &[0, 1], 0.0).contains("l2"));
+}
+
+#[test]
+fn a_sample_of_weight_three_counts_as_three_samples() {
+    // With no feature to go by, the bias is the log of the classes' weighted odds.
+    let (_, bias) = fit_weighted_linear_head(&[0.0; 3], 1, &[0, 0, 1], &[1.0, 1.0, 6.0], 2, 1.0).unwrap();
+    assert!((bias[1] - bias[0] - 3f32.ln()).abs() < 1e-3, "{bias:?}");
+    let weighted =
+        fit_weighted_linear_head(&[1.0, 2.0, 4.0], 1, &[0, 1, 0], &[1.0, 3.0, 1.0], 2, 0.5).unwrap();
+    let repeated = fit_linear_head(&[1.0, 2.0, 2.0, 2.0, 4.0], 1, &[0, 1, 1, 1, 0], 2, 0.5).unwrap();
+    assert!((weighted.0[0] - repeated.0[0]).abs() < 1e-3 && (weighted.1[0] - repeated.1[0]).abs() < 1e-3);
 }

@@ -33,7 +33,7 @@ fn fitted(
     hidden: Option<usize>,
     mixup: Mixup,
 ) -> Result<Vec<f32>> {
-    let examples = HeadExamples { features: &features(points), targets, multi_label };
+    let examples = HeadExamples { features: &features(points), targets, multi_label, sample_weights: None };
     let recipe = Recipe { mixup, learning_rate: 0.005, total_steps: 600, ..Recipe::plain(1, 1) };
     let weights = fit_feature_head(&RESNET18, &examples, hidden, 4, &recipe)?;
     Readout::new(&Weights::from_bytes(&weights.to_safetensors()?)?)?.logits(examples.features)

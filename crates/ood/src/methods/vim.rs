@@ -4,28 +4,39 @@ use anyhow::{Result, ensure};
 
 use super::Method;
 use crate::linalg::{
-    add_scaled, dot, eigen, log_sum_exp, max, norm, project, score_projected, total_projected_length, widened,
+    add_scaled, dot, eigen, log_sum_exp, map_projected_in_f32, max, project, sum_pairs, widened,
 };
-use crate::moments::Moments;
+use crate::moments::QuickMoment;
 use crate::settings::{Domain, Parameter, Shape};
 use crate::state::State;
 use crate::{Fitter, Head, Matrix, Samples};
+
+/// The training rows that the mean residual is estimated from, where there are over twice as many.
+const SAMPLED_ROWS: usize = 4096;
+/// How far their mean square may be from that of all rows.
+const SAMPLE_TOLERANCE: f64 = 0.02;
 
 /// The training features' second moment about the point where the logits vanish.
 pub(crate) struct Spectrum {
     origin: Vec<f64>,
     /// Eigenvectors, by rising eigenvalue.
     axes: Matrix<f64>,
+    eigenvalues: Vec<f64>,
     rank: usize,
 }
 
 impl Spectrum {
-    pub fn of(moments: &Moments, head: &Head) -> Result<Self> {
-        let origin = origin(head)?;
-        let (values, axes) = eigen(&moments.about(&origin))?;
+    pub fn of(fitter: &Fitter) -> Result<Self> {
+        let (features, origin) = (fitter.train.features()?, origin(fitter.head()?)?);
+        let quick =
+            QuickMoment::about(&origin, features)?.map(|quick| anyhow::Ok((eigen(&quick.moment)?, quick)));
+        let (values, axes) = match quick.transpose()? {
+            Some((found, quick)) if quick.resolves(&found.0) => found,
+            _ => eigen(&fitter.moments()?.about(&origin))?,
+        };
         let floor = 1e-10 * max(&values);
         let rank = values.iter().filter(|&&value| value > floor).count();
-        Ok(Self { origin, axes, rank })
+        Ok(Self { origin, axes, eigenvalues: values, rank })
     }
 }
 
@@ -67,7 +78,7 @@ impl Method for Residual {
     }
 
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let Spectrum { origin, axes, rank } = fitter.spectrum()?;
+        let Spectrum { origin, axes, rank, .. } = fitter.spectrum()?;
         let (width, mut d) = (origin.len(), state.settings.count("d")?);
         ensure!(*rank >= 2, "the training features have rank {rank}, and a residual needs rank 2 or more");
         ensure!(d < width, "d is {d}, but it must be less than the feature width, {width}");
@@ -85,9 +96,29 @@ impl Method for Residual {
     fn score(&self, state: &State, samples: Samples) -> Result<Vec<f64>> {
         let features = samples.features()?;
         let (origin, axes) = subspace(state, features.width())?;
-        let centre = |row: &mut [f64]| add_scaled(row, -1.0, origin);
-        Ok(score_projected(features, &centre, axes, &|_, r| norm(r)))
+        let offsets: Vec<f64> = axes.rows().map(|axis| -dot(axis, origin)).collect();
+        map_projected_in_f32(features, axes, &offsets, 1, |residual, length| {
+            length[0] = sum_pairs(residual, residual, |a, b| f64::from(a) * f64::from(b)).sqrt();
+        })
     }
+}
+
+/// Over the training rows. The mean square is known from the eigenvalues, so it both tests a sample and corrects it.
+fn mean_residual(fitter: &Fitter, state: &State) -> Result<f64> {
+    let features = fitter.train.features()?;
+    let mean_of = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+    if features.len() > 2 * SAMPLED_ROWS {
+        let rows =
+            Vec::from_iter((0..SAMPLED_ROWS).map(|at| features.row(at * features.len() / SAMPLED_ROWS)));
+        let sample = Residual
+            .score(state, Samples::of_features(&Matrix::computed(rows.concat(), features.width())))?;
+        let minor = &fitter.spectrum()?.eigenvalues[..subspace(state, features.width())?.1.len()];
+        let ratio = minor.iter().sum::<f64>() / (dot(&sample, &sample) / SAMPLED_ROWS as f64);
+        if (ratio - 1.0).abs() <= SAMPLE_TOLERANCE {
+            return Ok(mean_of(&sample) * ratio.sqrt());
+        }
+    }
+    Ok(mean_of(&Residual.score(state, fitter.train)?))
 }
 
 /// κ·r(f) − ln Σ exp z, where κ brings the residual to the scale of the top logit.
@@ -100,9 +131,7 @@ impl Method for Vim {
 
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
         Residual.fit(fitter, state)?;
-        let features = fitter.train.features()?;
-        let (origin, axes) = subspace(state, features.width())?;
-        let residuals = total_projected_length(features, origin, axes);
+        let residuals = mean_residual(fitter, state)? * fitter.train.features()?.len() as f64;
         let top_logits = fitter.train.logits()?.rows().map(|z| max(&widened(z)));
         let kappa = top_logits.sum::<f64>() / residuals;
         ensure!(
@@ -120,5 +149,37 @@ impl Method for Vim {
         Ok((residuals.iter().zip(samples.logits()?.rows()))
             .map(|(residual, z)| kappa * residual - log_sum_exp(&widened(z)))
             .collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+    use crate::{Kind, Model, Settings};
+
+    #[test]
+    fn on_many_rows_the_residuals_scale_to_the_top_logits_within_a_thousandth_with_or_without_outliers()
+    -> Result<()> {
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let head = Head::new(&Matrix::new(vec![1.0; 32], 32)?, None)?;
+        for outlier in [1.0, 1.2, 10.0] {
+            // No row that is sampled is an outlier.
+            let scale = |at: usize| if at / 32 % 48 == 1 { outlier } else { 1.0 };
+            let values =
+                (0..3 * SAMPLED_ROWS * 32).map(|at| 50.0 + scale(at) * random.random_range(-1.0..1.0));
+            let features = Matrix::new(values.collect(), 32)?;
+            let (logits, model) =
+                (head.logits(&features)?, Model { head: Some(head.clone()), ..Model::default() });
+            let zeros = Matrix::new(vec![0.0; features.len()], 1)?;
+            let vim = Fitter::new(&model, Samples::new(&features, &logits), None)?
+                .fit(Kind::Vim, &Settings::default())?;
+            // With one logit of 0, the score is the scaled residual alone.
+            let scaled: f64 = vim.score(Samples::new(&features, &zeros))?.iter().sum();
+            let ratio = scaled / widened(logits.values()).iter().sum::<f64>();
+            assert!((ratio - 1.0).abs() < 1e-3, "{outlier}: {ratio}");
+        }
+        Ok(())
     }
 }

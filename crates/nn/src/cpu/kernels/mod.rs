@@ -1,5 +1,6 @@
 //! The SIMD kernels, and the only `unsafe` code of the crate. What leaves this module is safe, and asserts its shapes.
 
+pub mod dense;
 pub mod direct;
 pub mod kernel_gradient;
 pub mod linear;

@@ -28,6 +28,18 @@ pub fn fit_linear_head(
     classes: usize,
     l2: f64,
 ) -> Result<(Vec<f32>, Vec<f32>)> {
+    fit_weighted_linear_head(features, width, labels, &vec![1.0; labels.len()], classes, l2)
+}
+
+/// The same with each sample's loss times its weight, as under scikit-learn's `sample_weight`.
+pub fn fit_weighted_linear_head(
+    features: &[f32],
+    width: usize,
+    labels: &[u32],
+    sample_weights: &[f64],
+    classes: usize,
+    l2: f64,
+) -> Result<(Vec<f32>, Vec<f32>)> {
     ensure!(!labels.is_empty(), "there are no samples to fit a head on");
     ensure!(classes >= 2, "a head needs two classes or more");
     ensure!(
@@ -52,7 +64,8 @@ pub fn fit_linear_head(
     let blocks = features
         .par_chunks(BLOCK_ROWS * width)
         .zip(labels.par_chunks(BLOCK_ROWS))
-        .map(|(features, labels)| Block::new(features, &mean, labels, classes))
+        .zip(sample_weights.par_chunks(BLOCK_ROWS))
+        .map(|((features, labels), weights)| Block::new(features, &mean, labels, weights, classes))
         .collect();
     let problem =
         Problem { engine: Engine::new(InstructionSet::best())?, blocks, columns: width + 1, classes, l2 };
@@ -69,6 +82,7 @@ struct Block<'a> {
     /// Centred features, and a column of ones for the bias.
     design: Vec<f32>,
     labels: &'a [u32],
+    sample_weights: &'a [f64],
     /// Updated by each step rather than recomputed, which keeps f32 noise out of the line search.
     logits: Vec<f64>,
     /// How the logits move along the search direction.
@@ -77,7 +91,13 @@ struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    fn new(features: &[f32], mean: &[f64], labels: &'a [u32], classes: usize) -> Self {
+    fn new(
+        features: &[f32],
+        mean: &[f64],
+        labels: &'a [u32],
+        sample_weights: &'a [f64],
+        classes: usize,
+    ) -> Self {
         let mut design = Vec::with_capacity(features.len() + labels.len());
         for row in features.chunks(mean.len()) {
             design.extend(row.iter().zip(mean).map(|(&x, m)| (x as f64 - m) as f32));
@@ -87,6 +107,7 @@ impl<'a> Block<'a> {
         Self {
             design,
             labels,
+            sample_weights,
             logits: vec![0.0; size],
             slope: vec![0.0; size],
             probabilities: vec![0.0; size],
@@ -102,11 +123,11 @@ impl<'a> Block<'a> {
                 *z = self.logits[at] + step * f64::from(self.slope[at]);
             }
             let top = p.iter().copied().fold(f64::MIN, f64::max);
-            loss += top - p[self.labels[row] as usize];
+            loss += self.sample_weights[row] * (top - p[self.labels[row] as usize]);
             p.iter_mut().for_each(|z| *z = (*z - top).exp());
             let total: f64 = p.iter().sum();
             p.iter_mut().for_each(|z| *z /= total);
-            loss += total.ln();
+            loss += self.sample_weights[row] * total.ln();
         }
         loss
     }
@@ -114,8 +135,9 @@ impl<'a> Block<'a> {
     /// One row a column of the design, with one value a class.
     fn gradient(&self, engine: &Engine, classes: usize) -> Vec<f32> {
         let mut errors = self.probabilities.clone();
-        for (row, &label) in errors.chunks_mut(classes).zip(self.labels) {
+        for ((row, &label), weight) in errors.chunks_mut(classes).zip(self.labels).zip(self.sample_weights) {
             row[label as usize] -= 1.0;
+            row.iter_mut().for_each(|error| *error *= weight);
         }
         let columns = self.design.len() / self.labels.len();
         Thin::new(&errors, classes).after(engine, &self.design, columns, [1, columns])
@@ -124,7 +146,8 @@ impl<'a> Block<'a> {
     /// The Hessian of one class's weights, averaged over the classes.
     fn curvature(&self, classes: usize) -> Result<Tensor> {
         let spreads: Vec<f32> = (self.probabilities.chunks(classes))
-            .map(|p| narrowed((1.0 - dot(p, p)).max(0.0) / (classes - 1) as f64).sqrt())
+            .zip(self.sample_weights)
+            .map(|(p, weight)| narrowed(weight * (1.0 - dot(p, p)).max(0.0) / (classes - 1) as f64).sqrt())
             .collect();
         let rows = self.design.chunks(self.design.len() / spreads.len()).zip(&spreads);
         let weighted = rows.flat_map(|(row, &spread)| row.iter().map(move |x| x * spread));
@@ -240,8 +263,8 @@ impl Problem<'_> {
         for block in &self.blocks {
             let part: Vec<f32> = block.curvature(self.classes)?.flatten_all()?.to_vec1()?;
             matrix.iter_mut().zip(part).for_each(|(sum, value)| *sum += f64::from(value));
-            for row in block.probabilities.chunks(self.classes) {
-                variances.iter_mut().zip(row).for_each(|(sum, p)| *sum += p * (1.0 - p));
+            for (row, weight) in block.probabilities.chunks(self.classes).zip(block.sample_weights) {
+                variances.iter_mut().zip(row).for_each(|(sum, p)| *sum += weight * p * (1.0 - p));
             }
         }
         Ok(Curvature::new(matrix, self.columns, &variances, self.l2))

@@ -1,0 +1,105 @@
+//! Temperature scaling, of a model's logits or of the probabilities in a file.
+
+use anyhow::{Result, ensure};
+use endolake_frames::classes::{is_among, largest_lesion_score, lesion_logit, sigmoid, softmax};
+use endolake_frames::{ClassRoles, Scored};
+use endolake_nn::training::fit_temperature;
+use itertools::Itertools;
+
+/// Stands for the logit of a probability that was rounded to 0 or 1.
+const LARGEST_LOGIT: f64 = 40.0;
+
+/// `logits` are row-major.
+pub fn of_logits(logits: &[f32], labels: &[u32]) -> Result<f64> {
+    let temperature = fit_temperature(logits, labels)?;
+    if !(0.051..19.9).contains(&temperature) {
+        tracing::warn!(
+            "the temperature, {temperature:.2}, is at the end of its range: the model is right on every validation \
+             frame, or no better than chance, so its probabilities are not calibrated"
+        );
+    }
+    Ok(temperature)
+}
+
+fn logit(p: f64) -> f64 {
+    (p.ln() - (-p).ln_1p()).clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+}
+
+/// Logits that give a row's scores by class.
+fn class_logits(columns: &[Vec<f64>], is_multi_label: bool, row: usize) -> Vec<f64> {
+    let of = |p: f64| if is_multi_label { logit(p) } else { if p > 0.0 { p.ln() } else { -LARGEST_LOGIT } };
+    columns.iter().map(|column| of(column[row])).collect()
+}
+
+fn lesion_logit_of(scored: &Scored, row: usize) -> f64 {
+    scored.lesion_logit.as_ref().map_or_else(|| logit(scored.p_lesion[row]), |logits| logits[row])
+}
+
+/// A sigmoid is a problem of two classes. So is a softmax whose classes the labels do not name.
+pub fn of_scores(scored: &Scored, roles: ClassRoles) -> Result<f64> {
+    ensure!(!scored.has_hard_labels, "a temperature needs scores, and these predictions are hard labels");
+    let sets = scored.labels.values();
+    let rows = || {
+        scored
+            .labels
+            .codes()
+            .iter()
+            .enumerate()
+            .filter_map(|(row, &code)| Some((row, sets.get(code as usize)?)))
+    };
+    let (mut logits, mut labels) = (Vec::new(), Vec::new());
+    let mut add = |row: &[f64], label: usize| {
+        logits.extend(row.iter().map(|&logit| logit as f32));
+        labels.push(label as u32);
+    };
+    let is_named = |classes: &[String]| {
+        classes.iter().filter(|class| sets.iter().any(|set| is_among(class, set))).count() > 1
+    };
+    match scored.class_scores.as_ref().filter(|scores| scores.is_multi_label || is_named(&scores.classes)) {
+        Some(scores) => {
+            let has_each = sets
+                .iter()
+                .map(|set| scores.classes.iter().map(|class| is_among(class, set)).collect_vec())
+                .collect_vec();
+            for (row, _) in rows() {
+                let truth = &has_each[scored.labels.codes()[row] as usize];
+                let of_classes = class_logits(&scores.columns, scores.is_multi_label, row);
+                if scores.is_multi_label {
+                    of_classes.iter().zip(truth).for_each(|(&logit, &has)| add(&[0.0, logit], has.into()));
+                } else if let Ok(class) = truth.iter().positions(|has| *has).exactly_one() {
+                    add(&of_classes, class);
+                }
+            }
+        }
+        None => rows().for_each(|(row, set)| {
+            add(&[0.0, lesion_logit_of(scored, row)], set.iter().any(|class| roles.is_lesion(class)).into())
+        }),
+    }
+    ensure!(!labels.iter().all_equal(), "a temperature needs frames of two or more of the model's classes");
+    of_logits(&logits, &labels)
+}
+
+/// Divides the logits behind every score.
+pub fn apply(scored: &mut Scored, temperature: f64, roles: ClassRoles) -> Result<()> {
+    ensure!(!scored.has_hard_labels, "the fit has a temperature, and these predictions are hard labels");
+    let mut odds = Vec::from_iter((0..scored.len()).map(|row| lesion_logit_of(scored, row) / temperature));
+    if let Some(scores) = &mut scored.class_scores {
+        let is_harmless = roles.harmless(&scores.classes);
+        for (row, odds) in odds.iter_mut().enumerate() {
+            let mut logits = class_logits(&scores.columns, scores.is_multi_label, row);
+            logits.iter_mut().for_each(|logit| *logit /= temperature);
+            let (probabilities, of_lesion): (Vec<f64>, _) = match scores.is_multi_label {
+                true => (
+                    logits.iter().copied().map(sigmoid).collect(),
+                    largest_lesion_score(&logits, &is_harmless),
+                ),
+                false => (softmax(&logits).collect(), lesion_logit(&logits, &is_harmless)),
+            };
+            scores.columns.iter_mut().zip(probabilities).for_each(|(column, p)| column[row] = p);
+            *odds = of_lesion.clamp(f64::MIN, f64::MAX);
+        }
+    }
+    scored.p_lesion = odds.iter().copied().map(sigmoid).collect();
+    scored.lesion_logit = Some(odds);
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! An evaluation of `predictions` that were made elsewhere, and its `fit`.
+
+use anyhow::{Result, bail, ensure};
+use endolake_ingest::PredictionInput;
+use endolake_io::Location;
+use endolake_metrics::Settings;
+use toml::Value;
+
+use super::keys::Keys;
+use super::runner::Runner;
+use super::steps::Made;
+use crate::fit::{FileFit, FitSettings, Validation};
+
+pub struct PredictionsEntry {
+    pub input: PredictionInput,
+    fit: Option<FitEntry>,
+}
+
+enum FitEntry {
+    /// By its name in the lake.
+    Stored(String),
+    On(Box<(PredictionInput, FitSettings)>),
+}
+
+impl PredictionsEntry {
+    pub fn read(keys: &mut Keys, folder: &Location) -> Result<Self> {
+        let mut input: PredictionInput = keys.take_together(&PredictionInput::KEYS)?;
+        ensure!(!input.files.is_empty(), keys.missing("predictions"));
+        input.resolve_paths(folder);
+        let fit = match keys.take("fit")? {
+            None => None,
+            Some(Value::String(name)) => Some(FitEntry::Stored(name)),
+            Some(Value::Table(table)) => Some(FitEntry::read(keys.inner("fit", table), &input, folder)?),
+            Some(_) => bail!(
+                "`fit` is the name of a stored fit, or a table such as {{ predictions = \"validation.csv\", smooth = true }}"
+            ),
+        };
+        Ok(Self { input, fit })
+    }
+}
+
+impl FitEntry {
+    /// Its files are read as those that are judged, and share their labels unless they have their own.
+    fn read(mut keys: Keys, judged: &PredictionInput, folder: &Location) -> Result<Self> {
+        let (has_labels, missing) = (keys.has("labels"), keys.missing("predictions"));
+        let mut own: PredictionInput = keys.take_together(&["predictions", "labels"])?;
+        own.resolve_paths(folder);
+        let settings: FitSettings = keys.rest()?;
+        ensure!(!own.files.is_empty(), missing);
+        settings.check_for_files()?;
+        let labels = if has_labels { own.labels } else { judged.labels.clone() };
+        Ok(Self::On(Box::new((PredictionInput { files: own.files, labels, ..judged.clone() }, settings))))
+    }
+}
+
+impl Runner<'_> {
+    /// The outer `None` is for a dry run that found the fit out of date.
+    pub fn file_fit(
+        &mut self,
+        name: &str,
+        entry: &PredictionsEntry,
+        given: &Settings,
+    ) -> Result<Option<Option<FileFit>>> {
+        let lake = self.lake;
+        match &entry.fit {
+            None => Ok(Some(None)),
+            Some(FitEntry::Stored(name)) => Ok(Some(Some(FileFit::resolve(lake, name)?))),
+            Some(FitEntry::On(on)) => self.steps.run("fit", name, || {
+                let built = Validation::read(&on.0, given, &on.1)?.fit(lake)?;
+                lake.set_name(name, &built.artifact)?;
+                let fit = FileFit::open(lake, built.artifact.clone())?;
+                Ok(Made { built, detail: fit.fit.describe(), value: Some(fit) })
+            }),
+        }
+    }
+}
