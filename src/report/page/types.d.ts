@@ -16,6 +16,7 @@ interface Timeline { numbers: Float64Array; flags: Uint8Array; bin: number; p: U
 interface Evaluation {
   name: string;
   settings: Row;
+  is_smoothed: boolean;
   counts: Row;
   roles: { lesion: string[]; normal: string[]; context: string[] };
   metrics: Record<string, ShownMetric>;
