@@ -19,12 +19,28 @@ test:
 test-all:
     source .ci/tools && cargo test --workspace -- --include-ignored
 
+# Build the wheel from the dev binary, and test it in a fresh environment
+test-wheel *arguments:
+    bash .ci/wheel {{ arguments }}
+
+# Install from a git URL and from the packaged crates
+test-install:
+    bash .ci/install
+
+# Build the release wheel in dist/
+wheel:
+    source .ci/tools && "$ENDOLAKE_TOOLS/python/bin/maturin" build --release --compression-level 9 --out dist
+
+# Write the tutorial's notebook from its page
+notebook:
+    {{ python }} python/tests/notebook.py
+
 # Run every check, as CI does
 ci:
     bash .ci/run
 
 # Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-transformer bench-infer bench-models bench-detectors bench-evaluation bench-findings bench-datasets bench-bucket bench-steadiness bench-training bench-feed
+bench: bench-network bench-transformer bench-infer bench-models bench-detectors bench-evaluation bench-findings bench-report bench-python bench-datasets bench-bucket bench-steadiness bench-training bench-feed
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release
@@ -63,6 +79,14 @@ bench-evaluation: release
 # Galar's 17 labels by finding, with intervals, against DuckDB
 bench-findings: release
     {{ python }} benches/findings.py {{ program }}
+
+# The size of a report on 3.5 million frames, and how quickly it opens and zooms
+bench-report: release
+    {{ python }} benches/report.py {{ program }}
+
+# What the Python package adds to the command on a million rows, and the wheel's size
+bench-python: wheel
+    source .ci/tools && source .ci/fresh-environment dist/endolake-*.whl && "$fresh/python" benches/python_api.py dist/endolake-*.whl
 
 # The memory of ingest on five million frames, and the time of audit on frames that look alike
 bench-datasets: release

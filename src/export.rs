@@ -60,8 +60,13 @@ pub fn export(
     Ok(Exported::Rows(rows))
 }
 
-fn select(lake: &Lake, source: &str, name: Option<&str>) -> Result<String> {
-    if source.contains(char::is_whitespace) {
+/// A table's name has no spaces.
+pub fn is_query(source: &str) -> bool {
+    source.contains(char::is_whitespace)
+}
+
+pub fn select(lake: &Lake, source: &str, name: Option<&str>) -> Result<String> {
+    if is_query(source) {
         ensure!(name.is_none(), "--name goes with a table; a query has its own WHERE");
         return Ok(source.to_owned());
     }

@@ -16,6 +16,8 @@
 //! # }
 //! ```
 //!
+//! [`ood()`] benchmarks detectors on any model's features, and [`Lake::frames`] gives a model of your own the pixels to score.
+//!
 //! Every stage is a method of [`Lake`]. One dataset's way from files to a verdict, by the module or crate that does it:
 //!
 //! 1. `endolake-ingest` reads tables, images and videos into frames, and `audit` looks for leaks between splits.
@@ -31,6 +33,7 @@
 mod api;
 mod audit;
 mod cli;
+mod clips;
 mod compare;
 mod dataset;
 mod demo;
@@ -40,14 +43,17 @@ mod examples;
 mod export;
 mod fit;
 mod formats;
+mod frames;
 mod infer;
 mod leakage;
 mod model;
 mod ood;
+mod pictures;
 mod pipeline;
 mod query;
 mod report;
 mod train;
+mod view;
 
-pub use api::{Evaluation, Lake, Metrics};
+pub use api::{Evaluation, Frame, Lake, Metrics, ood};
 pub use cli::main;

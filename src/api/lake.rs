@@ -9,10 +9,9 @@ use endolake_lake::check_name;
 use endolake_metrics::compare::Gate;
 use endolake_metrics::sql::QueryResult;
 use endolake_metrics::{DEFAULT_DRAWS, Engine, Settings, TABLES};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Metrics, Result, call, location};
+use super::{Metrics, Result, call, location, parse};
 use crate::compare::{NamedPair, comparison_json};
 use crate::dataset::Dataset;
 use crate::evaluate::ModelPredictions;
@@ -182,10 +181,6 @@ impl Lake {
         let file = location(file.as_ref());
         call(|| Ok(pipeline::run(&self.store, &Pipeline::load(&file, &[])?)?.passed()))
     }
-}
-
-fn parse<T: DeserializeOwned>(settings: Value) -> anyhow::Result<T> {
-    Ok(serde_path_to_error::deserialize(settings)?)
 }
 
 fn reference(model: &str) -> ModelReference {

@@ -1,17 +1,31 @@
 //! What a Rust program can call. No type of another crate shows here but `serde_json::Value`, so they stay free to change.
 
 mod evaluation;
+mod frames;
 mod lake;
 
 use std::error::Error;
 use std::path::Path;
 
 use endolake_io::{Location, describe_error, runtime};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 pub use self::evaluation::{Evaluation, Metrics};
+pub use self::frames::Frame;
 pub use self::lake::Lake;
+use crate::ood::{DetectorChoice, exported};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Benchmarks detectors on a Parquet file of any model's features, and returns what `endolake ood` prints as JSON.
+///
+/// `head` is safetensors with the last layer, which ViM needs. `settings` has the keys `detectors` and `set`, as in
+/// `json!({"detectors": ["vim", "knn"], "set": {"vim.d": 64}})`.
+pub fn ood(features: impl AsRef<Path>, head: Option<&Path>, settings: Value) -> Result<Value> {
+    let (features, head) = (location(features.as_ref()), head.map(location));
+    call(|| Ok(json!(exported::benchmark(&features, head.as_ref(), &parse::<DetectorChoice>(settings)?)?)))
+}
 
 /// Works inside an async runtime too, and gives errors the command's wording.
 fn call<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> Result<T> {
@@ -20,4 +34,8 @@ fn call<T: Send>(work: impl FnOnce() -> anyhow::Result<T> + Send) -> Result<T> {
 
 fn location(file: &Path) -> Location {
     file.to_str().map_or_else(|| Location::Local(file.to_owned()), Location::parse)
+}
+
+fn parse<T: DeserializeOwned>(settings: Value) -> anyhow::Result<T> {
+    Ok(serde_path_to_error::deserialize(settings)?)
 }

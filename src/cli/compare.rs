@@ -11,7 +11,7 @@ use endolake_metrics::compare::Gate;
 use super::eval::{outcome, report_path};
 use super::{Context, Outcome, report};
 use crate::compare::{Compared, NamedPair, rank};
-use crate::report::Report;
+use crate::report::{Report, write_leaderboard};
 
 /// Compare two stored evaluations and apply release gates, or rank more as a leaderboard
 #[derive(clap::Args)]
@@ -58,14 +58,16 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     if !args.others.is_empty() || args.rank_by.is_some() {
         ensure!(
-            args.gates.is_empty() && args.by.is_empty() && args.report.is_none() && !args.unpaired,
-            "--gate, --by, --report and --unpaired are for a baseline and one candidate, not for a leaderboard"
+            args.gates.is_empty() && args.by.is_empty() && !args.unpaired,
+            "--gate, --by and --unpaired are for a baseline and one candidate, not for a leaderboard"
         );
         let names = [vec![args.baseline, args.candidate], args.others].concat();
-        leaderboard::print(
-            &rank(&lake, &names, args.rank_by.as_deref(), args.bootstrap, args.seed)?,
-            context.format,
-        )?;
+        let board = rank(&lake, &names, args.rank_by.as_deref(), args.bootstrap, args.seed)?;
+        context.print(|format| leaderboard::print(&board, format))?;
+        if let Some(path) = &args.report {
+            write_leaderboard(&lake, &board, path)?;
+            report::announce(path);
+        }
         return Ok(Outcome::Passed);
     }
     let pair = NamedPair {
@@ -78,7 +80,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         seed: args.seed,
     };
     let Compared { candidate, comparison, gates } = pair.compare(&lake)?;
-    screen::print_comparison(&comparison, &gates, context.format)?;
+    context.print(|format| screen::print_comparison(&comparison, &gates, format))?;
     if let Some(path) = &args.report {
         let (name, evaluation) = (&args.candidate, &candidate);
         report::write(

@@ -30,5 +30,5 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
          endolake sql \"SELECT video_id, first_frame, tji FROM segments WHERE is_lesion ORDER BY tji DESC\"\n",
         file.display()
     );
-    print_finished(&finished, context.format, Some(advice))
+    print_finished(&finished, context, Some(advice))
 }

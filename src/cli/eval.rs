@@ -6,7 +6,7 @@ pub(super) mod screen;
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use endolake_cluster::{Address, Cluster};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
@@ -17,6 +17,7 @@ use endolake_metrics::{Engine, Settings};
 use super::{Context, Outcome, report};
 use crate::evaluate::{Destination, FilePredictions, evaluate_inferred};
 use crate::fit::FileFit;
+use crate::pictures::PictureFiles;
 use crate::report::Report;
 
 /// The name of an evaluation that is stored without `--name`.
@@ -28,6 +29,7 @@ const DEFAULT_NAME: &str = "eval";
 Examples:
   endolake eval predictions.csv                              labels in the same file
   endolake eval predictions.xlsx --labels metadata.csv --by split --report report.html
+  endolake eval predictions.csv --videos videos/ --report report.html
   endolake eval predictions.csv --threshold 0.8 --min-run 3
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`
@@ -51,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", conflicts_with = "dataset")]
     fit: Option<String>,
     /// In place of files: a dataset in the lake, which `infer` has scored with --model
-    #[arg(long, requires = "model", conflicts_with = "PredictionInput")]
+    #[arg(long, requires = "model", conflicts_with_all = ["PredictionInput", "PictureFiles"])]
     dataset: Option<String>,
     /// The model in the lake that scored --dataset
     #[arg(long, requires = "dataset")]
@@ -76,6 +78,8 @@ pub struct Args {
     threshold: Vec<String>,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    pictures: PictureFiles,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
@@ -92,6 +96,10 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let name =
         args.name.as_deref().or((context.lake.is_some() || args.dataset.is_some()).then_some(DEFAULT_NAME));
     name.map(check_name).transpose()?;
+    ensure!(
+        !args.pictures.are_given() || name.is_some() || args.report.is_some(),
+        "pictures are for a report or a stored evaluation; add --report FILE or --name NAME"
+    );
 
     let engine = match &args.cluster {
         Some(address) => Engine::Cluster(Arc::new(Cluster::connect(address)?), context.create_lake()?),
@@ -115,11 +123,13 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         )?,
         None => {
             let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
-            FilePredictions::read(&input, &settings, fit.as_ref())?.evaluate(&engine, destination)?
+            FilePredictions::read(&input, &settings, fit.as_ref())?
+                .with_pictures(&args.pictures, name.unwrap_or(DEFAULT_NAME))
+                .evaluate(&engine, destination)?
         }
     };
     let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&evaluated.summary, None)).collect();
-    screen::print_summary(&evaluated.summary, &gates, context.format)?;
+    context.print(|format| screen::print_summary(&evaluated.summary, &gates, format))?;
     if let Some((lake, evaluation)) = &evaluated.stored {
         if let Some(name) = name {
             lake.set_name(name, evaluation)?;

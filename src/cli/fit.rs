@@ -57,7 +57,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         }
         None => on_files(input, &name.unwrap_or_default(), source, &settings, context)?,
     };
-    print_rows(context.format, &[fit.details])?;
+    context.print(|format| print_rows(format, &[&fit.details]))?;
     Ok(Outcome::Passed)
 }
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use endolake_frames::ClassRole;
 use endolake_ingest::{DatasetSettings, DatasetSummary, ingest, split_argument};
 use endolake_io::log;
+use endolake_lake::Built;
 use serde_json::json;
 
 use super::output::{self, Format};
@@ -38,19 +39,24 @@ pub fn run(Args { paths, name, mut settings }: Args, context: &Context) -> Resul
     let summary: DatasetSummary = built.artifact.details()?;
     log::warn_all(&summary.warnings);
 
-    if context.format == Format::Json {
+    context.print(|format| print(&name, &built, &summary, format))?;
+    Ok(Outcome::Passed)
+}
+
+fn print(name: &str, built: &Built, summary: &DatasetSummary, format: Format) -> Result<()> {
+    if format == Format::Json {
         let mut result = json!({ "dataset": name, "id": built.artifact.id, "is_new": built.is_new });
         result
             .as_object_mut()
             .into_iter()
             .zip(built.artifact.details.as_object())
             .for_each(|(all, more)| all.extend(more.clone()));
-        output::print_json(&result)?;
-        return Ok(Outcome::Passed);
+        return output::print_json(&result);
     }
-    if context.format != Format::Csv {
+    if format != Format::Csv {
         let state = if built.is_new { "" } else { " (unchanged)" };
-        output::print_line(output::printable(&format!("{name}{state}: {}", summary.describe())) + "\n")?;
+        let as_text = if format == Format::Markdown { output::markdown_text } else { output::printable };
+        output::print_line(as_text(&format!("{name}{state}: {}", summary.describe())) + "\n")?;
     }
     let kind = |class| match summary.roles().of(class) {
         ClassRole::Lesion => "lesion",
@@ -63,6 +69,5 @@ pub fn run(Args { paths, name, mut settings }: Args, context: &Context) -> Resul
         .map(|(class, frames)| json!({ "class": class, "kind": kind(class), "frames": frames }));
     let unlabelled = json!({ "class": "(no label)", "kind": "unknown", "frames": summary.unlabelled });
     let rows: Vec<_> = classes.chain((summary.unlabelled > 0).then_some(unlabelled)).collect();
-    output::print_rows(context.format, &rows)?;
-    Ok(Outcome::Passed)
+    output::print_rows(format, &rows)
 }

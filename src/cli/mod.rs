@@ -8,6 +8,7 @@ mod doctor;
 mod eval;
 mod export;
 mod fit;
+mod frames;
 mod gc;
 mod infer;
 mod ingest;
@@ -21,6 +22,7 @@ mod sql;
 mod tables;
 mod train;
 mod verify;
+mod view;
 
 use std::process::ExitCode;
 
@@ -67,6 +69,9 @@ pub struct Context {
     /// How to print the result
     #[arg(long, global = true, value_enum, default_value_t)]
     format: Format,
+    /// For the Python package: print the result again in this format, after a form feed
+    #[arg(long, global = true, value_enum, hide = true)]
+    also: Vec<Format>,
     /// Show no progress or notes
     #[arg(short, long, global = true)]
     quiet: bool,
@@ -83,6 +88,12 @@ enum LogFormat {
 }
 
 impl Context {
+    /// Prints a result in each format that was asked for.
+    fn print(&self, print: impl Fn(Format) -> Result<()>) -> Result<()> {
+        print(self.format)?;
+        self.also.iter().try_for_each(|&format| output::print_line("\u{c}").and_then(|()| print(format)))
+    }
+
     fn lake_location(&self) -> String {
         let from_environment = || std::env::var("ENDOLAKE_LAKE").ok().filter(|location| !location.is_empty());
         self.lake.clone().or_else(from_environment).unwrap_or_else(|| DEFAULT_LAKE.to_owned())
@@ -114,6 +125,7 @@ enum Command {
     Eval(Box<eval::Args>),
     Compare(Box<compare::Args>),
     Report(report::Args),
+    View(view::Args),
     Init(init::Args),
     Run(run::Args),
     Ingest(Box<ingest::Args>),
@@ -121,6 +133,7 @@ enum Command {
     Train(Box<train::Args>),
     Fit(Box<fit::Args>),
     Infer(Box<infer::Args>),
+    Frames(frames::Args),
     Ood(Box<ood::Args>),
     Sql(sql::Args),
     Tables(tables::Args),
@@ -163,6 +176,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Eval(args) => eval::run(*args, context),
         Command::Compare(args) => compare::run(*args, context),
         Command::Report(args) => report::run(args, context),
+        Command::View(args) => view::run(args, context),
         Command::Init(args) => init::run(args, context),
         Command::Run(args) => run::run(args, context),
         Command::Ingest(args) => ingest::run(*args, context),
@@ -170,6 +184,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Train(args) => train::run(*args, context),
         Command::Fit(args) => fit::run(*args, context),
         Command::Infer(args) => infer::run(*args, context),
+        Command::Frames(args) => frames::run(args, context),
         Command::Ood(args) => ood::run(*args, context),
         Command::Sql(args) => sql::run(args, context),
         Command::Tables(args) => tables::run(args, context),

@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let head = args.head.as_deref().map(Location::parse);
     let benchmark = exported::benchmark(&Location::parse(&args.features), head.as_ref(), &args.choice)?;
-    print_benchmark(&benchmark, context.format)?;
+    context.print(|format| print_benchmark(&benchmark, format))?;
     Ok(Outcome::Passed)
 }
 

@@ -1,8 +1,8 @@
 //! Results on standard output, as a table, JSON or CSV.
 
-use std::io::{self, BufWriter, ErrorKind, Write, stdout};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, StdoutLock, Write, stdout};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use serde::Serialize;
@@ -22,6 +22,11 @@ fn unless_closed(printed: Result<()>) -> Result<()> {
         causes.any(|cause| cause.kind() == ErrorKind::BrokenPipe)
     };
     printed.or_else(|error| if is_closed(&error) { Ok(()) } else { Err(error) })
+}
+
+pub fn print_binary(write: impl FnOnce(StdoutLock) -> Result<()>) -> Result<()> {
+    ensure!(!stdout().is_terminal(), "an Arrow stream is not text; send it to a file or a program");
+    unless_closed(write(stdout().lock()))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {

@@ -46,7 +46,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     pipeline.compute.cluster = args.cluster.or(pipeline.compute.cluster);
     args.until.into_iter().for_each(|section| pipeline.stop_after(section));
     if !args.dry_run {
-        return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context.format, None);
+        return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context, None);
     }
     let empty = tempfile::tempdir()?;
     let lake = match context.existing_lake()? {
@@ -55,10 +55,10 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     };
     log::be_quiet();
     let steps = pipeline::run(&lake.dry(), &pipeline)?.steps;
-    match context.format {
-        Format::Json => print_json(&json!({"steps": steps}))?,
-        format => print_steps(&steps, format)?,
-    }
+    context.print(|format| match format {
+        Format::Json => print_json(&json!({"steps": steps})),
+        format => print_steps(&steps, format),
+    })?;
     Ok(Outcome::Passed)
 }
 
@@ -68,7 +68,16 @@ fn print_steps(steps: &[Step], format: Format) -> Result<()> {
 }
 
 /// Prints the results, then any `advice`, and last where the reports are.
-pub fn print_finished(finished: &Finished, format: Format, advice: Option<String>) -> Result<Outcome> {
+pub fn print_finished(finished: &Finished, context: &Context, advice: Option<String>) -> Result<Outcome> {
+    context.print(|format| print_results(finished, format))?;
+    if let Some(advice) = advice {
+        tracing::info!("{advice}");
+    }
+    finished.evaluations.iter().filter_map(|judged| judged.report.as_ref()).for_each(announce);
+    Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
+}
+
+fn print_results(finished: &Finished, format: Format) -> Result<()> {
     let benchmarks = &finished.benchmarks;
     match (format, &finished.evaluations[..]) {
         (Format::Json, evaluations) => {
@@ -92,11 +101,7 @@ pub fn print_finished(finished: &Finished, format: Format, advice: Option<String
             evaluations.iter().try_for_each(|judged| print_judged(judged, format))?;
         }
     }
-    if let Some(advice) = advice {
-        tracing::info!("{advice}");
-    }
-    finished.evaluations.iter().filter_map(|judged| judged.report.as_ref()).for_each(announce);
-    Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
+    Ok(())
 }
 
 fn print_heading(kind: &str, name: &str, format: Format) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::io::{IsTerminal, stdin};
 
 use anyhow::{Context as _, Result};
+use arrow::ipc::writer::StreamWriter;
 use endolake_cluster::Address;
 use endolake_io::encoding::decode_text;
 use endolake_io::limits::TEXT_BYTES;
@@ -11,7 +12,7 @@ use endolake_metrics::sql::{Catalog, QueryResult};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
-use super::output::{Format, print_batches};
+use super::output::{Format, print_batches, print_binary};
 use super::{Context, Outcome};
 use crate::query::{self, QueryOptions};
 
@@ -37,6 +38,9 @@ pub struct Args {
     /// Add a CSV, xlsx, Parquet or JSON file as a table; repeat for more
     #[arg(long = "table", value_name = "NAME=FILE", value_parser = name_and_value)]
     tables: Vec<(String, String)>,
+    /// Write the result as an Arrow stream, which keeps its types
+    #[arg(long)]
+    arrow: bool,
     /// Run on this scheduler's executors
     #[arg(long, value_name = "URL")]
     cluster: Option<Address>,
@@ -48,11 +52,24 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let catalog = query::catalog(&context.open_lake()?, &options)?;
     let query = match (args.query, args.file) {
         (Some(query), _) => query,
-        (_, None) if stdin().is_terminal() => return prompt(&catalog, context.format),
+        (_, None) if stdin().is_terminal() && !args.arrow => return prompt(&catalog, context.format),
         (_, file) => decode_text(&file.unwrap_or(Location::Stdin).read(TEXT_BYTES)?)?,
     };
-    print(&catalog, &query, context.format)?;
+    if args.arrow {
+        print_arrow(&catalog, &query)?;
+    } else {
+        print(&catalog, &query, context.format)?;
+    }
     Ok(Outcome::Passed)
+}
+
+fn print_arrow(catalog: &Catalog, query: &str) -> Result<()> {
+    let QueryResult { schema, mut batches } = catalog.query(query)?;
+    print_binary(|out| {
+        let mut stream = StreamWriter::try_new_buffered(out, &schema)?;
+        batches.try_for_each(|batch| anyhow::Ok(stream.write(&batch?)?))?;
+        Ok(stream.finish()?)
+    })
 }
 
 fn print(catalog: &Catalog, query: &str, format: Format) -> Result<()> {

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use crate::fit::FileFit;
 use crate::model::Fit;
+use crate::pictures::{self, PictureFiles};
 
 /// Where an evaluation's tables go.
 #[derive(Clone, Copy)]
@@ -44,6 +45,8 @@ pub struct FilePredictions<'a> {
     fit: Option<&'a FileFit>,
     scored: Scored,
     settings: Settings,
+    /// With the name of the dataset that they become.
+    pictures: Option<(&'a PictureFiles, String)>,
 }
 
 impl<'a> FilePredictions<'a> {
@@ -65,7 +68,12 @@ impl<'a> FilePredictions<'a> {
             fit.apply(&mut scored, &settings)?;
             Fit::drop_idle_thresholds(&mut settings, given, &scored);
         }
-        Ok(Self { input, fit, scored, settings })
+        Ok(Self { input, fit, scored, settings, pictures: None })
+    }
+
+    /// Gives the evaluation that is stored as `name` its pictures, if there are any.
+    pub fn with_pictures(self, files: &'a PictureFiles, name: &str) -> Self {
+        Self { pictures: files.are_given().then(|| (files, format!("{name}-pictures"))), ..self }
     }
 
     pub fn check_labels(&self, allow_unlabelled: bool) -> Result<()> {
@@ -78,7 +86,7 @@ impl<'a> FilePredictions<'a> {
     }
 
     pub fn store(&self, lake: &Lake, engine: &Engine) -> Result<Built> {
-        let Self { input, fit, scored, settings } = self;
+        let Self { input, fit, scored, settings, pictures } = self;
         let mut recorded = serde_json::to_value(settings)?;
         recorded["input"] =
             json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..(*input).clone() });
@@ -87,6 +95,9 @@ impl<'a> FilePredictions<'a> {
             .settings(&recorded)?;
         if let Some(fit) = fit {
             recipe = recipe.input("fit", &fit.fit.artifact.id);
+        }
+        if let Some((files, name)) = pictures {
+            recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, scored, input)?.id);
         }
         lake.build(recipe, |draft| evaluate_and_store(scored, settings, engine, draft))
     }

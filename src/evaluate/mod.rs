@@ -4,6 +4,6 @@ mod file;
 mod inferred;
 mod model;
 
-pub use self::file::{Destination, FilePredictions};
+pub use self::file::{Destination, Evaluated, FilePredictions};
 pub use self::inferred::evaluate_inferred;
 pub use self::model::ModelPredictions;

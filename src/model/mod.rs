@@ -25,6 +25,7 @@ use serde_json::json;
 pub use self::fit::{Fit, FitDetails, SMOOTHER_FILE, detector_file_names};
 pub use self::hub::is_weights_file;
 pub use self::naming::ModelReference;
+pub use self::preprocessing::Size;
 pub use self::seen::{Seen, Use, with_ancestors};
 pub use self::source::ModelSource;
 

@@ -13,8 +13,8 @@ use super::ModelSource;
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub struct Size {
-    width: usize,
-    height: usize,
+    pub width: usize,
+    pub height: usize,
 }
 
 impl FromStr for Size {

@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 
 const ALL: &str = "all";
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
 pub struct DetectorChoice {
     /// Detectors by name, or `all` [default: those that need no images]
     #[arg(long, value_delimiter = ',', value_name = "A,B,...")]
     pub detectors: Vec<String>,
     /// Fix a detector's setting, such as vim.d=64, so that it is not tuned; may repeat
     #[arg(long, value_name = "DETECTOR.SETTING=VALUE")]
+    #[serde(deserialize_with = "deserialize_set")]
     pub set: Vec<String>,
 }
 

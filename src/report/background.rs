@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::audit::AuditSummary;
 
-const AUDIT_FINDINGS_SHOWN: usize = 200;
+const AUDIT_FINDINGS_SHOWN: usize = 5000;
 
 static URL_SECRETS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"://(?:[^/]*@)?([^?#]*)[^'\x22]*").expect("the pattern is valid"));
@@ -70,13 +70,15 @@ pub fn provenance(lake: &Lake, artifacts: Vec<Artifact>) -> Result<Vec<Value>> {
 
 /// The command as a shell takes it, without the parts of a URL that can hold a secret.
 pub fn command_line(arguments: impl Iterator<Item = String>) -> String {
-    let quoted = arguments.map(|argument| {
-        let word = URL_SECRETS.replace_all(&argument, "://$1");
-        let is_plain = !word.is_empty()
-            && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,@".contains(letter));
-        if is_plain { format!(" {word}") } else { format!(" '{}'", word.replace('\'', r"'\''")) }
-    });
-    format!("endolake{}", quoted.collect::<String>())
+    let words =
+        arguments.map(|argument| format!(" {}", shell_word(&URL_SECRETS.replace_all(&argument, "://$1"))));
+    format!("endolake{}", words.collect::<String>())
+}
+
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty()
+        && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,@".contains(letter));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

@@ -4,42 +4,38 @@
 //! scripts in `page/` draw that. Nothing is measured here.
 
 mod background;
+mod cases;
+mod comparison;
 mod evaluation;
-mod frames;
+mod filmstrips;
+mod html;
+mod left_out;
+mod overviews;
+mod rules;
+mod shown;
+mod stills;
 mod timeline;
 
-use std::io::Write;
-
-use anyhow::{Result, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use endolake_io::file_types::has_extension;
+use anyhow::Result;
 use endolake_io::hash::sha256;
-use endolake_io::{Location, describe_error};
+use endolake_io::{Location, describe_error, text};
 use endolake_lake::{Artifact, Lake};
-use endolake_metrics::DEFINITIONS;
 use endolake_metrics::compare::{Comparison, GateResult};
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 
-use self::evaluation::Gathered;
+use self::evaluation::Stored;
+use self::filmstrips::Filmstrips;
+pub use self::html::check_path;
+use self::html::{Delivery, Kind};
+pub use self::left_out::left_out;
+pub use self::overviews::{index_page, write_leaderboard};
+use crate::pictures::Pictures;
 
-const PAGE: &str = include_str!("page/page.html");
-const STYLE: &str = include_str!("page/style.css");
-/// They share one scope, so each comes after those that it uses.
-const SCRIPTS: [&str; 8] = [
-    include_str!("page/elements.js"),
-    include_str!("page/chart.js"),
-    include_str!("page/timeline.js"),
-    include_str!("page/viewer.js"),
-    include_str!("page/verdict.js"),
-    include_str!("page/evidence.js"),
-    include_str!("page/monitoring.js"),
-    include_str!("page/page.js"),
-];
-
+/// Raise it when a pipeline should draw its reports again.
+const LOGIC: &str = "2";
 const LARGEST_PAGE_BYTES: u64 = 1 << 30;
 
+#[derive(Clone, Copy)]
 pub struct Report<'a> {
     pub name: &'a str,
     pub evaluation: &'a Artifact,
@@ -52,9 +48,12 @@ pub struct Report<'a> {
 
 impl Report<'_> {
     pub fn write(&self, lake: &Lake, location: &Location) -> Result<()> {
-        check_path(location)?;
-        let page = page(&self.data(lake)?);
-        location.write(|file| Ok(file.write_all(page.as_bytes())?))
+        html::write(location, Kind::Evaluation, || self.data(lake, Delivery::File))
+    }
+
+    /// The page that `view` serves, which asks for its frames.
+    pub fn served_page(&self, lake: &Lake) -> Result<String> {
+        Ok(html::page(Kind::Evaluation, Delivery::Served, self.data(lake, Delivery::Served)?))
     }
 
     /// Whether the file is a report of the same results.
@@ -67,43 +66,55 @@ impl Report<'_> {
     fn fingerprint(&self) -> String {
         let Self { name, evaluation, gates, comparison, history } = self;
         let baseline = comparison.map(|comparison| &comparison.baseline);
-        sha256(
-            json!([env!("CARGO_PKG_VERSION"), name, evaluation.id, gates, baseline, history.len()])
-                .to_string(),
-        )
+        let version = [env!("CARGO_PKG_VERSION"), LOGIC];
+        sha256(json!([version, name, evaluation.id, gates, baseline, history.len()]).to_string())
     }
 
-    fn data(&self, lake: &Lake) -> Result<Value> {
-        let sides = 1 + usize::from(self.comparison.is_some());
-        let Gathered { view, mut warnings, mistakes } =
-            evaluation::gather(lake, self.name, self.evaluation, sides)?;
+    fn data(&self, lake: &Lake, delivery: Delivery) -> Result<Value> {
+        let candidate = Stored::open(lake, self.name, self.evaluation.clone())?;
+        let baseline = self
+            .comparison
+            .map(|comparison| comparison::complete(lake, comparison, self.evaluation))
+            .transpose()?;
+        let lists = cases::lists(&candidate, baseline.as_ref().map(|(_, comparison)| comparison))?;
+        let sides = 1 + usize::from(baseline.is_some());
+        let mut filmstrips = Filmstrips::new(cases::first_places(&lists));
+        let view = candidate.view(sides, &mut filmstrips)?;
+
         let mut roots = vec![self.evaluation.clone()];
-        let mut comparison_view = Value::Null;
-        if let Some(comparison) = self.comparison {
-            let artifact = lake.artifact(&comparison.baseline.artifact)?;
-            let baseline = evaluation::gather(lake, &comparison.baseline.name, &artifact, sides)?;
+        let (mut warnings, mut comparison_view) = (candidate.summary.warnings.clone(), Value::Null);
+        if let Some((baseline, comparison)) = &baseline {
             warnings =
                 comparison.unlike.iter().map(|unlike| format!("not like for like: {unlike}")).collect();
             warnings.extend_from_slice(&comparison.warnings);
-            comparison_view = evaluation::comparison_view(comparison, baseline.view);
-            roots.push(artifact);
+            comparison_view = comparison::view(comparison, baseline.view(sides, &mut filmstrips)?);
+            roots.push(baseline.artifact.clone());
         }
-        let worst_frames = frames::with_thumbnails(lake, self.evaluation, mistakes).unwrap_or_else(|error| {
+
+        // A comparison shows the baseline's pictures where the candidate has none.
+        let sources = [Some(&candidate), baseline.as_ref().map(|(baseline, _)| baseline)];
+        let pictured = sources.into_iter().flatten().find(|side| Pictures::exist(&side.artifact));
+        let mut pictures = json!({"of_videos": {}, "stills": []});
+        if let Some(side) = pictured {
+            let (source, mut failures) = (Pictures::of(lake, &side.artifact)?, Vec::new());
+            pictures["stills"] = stills::worst(&candidate, &source, &mut failures)?.into();
+            if delivery == Delivery::File {
+                pictures["of_videos"] = filmstrips.thumbnails(&source, &mut failures)?;
+            }
             // The frames may have moved since, and the rest of the report does not need them.
-            warnings.push(format!("there are no thumbnails: {}", describe_error(&error)));
-            Vec::new()
-        });
-        let meanings: Map<_, _> =
-            DEFINITIONS.iter().map(|metric| (metric.name.to_owned(), metric.meaning.into())).collect();
+            warnings.extend(failures.first().map(|error| {
+                let files = text::count(failures.len(), "file");
+                format!("the pictures of {files} are missing; for the first, {}", describe_error(error))
+            }));
+        }
         Ok(json!({
-            "program": concat!("endolake ", env!("CARGO_PKG_VERSION")),
-            "command": background::command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())),
-            "meanings": meanings,
             "gates": self.gates,
             "warnings": warnings,
             "evaluation": view,
             "comparison": comparison_view,
-            "worst_frames": worst_frames,
+            "lists": cases::pack(&lists)?,
+            "pictures": pictures,
+            "pictures_from": pictured.map(Stored::reference),
             "training": background::training(lake, self.evaluation)?,
             "ood": background::ood(lake, self.evaluation)?,
             "audits": background::audits(lake, self.evaluation)?,
@@ -114,22 +125,7 @@ impl Report<'_> {
     }
 }
 
-/// Keeps a slip of the hand from replacing a file that is no report.
-pub fn check_path(location: &Location) -> Result<()> {
-    let may_exist = !matches!(location, Location::Local(path) if !path.is_file());
-    ensure!(
-        has_extension(&location.file_name(), &["html", "htm"]) || !may_exist,
-        "{location} is not named .html, so it is not replaced by a report"
-    );
-    Ok(())
-}
-
-fn page(data: &Value) -> String {
-    // A checkout on Windows may have other line ends, which a browser drops before it checks the hash.
-    let script = SCRIPTS.concat().replace('\r', "");
-    PAGE.replace("{{style}}", STYLE)
-        .replace("{{script_hash}}", &BASE64.encode(Sha256::digest(&script)))
-        .replace("{{script}}", &script)
-        // Last, so that no user's text is taken for a placeholder. Without `<` it cannot end its element.
-        .replace("{{data}}", &data.to_string().replace('<', "\\u003c"))
+/// One video's timeline as JSON, with a score for every frame.
+pub fn exact_timeline(lake: &Lake, evaluation: &Artifact, video: &str) -> Result<String> {
+    Ok(timeline::of_one_video(&Stored::open(lake, "", evaluation.clone())?, video)?.to_string())
 }

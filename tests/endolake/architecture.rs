@@ -31,7 +31,7 @@ fn no_crate_builds_with_what_it_must_not_know() {
         let dependencies = package.get("dependencies").and_then(toml::Value::as_array).into_iter().flatten();
         graph.entry(name(&package["name"])).or_default().extend(dependencies.map(name));
     }
-    assert!(reached(&graph, "endolake").is_superset(&["datafusion", "candle-core", "polars"].into()));
+    assert!(reached(&graph, "endolake").is_superset(&["datafusion", "candle-core", "polars-io"].into()));
     for (package, forbidden) in [
         ("io", "datafusion candle-core endolake-lake"),
         ("lake", "datafusion candle-core endolake-frames"),

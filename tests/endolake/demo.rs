@@ -13,9 +13,10 @@ fn the_demo_runs_every_stage_and_answers_the_manuals_queries() {
     assert_contains(&demo.stdout, &["auroc", "Stability", "Burden", "Calibration"]);
     let report = demo.stderr.lines().last().unwrap().strip_prefix("Report: ").unwrap();
     let data = embedded_data(&fs::read_to_string(report).unwrap());
-    for part in ["gates", "worst_frames", "training", "ood", "audits", "provenance"] {
+    for part in ["gates", "lists", "training", "ood", "audits", "provenance"] {
         assert!(!data[part].as_array().unwrap().is_empty(), "the report has no {part}");
     }
+    assert!(!data["pictures"]["of_videos"].as_object().unwrap().is_empty());
 
     let again = scratch.json(&["run", "endolake-demo/pipeline.toml"]);
     assert!(

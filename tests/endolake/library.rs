@@ -1,6 +1,6 @@
 //! Every stage, called from Rust.
 
-use endolake::Lake;
+use endolake::{Evaluation, Lake};
 use serde_json::json;
 
 use crate::support::{Scratch, assert_contains};
@@ -23,6 +23,20 @@ fn a_program_goes_from_images_to_a_report() -> Result<(), Box<dyn std::error::Er
     let sources = json!({"metadata": scratch.write("frames.csv", table), "images": scratch.path("images")});
     assert_eq!(lake.ingest("d", sources)?["frames"], 24);
     assert_eq!(lake.audit("d")?["passed"], true);
+    let mut batches = Vec::new();
+    lake.frames("d", json!({"split": "test", "batch_size": 5}), |batch| {
+        batches.push(batch);
+        Ok(())
+    })?;
+    assert_eq!(batches.iter().map(Vec::len).collect::<Vec<_>>(), [5, 3]);
+    let last = &batches[1][2];
+    assert_eq!((last.video_id.as_deref(), last.frame_number, last.width), (Some("test"), Some(7), 32));
+    assert_eq!(
+        (&last.labels[..], &last.pixels[..6]),
+        (&["Polyp".to_owned()][..], &[230, 84, 7, 230, 84, 8][..])
+    );
+    let stopped = lake.frames("d", json!({}), |_| Err("out of memory".into()));
+    assert_contains(&stopped.unwrap_err().to_string(), &["out of memory"]);
     lake.train("m", "d", json!({"size": 32}), json!({"layers": "head"}))?;
     assert_eq!(lake.fit("m", "d", json!({"threshold": 0.4, "detector": "none"}))?["threshold"], 0.4);
     assert_eq!(lake.infer("m", "d")?["frames"], 24);
@@ -44,5 +58,21 @@ fn a_program_goes_from_images_to_a_report() -> Result<(), Box<dyn std::error::Er
     let pipeline = "version = 1\n[datasets.d]\nmetadata = 'frames.csv'\nimages = 'images'\n[models.n]\nweights = 'm'\n\
                     [evaluations.e]\nmodel = 'n'\ndataset = 'd'\ngates = ['frames>24']\n";
     assert!(!lake.run(scratch.write("pipeline.toml", pipeline))?);
+    Ok(())
+}
+
+#[test]
+fn a_program_fits_on_one_file_and_judges_another() -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let scratch = Scratch::new();
+    let evaluation = |video: &str| {
+        let rows = format!("v,f,label,score\n{video},1,0,0.1\n{video},2,1,0.3\n{video},3,1,0.4\n");
+        Evaluation::new(scratch.write(video, rows)).set("column", json!({"video": "v", "frame": "f"}))
+    };
+    let lake = Lake::create(scratch.path("lake"))?;
+    evaluation("a").fit(&lake, "all", json!({"threshold": "sensitivity>=1"}))?;
+    assert_eq!(evaluation("b").run()?.value("recall"), Some(0.0));
+    let fitted = evaluation("b").with_fit(&lake, "all").run()?;
+    assert_eq!([fitted.value("recall"), fitted.value("specificity")], [Some(1.0); 2]);
+    assert!(evaluation("a").with_fit(&lake, "all").run().is_err());
     Ok(())
 }

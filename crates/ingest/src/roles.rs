@@ -33,6 +33,11 @@ pub enum Role {
     Claimed,
 }
 
+/// Whether predictions with a column of this name would have it taken for a key, a label or a score.
+pub fn is_reserved_column(header: &str) -> bool {
+    ColumnNames::default().role_by_any_name(header).is_some_and(|role| role != Role::LesionId)
+}
+
 /// Each role, what `--column` calls it, and its usual column names.
 const ROLES: [(Role, &str, &[&str]); 16] = [
     (Role::Video, "video", &["video_id", "video"]),

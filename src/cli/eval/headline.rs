@@ -1,10 +1,10 @@
 //! The top of an evaluation's screen: what a clinical lead decides from.
 
-use endolake_io::text;
-use endolake_metrics::{ClassesByRole, Metric, Summary, UnscoredLesions};
+use endolake_metrics::{ClassesByRole, Metric, Summary};
 use indicatif::HumanCount;
 
 use super::page::{Page, UNDEFINED, show, with_interval};
+use crate::report::left_out;
 
 pub fn write(page: &mut Page, summary: &Summary) {
     let ClassesByRole { lesion, normal, context } = &summary.roles;
@@ -54,21 +54,6 @@ fn lesions_and_burden(page: &mut Page, summary: &Summary) {
     page.table("lrll", header, &rows);
 }
 
-fn left_out(summary: &Summary) -> Vec<String> {
-    let Summary { metrics, counts, settings, .. } = summary;
-    let has_videos = count(metrics, "videos") > 0;
-    let counted_apart = settings.unscored == UnscoredLesions::Apart;
-    let parts = [
-        (if counted_apart { count(metrics, "unscored_lesions") } else { 0 }, "lesion", " with no score"),
-        (count(metrics, "unscored_videos"), "labelled video", " with no score"),
-        (count(metrics, "unscored_frames"), "labelled frame", " with no score"),
-        (counts.unlabelled, "frame", " without a label"),
-        (if has_videos { counts.stills } else { 0 }, "still", ", but for the frame metrics"),
-    ];
-    let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
-    parts.map(|(number, noun, rest)| text::count(number, noun) + rest).collect()
-}
-
 fn findings(page: &mut Page, summary: &Summary) {
     let has_videos = count(&summary.metrics, "videos") > 0;
     if !summary.lesions_by_class.is_empty() {
@@ -112,7 +97,7 @@ fn findings(page: &mut Page, summary: &Summary) {
         let mut row = vec![class.to_owned(), if has_videos { found(metrics) } else { frames_found }];
         row.extend(with_interval(metrics, main));
         row.extend(others.iter().map(|name| show(name, group.metric(name).and_then(|metric| metric.value))));
-        row.extend(summary.settings.threshold_of(class).map(|threshold| format!("{threshold:.4}")));
+        row.extend(summary.settings.threshold_of(class).map(|threshold| threshold.to_string()));
         row
     });
     page.table("lrrlrrr", header, &rows.collect::<Vec<_>>());

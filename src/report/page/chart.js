@@ -1,15 +1,16 @@
 // Line, dot and bar charts in SVG.
 
 /**
- * @typedef {{ label?: string, colour: string, points: number[][], dash?: string, line?: boolean, dot?: number, bar?: number, tips?: string[] }} Series
- * @typedef {{ label: string, range?: number[], whole?: boolean, compress?: boolean }} Axis
+ * @typedef {{ label?: string, colour: string, points: number[][], dash?: string, line?: boolean, dot?: number, bar?: number, area?: boolean, tips?: string[] }} Series
+ * @typedef {{ label: string, range?: number[], whole?: boolean, compress?: boolean, ticks?: number[] }} Axis
  *   `compress` is logarithmic above 1, and keeps 0.
  */
 
+const UNIT = [0, 1];
 const DASHES = ["", "6 3", "2 3", "8 3 2 3"];
 
 /** @type {(index: number) => { colour: string, dash: string }} */
-const pen = (index) => ({ colour: PALETTE[index % PALETTE.length], dash: DASHES[index % DASHES.length] });
+const pen = (index) => ({ colour: PALETTE[index % PALETTE.length], dash: DASHES[(index + Math.floor(index / PALETTE.length)) % DASHES.length] });
 
 /** @type {(low: number, high: number, wanted: number, whole?: boolean) => number[]} */
 function roundTicks(low, high, wanted, whole) {
@@ -25,10 +26,11 @@ function roundTicks(low, high, wanted, whole) {
 function scale(axis, values, from, to) {
   let [low, high] = axis.range ?? [Math.min(0, ...values), 1.05 * Math.max(...values)];
   if (!(high > low)) high = low + 1;
-  const compress = axis.compress && high > 20;
+  if (axis.compress && !axis.range && Math.min(...values) >= 1) low = 10 ** Math.floor(Math.log10(Math.min(...values)));
+  const compress = axis.compress && high > 20 * Math.max(low, 1);
   /** @type {(value: number) => number} */
   const warp = compress ? Math.log1p : (value) => value;
-  const decades = [0, ...Array.from({ length: 9 }, (_, power) => 10 ** power)].filter((tick) => tick <= high);
+  const decades = axis.ticks ?? [0, ...Array.from({ length: 9 }, (_, power) => 10 ** power)].filter((tick) => low <= tick && tick <= high);
   return {
     at: (value) => from + ((warp(value) - warp(low)) / (warp(high) - warp(low))) * (to - from),
     ticks: compress ? decades : roundTicks(low, high, 5, axis.whole),
@@ -46,7 +48,7 @@ function legend(entries) {
   return html("div", { class: "legend" }, items);
 }
 
-/** @type {(xAxis: Axis, yAxis: Axis, series: Series[], height?: number) => Child} */
+/** @type {(xAxis: Axis, yAxis: Axis, series: Series[], height?: number) => [plot: Child, legend: Child]} */
 function chart(xAxis, yAxis, series, height = 250) {
   const picture = svg("svg", { role: "img", "aria-label": `${yAxis.label} against ${xAxis.label}`, height });
   const holder = html("div", {}, picture);
@@ -67,8 +69,9 @@ function chart(xAxis, yAxis, series, height = 250) {
       svg("path", { d: `M${left} ${top}V${bottom}H${right}`, stroke: "#aab2bd", fill: "none" }),
       svg("text", { x: (left + right) / 2, y: height - 5, "text-anchor": "middle" }, xAxis.label),
       svg("text", { transform: `translate(11 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, yAxis.label),
-      series.map(({ colour, points, dash, line = true, dot, bar, tips }) => [
-        line && !bar && svg("polyline", {
+      series.map(({ colour, points, dash, line = true, dot, bar, area, tips }) => [
+        area && svg("polygon", { points: points.map(([a, b]) => `${x.at(a)},${y.at(b)}`).join(" "), fill: colour, opacity: 0.15 }),
+        line && !bar && !area && svg("polyline", {
           points: points.map(([a, b]) => `${x.at(a)},${y.at(b)}`).join(" "),
           fill: "none", stroke: colour, "stroke-width": 1.8, "stroke-dasharray": dash, "stroke-linejoin": "round",
         }),
@@ -81,4 +84,31 @@ function chart(xAxis, yAxis, series, height = 250) {
     ]);
   });
   return [holder, legend(series)];
+}
+
+const FROC_TICKS = [0, 1, 2, 4, 8, 16, 32, 64];
+
+/**
+ * Lesions found against false events. Each curve is a staircase, since no threshold lies between two of its points.
+ * @type {(curves: (Partial<Series> & { colour: string, rows: Row[] })[], marks?: Series[]) => Child}
+ */
+function frocChart(curves, marks = []) {
+  const most = FROC_TICKS[FROC_TICKS.length - 1];
+  /** @type {(rows: Row[], column: string) => number[][]} */
+  const stairs = (rows, column) => {
+    const points = [[0, 0]];
+    const reached = rows.filter((row) => row.false_events_per_video <= most).sort((a, b) => a.false_events_per_video - b.false_events_per_video);
+    for (const { false_events_per_video: rate, [column]: share } of reached) {
+      const best = points[points.length - 1][1];
+      if (share > best) points.push([rate, best], [rate, share]);
+    }
+    return [...points, [most, points[points.length - 1][1]]];
+  };
+  const band = curves.length === 1 && curves[0].rows.some((row) => row.low != null)
+    ? [{ colour: curves[0].colour, area: true, points: [...stairs(curves[0].rows, "low"), ...stairs(curves[0].rows, "high").reverse()] }] : [];
+  return chart({ label: "False events a video", range: [0, most], compress: true, ticks: FROC_TICKS }, { label: "Share of lesions found", range: UNIT }, [
+    ...band,
+    ...curves.map(({ rows, ...series }) => ({ ...series, points: stairs(rows, "lesion_sensitivity") })),
+    ...marks.filter(({ points }) => points[0][0] <= most),
+  ]);
 }

@@ -35,7 +35,7 @@ const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS
 const fixed = (value, digits = 0) => value?.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }) ?? "–";
 
 /** @type {(number: number, noun: string) => string} */
-const count = (number, noun) => `${fixed(number)} ${noun}${number === 1 ? "" : "s"}`;
+const count = (number, noun) => `${fixed(number)} ${noun}${number === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 
 /** @type {(title: Child, explanation: Child, ...content: Child[]) => HTMLElement} */
 const figure = (title, explanation, ...content) =>
@@ -48,28 +48,38 @@ const messages = (lines) =>
 /** @type {(...figures: Child[]) => HTMLElement} */
 const grid = (...figures) => html("div", { class: "grid" }, figures);
 
+/** @template R @param {R[]} rows @param {(row: R) => string} keyOf @returns {[string, R[]][]} */
+function grouped(rows, keyOf) {
+  /** @type {Map<string, R[]>} */
+  const groups = new Map();
+  for (const row of rows) groups.get(keyOf(row))?.push(row) ?? groups.set(keyOf(row), [row]);
+  return [...groups];
+}
+
+/** @type {(element: Element, ...children: Child[]) => void} */
+function refill(element, ...children) {
+  element.replaceChildren();
+  fill(element, {}, children);
+}
+
+/** @returns {Child} */
+const caveats = () => data.warnings.length > 0 && html("div", { class: "caveats", id: "caveats" }, html("b", {}, "Read with care"), messages(data.warnings));
+
 /**
- * A table that shows its first rows, and more on request.
- * @template R
- * @param {R[]} rows
- * @param {[heading: string, cell: (row: R) => Child, style?: string][]} columns
- * @param {number} [page]
- * @returns {HTMLElement}
+ * A section with nothing to show is left out.
+ * @type {(title: string, subtitle: Child, parts: [id: string, title: string, build: () => Child][], headingOf?: (id: string, title: string) => string) => void}
  */
-function table(rows, columns, page = 100) {
-  const body = html("tbody");
-  const more = html("button", { click: () => extend(10 * page) });
-  /** @param {number} amount */
-  function extend(amount) {
-    for (const row of rows.slice(body.rows.length, body.rows.length + amount)) {
-      body.append(html("tr", {}, columns.map(([, cell, style]) => html("td", { class: style }, cell(row)))));
-    }
-    more.textContent = `Show more (${fixed(rows.length - body.rows.length)} left)`;
-    more.hidden = body.rows.length === rows.length;
-  }
-  extend(page);
-  const head = html("thead", {}, html("tr", {}, columns.map(([heading, , style]) => html("th", { class: style }, heading))));
-  return html("div", {}, html("div", { class: "scroll" }, html("table", {}, head, body)), more);
+function showPage(title, subtitle, parts, headingOf) {
+  const sections = parts.map(([id, title, build]) => ({ id, title, content: build() })).filter(({ content }) => content);
+  const brand = data.is_served ? html("a", { href: "/" }, "endolake: all evaluations") : "endolake report";
+  document.title = `${title} · endolake`;
+  fill(document.body, {}, [
+    html("header", {}, html("div", { class: "brand" }, brand), html("h1", {}, title), html("p", { class: "muted" }, subtitle)),
+    sections.length > 1 && html("nav", {}, html("div", {}, sections.map(({ id, title }) => html("a", { href: `#${id}` }, title)))),
+    html("main", {}, sections.map(({ id, title, content }) => html("section", { id }, id !== "verdict" && html("h2", {}, headingOf?.(id, title) ?? title), content))),
+    html("footer", {}, "endolake is an evaluation tool, not a medical device."),
+  ]);
+  addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((details) => (details.open = true)));
 }
 
 /**

@@ -1,66 +1,8 @@
 // Draws a stretch of a video on a canvas. A pixel shows every flag of every frame that falls on it,
 // so a single alert among a million frames still gets its own line.
 
-const FLAG = { normal: 1, lesion: 2, alert: 4, falseAlert: 8, ood: 16, quiet: 32 };
 const NORMAL_GREY = "#d5dae0";
-
-/** The baseline comes first, so that the judged evaluation is drawn over it. */
-const judged = [...(data.comparison ? [data.comparison.baseline] : []), data.evaluation];
-
-/** @type {(packed: string) => Promise<Uint8Array>} */
-async function inflate(packed) {
-  const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
-  const stream = new Response(bytes).body?.pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
-/** @type {(packed: PackedTimeline) => Promise<Timeline>} */
-async function unpack(packed) {
-  const [steps, flags, p] = await Promise.all([packed.steps, packed.flags, packed.p].map(inflate));
-  const numbers = new Float64Array(flags.length).fill(packed.first_frame);
-  /** @type {Map<number, number>} */
-  const seen = new Map();
-  let [row, step, weight] = [0, 0, 1];
-  for (const byte of steps) {
-    step += (byte & 127) * weight;
-    weight *= 128;
-    if (byte > 127) continue;
-    numbers[row + 1] = numbers[row] + step;
-    seen.set(step, (seen.get(step) ?? 0) + 1);
-    [row, step, weight] = [row + 1, 0, 1];
-  }
-  const usualStep = [...seen].sort((a, b) => b[1] - a[1] || a[0] - b[0])[0]?.[0] ?? 1;
-  return { numbers, flags, p, bin: packed.bin, usualStep };
-}
-
-/** @typedef {{ main: Timeline, baseline: Timeline | null }} Video */
-
-/** @type {Map<string, Promise<Video>>} */
-const unpacked = new Map();
-
-/** @type {(id: string) => Promise<Video>} */
-function video(id) {
-  /** @type {(evaluation?: Evaluation) => PackedTimeline | undefined} */
-  const find = (evaluation) => evaluation?.timelines.find((packed) => packed.video_id === id);
-  const load = async () => {
-    const baseline = find(data.comparison?.baseline);
-    return { main: await unpack(/** @type {PackedTimeline} */ (find(data.evaluation))), baseline: baseline ? await unpack(baseline) : null };
-  };
-  const promise = unpacked.get(id) ?? load();
-  unpacked.set(id, promise);
-  return promise;
-}
-
-/** The first row whose frame number is `number` or more. @type {(timeline: Timeline, number: number) => number} */
-function rowOf({ numbers }, number) {
-  let [low, high] = [0, numbers.length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (numbers[middle] < number) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
+const BASELINE_GREY = "#8a94a1";
 
 /** @typedef {{ x: number, width: number, row: number, flags: number, low: number, high: number }} Column */
 
@@ -76,10 +18,9 @@ function columnsOf(axis, timeline, from, to, width) {
     const column = { x, width: right - x, row, flags: 0, low: Infinity, high: -Infinity };
     const last = rowOf(timeline, axis.numbers[end - 1] + 1);
     for (let at = rowOf(timeline, axis.numbers[row]); at < last; at++) {
-      const bin = 2 * Math.floor(at / timeline.bin);
       column.flags |= timeline.flags[at] | (timeline.flags[at] & FLAG.alert ? 0 : FLAG.quiet);
-      column.low = Math.min(column.low, timeline.p[bin] / 255);
-      column.high = Math.max(column.high, timeline.p[bin + 1] / 255);
+      column.low = Math.min(column.low, (codeAt(timeline, at, 0) >> 1) / 100);
+      column.high = Math.max(column.high, (codeAt(timeline, at, 1) >> 1) / 100);
     }
     return column;
   });
@@ -87,14 +28,18 @@ function columnsOf(axis, timeline, from, to, width) {
 
 /** @typedef {{ label: string, timeline: Timeline, colours: [flag: number, colour: string][] }} Lane */
 
-/** Later colours win. @type {(video: Video) => Lane[]} */
+/** Later colours win. @type {Lane["colours"][]} */
+const [TRUTH_COLOURS, ALERT_COLOURS] = [
+  [[FLAG.normal, NORMAL_GREY], [FLAG.lesion, COLOURS.orange]],
+  [[FLAG.alert, COLOURS.blue], [FLAG.falseAlert, COLOURS.red]],
+];
+
+/** @type {(video: Video) => Lane[]} */
 function lanesOf({ main, baseline }) {
-  /** @type {Lane["colours"]} */
-  const alerts = [[FLAG.alert, COLOURS.blue], [FLAG.falseAlert, COLOURS.red]];
   /** @type {Lane[]} */
-  const lanes = [{ label: "Truth", timeline: main, colours: [[FLAG.normal, NORMAL_GREY], [FLAG.lesion, COLOURS.orange]] }];
-  if (baseline) lanes.push({ label: "Baseline", timeline: baseline, colours: alerts });
-  lanes.push({ label: baseline ? "Candidate" : "Alerts", timeline: main, colours: alerts });
+  const lanes = [{ label: "Truth", timeline: main, colours: TRUTH_COLOURS }];
+  if (baseline) lanes.push({ label: "Baseline", timeline: baseline, colours: ALERT_COLOURS });
+  lanes.push({ label: data.comparison ? "Candidate" : "Alerts", timeline: main, colours: ALERT_COLOURS });
   if (data.evaluation.counts.flagged_ood != null) lanes.push({ label: "Unknown", timeline: main, colours: [[FLAG.ood, COLOURS.purple]] });
   return lanes;
 }
@@ -122,18 +67,21 @@ function paint(context, columns, colours, top, height) {
   }
 }
 
-/** A whole video in a few pixels of height. @type {(id: string) => HTMLElement} */
+/** A whole video in a few pixels of height: the truth, then each side's alerts. @type {(id: string) => SVGElement} */
 function strip(id) {
-  const canvas = html("canvas", { height: 1, "data-video": id });
-  whenSized(canvas, async (width) => {
-    const loaded = await video(id);
-    const lanes = lanesOf(loaded);
-    const context = blank(canvas, width, 8 * lanes.length);
-    lanes.forEach(({ timeline, colours }, index) => {
-      paint(context, columnsOf(loaded.main, timeline, 0, loaded.main.flags.length, width), colours, 8 * index, 7);
-    });
-  });
-  return canvas;
+  const own = packedTimelines.get(data.evaluation)?.get(id);
+  const lanes = [{ packed: own, colours: TRUTH_COLOURS }, ...judged.map((side) => ({ packed: packedTimelines.get(side)?.get(id), colours: ALERT_COLOURS }))];
+  /** @type {(packed?: PackedTimeline) => boolean} */
+  const hasSameFrames = (packed) => packed?.first_frame === own?.first_frame && packed?.steps === own?.steps;
+  /** @type {(lane: number) => SVGElement} */
+  const dots = (lane) => svg("path", { d: `M0 ${8 * lane + 4}H${own?.overview.length}`, stroke: BASELINE_GREY, "stroke-dasharray": "1 3", "vector-effect": "non-scaling-stroke" });
+  const paths = lanes.map(({ packed, colours }, lane) => !hasSameFrames(packed) ? dots(lane) : colours.map(([flag, colour]) => {
+    const has = [...(packed?.overview ?? "")].map((letter) => ((letter.charCodeAt(0) - 63) & flag ? "1" : "0")).join("");
+    const d = [...has.matchAll(/1+/g)].map((run) => `M${run.index} ${8 * lane + 1}h${run[0].length}v6h-${run[0].length}z`).join("");
+    // The outline keeps its width, so a single alert shows on a phone too.
+    return d && svg("path", { d, fill: colour, stroke: colour, "stroke-width": 0.7, "vector-effect": "non-scaling-stroke" });
+  }).filter(Boolean));
+  return svg("svg", { "data-video": id, viewBox: `0 0 ${own?.overview.length} ${8 * lanes.length}`, preserveAspectRatio: "none", height: 8 * lanes.length }, paths);
 }
 
 const GUTTER = 64;
@@ -166,19 +114,26 @@ function drawTimeline(canvas, loaded, from, to, plotHeight, marked) {
   paint(context, columns, [[FLAG.lesion, "#fdf1d8"]], top, plotHeight);
   for (const p of [0, 0.5, 1]) {
     stroke([[0, yOf(p)], [width, yOf(p)]], "#e8ebef", 1);
-    write(p === 0.5 ? "p(lesion)" : String(p), -8, yOf(p), "right");
+    write(p === 0.5 ? "Score" : String(p), -8, yOf(p), "right");
   }
   const gaps = [];
   for (let row = from + 1; row < to; row++) if (main.numbers[row] - main.numbers[row - 1] > main.usualStep) gaps.push(row);
   if (gaps.length < width / 8) for (const row of gaps) stroke([[xOf(row), top], [xOf(row), top + plotHeight]], "#aab2bd", 1, [1, 3]);
-  for (const [timeline, colour] of /** @type {const} */ ([[baseline, "#9aa3ae"], [main, COLOURS.blue]])) {
-    const scored = timeline ? columnsOf(main, timeline, from, to, width).filter((column) => column.low <= 1) : [];
-    stroke(scored.flatMap(({ x, width, low, high }) => [[x + width / 2, yOf(low)], [x + width / 2, yOf(high)]]), colour, 1.3);
+  for (const [timeline, colour] of /** @type {const} */ ([[baseline, BASELINE_GREY], [main, COLOURS.blue]])) {
+    if (!timeline?.codes) continue;
+    const scored = (timeline === main ? columns : columnsOf(main, timeline, from, to, width)).filter((column) => column.low <= 1);
+    // Where a pixel has many frames, a band from their lowest score to their highest draws far faster than a line.
     context.fillStyle = colour;
+    if (to - from > 2 * width || timeline.bin > 1) {
+      context.globalAlpha = baseline ? 0.6 : 0.85;
+      for (const { x, width, low, high } of scored) context.fillRect(x, yOf(high) - 0.5, width, yOf(low) - yOf(high) + 1);
+      context.globalAlpha = 1;
+      continue;
+    }
+    stroke(scored.flatMap(({ x, width, low, high }) => [[x + width / 2, yOf(low)], [x + width / 2, yOf(high)]]), colour, 1.3);
     for (const { x, width, high } of scored) if (width > 7) context.fillRect(x + width / 2 - 1.5, yOf(high) - 1.5, 3, 3);
   }
-  const threshold = yOf(data.evaluation.settings.threshold);
-  stroke([[0, threshold], [width, threshold]], COLOURS.ink, 1, [5, 4]);
+  for (const { level, colour, dash } of thresholdLines(loaded)) stroke([[0, yOf(level)], [width, yOf(level)]], colour, 1, dash.split(" ").map(Number));
 
   lanes.forEach(({ label, timeline, colours }, index) => {
     const y = top + plotHeight + 8 + 17 * index;
@@ -197,27 +152,30 @@ function drawTimeline(canvas, loaded, from, to, plotHeight, marked) {
   }
 }
 
-/** @returns {HTMLElement} */
-function timelineLegend() {
-  return legend([
-    { label: data.comparison ? "Candidate" : "Probability", colour: COLOURS.blue },
-    { label: data.comparison ? "Baseline" : undefined, colour: "#9aa3ae" },
-    { label: `Threshold ${fixed(data.evaluation.settings.threshold, 3)}`, colour: COLOURS.ink, dash: "5 4" },
-    { label: "Gap in the frames", colour: "#aab2bd", dash: "1 3" },
-    { label: "Lesion", colour: COLOURS.orange, bar: 1 },
-    { label: "Normal", colour: NORMAL_GREY, bar: 1 },
-    { label: "Alert", colour: COLOURS.blue, bar: 1 },
-    { label: "False alert", colour: COLOURS.red, bar: 1 },
-    { label: data.evaluation.counts.flagged_ood != null ? "Out of distribution" : undefined, colour: COLOURS.purple, bar: 1 },
-  ]);
+/** @type {(video: Video) => { level: number, label: string, colour: string, dash: string }[]} */
+function thresholdLines({ main, baseline }) {
+  return [baseline, main].flatMap((timeline) => {
+    if (!timeline?.codes || !timeline.hasOneThreshold) return [];
+    const { threshold, off_threshold } = timeline.rule;
+    const [whose, colour] = [!data.comparison ? "Threshold" : timeline === main ? "Candidate's threshold" : "Baseline's threshold", timeline === main ? COLOURS.ink : BASELINE_GREY];
+    const on = { level: threshold, label: `${whose} ${threshold}`, colour, dash: timeline === main ? "5 4" : "9 3" };
+    return off_threshold < threshold ? [on, { level: off_threshold, label: `off below ${off_threshold}`, colour, dash: "2 4" }] : [on];
+  });
 }
 
-/** One segment, not to be zoomed. @type {(place: Place) => HTMLElement} */
-function closeUp({ video_id, first_frame, last_frame }) {
-  const canvas = html("canvas", { height: 1 });
-  whenSized(canvas, async () => {
-    const loaded = await video(video_id);
-    drawTimeline(canvas, loaded, rowOf(loaded.main, first_frame), rowOf(loaded.main, last_frame + 1), 100);
-  });
-  return canvas;
+/** @type {(video: Video) => HTMLElement} */
+function timelineLegend(loaded) {
+  const { main, baseline, finding } = loaded;
+  return legend([
+    { label: !main.codes ? undefined : data.comparison ? sideName(main.side) : "Score", colour: COLOURS.blue },
+    { label: baseline ? sideName(baseline.side) : undefined, colour: BASELINE_GREY },
+    ...thresholdLines(loaded),
+    { label: finding == null && main.side.alerts_by_finding ? "Choose a finding to see its threshold" : undefined, colour: "none" },
+    { label: "Gap in the frames", colour: "#aab2bd", dash: "1 3" },
+    { label: finding ?? "Lesion", colour: COLOURS.orange, bar: 1 },
+    { label: finding ? "Other frames" : "Normal", colour: NORMAL_GREY, bar: 1 },
+    { label: "Alert", colour: COLOURS.blue, bar: 1 },
+    { label: finding ? "Alert on other frames" : "Alert off a lesion", colour: COLOURS.red, bar: 1 },
+    { label: data.evaluation.counts.flagged_ood != null ? "Out of distribution" : undefined, colour: COLOURS.purple, bar: 1 },
+  ]);
 }

@@ -6,23 +6,62 @@ type Child = Node | string | number | null | undefined | false | Child[];
 /** A stretch of one video. */
 interface Place { video_id: string; first_frame: number; last_frame: number }
 
-interface ShownMetric { value: number | null; shown: string; interval: string | null; why_undefined: string | null }
+type Metrics = Record<string, { value: number | null; shown: string; interval?: string | null; why_undefined?: string | null }>;
+interface Group { group_by: string; group_value: string | null; metrics: Metrics }
+interface Finding { name: string; rule: Row; metrics: Metrics }
 
 /** Byte arrays are deflated, in base64. See `timeline.rs`. */
-interface PackedTimeline { video_id: string; first_frame: number; steps: string; flags: string; bin: number; p: string }
+interface PackedTimeline {
+  video_id: string;
+  frames: number;
+  /** The flags of up to 400 equal parts, as letters from `?`. */
+  overview: string;
+  first_frame: number;
+  steps: string;
+  flags: string;
+  labels: PackedClasses;
+  alerting: PackedClasses | null;
+  /** Of any lesion, and then of each finding. */
+  scores: ({ bin: number; codes: string } | null)[];
+  /** The same for the frames of filmstrips, where `scores` has them in bins. */
+  exact: Record<string, (number | null)[]>;
+}
+interface PackedClasses { sets: string; runs: string }
+interface PackedList { kind: string; finding: string | null; total: number; rows: string }
 
-interface Timeline { numbers: Float64Array; flags: Uint8Array; bin: number; p: Uint8Array; usualStep: number }
+interface Classes { sets: string[][]; codes: Uint32Array }
+interface Timeline {
+  side: Evaluation;
+  hasOneThreshold: boolean;
+  rule: Row;
+  numbers: Float64Array;
+  usualStep: number;
+  flags: Uint8Array;
+  labels: Classes;
+  alerting: Classes;
+  codes: Uint8Array | null;
+  bin: number;
+  exact: Map<number, number | null>;
+}
+interface Video { id: string; finding: string | null; main: Timeline; baseline: Timeline | null }
 
 interface Evaluation {
   name: string;
+  reference: string;
   settings: Row;
+  rule: Row;
   is_smoothed: boolean;
+  has_hard_labels: boolean;
+  has_lesion_classes: boolean;
+  /** A frame alerts when any finding reaches a threshold of its own. */
+  alerts_by_finding: boolean;
   counts: Row;
   roles: { lesion: string[]; normal: string[]; context: string[] };
-  metrics: Record<string, ShownMetric>;
-  groups: { group_by: string; group_value: string | null; metrics: Record<string, ShownMetric> }[];
-  worst_segments: { missed: (Place & Row)[]; jitter: (Place & Row)[]; burden: (Place & Row)[] };
-  steadiest: (Place & Row) | null;
+  left_out: string[];
+  metrics: Metrics;
+  findings: Finding[];
+  lesions_by_class: { class: string; lesions: number; found: number }[];
+  groups: Group[];
   timelines: PackedTimeline[];
   tables: Record<string, Row[]>;
 }
@@ -32,15 +71,34 @@ interface Difference { metric: string; baseline: string; candidate: string; show
 interface ReportData {
   program: string;
   command: string;
+  is_served: boolean;
   meanings: Record<string, string>;
-  gates: { gate: string; passed: boolean; why: string }[];
   warnings: string[];
+
+  // An evaluation's page has these.
+  gates: { gate: string; passed: boolean; why: string }[];
   evaluation: Evaluation;
-  comparison: { baseline: Evaluation; frames: number; drift: Row[]; differences: Difference[]; better: (Place & Row)[]; worse: (Place & Row)[] } | null;
-  worst_frames: (Row & { is_lesion: boolean; image: string })[];
+  comparison: {
+    baseline: Evaluation;
+    frames: number;
+    drift: Row[];
+    differences: Difference[];
+    groups: { group_by: string; group_value: string | null; differences: Difference[] }[];
+  } | null;
+  lists: PackedList[];
+  pictures: {
+    of_videos: Record<string, Record<number, string>>;
+    stills: { is_lesion: boolean; total: number; stills: { key: string; labels: string[]; score: number; image: string | null }[] }[];
+  };
+  /** The evaluation whose frames have pictures. */
+  pictures_from: string | null;
   training: Row[];
   ood: { name: string; metrics: Row[]; histograms: Row[] }[];
   audits: { dataset: string; warnings: string[]; findings: Row[]; total: number }[];
   provenance: Row[];
   history: Row[];
+
+  // Each of the other two pages has one of these.
+  leaderboard: { metric: string; frames: number; entries: Row[]; pairs: Row[] };
+  index: { lake: string; evaluations: { name: string; created_at: string; has_pictures: boolean; metrics: Metrics }[] };
 }

@@ -1,148 +1,160 @@
-// The sections that a reader decides from: the verdict, what changed, and where the model fails.
+// The first screen, which says what the terminal's does: the verdict, the counts, each finding and subgroup, and FROC.
 
-/** Titles and metrics; for each, the first metric that is defined is shown. @type {[string, string][][]} */
-const HEADLINES = [
-  [["Lesions found", "lesion_sensitivity"], ["Recall", "recall"]],
-  [["False events a video", "false_events_per_video"], ["False alarms a video", "false_alarms_per_video"], ["Specificity", "specificity"]],
-  [["Flicker on a lesion", "tji_mean"], ["Precision", "precision"]],
-  [["Review burden", "vrbi_mean"], ["F1", "f1"]],
-  [["AUROC", "auroc"]],
-  [["Calibration error", "ece"]],
-];
+const { metrics: overall } = data.evaluation;
+const judgesLesions = !!overall.videos?.value && data.evaluation.has_lesion_classes;
+const sharesAllFrames = judged.every((side) => !data.comparison || side.metrics.frames?.value === data.comparison.frames);
 
-const CHANGES = { better: ["✓ better", "good"], worse: ["✗ worse", "bad"], unclear: ["not certain", "muted"], same: ["same", "muted"] };
+/** @type {(metrics: Metrics, name: string) => number} */
+const valueOf = (metrics, name) => metrics[name]?.value ?? 0;
 
-/** @type {(difference: Difference) => HTMLElement} */
-const changeMark = ({ change }) => html("span", { class: CHANGES[change][1] }, CHANGES[change][0]);
-
-/** @returns {string} */
-function inBrief() {
-  const { metrics, counts, roles } = data.evaluation;
-  if (!metrics.frames) return `No frame has a label, so there are no metrics. ${fixed(counts.alerts)} of ${count(counts.frames, "frame")} alert.`;
-  /** @type {(name: string) => string} */
-  const percent = (name) => `${fixed(100 * (metrics[name].value ?? 0), 1)}%`;
-  const sentences = [
-    metrics.lesion_sensitivity.value != null && (metrics.lesions
-      ? `${metrics.lesions_found.shown} of ${count(metrics.lesions.value ?? 0, "lesion")} found.`
-      : `${percent("lesion_sensitivity")} of lesions get an alert.`),
-    !!metrics.unscored_lesions?.value && `The predictions leave out ${count(metrics.unscored_lesions.value, "lesion")}.`,
-    metrics.false_events_per_video?.value != null && `A reader meets ${metrics.false_events_per_video.shown} false events a video.`,
-    metrics.review_fraction.value != null && `${percent("review_fraction")} of frames alert.`,
-    roles.lesion.length > 0 && `Counted as lesions: ${roles.lesion.join(", ")}.`,
+/** What a reader would otherwise have to find in the table of findings. @returns {Child[]} */
+function alarms() {
+  const { findings, lesions_by_class } = data.evaluation;
+  const counts = findingNames.length ? findings.map(({ name, metrics }) => ({ class: name, lesions: valueOf(metrics, "lesions"), found: valueOf(metrics, "lesions_found") })) : lesions_by_class;
+  const blind = counts.filter(({ lesions, found }) => lesions > 0 && found === 0).sort((a, b) => b.lesions - a.lesions);
+  const loudest = findingNames.length ? findings.reduce((a, b) => (valueOf(b.metrics, "false_events") > valueOf(a.metrics, "false_events") ? b : a)) : null;
+  return [
+    blind.length > 0 && html("li", {}, html("b", { class: "bad" }, "Never found: "), blind.map((row) => `${row.class} (0 of ${count(row.lesions, "lesion")})`).join(", "), "."),
+    loudest && valueOf(loudest.metrics, "false_events") > 0 && html("li", {}, html("b", { class: "bad" }, "Most false events: "),
+      `${loudest.name}, with ${loudest.metrics.false_events_per_video.shown} a video. Its alerts take ${loudest.metrics.reading_minutes.shown} minutes a video to read`,
+      valueOf(loudest.metrics, "lesions") ? "." : ", and no frame has that label."),
   ];
-  return sentences.filter(Boolean).join(" ");
 }
 
-/** @type {(choices: [string, string][]) => Child} */
-function card(choices) {
-  const { metrics } = data.evaluation;
-  const [title, name] = choices.find(([, name]) => metrics[name]?.value != null) ?? choices[0];
-  const [metric, difference] = [metrics[name], data.comparison?.differences.find((row) => row.metric === name)];
-  return metric && html("div", { class: "card" },
-    html("h3", {}, title),
-    html("strong", {}, metric.shown), html("small", {}, metric.interval),
-    difference && html("p", {}, `${difference.shown} from the baseline, `, changeMark(difference)),
-    html("p", {}, metric.why_undefined ? `Undefined: ${metric.why_undefined}. ` : `${data.meanings[name]}. `, html("code", {}, name)));
+/** @returns {Child} */
+function verdictBox() {
+  const { counts, left_out } = data.evaluation;
+  const failed = data.gates.filter((gate) => !gate.passed);
+  const [style, headline] = !data.gates.length ? ["", "No gates were set"]
+    : failed.length ? ["failed", `✗ Fails ${failed.length} of ${count(data.gates.length, "gate")}`]
+    : ["passed", `✓ Passes ${["its gate", "both gates"][data.gates.length - 1] ?? `all ${data.gates.length} gates`}`];
+  return html("div", { class: `verdict ${style}` },
+    html("h2", {}, headline),
+    html("ul", {}, [...failed, ...data.gates.filter((gate) => gate.passed)].map(({ gate, passed, why }) =>
+      html("li", {}, html("span", { class: passed ? "good" : "bad" }, passed ? "✓ " : "✗ "), html("code", {}, gate), " · ", html("small", {}, why.replaceAll("`", ""))))),
+    html("ul", {},
+      !overall.frames && html("li", {}, `No frame has a label, so there are no metrics. ${fixed(counts.alerts)} of ${count(counts.frames, "frame")} alert.`),
+      !sharesAllFrames && !!overall.frames && html("li", {}, html("b", {}, "Not the same frames: "),
+        `the two share ${count(data.comparison?.frames ?? 0, "labelled frame")}. Differences are on those, if there are any, and every other figure is on all of one side's own.`),
+      worseInBrief(),
+      judgesLesions && alarms(),
+      left_out.length > 0 && html("li", {}, html("b", {}, "Left out: "), `${left_out.join("; ")}.`),
+      data.warnings.length > 0 && html("li", {}, html("a", { href: "#caveats" }, `Read ${data.warnings.length > 1 ? `the ${data.warnings.length} warnings` : "the warning"}`), " below before you rely on this.")));
+}
+
+/** @type {(metric: string, title?: string, figure?: string) => Child} */
+function card(name, title = titleOf(name), figure) {
+  const [metric, difference] = [overall[name], data.comparison?.differences.find((row) => row.metric === name)];
+  return metric?.value != null && html("div", { class: "card", title: data.meanings[name] },
+    html("h3", {}, heading(name, title)),
+    html("strong", {}, figure ?? metric.shown),
+    html("p", {}, [figure && metric.shown, metric.interval && (figure ? `(${metric.interval})` : metric.interval)].filter(Boolean).join(" ")),
+    name === "lesion_sensitivity" && findingNames.length > 0 && html("p", {}, "By an alert for any finding"),
+    difference && html("p", {}, `${sharesAllFrames ? "Baseline" : data.comparison?.frames ? "On shared frames, baseline" : "On other frames, baseline"} ${difference.baseline}, candidate ${difference.candidate}: `, changeMark(difference)));
+}
+
+/** @returns {Child[]} */
+function cards() {
+  if (judgesLesions) {
+    const found = card("lesion_sensitivity", "Lesions found", overall.lesions && lesionsFound(overall));
+    return [
+      found || html("div", { class: "card" }, html("h3", {}, "Lesions found"), "There are no lesions to find."),
+      card("false_events_per_video") || card("false_alarms_per_video"), card("reading_minutes"), card("review_fraction"),
+    ];
+  }
+  const ofFrames = [card("recall", "Lesion frames found", framesFound(overall)), card("specificity"), card("precision"), card("auroc")];
+  return data.evaluation.has_lesion_classes ? ofFrames : ["multiclass_accuracy", "macro_f1", "class_changes", "edit_score"].map((name) => card(name));
+}
+
+/** @type {(share: number, colour: string) => HTMLElement} */
+const bar = (share, colour) => html("span", { class: "bar" }, html("span", { style: `width: ${100 * share}%; background: ${colour}` }));
+
+/** @returns {Child} */
+function findingsTable() {
+  const { findings, lesions_by_class, settings, rule } = data.evaluation;
+  if (lesions_by_class.length) {
+    return figure(ofCandidate("By class"), "The model has one score, so an alert for anything counts.", table(lesions_by_class, [
+      ["Class", (row) => row.class],
+      [heading("lesions_found"), (row) => [`${fixed(row.found)} of ${fixed(row.lesions)}`, bar(row.found / row.lesions, COLOURS.blue)], "number"],
+    ]));
+  }
+  const hasOwnThresholds = Object.keys(settings.thresholds ?? {}).length > 0;
+  if (findings.length < 2 && !hasOwnThresholds) return null;
+  const [main, burden] = judgesLesions ? ["lesion_sensitivity", "false_events"] : ["recall", "fp"];
+  const most = Math.max(1, ...findings.map(({ metrics }) => valueOf(metrics, burden)));
+  /** @type {(row: Finding) => number} */
+  const merit = ({ metrics }) => (metrics[main].value === 0 ? -2 : valueOf(metrics, burden) === most ? -1 : metrics[main].value ?? 2);
+  const rows = [...findings].sort((a, b) => merit(a) - merit(b) || lesionFrames(b.metrics) - lesionFrames(a.metrics) || valueOf(b.metrics, burden) - valueOf(a.metrics, burden));
+  /** @type {(metric: string) => TableColumn<Finding>} */
+  const withBar = (metric) => [heading(metric), ({ metrics }) => [
+    html("span", { class: valueOf(metrics, burden) === most ? "bad strong" : null }, withInterval(metrics[metric])), bar(valueOf(metrics, burden) / most, COLOURS.red),
+  ], "number"];
+  /** @type {TableColumn<Finding>[]} */
+  const columns = [
+    ["Finding", ({ name }) => (judgesLesions && findingNames.length ? html("a", { href: listAddress(name) }, name) : name)],
+    [heading(judgesLesions ? "lesions_found" : "tp"), ({ metrics }) => metrics[main].value == null ? html("span", { class: "muted" }, "none to find") : [
+      html("span", { class: metrics[main].value === 0 ? "bad strong" : null }, judgesLesions ? lesionsFound(metrics) : framesFound(metrics)),
+      bar(valueOf(metrics, main), COLOURS.blue),
+    ], "number"],
+    ...(judgesLesions ? [withBar("false_events_per_video"), ...metricColumns(rows, "reading_minutes", main)] : [withBar("fp"), ...metricColumns(rows, main, "precision", "auroc")]),
+  ];
+  if (hasOwnThresholds) columns.push(["Threshold", (row) => String((row.rule ?? rule).threshold), "number"]);
+  return fill(figure(ofCandidate("By finding"), "Only an alert for that class counts. Those that are never found come first, then the one with the most false alerts.", table(rows, columns, { noun: "finding" })), { id: "findings" }, []);
+}
+
+/** @returns {Child} */
+function subgroupTables() {
+  const groups = data.evaluation.groups.filter(({ group_by }) => !["video_id", "class", "finding"].includes(group_by));
+  /** @type {TableColumn<Group>[]} */
+  const columns = judgesLesions
+    ? [[heading("lesions_found"), (row) => lesionsFound(row.metrics), "number"], ...metricColumns(groups, "lesion_sensitivity", "false_events", "false_events_per_video", "videos")]
+    : [[heading("tp"), (row) => framesFound(row.metrics), "number"], ...metricColumns(groups, "recall", "specificity", "auroc")];
+  return grouped(groups, (group) => group.group_by).map(([by, rows]) =>
+    figure(ofCandidate(`By ${by}`), null, table(rows, [[by, (row) => row.group_value ?? "(none)"], ...columns, ...metricColumns(rows, "frames")], { page: 12, noun: "subgroup" })));
+}
+
+/** @returns {Child} */
+function frocFigures() {
+  if (!judgesLesions) return null;
+  /** @type {(side: Evaluation, finding: string | null) => Row[]} */
+  const curve = (side, finding) => side.tables.froc.filter((row) => (row.finding ?? null) === finding);
+  if (!curve(data.evaluation, null).length) {
+    const why = overall.sensitivity_at_4?.why_undefined;
+    return why && html("p", { class: "muted" }, `There is no FROC curve: ${why}.`);
+  }
+  const inUse = judged.map((side) => ({
+    label: data.comparison ? `The ${side === data.evaluation ? "candidate" : "baseline"}'s alerts` : "The alerts that are judged",
+    colour: side === data.evaluation ? COLOURS.red : COLOURS.grey, line: false, dot: 5,
+    points: [[valueOf(side.metrics, "false_events_per_video"), valueOf(side.metrics, "lesion_sensitivity")]],
+  }));
+  const byFinding = findingNames.map((name) => ({ label: name, rows: curve(data.evaluation, name) })).filter(({ rows }) => rows.length);
+  const ownFrames = sharesAllFrames ? "" : " Each side is on its own frames, which differ.";
+  const rates = [1, 2, 4, 8, 16].map((rate) => ({ rate, name: `sensitivity_at_${rate}` }));
+  return grid(
+    figure("FROC", "Lesions found against false events, as the threshold on the raw score falls. Up and to the left is better. Any shading is the 95% band." + ownFrames,
+      frocChart(judged.map((side) => ({ ...penOf(side), rows: curve(side, null) })), inUse)),
+    byFinding.length > 1
+      ? figure("FROC by finding", `The same${data.comparison ? " for the candidate" : ""}, where only an alert for that class counts. A finding with no lesion or no score has no curve.`, frocChart(byFinding.map((one, index) => ({ ...one, ...pen(index) }))))
+      : figure("Lesions found at a fixed cost", "The best that any threshold reaches." + ownFrames, table(rates, [
+        ["False events a video", ({ rate, name }) => heading(name, `At most ${rate}`)],
+        ...judged.map((side) => /** @type {TableColumn<{ name: string }>} */ ([data.comparison ? sideName(side) : "Share of lesions found", ({ name }) => withInterval(side.metrics[name]), "number"])),
+      ])));
 }
 
 /** @returns {Child} */
 function verdictSection() {
-  const failed = data.gates.filter((gate) => !gate.passed).length;
-  const [style, headline] = !data.gates.length ? ["", "No gates were set"]
-    : failed ? ["failed", `✗ Fails ${failed} of ${count(data.gates.length, "gate")}`]
-    : ["passed", `✓ Passes ${["its gate", "both gates"][data.gates.length - 1] ?? `all ${data.gates.length} gates`}`];
-  const hasIntervals = Object.values(data.evaluation.metrics).some((metric) => metric.interval);
+  const { lesion, normal, context } = data.evaluation.roles;
+  const roles = Object.entries({ Lesions: lesion, Normal: normal, Context: context }).filter(([, classes]) => classes.length);
+  const hasIntervals = Object.values(overall).some((metric) => metric.interval);
   return [
-    html("div", { class: `verdict ${style}` },
-      html("h2", {}, headline),
-      html("p", {}, inBrief()),
-      html("ul", {}, data.gates.map(({ gate, passed, why }) =>
-        html("li", {}, html("span", { class: passed ? "good" : "bad" }, passed ? "✓ " : "✗ "), html("code", {}, gate), " · ", html("small", {}, why))))),
-    html("div", { class: "cards" }, HEADLINES.map(card)),
-    hasIntervals && html("div", {}, html("small", {}, "Ranges are 95% intervals from resampling whole patients or videos.")),
-    data.warnings.length > 0 && html("div", { class: "caveats" },
-      html("b", {}, "Read with care"),
-      messages(data.warnings)),
+    verdictBox(),
+    html("div", { class: "cards" }, cards()),
+    findingsTable(),
+    html("p", { class: "muted" },
+      roles.map(([role, classes]) => `${role}: ${classes.join(", ")}. `),
+      hasIntervals && "Ranges are 95% intervals from resampling whole patients, videos or stills."),
+    caveats(),
+    subgroupTables(),
+    frocFigures(),
   ];
-}
-
-/** @returns {Child} */
-function changesSection() {
-  if (!data.comparison?.differences.length) return null;
-  const { differences, frames, better, worse } = data.comparison;
-  /** @type {(title: string, rows: (Place & Row)[]) => HTMLElement} */
-  const segments = (title, rows) => figure(title, rows.length ? "The largest changes first." : "None.", rows.length > 0 && table(rows, [
-    ["Video, frames", placeLink, "name"], ["Measure", (row) => row.measure], ["Baseline", (row) => row.before, "number"], ["Candidate", (row) => row.after, "number"],
-  ], 8));
-  const headline = new Set(["missed_segments", "tji_p95", "tdp_mean", "fdl_mean", "fp_per_1000_mean", "auprc", ...HEADLINES.flat().map(([, name]) => name)]);
-  const rows = [true, false].flatMap((first) => differences.filter((row) => headline.has(row.metric) === first));
-  return [
-    html("p", { class: "muted" }, `Candidate minus baseline, ${frames ? `on the ${count(frames, "frame")} that they share` : "each on its own frames"}. A change counts as better or worse when its interval leaves out zero.`),
-    table(rows, [
-      ["Metric", (row) => html("code", { title: data.meanings[row.metric] }, row.metric)],
-      ["Baseline", (row) => row.baseline, "number"],
-      ["Candidate", (row) => row.candidate, "number"],
-      ["Difference", (row) => row.shown, "number"],
-      ["95% interval", (row) => row.interval, "number"],
-      ["", changeMark, "name"],
-    ], differences.filter((row) => headline.has(row.metric)).length),
-    frames > 0 && grid(segments("Segments that got worse", worse), segments("Segments that got better", better)),
-  ];
-}
-
-/** @returns {Child} */
-function timelinesSection() {
-  const { timelines, worst_segments: worst, groups } = data.evaluation;
-  if (!timelines.length) return null;
-  const opening = data.comparison?.worse[0] ?? worst.jitter[0] ?? worst.missed[0] ?? worst.burden[0];
-  viewer.show(opening?.video_id ?? timelines[0].video_id);
-  const byVideo = new Map(groups.filter((group) => group.group_by === "video_id").map((group) => [group.group_value, group.metrics]));
-  /** @type {(heading: string, name: string) => [string, (row: PackedTimeline) => Child, string]} */
-  const column = (heading, name) => [heading, (row) => byVideo.get(row.video_id)?.[name]?.shown ?? "–", "number"];
-  /** @type {(row: PackedTimeline, name: string) => number | null | undefined} */
-  const value = (row, name) => byVideo.get(row.video_id)?.[name]?.value;
-  const worstFirst = [...timelines].sort((a, b) =>
-    (value(a, "lesion_sensitivity") ?? 1) - (value(b, "lesion_sensitivity") ?? 1) || (value(b, "false_alarms") ?? 0) - (value(a, "false_alarms") ?? 0));
-  return [
-    viewer.element,
-    table(worstFirst, [
-      ["Video, worst first", (row) => viewerLink(row.video_id, undefined, row.video_id), "name"],
-      ["Truth above alerts", (row) => strip(row.video_id), "wide"],
-      column("Labelled frames", "frames"), column("Lesions found", "lesion_sensitivity"), column("False alarms", "false_alarms"), column("Jitter", "tji_mean"),
-    ], 12),
-  ];
-}
-
-/** @returns {Child} */
-function failuresSection() {
-  const { worst_segments: { missed, jitter, burden }, steadiest, tables } = data.evaluation;
-  /** @type {(title: string, about: string, rows: (Place & Row)[], ...columns: [string, (row: Row) => Child, string?][]) => Child} */
-  const list = (title, about, rows, ...columns) => rows.length > 0 && figure(title, about, table(rows, [["Video, frames", placeLink, "name"], ...columns], 10));
-  /** @type {(title: string, segment: Place & Row) => HTMLElement} */
-  const example = (title, segment) => figure(title, [placeLink(segment), ` · ${segment.class}, jitter ${fixed(segment.tji, 1)}`], closeUp(segment));
-  /** @type {(title: string, isLesion: boolean) => Child} */
-  const gallery = (title, isLesion) => {
-    const frames = data.worst_frames.filter((frame) => frame.is_lesion === isLesion).map((frame) => html("figure", {},
-      html("img", { src: `data:image/jpeg;base64,${frame.image}`, alt: frame.frame_key }),
-      html("b", {}, `p ${fixed(frame.p_lesion, 3)}`), ` ${frame.labels.join(", ")}`, html("br"),
-      frame.video_id == null ? html("small", {}, frame.frame_key.split("/").pop().slice(0, 32))
-        : viewerLink(frame.video_id, { video_id: frame.video_id, first_frame: frame.frame_number, last_frame: frame.frame_number }, frame.frame_key)));
-    return frames.length > 0 && html("div", {}, html("h3", {}, title), html("div", { class: "frames" }, frames));
-  };
-  const lists = [
-    list("Most flicker", "Lesions on which the alert turns on and off most.", jitter,
-      ["Class", (row) => row.class], ["Jitter", (row) => fixed(row.tji, 1), "number"], ["Persistence", (row) => fixed(row.tdp, 2), "number"]),
-    list("Heaviest burden", "Normal stretches with the most, and the longest, false alarms.", burden,
-      ["False alerts", (row) => fixed(row.alerts), "number"], ["Bursts", (row) => fixed(row.bursts), "number"], ["Burden", (row) => fixed(row.vrbi, 1), "number"]),
-    list("Missed lesions", "The longest lesions with no alert at all.", missed, ["Class", (row) => row.class], ["Frames", (row) => fixed(row.n_frames), "number"]),
-    list("Alerts to review", "The longest runs of alerts on frames that have no label.", /** @type {(Place & Row)[]} */ (tables.alert_events),
-      ["Frames", (row) => fixed(row.n_frames), "number"], ["Peak p", (row) => fixed(row.peak_p_lesion, 3), "number"]),
-  ].filter(Boolean);
-  const parts = [
-    lists.length > 0 && grid(lists),
-    jitter[0] && grid(steadiest && example("A steady lesion", steadiest), example("The least steady lesion", jitter[0])),
-    gallery("Lesion frames with no alert, lowest probability first", true),
-    gallery("Normal frames that alert, highest probability first", false),
-  ];
-  return parts.some(Boolean) && parts;
 }

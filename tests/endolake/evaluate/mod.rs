@@ -11,6 +11,7 @@ mod segments;
 mod verdict;
 mod whole_videos;
 
+pub use self::whole_videos::galar;
 use serde_json::Value;
 
 use crate::support::{Scratch, assert_close, words};

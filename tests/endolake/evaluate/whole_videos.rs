@@ -17,7 +17,7 @@ const FINDINGS: [&str; 9] = [
     "ulcer",
 ];
 
-fn galar(options: &str) -> Vec<String> {
+pub fn galar(options: &str) -> Vec<String> {
     let [predictions, truth] =
         ["predictions", "truth"].map(|name| real_data(&format!("galar/{name}.json.gz")));
     let lesions = FINDINGS.into_iter().flat_map(|finding| ["--lesion", finding]);

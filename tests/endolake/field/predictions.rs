@@ -219,3 +219,24 @@ fn columns_that_only_resemble_ranks_times_or_a_chosen_class_are_not_taken_for_th
     }
     assert_eq!(counts(&eval(&scratch, "a b")), [4, 2, 0, 6]);
 }
+
+#[test]
+fn rows_with_no_keys_are_not_joined_when_a_shared_column_shows_two_orders() {
+    let scratch = Scratch::new();
+    scratch.write("scores.csv", "id,score\nx,0.1\ny,0.9\n");
+    scratch.write("same.csv", "id,label\nx,1\ny,0\n");
+    scratch.write("sorted.csv", "id,label\ny,0\nx,1\n");
+    assert_eq!(scratch.json(&["eval", "scores.csv", "--labels", "same.csv"])["metrics"]["auroc"], 0.0);
+    assert_contains(
+        &scratch.error(&["eval", "scores.csv", "--labels", "sorted.csv"]),
+        &["`id`", "different orders"],
+    );
+}
+
+#[test]
+fn a_fraction_is_no_class() {
+    let scratch = Scratch::new();
+    scratch.write("soft.csv", "label,score\n0,0.1\n0.5,0.2\n1,0.9\n");
+    assert_contains(&scratch.error(&["eval", "soft.csv"]), &["`0.5` is a soft label"]);
+    assert_eq!(scratch.json(&["eval", "soft.csv", "--ignore", "0.5"])["metrics"]["frames"], 2);
+}

@@ -80,6 +80,11 @@ fn a_file_gives_the_metrics_worked_by_hand() {
         &["MaxLogit            50.00     10.00   95.00", "20 frames of near"],
     );
     assert!(!scratch.path(".endolake").exists());
+
+    let settings = serde_json::json!({"detectors": ["MaxLogit", "residual"], "set": {"residual.d": 2}});
+    let from_rust =
+        endolake::ood(scratch.path("f.parquet"), Some(&scratch.path("head.safetensors")), settings);
+    assert_eq!(&from_rust.unwrap()["results"], results);
 }
 
 #[test]

@@ -29,7 +29,10 @@ fn a_project_in_a_bucket_gives_the_usual_tables_though_the_server_restarts() {
     scratch.ok(&["run", PIPELINE, "--set", "evaluations.e.report=reports/e.html"]);
     assert_usual_tables(&tables(&scratch, &[]));
     assert!(stages(&scratch.json(&["run", PIPELINE]), "computed").is_empty());
-    assert_contains(&String::from_utf8(s3.read("project/reports/e.html")).unwrap(), &["worst_frames"]);
+    assert_contains(
+        &String::from_utf8(s3.read("project/reports/e.html")).unwrap(),
+        &[r#""pictures_from":"e@"#],
+    );
     assert!(!scratch.path(".endolake").exists());
 
     scratch.ok(&words("export evaluated_frames -o s3://capsule/out/frames.parquet"));

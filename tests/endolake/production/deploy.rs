@@ -8,9 +8,13 @@ use crate::support::{PROGRAM, finish, project_file, python};
 
 #[test]
 #[ignore = "needs actionlint, cron, Node.js and Python with kubernetes-validate"]
-fn the_linters_accept_the_schedules() {
+fn the_linters_accept_the_schedules_the_image_and_the_release_workflow() {
     let file = |name: &str| project_file(&format!("deploy/{name}"));
-    finish(Command::new("actionlint").arg(file("github-actions.yml"))).expect_code(0);
+    finish(
+        Command::new("actionlint")
+            .args([file("github-actions.yml"), project_file(".github/workflows/release.yml")]),
+    )
+    .expect_code(0);
     finish(Command::new("crontab").args(["-n", &file("crontab")])).expect_code(0);
     let mut lint = Command::new("npx");
     let dockerfile = finish(lint.args(["--yes", "dockerfile-utils@0.16.3", "lint", &file("Dockerfile")]));

@@ -1,8 +1,13 @@
 //! The HTML report: what it embeds, and how it behaves in a browser.
 
+mod paper;
+mod pictures;
+mod rules;
+mod view;
+
 use serde_json::Value;
 
-use crate::support::{Scratch, assert_contains, finish, project_file, python, real_data};
+use crate::support::{Scratch, assert_contains, finish, project_file, python, real_data, words};
 
 const HOSTILE: &str = "</script><script>alert(1)</script>{{script}}";
 
@@ -12,12 +17,16 @@ pub fn embedded_data(page: &str) -> Value {
     serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
 }
 
-/// Opens a report in headless Chromium, and returns what `browse.py` saw.
-pub fn browse(scratch: &Scratch, report: &str) -> Value {
-    let script = project_file("tests/endolake/report/browse.py");
-    let seen = finish(python().arg(script).arg(scratch.path(report))).expect_code(0).json();
-    assert_eq!(seen["problems"], Value::Array(Vec::new()));
-    seen
+/// What a function of `browse.py` saw in a report, which is a file or an address.
+fn browse_with(scratch: &Scratch, function: &str, report: &str) -> Value {
+    let report = if report.starts_with("http") { report.into() } else { scratch.path(report) };
+    finish(python().arg(project_file("tests/endolake/report/browse.py")).arg(function).arg(report))
+        .expect_code(0)
+        .json()
+}
+
+fn browse(scratch: &Scratch, report: &str) -> Value {
+    browse_with(scratch, "overview", report)
 }
 
 /// Two videos with names that mean something to a browser and to a spreadsheet. The long one has a single alert.
@@ -88,7 +97,7 @@ fn the_real_report_leads_to_its_worst_segment() {
     assert!(seen["after_zoom"]["shown"].as_i64() < seen["after_click"]["shown"].as_i64());
     assert_contains(
         seen["text"].as_str().unwrap(),
-        &["0.9941", "Confusion matrix", "A steady lesion", "Alert rules"],
+        &["0.9941", "Confusion matrix", "Flickering lesions", "Alert rules"],
     );
 }
 
@@ -108,7 +117,96 @@ fn a_comparison_has_a_report_too() {
         "compared.html",
     ]);
     let seen = browse(&scratch, "compared.html");
-    let expected =
-        ["smoothed against flickering", "Passes its gate", "not like for like", "Segments that got better"];
+    let expected = [
+        "Candidate smoothed against baseline flickering",
+        "Passes its gate",
+        "not like for like",
+        "Segments that got better: 1",
+        "Baseline's threshold 0.5",
+        "Candidate's threshold 0.4",
+        "Baseline: score 0.10, no alert",
+        "Candidate: score 0.10, no alert",
+    ];
     assert_contains(seen["text"].as_str().unwrap(), &expected);
+
+    scratch.ok(&["compare", "flickering", "smoothed", "--rank-by", "recall", "--report", "ranked.html"]);
+    // Of 40 lesion frames, the mean of two leaves out the first, and the plain rule every other one.
+    let expected = ["Leaderboard", "1. smoothed", "0.9750", "2. flickering", "0.5000", "+0.4750", "1 of 1"];
+    assert_contains(browse(&scratch, "ranked.html")["text"].as_str().unwrap(), &expected);
+}
+
+#[test]
+#[ignore = "needs real data and Chromium"]
+fn galars_first_screen_says_that_ulcers_are_missed_and_hematin_floods() {
+    let scratch = Scratch::new();
+    scratch.ok(&crate::evaluate::galar("--report report.html"));
+    let expected = [
+        "ulcer (0 of 79 lesions)",
+        "Most false events: hematin, with 1,096 a video",
+        "643 of 1,083",
+        "77 labelled videos with no score",
+    ];
+    assert_contains(browse(&scratch, "report.html")["first_screen"].as_str().unwrap(), &expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn one_miss_among_many_shows_and_a_class_counts_its_own_frames() {
+    let scratch = Scratch::new();
+    let row = |frame: usize| match frame % 3 {
+        0 => format!("v,{frame},Polyp,north,0.{}\n", if frame == 0 { 1 } else { 9 }),
+        _ => format!("v,{frame},Normal,north,0.1\n"),
+    };
+    scratch
+        .write("p.csv", format!("video,frame,label,site,score\n{}", (0..7500).map(row).collect::<String>()));
+    scratch.ok(&["eval", "p.csv", "--by", "site", "--report", "report.html"]);
+    let seen = browse(&scratch, "report.html");
+    assert_contains(seen["first_screen"].as_str().unwrap(), &["2,499 of 2,500"]);
+    assert_contains(
+        seen["text"].as_str().unwrap(),
+        &["north\t2,499 of 2,500", "Polyp\t2,500\t0.9996", "Normal\t5,000\t–", "FROC"],
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn unlike_sides_a_lone_finding_and_no_lesions_are_drawn_as_they_are() {
+    let scratch = Scratch::new();
+    let write = |frames: usize| {
+        let row = |frame| {
+            if frame < 30 {
+                format!("a,{frame},colon,0.9,0.1\n")
+            } else {
+                format!("a,{frame},ulcer,0.9,0.2\n")
+            }
+        };
+        scratch.write(
+            "p.csv",
+            format!("video,frame,label,colon,ulcer\n{}", (0..frames).map(row).collect::<String>()),
+        );
+    };
+    for (name, frames) in [("short", 31), ("long", 40)] {
+        write(frames);
+        scratch.ok(&words(&format!(
+            "eval p.csv --multi-label --lesion ulcer --threshold ulcer=0.3 --name {name}"
+        )));
+    }
+    scratch.ok(&words("compare short long --report report.html"));
+    let expected = [
+        "Baseline: not scored",
+        "Candidate's threshold 0.3",
+        "the two share 31 labelled frames",
+        "On shared frames, baseline",
+    ];
+    assert_contains(browse(&scratch, "report.html")["text"].as_str().unwrap(), &expected);
+
+    scratch.ok(&words("eval p.csv --multi-label --lesion none --report report.html"));
+    let seen = browse(&scratch, "report.html");
+    let text = seen["text"].as_str().unwrap();
+    assert!(
+        text.contains("Says: colon")
+            && !text.to_lowercase().contains("any lesion")
+            && !text.contains("Lesions found"),
+        "{text}"
+    );
 }

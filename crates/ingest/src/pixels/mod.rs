@@ -38,7 +38,7 @@ pub fn for_network<F: Borrow<Frame> + Sync>(
     batch_size: usize,
     threads: usize,
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
-    Reader { framing, ffmpeg_size: ffmpeg_size(framing), threads, video: None, held: None }
+    Reader { framing: Some(framing), ffmpeg_size: ffmpeg_size(framing), threads, video: None, held: None }
         .batches(frames, batch_size)
 }
 
@@ -56,7 +56,24 @@ pub fn thumbnails<F: Borrow<Frame> + Sync>(
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
     let threads = rayon::current_num_threads();
     let framing = Framing { filter: Filter::RoughBilinear, ..Framing::whole([side; 2]) };
-    Reader { framing, ffmpeg_size: None, threads, video: None, held: None }.batches(frames, batch_size)
+    Reader { framing: Some(framing), ffmpeg_size: None, threads, video: None, held: None }
+        .batches(frames, batch_size)
+}
+
+/// As [`for_network`], but each frame keeps its own size.
+pub fn whole<F: Borrow<Frame> + Sync>(
+    frames: &[F],
+    batch_size: usize,
+) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+    let threads = rayon::current_num_threads();
+    Reader { framing: None, ffmpeg_size: None, threads, video: None, held: None }.batches(frames, batch_size)
+}
+
+fn framed(framing: Option<Framing>, image: Rgb) -> Result<Rgb> {
+    match framing {
+        Some(framing) => framing.apply(image),
+        None => Ok(image),
+    }
 }
 
 /// The `source_member` and `content_hash` of a video's frame.
@@ -108,7 +125,7 @@ struct OpenVideo {
 }
 
 struct Reader {
-    framing: Framing,
+    framing: Option<Framing>,
     ffmpeg_size: Option<[usize; 2]>,
     threads: usize,
     video: Option<OpenVideo>,
@@ -129,7 +146,7 @@ impl Reader {
                 rows.map(|row| self.pixels_of_first(&frames[row..])).collect::<Result<_>>()?;
             let finish = |pixels| match pixels {
                 Pixels::Resized(image) => Ok(image),
-                Pixels::Encoded(source, hash) => framing.apply(read_image(&source, hash)?),
+                Pixels::Encoded(source, hash) => framed(framing, read_image(&source, hash)?),
             };
             let is_remote =
                 |pixels: &Pixels| matches!(pixels, Pixels::Encoded(source, _) if source.is_remote());
@@ -159,7 +176,7 @@ impl Reader {
             None => {
                 let source = video_source(frame)?;
                 let image = self.read_video_frame(&source, place, frames[1..].iter().map(Borrow::borrow));
-                self.framing.apply(image.with_context(|| format!("cannot read {source}"))?)?
+                framed(self.framing, image.with_context(|| format!("cannot read {source}"))?)?
             }
         };
         let is_repeated = frames.get(1).is_some_and(|next| place_in_video(next.borrow()) == Some(place));

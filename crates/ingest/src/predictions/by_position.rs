@@ -59,10 +59,27 @@ pub fn pair(rows: &mut FrameTable, labels: &FrameTable, sources: [&[Source]; 2])
         text::count(rows.len(), "prediction"),
         text::count(labels.len(), "label row")
     );
+    check_same_order(rows, labels)?;
     if is_keyless(&rows.keys) {
         rows.keys = labels.keys.clone();
     }
     Ok(true)
+}
+
+/// A column that both sides have, such as an id, may show that one of them was sorted or shuffled.
+fn check_same_order(predictions: &FrameTable, labels: &FrameTable) -> Result<()> {
+    let attributes = predictions.attributes.iter().filter_map(|(name, own)| {
+        Some((name.as_str(), own, &labels.attributes.iter().find(|(other, _)| other == name)?.1))
+    });
+    for (name, own, theirs) in attributes.chain([("patient", &predictions.patient, &labels.patient)]) {
+        let [own, theirs] = [own, theirs].map(|column| (0..column.codes().len()).map(|row| column.get(row)));
+        ensure!(
+            own.clone().eq(theirs.clone()) || own.sorted().ne(theirs.sorted()),
+            "predictions and labels would join row for row, but their column `{name}` shows that they are in \
+             different orders; sort them alike, or name a column of keys with --column"
+        );
+    }
+    Ok(())
 }
 
 /// `predictions.csv` and `labels.csv` with frames alone are of one video. A name with a digit may be a video's own.

@@ -79,6 +79,7 @@ impl Reader<'_> {
         self.unify_classes(&mut rows.labels, &mut scores.classes, &mut unscored)?;
         self.input.unlabelled.apply(&mut rows.labels, self.roles);
         ignored.finish(&mut rows.labels);
+        check_labels_are_no_scores(&rows.labels, self.roles)?;
         check_classes_are_named(&rows.labels, &scores, self.roles)?;
         if !self.roles.lesion.is_empty() {
             classes.extend(rows.labels.values().into_iter().flatten().chain(scores.classes.clone()));
@@ -270,6 +271,19 @@ impl Reader<'_> {
         scored.warnings.extend(doubts::warnings(&scored, clues, self.input, self.roles)?);
         Ok(scored)
     }
+}
+
+/// Unless roles are given, a label such as 0.1 would be one more class of lesion.
+fn check_labels_are_no_scores(labels: &Dictionary<Vec<String>>, roles: ClassRoles) -> Result<()> {
+    let is_fraction = |class: &String| parse_number(class).is_some_and(|number| 0.0 < number && number < 1.0);
+    let has_no_roles = roles.normal.is_empty() && roles.lesion.is_empty();
+    let in_use = labels.values().into_iter().zip(labels.counts()).filter(|(_, count)| *count > 0);
+    if let Some(class) = in_use.flat_map(|(set, _)| set).find(is_fraction).filter(|_| has_no_roles) {
+        bail!(
+            "the label `{class}` is a soft label, or scores and labels have changed places; give classes, or 0 and 1"
+        );
+    }
+    Ok(())
 }
 
 /// Scores of the classes 0, 1 and 2 say nothing of labels that have names, unless those are just normal and lesion.

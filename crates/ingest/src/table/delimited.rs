@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_io::{limits, text};
-use polars::prelude::{CsvReadOptions, DataFrame, DataType, Field, SerReader};
+use polars_core::prelude::{DataFrame, DataType, Field};
+use polars_io::prelude::{CsvReadOptions, SerReader};
 
 use super::builder::TableBuilder;
 use super::records::{Record, Records};

@@ -1,10 +1,12 @@
 //! Video files, streamed through the `ffmpeg` program.
 
+mod encoder;
 mod messages;
 mod packets;
 mod survey;
 
 use std::collections::HashMap;
+use std::env::{self, consts::EXE_SUFFIX};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
@@ -14,15 +16,17 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use endolake_image::{MAX_PIXELS, Rgb};
+use endolake_pip::{file_in, package_folders};
 use sha2::{Digest, Sha256};
 
+pub use self::encoder::Encoder;
 pub use self::packets::{Keyframe, keyframes};
 pub use self::survey::{Survey, survey};
 use crate::hash::content_hash;
 use crate::{Location, Stamp};
 
-const NO_FFMPEG: &str = "reading video needs the program `ffmpeg` (5.1 or later) on the PATH. Install it with \
-    `apt install ffmpeg`, `brew install ffmpeg`, `winget install ffmpeg` or `conda install -c conda-forge ffmpeg`";
+const NO_FFMPEG: &str = "video needs the program `ffmpeg` (5.1 or later) on the PATH. Install it with \
+    `apt install ffmpeg`, `brew install ffmpeg`, `winget install ffmpeg`, `conda install -c conda-forge ffmpeg` or `pip install imageio-ffmpeg`";
 /// Containers only: a playlist that is named like a video could make ffmpeg read other files.
 const CONTAINERS: &str = "mov,matroska,avi,mpeg,mpegts,mpegvideo,asf,flv,nut,h264,hevc";
 
@@ -32,13 +36,23 @@ const MAX_THREADS: usize = 16;
 /// moves the mean pixel by about half a grey level or less.
 const SMALLEST_SCALED_SIDE: usize = 64;
 
+/// The one on the PATH, or else the one of the wheel's `video` extra.
+static FFMPEG: LazyLock<PathBuf> = LazyLock::new(|| {
+    let name = PathBuf::from(format!("ffmpeg{EXE_SUFFIX}"));
+    if env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(&name).is_file()) {
+        return name;
+    }
+    let binary = |folder: PathBuf| file_in(&folder.join("binaries"), |name| name.starts_with("ffmpeg-"));
+    package_folders("imageio_ffmpeg").find_map(binary).unwrap_or(name)
+});
+
 /// A process asks once.
 pub fn ffmpeg_version() -> Result<String> {
     static VERSION: OnceLock<String> = OnceLock::new();
     if let Some(version) = VERSION.get() {
         return Ok(version.clone());
     }
-    let output = Command::new("ffmpeg").arg("-version").stdin(Stdio::null()).output().context(NO_FFMPEG)?;
+    let output = Command::new(&*FFMPEG).arg("-version").stdin(Stdio::null()).output().context(NO_FFMPEG)?;
     // It starts with "ffmpeg version 7.1".
     let version =
         String::from_utf8_lossy(&output.stdout).split_whitespace().nth(2).unwrap_or("unknown").to_owned();
@@ -47,7 +61,7 @@ pub fn ffmpeg_version() -> Result<String> {
 
 /// The start of a command that reads one local video file.
 fn ffmpeg() -> Command {
-    let mut command = Command::new("ffmpeg");
+    let mut command = Command::new(&*FFMPEG);
     command.args(["-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file"]);
     command
         .args(["-format_whitelist", CONTAINERS, "-max_pixels", &MAX_PIXELS.to_string()])

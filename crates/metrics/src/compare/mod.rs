@@ -108,6 +108,9 @@ pub struct LargestChanges {
     pub count: usize,
     /// The largest changes, largest first.
     pub largest: Vec<SegmentPair>,
+    /// Those after them. They are neither stored nor printed.
+    #[serde(skip)]
+    pub smaller: Vec<SegmentPair>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -333,6 +336,7 @@ fn segment_changes(pairs: &[(&Segment, &Segment)], direction: f64) -> SegmentCha
         LargestChanges {
             count: changes.len(),
             largest: changes.iter().take(SEGMENTS_KEPT).map(pair).collect(),
+            smaller: changes.iter().skip(SEGMENTS_KEPT).map(pair).collect(),
         }
     };
     SegmentChanges {

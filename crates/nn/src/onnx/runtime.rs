@@ -3,10 +3,10 @@
 use std::env;
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
+use endolake_pip::{file_in, package_folders};
 use ort::environment::Environment;
 use ort::ep::{CUDA, ExecutionProvider};
 use ort::logging::LogLevel;
@@ -16,9 +16,6 @@ use ort::value::Tensor;
 use super::graph::smallest_model;
 
 const VARIABLE: &str = "ENDOLAKE_ONNXRUNTIME";
-/// Prints the folder of the Python package's libraries, without the time that importing it takes.
-const FIND_PACKAGE: &str = "import sys; sys.path.pop(0); import importlib.util, os; \
-     print(os.path.join(importlib.util.find_spec('onnxruntime').submodule_search_locations[0], 'capi'))";
 
 struct Runtime {
     environment: Environment,
@@ -41,9 +38,7 @@ fn find() -> Result<Runtime> {
         return load(&library_in(&path).unwrap_or(path))
             .with_context(|| format!("{VARIABLE} names no usable ONNX Runtime"));
     }
-    if let Some(path) =
-        ["python3", "python"].into_iter().find_map(|python| library_in(&package_folder(python)?))
-    {
+    if let Some(path) = package_folders("onnxruntime").find_map(|folder| library_in(&folder.join("capi"))) {
         return load(&path).context("Python's ONNX Runtime is unusable: `pip install --upgrade onnxruntime`");
     }
     let plain = libloading::library_filename("onnxruntime");
@@ -52,15 +47,8 @@ fn find() -> Result<Runtime> {
     })
 }
 
-fn package_folder(python: &str) -> Option<PathBuf> {
-    let output = Command::new(python).args(["-c", FIND_PACKAGE]).stdin(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into())
-}
-
 fn library_in(folder: &Path) -> Option<PathBuf> {
-    let names = folder.read_dir().ok()?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    let is_library = |name: &String| name == "onnxruntime.dll" || name.starts_with("libonnxruntime.");
-    Some(folder.join(names.filter(is_library).max()?))
+    file_in(folder, |name| name == "onnxruntime.dll" || name.starts_with("libonnxruntime."))
 }
 
 fn load(path: &Path) -> Result<Runtime> {

@@ -1,0 +1,120 @@
+"""What the commands print, as objects. Every figure and verdict in them is the program's."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+
+class Gate(NamedTuple):
+    """A rule such as `auroc>=0.95`, and how it came out."""
+
+    gate: str
+    passed: bool
+    value: float | None
+    why: str
+
+
+class Difference(NamedTuple):
+    """A metric on the frames that two evaluations share."""
+
+    baseline: float | None
+    candidate: float | None
+    delta: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """Prints as the command's screen, in a notebook too. It is true when it has passed."""
+
+    json: dict[str, Any]
+    """All that the command prints with `--format json`."""
+    passed: bool
+    """Whether every gate holds, which is so when none was given."""
+    warnings: list[str]
+    """What to know about the input before trusting the figures."""
+    _screen: str | None = None
+    _markdown: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return self._screen or f"{type(self).__name__}(passed={self.passed}, warnings={self.warnings})"
+
+    def _repr_markdown_(self) -> str | None:
+        return self._markdown
+
+
+class Gated(Result):
+    @property
+    def gates(self) -> list[Gate]:
+        return [Gate(*(gate[field] for field in Gate._fields)) for gate in self.json["gates"]]
+
+
+class Evaluation(Gated):
+    """The result of `evaluate`."""
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """`None` is for a metric that these frames leave undefined; `json["undefined"]` says why."""
+        return dict(self.json["metrics"])
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The 95% interval of each metric that has one."""
+        return {metric: (low, high) for metric, (low, high) in self.json["intervals"].items()}
+
+    @property
+    def groups(self) -> pa.Table:
+        """The metrics of each group of `by` and of each finding, a row each."""
+        groups = self.json["groups"] + [
+            row for row in self.json["findings"] if row not in self.json["groups"]
+        ]
+        return _table(
+            [{key: row[key] for key in ("group_by", "group_value")} | row["metrics"] for row in groups]
+        )
+
+
+class Comparison(Gated):
+    """The result of `compare`."""
+
+    @property
+    def metrics(self) -> dict[str, Difference]:
+        rows = self.json["metrics"]
+        return {row["metric"]: Difference(*(row[field] for field in Difference._fields)) for row in rows}
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The paired 95% interval of each `delta` that has one."""
+        return {
+            row["metric"]: (row["low"], row["high"]) for row in self.json["metrics"] if row["low"] is not None
+        }
+
+
+class Rows(Result):
+    """The result of `ood` or `leaderboard`."""
+
+    @property
+    def table(self) -> pa.Table:
+        """A row for each detector and OOD set, or for each entry."""
+        return _table(self.json["results" if "results" in self.json else "entries"])
+
+
+class Run(Result):
+    """The result of `run`."""
+
+    @property
+    def evaluations(self) -> dict[str, Evaluation]:
+        judged = self.json.get("evaluations", {}).items()
+        return {name: Evaluation(json, json["passed"], json["warnings"]) for name, json in judged}
+
+    @property
+    def steps(self) -> pa.Table:
+        """What was computed, and what was up to date."""
+        return _table(self.json["steps"])
+
+
+def _table(rows: list[dict[str, Any]]) -> pa.Table:
+    # `from_pylist` would keep only the first row's columns.
+    return pa.Table.from_struct_array(pa.array(rows)) if rows else pa.table({})

@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import endolake
+import imageio_ffmpeg
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+
+@pytest.fixture
+def images():
+    """A video of five images, of which the last two are larger and the very last has no label."""
+    random = np.random.default_rng(0)
+    images = [random.integers(0, 256, (height, 12, 3), np.uint8) for height in (8, 8, 8, 10, 10)]
+    Path("images").mkdir()
+    for number, image in enumerate(images):
+        Image.fromarray(image).save(f"images/a_{number}.png")
+    metadata = {
+        "filename": [f"a_{number}.png" for number in range(5)],
+        "label": ["Normal", "Normal", "Polyp", "Polyp", None],
+        "site": "north",
+        # A clinical score, which must not be taken for the model's.
+        "score": [1, 1, 0, 0, 0],
+    }
+    endolake.ingest("images", pd.DataFrame(metadata), name="d", split_all="test")
+    return images
+
+
+def test_batches_have_the_images_own_pixels_and_their_keys(images):
+    batches = list(endolake.frames("d", batch_size=2))
+    assert [len(batch) for batch in batches] == [2, 1, 1, 1]
+    for found, image in zip([pixels for batch in batches for pixels in batch.pixels], images, strict=True):
+        np.testing.assert_array_equal(found, image)
+    assert batches[0].pixels.flags.writeable
+    assert batches[1].keys.to_pylist() == [
+        {
+            "video_id": "a",
+            "frame_number": 2,
+            "path": "a_2.png",
+            "split": "test",
+            "labels": ["Polyp"],
+            "site": "north",
+        }
+    ]
+
+
+@pytest.mark.parametrize("shape", [lambda p: p, lambda p: p[:, None], lambda p: np.stack([1 - p, p], 1)])
+def test_resized_as_by_pillow_then_scored(images, shape):
+    [batch] = endolake.frames("d", size="6x4")
+    expected = [Image.fromarray(image).resize((6, 4), Image.BILINEAR) for image in images]
+    np.testing.assert_array_equal(batch.pixels, expected)
+    scores = shape(np.array([0.1, 0.2, 0.8, 0.9, 0.9]))
+    metrics = endolake.evaluate([batch.scored(scores)], classes=["Normal", "Polyp"], bootstrap=0).metrics
+    assert (metrics["frames"], metrics["auroc"], metrics["fp"]) == (4, 1, 0)
+
+
+def test_a_lost_image_is_an_error_and_not_an_early_end(images):
+    Path("images/a_3.png").unlink()
+    batches = endolake.frames("d", batch_size=1)
+    assert len([next(batches) for _ in range(3)]) == 3
+    with pytest.raises(endolake.Error, match="image is gone"):
+        next(batches)
+    with pytest.raises(endolake.Error, match="no split `tset`.*test"):
+        next(endolake.frames("d", split="tset"))
+
+
+def test_videos_and_stills_together(images):
+    video = imageio_ffmpeg.write_frames("clip.mp4", (16, 16), quality=10)
+    video.send(None)
+    for grey in (20, 120, 220):
+        video.send(np.full((16, 16, 3), grey, np.uint8))
+    video.close()
+    Path("stills/Polyp").mkdir(parents=True)
+    Image.new("RGB", (16, 16), (240, 240, 240)).save("stills/Polyp/one.png")
+    endolake.ingest("clip.mp4", "stills", name="mixed", unlabelled="normal", split_all="test")
+
+    batches = list(endolake.frames("mixed"))
+    greys = [batch.pixels.mean((1, 2, 3)) for batch in batches]
+    np.testing.assert_allclose(np.concatenate(greys), [20, 120, 220, 240], atol=2)
+    result = endolake.evaluate([batch.scored(grey / 255) for batch, grey in zip(batches, greys, strict=True)])
+    assert [result.metrics[name] for name in ("videos", "tp", "fp", "tn")] == [1, 1, 1, 2]

@@ -1,0 +1,218 @@
+//! Writes the frames of segments, lesions, events or review entries as videos or images.
+
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
+
+use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::{Frame, kind, most_common_step};
+use endolake_image::encode_png;
+use endolake_io::progress::Progress;
+use endolake_io::video::Encoder;
+use endolake_io::{Location, text};
+use endolake_lake::{Lake, to_rows};
+use endolake_metrics::sql::QueryResult;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::export::{is_query, select};
+use crate::formats::{Format, write_rows};
+use crate::pictures::{Pictures, Reel};
+use crate::query::{self, QueryOptions};
+
+/// More is most likely a whole table by mistake.
+const MOST_CLIPS: usize = 10_000;
+const FRAMES_AT_ONCE: usize = 256;
+const LONGEST_NAME: usize = 80;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Clips")]
+pub struct ClipSettings {
+    /// Write each row's frames as an mp4 file, into the folder --output
+    #[arg(long)]
+    pub clips: bool,
+    /// Write a folder of PNG files in place of each video
+    #[arg(long, requires = "clips")]
+    as_images: bool,
+    /// Frames to add on each side
+    #[arg(long, value_name = "FRAMES", default_value_t = 5, requires = "clips")]
+    context: u32,
+    /// Frames that a video plays in a second
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=240), requires = "clips")]
+    fps: u32,
+}
+
+/// A row of the query, and then of `clips.csv`.
+#[derive(Serialize, Deserialize)]
+struct Clip {
+    /// `None` where no frame has a picture.
+    #[serde(skip_deserializing)]
+    file: Option<String>,
+    evaluation: Option<String>,
+    video_id: Option<String>,
+    #[serde(alias = "start_frame")]
+    first_frame: Option<i64>,
+    #[serde(alias = "end_frame")]
+    last_frame: Option<i64>,
+    /// Of a still.
+    path: Option<String>,
+    finding: Option<String>,
+    #[serde(alias = "label")]
+    class: Option<String>,
+    reason: Option<String>,
+    #[serde(skip_deserializing)]
+    first_shown: Option<i64>,
+    #[serde(skip_deserializing)]
+    frames_shown: usize,
+}
+
+/// `source` is a table or a query. Returns the count of clips.
+pub fn export(
+    lake: &Lake,
+    source: &str,
+    name: Option<&str>,
+    folder: &Location,
+    settings: &ClipSettings,
+) -> Result<usize> {
+    let is_used = folder.list().is_ok_and(|entries| entries.is_some_and(|entries| !entries.is_empty()));
+    ensure!(!is_used, "{folder} is not empty, and its files would be taken for these clips");
+    let mut clips = rows(lake, source, name)?;
+    let mut pictures = HashMap::new();
+    for evaluation in clips.iter().map(|clip| clip.evaluation.clone()).unique() {
+        let name = evaluation.as_deref().context("give --name, or select the column `evaluation`")?;
+        let found = Pictures::of(lake, &lake.resolve(kind::EVALUATION, name)?)
+            .with_context(|| format!("cannot make clips of `{name}`"))?;
+        pictures.insert(evaluation, found);
+    }
+    let progress = Progress::new("writing", clips.len() as u64, "clip");
+    let mut numbered: Vec<(usize, &mut Clip)> = (1..).zip(&mut clips).collect();
+    numbered.sort_by_key(|(_, clip)| (clip.evaluation.clone(), clip.video_id.clone()));
+    for of_video in
+        numbered.chunk_by_mut(|(_, a), (_, b)| (&a.evaluation, &a.video_id) == (&b.evaluation, &b.video_id))
+    {
+        let first = &of_video[0].1;
+        let pictures = &pictures[&first.evaluation];
+        let reel =
+            match &first.video_id {
+                Some(video) => pictures.reel(video)?,
+                None => Some(pictures.stills(&HashSet::from_iter(
+                    of_video.iter().filter_map(|(_, clip)| clip.path.as_deref()),
+                ))?),
+            };
+        let Some(reel) = reel else { continue };
+        let step = most_common_step(&reel.frames.iter().filter_map(|frame| frame.frame_number).collect_vec());
+        for (number, clip) in of_video {
+            clip.write(*number, &reel, step, folder, settings)?;
+            progress.advance(1);
+        }
+    }
+    let written = clips.iter().filter(|clip| clip.file.is_some()).count();
+    ensure!(written > 0, "no frame of those rows has a picture");
+    if written < clips.len() {
+        tracing::warn!(
+            "no frame has a picture in {}; clips.csv has no file for those",
+            text::count(clips.len() - written, "row")
+        );
+    }
+    folder.join("clips.csv").write(|file| write_rows(file, Format::Csv, &clips))?;
+    Ok(written)
+}
+
+fn rows(lake: &Lake, source: &str, name: Option<&str>) -> Result<Vec<Clip>> {
+    let is_query = is_query(source);
+    let catalog = query::catalog(lake, &QueryOptions::default())?;
+    let QueryResult { batches, .. } = catalog.query(&select(lake, source, name.filter(|_| !is_query))?)?;
+    let mut clips: Vec<Clip> = Vec::new();
+    for batch in batches {
+        let rows = to_rows::<Clip>(&batch?).context("the rows name no frames")?;
+        // These tables have each lesion and event again for every finding, context classes included.
+        clips.extend(rows.into_iter().filter(|clip| is_query || clip.finding.is_none()));
+        ensure!(
+            clips.len() <= MOST_CLIPS,
+            "that is over {}; choose some with a query",
+            text::count(MOST_CLIPS, "clip")
+        );
+    }
+    ensure!(!clips.is_empty(), "there are no rows to make clips of");
+    for clip in &mut clips {
+        let names_frames = clip.video_id.is_some() && clip.first_frame.and(clip.last_frame).is_some();
+        ensure!(
+            names_frames || (clip.video_id.is_none() && clip.path.is_some()),
+            "a clip needs the columns `video_id`, `first_frame` and `last_frame`, or a still's `path`"
+        );
+        match (&clip.evaluation, name) {
+            (Some(own), Some(name)) if own != endolake_lake::split_reference(name).0 => {
+                bail!("a row is of the evaluation `{own}`, and not of `{name}`; add WHERE evaluation = ...")
+            }
+            (_, Some(name)) => clip.evaluation = Some(name.to_owned()),
+            (_, None) => {}
+        }
+    }
+    Ok(clips)
+}
+
+impl Clip {
+    fn write(
+        &mut self,
+        number: usize,
+        reel: &Reel,
+        step: i64,
+        folder: &Location,
+        settings: &ClipSettings,
+    ) -> Result<()> {
+        let Some((first, last)) = self.first_frame.zip(self.last_frame).filter(|_| self.video_id.is_some())
+        else {
+            let is_mine = |frame: &Frame| Some(&frame.frame_key) == self.path.as_ref();
+            let Some(row) = reel.frames.iter().position(is_mine) else { return Ok(()) };
+            let file = format!("{number:04}_{}.png", file_safe(&reel.frames[row].frame_key));
+            write_images(reel, &[row], |_| folder.join(&file))?;
+            (self.file, self.frames_shown) = (Some(file), 1);
+            return Ok(());
+        };
+        if reel.rows(first..=last).is_empty() {
+            return Ok(());
+        }
+        let context = step.saturating_mul(settings.context.into());
+        let rows = reel.rows(first.saturating_sub(context)..=last.saturating_add(context)).collect_vec();
+        let mut file = format!("{number:04}_{}_{first}-{last}", file_safe(reel.video_id()));
+        if settings.as_images {
+            let name = |frame: &Frame| format!("{file}/{:06}.png", frame.frame_number.unwrap_or_default());
+            write_images(reel, &rows, |frame| folder.join(&name(frame)))?;
+        } else {
+            file += ".mp4";
+            write_video(reel, &rows, settings.fps, &folder.join(&file))?;
+        }
+        (self.file, self.first_shown, self.frames_shown) =
+            (Some(file), reel.frames[rows[0]].frame_number, rows.len());
+        Ok(())
+    }
+}
+
+fn write_images(reel: &Reel, rows: &[usize], place: impl Fn(&Frame) -> Location) -> Result<()> {
+    for rows in rows.chunks(FRAMES_AT_ONCE) {
+        for (&row, png) in rows.iter().zip(reel.read(rows, |image| encode_png(&image))?) {
+            place(&reel.frames[row]).write(|file| Ok(file.write_all(&png)?))?;
+        }
+    }
+    Ok(())
+}
+
+fn write_video(reel: &Reel, rows: &[usize], fps: u32, place: &Location) -> Result<()> {
+    let mut encoder = None;
+    for rows in rows.chunks(FRAMES_AT_ONCE) {
+        for image in reel.read(rows, Ok)? {
+            let encoder = match &mut encoder {
+                Some(encoder) => encoder,
+                none => none.insert(Encoder::start([image.width, image.height], fps)?),
+            };
+            encoder.push(image)?;
+        }
+    }
+    let encoder = encoder.context("a clip has a frame")?;
+    place.write(|file| encoder.finish(file))
+}
+
+/// The row's number keeps names apart, so this may lose what it likes.
+fn file_safe(name: &str) -> String {
+    let safe = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+    name.chars().take(LONGEST_NAME).map(safe).collect()
+}

@@ -1,0 +1,97 @@
+//! The pixels behind an evaluation's frames, for people to look at.
+
+mod attach;
+mod reel;
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::{filter_record_batch, is_null};
+use endolake_frames::Frame;
+use endolake_image::{Rgb, encode_jpeg, resize};
+use endolake_lake::{Artifact, Lake, to_rows};
+
+pub use self::attach::PictureFiles;
+pub use self::reel::Reel;
+
+/// Among an evaluation's inputs: the dataset that gives a predictions file its pixels.
+pub const ROLE: &str = "pictures";
+/// In that dataset: the attribute with a still's key, where the image's own path starts from another folder.
+const STILL_KEY: &str = "key_in_predictions";
+const COLUMNS: [&str; 6] =
+    ["frame_key", "video_id", "frame_number", "source", "source_member", "content_hash"];
+
+pub struct Pictures<'a> {
+    lake: &'a Lake,
+    dataset: Artifact,
+}
+
+impl<'a> Pictures<'a> {
+    pub fn exist(evaluation: &Artifact) -> bool {
+        dataset_of(evaluation).is_some()
+    }
+
+    pub fn of(lake: &'a Lake, evaluation: &Artifact) -> Result<Self> {
+        let dataset = dataset_of(evaluation)
+            .context("the evaluation has no pictures; give `eval` its --images or --videos")?;
+        Ok(Self { lake, dataset: lake.artifact(dataset)? })
+    }
+
+    /// Visits those of the videos that have pixels, in one pass over the dataset.
+    pub fn for_each_reel(&self, videos: &HashSet<&str>, mut visit: impl FnMut(Result<Reel>)) -> Result<()> {
+        let mut frames: Vec<Frame> = Vec::new();
+        for batch in self.lake.read_batches(&self.dataset, "frames", &COLUMNS) {
+            let batch = batch?;
+            let is_wanted =
+                batch["video_id"].as_string::<i32>().iter().map(|id| Some(videos.contains(id?))).collect();
+            for frame in with_pixels(&batch, &is_wanted)? {
+                if frames.last().is_some_and(|last| last.video_id != frame.video_id) {
+                    visit(Reel::new(std::mem::take(&mut frames)));
+                }
+                frames.push(frame);
+            }
+        }
+        if !frames.is_empty() {
+            visit(Reel::new(frames));
+        }
+        Ok(())
+    }
+
+    pub fn reel(&self, video: &str) -> Result<Option<Reel>> {
+        let mut found = None;
+        self.for_each_reel(&HashSet::from([video]), |reel| found = Some(reel))?;
+        found.transpose()
+    }
+
+    /// Those of the stills that have pixels, under the keys that the evaluation has for them.
+    pub fn stills(&self, keys: &HashSet<&str>) -> Result<Reel> {
+        let (columns, mut stills) = ([&COLUMNS[..], &["attributes"]].concat(), Vec::new());
+        for batch in self.lake.read_batches(&self.dataset, "frames", &columns) {
+            let batch = batch?;
+            for mut still in with_pixels(&batch, &is_null(&batch["video_id"])?)? {
+                still.frame_key = still.attributes.remove(STILL_KEY).unwrap_or(still.frame_key);
+                stills.extend(keys.contains(still.frame_key.as_str()).then_some(still));
+            }
+        }
+        Reel::new(stills)
+    }
+}
+
+fn dataset_of(evaluation: &Artifact) -> Option<&String> {
+    ["dataset", ROLE].into_iter().find_map(|role| evaluation.recipe.inputs.get(role))
+}
+
+fn with_pixels(batch: &RecordBatch, is_wanted: &BooleanArray) -> Result<Vec<Frame>> {
+    let mut frames: Vec<Frame> = to_rows(&filter_record_batch(batch, is_wanted)?)?;
+    frames.retain(Frame::has_pixels);
+    Ok(frames)
+}
+
+/// In its own proportions, with no side longer than `longest_side`.
+pub fn jpeg(image: Rgb, longest_side: usize, quality: u8) -> Result<Vec<u8>> {
+    let longest = image.width.max(image.height);
+    let [width, height] =
+        [image.width, image.height].map(|side| (side * longest_side.min(longest) / longest).max(1));
+    encode_jpeg(&resize(image, width, height)?, quality)
+}

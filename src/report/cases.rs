@@ -1,0 +1,236 @@
+//! The lists of places to look at: missed lesions, false events, flicker and the rest, each with the worst first.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::not;
+use arrow::datatypes::{Float64Type, Int64Type};
+use endolake_metrics::compare::{Comparison, SegmentChanges, SegmentPair};
+use endolake_metrics::{Segment, UnscoredLesions};
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::evaluation::Stored;
+use super::html::deflate;
+use super::shown::show;
+
+/// In all lists together. It keeps a file of millions of noisy frames small enough to mail.
+const MOST_ROWS: usize = 250_000;
+const MOST_FILMSTRIPS: usize = 200;
+const PLACE_COLUMNS: [&str; 4] = ["video_id", "first_frame", "last_frame", "n_frames"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Place {
+    /// Empty for a still.
+    #[serde(default)]
+    pub video_id: String,
+    #[serde(default, alias = "start_frame")]
+    pub first_frame: i64,
+    #[serde(default, alias = "end_frame")]
+    pub last_frame: i64,
+}
+
+pub struct List {
+    kind: &'static str,
+    /// `None` for any lesion.
+    finding: Option<String>,
+    /// With the cells that follow the place. `LISTS` in `page/failures.js` names them.
+    rows: Vec<(Place, Vec<Value>)>,
+}
+
+/// A row of `lesions` or `events`.
+#[derive(Deserialize)]
+struct Run {
+    finding: Option<String>,
+    video_id: String,
+    first_frame: i64,
+    last_frame: i64,
+    n_frames: usize,
+    class: Option<String>,
+    #[serde(alias = "peak_p_lesion")]
+    peak: Option<f64>,
+}
+
+#[derive(Deserialize)]
+struct Doubt {
+    #[serde(flatten)]
+    place: Place,
+    path: Option<String>,
+    reason: String,
+    label: Option<String>,
+    n_frames: usize,
+}
+
+/// Those that have rows, the most telling first.
+pub fn lists(stored: &Stored, comparison: Option<&Comparison>) -> Result<Vec<List>> {
+    let (runs, segments) = rayon::join(|| runs(stored), || segments(stored));
+    let mut lists = Vec::from_iter(comparison.map(|comparison| changes("worse", &comparison.worse_segments)));
+    lists.extend(runs?.into_iter().chain(segments?));
+    lists.extend(comparison.map(|comparison| changes("better", &comparison.better_segments)));
+    let doubt = |Doubt { place, path, reason, label, n_frames }| {
+        (place, vec![json!(n_frames), json!(reason), json!(label), json!(path)])
+    };
+    lists.push(List {
+        kind: "review",
+        finding: None,
+        rows: stored.rows("review_queue")?.into_iter().map(doubt).collect(),
+    });
+    lists.retain(|list| !list.rows.is_empty());
+    Ok(lists)
+}
+
+fn runs(stored: &Stored) -> Result<Vec<List>> {
+    let findings = stored.findings();
+    let of_lesions = |batch: &RecordBatch, is_wanted: &BooleanArray| {
+        let is_of_lesions = |finding: Option<&str>| {
+            finding.is_none_or(|finding| findings.len() > 1 && findings.contains(&finding))
+        };
+        let rows = batch["finding"].as_string::<i32>().iter().zip(is_wanted.values());
+        Ok(rows.map(|(finding, is_wanted)| Some(is_wanted && is_of_lesions(finding))).collect())
+    };
+    let columns = |more: &[&'static str]| [&PLACE_COLUMNS[..], more].concat();
+    let mut missed: Vec<Run> =
+        stored.rows_where("lesions", &columns(&["finding", "class", "peak", "found"]), |batch| {
+            of_lesions(batch, &not(batch["found"].as_boolean())?)
+        })?;
+    missed
+        .retain(|lesion| lesion.n_frames > 0 || stored.summary.settings.unscored == UnscoredLesions::Missed);
+    if stored.summary.metric("lesions").is_none() {
+        // The first release stored segments alone.
+        missed = stored.rows_where("segments", &columns(&["class", "is_lesion", "alerts"]), |batch| {
+            let rows = batch["is_lesion"]
+                .as_boolean()
+                .values()
+                .iter()
+                .zip(batch["alerts"].as_primitive::<Int64Type>().values());
+            Ok(rows.map(|(is_lesion, alerts)| Some(is_lesion && *alerts == 0)).collect())
+        })?;
+    }
+    let false_events = stored.rows_where("events", &columns(&["finding", "peak", "is_false"]), |batch| {
+        of_lesions(batch, batch["is_false"].as_boolean())
+    })?;
+    let mut unlabelled = Vec::new();
+    if stored.summary.counts.unlabelled > 0 {
+        unlabelled = stored.rows_where(
+            "alert_events",
+            &columns(&["peak_p_lesion", "lesion_frames", "normal_frames"]),
+            |batch| {
+                let [lesion, normal] = ["lesion_frames", "normal_frames"]
+                    .map(|name| batch[name].as_primitive::<Int64Type>().values());
+                Ok(lesion.iter().zip(normal).map(|(lesion, normal)| Some(lesion + normal == 0)).collect())
+            },
+        )?;
+    }
+
+    let mut lists = Vec::new();
+    for (kind, mut runs) in [("missed", missed), ("false", false_events), ("unlabelled", unlabelled)] {
+        // The bits of numbers that are not negative sort as the numbers do.
+        let rank = |run: &Run| Reverse((run.n_frames, run.peak.map(f64::to_bits)));
+        runs.sort_by(|a, b| a.finding.cmp(&b.finding).then_with(|| rank(a).cmp(&rank(b))));
+        for (finding, runs) in &runs.into_iter().chunk_by(|run| run.finding.clone()) {
+            let threshold = stored.rule(finding.as_deref()).threshold;
+            let row = |Run { video_id, first_frame, last_frame, n_frames, class, peak, .. }| {
+                let peak = peak.map(|peak| super::timeline::score_code(peak, threshold));
+                (
+                    Place { video_id, first_frame, last_frame },
+                    vec![json!(n_frames), json!(peak), json!(class)],
+                )
+            };
+            lists.push(List { kind, rows: runs.map(row).collect(), finding });
+        }
+    }
+    Ok(lists)
+}
+
+/// Flicker and burden, over the segments that count in their means.
+fn segments(stored: &Stored) -> Result<Vec<List>> {
+    let list = |kind, metric: &'static str| {
+        let columns = [
+            &PLACE_COLUMNS[..],
+            &["is_lesion", "class", "summarised", "alerts", "bursts", "longest_burst", metric],
+        ]
+        .concat();
+        let mut segments: Vec<Segment> = stored.rows_where("segments", &columns, |batch| {
+            let (values, summarised) =
+                (batch[metric].as_primitive::<Float64Type>(), batch["summarised"].as_boolean());
+            Ok((0..values.len())
+                .map(|row| Some(summarised.value(row) && values.is_valid(row) && values.value(row) > 0.0))
+                .collect())
+        })?;
+        segments.sort_by_cached_key(|segment| Reverse(segment.metric(metric).map(f64::to_bits)));
+        let row = |segment: &Segment| {
+            let shown = show(&format!("{metric}_worst"), segment.metric(metric));
+            (
+                place_of(segment),
+                vec![json!(segment.n_frames), json!(segment.bursts), json!(shown), json!(segment.class)],
+            )
+        };
+        Ok(List { kind, finding: None, rows: segments.iter().map(row).collect() })
+    };
+    [list("flicker", "tji"), list("burden", "vrbi")].into_iter().collect()
+}
+
+/// Lesions that one side misses come first. After them, flicker and burden take turns.
+fn changes(kind: &'static str, changes: &SegmentChanges) -> List {
+    let row = |SegmentPair { baseline: old, candidate: new }: &SegmentPair| {
+        let (measure, [before, after]) = match new.is_lesion {
+            _ if old.is_missed() != new.is_missed() => (
+                "Lesion",
+                [old, new].map(|side| if side.is_missed() { "missed" } else { "found" }.to_owned()),
+            ),
+            true => ("Flicker", [old, new].map(|side| show("tji_worst", side.metric("tji")))),
+            false => ("Burden", [old, new].map(|side| show("vrbi_worst", side.metric("vrbi")))),
+        };
+        (place_of(new), vec![json!(measure), json!(before), json!(after)])
+    };
+    let [found, jitter, burden] =
+        [&changes.found, &changes.jitter, &changes.burden].map(|of| of.largest.iter().chain(&of.smaller));
+    List { kind, finding: None, rows: found.chain(jitter.interleave(burden)).map(row).collect() }
+}
+
+fn place_of(segment: &Segment) -> Place {
+    Place {
+        video_id: segment.video_id.clone(),
+        first_frame: segment.first_frame,
+        last_frame: segment.last_frame,
+    }
+}
+
+/// The first row of each list, then the second of each, and so on.
+pub fn first_places(lists: &[List]) -> Vec<Place> {
+    let in_turn =
+        (0..MOST_FILMSTRIPS).flat_map(|rank| lists.iter().filter_map(move |list| list.rows.get(rank)));
+    in_turn
+        .map(|(place, _)| place)
+        .filter(|place| !place.video_id.is_empty())
+        .unique()
+        .take(MOST_FILMSTRIPS)
+        .cloned()
+        .collect()
+}
+
+/// Where there are too many rows, the longest lists lose their last ones.
+pub fn pack(lists: &[List]) -> Result<Vec<Value>> {
+    let fits =
+        |longest: &usize| lists.iter().map(|list| list.rows.len().min(*longest)).sum::<usize>() <= MOST_ROWS;
+    let longest = (1..=MOST_ROWS / 100).rev().map(|hundreds| 100 * hundreds).find(fits).unwrap_or(100);
+    let pack = |List { kind, finding, rows }: &List| {
+        // By column, since like values compress well together.
+        let kept = &rows[..rows.len().min(longest)];
+        let places = || kept.iter().map(|(place, _)| place);
+        let videos = places().map(|place| &place.video_id).unique().sorted().collect_vec();
+        let columns = json!({
+            "videos": videos,
+            "video": places().map(|place| videos.partition_point(|video| **video < place.video_id)).collect_vec(),
+            "first_frame": places().map(|place| place.first_frame).collect_vec(),
+            "span": places().map(|place| place.last_frame - place.first_frame).collect_vec(),
+            "cells": (0..rows[0].1.len()).map(|column| kept.iter().map(|(_, cells)| &cells[column]).collect_vec()).collect_vec(),
+        });
+        Ok(
+            json!({"kind": kind, "finding": finding, "total": rows.len(), "rows": deflate(&serde_json::to_vec(&columns)?)?}),
+        )
+    };
+    lists.iter().map(pack).collect()
+}

@@ -1,0 +1,20 @@
+//! What an evaluation's headline does not count. The screen and the report say it in the same words.
+
+use endolake_io::text;
+use endolake_metrics::{Summary, UnscoredLesions};
+
+pub fn left_out(summary: &Summary) -> Vec<String> {
+    let Summary { counts, settings, .. } = summary;
+    let count = |name| summary.metric(name).and_then(|metric| metric.value).unwrap_or(0.0) as usize;
+    let has_videos = count("videos") > 0;
+    let counted_apart = settings.unscored == UnscoredLesions::Apart;
+    let parts = [
+        (if counted_apart { count("unscored_lesions") } else { 0 }, "lesion", " with no score"),
+        (count("unscored_videos"), "labelled video", " with no score"),
+        (count("unscored_frames"), "labelled frame", " with no score"),
+        (counts.unlabelled, "frame", " without a label"),
+        (if has_videos { counts.stills } else { 0 }, "still", ", but for the frame metrics"),
+    ];
+    let parts = parts.into_iter().filter(|(number, ..)| *number > 0);
+    parts.map(|(number, noun, rest)| text::count(number, noun) + rest).collect()
+}

@@ -1,0 +1,77 @@
+// A place's frames side by side, with their scores and labels, and a picture that enlarges.
+
+// `rows` in `filmstrips.rs` picks the same frames.
+const NEIGHBOURS = 2;
+const MOST_INSIDE = 8;
+
+/** @type {(first: number, end: number, frames: number) => number[]} */
+function filmstripRows(first, end, frames) {
+  const shown = Math.min(end - first, MOST_INSIDE);
+  const inside = Array.from({ length: shown }, (_, index) => first + Math.floor((index * (end - first - 1)) / Math.max(shown - 1, 1)));
+  /** @type {(from: number) => number[]} */
+  const neighbours = (from) => Array.from({ length: NEIGHBOURS }, (_, index) => from + index).filter((row) => row >= 0 && row < frames);
+  return [...neighbours(first - NEIGHBOURS), ...inside, ...neighbours(end)];
+}
+
+/** A frame's labels, and what each model made of it. @type {(video: Video, row: number) => Child} */
+function frameFacts({ main, baseline }, row) {
+  const number = main.numbers[row];
+  /** @type {(timeline: Timeline | null) => Child} */
+  const verdictOf = (timeline) => {
+    const at = timeline ? rowOf(timeline, number) : 0;
+    if (timeline?.numbers[at] !== number) return "not scored";
+    const [flags, score, alerting] = [timeline.flags[at], scoreAt(timeline, at), classesAt(timeline.alerting, at)];
+    const style = flags & FLAG.falseAlert ? "bad" : flags & FLAG.alert ? "alert" : "";
+    return [
+      score && `score ${score}, `, html("span", { class: style }, flags & FLAG.alert ? "alert" : "no alert"),
+      flags & FLAG.ood ? ", out of distribution" : "", alerting && html("div", { class: "muted" }, `Says: ${alerting}`),
+    ];
+  };
+  const sides = data.comparison
+    ? [html("div", {}, "Baseline: ", verdictOf(baseline)), html("div", {}, "Candidate: ", verdictOf(main))]
+    : html("div", {}, verdictOf(main));
+  const isLabelled = main.flags[row] & (FLAG.normal | FLAG.lesion);
+  return [
+    html("b", {}, `Frame ${number}`),
+    html("div", { class: main.flags[row] & FLAG.lesion ? "lesion" : null }, isLabelled ? `Label: ${classesAt(main.labels, row)}` : "No label"),
+    sides,
+  ];
+}
+
+const lightbox = html("dialog", { "aria-label": "The frame, enlarged", click: () => lightbox.close() });
+
+/** @type {(address: string, name: string, facts: () => Child, large?: string) => HTMLElement} */
+function thumbnail(address, name, facts, large = address) {
+  const enlarge = () => {
+    refill(lightbox, html("img", { src: large, alt: name }), html("div", {}, facts()), html("button", {}, "Close"));
+    document.body.append(lightbox);
+    lightbox.showModal();
+  };
+  const explain = async () => {
+    const reason = await fetch(address).then((reply) => reply.text(), () => "endolake view has stopped");
+    refill(holder, html("small", {}, `No picture: ${reason}`));
+  };
+  const holder = html("div", {}, html("button", { class: "picture", title: "Enlarge", click: enlarge }, html("img", { src: address, alt: name, error: explain })));
+  return holder;
+}
+
+/** For the rows `first` up to `end`. @type {(video: Video, first: number, end: number, choose: (row: number) => void) => Child} */
+function filmstrip(loaded, first, end, choose) {
+  const { numbers } = loaded.main;
+  const rows = filmstripRows(first, end, numbers.length);
+  const frames = rows.map((row) => {
+    const address = pictureOf(loaded.id, numbers[row]);
+    return html("figure", { class: row >= first && row < end ? "inside" : "neighbour", "data-frame": numbers[row], click: () => choose(row) },
+      address && thumbnail(address, `Frame ${numbers[row]}`, () => frameFacts(loaded, row)),
+      html("figcaption", {}, frameFacts(loaded, row)));
+  });
+  const lacks = rows.some((row) => !pictureOf(loaded.id, numbers[row]));
+  const advice = !lacks ? ""
+    : data.pictures_from ? " This file holds pictures only for the first rows of each list. endolake view has all that exist."
+    : " For pictures, give endolake eval its --images or --videos.";
+  const extent = end === first ? "None of these frames has a score, so only their neighbours are shown."
+    : end - first > MOST_INSIDE ? `The outlined frames are spread evenly over its ${fixed(end - first)}. The others are their neighbours.`
+    : "The frames with no outline are neighbours.";
+  const place = end > first && html("h3", {}, `Video ${loaded.id}, frames ${numbers[first]}–${numbers[end - 1]}`);
+  return [place, html("p", { class: "muted" }, extent, advice), html("div", { class: "frames" }, frames)];
+}
