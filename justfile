@@ -40,7 +40,14 @@ ci:
     bash .ci/run
 
 # Run every CPU benchmark beside its peer; ENDOLAKE_TEST_DATA names the real data
-bench: bench-network bench-transformer bench-infer bench-models bench-detectors bench-evaluation bench-findings bench-report bench-python bench-datasets bench-bucket bench-steadiness bench-training bench-feed
+bench: release
+    #!/usr/bin/env bash
+    # One that misses its target must not keep the others from running.
+    failed=""
+    for name in network transformer infer models detectors evaluation findings report python datasets bucket steadiness training feed; do
+        {{ quote(just_executable()) }} "bench-$name" || failed+=" $name"
+    done
+    [ -z "$failed" ] || { echo "Failed:$failed" >&2; exit 1; }
 
 # The network against ONNX Runtime and PyTorch
 bench-network: release

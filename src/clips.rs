@@ -1,6 +1,6 @@
 //! Writes the frames of segments, lesions, events or review entries as videos or images.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -76,34 +76,16 @@ pub fn export(
     let is_used = folder.list().is_ok_and(|entries| entries.is_some_and(|entries| !entries.is_empty()));
     ensure!(!is_used, "{folder} is not empty, and its files would be taken for these clips");
     let mut clips = rows(lake, source, name)?;
-    let mut pictures = HashMap::new();
-    for evaluation in clips.iter().map(|clip| clip.evaluation.clone()).unique() {
-        let name = evaluation.as_deref().context("give --name, or select the column `evaluation`")?;
-        let found = Pictures::of(lake, &lake.resolve(kind::EVALUATION, name)?)
-            .with_context(|| format!("cannot make clips of `{name}`"))?;
-        pictures.insert(evaluation, found);
-    }
     let progress = Progress::new("writing", clips.len() as u64, "clip");
-    let mut numbered: Vec<(usize, &mut Clip)> = (1..).zip(&mut clips).collect();
-    numbered.sort_by_key(|(_, clip)| (clip.evaluation.clone(), clip.video_id.clone()));
-    for of_video in
-        numbered.chunk_by_mut(|(_, a), (_, b)| (&a.evaluation, &a.video_id) == (&b.evaluation, &b.video_id))
-    {
-        let first = &of_video[0].1;
-        let pictures = &pictures[&first.evaluation];
-        let reel =
-            match &first.video_id {
-                Some(video) => pictures.reel(video)?,
-                None => Some(pictures.stills(&HashSet::from_iter(
-                    of_video.iter().filter_map(|(_, clip)| clip.path.as_deref()),
-                ))?),
-            };
-        let Some(reel) = reel else { continue };
-        let step = most_common_step(&reel.frames.iter().filter_map(|frame| frame.frame_number).collect_vec());
-        for (number, clip) in of_video {
-            clip.write(*number, &reel, step, folder, settings)?;
-            progress.advance(1);
-        }
+    let mut of_evaluations = Vec::new();
+    for (name, clips) in (1..).zip(&mut clips).into_group_map_by(|(_, clip)| clip.evaluation.clone()) {
+        let name = name.context("give --name, or select the column `evaluation`")?;
+        let pictures = Pictures::of(lake, &lake.resolve(kind::EVALUATION, &name)?)
+            .with_context(|| format!("cannot make clips of `{name}`"))?;
+        of_evaluations.push((pictures, clips));
+    }
+    for (pictures, clips) in of_evaluations {
+        write_all(&pictures, clips, folder, settings, &progress)?;
     }
     let written = clips.iter().filter(|clip| clip.file.is_some()).count();
     ensure!(written > 0, "no frame of those rows has a picture");
@@ -115,6 +97,33 @@ pub fn export(
     }
     folder.join("clips.csv").write(|file| write_rows(file, Format::Csv, &clips))?;
     Ok(written)
+}
+
+/// Each clip comes with its number.
+fn write_all(
+    pictures: &Pictures,
+    clips: Vec<(usize, &mut Clip)>,
+    folder: &Location,
+    settings: &ClipSettings,
+    progress: &Progress,
+) -> Result<()> {
+    let videos: HashSet<String> = clips.iter().filter_map(|(_, clip)| clip.video_id.clone()).collect();
+    let mut by_video = clips.into_iter().into_group_map_by(|(_, clip)| clip.video_id.clone());
+    let write = |reel: Reel, clips: Vec<(usize, &mut Clip)>| {
+        let step = most_common_step(&reel.frames.iter().filter_map(|frame| frame.frame_number).collect_vec());
+        clips.into_iter().try_for_each(|(number, clip)| {
+            clip.write(number, &reel, step, folder, settings).map(|()| progress.advance(1))
+        })
+    };
+    if let Some(stills) = by_video.remove(&None) {
+        let reel = pictures.stills(&stills.iter().filter_map(|(_, clip)| clip.path.as_deref()).collect())?;
+        write(reel, stills)?;
+    }
+    pictures.for_each_reel(&videos.iter().map(String::as_str).collect(), |reel| {
+        let reel = reel?;
+        let clips = by_video.remove(&Some(reel.video_id().to_owned())).unwrap_or_default();
+        write(reel, clips)
+    })
 }
 
 fn rows(lake: &Lake, source: &str, name: Option<&str>) -> Result<Vec<Clip>> {

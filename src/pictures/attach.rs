@@ -5,31 +5,52 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use endolake_frames::Scored;
-use endolake_ingest::{DatasetSettings, DatasetSummary, PredictionInput, ingest};
-use endolake_io::{Location, text};
+use endolake_ingest::{
+    CountFrames, DatasetSettings, DatasetSummary, OnBadFrame, PredictionInput, ingest_pictures, one_or_many,
+};
+use endolake_io::{Location, log, text};
 use endolake_lake::{Artifact, Lake};
 use parquet::arrow::ArrowWriter;
+use serde::Deserialize;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
+#[serde(default)]
 #[command(next_help_heading = "Pictures, for the report, `view` and clips")]
 pub struct PictureFiles {
     /// A folder or an archive with the frames as images. May be repeated
     #[arg(long, value_name = "PATH")]
+    #[serde(deserialize_with = "one_or_many")]
     images: Vec<Location>,
     /// A video file, or a folder or an archive of them. May be repeated
     #[arg(long, value_name = "PATH")]
+    #[serde(deserialize_with = "one_or_many")]
     videos: Vec<Location>,
     /// The number that the predictions give a video file's first frame [default: 0]
     #[arg(long, value_name = "N", requires = "videos")]
     first_frame: Option<u32>,
     /// How a video file with dropped frames is numbered [default: decoded, with a warning]
-    #[arg(long, value_name = "HOW", value_parser = ["decoded", "timed"], requires = "videos")]
-    count_frames: Option<String>,
+    #[arg(long, value_enum, value_name = "HOW", requires = "videos")]
+    count_frames: Option<CountFrames>,
 }
 
 impl PictureFiles {
+    pub const KEYS: [&str; 4] = ["images", "videos", "first_frame", "count_frames"];
+
+    /// The command line's parser checks this itself.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            !self.videos.is_empty() || (self.first_frame.is_none() && self.count_frames.is_none()),
+            "`first_frame` and `count_frames` number the frames of `videos`; `label_offset` shifts the labels"
+        );
+        Ok(())
+    }
+
+    pub fn resolve_paths(&mut self, base: &Location) {
+        self.images.iter_mut().chain(&mut self.videos).for_each(|location| location.resolve(base));
+    }
+
     pub fn are_given(&self) -> bool {
         !self.images.is_empty() || !self.videos.is_empty()
     }
@@ -43,31 +64,29 @@ impl PictureFiles {
         input: &PredictionInput,
     ) -> Result<Artifact> {
         let keys = write_keys(scored)?;
-        let mut given = json!({
-            "first_frame": self.first_frame, "count_frames": self.count_frames, "name_pattern": input.name_pattern,
-            "stills": input.stills, "on_bad_frame": "skip", "split": {"all": "test"},
-        });
-        given.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
         let settings = DatasetSettings {
             metadata: vec![Location::Local(keys.path().to_owned())],
             images: self.images.clone(),
             videos: self.videos.clone(),
-            ..serde_json::from_value(given)?
+            first_frame: self.first_frame,
+            count_frames: self.count_frames,
+            name_pattern: input.name_pattern.clone(),
+            stills: input.stills,
+            on_bad_frame: OnBadFrame::Skip,
+            split: serde_json::from_value(json!({"all": "test"}))?,
+            ..DatasetSettings::default()
         };
         let advice = "the pictures cannot be matched with the predictions. A video is named by its file, and an image \
                       as <video>_<frame>.jpg or by --name-pattern";
-        let dataset = ingest(lake, name, &settings).context(advice)?.artifact;
+        let (dataset, mut warnings) = ingest_pictures(lake, name, settings).context(advice)?;
         let summary: DatasetSummary = dataset.details()?;
-        // Pictures that no prediction names are frames of the dataset too, and all of those have pixels.
         let lacking = summary.frames - summary.frames_with_pixels;
         ensure!(lacking < scored.len(), advice);
         if lacking > 0 {
-            tracing::warn!("there is no picture for {} of {}", lacking, text::count(scored.len(), "frame"));
+            warnings
+                .push(format!("there is no picture for {lacking} of {}", text::count(scored.len(), "frame")));
         }
-        let is_about_files = |warning: &&String| {
-            warning.contains("ffmpeg") || warning.contains("count_frames") || warning.contains("rejects")
-        };
-        summary.warnings.iter().filter(is_about_files).for_each(|warning| tracing::warn!("{warning}"));
+        log::warn_all(warnings.iter().map(|warning| format!("{name}: {warning}")));
         Ok(dataset)
     }
 }

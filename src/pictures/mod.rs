@@ -39,7 +39,11 @@ impl<'a> Pictures<'a> {
     }
 
     /// Visits those of the videos that have pixels, in one pass over the dataset.
-    pub fn for_each_reel(&self, videos: &HashSet<&str>, mut visit: impl FnMut(Result<Reel>)) -> Result<()> {
+    pub fn for_each_reel(
+        &self,
+        videos: &HashSet<&str>,
+        mut visit: impl FnMut(Result<Reel>) -> Result<()>,
+    ) -> Result<()> {
         let mut frames: Vec<Frame> = Vec::new();
         for batch in self.lake.read_batches(&self.dataset, "frames", &COLUMNS) {
             let batch = batch?;
@@ -47,21 +51,21 @@ impl<'a> Pictures<'a> {
                 batch["video_id"].as_string::<i32>().iter().map(|id| Some(videos.contains(id?))).collect();
             for frame in with_pixels(&batch, &is_wanted)? {
                 if frames.last().is_some_and(|last| last.video_id != frame.video_id) {
-                    visit(Reel::new(std::mem::take(&mut frames)));
+                    visit(Reel::new(std::mem::take(&mut frames)))?;
                 }
                 frames.push(frame);
             }
         }
         if !frames.is_empty() {
-            visit(Reel::new(frames));
+            visit(Reel::new(frames))?;
         }
         Ok(())
     }
 
     pub fn reel(&self, video: &str) -> Result<Option<Reel>> {
         let mut found = None;
-        self.for_each_reel(&HashSet::from([video]), |reel| found = Some(reel))?;
-        found.transpose()
+        self.for_each_reel(&HashSet::from([video]), |reel| reel.map(|reel| found = Some(reel)))?;
+        Ok(found)
     }
 
     /// Those of the stills that have pixels, under the keys that the evaluation has for them.

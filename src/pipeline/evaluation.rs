@@ -65,7 +65,8 @@ impl<'a> Runner<'a> {
             Subject::Files(files) => {
                 let fit = self.file_fit(name, files, &settings)?;
                 self.steps.run("evaluate", name, || {
-                    let predictions = FilePredictions::read(&files.input, &settings, ready(&fit)?.as_ref())?;
+                    let predictions = FilePredictions::read(&files.input, &settings, ready(&fit)?.as_ref())?
+                        .with_pictures(&files.pictures, name);
                     predictions.check_labels(true)?;
                     named(predictions.store(lake, &self.engine)?)
                 })?

@@ -10,9 +10,11 @@ use super::keys::Keys;
 use super::runner::Runner;
 use super::steps::Made;
 use crate::fit::{FileFit, FitSettings, Validation};
+use crate::pictures::PictureFiles;
 
 pub struct PredictionsEntry {
     pub input: PredictionInput,
+    pub pictures: PictureFiles,
     fit: Option<FitEntry>,
 }
 
@@ -27,6 +29,9 @@ impl PredictionsEntry {
         let mut input: PredictionInput = keys.take_together(&PredictionInput::KEYS)?;
         ensure!(!input.files.is_empty(), keys.missing("predictions"));
         input.resolve_paths(folder);
+        let mut pictures: PictureFiles = keys.take_together(&PictureFiles::KEYS)?;
+        pictures.check()?;
+        pictures.resolve_paths(folder);
         let fit = match keys.take("fit")? {
             None => None,
             Some(Value::String(name)) => Some(FitEntry::Stored(name)),
@@ -35,7 +40,7 @@ impl PredictionsEntry {
                 "`fit` is the name of a stored fit, or a table such as {{ predictions = \"validation.csv\", smooth = true }}"
             ),
         };
-        Ok(Self { input, fit })
+        Ok(Self { input, pictures, fit })
     }
 }
 

@@ -61,13 +61,14 @@ impl Filmstrips {
         let mut addresses = HashMap::new();
         let by_video = strips.iter().flatten().copied().into_group_map();
         pictures.for_each_reel(&by_video.keys().copied().collect(), |reel| {
-            let Ok(reel) = reel.map_err(|error| failures.push(error)) else { return };
+            let Ok(reel) = reel.map_err(|error| failures.push(error)) else { return Ok(()) };
             let (&video, numbers) =
                 by_video.get_key_value(reel.video_id()).expect("only these videos are read");
             let rows = numbers.iter().filter_map(|&number| reel.row(number)).sorted().dedup().collect_vec();
             for (row, address) in reel.read_what_is_left(&rows, thumbnail, failures) {
                 addresses.insert((video, reel.frames[row].frame_number.unwrap_or_default()), address);
             }
+            Ok(())
         })?;
 
         let (mut kept, mut bytes) = (BTreeMap::<_, BTreeMap<_, _>>::new(), 0);

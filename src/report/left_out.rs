@@ -1,11 +1,11 @@
 //! What an evaluation's headline does not count. The screen and the report say it in the same words.
 
 use endolake_io::text;
-use endolake_metrics::{Summary, UnscoredLesions};
+use endolake_metrics::{Metric, Summary, UnscoredLesions};
 
 pub fn left_out(summary: &Summary) -> Vec<String> {
     let Summary { counts, settings, .. } = summary;
-    let count = |name| summary.metric(name).and_then(|metric| metric.value).unwrap_or(0.0) as usize;
+    let count = |name| Metric::count(&summary.metrics, name);
     let has_videos = count("videos") > 0;
     let counted_apart = settings.unscored == UnscoredLesions::Apart;
     let parts = [

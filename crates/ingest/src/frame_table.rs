@@ -302,7 +302,7 @@ fn concat_optional<T: DictionaryValue>(
     Dictionary::concat(parts.iter().map(filled).collect())
 }
 
-fn can_group_by(column: &ArrayRef) -> bool {
+pub fn can_group_by(column: &ArrayRef) -> bool {
     const STEP: usize = 20;
     if column.data_type().is_nested() {
         return false;

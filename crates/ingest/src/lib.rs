@@ -27,9 +27,10 @@ mod table;
 mod tests;
 mod times;
 
-pub use self::dataset::{DatasetSummary, ingest, read_unsplit, video_of};
+pub use self::dataset::{DatasetSummary, ingest, ingest_pictures, read_unsplit, video_of};
 pub use self::frame_table::split_name;
 pub use self::own_table::read_table;
 pub use self::predictions::{PredictionInput, as_float32_prints, read_predictions};
 pub use self::roles::is_reserved_column;
-pub use self::settings::{DatasetSettings, ReadingSettings, split_argument};
+pub use self::settings::lists::one_or_many;
+pub use self::settings::{CountFrames, DatasetSettings, OnBadFrame, ReadingSettings, split_argument};

@@ -119,6 +119,11 @@ impl Metric {
         metrics.iter().find(|metric| metric.metric == name)
     }
 
+    /// Of a metric that counts something. One that is undefined counts none.
+    pub fn count(metrics: &[Self], name: &str) -> usize {
+        Self::find(metrics, name).and_then(|metric| metric.value).unwrap_or(0.0) as usize
+    }
+
     pub fn interval(&self) -> Option<[f64; 2]> {
         Some([self.low?, self.high?])
     }

@@ -26,6 +26,9 @@ mod backend;
 mod classifier;
 mod cpu;
 mod cuda;
+#[cfg(test)]
+#[path = "../../../tests/fuzz.rs"]
+mod fuzz;
 pub mod import;
 mod onnx;
 mod ops;

@@ -13,7 +13,7 @@ pub fn write(page: &mut Page, summary: &Summary) {
             page.sentence(&format!("{role}: {}.", classes.join(", ")));
         }
     }
-    if count(&summary.metrics, "videos") > 0 && summary.settings.roles().has_lesions() {
+    if Metric::count(&summary.metrics, "videos") > 0 && summary.settings.roles().has_lesions() {
         lesions_and_burden(page, summary);
     }
     let left_out = left_out(summary);
@@ -23,19 +23,16 @@ pub fn write(page: &mut Page, summary: &Summary) {
     findings(page, summary);
 }
 
-pub fn count(metrics: &[Metric], name: &str) -> usize {
-    Metric::find(metrics, name).and_then(|metric| metric.value).unwrap_or(0.0) as usize
-}
-
 /// As in `73 of 332`.
 pub fn found(metrics: &[Metric]) -> String {
-    let [found, lesions] = ["lesions_found", "lesions"].map(|name| HumanCount(count(metrics, name) as u64));
+    let [found, lesions] =
+        ["lesions_found", "lesions"].map(|name| HumanCount(Metric::count(metrics, name) as u64));
     format!("{found} of {lesions}")
 }
 
 fn lesions_and_burden(page: &mut Page, summary: &Summary) {
     let metrics = &summary.metrics;
-    page.heading(&match count(metrics, "lesions") {
+    page.heading(&match Metric::count(metrics, "lesions") {
         0 => "There are no lesions to find".to_owned(),
         1 => format!("{} lesion found", found(metrics)),
         _ => format!("{} lesions found", found(metrics)),
@@ -55,7 +52,7 @@ fn lesions_and_burden(page: &mut Page, summary: &Summary) {
 }
 
 fn findings(page: &mut Page, summary: &Summary) {
-    let has_videos = count(&summary.metrics, "videos") > 0;
+    let has_videos = Metric::count(&summary.metrics, "videos") > 0;
     if !summary.lesions_by_class.is_empty() {
         page.heading("By class. The model has one score, so an alert for anything counts");
         let rows = summary.lesions_by_class.iter().map(|row| {
@@ -92,7 +89,7 @@ fn findings(page: &mut Page, summary: &Summary) {
     };
     let rows = summary.findings.iter().map(|group| {
         let (class, metrics) = (group.group_value.as_deref().unwrap_or(UNDEFINED), &group.metrics);
-        let (hits, misses) = (count(metrics, "tp") as u64, count(metrics, "fn") as u64);
+        let (hits, misses) = (Metric::count(metrics, "tp") as u64, Metric::count(metrics, "fn") as u64);
         let frames_found = format!("{} of {}", HumanCount(hits), HumanCount(hits + misses));
         let mut row = vec![class.to_owned(), if has_videos { found(metrics) } else { frames_found }];
         row.extend(with_interval(metrics, main));

@@ -330,7 +330,7 @@ impl Screen<'_> {
     }
 
     fn number(&self, name: &str) -> usize {
-        headline::count(&self.summary.metrics, name)
+        Metric::count(&self.summary.metrics, name)
     }
 
     fn value(&self, name: &str) -> String {

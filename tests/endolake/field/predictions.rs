@@ -231,6 +231,16 @@ fn rows_with_no_keys_are_not_joined_when_a_shared_column_shows_two_orders() {
         &scratch.error(&["eval", "scores.csv", "--labels", "sorted.csv"]),
         &["`id`", "different orders"],
     );
+
+    // With this many values, the column is not kept for grouping.
+    const ROWS: usize = 200_002;
+    let table = |header: &str, first: usize| {
+        let ids = (first..first + ROWS).map(|id| id % ROWS);
+        format!("id,{header}\n{}", ids.map(|id| format!("{id},{}\n", id % 2)).collect::<String>())
+    };
+    scratch.write("scores.csv", table("score", 0));
+    scratch.write("sorted.csv", table("label", 1));
+    assert_contains(&scratch.error(&words("eval scores.csv --labels sorted.csv")), &["different orders"]);
 }
 
 #[test]

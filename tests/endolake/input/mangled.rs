@@ -17,7 +17,7 @@ use crate::support::{Scratch, project_file, words};
 
 /// Whether the command succeeded. It must otherwise have been refused, and in good time.
 #[track_caller]
-fn is_accepted(scratch: &Scratch, line: &str) -> bool {
+pub fn is_accepted(scratch: &Scratch, line: &str) -> bool {
     let messages = std::fs::File::create(scratch.path("messages")).unwrap();
     let mut child = scratch.command(&words(line)).stdout(Stdio::null()).stderr(messages).spawn().unwrap();
     let deadline = Instant::now() + Duration::from_secs(120);

@@ -5,7 +5,7 @@ mod audit;
 mod datasets;
 pub mod files;
 mod limits;
-mod mangled;
+pub mod mangled;
 mod real;
 mod remote;
 mod s3;

@@ -9,6 +9,8 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::column;
+use crate::fuzz::mangle;
+use crate::input::mangled::is_accepted;
 use crate::support::{Scratch, assert_close, assert_contains};
 
 #[derive(Clone)]
@@ -149,5 +151,21 @@ fn a_bad_file_is_refused_with_the_row() {
         scratch.write("f.parquet", bytes);
         let run = scratch.run(&WITH_HEAD);
         assert!(matches!(run.code, Some(0 | 2)), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn mangled_features_and_heads_are_used_or_refused() {
+    let (scratch, mut random) = (write(&rows(), ""), ChaCha8Rng::seed_from_u64(3));
+    let command = "ood f.parquet --head head.safetensors --detectors vim,knn --set vim.d=2 --set knn.k=2";
+    assert!(is_accepted(&scratch, command));
+    for file in ["f.parquet", "head.safetensors"] {
+        let clean = std::fs::read(scratch.path(file)).unwrap();
+        let is_used = |_: &usize| {
+            scratch.write(file, mangle(&clean, &mut random));
+            is_accepted(&scratch, command)
+        };
+        assert!((0..40).filter(is_used).count() < 40);
+        scratch.write(file, clean);
     }
 }

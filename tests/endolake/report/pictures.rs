@@ -6,6 +6,7 @@ use endolake_image::decode;
 use serde_json::{Value, json};
 
 use super::{browse_with, embedded_data};
+use crate::pipeline::stages;
 use crate::support::{Scratch, assert_close, assert_contains, finish, words};
 
 const FRAMES: usize = 600;
@@ -132,6 +133,12 @@ pub fn images() -> Scratch {
     scratch
 }
 
+/// Of the images in a folder, in the order of their names.
+fn greys_in(scratch: &Scratch, folder: &str) -> Vec<u8> {
+    let files = walkdir::WalkDir::new(scratch.path(folder)).sort_by_file_name().into_iter();
+    files.filter_map(|file| Some(decode(&fs::read(file.unwrap().path()).ok()?).ok()?.pixels[0])).collect()
+}
+
 #[test]
 fn images_are_matched_with_frames_and_stills() {
     let scratch = images();
@@ -145,13 +152,7 @@ fn images_are_matched_with_frames_and_stills() {
     }
 
     scratch.ok(&words("export segments --name e --clips --as-images --context 0 -o clips"));
-    let files = walkdir::WalkDir::new(scratch.path("clips"))
-        .sort_by_file_name()
-        .into_iter()
-        .map(|file| file.unwrap().into_path());
-    let greys: Vec<u8> =
-        files.filter_map(|file| Some(decode(&fs::read(file).ok()?).ok()?.pixels[0])).collect();
-    assert_eq!(greys, [10, 20, 30]);
+    assert_eq!(greys_in(&scratch, "clips"), [10, 20, 30]);
     scratch.ok(&["export", "SELECT 'x/two.png' AS path", "--name", "e", "--clips", "-o", "still"]);
     assert_eq!(decode(&fs::read(scratch.path("still/0001_x_two_png.png")).unwrap()).unwrap().pixels[0], 50);
 
@@ -177,4 +178,77 @@ fn pictures_that_cannot_serve_are_refused() {
     ] {
         assert_contains(&scratch.error(&words(command)), &[message]);
     }
+}
+
+#[test]
+fn releases_get_their_pictures_and_are_judged_again_only_when_those_change() {
+    let scratch = images();
+    scratch.write("project/runs/v1.csv", scratch.read("p.csv"));
+    scratch.write("project/runs/v2.csv", "path,label,score\none.png,1,0.9\ntwo.png,0,0.1\n");
+    scratch.write(
+        "project/pipeline.toml",
+        "version = 1\n[evaluations.e]\nreleases = 'runs/*.csv'\nimages = '../images'\nreport = 'report.html'",
+    );
+    let run = |flags: &str| scratch.run(&words(&format!("run project/pipeline.toml --format json {flags}")));
+    let evaluated = |status| {
+        let run = run("").expect_code(0).json();
+        stages(&run, status).iter().filter(|stage| **stage == "evaluate").count()
+    };
+    assert_eq!(stages(&run("--dry-run").json(), "pending"), ["evaluate"; 2]);
+    assert_contains(&run("").stderr, &["e,v1-pictures: there is no picture for 1 of 6 frames"]);
+    let pictures = &embedded_data(&scratch.read("project/report-e,v1.html"))["pictures"];
+    assert_eq!(Vec::from_iter(pictures["of_videos"]["v"].as_object().unwrap().keys()), ["1", "2", "3"]);
+
+    scratch.write_png("images/w_1.png", 8, |_, _| [70; 3]);
+    scratch.write("images/broken.png", "no image");
+    scratch.write("images/scan.tif", "");
+    assert_eq!(evaluated("reused"), 2);
+    assert_contains(&run("").stderr, &["`broken.png`", "neither JPEG nor PNG"]);
+    scratch.write_png("images/v_4.png", 8, |_, _| [80; 3]);
+    assert_eq!(evaluated("computed"), 1);
+
+    for (key, message) in [("vidoes=v", "`videos`"), ("first_frame=1", "number the frames of `videos`")] {
+        assert_contains(&run(&format!("--set evaluations.e.{key}")).expect_code(2).stderr, &[message]);
+    }
+}
+
+#[test]
+fn one_export_has_the_clips_of_several_videos_stills_and_evaluations() {
+    let scratch = images();
+    scratch.write_png("images/w_1.png", 8, |_, _| [70; 3]);
+    scratch.write("w.csv", "path,label,score\nw_1.png,1,0.9\nv_1.png,0,0.1\n");
+    scratch.ok(&words("eval p.csv --images images --name e"));
+    scratch.ok(&words("eval w.csv --images images --name f"));
+    let rows = "SELECT * FROM (VALUES ('f', 'w', 1, 1, NULL), ('e', NULL, NULL, NULL, 'x/one.png'), ('e', 'v', 3, 3, NULL), \
+                ('f', 'v', 1, 1, NULL), ('e', 'gone', 1, 1, NULL)) AS t(evaluation, video_id, first_frame, last_frame, path)";
+    let finished = scratch.ok(&["export", rows, "--clips", "--as-images", "--context", "0", "-o", "clips"]);
+    assert_contains(&finished.stderr, &["no frame has a picture in 1 row"]);
+    assert_eq!(greys_in(&scratch, "clips"), [70, 40, 30, 10]);
+}
+
+#[test]
+fn images_that_are_missing_from_their_listed_paths_store_the_evaluation_once() {
+    let scratch = images();
+    scratch.write("p.csv", "path,label,score\none.png,1,0.2\ngone.png,0,0.8\n");
+    let eval = || scratch.ok(&words("eval p.csv --images images --name e")).stderr;
+    let first = eval();
+    assert_contains(&first, &["no picture for 1 of 2 frames", "Stored as `e` ("]);
+    assert_eq!(eval(), first);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn frames_that_a_video_lacks_are_told_the_flag_that_fits_them() {
+    let scratch = video_with_a_false_event();
+    let warnings = |frames: std::ops::Range<usize>, first_frame: &str| {
+        let rows: String = frames.map(|frame| format!("a b,{frame},{},0.3\n", frame / 500)).collect();
+        scratch.write("q.csv", format!("video,frame,label,score\n{rows}"));
+        scratch
+            .ok(&["eval", "q.csv", "--videos", "a b.mp4", "--name", "q", "--first-frame", first_frame])
+            .stderr
+    };
+    assert_contains(&warnings(1..FRAMES + 1, "0"), &["no picture for 1 of 600 frames", "--first-frame 1"]);
+    assert_contains(&warnings(0..FRAMES, "1"), &["--first-frame 0"]);
+    assert_contains(&warnings(0..FRAMES + 9, "0"), &["lack 9 scored frames", "--count-frames"]);
+    assert!(!warnings(1..FRAMES + 1, "1").contains("picture"));
 }

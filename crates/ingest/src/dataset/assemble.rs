@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::frames::{DatasetFrames, PixelFile};
 use super::numbering::{self, Numbering};
 use super::pictured::Pictured;
+use super::pictures;
 use super::tables::{self, MetadataTable};
 use crate::class_names::{ClassNames, parse_flag};
 use crate::folder_doubt;
@@ -81,6 +82,7 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     let mut assembly = Assembly {
         names: ClassNames::new(borrowed(&settings.synonym), settings.roles()),
         media: &media,
+        is_for_predictions: settings.is_for_predictions,
         pictured,
         unpictured: FrameTable::default(),
         is_described: vec![false; count],
@@ -96,7 +98,9 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     assembly
         .warnings
         .extend(folder_doubt::warning(&assembly.pictured.rows, &rule).filter(|_| !has_video_column));
-    assembly.report_mismatches(!tables.is_empty());
+    if !settings.is_for_predictions {
+        assembly.report_mismatches(!tables.is_empty());
+    }
     drop(tables);
     Ok(Assembled { follows_paths, ..assembly.finish(&checked, &settings)? })
 }
@@ -116,6 +120,7 @@ fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
 struct Assembly<'a> {
     names: ClassNames<'a>,
     media: &'a [Media],
+    is_for_predictions: bool,
     pictured: Pictured,
     /// Frames that only tables know, in order.
     unpictured: FrameTable,
@@ -154,13 +159,18 @@ impl Assembly<'_> {
         let has_frames =
             pictured.len() > 0 || (self.unpictured.len() > 0 && !self.unpictured.keys.is_keyless(0));
         let (mut rest, mut keyless, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+        let mut past_an_end = Vec::new();
         for row in (0..rows.len()).filter(|row| !matches.has_target[*row]) {
             let path = keys.path(row);
             match keys.video.get(row).and_then(|video| self.pictured.videos.get(video)) {
                 Some(frames) if frames.contains(&keys.frame[row]) => {}
+                Some(_) if self.is_for_predictions => {
+                    past_an_end.push(row);
+                    rest.push(row as u32);
+                }
                 Some(_) => outside.push(row),
                 None if keys.is_keyless(row) && has_frames => keyless.push(row),
-                None if lists_images && !path.is_empty() => {
+                None if lists_images && !self.is_for_predictions && !path.is_empty() => {
                     if self.missing.insert(path.to_owned()) {
                         let reason = format!("the file is missing, though {location} lists it");
                         self.rejects.push(Reject {
@@ -174,6 +184,7 @@ impl Assembly<'_> {
                 None => rest.push(row as u32),
             }
         }
+        self.warnings.extend(pictures::outside_videos(keys, &past_an_end, &self.pictured.videos));
         if !keyless.is_empty() {
             outside.extend(self.add_whole_videos(rows, &keyless)?);
         }
@@ -290,7 +301,11 @@ impl Assembly<'_> {
     }
 
     fn finish(self, checked: &[SourceFile], settings: &DatasetSettings) -> Result<Assembled> {
-        let Self { names, media, pictured, unpictured, rejects, warnings, .. } = self;
+        let Self { names, media, pictured, unpictured, rejects, warnings, is_described, .. } = self;
+        let is_unscored = match settings.is_for_predictions {
+            true => pictures::unscored(&pictured.files, &is_described, media.len()),
+            false => Vec::new(),
+        };
         let mut rows = FrameTable::concat(vec![pictured.rows, unpictured]);
         let ignored = names.with_synonyms(&settings.ignore);
         let ignored = Ignored(&ignored);
@@ -323,7 +338,9 @@ impl Assembly<'_> {
         let belongs = |row: &usize| {
             let is_readable = frames.file(*row).is_none_or(|file| file.content_hash.is_some());
             let label = frames.table.labels.codes()[*row] as usize;
-            is_readable && is_kept.get(label).copied().unwrap_or(settings.classes.is_empty())
+            is_readable
+                && is_unscored.get(*row) != Some(&true)
+                && is_kept.get(label).copied().unwrap_or(settings.classes.is_empty())
         };
         frames.rows = (0..frames.table.len()).filter(belongs).collect();
 

@@ -6,6 +6,7 @@ mod corrections;
 mod frames;
 mod numbering;
 mod pictured;
+mod pictures;
 mod reading;
 mod split;
 mod tables;
@@ -23,6 +24,7 @@ use sha2::{Digest, Sha256};
 
 use self::assemble::{Assembled, ClassBox, NO_LABELS, Reject, assemble};
 use self::frames::DatasetFrames;
+pub use self::pictures::ingest_pictures;
 use self::reading::Reading;
 use super::settings::{DatasetSettings, OnBadFrame};
 use crate::frame_table::VIDEO_OF_STILL;
@@ -78,8 +80,18 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
     if let Some(artifact) = trusted.map_or(Ok(None), |reading| reading.recall(lake, name))? {
         return Ok(Built { artifact, is_new: false });
     }
-    let Assembled { mut frames, further_splits, boxes, rejects, warnings, follows_paths } =
-        read(settings, Some((lake, name)))?;
+    let assembled = read(settings, Some((lake, name)))?;
+    // An image that only a table names, and a video that ffmpeg refused, can change while no listing does.
+    let reading = reading.filter(|_| !assembled.follows_paths && assembled.rejects.is_empty());
+    let built = store(lake, name, settings, assembled)?;
+    if let Some(reading) = reading {
+        reading.remember(Reading::of(name, settings)?, lake, name, &built.artifact)?;
+    }
+    Ok(built)
+}
+
+fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembled) -> Result<Built> {
+    let Assembled { mut frames, further_splits, boxes, rejects, warnings, .. } = assembled;
     let mut summary = DatasetSummary {
         rejects: rejects.len(),
         normal: settings.normal.clone(),
@@ -111,10 +123,6 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
         Ok(summary)
     })?;
     lake.set_name(name, &built.artifact)?;
-    // An image that only a table names, and a video that ffmpeg refused, can change while no listing does.
-    if let Some(reading) = reading.filter(|_| !follows_paths && rejects.is_empty()) {
-        reading.remember(Reading::of(name, settings)?, lake, name, &built.artifact)?;
-    }
     Ok(built)
 }
 
@@ -143,8 +151,9 @@ fn read(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assem
                 "{count} cannot be read:{lines}\nTo go on without them, give --on-bad-frame skip, or on_bad_frame = \"skip\" in a pipeline file"
             );
         }
+        let table = if settings.is_for_predictions { "source_files" } else { "rejects" };
         warnings.push(format!(
-            "skipped {count} that cannot be read, such as `{}`; see the table `rejects`",
+            "skipped {count} that cannot be read, such as `{}`; see the table `{table}`",
             rejects[0].path
         ));
     }

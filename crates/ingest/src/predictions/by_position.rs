@@ -1,12 +1,14 @@
 //! Tables whose rows have no keys, as arrays are saved: their place says which frame they are.
 
 use anyhow::{Result, ensure};
+use arrow::array::ArrayRef;
 use endolake_io::text;
 use itertools::Itertools;
 
-use crate::frame_table::FrameTable;
+use crate::frame_table::{FrameTable, can_group_by};
 use crate::keys::Keys;
 use crate::sources::Source;
+use crate::table::Cells;
 
 /// Of several files, each is a video whose frames count from 0.
 pub fn number_each_file(sources: &mut [Source]) -> Result<()> {
@@ -43,8 +45,35 @@ pub fn number_as_labelled(sources: &mut [Source], labels: &Keys) -> Result<()> {
     Ok(())
 }
 
+/// A column of both files that has too many values to become an attribute, as an id has in a long table.
+pub struct SharedColumn {
+    name: String,
+    sides: [ArrayRef; 2],
+}
+
+/// Taken before the files' columns are freed, and only where their rows may be joined by position.
+pub fn long_shared_columns(predictions: &[Source], labels: &[Source]) -> Vec<SharedColumn> {
+    let ([predictions], [labels]) = (predictions, labels) else { return Vec::new() };
+    if predictions.roles.has_key() && labels.roles.has_key() {
+        return Vec::new();
+    }
+    let shared = predictions.roles.others().filter_map(|own| {
+        let name = &predictions.table.headers[own];
+        let theirs = labels.roles.others().find(|theirs| labels.table.headers[*theirs] == *name)?;
+        let sides = [predictions.table.columns[own].clone(), labels.table.columns[theirs].clone()];
+        let is_long = |side: &ArrayRef| !side.data_type().is_nested() && !can_group_by(side);
+        sides.iter().all(is_long).then(|| SharedColumn { name: name.clone(), sides })
+    });
+    shared.collect()
+}
+
 /// Gives rows that have no keys those of the labels, row for row. Returns whether it has.
-pub fn pair(rows: &mut FrameTable, labels: &FrameTable, sources: [&[Source]; 2]) -> Result<bool> {
+pub fn pair(
+    rows: &mut FrameTable,
+    labels: &FrameTable,
+    sources: [&[Source]; 2],
+    shared: Vec<SharedColumn>,
+) -> Result<bool> {
     let is_keyless = |keys: &Keys| (0..keys.len()).all(|row| keys.is_keyless(row));
     if !is_keyless(&rows.keys) && !is_keyless(&labels.keys) {
         return Ok(false);
@@ -59,26 +88,36 @@ pub fn pair(rows: &mut FrameTable, labels: &FrameTable, sources: [&[Source]; 2])
         text::count(rows.len(), "prediction"),
         text::count(labels.len(), "label row")
     );
-    check_same_order(rows, labels)?;
+    check_attributes(rows, labels)?;
+    for SharedColumn { name, sides } in shared.iter().filter(|shared| *shared.sides[0] != *shared.sides[1]) {
+        check_same_order(name, sides.each_ref().map(|side| (0..side.len()).map(|row| side.text(row))))?;
+    }
     if is_keyless(&rows.keys) {
         rows.keys = labels.keys.clone();
     }
     Ok(true)
 }
 
-/// A column that both sides have, such as an id, may show that one of them was sorted or shuffled.
-fn check_same_order(predictions: &FrameTable, labels: &FrameTable) -> Result<()> {
+fn check_attributes(predictions: &FrameTable, labels: &FrameTable) -> Result<()> {
     let attributes = predictions.attributes.iter().filter_map(|(name, own)| {
         Some((name.as_str(), own, &labels.attributes.iter().find(|(other, _)| other == name)?.1))
     });
     for (name, own, theirs) in attributes.chain([("patient", &predictions.patient, &labels.patient)]) {
-        let [own, theirs] = [own, theirs].map(|column| (0..column.codes().len()).map(|row| column.get(row)));
-        ensure!(
-            own.clone().eq(theirs.clone()) || own.sorted().ne(theirs.sorted()),
-            "predictions and labels would join row for row, but their column `{name}` shows that they are in \
-             different orders; sort them alike, or name a column of keys with --column"
-        );
+        check_same_order(
+            name,
+            [own, theirs].map(|column| (0..column.codes().len()).map(|row| column.get(row))),
+        )?;
     }
+    Ok(())
+}
+
+/// A column that both sides have, such as an id, may show that one of them was sorted or shuffled.
+fn check_same_order(name: &str, [own, theirs]: [impl Iterator<Item: Ord> + Clone; 2]) -> Result<()> {
+    ensure!(
+        own.clone().eq(theirs.clone()) || own.sorted().ne(theirs.sorted()),
+        "predictions and labels would join row for row, but their column `{name}` shows that they are in \
+         different orders; sort them alike, or name a column of keys with --column"
+    );
     Ok(())
 }
 

@@ -40,6 +40,7 @@ impl Reader<'_> {
         self.name_numbered_classes(&mut predictions, &mut labels)?;
         by_position::share_lone_video(&mut predictions, &mut labels);
         by_position::number_each_file(&mut labels)?;
+        let shared = by_position::long_shared_columns(&predictions, &labels);
         if labels.is_empty() {
             labels = self.own_labels(&mut predictions);
         }
@@ -49,7 +50,7 @@ impl Reader<'_> {
         let sources = [&predictions[..], &labels[..]];
         let (mut labels, mut unscored, mut classes) = (label_rows, Unscored::default(), Vec::new());
         if let Some(by_row) = &labels
-            && by_position::pair(&mut rows, by_row, sources)?
+            && by_position::pair(&mut rows, by_row, sources, shared)?
         {
             self.warnings
                 .push("predictions and labels are joined row for row, since one side has no keys".to_owned());

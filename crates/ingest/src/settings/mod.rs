@@ -113,6 +113,10 @@ pub struct DatasetSettings {
     #[arg(long)]
     #[serde(skip)]
     pub recheck: bool,
+    /// Set by `ingest_pictures`, whose metadata is a temporary list of the scored frames.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub is_for_predictions: bool,
     #[command(flatten)]
     pub split: SplitSettings,
 }

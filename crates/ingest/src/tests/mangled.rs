@@ -102,3 +102,16 @@ fn labels() {
         );
     }
 }
+
+#[test]
+fn tables_for_sql() {
+    let sample = "video,age,weight,is_adult,note\n01,7,\"1,250\",true,NA\n02,8,0.5,false,a\n";
+    for sample in [sample.into(), parquet(CLEAN), workbook(&[("Data", CLEAN)])] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let is_read = move |bytes: &[u8]| {
+            std::fs::write(&file, bytes).unwrap();
+            crate::read_table(&endolake_io::Location::Local(file.path().to_owned())).is_ok()
+        };
+        assert!(fuzz(&sample, 200, is_read) < 1.0);
+    }
+}

@@ -63,20 +63,16 @@ impl AlertRule {
 
 impl fmt::Display for AlertRule {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        // Fitted thresholds are long, and the tables hold them in full.
-        let short = |threshold: f64| {
-            let rounded = (threshold * 1e6).round() / 1e6;
-            if rounded == 0.0 || rounded == 1.0 { threshold } else { rounded }
-        };
         if self.window > 1 {
             write!(out, "the {}-frame mean of ", self.window)?;
         }
         if self.median > 1 {
             write!(out, "the centred {}-frame median of ", self.median)?;
         }
-        write!(out, "p >= {}", short(self.threshold))?;
+        // In full: a fitted threshold is one frame's score, and rounding it would change that frame's alert.
+        write!(out, "p >= {}", self.threshold)?;
         if self.off_threshold < self.threshold {
-            write!(out, ", off below {}", short(self.off_threshold))?;
+            write!(out, ", off below {}", self.off_threshold)?;
         }
         if self.min_run > 1 {
             write!(out, ", after {} frames in a row", self.min_run)?;
@@ -190,6 +186,12 @@ mod tests {
                 }
             })
             .collect()
+    }
+
+    #[test]
+    fn a_rule_shows_its_thresholds_in_full() {
+        let rule = AlertRule { off_threshold: 0.06172835, ..AlertRule::at(0.1234567) };
+        assert_eq!(rule.to_string(), "p >= 0.1234567, off below 0.06172835");
     }
 
     #[test]

@@ -156,3 +156,51 @@ pub fn last_linear<'a>(graph: &'a Graph, logits: &'a str) -> Option<LastLinear<'
         _ => product(logits, None),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::fuzz;
+
+    /// A protobuf field of under 128 bytes.
+    fn field(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
+        let body = parts.concat();
+        [&[tag << 3 | 2, u8::try_from(body.len()).unwrap()], &body[..]].concat()
+    }
+
+    fn node(operator: &str, inputs: &str, output: &str) -> Vec<u8> {
+        let inputs: Vec<u8> = inputs.bytes().flat_map(|name| field(1, &[&[name]])).collect();
+        field(1, &[&inputs, &field(2, &[output.as_bytes()]), &field(4, &[operator.as_bytes()])])
+    }
+
+    fn value(tag: u8, name: &str, sides: &[u8]) -> Vec<u8> {
+        let sides: Vec<u8> = sides.iter().flat_map(|side| field(1, &[&[8, *side]])).collect();
+        field(
+            tag,
+            &[&field(1, &[name.as_bytes()]), &field(2, &[&field(1, &[&[8, 1], &field(2, &[&sides])])])],
+        )
+    }
+
+    #[test]
+    fn a_mangled_graph_is_traced_or_refused() {
+        // The names are a bit apart, so damage soon makes a cycle.
+        let parts = [
+            node("Flatten", "a", "b"),
+            node("MatMul", "bw", "c"),
+            node("Add", "cv", "d"),
+            node("Softmax", "d", "e"),
+            value(11, "a", &[1, 3, 4, 4]),
+            value(12, "e", &[1, 2]),
+            value(12, "b", &[1, 48]),
+        ];
+        let model: Vec<u8> = parts.iter().flat_map(|part| field(7, &[part])).collect();
+        let traces = |bytes: &[u8]| {
+            let Ok(graph) = Graph::read(bytes) else { return false };
+            let (Ok(_), Ok(output)) = (input_of(&graph, None), output_of(&graph, None)) else { return false };
+            let (logits, _) = before_activation(&graph, output);
+            !follows_activation(&graph, logits)
+                && last_linear(&graph, logits).is_some_and(|linear| linear.features == "b")
+        };
+        assert!(fuzz(&model, 5000, traces) < 1.0);
+    }
+}
