@@ -73,8 +73,9 @@ impl Weights {
         Ok(bytes)
     }
 
-    /// As [`Weights::to_safetensors`], without holding the file in memory.
-    pub fn write_safetensors(&self, out: &mut impl Write) -> Result<()> {
+    /// As [`Weights::to_safetensors`], without holding the file in memory. A generic writer would move the
+    /// loop over the weights into the caller's crate, which a dev build does not optimise.
+    pub fn write_safetensors(&self, out: &mut dyn Write) -> Result<()> {
         let architecture = Some(&self.architecture).filter(|_| self.depth().is_none());
         safetensors::write(
             self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor)),

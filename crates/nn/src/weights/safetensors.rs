@@ -35,7 +35,7 @@ pub fn to_safetensors<'a>(tensors: impl IntoIterator<Item = (&'a str, &'a Tensor
 pub fn write<'a>(
     tensors: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
     architecture: Option<&Architecture>,
-    out: &mut impl Write,
+    mut out: &mut dyn Write,
 ) -> Result<()> {
     let mut sorted = BTreeMap::new();
     for (name, tensor) in tensors {
@@ -78,7 +78,7 @@ pub fn write<'a>(
             (DType::F32, Device::Cpu) => with_values(tensor, |values| {
                 out.write_all(&Vec::from_iter(values.iter().flat_map(|value| value.to_le_bytes())))
             })??,
-            _ => tensor.write_bytes(out)?,
+            _ => tensor.write_bytes(&mut out)?,
         }
     }
     Ok(())
