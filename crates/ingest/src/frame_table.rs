@@ -10,6 +10,7 @@ use arrow::datatypes::DataType;
 use endolake_frames::classes::{BINARY_NORMAL, LABEL_SEPARATOR};
 use endolake_frames::{ABSENT, Dictionary, DictionaryValue, LESION_ID, TEST, TRAIN, VALIDATION};
 use endolake_io::text::simplified;
+use itertools::Itertools;
 
 use crate::class_names::{identity, is_missing};
 use crate::keys::{Keys, Order, PathRule};
@@ -88,6 +89,8 @@ impl FrameTable {
                 }
             }
             rows.labels = label_sets(&labels, &table.class_names);
+            let doubt = rows.unlabelled_intervals(table, roles);
+            table.warnings.extend(doubt);
         }
         rows.reviewed_videos = table.reviewed_videos.iter().cloned().collect();
         if let Some(splits) = column_for(Role::Split) {
@@ -117,6 +120,17 @@ impl FrameTable {
         }
         rows.origins.push(Arc::new(table.origin.clone()));
         Ok(rows)
+    }
+
+    /// Someone marked such an interval for a reason, and a lesion that is left out cannot be missed.
+    fn unlabelled_intervals(&self, table: &Table, roles: &Roles) -> Option<String> {
+        let column = roles.get(Role::Label).filter(|_| !self.keys.last_frame.is_empty())?;
+        let mut rows = self.labels.codes().iter().positions(|code| *code == ABSENT);
+        let first = table.error(rows.next()?, column, "leaves an interval without a class");
+        Some(format!(
+            "{first} ({} in all). Any lesion there goes uncounted; fill in the class",
+            1 + rows.count()
+        ))
     }
 
     pub fn concat(mut parts: Vec<Self>) -> Self {

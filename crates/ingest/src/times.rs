@@ -107,8 +107,8 @@ fn seconds(text: &str) -> Option<f64> {
     let text = text.trim_start_matches("0 days ").trim_start_matches("PT").trim_end_matches(['s', 'S', ' ']);
     let parts: Vec<f64> = text.split(':').map(parse_number).collect::<Option<_>>()?;
     let is_sound = parts.len() <= 3
-        && !text.contains(['-', '%'])
-        && parts.iter().all(|part| part.is_finite() && *part >= 0.0)
+        && !text.contains('%')
+        && parts.iter().all(|part| part.is_finite() && part.is_sign_positive())
         && parts[1..].iter().all(|part| *part < 60.0);
     is_sound.then(|| parts.iter().fold(0.0, |total, part| total * 60.0 + part))
 }

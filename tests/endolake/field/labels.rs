@@ -71,6 +71,7 @@ fn formats() -> Vec<(String, &'static str)> {
             "",
         ),
         (times("start_s,end_s", "1.5,2.5"), "--fps 2 --unlabelled normal"),
+        (times("start_s,end_s", "1.000000e-01,1.670000e-01"), "--fps 30 --unlabelled normal"),
         (times("Start time,End time", "00:00:00.100,00:00:00.167"), "--fps 30 --unlabelled normal"),
         (times("start,end", "1:00,1:39"), "--fps 0.05 --unlabelled normal"),
     ]
@@ -103,6 +104,7 @@ fn what_is_ambiguous_about_intervals_is_asked_for() {
     let scratch = folder(&[
         ("bare.csv", "video,start,end,label\nclip,3,4,polyp\n"),
         ("times.csv", "video,start_time,end_time,label\nclip,0:01,0:02,polyp\nclip,0:03,0:61,polyp\n"),
+        ("early.csv", "video,start_time,end_time,label\nclip,-0:01,0:02,polyp\n"),
         ("project.xml", &CVAT_VIDEO.replace("</task>", "</task><task/>")),
     ]);
     let frames = "--column start_frame=start --column end_frame=end";
@@ -113,7 +115,19 @@ fn what_is_ambiguous_about_intervals_is_asked_for() {
     );
     assert_contains(&refusal(&scratch, "scores.csv --labels times.csv"), &["--fps"]);
     assert_contains(&refusal(&scratch, "scores.csv --labels times.csv --fps 2"), &["row 3", "`0:61`"]);
+    assert_contains(&refusal(&scratch, "scores.csv --labels early.csv --fps 2"), &["`-0:01` is no time"]);
     assert_contains(&refusal(&scratch, "scores.csv --labels project.xml"), &["export each task"]);
+}
+
+#[test]
+fn an_interval_without_a_class_is_pointed_out() {
+    let whole = "video,start_frame,end_frame,label\nclip,3,4,polyp\n";
+    let scratch = folder(&[("whole.csv", whole), ("gaps.csv", &format!("{whole}clip,0,0,\nclip,5,5,?\n"))]);
+    let said = |labels: &str| warnings(&eval(&scratch, &format!("scores.csv --labels {labels}")));
+    for flags in ["", "--unlabelled normal"] {
+        assert_contains(&said(format!("gaps.csv {flags}").trim()), &["row 3", "without a class (2 in all)"]);
+    }
+    assert!(!said("whole.csv --unlabelled normal").contains("without a class"));
 }
 
 #[test]
