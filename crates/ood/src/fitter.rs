@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::detector::check_scores;
 use crate::methods::vim::Spectrum;
-use crate::moments::Moments;
+use crate::moments::{Means, Moments};
 use crate::neighbours::unit_rows;
 use crate::settings::Shape;
 use crate::state::State;
@@ -22,6 +22,7 @@ pub struct Fitter<'a> {
     pub(crate) ood_validation: Option<Samples<'a>>,
     width: Option<usize>,
     classes: Option<usize>,
+    means: OnceCell<Means>,
     moments: OnceCell<Moments>,
     spectrum: OnceCell<Spectrum>,
     unit_features: OnceCell<Arc<Matrix>>,
@@ -51,6 +52,7 @@ impl<'a> Fitter<'a> {
             ood_validation: None,
             width,
             classes,
+            means: OnceCell::new(),
             moments: OnceCell::new(),
             spectrum: OnceCell::new(),
             unit_features: OnceCell::new(),
@@ -132,6 +134,11 @@ impl<'a> Fitter<'a> {
 
     pub(crate) fn classes(&self) -> Option<usize> {
         self.classes
+    }
+
+    pub(crate) fn means(&self) -> Result<&Means> {
+        let features = self.train.features()?;
+        Ok((self.means).get_or_init(|| Means::of(features, self.labels, &|_| {})))
     }
 
     pub(crate) fn moments(&self) -> Result<&Moments> {

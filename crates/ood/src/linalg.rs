@@ -24,12 +24,18 @@ pub(crate) fn narrowed(values: &[f64]) -> Vec<f32> {
     values.iter().map(|&value| value as f32).collect()
 }
 
+/// Compiles a loop for this processor's wide registers too. Its result is the same with and without them.
+#[inline(always)]
+pub(crate) fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    pulp::Arch::new().dispatch(work)
+}
+
 pub(crate) fn widen_into(wide: &mut [f64], values: &[f32]) {
-    wide.iter_mut().zip(values).for_each(|(wide, &value)| *wide = value.into());
+    vectorised(|| wide.iter_mut().zip(values).for_each(|(wide, &value)| *wide = value.into()));
 }
 
 /// Σ term(aᵢ, bᵢ), in independent lanes that the compiler can vectorise.
-#[inline]
+#[inline(always)]
 pub(crate) fn sum_pairs<T: Copy>(a: &[T], b: &[T], term: impl Fn(T, T) -> f64) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
     let mut lanes = [0.0; 8];
@@ -45,7 +51,10 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
-    sum_pairs(a, b, |a, b| (a - b) * (a - b))
+    vectorised(
+        #[inline(always)]
+        || sum_pairs(a, b, |a, b| (a - b) * (a - b)),
+    )
 }
 
 pub(crate) fn norm(vector: &[f64]) -> f64 {
@@ -58,9 +67,7 @@ pub(crate) fn make_unit(vector: &mut [f64]) {
 }
 
 pub(crate) fn add_scaled(vector: &mut [f64], scale: f64, other: &[f64]) {
-    for (value, other) in vector.iter_mut().zip(other) {
-        *value += scale * other;
-    }
+    vectorised(|| vector.iter_mut().zip(other).for_each(|(value, other)| *value += scale * other));
 }
 
 /// The lowest index of the largest value.
@@ -70,7 +77,7 @@ pub(crate) fn argmax<T: PartialOrd>(values: &[T]) -> usize {
 }
 
 pub(crate) fn max(values: &[f64]) -> f64 {
-    values[argmax(values)]
+    values.iter().fold(values[0], |top, &value| if value > top { value } else { top })
 }
 
 pub(crate) fn log_sum_exp(values: &[f64]) -> f64 {
@@ -80,9 +87,9 @@ pub(crate) fn log_sum_exp(values: &[f64]) -> f64 {
 
 pub(crate) fn softmax(logits: &[f64], temperature: f64) -> Vec<f64> {
     let top = max(logits);
-    let odds = logits.iter().map(|z| ((z - top) / temperature).exp());
-    let total: f64 = odds.clone().sum();
-    odds.map(|odds| odds / total).collect()
+    let odds = Vec::from_iter(logits.iter().map(|z| ((z - top) / temperature).exp()));
+    let total: f64 = odds.iter().sum();
+    odds.into_iter().map(|odds| odds / total).collect()
 }
 
 /// Interpolates linearly between the two nearest ranks. Reorders `values`.

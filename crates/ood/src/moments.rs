@@ -13,83 +13,54 @@ const PARTS: usize = 4;
 const BLOCK_ROWS: usize = 256;
 const ROWS_SUMMED_IN_F32: usize = 2048;
 
-pub(crate) struct Moments {
-    pub samples: usize,
-    pub mean: Vec<f64>,
-    /// The classes that have samples, rising. `counts` and `class_means` follow this order.
-    classes: Vec<u32>,
-    counts: Vec<usize>,
-    pub class_means: Matrix<f64>,
-    /// The covariance of the samples about their own class means.
-    pub within: Matrix<f64>,
+/// Adds up what `sum_part` gives for each part of the rows.
+fn sum_of_parts(samples: usize, sum_part: impl Fn(&[usize]) -> Vec<f64> + Sync) -> Vec<f64> {
+    let rows: Vec<usize> = (0..samples).collect();
+    let mut parts: Vec<_> = rows.par_chunks(samples.div_ceil(PARTS)).map(&sum_part).collect();
+    let mut total = parts.swap_remove(0);
+    parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
+    total
 }
 
-impl Moments {
-    /// Without labels, all samples are one class.
+/// Where the class of `row` stands among `classes`. Without labels, all samples are one class.
+fn slot(classes: &[u32], labels: Option<&[u32]>, row: usize) -> usize {
+    labels.map_or(0, |labels| classes.partition_point(|&class| class < labels[row]))
+}
+
+/// The first moments alone, which cost far less than a covariance.
+pub(crate) struct Means {
+    pub overall: Vec<f64>,
+    /// The classes that have samples, rising. `counts` and `by_class` follow this order.
+    classes: Vec<u32>,
+    counts: Vec<usize>,
+    pub by_class: Matrix<f64>,
+}
+
+impl Means {
     pub fn of(features: &Matrix, labels: Option<&[u32]>, prepare: Prepare) -> Self {
         let (samples, width) = (features.len(), features.width());
         let mut classes = labels.unwrap_or(&[0]).to_vec();
         classes.sort_unstable();
         classes.dedup();
-        let slot = |row: usize| labels.map_or(0, |l| classes.partition_point(|&c| c < l[row]));
-        let load = |row: usize, values: &mut [f64]| {
-            widen_into(values, features.row(row));
-            prepare(values);
-        };
-        let rows: Vec<usize> = (0..samples).collect();
-        let sum_of_parts = |sum_part: &(dyn Fn(&[usize]) -> Vec<f64> + Sync)| {
-            let mut parts: Vec<_> = rows.par_chunks(samples.div_ceil(PARTS)).map(sum_part).collect();
-            let mut total = parts.swap_remove(0);
-            parts.iter().for_each(|part| add_scaled(&mut total, 1.0, part));
-            total
-        };
-
         let mut counts = vec![0; classes.len()];
-        rows.iter().for_each(|&row| counts[slot(row)] += 1);
-        let mut means = sum_of_parts(&|rows| {
+        (0..samples).for_each(|row| counts[slot(&classes, labels, row)] += 1);
+
+        let mut by_class = sum_of_parts(samples, |rows| {
             let (mut sums, mut values) = (vec![0.0; classes.len() * width], vec![0.0; width]);
             for &row in rows {
-                load(row, &mut values);
-                add_scaled(&mut sums[slot(row) * width..][..width], 1.0, &values);
+                widen_into(&mut values, features.row(row));
+                prepare(&mut values);
+                add_scaled(&mut sums[slot(&classes, labels, row) * width..][..width], 1.0, &values);
             }
             sums
         });
-        let mut mean = vec![0.0; width];
-        for (sum, &count) in means.chunks_mut(width).zip(&counts) {
-            add_scaled(&mut mean, 1.0, sum);
+        let mut overall = vec![0.0; width];
+        for (sum, &count) in by_class.chunks_mut(width).zip(&counts) {
+            add_scaled(&mut overall, 1.0, sum);
             sum.iter_mut().for_each(|value| *value /= count as f64);
         }
-        mean.iter_mut().for_each(|value| *value /= samples as f64);
-        let class_means = Matrix::computed(means, width);
-
-        let mut within = sum_of_parts(&|rows| {
-            let (mut sum, mut centred) = (vec![0.0; width * width], vec![0.0; BLOCK_ROWS * width]);
-            for block in rows.chunks(BLOCK_ROWS) {
-                for (&row, values) in block.iter().zip(centred.chunks_mut(width)) {
-                    load(row, values);
-                    add_scaled(values, -1.0, class_means.row(slot(row)));
-                }
-                add_outer_products(&mut sum, &centred[..block.len() * width], width);
-            }
-            sum
-        });
-        within.iter_mut().for_each(|value| *value /= samples as f64);
-        mirror(&mut within, width);
-        Self { samples, mean, classes, counts, class_means, within: Matrix::computed(within, width) }
-    }
-
-    /// The mean of (f − `origin`)(f − `origin`)ᵀ, with no second pass over the samples.
-    pub fn about(&self, origin: &[f64]) -> Matrix<f64> {
-        let mut moment = self.within.values().to_vec();
-        for (mean, &count) in self.class_means.rows().zip(&self.counts) {
-            let mut offset = mean.to_vec();
-            add_scaled(&mut offset, -1.0, origin);
-            let share = count as f64 / self.samples as f64;
-            for (row, along) in moment.chunks_mut(origin.len()).zip(&offset) {
-                add_scaled(row, share * along, &offset);
-            }
-        }
-        Matrix::computed(moment, origin.len())
+        overall.iter_mut().for_each(|value| *value /= samples as f64);
+        Self { overall, classes, counts, by_class: Matrix::computed(by_class, width) }
     }
 
     pub fn warn_of_absent_classes(&self, classes: Option<usize>, state: &mut State) {
@@ -101,6 +72,49 @@ impl Moments {
             let absent = absent.join(", ");
             state.warn(format!("classes with no training sample are left out: {absent}"));
         }
+    }
+}
+
+pub(crate) struct Moments {
+    pub samples: usize,
+    pub means: Means,
+    /// The covariance of the samples about their own class means.
+    pub within: Matrix<f64>,
+}
+
+impl Moments {
+    pub fn of(features: &Matrix, labels: Option<&[u32]>, prepare: Prepare) -> Self {
+        let (samples, width) = (features.len(), features.width());
+        let means = Means::of(features, labels, prepare);
+        let mut within = sum_of_parts(samples, |rows| {
+            let (mut sum, mut centred) = (vec![0.0; width * width], vec![0.0; BLOCK_ROWS * width]);
+            for block in rows.chunks(BLOCK_ROWS) {
+                for (&row, values) in block.iter().zip(centred.chunks_mut(width)) {
+                    widen_into(values, features.row(row));
+                    prepare(values);
+                    add_scaled(values, -1.0, means.by_class.row(slot(&means.classes, labels, row)));
+                }
+                add_outer_products(&mut sum, &centred[..block.len() * width], width);
+            }
+            sum
+        });
+        within.iter_mut().for_each(|value| *value /= samples as f64);
+        mirror(&mut within, width);
+        Self { samples, means, within: Matrix::computed(within, width) }
+    }
+
+    /// The mean of (f − `origin`)(f − `origin`)ᵀ, with no second pass over the samples.
+    pub fn about(&self, origin: &[f64]) -> Matrix<f64> {
+        let mut moment = self.within.values().to_vec();
+        for (mean, &count) in self.means.by_class.rows().zip(&self.means.counts) {
+            let mut offset = mean.to_vec();
+            add_scaled(&mut offset, -1.0, origin);
+            let share = count as f64 / self.samples as f64;
+            for (row, along) in moment.chunks_mut(origin.len()).zip(&offset) {
+                add_scaled(row, share * along, &offset);
+            }
+        }
+        Matrix::computed(moment, origin.len())
     }
 }
 

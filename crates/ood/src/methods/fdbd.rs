@@ -18,7 +18,7 @@ impl Method for Fdbd {
         let head = fitter.head()?;
         ensure!(head.classes() >= 2, "it needs two classes or more");
         state.put_head(head);
-        state.put_row("mean", &fitter.moments()?.mean);
+        state.put_row("mean", &fitter.means()?.overall);
         Ok(())
     }
 

@@ -18,10 +18,10 @@ pub(super) fn delta_parameter() -> Parameter {
 
 /// Stores the class Gaussians under `name`, and returns the ridge that they were given.
 pub(super) fn fit_classes(name: &str, moments: &Moments, fitter: &Fitter, state: &mut State) -> Result<f64> {
-    let (width, samples) = (moments.mean.len(), moments.samples);
-    let freedom = samples - moments.class_means.len();
+    let (width, samples) = (moments.means.overall.len(), moments.samples);
+    let freedom = samples - moments.means.by_class.len();
     ensure!(freedom > 0, "every class has one training sample, which gives no covariance");
-    moments.warn_of_absent_classes(fitter.classes(), state);
+    moments.means.warn_of_absent_classes(fitter.classes(), state);
     let delta = state.settings.optional("delta").unwrap_or_else(|| {
         let trace: f64 = moments.within.values().iter().step_by(width + 1).sum();
         let mut share = 1e-6;
@@ -34,7 +34,7 @@ pub(super) fn fit_classes(name: &str, moments: &Moments, fitter: &Fitter, state:
         }
         (share * trace / width as f64).max(1e-12)
     });
-    store(name, &moments.class_means, &moments.within, delta, state)?;
+    store(name, &moments.means.by_class, &moments.within, delta, state)?;
     Ok(delta)
 }
 
@@ -142,8 +142,8 @@ impl Method for Rmds {
         Mds.fit(fitter, state)?;
         // With the same ridge in both, directions in which no feature varies cancel.
         let (moments, delta) = (fitter.moments()?, state.settings.number("delta")?);
-        let mean = Matrix::computed(moments.mean.clone(), moments.mean.len());
-        store("background", &mean, &moments.about(&moments.mean), delta, state)
+        let mean = &moments.means.overall;
+        store("background", &Matrix::computed(mean.clone(), mean.len()), &moments.about(mean), delta, state)
     }
 
     fn score(&self, state: &State, samples: Samples) -> Result<Vec<f64>> {

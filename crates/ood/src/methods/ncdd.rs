@@ -23,16 +23,16 @@ impl Method for Ncdd {
     }
 
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let moments = fitter.moments()?;
-        ensure!(moments.class_means.len() >= 2, "it needs training samples of two classes or more");
-        moments.warn_of_absent_classes(fitter.classes(), state);
-        let mut centroids = moments.class_means.values().to_vec();
-        for centroid in centroids.chunks_mut(moments.mean.len()) {
-            add_scaled(centroid, -1.0, &moments.mean);
+        let means = fitter.means()?;
+        ensure!(means.by_class.len() >= 2, "it needs training samples of two classes or more");
+        means.warn_of_absent_classes(fitter.classes(), state);
+        let mut centroids = means.by_class.values().to_vec();
+        for centroid in centroids.chunks_mut(means.overall.len()) {
+            add_scaled(centroid, -1.0, &means.overall);
             make_unit(centroid);
         }
-        state.put("centroids", Matrix::computed(centroids, moments.mean.len()));
-        state.put_row("mean", &moments.mean);
+        state.put("centroids", Matrix::computed(centroids, means.overall.len()));
+        state.put_row("mean", &means.overall);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The energy of logits from reshaped features or weights. All presume non-negative features.
 
 use anyhow::Result;
+use rayon::prelude::*;
 
 use super::Method;
 use crate::linalg::{Prepare, add_scaled, log_sum_exp, percentile, score_projected};
@@ -15,7 +16,10 @@ fn percentile_parameter(default: f64) -> Parameter {
 }
 
 fn store_head(fitter: &Fitter, state: &mut State) -> Result<()> {
-    if fitter.train.features()?.values().iter().any(|&f| f < 0.0) {
+    let features = fitter.train.features()?;
+    // With no early exit from a row, its comparisons are vectorised.
+    let has_negative = |row: &[f32]| row.iter().fold(false, |found, &value| found | (value < 0.0));
+    if features.values().par_chunks(features.width()).any(has_negative) {
         state.warn("some features are negative, but it is meant for those after a ReLU".into());
     }
     state.put_head(fitter.head()?);
@@ -64,7 +68,7 @@ impl Method for Dice {
 
     fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
         store_head(fitter, state)?;
-        let (weight, mean) = (&fitter.head()?.weight, &fitter.moments()?.mean);
+        let (weight, mean) = (&fitter.head()?.weight, &fitter.means()?.overall);
         let pairs = weight.values().iter().zip(mean.iter().cycle());
         let mut contributions: Vec<f64> = pairs.clone().map(|(w, mean)| w * mean).collect();
         let floor = percentile(&mut contributions, state.settings.number("percentile")?);
