@@ -123,7 +123,8 @@ fn what_is_ambiguous_about_intervals_is_asked_for() {
 fn an_interval_without_a_class_is_pointed_out() {
     let whole = "video,start_frame,end_frame,label\nclip,3,4,polyp\n";
     let scratch = folder(&[("whole.csv", whole), ("gaps.csv", &format!("{whole}clip,0,0,\nclip,5,5,?\n"))]);
-    let said = |labels: &str| warnings(&eval(&scratch, &format!("scores.csv --labels {labels}")));
+    let said =
+        |labels: &str| warnings(&eval(&scratch, &format!("scores.csv --lesion polyp --labels {labels}")));
     for flags in ["", "--unlabelled normal"] {
         assert_contains(&said(format!("gaps.csv {flags}").trim()), &["row 3", "without a class (2 in all)"]);
     }
