@@ -142,8 +142,8 @@ impl<'a> Fitter<'a> {
     }
 
     pub(crate) fn moments(&self) -> Result<&Moments> {
-        let features = self.train.features()?;
-        Ok((self.moments).get_or_init(|| Moments::of(features, self.labels, &|_| {})))
+        let (features, means) = (self.train.features()?, self.means()?);
+        Ok((self.moments).get_or_init(|| Moments::from_means(means.clone(), features, self.labels, &|_| {})))
     }
 
     pub(crate) fn spectrum(&self) -> Result<&Spectrum> {

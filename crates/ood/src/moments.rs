@@ -28,6 +28,7 @@ fn slot(classes: &[u32], labels: Option<&[u32]>, row: usize) -> usize {
 }
 
 /// The first moments alone, which cost far less than a covariance.
+#[derive(Clone)]
 pub(crate) struct Means {
     pub overall: Vec<f64>,
     /// The classes that have samples, rising. `counts` and `by_class` follow this order.
@@ -84,8 +85,12 @@ pub(crate) struct Moments {
 
 impl Moments {
     pub fn of(features: &Matrix, labels: Option<&[u32]>, prepare: Prepare) -> Self {
+        Self::from_means(Means::of(features, labels, prepare), features, labels, prepare)
+    }
+
+    /// `means` are those of the same features, labels and preparation.
+    pub fn from_means(means: Means, features: &Matrix, labels: Option<&[u32]>, prepare: Prepare) -> Self {
         let (samples, width) = (features.len(), features.width());
-        let means = Means::of(features, labels, prepare);
         let mut within = sum_of_parts(samples, |rows| {
             let (mut sum, mut centred) = (vec![0.0; width * width], vec![0.0; BLOCK_ROWS * width]);
             for block in rows.chunks(BLOCK_ROWS) {

@@ -120,6 +120,7 @@ impl Method for Gen {
         let (gamma, m) = (state.settings.number("gamma")?, state.settings.count("m")?);
         score_logits(samples, |z| {
             let mut p = softmax(z, 1.0);
+            // When all are taken, only the top need come first.
             if m < p.len() {
                 p.sort_unstable_by(|a, b| b.total_cmp(a));
             } else {
