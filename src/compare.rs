@@ -1,14 +1,16 @@
 //! The comparison stage: two stored evaluations to their differences, and to a verdict.
 
 use anyhow::Result;
-use endolake_frames::kind;
+use endolake_frames::{Checks, Code, kind};
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::compare::{
-    CompareRequest, Comparison, Gate, GateResult, Leaderboard, RankRequest, all_passed, summary_for_gates,
-    with_columns_of,
+    Baselines, CompareRequest, Comparison, Gate, LabelsOf, Leaderboard, RankRequest, Rejudging, Terms,
+    Verdict, check_draws, with_columns_of,
 };
-use endolake_metrics::logic_version;
+use endolake_metrics::{DEFAULT_DRAWS, logic_version};
 use serde_json::{Value, json};
+
+use crate::verdicts::Record;
 
 /// Two evaluations as `NAME` or `NAME@ID`, and how to judge the second against the first.
 pub struct NamedPair<'a> {
@@ -17,7 +19,8 @@ pub struct NamedPair<'a> {
     pub gates: &'a [Gate],
     /// Columns to group by, besides those that the gates name.
     pub by: &'a [String],
-    pub allow_unpaired: bool,
+    pub accept: &'a [Code],
+    pub terms: Terms,
     pub bootstrap: usize,
     pub seed: u64,
 }
@@ -25,12 +28,38 @@ pub struct NamedPair<'a> {
 pub struct Compared {
     pub candidate: Artifact,
     pub comparison: Comparison,
-    pub gates: Vec<GateResult>,
+    pub verdict: Verdict,
 }
 
-impl NamedPair<'_> {
+impl Compared {
+    pub fn record(&self) -> Record {
+        Record::new(
+            &self.comparison.candidate.name,
+            &self.candidate,
+            Some(&self.comparison.baseline),
+            &self.verdict,
+        )
+    }
+}
+
+impl<'a> NamedPair<'a> {
+    /// With the default settings.
+    pub fn new(baseline: &'a str, candidate: &'a str, gates: &'a [Gate]) -> Self {
+        Self {
+            baseline,
+            candidate,
+            gates,
+            by: &[],
+            accept: &[],
+            terms: Terms::default(),
+            bootstrap: DEFAULT_DRAWS,
+            seed: 0,
+        }
+    }
+
     /// Stores nothing.
     pub fn compare(&self, lake: &Lake) -> Result<Compared> {
+        check_draws(self.gates.iter().filter(|gate| gate.is_on_difference()), self.bootstrap)?;
         let baseline = lake.resolve(kind::EVALUATION, self.baseline)?;
         let candidate = lake.resolve(kind::EVALUATION, self.candidate)?;
         let request = CompareRequest {
@@ -39,12 +68,29 @@ impl NamedPair<'_> {
             bootstrap: self.bootstrap,
             seed: self.seed,
             by: &columns_to_compare(self.gates, self.by),
-            allow_unpaired: self.allow_unpaired || self.gates.iter().any(Gate::is_on_drift),
+            terms: Terms {
+                allow_unpaired: self.terms.allow_unpaired || self.gates.iter().any(Gate::is_on_drift),
+                accepts_partial_videos: self.accept.contains(&Code::PartialVideos),
+                ..self.terms.clone()
+            },
         };
         let comparison = request.compare(lake)?;
-        let summary = summary_for_gates(lake, &candidate, self.gates)?;
-        let gates = self.gates.iter().map(|gate| gate.judge(&summary, Some(&comparison))).collect();
-        Ok(Compared { candidate, comparison, gates })
+        let own = Rejudging {
+            gates: self.gates,
+            accept: self.accept,
+            split: self.terms.split.as_deref(),
+            labels_of: (self.terms.labels_of == Some(LabelsOf::Baseline) && comparison.shared_frames > 0)
+                .then_some(&baseline),
+        };
+        let baselines = Baselines::Compared(std::slice::from_ref(&comparison));
+        let verdict = Verdict::new(
+            self.gates,
+            &own.summary(lake, &candidate)?,
+            baselines,
+            Checks::default(),
+            self.accept,
+        );
+        Ok(Compared { candidate, comparison, verdict })
     }
 }
 
@@ -53,18 +99,12 @@ pub fn columns_to_compare(gates: &[Gate], by: &[String]) -> Vec<String> {
     with_columns_of(&on_differences, by)
 }
 
-/// Ranks evaluations that are given as `NAME` or `NAME@ID`. It stores nothing.
-pub fn rank(
-    lake: &Lake,
-    names: &[String],
-    metric: Option<&str>,
-    bootstrap: usize,
-    seed: u64,
-) -> Result<Leaderboard> {
+/// Ranks evaluations that are given as `NAME` or `NAME@ID`, in place of the sides of `request`. It stores nothing.
+pub fn rank(lake: &Lake, names: &[String], request: RankRequest) -> Result<Leaderboard> {
     let artifacts =
         names.iter().map(|name| lake.resolve(kind::EVALUATION, name)).collect::<Result<Vec<_>>>()?;
     let sides: Vec<_> = names.iter().map(String::as_str).zip(&artifacts).collect();
-    RankRequest { sides: &sides, metric, bootstrap, seed }.rank(lake)
+    RankRequest { sides: &sides, ..request }.rank(lake)
 }
 
 /// The artifact's details are a [`Comparison`].
@@ -75,12 +115,12 @@ pub fn store(lake: &Lake, request: &CompareRequest) -> Result<Built> {
         bootstrap,
         seed,
         by,
-        ..
+        terms,
     } = request;
     let recipe = Recipe::new(kind::COMPARISON, &logic_version())
         .input("baseline", &baseline.id)
         .input("candidate", &candidate.id)
-        .settings(&json!({"names": [baseline_name, candidate_name], "bootstrap": bootstrap, "seed": seed, "by": by}))?;
+        .settings(&json!({"names": [baseline_name, candidate_name], "bootstrap": bootstrap, "seed": seed, "by": by, "terms": terms}))?;
     lake.build(recipe, |draft| {
         let comparison = request.compare(lake)?;
         draft.write_rows("drift", &comparison.drift.videos)?;
@@ -88,9 +128,8 @@ pub fn store(lake: &Lake, request: &CompareRequest) -> Result<Built> {
     })
 }
 
-pub fn comparison_json(comparison: &Comparison, gates: &[GateResult]) -> Value {
+pub fn comparison_json(comparison: &Comparison, verdict: &Verdict) -> Value {
     let mut json = json!(comparison);
-    json["gates"] = json!(gates);
-    json["passed"] = json!(all_passed(gates));
+    verdict.add_to(&mut json);
     json
 }

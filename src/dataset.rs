@@ -2,14 +2,15 @@
 
 use std::iter;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use arrow::array::AsArray;
 use endolake_frames::classes::{is_among, is_normal};
-use endolake_frames::{Frame, NO_LESIONS, kind};
+use endolake_frames::{Frame, NO_LESIONS, TEST, kind};
 use endolake_ingest::{DatasetSummary, pixels};
 use endolake_io::hash::sha256_of_written;
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake, split_reference};
+use endolake_metrics::Selection;
 use itertools::Itertools;
 use sha2::Digest;
 
@@ -30,6 +31,12 @@ impl Dataset {
     /// Finds `NAME` or `NAME@ID`.
     pub fn resolve(lake: &Lake, reference: &str) -> Result<Self> {
         Self::open(split_reference(reference).0, lake.resolve(kind::DATASET, reference)?)
+    }
+
+    /// `None` for all its frames.
+    pub fn judged_split(&self, selection: &Selection) -> Result<Option<String>> {
+        let splits = self.summary.splits.keys().map(String::as_str).collect();
+        selection.split_among(&splits, TEST).with_context(|| format!("in the dataset `{}`", self.name))
     }
 
     /// The normal classes of these labels: the dataset's own list, or else those that it shares with the model.

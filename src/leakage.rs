@@ -1,10 +1,11 @@
 //! What a dataset's audit means for the work that follows it.
 
 use anyhow::Result;
+use endolake_frames::Checks;
 use endolake_io::text;
 use endolake_lake::{Built, Lake};
 
-use crate::audit::{self, AuditSummary, Check};
+use crate::audit::{self, AuditSummary};
 use crate::dataset::Dataset;
 
 /// The error of a dataset whose splits share videos or patients without leave. Its exit status is 1.
@@ -23,10 +24,14 @@ pub struct Leaks {
 pub struct Audited {
     pub dataset: Dataset,
     pub audit: Built,
-    /// A line for each kind of finding, repeated with every evaluation on the dataset.
-    pub caveats: Vec<String>,
-    /// Those of the lines that are about shared videos and patients. They also stay with a model trained on it.
-    pub leaks: Vec<String>,
+    pub findings: AuditSummary,
+}
+
+impl Audited {
+    /// Those of the dataset and of its audit, which every result on the dataset repeats.
+    pub fn checks(&self) -> Checks {
+        self.dataset.summary.checks.iter().cloned().chain(self.findings.notes()).collect()
+    }
 }
 
 pub fn check(lake: &Lake, dataset: Dataset) -> Result<Audited> {
@@ -40,14 +45,5 @@ pub fn check(lake: &Lake, dataset: Dataset) -> Result<Audited> {
     if !shared.is_empty() && !dataset.summary.allow_leakage {
         return Err(Leaks { dataset: dataset.name.clone(), shared: shared.join(" and ") }.into());
     }
-    let leaks = summary
-        .caveats()
-        .into_iter()
-        .filter(|caveat| matches!(caveat.kind, Check::SharedVideo | Check::SharedPatient));
-    Ok(Audited {
-        dataset,
-        audit: built,
-        leaks: leaks.map(|caveat| caveat.line).collect(),
-        caveats: summary.warnings(),
-    })
+    Ok(Audited { dataset, audit: built, findings: summary })
 }

@@ -25,7 +25,7 @@
 //! 3. `infer` stores features and predictions, a video at a time; `ood` benchmarks detectors on them.
 //! 4. `evaluate` joins predictions with labels, or takes them from a file, and `endolake-metrics` measures them
 //!    with the queries in `sql/`.
-//! 5. `compare` and `report` turn evaluations into a decision.
+//! 5. `compare` and `report` turn evaluations into a decision, which `verdicts` keeps.
 //!
 //! Each step stores one artifact in the lake, where later steps find it. `pipeline` calls the steps that a file
 //! asks for, and `cli` parses arguments and prints.
@@ -53,6 +53,7 @@ mod pipeline;
 mod query;
 mod report;
 mod train;
+mod verdicts;
 mod view;
 
 pub use api::{Evaluation, Frame, Lake, Metrics, ood};

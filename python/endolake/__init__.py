@@ -13,11 +13,12 @@ from importlib.metadata import version
 from ._commands import compare, evaluate, fit, ingest, leaderboard, ood, run, sql
 from ._frames import Batch, frames
 from ._program import Error
-from ._results import Comparison, Difference, Evaluation, Gate, Result, Rows, Run
+from ._results import Check, Comparison, Difference, Evaluation, Gate, Result, Rows, Run
 
 __version__ = version("endolake")
 __all__ = [
     "Batch",
+    "Check",
     "Comparison",
     "Difference",
     "Error",

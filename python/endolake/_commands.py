@@ -22,7 +22,7 @@ def evaluate(predictions: Data = None, labels: Data = None, **settings: Setting)
     array, or a dict of columns. `labels` is not needed when the predictions hold them. Lesions and false
     events need the columns `video_id` and `frame_number`.
 
-    Common settings: `threshold`, `classes`, `lesion`, `multi_label`, `by`, `gates`, `fit` and `report`.
+    Common settings: `threshold`, `classes`, `lesion`, `multi_label`, `by`, `gates`, `accept`, `fit` and `report`.
     With a `name`, the evaluation is stored in the `lake`, for `compare` and `sql`.
     """
     with Job("eval") as job:
@@ -45,7 +45,7 @@ def fit(predictions: Data = None, labels: Data = None, **settings: Setting) -> R
 def compare(baseline: str, candidate: str, **settings: Setting) -> Comparison:
     """Tells whether a candidate is worse than a baseline. Both are names of stored evaluations.
 
-    Common settings: `gates`, `by`, `report` and `lake`.
+    Common settings: `gates`, `accept`, `labels_of`, `by`, `report` and `lake`.
     """
     if "rank_by" in settings:
         raise TypeError("`rank_by` is for `leaderboard`")
@@ -116,4 +116,6 @@ def _result(kind: type[Kind], job: Job, arguments: list[str], settings: Mapping[
     found = json.loads(text)
     # `fit` prints its one row as a list.
     found = found[0] if isinstance(found, list) else found
-    return kind(found, job.passed, job.warnings, job.in_own_words(screen.strip("\n")), markdown)
+    # The log adds each check's code to its text, and leaves out those that were accepted.
+    warnings = [job.in_own_words(text) for text in found["warnings"]] if "gates" in found else job.warnings
+    return kind(found, found.get("passed", True), warnings, job.in_own_words(screen.strip("\n")), markdown)

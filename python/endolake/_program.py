@@ -45,7 +45,6 @@ class Job:
 
     def __init__(self, command: str) -> None:
         self.warnings: list[str] = []
-        self.passed = False
         self._command = command
         self._errors: list[str] = []
         self._other_lines: list[str] = []
@@ -116,7 +115,6 @@ class Job:
             ending = f"was stopped by signal {-status}" if status < 0 else f"ended with status {status}"
             message = "\n".join(self._errors) or plain.removeprefix("error: ").strip()
             raise Error(message or f"the program {ending}") from None
-        self.passed = status == 0
 
     def _listen(self, log: IO[bytes]) -> None:
         with log:

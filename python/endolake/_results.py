@@ -1,9 +1,11 @@
 """What the commands print, as objects. Every figure and verdict in them is the program's."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
+
+Verdict: TypeAlias = Literal["pass", "fail", "undecided", "none"]
 
 
 class Gate(NamedTuple):
@@ -13,6 +15,16 @@ class Gate(NamedTuple):
     passed: bool
     value: float | None
     why: str
+
+
+class Check(NamedTuple):
+    """Something that bears on whether the figures can be trusted. An open `block` keeps the gates from passing."""
+
+    code: str
+    level: Literal["note", "block", "refuse"]
+    seen: str
+    advice: str | None
+    accepted: bool
 
 
 class Difference(NamedTuple):
@@ -25,19 +37,16 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """Prints as the command's screen, in a notebook too. It is true when it has passed."""
+    """Prints as the command's screen, in a notebook too."""
 
     json: dict[str, Any]
     """All that the command prints with `--format json`."""
-    passed: bool
-    """Whether every gate holds, which is so when none was given."""
+    passed: bool | None
+    """Whether the verdict is `pass`. It is `None` with no gates, and `True` for a command that judges nothing."""
     warnings: list[str]
     """What to know about the input before trusting the figures."""
     _screen: str | None = None
     _markdown: str | None = None
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __repr__(self) -> str:
         return self._screen or f"{type(self).__name__}(passed={self.passed}, warnings={self.warnings})"
@@ -46,7 +55,27 @@ class Result:
         return self._markdown
 
 
-class Gated(Result):
+class Judged(Result):
+    """A result with a verdict. It is true when that is `pass`."""
+
+    @property
+    def verdict(self) -> Verdict:
+        """`undecided` means that no gate fails, but a check is open or a gate could not be judged."""
+        verdict: Verdict = self.json.get("verdict", "none")
+        return verdict
+
+    def __bool__(self) -> bool:
+        if self.passed is None:
+            raise ValueError("no gates were given, so the result has neither passed nor failed")
+        return self.passed
+
+
+class Gated(Judged):
+    @property
+    def checks(self) -> list[Check]:
+        """Give the code of an open one to `accept=[...]`, or follow its advice."""
+        return [Check(*(check[field] for field in Check._fields)) for check in self.json["checks"]]
+
     @property
     def gates(self) -> list[Gate]:
         return [Gate(*(gate[field] for field in Gate._fields)) for gate in self.json["gates"]]
@@ -101,7 +130,7 @@ class Rows(Result):
         return _table(self.json["results" if "results" in self.json else "entries"])
 
 
-class Run(Result):
+class Run(Judged):
     """The result of `run`."""
 
     @property

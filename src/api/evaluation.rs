@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
+use endolake_frames::Code;
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
 use endolake_lake::check_name;
-use endolake_metrics::compare::Gate;
-use endolake_metrics::{Engine, Settings, Summary};
+use endolake_metrics::compare::{Gate, Outcome, Verdict, check_draws};
+use endolake_metrics::{Engine, Selection, Settings, Summary};
 use serde_json::{Map, Value, json};
 
 use super::{Lake, Result, call, location, parse};
-use crate::evaluate::{Destination, Evaluated, FilePredictions};
+use crate::evaluate::{Destination, FilePredictions};
 use crate::fit::{FileFit, Validation};
 use crate::model::Fit;
 
@@ -25,7 +26,11 @@ pub struct Evaluation {
 
 /// What an [`Evaluation`] found.
 #[derive(Clone, Debug)]
-pub struct Metrics(pub(super) Summary);
+pub struct Metrics {
+    summary: Summary,
+    accept: Vec<Code>,
+    warnings: Vec<String>,
+}
 
 impl Evaluation {
     /// `predictions` is CSV, xlsx, Parquet, JSON or NumPy, by path, `s3://` or `https://`.
@@ -56,16 +61,17 @@ impl Evaluation {
     pub fn fit(&self, lake: &Lake, name: &str, goals: Value) -> Result<Value> {
         call(|| {
             check_name(name)?;
-            let (input, settings) = self.divide()?;
-            let artifact = Validation::read(&input, &settings, &parse(goals)?)?.fit(&lake.store)?.artifact;
+            let (input, selection, settings) = self.divide()?;
+            let artifact =
+                Validation::read(&input, &selection, &settings, &parse(goals)?)?.fit(&lake.store)?.artifact;
             lake.store.set_name(name, &artifact)?;
-            Ok(json!(Fit::open(artifact)?.details))
+            Ok(Fit::open(artifact)?.details.to_json())
         })
     }
 
     /// Reads the files and measures. It blocks until it is done, and stores nothing.
     pub fn run(&self) -> Result<Metrics> {
-        call(|| Ok(Metrics(self.evaluate(Destination::Nowhere)?.summary)))
+        call(|| self.evaluate(Destination::Nowhere, None))
     }
 
     /// Like [`Self::run`], and stores the evaluation in the lake under `name`, as `endolake eval --name` does.
@@ -73,49 +79,79 @@ impl Evaluation {
         call(|| {
             check_name(name)?;
             let destination = Destination::Lake { location: lake.store.root(), allow_unlabelled: true };
-            let evaluated = self.evaluate(destination)?;
-            evaluated.stored.iter().try_for_each(|(lake, artifact)| lake.set_name(name, artifact))?;
-            Ok(Metrics(evaluated.summary))
+            self.evaluate(destination, Some(name))
         })
     }
 
-    fn evaluate(&self, destination: Destination) -> anyhow::Result<Evaluated> {
-        let (input, settings) = self.divide()?;
+    fn evaluate(&self, destination: Destination, name: Option<&str>) -> anyhow::Result<Metrics> {
+        let (input, selection, settings) = self.divide()?;
         let fit = self.fit.as_ref().map(|(lake, name)| FileFit::resolve(&lake.store, name)).transpose()?;
-        FilePredictions::read(&input, &settings, fit.as_ref())?.evaluate(&Engine::Local, destination)
+        let evaluated = FilePredictions::read(&input, &selection, &settings, fit.as_ref())?
+            .evaluate(&Engine::Local, destination)?;
+        evaluated
+            .stored
+            .iter()
+            .zip(name)
+            .try_for_each(|((lake, artifact), name)| lake.set_name(name, artifact))?;
+        Ok(Metrics::new(evaluated.summary, settings))
     }
 
-    /// The keys that say how to read the files, and the others.
-    fn divide(&self) -> anyhow::Result<(PredictionInput, Settings)> {
-        let is_of_input = |(key, _): &(String, Value)| PredictionInput::KEYS.contains(&key.as_str());
-        let (input, settings): (Map<_, _>, Map<_, _>) =
-            self.settings.clone().into_iter().partition(is_of_input);
-        let mut input: PredictionInput = parse(input.into())?;
+    /// The keys that say how to read the files, those that choose among their frames, and the others.
+    fn divide(&self) -> anyhow::Result<(PredictionInput, Selection, Settings)> {
+        let mut settings = self.settings.clone();
+        let mut input: PredictionInput = parse(take_keys(&mut settings, &PredictionInput::KEYS))?;
         input.files.insert(0, self.predictions.clone());
         input.labels.extend(self.labels.iter().cloned());
-        Ok((input, parse(settings.into())?))
+        Ok((input, take_selection(&mut settings)?, parse(settings.into())?))
     }
 }
 
+fn take_keys(settings: &mut Map<String, Value>, keys: &[&str]) -> Value {
+    keys.iter().filter_map(|key| settings.shift_remove_entry(*key)).collect::<Map<_, _>>().into()
+}
+
+pub(super) fn take_selection(settings: &mut Map<String, Value>) -> anyhow::Result<Selection> {
+    let mut selection: Selection = parse(take_keys(settings, &Selection::KEYS))?;
+    selection.read_lists(&Location::parse("")).map(|()| selection)
+}
+
 impl Metrics {
+    pub(super) fn new(summary: Summary, settings: Settings) -> Self {
+        Self { warnings: summary.checks.texts(), summary, accept: settings.accept }
+    }
+
     /// `None` when the metric is undefined on these frames, or has another name.
     pub fn value(&self, metric: &str) -> Option<f64> {
-        self.0.metric(metric)?.value
+        self.summary.metric(metric)?.value
     }
 
     /// The ends of the 95% interval, where there is one.
     pub fn interval(&self, metric: &str) -> Option<[f64; 2]> {
-        self.0.metric(metric)?.interval()
+        self.summary.metric(metric)?.interval()
     }
 
-    /// Whether a gate such as `recall.low>=0.9` holds. One on an undefined value does not.
+    /// Whether a gate such as `recall.low>=0.9` holds. One on an undefined value does not, nor any while a check is open
+    /// that the key `accept` does not list.
     /// A gate on a group, such as `recall[site=*]>=0.8`, needs its column in the key `by`.
     pub fn passes(&self, gate: &str) -> Result<bool> {
-        Ok(gate.parse::<Gate>()?.judge(&self.0, None).passed)
+        Ok(self.judge(&[gate])?.outcome() == Outcome::Pass)
     }
 
-    /// What a reader of these metrics should know about the input.
+    /// The verdict of some gates, as the fields `verdict`, `passed`, `gates` and `checks` of `eval`'s JSON.
+    pub fn verdict(&self, gates: &[&str]) -> Result<Value> {
+        let mut json = json!({});
+        self.judge(gates)?.add_to(&mut json);
+        Ok(json)
+    }
+
+    fn judge(&self, gates: &[&str]) -> anyhow::Result<Verdict> {
+        let gates = gates.iter().map(|gate| gate.parse()).collect::<anyhow::Result<Vec<Gate>>>()?;
+        check_draws(&gates, self.summary.settings.bootstrap)?;
+        Ok(Verdict::alone(&gates, &self.summary, &self.accept))
+    }
+
+    /// The text of each check.
     pub fn warnings(&self) -> &[String] {
-        &self.0.warnings
+        &self.warnings
     }
 }

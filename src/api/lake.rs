@@ -6,11 +6,12 @@ use anyhow::Context;
 use endolake_frames::kind;
 use endolake_ingest::{DatasetSettings, ingest};
 use endolake_lake::check_name;
-use endolake_metrics::compare::Gate;
+use endolake_metrics::compare::{Gate, Outcome};
 use endolake_metrics::sql::QueryResult;
-use endolake_metrics::{DEFAULT_DRAWS, Engine, Settings, TABLES};
+use endolake_metrics::{Engine, Settings, TABLES};
 use serde_json::{Value, json};
 
+use super::evaluation::take_selection;
 use super::{Metrics, Result, call, location, parse};
 use crate::compare::{NamedPair, comparison_json};
 use crate::dataset::Dataset;
@@ -21,7 +22,7 @@ use crate::model::{Fit, ModelReference, ModelSource};
 use crate::pipeline::Pipeline;
 use crate::query::QueryOptions;
 use crate::report::Report;
-use crate::{audit, fit, infer, leakage, pipeline, query, train};
+use crate::{audit, fit, infer, leakage, pipeline, query, train, verdicts};
 
 /// A lake, with a method for each stage. Settings are JSON objects with the keys of a pipeline file. Each call blocks
 /// until it is done, reuses what the lake already has, and reports progress and warnings through `tracing`.
@@ -89,19 +90,21 @@ impl Lake {
     /// Fits a model with the keys of a `fit` table, and returns its row of `fits`.
     pub fn fit(&self, model: &str, dataset: &str, settings: Value) -> Result<Value> {
         call(|| {
-            Ok(json!(
-                fit::fit_named(&self.store, dataset, &reference(model), &parse(settings)?, &self.compute)?
-                    .details
-            ))
+            Ok(fit::fit_named(&self.store, dataset, &reference(model), &parse(settings)?, &self.compute)?
+                .details
+                .to_json())
         })
     }
 
     /// Stores a model's features and predictions for a dataset, and returns the counts of frames.
     pub fn infer(&self, model: &str, dataset: &str) -> Result<Value> {
-        call(|| Ok(json!(infer::infer_named(&self.store, dataset, &reference(model), None, &self.compute)?)))
+        call(|| {
+            Ok(json!(infer::infer_named(&self.store, dataset, &reference(model), None, None, &self.compute)?))
+        })
     }
 
-    /// Stores an evaluation of a model on one split of a dataset, or on all of it, and infers first if need be.
+    /// Stores an evaluation of a model on a split of a dataset, and infers first if need be. No split means `test`
+    /// where there is one, and `all` means every frame.
     pub fn evaluate(
         &self,
         name: &str,
@@ -113,7 +116,10 @@ impl Lake {
         let Self { store: lake, compute } = self;
         call(|| {
             check_name(name)?;
-            let settings: Settings = parse(settings)?;
+            let mut settings = parse(settings)?;
+            let mut selection = take_selection(&mut settings)?;
+            selection.split = split.map(str::to_owned).or(selection.split);
+            let settings: Settings = parse(settings.into())?;
             settings.check()?;
             let data = leakage::check(lake, Dataset::resolve(lake, dataset)?)?;
             let (model_name, model) = reference(model).resolve(lake)?;
@@ -127,38 +133,31 @@ impl Lake {
                 model: &model,
                 fit: fit.as_ref(),
                 predictions: &predictions,
-                split,
+                selection: &selection,
             };
             let evaluation = predictions.evaluate(lake, &settings, &Engine::Local)?.artifact;
             lake.set_name(name, &evaluation)?;
-            Ok(Metrics(evaluation.details()?))
+            Ok(Metrics::new(evaluation.details()?, settings))
         })
     }
 
-    /// Returns what `endolake compare` prints as JSON, with `passed` for the gates.
+    /// Returns what `endolake compare` prints as JSON, with the `verdict` of the gates, which it stores.
     pub fn compare(&self, baseline: &str, candidate: &str, gates: &[&str]) -> Result<Value> {
         call(|| {
             let gates = &gates.iter().map(|gate| gate.parse()).collect::<anyhow::Result<Vec<Gate>>>()?;
-            let pair = NamedPair {
-                baseline,
-                candidate,
-                gates,
-                by: &[],
-                allow_unpaired: false,
-                bootstrap: DEFAULT_DRAWS,
-                seed: 0,
-            };
-            let compared = pair.compare(&self.store)?;
-            Ok(comparison_json(&compared.comparison, &compared.gates))
+            let compared = NamedPair::new(baseline, candidate, gates).compare(&self.store)?;
+            compared.record().store(&self.store)?;
+            Ok(comparison_json(&compared.comparison, &compared.verdict))
         })
     }
 
-    /// Writes an evaluation as one HTML file.
+    /// Writes an evaluation and its latest verdict as one HTML file.
     pub fn report(&self, name: &str, file: impl AsRef<Path>) -> Result<()> {
         let file = location(file.as_ref());
         call(|| {
             let evaluation = &self.store.resolve(kind::EVALUATION, name)?;
-            Report { name, evaluation, gates: &[], comparison: None, history: &[] }.write(&self.store, &file)
+            let verdict = &verdicts::on_stored(&self.store, name, evaluation, &[], &[])?;
+            Report { name, evaluation, verdict, comparison: None, history: &[] }.write(&self.store, &file)
         })
     }
 
@@ -176,10 +175,11 @@ impl Lake {
         })
     }
 
-    /// Runs a pipeline file, OOD benchmarks included, with its own `[compute]`. Returns whether every gate passed.
+    /// Runs a pipeline file, OOD benchmarks included, with its own `[compute]`. Returns whether its verdict is
+    /// `pass`, which takes at least one gate.
     pub fn run(&self, file: impl AsRef<Path>) -> Result<bool> {
         let file = location(file.as_ref());
-        call(|| Ok(pipeline::run(&self.store, &Pipeline::load(&file, &[])?)?.passed()))
+        call(|| Ok(pipeline::run(&self.store, &Pipeline::load(&file, &[])?)?.outcome() == Outcome::Pass))
     }
 }
 

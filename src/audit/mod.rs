@@ -5,8 +5,10 @@ mod similar;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use endolake_frames::{ClassRole, ClassRoles, Frame, TEST, TRAIN, VALIDATION, kind};
-use endolake_ingest::{DatasetSettings, DatasetSummary, read_unsplit, split_name, video_of};
+use endolake_frames::{
+    Check, Checks, ClassRole, ClassRoles, Code, Frame, TEST, TRAIN, VALIDATION, kind, split_name,
+};
+use endolake_ingest::{DatasetSettings, DatasetSummary, read_unsplit, video_of};
 use endolake_io::{Location, text};
 use endolake_lake::{Artifact, Built, Lake, Recipe, split_reference};
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ const LOGIC: &str = "1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Check {
+pub enum FindingKind {
     SharedVideo,
     SharedPatient,
     /// The same frame, path or file content in two splits.
@@ -29,7 +31,7 @@ pub enum Check {
 /// A row of `audit_findings`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
-    pub kind: Check,
+    pub kind: FindingKind,
     /// A video, a patient, a class or a `frame_key`.
     pub subject: String,
     pub split: Option<String>,
@@ -80,11 +82,11 @@ fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
     })
 }
 
-/// Audits tables or folders as they are, each with its split or with splits of its own. Also returns warnings.
+/// Audits tables or folders as they are, each with its split or with splits of its own. Also returns the checks of reading them.
 pub fn of_files(
     files: Vec<(Option<&str>, Location)>,
     settings: &DatasetSettings,
-) -> Result<(AuditSummary, Vec<Finding>, Vec<String>)> {
+) -> Result<(AuditSummary, Vec<Finding>, Checks)> {
     let (mut tables, mut folders) = (settings.clone(), Vec::new());
     for (split, location) in files {
         let mut alone = settings.clone();
@@ -96,11 +98,11 @@ pub fn of_files(
             _ => tables.add_path(split, location)?,
         }
     }
-    let (mut frames, mut warnings) =
+    let (mut frames, mut checks) =
         if tables == *settings { Default::default() } else { read_unsplit(&tables)? };
     for (split, folder) in folders {
-        let (more, more_warnings) = read_unsplit(&folder)?;
-        warnings.extend(more_warnings);
+        let (more, more_checks) = read_unsplit(&folder)?;
+        checks.extend(more_checks);
         // Stills of one name in two folders are two images.
         frames.extend(more.into_iter().map(|frame| Frame {
             frame_key: if frame.video_id.is_none() {
@@ -118,7 +120,7 @@ pub fn of_files(
         "an audit of files needs two splits or more, and these have {}. Write SPLIT=FILE for each, or give a `split` column",
         text::list(summary.splits.keys())
     );
-    Ok((summary, findings, warnings))
+    Ok((summary, findings, checks))
 }
 
 fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Finding>)> {
@@ -126,8 +128,8 @@ fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Findi
     for split in frames.iter().filter_map(|frame| frame.split.as_ref()) {
         *summary.splits.entry(split.clone()).or_default() += 1;
     }
-    let mut findings = shared(frames, Check::SharedVideo, video_of);
-    findings.extend(shared(frames, Check::SharedPatient, |frame| frame.patient_id.as_deref()));
+    let mut findings = shared(frames, FindingKind::SharedVideo, video_of);
+    findings.extend(shared(frames, FindingKind::SharedPatient, |frame| frame.patient_id.as_deref()));
     let identical = identical(frames);
     let (near_duplicates, images_compared) = similar::near_duplicates(frames, &identical)?;
     summary.images_compared = images_compared;
@@ -138,16 +140,18 @@ fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Findi
     for Finding { kind, subject, split, .. } in &findings {
         let split = || split.clone().unwrap_or_default();
         match kind {
-            Check::SharedVideo => summary.shared_videos.push(subject.clone()),
-            Check::SharedPatient => summary.shared_patients.push(subject.clone()),
-            Check::Identical | Check::NearDuplicate => {
+            FindingKind::SharedVideo => summary.shared_videos.push(subject.clone()),
+            FindingKind::SharedPatient => summary.shared_patients.push(subject.clone()),
+            FindingKind::Identical | FindingKind::NearDuplicate => {
                 *summary.near_duplicates.entry(split()).or_default() += 1;
-                if *kind == Check::Identical {
+                if *kind == FindingKind::Identical {
                     *summary.identical.entry(split()).or_default() += 1;
                 }
             }
-            Check::MissingClass => summary.missing_classes.entry(split()).or_default().push(subject.clone()),
-            Check::ConflictingLabels => summary.conflicting_labels += 1,
+            FindingKind::MissingClass => {
+                summary.missing_classes.entry(split()).or_default().push(subject.clone())
+            }
+            FindingKind::ConflictingLabels => summary.conflicting_labels += 1,
         }
     }
     summary.shared_videos.dedup();
@@ -173,12 +177,12 @@ fn in_splits(frames: &[Frame]) -> impl Iterator<Item = (&Frame, &str)> {
 }
 
 impl Finding {
-    fn new(kind: Check, subject: &str, split: Option<&str>) -> Self {
+    fn new(kind: FindingKind, subject: &str, split: Option<&str>) -> Self {
         let (subject, split) = (subject.to_owned(), split.map(str::to_owned));
         Self { kind, subject, split, other_split: None, closest_match: None, distance: None }
     }
 
-    fn of_pair(kind: Check, frame: &Frame, other: &Frame, distance: f64) -> Self {
+    fn of_pair(kind: FindingKind, frame: &Frame, other: &Frame, distance: f64) -> Self {
         Self {
             other_split: other.split.clone(),
             closest_match: Some(other.frame_key.clone()),
@@ -188,7 +192,7 @@ impl Finding {
     }
 }
 
-fn shared(frames: &[Frame], kind: Check, owner: fn(&Frame) -> Option<&str>) -> Vec<Finding> {
+fn shared(frames: &[Frame], kind: FindingKind, owner: fn(&Frame) -> Option<&str>) -> Vec<Finding> {
     let mut splits_of: BTreeMap<&str, BTreeSet<(usize, &str)>> = BTreeMap::new();
     for (owner, split) in in_splits(frames).filter_map(|(frame, split)| Some((owner(frame)?, split))) {
         splits_of.entry(owner).or_default().insert(rank(split));
@@ -218,7 +222,7 @@ fn identical(frames: &[Frame]) -> Vec<Finding> {
     }
     let finding = |(frame, split): (&Frame, &str)| {
         let (first, first_split) = earliest[image_of(frame)];
-        (first_split != split).then(|| Finding::of_pair(Check::Identical, frame, first, 0.0))
+        (first_split != split).then(|| Finding::of_pair(FindingKind::Identical, frame, first, 0.0))
     };
     in_splits(frames).filter_map(finding).collect()
 }
@@ -230,7 +234,7 @@ fn missing_classes(frames: &[Frame]) -> Vec<Finding> {
     let missing = classes_of
         .iter()
         .flat_map(|(split, classes)| all.difference(classes).map(move |class| (*split, class)));
-    missing.map(|(split, class)| Finding::new(Check::MissingClass, class, Some(split))).collect()
+    missing.map(|(split, class)| Finding::new(FindingKind::MissingClass, class, Some(split))).collect()
 }
 
 /// A frame that is both normal and a lesion, or an image whose copy has other labels.
@@ -243,12 +247,16 @@ fn conflicting_labels(frames: &[Frame], roles: ClassRoles) -> Vec<Finding> {
     {
         let first: &Frame = first_of.entry(image_of(frame)).or_insert(frame);
         if first.labels != frame.labels {
-            findings.push(Finding::of_pair(Check::ConflictingLabels, frame, first, 0.0));
+            findings.push(Finding::of_pair(FindingKind::ConflictingLabels, frame, first, 0.0));
         } else if [ClassRole::Normal, ClassRole::Lesion]
             .iter()
             .all(|role| frame.labels.iter().any(|class| roles.of(class) == *role))
         {
-            findings.push(Finding::new(Check::ConflictingLabels, &frame.frame_key, frame.split.as_deref()));
+            findings.push(Finding::new(
+                FindingKind::ConflictingLabels,
+                &frame.frame_key,
+                frame.split.as_deref(),
+            ));
         }
     }
     findings
@@ -272,47 +280,37 @@ impl AuditSummary {
         json
     }
 
-    /// A line for each kind of finding.
-    pub fn warnings(&self) -> Vec<String> {
-        self.caveats().into_iter().map(|caveat| caveat.line).collect()
+    /// The notes on shared videos and patients. They also stay with a model that learns from the dataset.
+    pub fn leak_notes(&self) -> Checks {
+        let shared = [(&self.shared_videos, "video"), (&self.shared_patients, "patient")];
+        let note = |(owners, noun): (&Vec<String>, &str)| {
+            let count = text::count(owners.len(), noun);
+            Check::note(
+                Code::Leakage,
+                format!("leakage: {count} in more than one split: {}", text::list(owners)),
+            )
+        };
+        shared.into_iter().filter(|(owners, _)| !owners.is_empty()).map(note).collect()
     }
 
-    pub fn caveats(&self) -> Vec<Caveat> {
-        let mut caveats = Vec::new();
-        let mut add = |kind, line| caveats.push(Caveat { kind, line });
-        for (kind, owners, noun) in [
-            (Check::SharedVideo, &self.shared_videos, "video"),
-            (Check::SharedPatient, &self.shared_patients, "patient"),
-        ] {
-            if !owners.is_empty() {
-                let count = text::count(owners.len(), noun);
-                add(kind, format!("leakage: {count} in more than one split: {}", text::list(owners)));
-            }
-        }
+    /// A note for each kind of finding.
+    pub fn notes(&self) -> Checks {
+        let mut notes = self.leak_notes();
         for (split, frames) in &self.near_duplicates {
             let identical =
                 self.identical.get(split).map(|count| format!(" ({count} identical)")).unwrap_or_default();
             let total = text::count(self.splits.get(split).copied().unwrap_or(0), "frame");
-            let line = format!(
+            let seen = format!(
                 "leakage: {frames} of {total} in `{split}` have a near-duplicate in another split{identical}"
             );
-            add(Check::NearDuplicate, line);
+            notes.push(Check::note(Code::Leakage, seen));
         }
         for (split, classes) in &self.missing_classes {
-            add(Check::MissingClass, format!("`{split}` has no frame of {}", text::list(classes)));
+            notes.note(format!("`{split}` has no frame of {}", text::list(classes)));
         }
         if self.conflicting_labels > 0 {
-            add(
-                Check::ConflictingLabels,
-                format!("the labels conflict on {}", text::count(self.conflicting_labels, "frame")),
-            );
+            notes.note(format!("the labels conflict on {}", text::count(self.conflicting_labels, "frame")));
         }
-        caveats
+        notes
     }
-}
-
-/// All findings of one kind, in a line.
-pub struct Caveat {
-    pub kind: Check,
-    pub line: String,
 }

@@ -13,7 +13,7 @@ use endolake_io::progress::Progress;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Check, Finding, in_splits, rank};
+use super::{Finding, FindingKind, in_splits, rank};
 
 const NEAR_DISTANCE: f64 = 5.0;
 const SIDE: usize = 32;
@@ -64,7 +64,7 @@ pub fn near_duplicates(frames: &[Frame], identical: &[Finding]) -> Result<(Vec<F
         };
         findings.par_extend((0..frames.len()).into_par_iter().filter(is_open).filter_map(|index| {
             let (other, distance) = thumbnails[index].closest(&earlier)?;
-            Some(Finding::of_pair(Check::NearDuplicate, frames[index], frames[other], distance))
+            Some(Finding::of_pair(FindingKind::NearDuplicate, frames[index], frames[other], distance))
         }));
     }
     Ok((findings, frames.len()))

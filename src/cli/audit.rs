@@ -34,8 +34,8 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         Some(reference) => audit::of_stored(&context.open_lake()?, reference)?,
         None => {
             let files = args.targets.iter().map(|target| split_argument(target)).collect();
-            let (summary, findings, warnings) = audit::of_files(files, &args.reading.into())?;
-            log::warn_all(&warnings);
+            let (summary, findings, checks) = audit::of_files(files, &args.reading.into())?;
+            log::warn_all(checks);
             (summary, findings)
         }
     };
@@ -70,7 +70,7 @@ fn print(summary: &AuditSummary, findings: &[Finding], format: Format) -> Result
         splits.join(", "),
         text::count(summary.images_compared, "image")
     )))?;
-    for line in summary.warnings() {
+    for line in summary.notes().texts() {
         output::print_line(format!("- {}", shown(&line)))?;
     }
 

@@ -4,13 +4,15 @@ mod leaderboard;
 pub(super) mod screen;
 
 use anyhow::{Result, ensure};
+use endolake_frames::Code;
 use endolake_io::Location;
 use endolake_metrics::DEFAULT_DRAWS;
-use endolake_metrics::compare::Gate;
+use endolake_metrics::compare::{Gate, LabelsOf, RankRequest, Terms};
 
-use super::eval::{outcome, report_path};
+use super::eval::report_path;
+use super::verdict::{Accepted, exit_status, try_to_store};
 use super::{Context, Outcome, report};
-use crate::compare::{Compared, NamedPair, rank};
+use crate::compare::{NamedPair, rank};
 use crate::report::{Report, write_leaderboard};
 
 /// Compare two stored evaluations and apply release gates, or rank more as a leaderboard
@@ -40,6 +42,14 @@ pub struct Args {
     /// and their `_worst`. Repeat for more
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
+    /// Judge both sides by the labels and lesion classes of this one
+    #[arg(long, value_enum, value_name = "SIDE")]
+    labels_of: Option<LabelsOf>,
+    /// The split to judge, or `all` [default: `test`, where an evaluation has several]
+    #[arg(long)]
+    split: Option<String>,
+    #[command(flatten)]
+    accepted: Accepted,
     /// Compare evaluations that share no labelled frame as wholes. A `drift.` gate implies this
     #[arg(long)]
     unpaired: bool,
@@ -58,11 +68,19 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     if !args.others.is_empty() || args.rank_by.is_some() {
         ensure!(
-            args.gates.is_empty() && args.by.is_empty() && !args.unpaired,
-            "--gate, --by and --unpaired are for a baseline and one candidate, not for a leaderboard"
+            args.gates.is_empty() && args.by.is_empty() && !args.unpaired && args.labels_of.is_none(),
+            "--gate, --by, --labels-of and --unpaired are for a baseline and one candidate, not for a leaderboard"
         );
         let names = [vec![args.baseline, args.candidate], args.others].concat();
-        let board = rank(&lake, &names, args.rank_by.as_deref(), args.bootstrap, args.seed)?;
+        let request = RankRequest {
+            sides: &[],
+            metric: args.rank_by.as_deref(),
+            split: args.split.as_deref(),
+            accepts_partial_videos: args.accepted.accept.contains(&Code::PartialVideos),
+            bootstrap: args.bootstrap,
+            seed: args.seed,
+        };
+        let board = rank(&lake, &names, request)?;
         context.print(|format| leaderboard::print(&board, format))?;
         if let Some(path) = &args.report {
             write_leaderboard(&lake, &board, path)?;
@@ -75,19 +93,27 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         candidate: &args.candidate,
         gates: &args.gates,
         by: &args.by,
-        allow_unpaired: args.unpaired,
+        accept: &args.accepted.accept,
+        terms: Terms {
+            split: args.split,
+            labels_of: args.labels_of,
+            allow_unpaired: args.unpaired,
+            ..Terms::default()
+        },
         bootstrap: args.bootstrap,
         seed: args.seed,
     };
-    let Compared { candidate, comparison, gates } = pair.compare(&lake)?;
-    context.print(|format| screen::print_comparison(&comparison, &gates, format))?;
+    let compared = pair.compare(&lake)?;
+    let (comparison, verdict) = (&compared.comparison, &compared.verdict);
+    context.print(|format| screen::print_comparison(comparison, verdict, format))?;
+    try_to_store(&compared.record(), &lake);
     if let Some(path) = &args.report {
-        let (name, evaluation) = (&args.candidate, &candidate);
+        let (name, evaluation) = (&args.candidate, &compared.candidate);
         report::write(
-            &Report { name, evaluation, gates: &gates, comparison: Some(&comparison), history: &[] },
+            &Report { name, evaluation, verdict, comparison: Some(comparison), history: &[] },
             &lake,
             path,
         )?;
     }
-    Ok(outcome(&gates))
+    Ok(exit_status(verdict.outcome()))
 }

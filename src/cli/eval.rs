@@ -11,14 +11,16 @@ use endolake_cluster::{Address, Cluster};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
 use endolake_lake::check_name;
-use endolake_metrics::compare::{Gate, GateResult, all_passed, with_columns_of};
-use endolake_metrics::{Engine, Settings};
+use endolake_metrics::compare::{Gate, Verdict, check_draws, with_columns_of};
+use endolake_metrics::{Engine, Selection, Settings};
 
+use super::verdict::exit_status;
 use super::{Context, Outcome, report};
 use crate::evaluate::{Destination, FilePredictions, evaluate_inferred};
 use crate::fit::FileFit;
 use crate::pictures::PictureFiles;
 use crate::report::Report;
+use crate::verdicts::Record;
 
 /// The name of an evaluation that is stored without `--name`.
 const DEFAULT_NAME: &str = "eval";
@@ -28,7 +30,7 @@ const DEFAULT_NAME: &str = "eval";
 #[command(after_help = "\
 Examples:
   endolake eval predictions.csv                              labels in the same file
-  endolake eval predictions.xlsx --labels metadata.csv --by split --report report.html
+  endolake eval predictions.xlsx --labels metadata.csv --by site --report report.html
   endolake eval predictions.csv --videos videos/ --report report.html
   endolake eval predictions.csv --threshold 0.8 --min-run 3
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
@@ -58,13 +60,15 @@ pub struct Args {
     /// The model in the lake that scored --dataset
     #[arg(long, requires = "dataset")]
     model: Option<String>,
-    /// The split of --dataset to judge, or `all` [default: test, if there is one]
-    #[arg(long, requires = "dataset")]
-    split: Option<String>,
+    /// What your own code predicts for a few frames of --dataset. It is an error if endolake's scores differ
+    #[arg(long, value_name = "FILE", requires = "dataset")]
+    reference: Option<Location>,
+    #[command(flatten)]
+    selection: Selection,
     /// Store the evaluation in the lake under this name. With --lake or --dataset alone it is named `eval`
     #[arg(long)]
     name: Option<String>,
-    /// Exit with 1 unless this holds, such as 'auroc>=0.95' or 'lesion_sensitivity[finding=*].low>=0.9'; repeat for more
+    /// Exit with 1 unless this holds and no check is open, such as 'auroc>=0.95' or 'lesion_sensitivity[finding=*].low>=0.9'; repeat for more
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
     /// Also write a report: one HTML file that works offline
@@ -82,11 +86,13 @@ pub struct Args {
     pictures: PictureFiles,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
     let mut settings = Settings { by: with_columns_of(&args.gates, &args.settings.by), ..args.settings };
     args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
     // What is left open may yet come from a fit.
     settings.check()?;
+    check_draws(&args.gates, settings.bootstrap)?;
+    args.selection.read_lists(&Location::parse(""))?;
     let input = PredictionInput { classes: args.classes, ..args.input };
     if let Some(gate) = args.gates.iter().find(|gate| gate.needs_baseline()) {
         bail!(
@@ -115,36 +121,33 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let evaluated = match args.dataset.as_deref().zip(args.model.as_deref()) {
         Some((dataset, model)) => evaluate_inferred(
             context.open_lake()?,
-            dataset,
-            model,
-            args.split.as_deref(),
+            [dataset, model],
+            args.reference.as_ref(),
+            &args.selection,
             &settings,
             &engine,
         )?,
         None => {
             let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
-            FilePredictions::read(&input, &settings, fit.as_ref())?
+            FilePredictions::read(&input, &args.selection, &settings, fit.as_ref())?
                 .with_pictures(&args.pictures, name.unwrap_or(DEFAULT_NAME))
                 .evaluate(&engine, destination)?
         }
     };
-    let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&evaluated.summary, None)).collect();
-    context.print(|format| screen::print_summary(&evaluated.summary, &gates, format))?;
+    let verdict = &Verdict::alone(&args.gates, &evaluated.summary, &settings.accept);
+    context.print(|format| screen::print_summary(&evaluated.summary, verdict, format))?;
     if let Some((lake, evaluation)) = &evaluated.stored {
         if let Some(name) = name {
             lake.set_name(name, evaluation)?;
+            Record::new(name, evaluation, None, verdict).store(lake)?;
             tracing::info!("Stored as `{name}` ({}) in {}", evaluation.id, lake.root());
         }
         if let Some(path) = &args.report {
             let name = &args.name.or(args.model).unwrap_or_else(|| input.files[0].file_name());
-            report::write(
-                &Report { name, evaluation, gates: &gates, comparison: None, history: &[] },
-                lake,
-                path,
-            )?;
+            report::write(&Report { name, evaluation, verdict, comparison: None, history: &[] }, lake, path)?;
         }
     }
-    Ok(outcome(&gates))
+    Ok(exit_status(verdict.outcome()))
 }
 
 /// Keeps `--report a.csv b.csv` from writing over the predictions in `a.csv`.
@@ -152,8 +155,4 @@ pub(super) fn report_path(text: &str) -> Result<Location> {
     let path = Location::parse(text);
     crate::report::check_path(&path)?;
     Ok(path)
-}
-
-pub(super) fn outcome(gates: &[GateResult]) -> Outcome {
-    if all_passed(gates) { Outcome::Passed } else { Outcome::Failed }
 }

@@ -2,11 +2,12 @@
 
 use anyhow::{Result, ensure};
 use endolake_ingest::PredictionInput;
+use endolake_io::{Location, log};
 use endolake_lake::check_name;
-use endolake_metrics::Settings;
+use endolake_metrics::{Selection, Settings};
 use serde_json::json;
 
-use super::output::print_rows;
+use super::output::{Format, print_rows};
 use super::{Context, Outcome};
 use crate::fit::{self, FitSettings, Validation};
 use crate::infer::Compute;
@@ -25,8 +26,10 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     input: PredictionInput,
+    #[command(flatten)]
+    selection: Selection,
     /// In place of files: a dataset in the lake, whose validation split is scored with --model
-    #[arg(long, requires = "model", conflicts_with = "PredictionInput")]
+    #[arg(long, requires = "model", conflicts_with_all = ["PredictionInput", "Selection"])]
     dataset: Option<String>,
     /// A model in the lake, a safetensors, PyTorch or ONNX file, a saved folder, or a Hugging Face name
     #[arg(long, requires = "dataset")]
@@ -43,7 +46,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let Args { input, dataset, model, name, settings, compute, source } = args;
+    let Args { input, mut selection, dataset, model, name, settings, compute, source } = args;
     let fit = match dataset.zip(model) {
         Some((dataset, model)) => {
             compute.check()?;
@@ -55,14 +58,20 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
                 &compute,
             )?
         }
-        None => on_files(input, &name.unwrap_or_default(), source, &settings, context)?,
+        None => {
+            selection.read_lists(&Location::parse(""))?;
+            on_files(input, &selection, &name.unwrap_or_default(), source, &settings, context)?
+        }
     };
-    context.print(|format| print_rows(format, &[&fit.details]))?;
+    context.print(|format| {
+        print_rows(format, &[if format == Format::Json { fit.details.to_json() } else { fit.details.row() }])
+    })?;
     Ok(Outcome::Passed)
 }
 
 fn on_files(
     input: PredictionInput,
+    selection: &Selection,
     name: &str,
     source: ModelSource,
     settings: &FitSettings,
@@ -82,10 +91,14 @@ fn on_files(
         "flags such as --size are for weights, and these are predictions"
     );
     let input = PredictionInput { classes, ..input };
-    let validation =
-        Validation::read(&input, &Settings { normal, lesion, multi_label, ..Settings::default() }, settings)?;
+    let validation = Validation::read(
+        &input,
+        selection,
+        &Settings { normal, lesion, multi_label, ..Settings::default() },
+        settings,
+    )?;
     let lake = context.create_lake()?;
     let artifact = validation.fit(&lake)?.artifact;
     lake.set_name(name, &artifact)?;
-    Fit::open(artifact)
+    Fit::open(artifact).inspect(|fit| log::warn_all(fit.details.checks.iter()))
 }

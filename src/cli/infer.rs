@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+use endolake_io::Location;
 
 use super::output::print_rows;
 use super::{Context, Outcome};
@@ -30,6 +31,9 @@ pub struct Args {
     /// The model's name in the lake [default: its own, or the file's]
     #[arg(long)]
     name: Option<String>,
+    /// What your own code predicts for a few frames of the dataset. It is an error if endolake's scores differ
+    #[arg(long, value_name = "FILE")]
+    reference: Option<Location>,
     /// Frames inferred at once [default: to suit the device]
     #[arg(long, value_name = "FRAMES")]
     batch_size: Option<NonZeroUsize>,
@@ -50,6 +54,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         &lake,
         &args.dataset,
         &ModelReference { model: args.model, name: args.name, source: args.source },
+        args.reference.as_ref(),
         args.shard,
         &compute,
     )?;

@@ -37,7 +37,7 @@ pub fn run(Args { paths, name, mut settings }: Args, context: &Context) -> Resul
     settings.check()?;
     let built = ingest(&context.create_lake()?, &name, &settings)?;
     let summary: DatasetSummary = built.artifact.details()?;
-    log::warn_all(&summary.warnings);
+    log::warn_all(summary.checks.iter());
 
     context.print(|format| print(&name, &built, &summary, format))?;
     Ok(Outcome::Passed)

@@ -21,6 +21,7 @@ mod run;
 mod sql;
 mod tables;
 mod train;
+mod verdict;
 mod verify;
 mod view;
 
@@ -72,7 +73,7 @@ pub struct Context {
     /// For the Python package: print the result again in this format, after a form feed
     #[arg(long, global = true, value_enum, hide = true)]
     also: Vec<Format>,
-    /// Show no progress or notes
+    /// Show no progress. Checks and warnings still show
     #[arg(short, long, global = true)]
     quiet: bool,
     /// How to write progress, warnings and errors
@@ -115,7 +116,7 @@ impl Context {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Passed,
-    /// A gate, an audit, `verify` or `doctor` failed.
+    /// A verdict is `fail` or `undecided`, or an audit, `verify` or `doctor` failed.
     Failed,
 }
 

@@ -4,14 +4,15 @@ use anyhow::Result;
 use endolake_frames::kind;
 use endolake_io::Location;
 use endolake_lake::Lake;
-use endolake_metrics::compare::{Gate, summary_for_gates};
+use endolake_metrics::compare::Gate;
 
-use super::eval::outcome;
-use super::eval::screen::warn_of_failed;
+use super::output::Format;
+use super::verdict::{self, Accepted};
 use super::{Context, Outcome};
 use crate::report::Report;
+use crate::verdicts::{self, Record};
 
-/// Write a stored evaluation as one HTML file that works offline
+/// Write a stored evaluation and its latest verdict as one HTML file that works offline
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -25,29 +26,25 @@ pub struct Args {
     /// The file to write
     #[arg(short, long, default_value = "report.html")]
     output: Location,
-    /// A rule for the verdict, such as 'auroc>=0.95'; repeat for more. Exits with 1 if one fails
+    /// A rule for a new verdict, such as 'auroc>=0.95'; repeat for more. Exits with 1 unless that verdict is a pass
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
+    #[command(flatten)]
+    accepted: Accepted,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
-    let evaluation = lake.resolve(kind::EVALUATION, &args.evaluation)?;
-    let summary = summary_for_gates(&lake, &evaluation, &args.gates)?;
-    let gates: Vec<_> = args.gates.iter().map(|gate| gate.judge(&summary, None)).collect();
-    write(
-        &Report {
-            name: &args.evaluation,
-            evaluation: &evaluation,
-            gates: &gates,
-            comparison: None,
-            history: &[],
-        },
-        &lake,
-        &args.output,
-    )?;
-    warn_of_failed(&gates);
-    Ok(outcome(&gates))
+    let (name, evaluation) = (&args.evaluation, &lake.resolve(kind::EVALUATION, &args.evaluation)?);
+    let verdict = &verdicts::on_stored(&lake, name, evaluation, &args.gates, &args.accepted.accept)?;
+    write(&Report { name, evaluation, verdict, comparison: None, history: &[] }, &lake, &args.output)?;
+    if args.gates.is_empty() {
+        return Ok(Outcome::Passed);
+    }
+    verdict::try_to_store(&Record::new(name, evaluation, None, verdict), &lake);
+    // Nothing is printed, so the log needs the gates, as it does beside CSV.
+    verdict::log(verdict, Format::Csv);
+    Ok(verdict::exit_status(verdict.outcome()))
 }
 
 pub fn write(report: &Report, lake: &Lake, path: &Location) -> Result<()> {

@@ -5,13 +5,16 @@ use endolake_cluster::Address;
 use endolake_io::{Location, log};
 use endolake_lake::Lake;
 use endolake_metrics::TABLES;
+use endolake_metrics::compare::Verdict;
 use serde_json::{Map, Value, json};
 
 use super::compare::screen::print_comparison;
-use super::eval::screen::{print_summary, summary_json, warn_of_failed};
+use super::eval::page::Page;
+use super::eval::screen::{print_summary, summary_json};
 use super::ood::print_benchmark;
 use super::output::{Format, markdown_text, print_json, print_line, print_rows};
 use super::report::announce;
+use super::verdict::{self, Accepted};
 use super::{Context, Outcome};
 use crate::ood::Benchmark;
 use crate::pipeline::{self, Finished, Judged, Pipeline, Section, Step};
@@ -30,6 +33,8 @@ pub struct Args {
     /// Change a key, as if the file said so; may repeat
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    accepted: Accepted,
     /// Show what is out of date, and write nothing to the lake
     #[arg(long)]
     dry_run: bool,
@@ -44,6 +49,7 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let mut pipeline = Pipeline::load(&args.pipeline, &args.set)?;
     pipeline.compute.cluster = args.cluster.or(pipeline.compute.cluster);
+    pipeline.accept(&args.accepted.accept);
     args.until.into_iter().for_each(|section| pipeline.stop_after(section));
     if !args.dry_run {
         return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context, None);
@@ -67,14 +73,14 @@ fn print_steps(steps: &[Step], format: Format) -> Result<()> {
     print_rows(format, &steps.iter().map(row).collect::<Vec<_>>())
 }
 
-/// Prints the results, then any `advice`, and last where the reports are.
+/// Prints the results and a table of their verdicts, then any `advice`, and last where the reports are.
 pub fn print_finished(finished: &Finished, context: &Context, advice: Option<String>) -> Result<Outcome> {
     context.print(|format| print_results(finished, format))?;
     if let Some(advice) = advice {
         tracing::info!("{advice}");
     }
     finished.evaluations.iter().filter_map(|judged| judged.report.as_ref()).for_each(announce);
-    Ok(if finished.passed() { Outcome::Passed } else { Outcome::Failed })
+    Ok(verdict::exit_status(finished.outcome()))
 }
 
 fn print_results(finished: &Finished, format: Format) -> Result<()> {
@@ -85,9 +91,11 @@ fn print_results(finished: &Finished, format: Format) -> Result<()> {
                 evaluations.iter().map(|judged| (judged.name.clone(), judged_json(judged))).collect();
             let ood: Map<_, _> =
                 benchmarks.iter().map(|(name, benchmark)| (name.clone(), json!(benchmark))).collect();
-            print_json(
-                &json!({"passed": finished.passed(), "steps": finished.steps, "ood": ood, "evaluations": evaluations}),
-            )?;
+            finished.evaluations.iter().for_each(|judged| verdict::log(&judged.verdict, format));
+            print_json(&json!({
+            "verdict": finished.outcome(), "passed": finished.outcome().passed(), "steps": finished.steps,
+            "ood": ood, "evaluations": evaluations, "unreadable": finished.unreadable,
+            }))?;
         }
         (_, []) if benchmarks.is_empty() => print_steps(&finished.steps, format)?,
         // A CSV file is one table.
@@ -99,9 +107,32 @@ fn print_results(finished: &Finished, format: Format) -> Result<()> {
                 print_benchmark(benchmark, format)?;
             }
             evaluations.iter().try_for_each(|judged| print_judged(judged, format))?;
+            print_verdicts(finished, format)?;
         }
     }
     Ok(())
+}
+
+fn print_verdicts(Finished { evaluations, unreadable, .. }: &Finished, format: Format) -> Result<()> {
+    let mut rows = Vec::new();
+    for Judged { name, verdict, .. } in evaluations {
+        let accepted = verdict.accepted.iter().map(|code| format!("{} is accepted", code.name()));
+        let mut reasons = verdict.reasons().into_iter().chain(accepted);
+        rows.push(vec![name.clone(), verdict.outcome().to_string(), reasons.next().unwrap_or_default()]);
+        rows.extend(reasons.map(|reason| vec![String::new(), String::new(), reason]));
+    }
+    rows.extend(
+        unreadable
+            .iter()
+            .map(|release| vec![release.name.clone(), "unreadable".to_owned(), release.error.clone()]),
+    );
+    if rows.is_empty() {
+        return Ok(());
+    }
+    print_line(if format == Format::Markdown { "\n## Verdicts\n" } else { "\n── Verdicts ──" })?;
+    let mut page = Page::new(format);
+    page.table("lll", &["evaluation", "verdict", "reason"], &rows);
+    page.print()
 }
 
 fn print_heading(kind: &str, name: &str, format: Format) -> Result<()> {
@@ -124,21 +155,20 @@ fn benchmark_rows(benchmarks: &[(String, Benchmark)]) -> Result<Vec<Map<String, 
     Ok(rows)
 }
 
-fn print_judged(Judged { name, summary, comparison, gates, .. }: &Judged, format: Format) -> Result<()> {
+fn print_judged(Judged { name, summary, comparison, verdict, .. }: &Judged, format: Format) -> Result<()> {
     print_heading("Evaluation", name, format)?;
     match comparison {
-        None => print_summary(summary, gates, format),
+        None => print_summary(summary, verdict, format),
         Some(comparison) => {
-            print_summary(summary, &[], format)?;
+            print_summary(summary, &Verdict::default(), format)?;
             print_line("")?;
-            print_comparison(comparison, gates, format)
+            print_comparison(comparison, verdict, format)
         }
     }
 }
 
 fn judged_json(judged: &Judged) -> Value {
-    let mut json = summary_json(&judged.summary, &judged.gates);
-    json["passed"] = judged.passed().into();
+    let mut json = summary_json(&judged.summary, &judged.verdict);
     json["comparison"] = json!(judged.comparison);
     json["report"] = json!(judged.report);
     json
@@ -147,16 +177,7 @@ fn judged_json(judged: &Judged) -> Value {
 fn metric_rows(evaluations: &[Judged]) -> Result<Vec<Map<String, Value>>> {
     let mut rows = Vec::new();
     for judged in evaluations {
-        log::warn_all(&judged.summary.warnings);
-        if let Some(comparison) = &judged.comparison {
-            comparison.unlike.iter().for_each(|unlike| tracing::warn!("not like for like: {unlike}"));
-            comparison
-                .warnings
-                .iter()
-                .filter(|warning| !judged.summary.warnings.contains(warning))
-                .for_each(|warning| tracing::warn!("{warning}"));
-        }
-        warn_of_failed(&judged.gates);
+        verdict::log(&judged.verdict, Format::Csv);
         for metric in judged.summary.rows() {
             let mut row: Map<String, Value> = serde_json::from_value(json!(metric))?;
             row.shift_insert(0, "evaluation".to_owned(), judged.name.as_str().into());

@@ -4,6 +4,7 @@ use anyhow::Result;
 use endolake_metrics::compare::Gate;
 
 use super::output::print_line;
+use super::verdict::Accepted;
 use super::{Context, Outcome};
 use crate::view::Server;
 
@@ -19,13 +20,15 @@ pub struct Args {
     /// The port on 127.0.0.1; 0 takes any that is free
     #[arg(long, default_value_t = 7870)]
     port: u16,
-    /// A rule for each report's verdict; repeat for more. One on a difference counts in comparisons
+    /// A rule to judge by, in place of the stored verdicts; repeat for more. One on a difference counts in comparisons
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
+    #[command(flatten)]
+    accepted: Accepted,
 }
 
-pub fn run(Args { port, gates }: Args, context: &Context) -> Result<Outcome> {
-    let server = Server::bind(context.open_lake()?, port, gates)?;
+pub fn run(Args { port, gates, accepted }: Args, context: &Context) -> Result<Outcome> {
+    let server = Server::bind(context.open_lake()?, port, gates, accepted.accept)?;
     print_line(server.url())?;
     tracing::info!("Open that address in a browser. Ctrl-C ends this.");
     server.serve();

@@ -1,11 +1,12 @@
 //! Evaluates the predictions in a user's files.
 
 use anyhow::{Result, ensure};
-use endolake_frames::{ABSENT, Scored, kind};
+use endolake_frames::{ABSENT, Scored, TEST, kind};
 use endolake_ingest::{PredictionInput, as_float32_prints, read_predictions};
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::{
-    Engine, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
+    Engine, Selection, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
+    training_rows,
 };
 use serde_json::json;
 use tempfile::TempDir;
@@ -50,10 +51,17 @@ pub struct FilePredictions<'a> {
 }
 
 impl<'a> FilePredictions<'a> {
-    pub fn read(input: &'a PredictionInput, given: &Settings, fit: Option<&'a FileFit>) -> Result<Self> {
+    pub fn read(
+        input: &'a PredictionInput,
+        selection: &Selection,
+        given: &Settings,
+        fit: Option<&'a FileFit>,
+    ) -> Result<Self> {
         let mut settings =
             fit.map_or_else(|| Ok(given.clone()), |fit| fit.complete(given.clone()))?.as_used()?;
-        let mut scored = read_predictions(input, settings.roles(), settings.multi_label)?;
+        let (scored, mut missing) = read_predictions(input, settings.roles(), settings.multi_label)?;
+        let mut scored = selection.apply(scored, &mut missing, TEST)?;
+        scored.checks.extend(training_rows(&scored));
         let changes_scores = fit.is_some_and(FileFit::changes_scores);
         if scored.were_float32 && !changes_scores {
             // A threshold that was chosen among the scores must still equal its score.
@@ -66,6 +74,10 @@ impl<'a> FilePredictions<'a> {
         }
         if let Some(fit) = fit {
             fit.apply(&mut scored, &settings)?;
+            fit.drop_own_labels(&mut missing);
+        }
+        let scored = scored.account_for(missing, settings.roles(), settings.silence())?;
+        if fit.is_some() {
             Fit::drop_idle_thresholds(&mut settings, given, &scored);
         }
         Ok(Self { input, fit, scored, settings, pictures: None })
@@ -80,7 +92,7 @@ impl<'a> FilePredictions<'a> {
         if self.scored.labels.codes().iter().all(|&code| code == ABSENT) {
             let lack = "no frame has a label; add a `label` column, or give --labels FILE";
             ensure!(allow_unlabelled, "{lack}. With --name, the frames are stored for drift and review");
-            tracing::warn!("{lack}, for metrics");
+            tracing::info!("{lack}, for metrics");
         }
         Ok(())
     }

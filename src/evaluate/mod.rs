@@ -3,7 +3,8 @@
 mod file;
 mod inferred;
 mod model;
+mod seen;
 
-pub use self::file::{Destination, Evaluated, FilePredictions};
+pub use self::file::{Destination, FilePredictions};
 pub use self::inferred::evaluate_inferred;
 pub use self::model::ModelPredictions;

@@ -42,7 +42,7 @@ pub fn fit_alerts(
 }
 
 pub fn write_tables(found: &FitDetails, draft: &mut Draft) -> Result<()> {
-    draft.write_rows("fits", [FitDetails { thresholds: Default::default(), ..found.clone() }])?;
+    draft.write_rows("fits", [FitDetails { thresholds: Default::default(), ..found.clone() }.row()])?;
     let rows =
         found.thresholds.iter().map(|(class, threshold)| json!({"class": class, "threshold": threshold}));
     draft.write_rows("fitted_thresholds", rows)

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::identity;
-use endolake_frames::{ABSENT, Scored, kind};
+use endolake_frames::{ABSENT, Checks, MissingLabels, Scored, Silence, VALIDATION, kind};
 use endolake_ingest::{PredictionInput, read_predictions};
-use endolake_io::{log, text};
+use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
-use endolake_metrics::{LOGIC_ROLE, Settings, Smoother, content_hash, logic_version};
+use endolake_metrics::{LOGIC_ROLE, Selection, Settings, Smoother, content_hash, logic_version};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -31,16 +31,26 @@ struct Roles {
 pub struct Validation<'a> {
     input: &'a PredictionInput,
     scored: Scored,
+    /// Those of reading the files. What a model left out of them is for an evaluation to hold against it.
+    checks: Checks,
     plain: Settings,
     settings: &'a FitSettings,
 }
 
 impl<'a> Validation<'a> {
     /// Of `given`, only the classes' roles and `max_gap` count.
-    pub fn read(input: &'a PredictionInput, given: &Settings, settings: &'a FitSettings) -> Result<Self> {
+    pub fn read(
+        input: &'a PredictionInput,
+        selection: &Selection,
+        given: &Settings,
+        settings: &'a FitSettings,
+    ) -> Result<Self> {
         settings.check_for_files()?;
         given.roles().check()?;
-        let scored = read_predictions(input, given.roles(), given.multi_label)?;
+        let (scored, mut missing) = read_predictions(input, given.roles(), given.multi_label)?;
+        let scored = selection.apply(scored, &mut missing, VALIDATION)?;
+        let checks = scored.checks.clone();
+        let scored = scored.account_for(missing, given.roles(), Silence::Nothing)?;
         ensure!(
             scored.labels.codes().iter().any(|&code| code != ABSENT),
             "no frame has a label to fit on; add a `label` column, or give --labels FILE"
@@ -66,11 +76,11 @@ impl<'a> Validation<'a> {
                 || !settings.has_goal() && (settings.smooth || settings.temperature),
             "no class is a lesion, so there is no threshold to fit; `smooth`, `temperature` and `by` remain"
         );
-        Ok(Self { input, scored, plain, settings })
+        Ok(Self { input, scored, checks, plain, settings })
     }
 
     pub fn fit(self, lake: &Lake) -> Result<Built> {
-        let Self { input, mut scored, plain, settings } = self;
+        let Self { input, mut scored, checks, plain, settings } = self;
         let Settings { normal, lesion, multi_label, max_gap, .. } = plain.clone();
         let recipe = Recipe::new(kind::FIT, LOGIC)
             .input(LOGIC_ROLE, logic_version())
@@ -78,14 +88,15 @@ impl<'a> Validation<'a> {
             .settings(&json!({
                 "fit": settings.as_used()?, "roles": Roles { normal, lesion, multi_label }, "max_gap": max_gap, "input": input,
             }))?;
-        log::warn_all(&scored.warnings);
+
         lake.build(recipe, |draft| {
             Origin::of(&scored).write(draft)?;
             let validation_frames = scored.labels.codes().iter().filter(|&&code| code != ABSENT).count();
-            let mut found = FitDetails { validation_frames, ..FitDetails::default() };
+            let mut found = FitDetails { validation_frames, checks, ..FitDetails::default() };
             if settings.temperature {
                 let temperature = *found.temperature.insert(temperature::of_scores(&scored, plain.roles())?);
                 temperature::apply(&mut scored, temperature, plain.roles())?;
+                found.checks.extend(temperature::note(temperature));
             }
             fit_alerts(scored, &plain, settings, &mut found, draft)?;
             write_tables(&found, draft)?;
@@ -147,9 +158,14 @@ impl FileFit {
         self.smoother.is_some() || self.fit.details.temperature.is_some()
     }
 
+    /// One file often has the labels of both. Those that the fit learnt from are not due a score here.
+    pub fn drop_own_labels(&self, missing: &mut MissingLabels) {
+        missing.labels.retain(|label| !self.origin.has(&label.about));
+    }
+
     pub fn apply(&self, scored: &mut Scored, settings: &Settings) -> Result<()> {
-        let doubts = self.origin.check_apart_from(&Origin::of(scored))?;
-        scored.warnings.extend(doubts);
+        scored.checks.extend(self.origin.check_apart_from(&Origin::of(scored))?);
+        scored.checks.extend(self.fit.inherited_checks(&scored.checks));
         if let Some(temperature) = self.fit.details.temperature {
             temperature::apply(scored, temperature, settings.roles())?;
         }

@@ -9,7 +9,7 @@ mod settings;
 mod temperature;
 
 use anyhow::{Result, ensure};
-use endolake_frames::{VALIDATION, kind};
+use endolake_frames::{Check, Checks, Code, Level, Silence, VALIDATION, kind};
 use endolake_ingest::pixels;
 use endolake_io::{log, text};
 use endolake_lake::{Built, Draft, Lake};
@@ -37,21 +37,28 @@ pub fn fit_named(
     compute: &Compute,
 ) -> Result<Fit> {
     let audited = leakage::check(lake, Dataset::resolve(lake, dataset)?)?;
-    log::warn_all(&audited.caveats);
+
     let (name, model) = model.resolve(lake)?;
     let built = fit(lake, &audited, &model, settings, compute)?;
     lake.set_name(&name, &built.artifact)?;
-    Fit::open(built.artifact)
+    let fit = Fit::open(built.artifact)?;
+    let mut checks = audited.findings.notes();
+    checks.extend(model.inherited_checks(lake, &checks)?);
+    checks.extend(fit.details.checks.clone());
+    log::warn_all(checks);
+    Ok(fit)
 }
 
 pub fn fit(
     lake: &Lake,
-    Audited { dataset, leaks, .. }: &Audited,
+    Audited { dataset, findings, .. }: &Audited,
     model: &Model,
     settings: &FitSettings,
     compute: &Compute,
 ) -> Result<Built> {
     settings.check()?;
+    let mut checks = findings.leak_notes();
+    checks.extend(dataset.summary.checks.iter().filter(|check| check.level > Level::Note).cloned());
     let frames = dataset.labelled(lake, VALIDATION)?;
     let (normal, lesion) = (dataset.normal_for(model), dataset.lesions_for(model));
     let data = DetectorData::new(lake, dataset, model, compute)?;
@@ -61,7 +68,7 @@ pub fn fit(
         .recipe(kind::FIT, LOGIC)?
         .input(LOGIC_ROLE, logic_version())
         .input("examples", hash_examples(&validation)?)
-        .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": leaks}))?;
+        .settings(&json!({"fit": settings.as_used()?, "normal": normal, "caveats": checks.identity()}))?;
     if !lesion.is_empty() {
         recipe = recipe.input("lesions", json!(lesion).to_string());
     }
@@ -70,22 +77,24 @@ pub fn fit(
     }
     lake.build(recipe, |draft| {
         Seen::write(draft, Use::Learning, &frames)?;
-        let mut found =
-            FitDetails { validation_frames: frames.len(), caveats: leaks.clone(), ..FitDetails::default() };
+        let mut found = FitDetails { validation_frames: frames.len(), checks, ..FitDetails::default() };
         if settings.temperature {
             data.check_validation_frames()?;
             found.temperature = Some(temperature(&data)?);
+            found.checks.extend(found.temperature.and_then(temperature::note));
         }
-        if let Some((kind, threshold)) = detectors(&data, settings, draft)? {
+        if let Some((kind, threshold)) = detectors(&data, settings, draft, &mut found.checks)? {
             (found.detector, found.ood_threshold) = (Some(kind.name()), Some(threshold));
         }
         if model.card.usage.lesion_odds().is_some() || settings.has_goal() || settings.smooth {
             let scorer = Scorer::calibrated(model, found.temperature);
             let predictions = infer::predict(lake, dataset, &scorer, compute)?.built.artifact;
-            let scored =
-                infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION), |_| Ok(()))?;
             let max_gap = settings.max_gap.unwrap_or_default();
             let plain = Settings { normal, lesion, max_gap, ..Default::default() };
+            let (scored, missing) =
+                infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION))?;
+            let mut scored = scored.account_for(missing, plain.roles(), Silence::Nothing)?;
+            infer::drop_other_classes(&mut scored, model);
             fit_alerts(scored, &plain, settings, &mut found, draft)?;
         }
         write_tables(&found, draft)?;
@@ -109,6 +118,7 @@ fn detectors(
     data: &DetectorData,
     settings: &FitSettings,
     draft: &mut Draft,
+    checks: &mut Checks,
 ) -> Result<Option<(DetectorKind, f64)>> {
     let (wanted, scoring) = (settings.wanted()?, settings.scoring_detector()?);
     if wanted.is_empty() {
@@ -124,9 +134,10 @@ fn detectors(
     let FittedDetectors { detectors, skipped } = artifact.details()?;
     let Some(kind) = scoring else { return Ok(None) };
     let Some(row) = detectors.iter().find(|row| row.detector == kind.name()) else {
-        tracing::warn!("ood_score is NULL; choose another `detector`: {}", skipped.join("; "));
+        let note = Check::note(Code::Model, format!("ood_score is NULL: {}", skipped.join("; ")));
+        checks.push(note.with_advice("choose another `detector`"));
         return Ok(None);
     };
-    log::warn_all(&row.warnings);
+    checks.extend(row.warnings.iter().map(|warning| Check::note(Code::Model, warning)));
     Ok(Some((kind, row.threshold)))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use arrow::datatypes::ToByteSlice;
-use endolake_frames::Scored;
+use endolake_frames::{Check, Checks, Code, Frame, Scored};
 use endolake_io::hash::sha256;
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
@@ -40,12 +40,8 @@ fn is_row_number(key: &str) -> bool {
 
 impl Origin {
     pub fn of(scored: &Scored) -> Self {
-        let (mut videos, mut start) = (BTreeMap::new(), 0);
-        for rows in scored.video.codes()[..scored.video_frames()].chunk_by(|a, b| a == b) {
-            let id = scored.video.get(start).unwrap_or_default().to_owned();
-            videos.insert(id, telling_hash(&scored.p_lesion[start..start + rows.len()]));
-            start += rows.len();
-        }
+        let videos =
+            scored.videos().map(|(id, rows)| (id.to_owned(), telling_hash(&scored.p_lesion[rows]))).collect();
         let patients = scored.patient.codes().iter().dedup().filter_map(|&code| scored.patient.value(code));
         let mut sorted = scored.p_lesion.clone();
         sorted.par_sort_unstable_by(f64::total_cmp);
@@ -67,8 +63,16 @@ impl Origin {
         Ok(serde_json::from_slice(&lake.read_blob(fit, FILE)?)?)
     }
 
-    /// Refuses shared videos and stills. Returns warnings of lesser overlaps.
-    pub fn check_apart_from(&self, judged: &Self) -> Result<Vec<String>> {
+    /// Whether the fit learnt from this frame's video, or from this still.
+    pub fn has(&self, frame: &Frame) -> bool {
+        frame
+            .video_id
+            .as_ref()
+            .map_or_else(|| self.stills.contains(&frame.frame_key), |video| self.videos.contains_key(video))
+    }
+
+    /// Refuses shared videos and stills. Returns checks on lesser overlaps.
+    pub fn check_apart_from(&self, judged: &Self) -> Result<Checks> {
         let videos = judged.videos.keys().filter(|video| self.videos.contains_key(*video)).collect_vec();
         for (noun, shared) in
             [("video", videos), ("still", self.stills.intersection(&judged.stills).collect())]
@@ -98,7 +102,7 @@ impl Origin {
         let renamed =
             judged.videos.iter().find(|(_, hash)| hash.as_ref().is_some_and(|hash| hashes.contains(hash)));
         let patients = self.patients.intersection(&judged.patients).count();
-        let warnings = [
+        let leaks = [
             renamed.map(|(video, _)| {
                 format!("leakage: `{video}` has the very scores of a video that the fit learnt from")
             }),
@@ -106,6 +110,10 @@ impl Origin {
                 format!("leakage: the fit learnt from {} of those judged", text::count(patients, "patient"))
             }),
         ];
-        Ok(warnings.into_iter().flatten().collect())
+        Ok(leaks
+            .into_iter()
+            .flatten()
+            .map(|seen| Check::block(Code::Leakage, seen, "fit on other patients than those judged"))
+            .collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{is_among, largest_lesion_score, lesion_logit, sigmoid, softmax};
-use endolake_frames::{ClassRoles, Scored};
+use endolake_frames::{Check, ClassRoles, Code, Scored};
 use endolake_nn::training::fit_temperature;
 use itertools::Itertools;
 
@@ -11,14 +11,17 @@ const LARGEST_LOGIT: f64 = 40.0;
 
 /// `logits` are row-major.
 pub fn of_logits(logits: &[f32], labels: &[u32]) -> Result<f64> {
-    let temperature = fit_temperature(logits, labels)?;
-    if !(0.051..19.9).contains(&temperature) {
-        tracing::warn!(
-            "the temperature, {temperature:.2}, is at the end of its range: the model is right on every validation \
+    fit_temperature(logits, labels)
+}
+
+pub fn note(temperature: f64) -> Option<Check> {
+    (!(0.051..19.9).contains(&temperature)).then(|| {
+let seen = format!(
+"the temperature, {temperature:.2}, is at the end of its range: the model is right on every validation \
              frame, or no better than chance, so its probabilities are not calibrated"
-        );
-    }
-    Ok(temperature)
+);
+Check::note(Code::Model, seen)
+})
 }
 
 fn logit(p: f64) -> f64 {

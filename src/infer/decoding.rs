@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use endolake_frames::{Check, Code};
 use endolake_io::text;
 use endolake_lake::Artifact;
 use serde::{Deserialize, Serialize};
@@ -17,12 +18,12 @@ pub fn ffmpeg_versions(units: &[Artifact]) -> BTreeSet<String> {
     units.iter().filter_map(|unit| Some(unit.details::<Decoding>().ok()?.ffmpeg)).collect()
 }
 
-pub fn warning_of_mixed(versions: &BTreeSet<String>) -> Option<String> {
+pub fn note_on_mixed(versions: &BTreeSet<String>) -> Option<Check> {
     (versions.len() > 1).then(|| {
-        format!(
-            "the dataset's features come from more than one version of ffmpeg ({}), whose pixels may differ; \
-             for features of one version, infer into a new lake",
+        let seen = format!(
+            "the dataset's features come from more than one version of ffmpeg ({}), whose pixels may differ",
             text::list(versions)
-        )
+        );
+        Check::note(Code::Input, seen).with_advice("for features of one version, infer into a new lake")
     })
 }

@@ -9,7 +9,9 @@ use endolake_frames::{Frame, kind};
 use endolake_io::progress::Progress;
 use endolake_io::{log, text};
 use endolake_lake::{Artifact, Lake, Recipe};
+use endolake_metrics::TABLES;
 use endolake_nn::{Backend, DeviceChoice, Precision, Weights, gpus};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::feed::{self, Network, Unit};
@@ -101,8 +103,37 @@ pub(super) fn of_shard(
     let read = |(stored, id): (Option<Artifact>, &String)| stored.map_or_else(|| lake.artifact(id), Ok);
     let units: Vec<_> =
         lake.in_parallel(|| stored.into_par_iter().zip(&ids).map(read).collect::<Result<_>>())?;
-    log::warn_all(decoding::warning_of_mixed(&decoding::ffmpeg_versions(&units)).as_slice());
+    log::warn_all(decoding::note_on_mixed(&decoding::ffmpeg_versions(&units)));
     Ok(Features { units, width: model.card.feature_width, frames: lengths.iter().sum(), inferred_frames })
+}
+
+/// The features of a few frames, row-major. They go the way of all inference, but into no lake of the user's.
+pub(super) fn of_frames(
+    frames: &[Frame],
+    model: &Model,
+    weights: &Weights,
+    compute: &Compute,
+) -> Result<Vec<f32>> {
+    let folder = tempfile::tempdir()?;
+    let lake = Lake::create(&folder.path().to_string_lossy(), &TABLES)?;
+    let in_order = frames
+        .iter()
+        .cloned()
+        .sorted_by_key(|frame| (frame.unit(), frame.frame_number, frame.frame_key.clone()));
+    let by_unit = in_order.chunk_by(Frame::unit);
+    let units: Vec<Unit> = by_unit
+        .into_iter()
+        .map(|(_, frames)| unit(frames.collect(), model, compute.precision))
+        .try_collect()?;
+    let ids = units.iter().map(|unit| unit.recipe.fingerprint()).collect_vec();
+    let backends = compute.for_inference(model.card.architecture.as_ref())?.into_iter().take(1);
+    let mut networks: Vec<_> =
+        backends.map(|backend| network(model, weights, backend, compute)).try_collect()?;
+    let progress = Progress::new("checking the reference", frames.len() as u64, "frames");
+    feed::run(&lake, &mut networks, units.into_iter().map(Ok), frames.len(), &progress)?;
+    let units = ids.iter().map(|id| lake.artifact(id)).try_collect()?;
+    Features { units, width: model.card.feature_width, frames: frames.len(), inferred_frames: frames.len() }
+        .of(&lake, frames)
 }
 
 impl Features {

@@ -6,26 +6,25 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 use endolake_frames::classes::is_among;
-use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, Scored, Unscored};
+use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored};
+use endolake_ingest::LeftOutLabel;
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 
-use super::unscored::UnscoredBuilder;
 use crate::dataset::Dataset;
 use crate::model::Model;
 
 const COLUMNS: [&str; 6] = ["frame_key", "p_lesion", "lesion_logit", "probabilities", "ood_score", "is_ood"];
 
-/// The scored frames of one split, or of the whole dataset. `adjust` gets all their scores, whatever the labels.
+/// The scored frames of one split, or of the whole dataset. With them come its labels that have no score.
 pub fn labelled_scores(
     lake: &Lake,
     dataset: &Dataset,
     model: &Model,
     predictions: &Artifact,
     split: Option<&str>,
-    adjust: impl FnOnce(&mut Scored) -> Result<()>,
-) -> Result<Scored> {
+) -> Result<(Scored, MissingLabels)> {
     model.check_has_head()?;
     let classes = &model.card.usage.classes;
     ensure!(
@@ -34,13 +33,16 @@ pub fn labelled_scores(
         text::list(classes)
     );
     let class_scores = ClassScores::new(classes.clone(), model.card.usage.multi_label);
-    let (mut rows, mut unscored) =
-        (ScoredBuilder { class_scores, ..ScoredBuilder::default() }, UnscoredBuilder::default());
+    let mut rows = ScoredBuilder { class_scores, ..ScoredBuilder::default() };
+    let classes = dataset.summary.classes.keys().cloned().collect();
+    let mut missing = MissingLabels { are_apart: true, classes, ..MissingLabels::default() };
     let is_wanted = |frame: &Frame| split.is_none() || frame.split.as_deref() == split;
     // Both tables are stored in one order, so they are read side by side.
     let frames = lake.rows::<Frame>(&dataset.artifact, "frames");
     let frames = frames.inspect(|frame| {
-        frame.iter().filter(|frame| is_wanted(frame)).for_each(|frame| unscored.push(frame))
+        let unscored =
+            frame.iter().filter(|frame| is_wanted(frame) && !frame.has_pixels() && !frame.labels.is_empty());
+        unscored.for_each(|frame| missing.push(frame.clone(), None))
     });
     let mut frames = frames.filter_ok(Frame::has_pixels);
     for batch in lake.read_batches(predictions, "predictions", &COLUMNS) {
@@ -60,19 +62,44 @@ pub fn labelled_scores(
         let advice = text::suggest(split, dataset.summary.splits.keys().filter(|name| *name != split));
         bail!("the dataset `{}` has no frame with pixels in the split `{split}`. {advice}", dataset.name);
     }
-    let unscored =
-        Unscored { classes: dataset.summary.classes.keys().cloned().collect(), ..unscored.finish() };
-    let mut scored = Scored { unscored: Some(unscored), ..rows.finish() };
-    scored.set_aside_overlapping_lesion_ids();
-    adjust(&mut scored)?;
-    // Metrics by class need the model to speak of the classes that the labels do.
-    if !model.card.usage.multi_label
-        && !scored.labels.values().iter().flatten().all(|label| is_among(label, classes))
+    for label in lake.rows(&dataset.artifact, "left_out_labels") {
+        let LeftOutLabel {
+            frame_key,
+            video_id,
+            first_frame,
+            last_frame,
+            patient_id,
+            labels,
+            split: own,
+            attributes,
+        } = label?;
+        let split = own.or(split.map(str::to_owned));
+        let frame = Frame {
+            frame_key,
+            video_id,
+            frame_number: first_frame,
+            patient_id,
+            labels,
+            split,
+            attributes,
+            ..Frame::default()
+        };
+        if is_wanted(&frame) {
+            missing.push(frame, last_frame);
+        }
+    }
+    Ok((rows.finish(), missing))
+}
+
+/// Metrics by class need the model to speak of the classes that the labels do.
+pub fn drop_other_classes(scored: &mut Scored, model: &Model) {
+    let usage = &model.card.usage;
+    if !usage.multi_label
+        && !scored.labels.values().iter().flatten().all(|label| is_among(label, &usage.classes))
     {
         scored.class_scores = None;
         scored.raw.iter_mut().for_each(|raw| raw.class_scores = None);
     }
-    Ok(scored)
 }
 
 #[derive(Default)]
@@ -104,7 +131,7 @@ impl ScoredBuilder {
     }
 
     fn push_frame(&mut self, mut frame: Frame) {
-        frame.attributes.extend(frame.split.map(|split| ("split".to_owned(), split)));
+        frame.attributes.extend(frame.split.map(|split| (SPLIT.to_owned(), split)));
         for name in frame.attributes.keys() {
             if !self.attributes.contains_key(name) {
                 let mut column = DictionaryBuilder::default();

@@ -7,15 +7,15 @@ mod features;
 mod feed;
 mod join;
 mod named;
+mod reference;
 mod scorer;
 mod shard;
 mod tasks;
-mod unscored;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use endolake_frames::kind;
+use endolake_frames::{Check, kind};
 use endolake_ingest::pixels;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
@@ -23,8 +23,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::compute::Compute;
 pub use self::features::{Features, features};
-pub use self::join::labelled_scores;
+pub use self::join::{drop_other_classes, labelled_scores};
 pub use self::named::{infer_named, stored_predictions};
+pub use self::reference::verify;
 pub use self::scorer::Scorer;
 pub use self::shard::Shard;
 pub use self::tasks::worker;
@@ -48,8 +49,8 @@ struct Details {
 }
 
 /// What an evaluation of stored predictions should repeat.
-pub fn caveat(predictions: &Artifact) -> Result<Option<String>> {
-    Ok(decoding::warning_of_mixed(&predictions.details::<Details>()?.ffmpeg))
+pub fn note_on(predictions: &Artifact) -> Result<Option<Check>> {
+    Ok(decoding::note_on_mixed(&predictions.details::<Details>()?.ffmpeg))
 }
 
 impl Predictions {

@@ -1,16 +1,16 @@
 //! Inference for a dataset and a model that are given by name.
 
 use anyhow::{Context, Result};
-use endolake_frames::kind;
+use endolake_frames::{Checks, kind};
 use endolake_ingest::pixels;
-use endolake_io::log;
+use endolake_io::{Location, log};
 use endolake_lake::{Artifact, Lake, split_reference};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Compute, Scorer, Shard, predict, predict_shard};
+use super::{Compute, Scorer, Shard, predict, predict_shard, verify};
 use crate::dataset::Dataset;
-use crate::model::{Fit, Model, ModelReference, Seen, Use};
+use crate::model::{Fit, Model, ModelReference, Proof, Seen, Use};
 
 #[derive(Serialize)]
 pub struct Inferred {
@@ -22,11 +22,12 @@ pub struct Inferred {
     artifact: Option<String>,
 }
 
-/// Scores with the model's latest fit, and stores the predictions under the two names.
+/// Scores with the model's latest fit, and stores the predictions under the two names. `own_scores` is a reference.
 pub fn infer_named(
     lake: &Lake,
     dataset: &str,
     reference: &ModelReference,
+    own_scores: Option<&Location>,
     shard: Option<Shard>,
     compute: &Compute,
 ) -> Result<Inferred> {
@@ -43,7 +44,13 @@ pub fn infer_named(
             "the model was fitted on video frames that an earlier release converted another way; run `fit` again"
         );
     }
-    log::warn_all(&model.card.usage.caveats);
+    if let Some(file) = own_scores {
+        tracing::info!(
+            "`{name}` {}",
+            verify(lake, &[&dataset], &model, file, compute)?.artifact.details::<Proof>()?.describe()
+        );
+    }
+    log::warn_all(model.inherited_checks(lake, &Checks::default())?);
     if model.card.usage.classes.is_empty() {
         tracing::info!("only `features` are stored; `train --layers head` gives the model a head");
     } else if model.card.usage.lesion_odds().is_none() {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use endolake_frames::classes::is_among;
-use endolake_frames::{Scored, kind};
+use endolake_frames::{Checks, Scored, kind};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
 use endolake_metrics::{AlertRule, Settings, Smoother, finding_classes};
 use endolake_ood::{Detector, Kind as DetectorKind};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Model;
 
@@ -21,7 +22,7 @@ pub struct Fit {
     pub details: FitDetails,
 }
 
-/// The manifest's details, and but for `thresholds` the row of `fits`.
+/// The manifest's details.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FitDetails {
     pub validation_frames: usize,
@@ -37,8 +38,28 @@ pub struct FitDetails {
     /// The one that scores predictions.
     pub detector: Option<String>,
     pub ood_threshold: Option<f64>,
-    /// Leaks in the dataset, repeated with every result of the fit.
-    pub caveats: Vec<String>,
+    /// Repeated with every result of the fit.
+    #[serde(flatten)]
+    pub checks: Checks,
+}
+
+impl FitDetails {
+    /// As the table `fits` has it, where the text of the checks is `caveats`.
+    pub fn row(&self) -> Value {
+        let mut row = json!(self);
+        row.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|name, _| !["checks", "warnings"].contains(&name.as_str())));
+        row["caveats"] = json!(self.checks.texts());
+        row
+    }
+
+    /// The row, with the checks whole.
+    pub fn to_json(&self) -> Value {
+        let mut json = json!(self);
+        json["caveats"] = json!(self.checks.texts());
+        json
+    }
 }
 
 impl Fit {
@@ -49,6 +70,12 @@ impl Fit {
     /// The latest fit that was made for this model under its name.
     pub fn of_model(lake: &Lake, name: &str, model: &Model) -> Result<Option<Self>> {
         lake.latest_made_from(kind::FIT, name, &model.artifact.id)?.map(Self::open).transpose()
+    }
+
+    /// Those that every result of the fit repeats. `known` are left out.
+    pub fn inherited_checks(&self, known: &Checks) -> Checks {
+        let new = self.details.checks.iter().filter(|check| !known.contains(check));
+        new.map(|check| check.clone().prefixed("in the fit, ")).collect()
     }
 
     /// The checksums of the files of the detector that scores predictions.

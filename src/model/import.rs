@@ -7,11 +7,12 @@ use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity};
 use endolake_frames::{ClassRole, kind};
 use endolake_io::hash::sha256;
-use endolake_io::{log, text};
+use endolake_io::text;
 use endolake_lake::{Built, Lake, Recipe, split_reference};
 use endolake_nn::import::{self, CheckpointOptions, Config, Imported, OnnxOptions};
 use endolake_nn::{Preprocessing, Weights};
 
+use super::checks::unverified;
 use super::files::{ModelFiles, local_weights};
 use super::preprocessing::as_flags;
 use super::{Model, ModelSource, Usage, classes_with_role, store};
@@ -70,10 +71,9 @@ impl ModelSource {
                 text::suggest(reference, lake.names(kind::MODEL)?)
             );
         };
-        let Usage { preprocessing, notes, doubts, .. } = Model::open(built.artifact.clone())?.card.usage;
+        let Usage { preprocessing, choices, .. } = Model::open(built.artifact.clone())?.card.usage;
         tracing::info!("preprocessing: {preprocessing}");
-        notes.iter().for_each(|note| tracing::info!("{note}"));
-        log::warn_all(&doubts);
+        choices.iter().for_each(|choice| tracing::info!("{choice}"));
         Ok(built)
     }
 
@@ -155,14 +155,11 @@ impl ModelSource {
             import::checkpoint(&files.weights, &files.config, options)?
         };
         let mut base = Usage::bare(METHOD, &imported.weights);
-        (base.notes, base.doubts) = (imported.notes.clone(), imported.doubts.clone());
-        match (configured, &self.assumed()[..]) {
-            (Some(configured), _) => base.preprocessing = configured,
-            (None, []) => {}
-            (None, assumed) => base.notes.push(format!(
-                "no configuration came with the weights, so check these against the model's training: {}",
-                assumed.join(", ")
-            )),
+        base.choices.clone_from(&imported.choices);
+        base.checks = imported.doubts.iter().map(|doubt| unverified(doubt)).collect();
+        match configured {
+            Some(configured) => base.preprocessing = configured,
+            None => base.assumed = self.assumed(),
         }
         ensure!(
             !self.multi_label || imported.has_sigmoids != Some(false),
@@ -225,7 +222,8 @@ impl ModelSource {
         if usage == model.card.usage {
             return Ok(Built { artifact: model.artifact.clone(), is_new: false });
         }
-        let recipe = Recipe::new(kind::MODEL, LOGIC).input("model", &model.artifact.id).settings(&usage)?;
+        let recipe =
+            Recipe::new(kind::MODEL, LOGIC).input("model", &model.artifact.id).settings(&usage.identity())?;
         lake.build(recipe, |draft| store(draft, &model.weights(lake)?, usage))
     }
 
@@ -245,6 +243,7 @@ impl ModelSource {
             [base.normal, base.context] = [ClassRole::Normal, ClassRole::Context]
                 .map(|role| classes_with_role(&base.classes, self.roles(), role));
         }
+        base.assumed.retain(|setting| self.assumed().contains(setting));
         base.multi_label |= self.multi_label;
         base.preprocessing = self.preprocessing(base.preprocessing)?;
         Ok(base)

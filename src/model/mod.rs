@@ -1,5 +1,6 @@
 //! A model in the lake: safetensors with the usual tensor names, and a card of what they mean.
 
+mod checks;
 mod files;
 mod fit;
 mod hub;
@@ -13,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{largest_lesion_score, lesion_logit};
-use endolake_frames::{ClassRole, ClassRoles};
+use endolake_frames::{Checks, ClassRole, ClassRoles};
 use endolake_io::hash::sha256_of_written;
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
@@ -22,10 +23,11 @@ use endolake_nn::{Architecture, Preprocessing, Weights};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::checks::Proof;
 pub use self::fit::{Fit, FitDetails, SMOOTHER_FILE, detector_file_names};
 pub use self::hub::is_weights_file;
 pub use self::naming::ModelReference;
-pub use self::preprocessing::Size;
+pub use self::preprocessing::{Size, as_flags};
 pub use self::seen::{Seen, Use, with_ancestors};
 pub use self::source::ModelSource;
 
@@ -70,13 +72,14 @@ pub struct Usage {
     pub multi_label: bool,
     pub preprocessing: Preprocessing,
     /// Repeated with every result of the model.
-    pub caveats: Vec<String>,
-    /// What its import chose or assumed. Said whenever the model is used.
+    #[serde(flatten)]
+    pub checks: Checks,
+    /// The settings of its preprocessing that nobody stated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    /// Why it might not be the model that was trained. Repeated with every result.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub doubts: Vec<String>,
+    pub assumed: Vec<String>,
+    /// What its import took from the file, such as which of several networks. Said whenever the model is used.
+    #[serde(default, rename = "notes", skip_serializing_if = "Vec::is_empty")]
+    pub choices: Vec<String>,
 }
 
 impl ModelCard {
@@ -89,7 +92,11 @@ impl ModelCard {
 
 impl Model {
     pub fn open(artifact: Artifact) -> Result<Self> {
-        Ok(Self { card: artifact.details()?, artifact, readout: Arc::default() })
+        let mut card: ModelCard = artifact.details()?;
+        if artifact.details.get("checks").is_none() {
+            checks::upgrade(&artifact, &mut card.usage);
+        }
+        Ok(Self { card, artifact, readout: Arc::default() })
     }
 
     pub fn weights(&self, lake: &Lake) -> Result<Weights> {
@@ -143,6 +150,16 @@ impl Usage {
         }
     }
 
+    /// What stands for it in a fingerprint. Wording is no part of that.
+    pub fn identity(&self) -> serde_json::Value {
+        let mut identity = json!(self);
+        identity.as_object_mut().into_iter().for_each(|fields| {
+            fields.retain(|name, _| !["checks", "warnings", "notes"].contains(&name.as_str()))
+        });
+        identity["caveats"] = json!(self.checks.identity());
+        identity
+    }
+
     /// `None` unless the classes give a probability of a lesion: a softmax needs some that are lesions and some that are not.
     pub fn lesion_odds(&self) -> Option<LesionOdds> {
         let is_harmless = |class| self.normal.contains(class) || self.context.contains(class);
@@ -193,10 +210,9 @@ pub fn store(draft: &mut Draft, weights: &Weights, usage: Usage) -> Result<Model
     };
     draft.write_blob(WEIGHTS_FILE, &weights.to_safetensors()?)?;
     draft.write_blob(CARD_FILE, &serde_json::to_vec_pretty(&card)?)?;
-    let Usage { method, classes, normal, context, multi_label, preprocessing, caveats, doubts, .. } =
-        &card.usage;
+    let Usage { method, classes, normal, context, multi_label, preprocessing, checks, .. } = &card.usage;
     let row = json!({
-        "depth": card.depth, "method": method, "classes": classes, "normal": normal, "caveats": ([&caveats[..], doubts].concat()),
+        "depth": card.depth, "method": method, "classes": classes, "normal": normal, "caveats": checks.texts(),
         "architecture": card.network(), "preprocessing": preprocessing.to_string(),
         "context": context, "multi_label": multi_label,
         "width": preprocessing.width, "height": preprocessing.height, "feature_width": feature_width,

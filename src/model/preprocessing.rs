@@ -9,6 +9,7 @@ use endolake_nn::import::Config;
 use serde::{Deserialize, Serialize};
 
 use super::ModelSource;
+use super::checks::PREPROCESSING_SETTINGS;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "toml::Value")]
@@ -118,14 +119,19 @@ impl ModelSource {
     }
 
     /// The settings that are left to a guess when there is no configuration.
-    pub(super) fn assumed(&self) -> Vec<&'static str> {
+    pub(super) fn assumed(&self) -> Vec<String> {
         let given = [
-            ("`size` or `resize`", self.size.is_some() || self.resize.is_some()),
-            ("`filter`", self.filter.is_some()),
-            ("`mean`", self.mean.is_some()),
-            ("`std`", self.std.is_some()),
+            self.size.is_some() || self.resize.is_some(),
+            self.filter.is_some(),
+            self.mean.is_some(),
+            self.std.is_some(),
         ];
-        given.into_iter().filter(|(_, is_given)| !is_given).map(|(name, _)| name).collect()
+        PREPROCESSING_SETTINGS
+            .iter()
+            .zip(given)
+            .filter(|(_, is_given)| !is_given)
+            .map(|(name, _)| name.to_string())
+            .collect()
     }
 }
 

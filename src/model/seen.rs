@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
 use endolake_frames::Frame;
+use endolake_ingest::video_of;
 use endolake_io::hash::sha256;
 use endolake_lake::{Artifact, Draft, Lake};
 
-/// What frames were used for. Each use has a file with a short hash of each frame's content, one a line.
+/// What frames were used for. Each use has a file with a short hash of each frame's content, video and patient, one a line.
 #[derive(Clone, Copy)]
 pub enum Use {
     Learning,
@@ -28,11 +29,21 @@ fn mark(frame: &Frame) -> Option<String> {
     frame.content_hash.as_ref().map(|hash| sha256(hash)[..16].to_owned())
 }
 
+/// Of the frame's video and patient, by name.
+fn marks_of_source(frame: &Frame) -> impl Iterator<Item = String> {
+    let names = [("video", video_of(frame)), ("patient", frame.patient_id.as_deref())];
+    names.into_iter().filter_map(|(noun, name)| Some(sha256(format!("{noun} {}", name?))[..16].to_owned()))
+}
+
 pub struct Seen(HashSet<String>);
 
 impl Seen {
     pub fn write(draft: &mut Draft, used_for: Use, frames: &[Frame]) -> Result<()> {
-        let lines: BTreeSet<String> = frames.iter().filter_map(mark).map(|mark| mark + "\n").collect();
+        let lines: BTreeSet<String> = frames
+            .iter()
+            .flat_map(|frame| mark(frame).into_iter().chain(marks_of_source(frame)))
+            .map(|mark| mark + "\n")
+            .collect();
         draft.write_blob(used_for.file(), String::from_iter(lines).as_bytes())
     }
 
@@ -50,6 +61,11 @@ impl Seen {
 
     pub fn add(&mut self, frames: &[Frame]) {
         self.0.extend(frames.iter().filter_map(mark));
+    }
+
+    /// Whether some frame of the same video or patient was used.
+    pub fn contains_source_of(&self, frame: &Frame) -> bool {
+        !self.0.is_empty() && marks_of_source(frame).any(|mark| self.0.contains(&mark))
     }
 
     pub fn contains(&self, frame: &Frame) -> bool {

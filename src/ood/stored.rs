@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::classes::{is_among, same_class};
-use endolake_frames::{Frame, TEST, TRAIN, VALIDATION, kind};
+use endolake_frames::{Checks, Frame, TEST, TRAIN, VALIDATION, kind};
 use endolake_ingest::pixels;
 use endolake_io::progress::Progress;
 use endolake_io::text;
@@ -183,7 +183,7 @@ impl<'a> DetectorData<'a> {
     }
 
     /// Judges detectors on the `test` split against `sets`. The artifact's details are a [`Benchmark`].
-    pub fn benchmark(&self, sets: &[OodSet], choice: &DetectorChoice, caveats: &[String]) -> Result<Built> {
+    pub fn benchmark(&self, sets: &[OodSet], choice: &DetectorChoice, checks: &Checks) -> Result<Built> {
         ensure!(
             !self.model.card.usage.multi_label,
             "the benchmark reports accuracy and detectors of a softmax, so it does not take a multi-label model"
@@ -203,7 +203,7 @@ impl<'a> DetectorData<'a> {
         let names: Vec<_> = sets.iter().map(|set| set.name).collect();
         let mut recipe = (self.recipe(kind::OOD, LOGIC)?.input("test", hash_examples(&id.frames)?))
             .settings(
-                &json!({"detectors": as_used(&wanted, &settings), "sets": names, "caveats": caveats}),
+                &json!({"detectors": as_used(&wanted, &settings), "sets": names, "caveats": checks.identity()}),
             )?;
         for (name, frames) in names.iter().zip(&frames) {
             recipe = recipe.input(&format!("set {name}"), hash_examples(frames)?);
@@ -216,7 +216,7 @@ impl<'a> DetectorData<'a> {
                 test.ood.push((set.name.to_owned(), reader.outputs(&features, frames)?));
             }
             let mut benchmark = Benchmark::run(&study, &test, &wanted, &settings)?;
-            benchmark.warnings.extend_from_slice(caveats);
+            benchmark.warnings.extend(checks.texts());
             draft.write_rows("ood_metrics", &benchmark.results)?;
             draft.write_rows("ood_histograms", &benchmark.histograms)?;
             Ok(benchmark)

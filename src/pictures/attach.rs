@@ -30,7 +30,7 @@ pub struct PictureFiles {
     /// The number that the predictions give a video file's first frame [default: 0]
     #[arg(long, value_name = "N", requires = "videos")]
     first_frame: Option<u32>,
-    /// How a video file with dropped frames is numbered [default: decoded, with a warning]
+    /// How a video file with dropped frames is numbered [default: decoded]
     #[arg(long, value_enum, value_name = "HOW", requires = "videos")]
     count_frames: Option<CountFrames>,
 }
@@ -78,15 +78,15 @@ impl PictureFiles {
         };
         let advice = "the pictures cannot be matched with the predictions. A video is named by its file, and an image \
                       as <video>_<frame>.jpg or by --name-pattern";
-        let (dataset, mut warnings) = ingest_pictures(lake, name, settings).context(advice)?;
+        let (dataset, mut checks) = ingest_pictures(lake, name, settings).context(advice)?;
         let summary: DatasetSummary = dataset.details()?;
         let lacking = summary.frames - summary.frames_with_pixels;
         ensure!(lacking < scored.len(), advice);
         if lacking > 0 {
-            warnings
-                .push(format!("there is no picture for {lacking} of {}", text::count(scored.len(), "frame")));
+            checks
+                .note(format!("there is no picture for {lacking} of {}", text::count(scored.len(), "frame")));
         }
-        log::warn_all(warnings.iter().map(|warning| format!("{name}: {warning}")));
+        log::warn_all(checks.prefixed(&format!("{name}: ")));
         Ok(dataset)
     }
 }

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::{TEST, VALIDATION};
+use endolake_frames::{TEST, VALIDATION, split_name};
 use endolake_io::text;
 use endolake_lake::check_name;
+use endolake_metrics::compare::check_draws;
 
-use super::file::{EvaluationEntry, ModelEntry, ModelOnData, Named, Pipeline, Subject, find};
+use super::file::{Baseline, EvaluationEntry, ModelEntry, ModelOnData, Named, Pipeline, Subject, find};
 use crate::report;
 use crate::train::Layers;
 
@@ -32,6 +33,10 @@ impl Pipeline {
             .filter(|_| model.source.multi_label)
             .try_for_each(|train| train.check_multi_label())?;
         model.fit.iter().try_for_each(|fit| fit.check())?;
+        ensure!(
+            model.reference.is_none() || model.train.is_none(),
+            "`reference` is for weights that were trained elsewhere"
+        );
         ensure!(model.source.weights.is_some() || model.train.is_some(), "give `weights`, `train`, or both");
         match &model.dataset {
             Some(dataset) => drop(refer("dataset", dataset, &self.datasets)?),
@@ -44,28 +49,37 @@ impl Pipeline {
 
     fn check_evaluation(&self, name: &str, entry: &EvaluationEntry) -> Result<()> {
         entry.settings.check()?;
+        check_draws(&entry.gates, entry.settings.bootstrap)?;
         entry.report.iter().try_for_each(report::check_path)?;
         if let Subject::Model(subject) = &entry.subject {
-            self.check_judged_model(subject)?;
+            self.check_judged_model(subject, entry.selection.split.as_deref())?;
         }
+        let is_of_series = |other: &str| {
+            entry.series.is_some()
+                && find(&self.evaluations, other).is_some_and(|other| other.series == entry.series)
+        };
         match &entry.baseline {
-            Some(baseline) => ensure_above("baseline", baseline, name, &self.evaluations),
-            None if entry.series.is_none() && entry.gates.iter().any(|gate| gate.needs_baseline()) => {
+            Baseline::Named(baseline) if !is_of_series(baseline) => {
+                ensure_above("baseline", baseline, name, &self.evaluations)
+            }
+            Baseline::NotNamed
+                if entry.series.is_none() && entry.gates.iter().any(|gate| gate.needs_baseline()) =>
+            {
                 bail!("a `delta.` or `drift.` gate needs a `baseline`")
             }
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 
-    fn check_judged_model(&self, entry: &ModelOnData) -> Result<()> {
+    fn check_judged_model(&self, entry: &ModelOnData, split: Option<&str>) -> Result<()> {
         let model = refer("model", &entry.model, &self.models)?;
-        let (dataset, split) = self.judged_frames(entry)?;
+        let dataset = self.judged_dataset(entry)?;
         refer("dataset", dataset, &self.datasets)?;
         // Training the whole network chooses an epoch on validation.
         let chooses =
             model.fit.is_some() || model.train.as_ref().is_some_and(|train| train.layers == Layers::All);
         let is_fitted_here = chooses && model.dataset.as_deref() == Some(dataset);
-        if is_fitted_here && split == Some(VALIDATION) {
+        if is_fitted_here && split.is_some_and(|split| split_name(split) == VALIDATION) {
             bail!(
                 "`{}` is fitted on this very split, so it cannot be judged there; use split = \"{TEST}\"",
                 entry.model
@@ -74,11 +88,9 @@ impl Pipeline {
         Ok(())
     }
 
-    /// The dataset and split that an evaluation judges. On data that its model learnt from, that is `test` by default.
-    pub(super) fn judged_frames<'a>(&'a self, entry: &'a ModelOnData) -> Result<(&'a str, Option<&'a str>)> {
+    pub(super) fn judged_dataset<'a>(&'a self, entry: &'a ModelOnData) -> Result<&'a str> {
         let own = find(&self.models, &entry.model).and_then(|model| model.dataset.as_deref());
-        let dataset = entry.dataset.as_deref().or(own).context("give the `dataset` to evaluate on")?;
-        Ok((dataset, entry.split.as_deref().or((own == Some(dataset)).then_some(TEST))))
+        entry.dataset.as_deref().or(own).context("give the `dataset` to evaluate on")
     }
 }
 

@@ -3,7 +3,8 @@
 //! `[models.m.grid]` with `train.seed = [1, 2]` stands for the models `m,seed=1` and `m,seed=2`. Whatever
 //! refers to `m` is expanded with it. Points share stages through the lake, like any equal recipes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_io::Location;
@@ -22,7 +23,19 @@ const REFERENCES: [(&str, &str); 4] =
 struct Choice {
     axis: String,
     label: String,
-    is_release: bool,
+    release: Option<Arrival>,
+}
+
+/// A release that an entry stands for, or depends on.
+#[derive(Clone, PartialEq)]
+pub struct Arrival {
+    pub label: String,
+    /// Where the label stands among the parts of the entry's name.
+    pub position: usize,
+    pub is_dataset: bool,
+    /// Whether it is among those of `keep_latest`, or is named as a baseline.
+    pub is_recent: bool,
+    pub modified: SystemTime,
 }
 
 #[derive(Clone)]
@@ -31,17 +44,29 @@ struct Point {
     table: Table,
 }
 
+impl Point {
+    fn older_releases(&self) -> usize {
+        self.choices.iter().flat_map(|choice| &choice.release).filter(|release| !release.is_recent).count()
+    }
+}
+
 /// Sections are expanded in an order in which what is referred to comes first.
 pub struct Grids {
     pub folder: Location,
     points: HashMap<(String, String), Vec<Vec<Choice>>>,
     /// For each evaluation of a release, its name without the releases.
     pub series: HashMap<String, String>,
+    /// By section and name, for the entries that have releases.
+    pub releases: HashMap<(String, String), Vec<Arrival>>,
+    /// What the evaluations name as their `baseline`.
+    baselines: HashSet<String>,
 }
 
 impl Grids {
-    pub fn new(folder: Location) -> Self {
-        Self { folder, points: HashMap::new(), series: HashMap::new() }
+    pub fn new(folder: Location, evaluations: &Table) -> Self {
+        let baselines = evaluations.values().filter_map(|entry| entry.get("baseline")?.as_str());
+        let baselines = baselines.flat_map(|name| name.split(',')).map(str::to_owned).collect();
+        Self { folder, points: HashMap::new(), series: HashMap::new(), releases: HashMap::new(), baselines }
     }
 
     pub fn expand(&mut self, section: &str, entries: Table) -> Result<Vec<(String, Table)>> {
@@ -55,9 +80,18 @@ impl Grids {
             let points =
                 points.into_iter().map(|point| self.points_of(&place, point)).collect::<Result<Vec<_>>>();
             let points = points.with_context(|| format!("`{place}.grid`"))?.concat();
-            for Point { choices, .. } in points.iter().filter(|_| section == "evaluations") {
-                let others: Vec<_> = choices.iter().filter(|choice| !choice.is_release).cloned().collect();
-                if others.len() < choices.len() {
+            for Point { choices, .. } in &points {
+                let arrival = |(index, choice): (usize, &Choice)| {
+                    Some(Arrival { position: index + 1, ..choice.release.clone()? })
+                };
+                let releases: Vec<_> = choices.iter().enumerate().filter_map(arrival).collect();
+                if releases.is_empty() {
+                    continue;
+                }
+                self.releases.insert((section.to_owned(), point_name(&name, choices)), releases);
+                if section == "evaluations" {
+                    let others: Vec<_> =
+                        choices.iter().filter(|choice| choice.release.is_none()).cloned().collect();
                     self.series.insert(point_name(&name, choices), point_name(&name, &others));
                 }
             }
@@ -78,8 +112,15 @@ impl Grids {
         let point = |release: releases::Release| {
             let mut table = table.clone();
             release.fill(section, &mut table)?;
-            let choice =
-                Choice { axis: place.to_owned(), label: label(&release.name.into()), is_release: true };
+            let label = label(&release.name.as_str().into());
+            let arrival = Arrival {
+                label: label.clone(),
+                position: 0,
+                is_dataset: section == "datasets",
+                is_recent: release.is_recent || self.baselines.contains(&label),
+                modified: release.modified(),
+            };
+            let choice = Choice { axis: place.to_owned(), label, release: Some(arrival) };
             Ok(Point { choices: vec![choice], table })
         };
         releases.into_iter().map(point).collect()
@@ -101,7 +142,7 @@ impl Grids {
                 point.choices.push(Choice {
                     axis: format!("{place}.{}", path.join(".")),
                     label,
-                    is_release: false,
+                    release: None,
                 });
                 Ok(point)
             });
@@ -109,8 +150,10 @@ impl Grids {
         }
         for (key, section) in REFERENCES {
             points = points.into_iter().flat_map(|point| self.follow(point, key, section)).collect();
+            // An older release that has no verdict is judged with the recent ones of the other kind.
+            points.retain(|point| point.older_releases() <= 1);
             ensure!(
-                points.len() <= MOST_POINTS,
+                points.iter().filter(|point| point.older_releases() == 0).count() <= MOST_POINTS,
                 "a grid has at most {MOST_POINTS} points; `keep_latest` limits releases"
             );
         }

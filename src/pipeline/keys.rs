@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow};
-use endolake_io::text;
+use endolake_io::{Location, text};
+use endolake_metrics::Selection;
 use regex::Regex;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
@@ -37,6 +38,21 @@ impl Keys {
         self.taken.extend(keys);
         let part: Table = keys.iter().filter_map(|key| self.table.remove_entry(*key)).collect();
         read(&self.place, part.into(), &[])
+    }
+
+    /// A relative path starts at `folder`.
+    pub fn take_path(&mut self, key: &'static str, folder: &Location) -> Result<Option<Location>> {
+        let mut path: Option<Location> = self.take(key)?;
+        path.iter_mut().for_each(|path| path.resolve(folder));
+        Ok(path)
+    }
+
+    pub fn take_selection(&mut self, folder: &Location) -> Result<Selection> {
+        if let Some(one @ Value::String(_)) = self.table.get_mut("only_videos") {
+            *one = Value::Array(vec![one.clone()]);
+        }
+        let mut selection: Selection = self.take_together(&Selection::KEYS)?;
+        selection.read_lists(folder).map(|()| selection)
     }
 
     pub fn has(&self, key: &str) -> bool {

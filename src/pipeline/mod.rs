@@ -7,18 +7,20 @@ mod evaluation;
 mod file;
 mod grid;
 mod history;
+mod judging;
 mod keys;
 mod ood;
 mod predictions;
 mod releases;
 mod runner;
+mod schedule;
+mod series;
 mod steps;
-mod verdict;
 
 pub use self::file::{Pipeline, Section};
+pub use self::judging::Judged;
 pub use self::runner::{Finished, run};
 pub use self::steps::Step;
-pub use self::verdict::Judged;
 
 /// What `endolake init` writes.
 pub const TEMPLATE: &str = include_str!("../../pipelines/template.toml");

@@ -1,8 +1,8 @@
 //! An `[ood.NAME]` entry: a benchmark of detectors on one model.
 
 use anyhow::{Context, Result, ensure};
+use endolake_frames::split_name;
 use endolake_frames::{TEST, VALIDATION};
-use endolake_ingest::split_name;
 use endolake_io::{Location, text};
 use serde::Deserialize;
 
@@ -103,13 +103,11 @@ impl<'a> Runner<'a> {
                 let dataset = &ready(&self.datasets[dataset.as_deref().unwrap_or(own)])?.dataset;
                 sets.push(OodSet { name, dataset, classes, splits });
             }
-            let mut caveats = audited.caveats.clone();
-            let inherited =
-                model.card.usage.caveats.iter().filter(|caveat| !audited.caveats.contains(caveat));
-            caveats.extend(inherited.map(|caveat| format!("in the model's training data, {caveat}")));
+            let mut checks = audited.findings.notes();
+            checks.extend(model.inherited_checks(self.lake, &checks)?);
 
             let data = DetectorData::new(lake, &audited.dataset, model, &self.pipeline.compute)?;
-            let built = data.benchmark(&sets, &entry.choice, &caveats)?;
+            let built = data.benchmark(&sets, &entry.choice, &checks)?;
             lake.set_name(name, &built.artifact)?;
             let benchmark: Benchmark = built.artifact.details()?;
             let detectors = text::count(benchmark.results.len() / sets.len(), "detector");

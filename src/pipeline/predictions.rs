@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
-use endolake_metrics::Settings;
+use endolake_metrics::{Selection, Settings};
 use toml::Value;
 
 use super::keys::Keys;
@@ -21,7 +21,7 @@ pub struct PredictionsEntry {
 enum FitEntry {
     /// By its name in the lake.
     Stored(String),
-    On(Box<(PredictionInput, FitSettings)>),
+    On(Box<(PredictionInput, Selection, FitSettings)>),
 }
 
 impl PredictionsEntry {
@@ -50,11 +50,16 @@ impl FitEntry {
         let (has_labels, missing) = (keys.has("labels"), keys.missing("predictions"));
         let mut own: PredictionInput = keys.take_together(&["predictions", "labels"])?;
         own.resolve_paths(folder);
+        let selection = keys.take_selection(folder)?;
         let settings: FitSettings = keys.rest()?;
         ensure!(!own.files.is_empty(), missing);
         settings.check_for_files()?;
         let labels = if has_labels { own.labels } else { judged.labels.clone() };
-        Ok(Self::On(Box::new((PredictionInput { files: own.files, labels, ..judged.clone() }, settings))))
+        Ok(Self::On(Box::new((
+            PredictionInput { files: own.files, labels, ..judged.clone() },
+            selection,
+            settings,
+        ))))
     }
 }
 
@@ -71,7 +76,7 @@ impl Runner<'_> {
             None => Ok(Some(None)),
             Some(FitEntry::Stored(name)) => Ok(Some(Some(FileFit::resolve(lake, name)?))),
             Some(FitEntry::On(on)) => self.steps.run("fit", name, || {
-                let built = Validation::read(&on.0, given, &on.1)?.fit(lake)?;
+                let built = Validation::read(&on.0, &on.1, given, &on.2)?.fit(lake)?;
                 lake.set_name(name, &built.artifact)?;
                 let fit = FileFit::open(lake, built.artifact.clone())?;
                 Ok(Made { built, detail: fit.fit.describe(), value: Some(fit) })

@@ -36,7 +36,7 @@ pub fn audits(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Value>> {
         let findings = lake.rows::<Value>(&audit, "audit_findings").take(AUDIT_FINDINGS_SHOWN);
         Ok(json!({
             "dataset": name,
-            "warnings": audit.details::<AuditSummary>()?.warnings(),
+            "warnings": audit.details::<AuditSummary>()?.notes().texts(),
             "findings": findings.collect::<Result<Vec<_>>>()?,
             "total": audit.files_of("audit_findings").filter_map(|file| file.rows).sum::<u64>(),
         }))

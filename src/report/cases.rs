@@ -6,8 +6,8 @@ use anyhow::Result;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::not;
 use arrow::datatypes::{Float64Type, Int64Type};
+use endolake_metrics::Segment;
 use endolake_metrics::compare::{Comparison, SegmentChanges, SegmentPair};
-use endolake_metrics::{Segment, UnscoredLesions};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -95,8 +95,7 @@ fn runs(stored: &Stored) -> Result<Vec<List>> {
         stored.rows_where("lesions", &columns(&["finding", "class", "peak", "found"]), |batch| {
             of_lesions(batch, &not(batch["found"].as_boolean())?)
         })?;
-    missed
-        .retain(|lesion| lesion.n_frames > 0 || stored.summary.settings.unscored == UnscoredLesions::Missed);
+    missed.retain(|lesion| lesion.n_frames > 0 || stored.summary.settings.counts_unscored_lesions());
     if stored.summary.metric("lesions").is_none() {
         // The first release stored segments alone.
         missed = stored.rows_where("segments", &columns(&["class", "is_lesion", "alerts"]), |batch| {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use endolake_lake::{Artifact, Lake};
 use endolake_metrics::compare::{
-    Change, CompareRequest, Comparison, Difference, GroupDifferences, LargestChanges,
+    Change, CompareRequest, Comparison, Difference, GroupDifferences, LargestChanges, Terms,
 };
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ pub fn complete<'a>(
             bootstrap: 0,
             seed: 0,
             by: &[],
-            allow_unpaired: true,
+            terms: Terms { allow_unpaired: true, ..comparison.terms.clone() },
         };
         let Comparison { worse_segments, better_segments, .. } = request.compare(lake)?;
         complete = Comparison { worse_segments, better_segments, ..complete };

@@ -20,7 +20,7 @@ use anyhow::Result;
 use endolake_io::hash::sha256;
 use endolake_io::{Location, describe_error, text};
 use endolake_lake::{Artifact, Lake};
-use endolake_metrics::compare::{Comparison, GateResult};
+use endolake_metrics::compare::{Comparison, Verdict};
 use serde_json::{Value, json};
 
 use self::evaluation::Stored;
@@ -32,14 +32,14 @@ pub use self::overviews::{index_page, write_leaderboard};
 use crate::pictures::Pictures;
 
 /// Raise it when a pipeline should draw its reports again.
-const LOGIC: &str = "2";
+const LOGIC: &str = "3";
 const LARGEST_PAGE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
 pub struct Report<'a> {
     pub name: &'a str,
     pub evaluation: &'a Artifact,
-    pub gates: &'a [GateResult],
+    pub verdict: &'a Verdict,
     /// With `evaluation` as its candidate.
     pub comparison: Option<&'a Comparison>,
     /// The rows of `history`, for a series of releases.
@@ -64,10 +64,10 @@ impl Report<'_> {
     }
 
     fn fingerprint(&self) -> String {
-        let Self { name, evaluation, gates, comparison, history } = self;
+        let Self { name, evaluation, verdict, comparison, history } = self;
         let baseline = comparison.map(|comparison| &comparison.baseline);
         let version = [env!("CARGO_PKG_VERSION"), LOGIC];
-        sha256(json!([version, name, evaluation.id, gates, baseline, history.len()]).to_string())
+        sha256(json!([version, name, evaluation.id, verdict, baseline, history.len()]).to_string())
     }
 
     fn data(&self, lake: &Lake, delivery: Delivery) -> Result<Value> {
@@ -82,11 +82,8 @@ impl Report<'_> {
         let view = candidate.view(sides, &mut filmstrips)?;
 
         let mut roots = vec![self.evaluation.clone()];
-        let (mut warnings, mut comparison_view) = (candidate.summary.warnings.clone(), Value::Null);
+        let (mut verdict, mut comparison_view) = (self.verdict.clone(), Value::Null);
         if let Some((baseline, comparison)) = &baseline {
-            warnings =
-                comparison.unlike.iter().map(|unlike| format!("not like for like: {unlike}")).collect();
-            warnings.extend_from_slice(&comparison.warnings);
             comparison_view = comparison::view(comparison, baseline.view(sides, &mut filmstrips)?);
             roots.push(baseline.artifact.clone());
         }
@@ -102,14 +99,15 @@ impl Report<'_> {
                 pictures["of_videos"] = filmstrips.thumbnails(&source, &mut failures)?;
             }
             // The frames may have moved since, and the rest of the report does not need them.
-            warnings.extend(failures.first().map(|error| {
+            if let Some(error) = failures.first() {
                 let files = text::count(failures.len(), "file");
-                format!("the pictures of {files} are missing; for the first, {}", describe_error(error))
-            }));
+                verdict.checks.note(format!(
+                    "the pictures of {files} are missing; for the first, {}",
+                    describe_error(error)
+                ));
+            }
         }
-        Ok(json!({
-            "gates": self.gates,
-            "warnings": warnings,
+        let mut data = json!({
             "evaluation": view,
             "comparison": comparison_view,
             "lists": cases::pack(&lists)?,
@@ -121,7 +119,9 @@ impl Report<'_> {
             "provenance": background::provenance(lake, roots)?,
             "history": self.history,
             "fingerprint": self.fingerprint(),
-        }))
+        });
+        verdict.add_to(&mut data);
+        Ok(data)
     }
 }
 

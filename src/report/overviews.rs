@@ -12,11 +12,12 @@ use super::evaluation::Stored;
 use super::html::{self, Delivery, Kind};
 use super::shown::{self, range, show, signed};
 use crate::pictures::Pictures;
+use crate::verdicts::Record;
 
 const LISTED_METRICS: [&str; 5] = ["frames", "lesions", "lesions_found", "false_events_per_video", "auroc"];
 
 pub fn write_leaderboard(lake: &Lake, board: &Leaderboard, location: &Location) -> Result<()> {
-    let Leaderboard { metric, shared_frames, entries, pairs, unlike } = board;
+    let Leaderboard { metric, shared_frames, entries, pairs, unlike, .. } = board;
     let entry = |entry: &Entry| {
         let stored = Stored::open(lake, &entry.name, lake.resolve(kind::EVALUATION, &entry.name)?)?;
         let mut view = json!(entry);
@@ -26,7 +27,7 @@ pub fn write_leaderboard(lake: &Lake, board: &Leaderboard, location: &Location) 
         view["specificity"] = show("specificity", entry.specificity).into();
         view["froc"] =
             stored.rows::<Value>("froc")?.into_iter().filter(|point| point["finding"].is_null()).collect();
-        view["warnings"] = json!(stored.summary.warnings);
+        view["warnings"] = stored.summary.checks.iter().map(ToString::to_string).collect();
         Ok(view)
     };
     let pair = |pair: &PairTest| {
@@ -50,9 +51,12 @@ pub fn index_page(lake: &Lake) -> Result<String> {
         let Stored { artifact, summary, .. } =
             Stored::open(lake, &pointer.name, lake.artifact(&pointer.artifact)?)?;
         let metrics = shown::metrics(LISTED_METRICS.iter().filter_map(|name| summary.metric(name)));
-        Ok(
-            json!({"name": pointer.name, "created_at": artifact.created_at, "metrics": metrics, "has_pictures": Pictures::exist(&artifact)}),
-        )
+        let verdict =
+            Record::latest(lake, &pointer.name, &artifact, None)?.map(|record| record.verdict.outcome());
+        Ok(json!({
+            "name": pointer.name, "created_at": artifact.created_at, "metrics": metrics,
+            "has_pictures": Pictures::exist(&artifact), "verdict": verdict.unwrap_or_default(),
+        }))
     };
     let evaluations = lake.current(kind::EVALUATION)?.iter().map(row).collect::<Result<Vec<_>>>()?;
     Ok(html::page(

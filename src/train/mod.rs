@@ -10,7 +10,7 @@ mod settings;
 mod spool;
 
 use anyhow::{Result, ensure};
-use endolake_frames::{ClassRole, ClassRoles, kind};
+use endolake_frames::{Checks, ClassRole, ClassRoles, Code, kind};
 use endolake_io::log;
 use endolake_lake::{Built, Lake, Recipe, check_name};
 use serde_json::json;
@@ -34,23 +34,22 @@ pub fn train_named(
     compute: &Compute,
 ) -> Result<Model> {
     check_name(name)?;
-    let Audited { dataset, caveats, leaks, .. } = leakage::check(lake, Dataset::resolve(lake, dataset)?)?;
-    log::warn_all(&caveats);
-    let built = train(lake, &dataset, source, settings, &leaks, compute)?;
+    let data = leakage::check(lake, Dataset::resolve(lake, dataset)?)?;
+    log::warn_all(data.findings.notes());
+    let built = train(lake, &data, source, settings, compute)?;
     lake.set_name(name, &built.artifact)?;
     Model::open(built.artifact)
 }
 
 /// `source` gives the starting weights and preprocessing; its `classes` are those to learn (default: all).
-/// `caveats` come from the dataset's audit, and stay with the model.
 pub fn train(
     lake: &Lake,
-    dataset: &Dataset,
+    data: &Audited,
     source: &ModelSource,
     settings: &TrainSettings,
-    caveats: &[String],
     compute: &Compute,
 ) -> Result<Built> {
+    let dataset = &data.dataset;
     settings.check()?;
     ensure!(!settings.freeze_norm || source.weights.is_some(), "`freeze_norm` needs pretrained `weights`");
     let normal = if source.normal.is_empty() { &dataset.summary.normal } else { &source.normal };
@@ -64,7 +63,7 @@ pub fn train(
         ClassRoles { normal: &[], lesion }.check_against(&classes)?;
     }
     let examples = Examples::for_training(lake, dataset, &source.classes, roles, source.multi_label)?;
-    let job = Job { lake, dataset, source, roles, caveats, compute, examples };
+    let job = Job { lake, dataset, source, roles, leaks: data.findings.leak_notes(), compute, examples };
     match settings.layers {
         Layers::Head => head::train(&job, settings),
         Layers::All => network::train(&job, settings),
@@ -77,7 +76,8 @@ struct Job<'a> {
     dataset: &'a Dataset,
     source: &'a ModelSource,
     roles: ClassRoles<'a>,
-    caveats: &'a [String],
+    /// From the dataset's audit. They stay with the model.
+    leaks: Checks,
     compute: &'a Compute,
     examples: Examples,
 }
@@ -94,14 +94,22 @@ impl Job<'_> {
             context: classes_with_role(&self.examples.classes, self.roles, ClassRole::Context),
             multi_label: self.source.multi_label,
             preprocessing: start.card.usage.preprocessing.clone(),
-            caveats: [&start.card.usage.caveats, self.caveats].concat(),
-            // What is judged from here on is the model that is trained here.
+            // What is judged from here on is the model that is trained here, so doubts about the start's import end.
+            checks: start
+                .card
+                .usage
+                .checks
+                .iter()
+                .filter(|check| check.code == Code::Leakage)
+                .chain(&*self.leaks)
+                .cloned()
+                .collect(),
             ..Usage::default()
         };
         let recipe = Recipe::new(kind::MODEL, LOGIC)
             .input("start", &start.artifact.id)
             .input("examples", hash_examples(&self.examples.frames)?)
-            .settings(&json!({"train": settings.as_used(), "usage": usage}))?;
+            .settings(&json!({"train": settings.as_used(), "usage": usage.identity()}))?;
         Ok((start, usage, recipe))
     }
 }

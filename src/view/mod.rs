@@ -9,6 +9,7 @@ use std::net::Ipv4Addr;
 use std::thread;
 
 use anyhow::{Result, anyhow};
+use endolake_frames::Code;
 use endolake_io::{describe_error, runtime, shielded};
 use endolake_lake::Lake;
 use endolake_metrics::compare::Gate;
@@ -33,10 +34,10 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn bind(lake: Lake, port: u16, gates: Vec<Gate>) -> Result<Self> {
+    pub fn bind(lake: Lake, port: u16, gates: Vec<Gate>, accept: Vec<Code>) -> Result<Self> {
         let listener = tiny_http::Server::http((Ipv4Addr::LOCALHOST, port))
             .map_err(|error| anyhow!("cannot listen on port {port}: {error}; choose another with --port"))?;
-        Ok(Self { listener, routes: Routes::new(lake, gates) })
+        Ok(Self { listener, routes: Routes::new(lake, gates, accept) })
     }
 
     pub fn url(&self) -> String {

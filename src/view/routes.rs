@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
-use endolake_frames::kind;
+use endolake_frames::{Code, kind};
 use endolake_lake::{Artifact, Lake};
-use endolake_metrics::DEFAULT_DRAWS;
-use endolake_metrics::compare::{Gate, summary_for_gates};
+use endolake_metrics::compare::{Gate, Terms, Verdict};
 
 use super::frames::FrameCache;
 use crate::compare::{Compared, NamedPair};
 use crate::report::{self, Report};
+use crate::verdicts::{self, Record};
 
 const HTML: &str = "text/html; charset=utf-8";
 
@@ -29,12 +29,13 @@ impl Reply {
 pub struct Routes {
     lake: Lake,
     gates: Vec<Gate>,
+    accept: Vec<Code>,
     frames: FrameCache,
 }
 
 impl Routes {
-    pub fn new(lake: Lake, gates: Vec<Gate>) -> Self {
-        Self { lake, gates, frames: FrameCache::default() }
+    pub fn new(lake: Lake, gates: Vec<Gate>, accept: Vec<Code>) -> Self {
+        Self { lake, gates, accept, frames: FrameCache::default() }
     }
 
     pub fn get(&self, address: &str) -> Result<Reply> {
@@ -63,24 +64,27 @@ impl Routes {
     }
 
     fn report(&self, name: &str, evaluation: &Artifact, baseline: Option<&str>) -> Result<String> {
-        let plain = Report { name, evaluation, gates: &[], comparison: None, history: &[] };
+        let Self { lake, gates, accept, .. } = self;
         let Some(baseline) = baseline else {
-            let gates: Vec<Gate> = self.gates.iter().filter(|gate| !gate.needs_baseline()).cloned().collect();
-            let summary = summary_for_gates(&self.lake, evaluation, &gates)?;
-            let gates: Vec<_> = gates.iter().map(|gate| gate.judge(&summary, None)).collect();
-            return Report { gates: &gates, ..plain }.served_page(&self.lake);
+            let gates: Vec<Gate> = gates.iter().filter(|gate| !gate.needs_baseline()).cloned().collect();
+            let verdict = &verdicts::on_stored(lake, name, evaluation, &gates, accept)?;
+            return Report { name, evaluation, verdict, comparison: None, history: &[] }.served_page(lake);
         };
-        let pair = NamedPair {
-            baseline,
-            candidate: name,
-            gates: &self.gates,
-            by: &[],
-            allow_unpaired: true,
-            bootstrap: DEFAULT_DRAWS,
-            seed: 0,
-        };
-        let Compared { candidate, comparison, gates } = pair.compare(&self.lake)?;
-        Report { evaluation: &candidate, gates: &gates, comparison: Some(&comparison), ..plain }
-            .served_page(&self.lake)
+        let terms = Terms { allow_unpaired: true, ..Terms::default() };
+        let Compared { comparison, mut verdict, .. } =
+            NamedPair { accept, terms, ..NamedPair::new(baseline, name, gates) }.compare(lake)?;
+        if gates.is_empty() {
+            let latest = |baseline| Record::latest(lake, name, evaluation, baseline);
+            match (latest(Some(&comparison.baseline.artifact))?, latest(None)?) {
+                (Some(of_both), _) => verdict = of_both.verdict,
+                (None, Some(Record { verdict: own, .. })) => {
+                    verdict =
+                        Verdict { checks: own.checks.into_iter().chain(verdict.checks).collect(), ..own }
+                }
+                (None, None) => {}
+            }
+        }
+        Report { name, evaluation, verdict: &verdict, comparison: Some(&comparison), history: &[] }
+            .served_page(lake)
     }
 }

@@ -61,6 +61,20 @@ impl Unit {
     }
 }
 
+/// Our name for `train`, `val` and the like.
+pub fn usual_split(word: &str) -> Option<&'static str> {
+    match word.to_ascii_lowercase().as_str() {
+        "train" | "training" => Some(TRAIN),
+        "val" | "valid" | "validation" => Some(VALIDATION),
+        "test" | "testing" => Some(TEST),
+        _ => None,
+    }
+}
+
+pub fn split_name(word: &str) -> String {
+    usual_split(word).unwrap_or(word).to_owned()
+}
+
 pub fn video_frame_key(video_id: &str, frame_number: i64) -> String {
     fmt::from_fn(|out| write_video_frame_key(video_id, frame_number, out)).to_string()
 }

@@ -18,6 +18,10 @@ pub const SCORES: Kind = Kind("scores");
 pub const PREDICTIONS: Kind = Kind("predictions");
 pub const EVALUATION: Kind = Kind("evaluation");
 pub const COMPARISON: Kind = Kind("comparison");
+/// What gates and checks made of an evaluation.
+pub const VERDICT: Kind = Kind("verdict");
+/// Whether a model gave the scores that its owner's code gives.
+pub const REFERENCE: Kind = Kind("reference");
 /// The verdicts on a series of releases so far.
 pub const HISTORY: Kind = Kind("history");
 pub const OOD: Kind = Kind("ood");

@@ -1,17 +1,24 @@
 //! What stages hand to each other: frames, their classes and scores, and the kinds of artifact that hold them.
 
+mod checks;
 pub mod classes;
 mod dictionary;
 mod frame;
 pub mod kind;
+mod missing;
 mod roles;
 mod scored;
+mod silence;
 mod truths;
 mod unscored;
 
+pub use self::checks::{Check, Checks, Code, Level, Scope};
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
-pub use self::frame::{Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, video_frame_key};
+pub use self::frame::{
+    Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, split_name, usual_split, video_frame_key,
+};
+pub use self::missing::{MissingLabel, MissingLabels};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
-pub use self::scored::{ClassScores, LESION_ID, RawScores, Scored};
+pub use self::scored::{ClassScores, LESION_ID, RawScores, SOURCE_VIDEO, SPLIT, Scored};
 pub use self::truths::Truths;
-pub use self::unscored::{LabelRun, Unscored};
+pub use self::unscored::{LabelRun, Silence, Unscored, merged};

@@ -40,6 +40,11 @@ impl ClassRoles<'_> {
         self.of(class) == ClassRole::Lesion
     }
 
+    /// Whether a frame with these labels is a lesion.
+    pub fn has_lesion(self, labels: &[String]) -> bool {
+        labels.iter().any(|class| self.is_lesion(class))
+    }
+
     /// False under `--lesion none`.
     pub fn has_lesions(self) -> bool {
         !self.lesion.iter().any(|name| name.eq_ignore_ascii_case(NO_LESIONS))

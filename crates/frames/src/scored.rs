@@ -1,13 +1,19 @@
 //! Scored frames with their labels, in columns: what an evaluation takes, from files or from the lake.
 
 use std::fmt;
+use std::ops::Range;
 
-use crate::classes::LABEL_SEPARATOR;
+use arrow::array::UInt32Array;
+
 use crate::frame::write_video_frame_key;
-use crate::{Dictionary, Unscored};
+use crate::{Checks, Dictionary, Unscored};
 
 /// The attribute whose values tell a video's lesions apart.
 pub const LESION_ID: &str = "lesion_id";
+/// The attribute with a frame's split. A frame that is in several has them joined by `+`.
+pub const SPLIT: &str = "split";
+/// The attribute with the video that a still was taken from.
+pub const SOURCE_VIDEO: &str = "source_video";
 
 /// Rows are sorted by video id and then frame number, with the stills last. No frame repeats.
 /// Every column has one entry a row.
@@ -36,10 +42,9 @@ pub struct Scored {
     pub is_ood: Option<Vec<bool>>,
     /// Further columns to group by, `split` among them.
     pub attributes: Vec<(String, Dictionary<String>)>,
-    /// `None` where it is not known.
-    pub unscored: Option<Unscored>,
-    /// What a reader of the results should know about this input.
-    pub warnings: Vec<String>,
+    pub unscored: Unscored,
+    /// Those that were raised on the way to these frames.
+    pub checks: Checks,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,21 +90,54 @@ impl Scored {
         self.attributes.iter().find(|(other, _)| other == name).map(|(_, column)| column)
     }
 
-    /// A frame in two lesions has both ids, joined. They do not say which class each belongs to, so then no id is used.
-    pub fn set_aside_overlapping_lesion_ids(&mut self) {
-        let Some((name, ids)) = self.attributes.iter_mut().find(|(name, _)| name == LESION_ID) else {
-            return;
+    /// Each video's name and rows.
+    pub fn videos(&self) -> impl Iterator<Item = (&str, Range<usize>)> {
+        let (codes, mut end) = (&self.video.codes()[..self.video_frames()], 0);
+        std::iter::from_fn(move || {
+            let (start, code) = (end, *codes.get(end)?);
+            end += codes[start..].partition_point(|other| *other == code);
+            Some((self.video.value(code)?, start..end))
+        })
+    }
+
+    /// The video of a frame, or the one that a still was taken from. A dataset calls that attribute `video_id`.
+    pub fn source_video(&self, row: usize) -> Option<&str> {
+        self.video.get(row).or_else(|| self.attribute(SOURCE_VIDEO).or(self.attribute("video_id"))?.get(row))
+    }
+
+    /// Some of the rows, with the videos' before the stills. The label runs of videos that are gone go too.
+    pub fn take(self, rows: &[usize]) -> Self {
+        let indices = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+        let floats = |values: Vec<f64>| rows.iter().map(|&row| values[row]).collect::<Vec<_>>();
+        let by_class = |scores: ClassScores| ClassScores {
+            columns: scores.columns.into_iter().map(floats).collect(),
+            ..scores
         };
-        let Some(row) = ids.position(|id| id.contains(LABEL_SEPARATOR)) else { return };
-        *name = "lesion_ids".to_owned();
-        self.unscored
-            .iter_mut()
-            .flat_map(|unscored| &mut unscored.label_runs)
-            .for_each(|run| run.lesion_id = None);
-        self.warnings.push(format!(
-            "`{LESION_ID}` is not used, since frame `{}` has two; each run of a class's frames is one lesion",
-            self.frame_key(row)
-        ));
+        let names = |column: &Dictionary<String>| column.take(&indices).sorted();
+        let stills = rows.iter().filter_map(|row| row.checked_sub(self.video_frames()));
+        let still_keys = stills.map(|still| self.still_keys[still].clone()).collect();
+        let (video, mut unscored) = (names(&self.video), self.unscored);
+        let videos = video.values();
+        unscored.label_runs.retain(|run| videos.binary_search(&run.video_id).is_ok());
+        Self {
+            video,
+            frame_number: rows.iter().map(|&row| self.frame_number[row]).collect(),
+            still_keys,
+            patient: names(&self.patient),
+            labels: self.labels.take(&indices).sorted(),
+            p_lesion: floats(self.p_lesion),
+            lesion_logit: self.lesion_logit.map(floats),
+            class_scores: self.class_scores.map(by_class),
+            raw: self.raw.map(|raw| RawScores {
+                p_lesion: floats(raw.p_lesion),
+                class_scores: raw.class_scores.map(by_class),
+            }),
+            ood_score: self.ood_score.map(floats),
+            is_ood: self.is_ood.map(|flags| rows.iter().map(|&row| flags[row]).collect()),
+            attributes: self.attributes.iter().map(|(name, column)| (name.clone(), names(column))).collect(),
+            unscored,
+            ..self
+        }
     }
 
     pub fn frame_key(&self, row: usize) -> String {

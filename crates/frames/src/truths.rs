@@ -29,8 +29,10 @@ impl fmt::Display for Shift {
 
 impl<'a> Truths<'a> {
     pub fn of(scored: &'a Scored, roles: ClassRoles) -> Self {
-        let has_lesion = |set: &Vec<String>| set.iter().any(|class| roles.is_lesion(class));
-        Self { scored, of_label_set: scored.labels.values().iter().map(has_lesion).collect() }
+        Self {
+            scored,
+            of_label_set: scored.labels.values().iter().map(|set| roles.has_lesion(set)).collect(),
+        }
     }
 
     fn of_code(&self, code: u32) -> Option<bool> {

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use endolake_frames::ABSENT;
+use endolake_frames::{ABSENT, Check, Code, usual_split};
 use endolake_io::text;
 use itertools::Itertools;
 
 use crate::class_names::identity;
-use crate::frame_table::{FOLDER_ADVICE, FrameTable, usual_split};
+use crate::frame_table::{FOLDER_ADVICE, FrameTable};
 use crate::keys::PathRule;
 
-/// Warns of a video that has several folders to itself, which are neither classes nor splits.
-pub fn warning(FrameTable { keys, labels, .. }: &FrameTable, rule: &PathRule) -> Option<String> {
+/// Finds a video that has several folders to itself, which are neither classes nor splits.
+pub fn check(FrameTable { keys, labels, .. }: &FrameTable, rule: &PathRule) -> Option<Check> {
     if !matches!(rule, PathRule::Stem { .. }) || keys.has_video_column {
         return None;
     }
@@ -26,11 +26,12 @@ pub fn warning(FrameTable { keys, labels, .. }: &FrameTable, rule: &PathRule) ->
     }
     let by_video = owners.into_iter().filter_map(|(folder, owner)| Some((owner?, folder))).into_group_map();
     let (video, folders) = by_video.into_iter().filter(|(_, folders)| folders.len() > 1).min()?;
-    Some(format!(
-        "by their names, the files of {} are one video, `{}`, though `{}` and `{}` look like two. {FOLDER_ADVICE}",
+    let seen = format!(
+        "by their names, the files of {} are one video, `{}`, though `{}` and `{}` look like two",
         text::count(folders.len(), "folder"),
         keys.video.value(video)?,
         folders[0],
         folders[1]
-    ))
+    );
+    Some(Check::block(Code::Columns, seen, FOLDER_ADVICE.replacen("Say", "say", 1)))
 }

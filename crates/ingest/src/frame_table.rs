@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
 use endolake_frames::classes::{BINARY_NORMAL, LABEL_SEPARATOR};
-use endolake_frames::{ABSENT, Dictionary, DictionaryValue, LESION_ID, TEST, TRAIN, VALIDATION};
+use endolake_frames::{ABSENT, Check, Code, Dictionary, DictionaryValue, Frame, LESION_ID, split_name};
 use endolake_io::text::simplified;
 use itertools::Itertools;
 
@@ -45,20 +45,6 @@ pub struct FrameTable {
 /// A class as its table spells it, and the bits of the box's left, top, right and bottom.
 pub type MarkedBox = (String, [u64; 4]);
 
-/// Our name for `train`, `val` and the like.
-pub fn usual_split(word: &str) -> Option<&'static str> {
-    match word.to_ascii_lowercase().as_str() {
-        "train" | "training" => Some(TRAIN),
-        "val" | "valid" | "validation" => Some(VALIDATION),
-        "test" | "testing" => Some(TEST),
-        _ => None,
-    }
-}
-
-pub fn split_name(word: &str) -> String {
-    usual_split(word).unwrap_or(word).to_owned()
-}
-
 impl FrameTable {
     pub fn new(keys: Keys) -> Self {
         Self { labels: Dictionary::absent(keys.len()), keys, ..Self::default() }
@@ -89,8 +75,10 @@ impl FrameTable {
                 }
             }
             rows.labels = label_sets(&labels, &table.class_names);
-            let doubt = rows.unlabelled_intervals(table, roles);
-            table.warnings.extend(doubt);
+            if !rows.keys.last_frame.is_empty() {
+                let advice = "any lesion there goes uncounted, so fill in the class";
+                table.checks.extend(rows.blank_labels(table, roles, "an interval", advice));
+            }
         }
         rows.reviewed_videos = table.reviewed_videos.iter().cloned().collect();
         if let Some(splits) = column_for(Role::Split) {
@@ -122,15 +110,12 @@ impl FrameTable {
         Ok(rows)
     }
 
-    /// Someone marked such an interval for a reason, and a lesion that is left out cannot be missed.
-    fn unlabelled_intervals(&self, table: &Table, roles: &Roles) -> Option<String> {
-        let column = roles.get(Role::Label).filter(|_| !self.keys.last_frame.is_empty())?;
+    /// Someone listed such a row for a reason, and a lesion that is left out cannot be missed.
+    pub fn blank_labels(&self, table: &Table, roles: &Roles, subject: &str, advice: &str) -> Option<Check> {
         let mut rows = self.labels.codes().iter().positions(|code| *code == ABSENT);
-        let first = table.error(rows.next()?, column, "leaves an interval without a class");
-        Some(format!(
-            "{first} ({} in all). Any lesion there goes uncounted; fill in the class",
-            1 + rows.count()
-        ))
+        let first =
+            table.error(rows.next()?, roles.get(Role::Label)?, format!("leaves {subject} without a class"));
+        Some(Check::block(Code::UnmatchedLabels, format!("{first} ({} in all)", 1 + rows.count()), advice))
     }
 
     pub fn concat(mut parts: Vec<Self>) -> Self {
@@ -160,6 +145,25 @@ impl FrameTable {
             reviewed_videos: parts.iter().flat_map(|part| part.reviewed_videos.clone()).collect(),
             origins: parts.iter().flat_map(|part| part.origins.clone()).collect(),
             keys: Keys::concat(parts.into_iter().map(|part| part.keys).collect()),
+        }
+    }
+
+    /// What a row says, but for its split and its pixels.
+    pub fn frame(&self, row: usize) -> Frame {
+        let Self { keys, labels, patient, attributes, .. } = self;
+        let is_in_video = !keys.is_still(row);
+        let attributes = attributes.iter().filter(|(name, _)| !(is_in_video && name == VIDEO_OF_STILL));
+        Frame {
+            frame_key: keys.key(row),
+            path: Some(keys.path(row)).filter(|path| !path.is_empty()).map(str::to_owned),
+            video_id: keys.video.get(row).map(str::to_owned),
+            frame_number: is_in_video.then_some(keys.frame[row]),
+            patient_id: patient.get(row).map(str::to_owned),
+            labels: labels.get(row).into_iter().flatten().map(str::to_owned).collect(),
+            attributes: attributes
+                .filter_map(|(name, column)| Some((name.clone(), column.get(row)?.to_owned())))
+                .collect(),
+            ..Frame::default()
         }
     }
 

@@ -27,8 +27,9 @@ mod table;
 mod tests;
 mod times;
 
-pub use self::dataset::{DatasetSummary, ingest, ingest_pictures, read_unsplit, video_of};
-pub use self::frame_table::split_name;
+pub use self::dataset::{DatasetSummary, LeftOutLabel, ingest, ingest_pictures, read_unsplit, video_of};
+
+pub use self::join::ends_alike;
 pub use self::own_table::read_table;
 pub use self::predictions::{PredictionInput, as_float32_prints, read_predictions};
 pub use self::roles::is_reserved_column;

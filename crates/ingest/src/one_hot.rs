@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use endolake_frames::classes::{BINARY_NORMAL, KVASIR, same_class};
+use endolake_frames::{Check, Code};
 use endolake_frames::{Dictionary, DictionaryBuilder};
 use endolake_io::text;
 use itertools::Itertools;
@@ -47,10 +48,14 @@ pub fn read(
             |flags: &Flags| KVASIR.iter().any(|(class, _)| same_class(class, &table.headers[flags.column]));
         let extra = columns.iter().position(|flags| is_extra(flags) && !is_finding(flags));
         if let Some(extra) = extra.filter(|_| !is_clear && columns.len() > 2) {
-            table.warnings.push(format!(
-                "{}: `{}` is not taken for a class, since each row has one of the others; --lesion or --column class=NAME makes it one",
-                table.origin.name,
-                table.headers[columns.remove(extra).column]
+            let header = &table.headers[columns.remove(extra).column];
+            table.checks.push(Check::block(
+                Code::Columns,
+                format!(
+                    "{}: `{header}` is not taken for a class, since each row has one of the others",
+                    table.origin.name
+                ),
+                "name each class with --column class=NAME, or the lesions with --lesion",
             ));
             is_clear = true;
         }
@@ -58,11 +63,14 @@ pub fn read(
             return Ok(None);
         }
         if !is_clear {
-            table.warnings.push(format!(
-                "{}: the classes are taken to be {}, though some rows have none or several; --column class=NAME chooses. \
-                 With --lesion, a row with none is normal",
-                table.origin.name,
-                text::list(columns.iter().map(|flags| &table.headers[flags.column]))
+            let classes = text::list(columns.iter().map(|flags| &table.headers[flags.column]));
+            table.checks.push(Check::block(
+                Code::Columns,
+                format!(
+                    "{}: the classes are taken to be {classes}, though some rows have none or several",
+                    table.origin.name
+                ),
+                "--column class=NAME chooses. With --lesion, a row with none is normal",
             ));
         }
     }

@@ -21,7 +21,7 @@ pub fn read_table(location: &Location) -> Result<RecordBatch> {
     let parts = table::read(location, Wanted::new(Purpose::OwnTable, &names))?;
     let headers = &parts[0].headers;
     for part in &parts {
-        log::warn_all(&part.warnings);
+        log::warn_all(part.checks.iter());
         ensure!(
             part.headers == *headers,
             "{} has other columns than {}",

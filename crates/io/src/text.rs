@@ -1,5 +1,7 @@
 //! Small pieces of wording and spelling that modules share.
 
+use std::time::SystemTime;
+
 use indicatif::HumanCount;
 
 /// "1 video", "47,229 frames". For nouns whose plural adds "s" or "es".
@@ -53,5 +55,10 @@ pub fn sql_string(text: &str) -> String {
 
 /// The time in RFC 3339, as `timestamp` columns take it.
 pub fn now() -> String {
-    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+    time(SystemTime::now())
+}
+
+/// Such texts sort as their times do.
+pub fn time(time: SystemTime) -> String {
+    chrono::DateTime::<chrono::Utc>::from(time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

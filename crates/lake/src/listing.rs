@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use endolake_io::runtime::{CONCURRENT_REQUESTS, block_on};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::names::folder;
 use crate::schema::Table;
 use crate::{Artifact, Lake, NAMES, Pointer, StoredFile, manifest_path};
 
@@ -11,9 +12,18 @@ use crate::{Artifact, Lake, NAMES, Pointer, StoredFile, manifest_path};
 pub type NamedFiles = Vec<(Pointer, StoredFile)>;
 
 impl Lake {
-    /// The latest version of every name.
+    /// The latest version of every name, and every version of those that hold a log.
     pub fn current_pointers(&self) -> Result<Vec<Pointer>> {
-        block_on(self.pointers(NAMES, false))
+        let mut current = Vec::new();
+        for latest in block_on(self.pointers(NAMES, false))? {
+            let holds_log =
+                self.tables.iter().any(|table| table.is_log && latest.tables.contains(table.name));
+            match holds_log && latest.version > 1 {
+                true => current.extend(block_on(self.pointers(&folder(&latest.kind, &latest.name), true))?),
+                false => current.push(latest),
+            }
+        }
+        Ok(current)
     }
 
     /// The files that hold each table's current rows.

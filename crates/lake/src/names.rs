@@ -49,7 +49,7 @@ pub fn check_name(name: &str) -> Result<()> {
 }
 
 /// Readable, yet safe on any file system, including those that ignore letter case.
-fn folder(kind: impl Display, name: &str) -> String {
+pub(crate) fn folder(kind: impl Display, name: &str) -> String {
     let plain = name.chars().take(48).map(|letter| if letter.is_ascii_alphanumeric() { letter } else { '_' });
     format!("{NAMES}/{kind}/{}-{}", plain.collect::<String>(), &sha256(name)[..12])
 }

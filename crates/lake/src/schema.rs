@@ -46,6 +46,9 @@ pub struct Table {
     pub named_by: Vec<String>,
     #[serde(default)]
     pub key: Vec<String>,
+    /// Its rows are those of every version of a name, and not only of the latest.
+    #[serde(default)]
+    pub is_log: bool,
     #[serde(deserialize_with = "columns_in_order")]
     pub columns: Vec<Column>,
 }

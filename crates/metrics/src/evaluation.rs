@@ -30,6 +30,8 @@ pub struct GroupEstimates {
 pub struct FindingEstimates {
     pub class: String,
     pub is_headline: bool,
+    /// False if the model has no score for the class.
+    pub can_alert: bool,
     pub metrics: Vec<Estimate>,
 }
 
@@ -77,16 +79,18 @@ impl<'a> Evaluation<'a> {
             findings.push(FindingEstimates {
                 class: finding.class.clone(),
                 is_headline: finding.is_headline,
+                can_alert: finding.scores.is_some(),
                 metrics,
             });
         }
         if !findings.is_empty() {
             add_means(&mut overall.metrics, findings, frames.settings.multi_label);
-        } else if let [class] = &ClassesByRole::new(scored, &frames.settings).lesion[..] {
+        } else if let [class] = &ClassesByRole::new(scored, frames.settings.roles()).lesion[..] {
             // The one score is that class's.
             findings.push(FindingEstimates {
                 class: class.clone(),
                 is_headline: true,
+                can_alert: true,
                 metrics: overall.metrics.clone(),
             });
         } else if is_by_finding {
@@ -132,11 +136,17 @@ fn add_means(metrics: &mut Vec<Estimate>, findings: &[FindingEstimates], is_mult
         ["recall", "lesion_sensitivity"].iter().any(|name| finding.metrics[index_of(name)].value.is_some())
             || finding.metrics[index_of("unscored_lesions")].value > Some(0.0)
     };
-    let findings: Vec<_> = findings.iter().filter(|finding| finding.is_headline).filter(has_lesion).collect();
+    let headline = || findings.iter().filter(|finding| finding.is_headline);
+    let alerting: Vec<_> = headline().filter(|finding| finding.can_alert).collect();
+    let findings: Vec<_> = headline().filter(has_lesion).collect();
     if is_multi_label {
         metrics[index_of("macro_f1")] = mean_over(&findings, index_of("f1"));
     }
     metrics.extend(DEFINITIONS.iter().filter_map(|Definition { formula, .. }| match formula {
+        // A class that is never there costs a reader all the same.
+        Formula::Macro(metric) if DEFINITIONS[*metric].is_burden() && !alerting.is_empty() => {
+            Some(mean_over(&alerting, *metric))
+        }
         Formula::Macro(metric) => Some(mean_over(&findings, *metric)),
         _ => None,
     }));

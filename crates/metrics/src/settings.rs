@@ -5,8 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::ClassRoles;
 use endolake_frames::classes::same_class;
+use endolake_frames::{ClassRoles, Code, Silence};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::judged::AlertRule;
@@ -69,9 +69,9 @@ pub struct Settings {
     /// An alert this near to a lesion finds it, and is not false
     #[arg(long, value_name = "FRAMES", default_value_t, help_heading = "Lesions and events")]
     pub tolerance: u32,
-    /// What becomes of a labelled lesion with no scored frame
-    #[arg(long, value_enum, default_value_t, help_heading = "Lesions and events")]
-    pub unscored: UnscoredLesions,
+    /// What becomes of labels with no score [default: a scored video's lesions are missed, and skipped frames and videos keep the gates from passing]
+    #[arg(long, value_enum, help_heading = "Lesions and events")]
+    pub unscored: Option<UnscoredLesions>,
     /// Frames that a reader looks at before and after an alert
     #[arg(long, value_name = "FRAMES", default_value_t = DEFAULT_CONTEXT, help_heading = "Lesions and events")]
     pub context: u32,
@@ -103,6 +103,14 @@ pub struct Settings {
     /// Seed of the draws
     #[arg(long, value_name = "N", default_value_t, help_heading = "Metrics")]
     pub seed: u64,
+    /// Let the gates pass though the check with this code is open. The verdict shows it. Repeat for more
+    #[arg(long, value_name = "CODE", value_delimiter = ',', help_heading = "Verdict")]
+    #[serde(skip_serializing)]
+    pub accept: Vec<Code>,
+    /// The one part of `accept` that changes the figures, and so the one that is stored with them.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub accepts_partial_videos: bool,
 }
 
 impl Default for Settings {
@@ -122,7 +130,7 @@ impl Default for Settings {
             multi_label: false,
             lesion_gap: 0,
             tolerance: 0,
-            unscored: UnscoredLesions::default(),
+            unscored: None,
             context: DEFAULT_CONTEXT,
             reading_rate: DEFAULT_READING_RATE,
             min_segment: DEFAULT_MIN_SEGMENT,
@@ -133,6 +141,8 @@ impl Default for Settings {
             by: Vec::new(),
             bootstrap: DEFAULT_DRAWS,
             seed: 0,
+            accept: Vec::new(),
+            accepts_partial_videos: false,
         }
     }
 }
@@ -191,6 +201,49 @@ impl Settings {
 
     pub fn roles(&self) -> ClassRoles<'_> {
         ClassRoles { normal: &self.normal, lesion: &self.lesion }
+    }
+
+    pub fn silence(&self) -> Silence {
+        if self.unscored == Some(UnscoredLesions::Missed) { Silence::Skipped } else { Silence::Nothing }
+    }
+
+    /// Whether a lesion with no scored frame is among those that sensitivity is taken over.
+    pub fn counts_unscored_lesions(&self) -> bool {
+        self.unscored != Some(UnscoredLesions::Apart)
+    }
+
+    /// These settings with another model's way to alert, and with its classes.
+    pub fn for_model_of(&self, other: &Self) -> Self {
+        let Self {
+            threshold,
+            thresholds,
+            window,
+            min_run,
+            off_threshold,
+            median,
+            close_gaps,
+            min_event,
+            abstain,
+            normal,
+            lesion,
+            multi_label,
+            ..
+        } = other.clone();
+        Self {
+            threshold,
+            thresholds,
+            window,
+            min_run,
+            off_threshold,
+            median,
+            close_gaps,
+            min_event,
+            abstain,
+            normal,
+            lesion,
+            multi_label,
+            ..self.clone()
+        }
     }
 
     /// Takes `P`, or `CLASS=P`.
@@ -256,7 +309,8 @@ impl Settings {
         let mut used = self.clone().or_rule(&rule);
         used.off_threshold = Some(rule.off_threshold);
         used.check()?;
-        // Evaluations of earlier releases lack these, and must compare as alike.
+        used.accepts_partial_videos |= used.accept.contains(&Code::PartialVideos);
+        // A part of the rule that does nothing is not spelled out.
         used.median.take_if(|frames| *frames == 1);
         used.close_gaps.take_if(|frames| *frames == 0);
         used.min_event.take_if(|frames| *frames == 1);
@@ -273,13 +327,12 @@ pub enum Abstain {
     Review,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum UnscoredLesions {
-    /// It is counted apart, in `unscored_lesions`
-    #[default]
+    /// A lesion with no scored frame counts only in `unscored_lesions`
     Apart,
-    /// It also counts as a lesion that was missed
+    /// Skipped frames do not alert, and every lesion of a video with no score is missed
     Missed,
 }
 

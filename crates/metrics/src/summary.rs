@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use endolake_frames::ABSENT;
 use endolake_frames::classes::same_class;
+use endolake_frames::{ABSENT, Checks, SPLIT};
+use endolake_io::text;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::checks;
 use crate::definitions::{DEFINITIONS, segment_metric_index};
-use crate::estimate::{ClassMetrics, ENOUGH_CLUSTERS, Estimate, class_metrics};
+use crate::estimate::{ClassMetrics, ENOUGH_CLUSTERS, Estimate, FEWEST_CLUSTERS, class_metrics};
 use crate::evaluation::{Evaluation, GroupEstimates};
 use crate::judged::{ClassesByRole, JudgedFrames};
 use crate::measure::{Lesion, MeasuredSegment, Segment};
 use crate::rules::{Abstention, abstention};
 use crate::settings::Settings;
-use crate::warnings::{LOOKS_AHEAD, class_warnings, data_warnings, interval_warning};
 
 const WORST_SEGMENTS: usize = 5;
 
@@ -22,6 +24,8 @@ const WORST_SEGMENTS: usize = 5;
 pub struct Summary {
     /// As used, with every default spelled out.
     pub settings: Settings,
+    /// The split of the frames, if they have just one.
+    pub split: Option<String>,
     pub counts: Counts,
     /// Over all labelled frames; empty when there are none.
     pub metrics: Vec<Metric>,
@@ -40,7 +44,10 @@ pub struct Summary {
     pub worst_segments: WorstSegments,
     /// Empty when no detector flags frames.
     pub abstention: Vec<Abstention>,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub checks: Checks,
+    /// How many of the checks, from the end, the evaluation itself raised. The others came with its frames.
+    pub own_checks: usize,
 }
 
 /// Of all scored frames, labelled or not.
@@ -55,6 +62,9 @@ pub struct Counts {
     pub unlabelled: usize,
     pub alerts: usize,
     pub flagged_ood: Option<usize>,
+    /// Those of the videos that the model left out, and whose lesions count as missed.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub silent_videos: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,7 +138,7 @@ impl Metric {
         Some([self.low?, self.high?])
     }
 
-    /// Whether it has an interval that rests on too few clusters to be trusted.
+    /// Whether it has an interval that rests on too few clusters for the bootstrap alone.
     pub fn is_rough(&self) -> bool {
         self.low.is_some() && self.clusters < ENOUGH_CLUSTERS
     }
@@ -158,13 +168,62 @@ impl Summary {
         self.is_smoothed || self.settings.rule().looks_ahead()
     }
 
+    /// The checks that came with its frames.
+    pub fn inherited_checks(&self) -> Checks {
+        self.checks[..self.checks.len().saturating_sub(self.own_checks)].iter().cloned().collect()
+    }
+
+    /// What the count of lesions rests on, as in `in 3 of 80 labelled videos, with a tolerance of 2 frames`.
+    pub fn basis(&self) -> String {
+        let [scored, unscored] = ["videos", "unscored_videos"].map(|name| Metric::count(&self.metrics, name));
+        let all = text::count(scored + unscored, "labelled video");
+        let mut basis = match (unscored, self.counts.silent_videos.len()) {
+            (0, _) => format!("in {all}"),
+            (_, 0) => format!("in {scored} of {all}"),
+            _ => format!("in {all}, {unscored} of them with no score"),
+        };
+        let frames = |count: u32| text::count(count as usize, "frame");
+        if self.settings.tolerance > 0 {
+            basis += &format!(", with a tolerance of {}", frames(self.settings.tolerance));
+        }
+        if self.settings.lesion_gap > 0 {
+            basis += &format!(", joined across gaps of up to {}", frames(self.settings.lesion_gap));
+        }
+        basis
+    }
+
+    /// Sentences on how far the figures reach. They are facts of the study, and no faults of its files.
+    pub fn limits(&self) -> Vec<String> {
+        let main =
+            [("recall", "Lesions"), ("specificity", "Normal frames"), ("multiclass_accuracy", "Labels")];
+        let main = main.iter().filter_map(|(name, subject)| {
+            Some((self.metric(name).filter(|metric| metric.value.is_some())?, subject))
+        });
+        let scarcest = main.min_by_key(|(metric, _)| metric.clusters).filter(|_| self.settings.bootstrap > 0);
+        let few = scarcest.and_then(|(metric, subject)| {
+            let (least, effect) = match metric.clusters < FEWEST_CLUSTERS {
+                true => (FEWEST_CLUSTERS, "their metrics have no interval"),
+                false => metric
+                    .is_rough()
+                    .then_some((ENOUGH_CLUSTERS, "the intervals of means and tails may be too narrow"))?,
+            };
+            Some(format!(
+                "{subject} come from fewer than {least} patients or videos ({}), so {effect}.",
+                metric.clusters
+            ))
+        });
+        let ahead = "These results look ahead in time: they hold for recorded video, and not for live use.";
+        few.into_iter().chain(self.looks_ahead().then(|| ahead.to_owned())).collect()
+    }
+
     pub(crate) fn new(evaluation: &Evaluation) -> Self {
         let Evaluation { frames, measurements, overall, groups, findings } = evaluation;
         let (scored, segments) = (frames.scored, &measurements.segments);
         let mut summary = Self {
             settings: frames.settings.clone(),
+            split: scored.attribute(SPLIT).and_then(|splits| splits.values().into_iter().exactly_one().ok()),
             counts: count(frames),
-            roles: ClassesByRole::new(scored, &frames.settings),
+            roles: ClassesByRole::new(scored, frames.settings.roles()),
             has_hard_labels: scored.has_hard_labels,
             is_smoothed: scored.raw.is_some(),
             class_names: scored
@@ -172,12 +231,10 @@ impl Summary {
                 .as_ref()
                 .map(|scores| scores.classes.clone())
                 .unwrap_or_default(),
-            warnings: scored.warnings.clone(),
+            checks: scored.checks.clone(),
             ..Self::default()
         };
-        if summary.looks_ahead() {
-            summary.warnings.push(LOOKS_AHEAD.to_owned());
-        }
+
         if !frames.has_labels() {
             return summary;
         }
@@ -199,9 +256,8 @@ impl Summary {
             burden: worst(frames, segments, |segment| segment.summarised_metric(vrbi)),
         };
         summary.abstention = abstention(frames, measurements);
-        summary.warnings.extend(class_warnings(&summary.roles, &frames.settings));
-        summary.warnings.extend(data_warnings(frames, measurements));
-        summary.warnings.extend(interval_warning(&summary.metrics, frames.settings.bootstrap));
+        summary.checks.extend(checks::raised_by(frames, measurements));
+        summary.own_checks = summary.checks.len() - scored.checks.len();
         summary
     }
 }
@@ -225,6 +281,7 @@ fn count(frames: &JudgedFrames) -> Counts {
         unlabelled: frames.cells.truths.iter().filter(|truth| truth.is_none()).count(),
         alerts: set(&frames.alerts),
         flagged_ood: scored.is_ood.as_ref().map(set),
+        silent_videos: scored.unscored.silent_videos.clone(),
     }
 }
 

@@ -9,6 +9,7 @@ use crate::cli::eval::page::{Page, show};
 use crate::cli::output::{Format, print_json, print_rows};
 
 pub fn print(board: &Leaderboard, format: Format) -> Result<()> {
+    endolake_io::log::warn_all(board.checks.iter());
     if matches!(format, Format::Json | Format::Csv) {
         board.unlike.iter().for_each(|unlike| tracing::warn!("not like for like: {unlike}"));
     }
@@ -19,7 +20,10 @@ pub fn print(board: &Leaderboard, format: Format) -> Result<()> {
     }
 }
 
-fn page(Leaderboard { metric, shared_frames, entries, pairs, unlike }: &Leaderboard, format: Format) -> Page {
+fn page(
+    Leaderboard { metric, shared_frames, entries, pairs, unlike, checks }: &Leaderboard,
+    format: Format,
+) -> Page {
     let mut page = Page::new(format);
     let entry_row = |entry: &Entry| {
         let has_lesions = entry.lesions > Some(0.0);
@@ -74,6 +78,10 @@ fn page(Leaderboard { metric, shared_frames, entries, pairs, unlike }: &Leaderbo
     if !unlike.is_empty() {
         page.heading("Not like for like");
         page.items(unlike.clone());
+    }
+    if page.is_markdown() && !checks.is_empty() {
+        page.heading("Checks");
+        page.items(checks.iter().map(ToString::to_string));
     }
     page
 }

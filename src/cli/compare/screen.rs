@@ -1,16 +1,16 @@
 //! A comparison as one screen, as Markdown for a pull request, as JSON or as CSV.
 
 use anyhow::Result;
-use endolake_io::{log, text};
+use endolake_io::text;
 use endolake_metrics::BY_FINDING;
 use endolake_metrics::compare::{
-    Change, Comparison, Difference, GateResult, GroupDifferences, SegmentChanges, SegmentPair, Shift,
+    Change, Comparison, Difference, GroupDifferences, SegmentChanges, SegmentPair, Shift, Verdict,
 };
 use serde::Serialize;
 
 use crate::cli::eval::page::{Page, UNDEFINED, place, show};
-use crate::cli::eval::screen::warn_of_failed;
 use crate::cli::output::{Format, print_json, print_rows};
+use crate::cli::verdict;
 use crate::compare::comparison_json;
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
@@ -46,16 +46,12 @@ const HEADLINE: [&str; 25] = [
 const OF_GROUPS: [&str; 5] =
     ["lesion_sensitivity", "false_events_per_video", "recall", "specificity", "multiclass_accuracy"];
 
-/// Prints the results, with the warnings on standard error.
-pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: Format) -> Result<()> {
-    log::warn_all(&comparison.warnings);
-    if matches!(format, Format::Json | Format::Csv) {
-        comparison.unlike.iter().for_each(|unlike| tracing::warn!("not like for like: {unlike}"));
-    }
+/// Prints the results, with the checks on standard error too.
+pub fn print_comparison(comparison: &Comparison, verdict: &Verdict, format: Format) -> Result<()> {
+    verdict::log(verdict, format);
     match format {
-        Format::Json => print_json(&comparison_json(comparison, gates)),
+        Format::Json => print_json(&comparison_json(comparison, verdict)),
         Format::Csv => {
-            warn_of_failed(gates);
             if comparison.metrics.is_empty() {
                 return print_rows(format, &comparison.drift.videos);
             }
@@ -64,7 +60,7 @@ pub fn print_comparison(comparison: &Comparison, gates: &[GateResult], format: F
             }
             print_rows(format, &grouped_rows(comparison))
         }
-        Format::Table | Format::Markdown => page(comparison, gates, format).print(),
+        Format::Table | Format::Markdown => page(comparison, verdict, format).print(),
     }
 }
 
@@ -89,17 +85,13 @@ fn grouped_rows(comparison: &Comparison) -> Vec<GroupedRow<'_>> {
         .collect()
 }
 
-fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
-    let mut page = Page::new(format);
+fn page(comparison: &Comparison, verdict: &Verdict, format: Format) -> Page {
+    let (mut page, gates) = (Page::new(format), &verdict.gates);
     let (baseline, candidate) = (&comparison.baseline.name, &comparison.candidate.name);
     let frames = text::count(comparison.shared_frames, "shared frame");
     let frames = if comparison.shared_frames > 0 { &frames } else { "their own frames" };
     page.sentence(&format!("Candidate {candidate} against baseline {baseline}, on {frames}."));
-    page.gates(gates);
-    if !comparison.unlike.is_empty() {
-        page.heading("Not like for like");
-        page.items(comparison.unlike.clone());
-    }
+    verdict::write(&mut page, verdict);
 
     let is_shown = |difference: &&Difference| {
         let is_defined = difference.baseline.or(difference.candidate).is_some();
@@ -135,10 +127,7 @@ fn page(comparison: &Comparison, gates: &[GateResult], format: Format) -> Page {
 
     segments(&mut page, &comparison.worse_segments, "Worse", "more", "missed");
     segments(&mut page, &comparison.better_segments, "Better", "less", "found");
-    if page.is_markdown() && !comparison.warnings.is_empty() {
-        page.heading("Warnings");
-        page.items(comparison.warnings.clone());
-    }
+
     page
 }
 

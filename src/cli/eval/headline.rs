@@ -33,9 +33,9 @@ pub fn found(metrics: &[Metric]) -> String {
 fn lesions_and_burden(page: &mut Page, summary: &Summary) {
     let metrics = &summary.metrics;
     page.heading(&match Metric::count(metrics, "lesions") {
-        0 => "There are no lesions to find".to_owned(),
-        1 => format!("{} lesion found", found(metrics)),
-        _ => format!("{} lesions found", found(metrics)),
+        0 => format!("There are no lesions to find, {}", summary.basis()),
+        1 => format!("{} lesion found, {}", found(metrics), summary.basis()),
+        _ => format!("{} lesions found, {}", found(metrics), summary.basis()),
     });
     let rows = [
         ("Share of lesions found", "lesion_sensitivity"),

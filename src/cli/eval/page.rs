@@ -3,7 +3,7 @@
 use anyhow::Result;
 use comfy_table::CellAlignment;
 use endolake_io::text;
-use endolake_metrics::compare::GateResult;
+
 use endolake_metrics::{Metric, Segment, definition};
 
 use crate::cli::output::{Format, markdown_text, print_line, printable};
@@ -85,23 +85,6 @@ impl Page {
             self.lines
                 .extend(aligned(&cells, &alignments, Gaps::Spaces(2)).iter().map(|line| format!("  {line}")));
         }
-    }
-
-    /// The verdict, and what each gate found.
-    pub fn gates(&mut self, gates: &[GateResult]) {
-        if gates.is_empty() {
-            return;
-        }
-        let all = text::count(gates.len(), "gate");
-        self.heading(&match gates.iter().filter(|gate| !gate.passed).count() {
-            0 => format!("PASS: {} of {all} passed", gates.len()),
-            failed => format!("FAIL: {failed} of {all} failed"),
-        });
-        let row = |gate: &GateResult| {
-            vec![if gate.passed { "pass" } else { "FAIL" }.to_owned(), gate.gate.clone(), gate.why.clone()]
-        };
-        let header: &[&str] = if self.is_markdown { &["Result", "Gate", "Finding"] } else { &[] };
-        self.table("lll", header, &gates.iter().map(row).collect::<Vec<_>>());
     }
 
     /// Why values are undefined, from pairs of metric and reason: a line a reason.

@@ -1,8 +1,8 @@
 //! An evaluation's summary as one screen, as Markdown, as JSON or as CSV.
 
 use anyhow::Result;
-use endolake_io::{log, text};
-use endolake_metrics::compare::GateResult;
+use endolake_io::text;
+use endolake_metrics::compare::Verdict;
 use endolake_metrics::{
     Abstain, Abstention, GroupMetrics, Metric, SEGMENT_METRICS, Segment, SegmentKind, Summary, definition,
 };
@@ -12,28 +12,21 @@ use serde_json::{Map, Value, json};
 use super::headline;
 use super::page::{Page, place, show, with_interval};
 use crate::cli::output::{Format, print_json, print_rows};
+use crate::cli::verdict;
 
 const WORST_OF_EACH_KIND: usize = 2;
 const GROUP_COLUMNS: [&str; 9] =
     ["frames", "videos", "false_events", "auroc", "recall", "specificity", "ece", "tji_mean", "vrbi_mean"];
 
-/// Prints the results, with the warnings on standard error.
-pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) -> Result<()> {
-    log::warn_all(&summary.warnings);
+/// Prints the results, with the checks on standard error too.
+pub fn print_summary(summary: &Summary, verdict: &Verdict, format: Format) -> Result<()> {
+    verdict::log(verdict, format);
     match format {
-        Format::Json => print_json(&summary_json(summary, gates)),
-        Format::Csv => {
-            warn_of_failed(gates);
-            print_rows(format, &summary.rows())
-        }
+        Format::Json => print_json(&summary_json(summary, verdict)),
+        Format::Csv => print_rows(format, &summary.rows()),
         Format::Table | Format::Markdown => {
             let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
-            screen.page.gates(gates);
-            // Markdown is pasted or posted, and leaves standard error behind.
-            if screen.page.is_markdown() && !summary.warnings.is_empty() {
-                screen.page.heading("Warnings");
-                screen.page.items(summary.warnings.clone());
-            }
+            verdict::write(&mut screen.page, verdict);
             screen.page.blank_line();
             screen.write();
             screen.page.print()
@@ -41,14 +34,7 @@ pub fn print_summary(summary: &Summary, gates: &[GateResult], format: Format) ->
     }
 }
 
-/// For output that has no place for gates.
-pub fn warn_of_failed(gates: &[GateResult]) {
-    for gate in gates.iter().filter(|gate| !gate.passed) {
-        tracing::warn!("the gate {} failed: {}", gate.gate, gate.why);
-    }
-}
-
-pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
+pub fn summary_json(summary: &Summary, verdict: &Verdict) -> Value {
     let group = |group: &GroupMetrics| {
         let mut json = metrics_json(&group.metrics);
         json["group_by"] = json!(group.group_by);
@@ -56,7 +42,9 @@ pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
         json
     };
     let mut json = metrics_json(&summary.metrics);
-    json["warnings"] = json!(summary.warnings);
+    verdict.add_to(&mut json);
+    json["split"] = json!(summary.split);
+    json["limits"] = json!(summary.limits());
     json["looks_ahead"] = summary.looks_ahead().into();
     json["counts"] = json!(summary.counts);
     json["settings"] = json!(summary.settings);
@@ -67,7 +55,7 @@ pub fn summary_json(summary: &Summary, gates: &[GateResult]) -> Value {
     json["classes"] = json!(summary.classes);
     json["worst_segments"] = json!(summary.worst_segments);
     json["abstention"] = json!(summary.abstention);
-    json["gates"] = json!(gates);
+
     json
 }
 
@@ -190,7 +178,9 @@ impl Screen<'_> {
             };
             format!("{} out of distribution{treatment}", HumanCount(flagged as u64))
         }));
-        self.page.sentence(&format!("{}: {}.", text::count(counts.frames, "frame"), parts.join(", ")));
+        let split =
+            self.summary.split.as_ref().map(|split| format!(" of the split `{split}`")).unwrap_or_default();
+        self.page.sentence(&format!("{}{split}: {}.", text::count(counts.frames, "frame"), parts.join(", ")));
 
         let mut alerts = match self.summary.has_hard_labels {
             true => "The predictions are hard labels, with no ranking or calibration.".to_owned(),
@@ -219,6 +209,7 @@ impl Screen<'_> {
             );
         }
         self.page.sentence(&alerts);
+        self.summary.limits().iter().for_each(|limit| self.page.sentence(limit));
     }
 
     fn segments(&mut self) {

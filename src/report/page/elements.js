@@ -62,8 +62,8 @@ function refill(element, ...children) {
   fill(element, {}, children);
 }
 
-/** @returns {Child} */
-const caveats = () => data.warnings.length > 0 && html("div", { class: "caveats", id: "caveats" }, html("b", {}, "Read with care"), messages(data.warnings));
+/** @type {(lines: string[]) => Child} */
+const caveats = (lines) => lines.length > 0 && html("div", { class: "caveats", id: "caveats" }, html("b", {}, "Read with care"), messages(lines));
 
 /**
  * A section with nothing to show is left out.

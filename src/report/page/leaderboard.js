@@ -26,7 +26,7 @@ function rankingSection() {
       [heading("false_events_per_video"), (row) => row.false_events_per_video, "number"],
       [heading("specificity"), (row) => row.specificity, "number"],
     ], { noun: "evaluation" }),
-    caveats(),
+    caveats(data.warnings),
     board.entries.filter((entry) => entry.warnings.length).map((entry) => html("div", { class: "caveats" }, html("b", {}, `About ${entry.name}`), messages(entry.warnings))),
   ];
 }

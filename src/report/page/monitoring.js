@@ -9,8 +9,8 @@ function trendSection() {
     /** @type {(some: Row[]) => Pick<Series, "points" | "tips">} */
     const trace = (some) => ({ points: some.map((row) => [row.sequence, row[measure]]), tips: some.map((row) => row.evaluation) });
     return rows.length > 0 && figure(title, about, chart({ label: "Verdict", whole: true, range: [0.5, history.length + 0.5] }, { label: title }, [
-      { label: "Passed", colour: COLOURS.blue, dot: 3.5, ...trace(rows.filter((row) => row.passed)) },
-      { label: "Failed", colour: COLOURS.red, line: false, dot: 6, ...trace(rows.filter((row) => !row.passed)) },
+      { label: rows.some((row) => row.passed) ? "Passed" : "No gates", colour: COLOURS.blue, dot: 3.5, ...trace(rows.filter((row) => row.passed !== false)) },
+      { label: "Did not pass", colour: COLOURS.red, line: false, dot: 6, ...trace(rows.filter((row) => row.passed === false)) },
     ], 190));
   };
   return history.length > 0 && [
@@ -24,7 +24,8 @@ function trendSection() {
     table([...history].reverse(), [
       ["Verdict", (row) => fixed(row.sequence)], ["Date", (row) => row.judged_at.slice(0, 10)],
       ["Data", (row) => row.dataset], ["Model", (row) => row.model],
-      ["Result", (row) => html("span", { class: row.passed ? "good" : "bad" }, row.passed ? "✓ passed" : `✗ ${row.failed_gates.join(", ")}`)],
+      ["Result", (row) => (row.passed == null ? "no gates"
+        : html("span", { class: row.passed ? "good" : "bad" }, row.passed ? "✓ passed" : row.verdict === "fail" ? `✗ ${row.failed_gates.join(", ")}` : "? undecided"))],
     ], { page: 10, noun: "verdict" }),
   ];
 }

@@ -58,6 +58,10 @@ interface Evaluation {
   counts: Row;
   roles: { lesion: string[]; normal: string[]; context: string[] };
   left_out: string[];
+  /** What the count of lesions rests on, as a phrase. */
+  basis: string;
+  split: string | null;
+  limits: string[];
   metrics: Metrics;
   findings: Finding[];
   lesions_by_class: { class: string; lesions: number; found: number }[];
@@ -68,6 +72,11 @@ interface Evaluation {
 
 interface Difference { metric: string; baseline: string; candidate: string; shown: string; interval: string | null; change: "better" | "worse" | "unclear" | "same" }
 
+type Verdict = "pass" | "fail" | "undecided" | "none";
+/** One that was not judged has passed only if it did not apply. */
+interface Gate { gate: string; passed: boolean; judged: boolean; why: string }
+interface Check { code: string; level: "note" | "block" | "refuse"; seen: string; advice: string | null; accepted: boolean }
+
 interface ReportData {
   program: string;
   command: string;
@@ -76,7 +85,9 @@ interface ReportData {
   warnings: string[];
 
   // An evaluation's page has these.
-  gates: { gate: string; passed: boolean; why: string }[];
+  verdict: Verdict;
+  gates: Gate[];
+  checks: Check[];
   evaluation: Evaluation;
   comparison: {
     baseline: Evaluation;
@@ -100,5 +111,5 @@ interface ReportData {
 
   // Each of the other two pages has one of these.
   leaderboard: { metric: string; frames: number; entries: Row[]; pairs: Row[] };
-  index: { lake: string; evaluations: { name: string; created_at: string; has_pictures: boolean; metrics: Metrics }[] };
+  index: { lake: string; evaluations: { name: string; created_at: string; has_pictures: boolean; verdict: Verdict; metrics: Metrics }[] };
 }

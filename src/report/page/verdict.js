@@ -4,6 +4,10 @@ const { metrics: overall } = data.evaluation;
 const judgesLesions = !!overall.videos?.value && data.evaluation.has_lesion_classes;
 const sharesAllFrames = judged.every((side) => !data.comparison || side.metrics.frames?.value === data.comparison.frames);
 
+/** @type {(check: Check) => string} */
+const checkText = ({ seen, advice }) => (advice ? `${seen}; ${advice}` : seen);
+const notes = data.checks.filter((check) => check.level === "note").map(checkText);
+
 /** @type {(metrics: Metrics, name: string) => number} */
 const valueOf = (metrics, name) => metrics[name]?.value ?? 0;
 
@@ -23,15 +27,26 @@ function alarms() {
 
 /** @returns {Child} */
 function verdictBox() {
-  const { counts, left_out } = data.evaluation;
-  const failed = data.gates.filter((gate) => !gate.passed);
-  const [style, headline] = !data.gates.length ? ["", "No gates were set"]
-    : failed.length ? ["failed", `✗ Fails ${failed.length} of ${count(data.gates.length, "gate")}`]
-    : ["passed", `✓ Passes ${["its gate", "both gates"][data.gates.length - 1] ?? `all ${data.gates.length} gates`}`];
+  const { counts, left_out, limits } = data.evaluation;
+  const rank = /** @type {(gate: Gate) => number} */ (gate) => 2 * Number(gate.passed) + Number(!gate.judged);
+  const failed = data.gates.filter((gate) => gate.judged && !gate.passed);
+  const blocking = data.checks.filter((check) => check.level !== "note");
+  const applied = data.gates.filter((gate) => gate.judged).length;
+  const accepted = [...new Set(blocking.filter((check) => check.accepted).map((check) => check.code))];
+  const [style, headline] = {
+    none: ["", "No gates were set"],
+    pass: ["passed", `✓ Passes ${["its gate", "both gates"][applied - 1] ?? `all ${applied} gates`}${accepted.length ? `, with ${accepted.join(", ")} accepted` : ""}`],
+    fail: ["failed", `✗ Fails ${failed.length} of ${count(data.gates.length, "gate")}`],
+    undecided: ["undecided", `? Undecided: ${blocking.some((check) => !check.accepted) ? "a check is open" : "a gate could not be judged"}`],
+  }[data.verdict];
   return html("div", { class: `verdict ${style}` },
     html("h2", {}, headline),
-    html("ul", {}, [...failed, ...data.gates.filter((gate) => gate.passed)].map(({ gate, passed, why }) =>
-      html("li", {}, html("span", { class: passed ? "good" : "bad" }, passed ? "✓ " : "✗ "), html("code", {}, gate), " · ", html("small", {}, why.replaceAll("`", ""))))),
+    html("ul", {}, [...data.gates].sort((a, b) => rank(a) - rank(b)).map(({ gate, passed, judged, why }) =>
+      html("li", {}, html("span", { class: judged ? (passed ? "good" : "bad") : "muted" }, judged ? (passed ? "✓ " : "✗ ") : passed ? "– " : "? "),
+        html("code", {}, gate), " · ", html("small", {}, why.replaceAll("`", ""))))),
+    blocking.length > 0 && html("ul", { id: "checks" }, blocking.map((check) =>
+      html("li", {}, html("b", { class: check.accepted ? null : "bad" }, check.accepted ? "Accepted check " : "Open check "),
+        html("code", {}, check.code), " · ", html("small", {}, checkText(check).replaceAll("`", ""))))),
     html("ul", {},
       !overall.frames && html("li", {}, `No frame has a label, so there are no metrics. ${fixed(counts.alerts)} of ${count(counts.frames, "frame")} alert.`),
       !sharesAllFrames && !!overall.frames && html("li", {}, html("b", {}, "Not the same frames: "),
@@ -39,7 +54,8 @@ function verdictBox() {
       worseInBrief(),
       judgesLesions && alarms(),
       left_out.length > 0 && html("li", {}, html("b", {}, "Left out: "), `${left_out.join("; ")}.`),
-      data.warnings.length > 0 && html("li", {}, html("a", { href: "#caveats" }, `Read ${data.warnings.length > 1 ? `the ${data.warnings.length} warnings` : "the warning"}`), " below before you rely on this.")));
+      limits.map((limit) => html("li", {}, limit)),
+      notes.length > 0 && html("li", {}, html("a", { href: "#caveats" }, `Read ${notes.length > 1 ? `the ${notes.length} notes` : "the note"}`), " below before you rely on this.")));
 }
 
 /** @type {(metric: string, title?: string, figure?: string) => Child} */
@@ -49,6 +65,7 @@ function card(name, title = titleOf(name), figure) {
     html("h3", {}, heading(name, title)),
     html("strong", {}, figure ?? metric.shown),
     html("p", {}, [figure && metric.shown, metric.interval && (figure ? `(${metric.interval})` : metric.interval)].filter(Boolean).join(" ")),
+    name === "lesion_sensitivity" && html("p", {}, data.evaluation.basis.replace(/^i/, "I")),
     name === "lesion_sensitivity" && findingNames.length > 0 && html("p", {}, "By an alert for any finding"),
     difference && html("p", {}, `${sharesAllFrames ? "Baseline" : data.comparison?.frames ? "On shared frames, baseline" : "On other frames, baseline"} ${difference.baseline}, candidate ${difference.candidate}: `, changeMark(difference)));
 }
@@ -151,9 +168,10 @@ function verdictSection() {
     html("div", { class: "cards" }, cards()),
     findingsTable(),
     html("p", { class: "muted" },
+      data.evaluation.split && `Split: ${data.evaluation.split}. `,
       roles.map(([role, classes]) => `${role}: ${classes.join(", ")}. `),
       hasIntervals && "Ranges are 95% intervals from resampling whole patients, videos or stills."),
-    caveats(),
+    caveats(notes),
     subgroupTables(),
     frocFigures(),
   ];

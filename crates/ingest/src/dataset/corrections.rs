@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR};
-use endolake_frames::{ABSENT, ClassRole, ClassRoles};
+use endolake_frames::{ABSENT, Check, Checks, ClassRole, ClassRoles, Code};
 use endolake_io::text::{self, simplified};
 
 use super::frames::DatasetFrames;
@@ -21,11 +21,7 @@ pub fn original_labels(table: &Table) -> Option<usize> {
 }
 
 /// Later rows and files win. `frames` are sorted.
-pub fn apply(
-    frames: &mut DatasetFrames,
-    settings: &DatasetSettings,
-    warnings: &mut Vec<String>,
-) -> Result<()> {
+pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mut Checks) -> Result<()> {
     let columns = ColumnNames::default();
     let wanted = Wanted::new(Purpose::Labels, &columns);
     let rule = PathRule::new(settings.name_pattern.as_deref(), false)?;
@@ -50,15 +46,15 @@ pub fn apply(
                         keys.describe(row)
                     )
                 })?;
-                warnings.extend(
-                    labels.iter().filter_map(|class| classes.warn_if_new(class, &table.origin.describe(row))),
+                checks.extend(
+                    labels.iter().filter_map(|class| classes.note_if_new(class, &table.origin.describe(row))),
                 );
                 changes.push((targets, labels));
             }
-            warnings.append(&mut table.warnings);
+            checks.append(&mut table.checks);
         }
         if changes.is_empty() {
-            warnings.push(format!("{location} corrects nothing: each `label` is its `original_label`"));
+            checks.note(format!("{location} corrects nothing: each `label` is its `original_label`"));
         }
         let mut column = frames.table.labels.to_builder();
         for (targets, labels) in changes {
@@ -88,6 +84,7 @@ struct Index<'a> {
     keys: &'a Keys,
     /// In order of video and frame.
     video_rows: &'a [usize],
+    left_out: &'a [usize],
     stills: HashMap<String, usize>,
 }
 
@@ -96,7 +93,12 @@ impl<'a> Index<'a> {
         let keys = &frames.table.keys;
         let (video_rows, still_rows) =
             frames.rows.split_at(frames.rows.partition_point(|row| !keys.is_still(*row)));
-        Self { keys, video_rows, stills: still_rows.iter().map(|&row| (keys.key(row), row)).collect() }
+        Self {
+            keys,
+            video_rows,
+            left_out: &frames.left_out,
+            stills: still_rows.iter().map(|&row| (keys.key(row), row)).collect(),
+        }
     }
 
     fn find(&self, corrections: &Keys, row: usize) -> Option<Vec<usize>> {
@@ -106,10 +108,15 @@ impl<'a> Index<'a> {
         let (video, first) = (Some(unguarded(corrections.video.get(row)?)), corrections.frame[row]);
         let place = |row: &usize| (self.keys.video.get(*row), self.keys.frame[*row]);
         let start = self.video_rows.partition_point(|other| place(other) < (video, first));
-        let end = self
-            .video_rows
-            .partition_point(|other| place(other) <= (video, corrections.last(row).max(first)));
-        (start < end).then(|| self.video_rows[start..end].to_vec())
+        let last = corrections.last(row).max(first);
+        let end = self.video_rows.partition_point(|other| place(other) <= (video, last));
+        let left_out =
+            self.left_out[self.left_out.partition_point(|other| place(other) < (video, first))..].iter();
+        let covered = left_out
+            .take_while(|other| place(other) <= (video, last))
+            .filter(|other| self.keys.last(**other) <= last);
+        let rows: Vec<usize> = self.video_rows[start..end].iter().chain(covered).copied().collect();
+        (!rows.is_empty()).then_some(rows)
     }
 }
 
@@ -142,7 +149,7 @@ impl<'a> Classes<'a> {
         spellings.map(class).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    fn warn_if_new(&mut self, class: &str, place: &str) -> Option<String> {
+    fn note_if_new(&mut self, class: &str, place: &str) -> Option<Check> {
         let kind = match self.roles.of(class) {
             ClassRole::Lesion => "a lesion",
             ClassRole::Normal => "normal",
@@ -151,7 +158,12 @@ impl<'a> Classes<'a> {
         let others = text::list(&self.known);
         let is_new = self.known.insert(class.to_owned());
         is_new.then(|| {
-            format!("{place} brings the class `{class}`, which counts as {kind}; the others are {others}")
+            Check::note(
+                Code::Input,
+                format!(
+                    "{place} brings the class `{class}`, which counts as {kind}; the others are {others}"
+                ),
+            )
         })
     }
 }

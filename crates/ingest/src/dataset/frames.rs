@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use endolake_frames::{ABSENT, Dictionary, Frame, Unit};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::numbering::Numbering;
 use crate::frame_table::{FrameTable, VIDEO_OF_STILL};
@@ -14,6 +14,8 @@ pub struct DatasetFrames {
     pub table: FrameTable,
     /// The rows of `table` that belong to the dataset, in order.
     pub rows: Vec<usize>,
+    /// The other rows that have a label: frames that cannot be read or are not sampled, and intervals with such frames.
+    pub left_out: Vec<usize>,
     /// By row. At first, the first of the splits that the files give.
     pub splits: Dictionary<String>,
     pub files: Vec<PixelFile>,
@@ -21,6 +23,19 @@ pub struct DatasetFrames {
     pub file_of_row: Vec<u32>,
     /// The number of a video file's first frame.
     pub first_frame: i64,
+}
+
+/// A row of `left_out_labels`.
+#[derive(Serialize, Deserialize)]
+pub struct LeftOutLabel {
+    pub frame_key: String,
+    pub video_id: Option<String>,
+    pub first_frame: Option<i64>,
+    pub last_frame: Option<i64>,
+    pub patient_id: Option<String>,
+    pub labels: Vec<String>,
+    pub split: Option<String>,
+    pub attributes: BTreeMap<String, String>,
 }
 
 /// An image or a video.
@@ -80,22 +95,8 @@ impl DatasetFrames {
     }
 
     pub fn frame(&self, row: usize) -> Frame {
-        let FrameTable { keys, patient, attributes, .. } = &self.table;
-        let is_in_video = !keys.is_still(row);
-        let attributes = attributes.iter().filter(|(name, _)| !(is_in_video && name == VIDEO_OF_STILL));
-        let mut frame = Frame {
-            frame_key: keys.key(row),
-            path: Some(keys.path(row)).filter(|path| !path.is_empty()).map(str::to_owned),
-            video_id: keys.video.get(row).map(str::to_owned),
-            frame_number: is_in_video.then_some(keys.frame[row]),
-            patient_id: patient.get(row).map(str::to_owned),
-            labels: self.labels(row).into_iter().map(str::to_owned).collect(),
-            split: self.splits.get(row).map(str::to_owned),
-            attributes: attributes
-                .filter_map(|(name, column)| Some((name.clone(), column.get(row)?.to_owned())))
-                .collect(),
-            ..Frame::default()
-        };
+        let keys = &self.table.keys;
+        let mut frame = Frame { split: self.splits.get(row).map(str::to_owned), ..self.table.frame(row) };
         if let Some(PixelFile { source, member, content_hash, numbering }) = self.file(row) {
             let index =
                 numbering.as_ref().map(|numbering| numbering.index(keys.frame[row] - self.first_frame));
@@ -111,6 +112,33 @@ impl DatasetFrames {
 
     pub fn iter(&self) -> impl Iterator<Item = Frame> {
         self.rows.iter().map(|row| self.frame(*row))
+    }
+
+    /// Each takes its split and patient from a frame near it, if its video has one. The rows are sorted.
+    pub fn left_out_labels(&self) -> impl Iterator<Item = LeftOutLabel> {
+        let (keys, patients) = (&self.table.keys, &self.table.patient);
+        let place = |row: usize| (keys.video.codes()[row], keys.frame[row]);
+        self.left_out.iter().filter(|row| !self.labels(**row).is_empty()).map(move |&row| {
+            let next = self.rows.partition_point(|other| place(*other) < place(row));
+            let near =
+                [next, next.wrapping_sub(1)].into_iter().filter_map(|index| self.rows.get(index).copied());
+            let near = near
+                .into_iter()
+                .find(|other| !keys.is_still(row) && place(*other).0 == place(row).0)
+                .unwrap_or(row);
+            let Frame { frame_key, video_id, frame_number, patient_id, labels, attributes, .. } =
+                self.table.frame(row);
+            LeftOutLabel {
+                frame_key,
+                video_id,
+                first_frame: frame_number,
+                last_frame: frame_number.map(|_| keys.last(row)),
+                patient_id: patient_id.or(patients.get(near).map(str::to_owned)),
+                labels,
+                split: self.splits.get(near).map(str::to_owned),
+                attributes,
+            }
+        })
     }
 
     pub fn check_keys_are_distinct(&self) -> Result<()> {
@@ -153,6 +181,7 @@ impl DatasetFrames {
     pub fn sort(&mut self) {
         let keys = &self.table.keys;
         self.rows.sort_by_key(|&row| (keys.video.codes()[row], keys.frame[row]));
+        self.left_out.sort_by_key(|&row| (keys.video.codes()[row], keys.frame[row]));
         let first_still = self.rows.partition_point(|row| !keys.is_still(*row));
         self.rows[first_still..].sort_by_cached_key(|&row| {
             let key = keys.key(row);

@@ -1,6 +1,7 @@
 //! A dataset: its frames read, checked, split and stored.
 
 mod assemble;
+mod assembly;
 mod balance;
 mod corrections;
 mod frames;
@@ -15,22 +16,24 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::BufWriter;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::{ABSENT, ClassRoles, Frame, kind};
+use endolake_frames::{ABSENT, Check, Checks, ClassRoles, Code, Frame, kind};
 use endolake_io::hash::content_hash;
 use endolake_io::text;
 use endolake_lake::{Built, Lake, Recipe, check_name};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use self::assemble::{Assembled, ClassBox, NO_LABELS, Reject, assemble};
+use self::assemble::{Assembled, ClassBox, assemble};
+use self::assembly::{NO_LABELS, Reject};
 use self::frames::DatasetFrames;
+pub use self::frames::LeftOutLabel;
 pub use self::pictures::ingest_pictures;
 use self::reading::Reading;
 use super::settings::{DatasetSettings, OnBadFrame};
 use crate::frame_table::VIDEO_OF_STILL;
 
 /// Of storing frames. A dataset's id hashes the frames themselves, so reading has a logic of its own.
-const LOGIC: &str = "1";
+const LOGIC: &str = "2";
 const REJECTS_SHOWN: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,7 +55,8 @@ pub struct DatasetSummary {
     pub lesion: Vec<String>,
     pub capture_rate: Option<f64>,
     pub allow_leakage: bool,
-    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub checks: Checks,
 }
 
 /// A row of `findings`.
@@ -71,7 +75,7 @@ pub fn video_of(frame: &Frame) -> Option<&str> {
     frame.video_id.as_ref().or_else(|| frame.attributes.get(VIDEO_OF_STILL)).map(String::as_str)
 }
 
-/// Reads a dataset and stores it under `name`. The caller shows the summary's warnings.
+/// Reads a dataset and stores it under `name`. The caller shows the summary's checks.
 pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Built> {
     check_name(name)?;
     settings.check()?;
@@ -91,20 +95,20 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
 }
 
 fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembled) -> Result<Built> {
-    let Assembled { mut frames, further_splits, boxes, rejects, warnings, .. } = assembled;
+    let Assembled { mut frames, further_splits, boxes, rejects, checks, .. } = assembled;
     let mut summary = DatasetSummary {
         rejects: rejects.len(),
         normal: settings.normal.clone(),
         lesion: settings.lesion.clone(),
         capture_rate: settings.capture_rate,
         allow_leakage: settings.allow_leakage,
-        warnings,
+        checks,
         ..DatasetSummary::default()
     };
-    split::assign(&mut frames, &further_splits, &settings.split, &mut summary.warnings)?;
+    split::assign(&mut frames, &further_splits, &settings.split, &mut summary.checks)?;
     frames.sort();
     // After the split, so that a corrected label moves no video out of the test set.
-    corrections::apply(&mut frames, settings, &mut summary.warnings)?;
+    corrections::apply(&mut frames, settings, &mut summary.checks)?;
     summary.count(&frames);
     let lists_classes = !settings.normal.is_empty() || !settings.lesion.is_empty();
     if lists_classes && !summary.classes.is_empty() && settings.classes.is_empty() {
@@ -112,7 +116,9 @@ fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembl
     }
 
     let mut hasher = BufWriter::new(Sha256::new());
-    serde_json::to_writer(&mut hasher, &(&frames, &boxes, &rejects, &summary))?;
+    let counts = DatasetSummary { checks: Checks::default(), ..summary.clone() };
+    serde_json::to_writer(&mut hasher, &(&frames, &boxes, &rejects, counts, summary.checks.identity()))?;
+    frames.left_out_labels().try_for_each(|label| serde_json::to_writer(&mut hasher, &label))?;
     let hash = content_hash(hasher.into_inner().map_err(std::io::Error::from)?);
     let split = serde_json::json!({ "split": settings.split.without_files() });
     let recipe = Recipe::new(kind::DATASET, LOGIC).input("content", hash).settings(&split)?;
@@ -120,24 +126,25 @@ fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembl
         draft.write_rows("frames", frames.iter())?;
         draft.write_rows("findings", findings(&frames, &boxes))?;
         draft.write_rows("rejects", &rejects)?;
+        draft.write_rows("left_out_labels", frames.left_out_labels())?;
         Ok(summary)
     })?;
     lake.set_name(name, &built.artifact)?;
     Ok(built)
 }
 
-/// The frames with the splits that their files give them, and warnings. A frame comes once for each of its splits.
-pub fn read_unsplit(settings: &DatasetSettings) -> Result<(Vec<Frame>, Vec<String>)> {
-    let Assembled { frames, further_splits, mut warnings, .. } = read(settings, None)?;
-    warnings.retain(|warning| warning != NO_LABELS);
+/// The frames with the splits that their files give them, and checks. A frame comes once for each of its splits.
+pub fn read_unsplit(settings: &DatasetSettings) -> Result<(Vec<Frame>, Checks)> {
+    let Assembled { frames, further_splits, mut checks, .. } = read(settings, None)?;
+    checks.retain(|check| check.seen != NO_LABELS);
     let further =
         further_splits.into_iter().map(|(row, split)| Frame { split: Some(split), ..frames.frame(row) });
-    Ok((frames.iter().chain(further).collect(), warnings))
+    Ok((frames.iter().chain(further).collect(), checks))
 }
 
 fn read(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assembled> {
     let mut assembled = assemble(settings, lake)?;
-    let Assembled { frames, rejects, warnings, .. } = &mut assembled;
+    let Assembled { frames, rejects, checks, .. } = &mut assembled;
     if !rejects.is_empty() {
         let count = text::count(rejects.len(), "file");
         let line = |reject: &Reject| format!("\n  {}: {}", reject.path, reject.reason);
@@ -152,9 +159,10 @@ fn read(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assem
             );
         }
         let table = if settings.is_for_predictions { "source_files" } else { "rejects" };
-        warnings.push(format!(
-            "skipped {count} that cannot be read, such as `{}`; see the table `{table}`",
-            rejects[0].path
+        checks.push(Check::block(
+            Code::UnmatchedLabels,
+            format!("skipped {count} that cannot be read, such as `{}`", rejects[0].path),
+            format!("mend or remove those in the table `{table}`"),
         ));
     }
     ensure!(!frames.rows.is_empty(), "the dataset has no frames");

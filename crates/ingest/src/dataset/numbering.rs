@@ -1,6 +1,7 @@
 //! Which decoded frame of a video each frame number stands for.
 
 use anyhow::{Result, ensure};
+use endolake_frames::{Check, Checks, Code};
 use endolake_io::text;
 
 use crate::media::Media;
@@ -45,15 +46,14 @@ impl Numbering {
     }
 }
 
-/// What a user should know of the videos, a line for each kind.
-pub fn warnings(media: &[Media], checked: &[SourceFile], count: Option<CountFrames>) -> Result<Vec<String>> {
+/// A check on the videos that have dropped frames, and a note on those that ffmpeg remarks on.
+pub fn checks(media: &[Media], checked: &[SourceFile], count: Option<CountFrames>) -> Result<Checks> {
     let (mut dropping, mut odd) = (Vec::new(), Vec::new());
     for (video, file) in media.iter().zip(checked) {
         let dropped = file.gaps()?.iter().fold(0_i64, |sum, [_, length]| sum.saturating_add(*length));
         if let Some(frames) = file.frames.filter(|_| dropped > 0 && count.is_none()) {
             dropping.push(format!(
-                "`{}` decodes to {frames} frames, and its clock counts {}. Frames are numbered as decoded, but labels \
-                 from a player or from `ffmpeg -i VIDEO %d.jpg` count by the clock; --count-frames timed or decoded settles it",
+                "`{}` decodes to {frames} frames, and its clock counts {}",
                 video.path,
                 frames.saturating_add(dropped)
             ));
@@ -68,7 +68,10 @@ pub fn warnings(media: &[Media], checked: &[SourceFile], count: Option<CountFram
             text::count(count, "video")
         )),
     };
-    Ok([dropping, odd].into_iter().filter_map(first_of).collect())
+    let advice = "frames are numbered as decoded, but labels from a player or from `ffmpeg -i VIDEO %d.jpg` count by the \
+                  clock, so give --count-frames timed or decoded";
+    let dropping = first_of(dropping).map(|seen| Check::block(Code::Clock, seen, advice));
+    Ok(dropping.into_iter().chain(first_of(odd).map(|seen| Check::note(Code::Input, seen))).collect())
 }
 
 #[cfg(test)]

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use arrow::array::StringViewArray;
-use endolake_frames::Dictionary;
+use endolake_frames::{Dictionary, usual_split};
 use endolake_image::decode;
 
 use super::numbering::Numbering;
 use super::tables::MetadataTable;
-use crate::frame_table::{FrameTable, two_paths, usual_split};
+use crate::frame_table::{FrameTable, two_paths};
 use crate::join::{BaseNames, join};
 use crate::keys::{Keys, PathRule, stem, take};
 use crate::media::Media;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::Result;
+use endolake_frames::{Check, Checks, Code};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake, check_name};
 
@@ -11,20 +12,16 @@ use super::{read, store};
 use crate::keys::Keys;
 use crate::settings::DatasetSettings;
 
-/// An evaluation's id includes the dataset's, which must not change with a file that is not scored. So warnings and
-/// rejects are not stored, and the warnings are returned.
-pub fn ingest_pictures(
-    lake: &Lake,
-    name: &str,
-    settings: DatasetSettings,
-) -> Result<(Artifact, Vec<String>)> {
+/// An evaluation's id includes the dataset's, which must not change with a file that is not scored. So checks and
+/// rejects are not stored, and the checks are returned.
+pub fn ingest_pictures(lake: &Lake, name: &str, settings: DatasetSettings) -> Result<(Artifact, Checks)> {
     let settings = DatasetSettings { is_for_predictions: true, ..settings };
     check_name(name)?;
     settings.check()?;
     let mut assembled = read(&settings, Some((lake, name)))?;
     assembled.rejects.clear();
-    let warnings = std::mem::take(&mut assembled.warnings);
-    Ok((store(lake, name, &settings, assembled)?.artifact, warnings))
+    let checks = std::mem::take(&mut assembled.checks);
+    Ok((store(lake, name, &settings, assembled)?.artifact, checks))
 }
 
 /// For each row, whether no frame of its file is scored. A video is kept whole, for the context of clips.
@@ -36,8 +33,8 @@ pub fn unscored(file_of_row: &[u32], is_scored: &[bool], files: usize) -> Vec<bo
     file_of_row.iter().map(|file| !has_score[*file as usize]).collect()
 }
 
-/// The warning for `rows`, whose frames lie outside the numbers of their video files.
-pub fn outside_videos(keys: &Keys, rows: &[usize], videos: &HashMap<String, Range<i64>>) -> Option<String> {
+/// The note on `rows`, whose frames lie outside the numbers of their video files.
+pub fn outside_videos(keys: &Keys, rows: &[usize], videos: &HashMap<String, Range<i64>>) -> Option<Check> {
     let fitting_first_frame = |row: &usize| {
         let (frame, numbers) = (keys.frame[*row], videos.get(keys.video.get(*row)?)?);
         let is_just_before = frame >= 0 && frame == numbers.start - 1;
@@ -53,5 +50,8 @@ pub fn outside_videos(keys: &Keys, rows: &[usize], videos: &HashMap<String, Rang
         None => "A file may be cut short, or have dropped frames; see --count-frames".to_owned(),
     };
     let count = text::count(rows.len(), "scored frame");
-    Some(format!("the video files lack {count}, such as {}. {advice}", keys.describe(*example)))
+    Some(Check::note(
+        Code::Clock,
+        format!("the video files lack {count}, such as {}. {advice}", keys.describe(*example)),
+    ))
 }

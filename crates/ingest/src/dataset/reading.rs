@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::settings::DatasetSettings;
 
 /// Raise it when the same files and settings would give another dataset.
-const LOGIC: &str = "2";
+const LOGIC: &str = "3";
 
 pub struct Reading(Recipe);
 
@@ -38,7 +38,7 @@ impl Reading {
             match (location.list()?, &*location) {
                 (Some(entries), _) => {
                     for entry in entries {
-                        hasher.update(format!("{:?}{:?}", entry.path, entry.stamp));
+                        hasher.update(format!("{:?}", (&entry.path, entry.stamp.size, &entry.stamp.version)));
                         match entry.location {
                             Location::Local(path) if has_extension(&entry.path, TEXT_TABLES) => {
                                 _ = std::io::copy(&mut File::open(path)?, &mut hasher)?
@@ -51,7 +51,9 @@ impl Reading {
                 (None, Location::Local(path)) if is_table => {
                     _ = std::io::copy(&mut File::open(path)?, &mut hasher)?
                 }
-                (None, _) => hasher.update(format!("{:?}", location.stamp()?)),
+                (None, _) => {
+                    hasher.update(location.stamp().map(|stamp| format!("{:?}", (stamp.size, stamp.version)))?)
+                }
             }
             hasher.update(format!("{location:?}"));
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::{ABSENT, Dictionary, TEST, TRAIN, VALIDATION};
+use endolake_frames::{ABSENT, Checks, Dictionary, TEST, TRAIN, VALIDATION, split_name};
 use endolake_io::text;
 use sha2::{Digest, Sha256};
 
 use super::balance::{Group, balance};
 use super::frames::DatasetFrames;
-use crate::frame_table::split_name;
+
 use crate::settings::{SplitBy, SplitSettings};
 
 const SPLITS: [&str; 3] = [TRAIN, VALIDATION, TEST];
@@ -19,7 +19,7 @@ pub fn assign(
     frames: &mut DatasetFrames,
     further_splits: &[(usize, String)],
     settings: &SplitSettings,
-    warnings: &mut Vec<String>,
+    checks: &mut Checks,
 ) -> Result<()> {
     if let Some(split) = &settings.all {
         frames.splits = Dictionary::repeated(split_name(split), frames.table.len());
@@ -29,6 +29,7 @@ pub fn assign(
     let is_given = settings.by.map_or(has_splits || !settings.rename.is_empty(), |by| by == SplitBy::Given);
     let shares = settings.shares(is_given)?;
     if !is_given {
+        frames.splits = Dictionary::absent(frames.table.len());
         return draw(frames, None, settings.by, shares, settings.seed);
     }
 
@@ -48,7 +49,7 @@ pub fn assign(
     let given = frames.split_counts();
     let unsplit = frames.rows.len() - given.values().sum::<usize>();
     if unsplit > 0 {
-        warnings.push(format!("no split is given for {}", text::count(unsplit, "frame")));
+        checks.note(format!("no split is given for {}", text::count(unsplit, "frame")));
     }
     for (split, _) in SPLITS.into_iter().zip(shares).skip(1).filter(|(_, share)| *share > 0.0) {
         ensure!(

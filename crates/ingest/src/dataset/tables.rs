@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use endolake_frames::Dictionary;
+use endolake_frames::{Checks, Dictionary, split_name};
 use endolake_io::text::simplified;
 use endolake_io::{Entry, Location};
 
 use crate::class_names::is_missing;
-use crate::frame_table::{FrameTable, MarkedBox, split_name};
+use crate::frame_table::{FrameTable, MarkedBox};
 use crate::keys::PathRule;
 use crate::label_cells::Ignored;
 use crate::media::Media;
@@ -32,11 +32,7 @@ pub struct MetadataTable {
     pub rows: FrameTable,
 }
 
-pub fn read(
-    settings: &DatasetSettings,
-    rule: &PathRule,
-    warnings: &mut Vec<String>,
-) -> Result<Vec<MetadataTable>> {
+pub fn read(settings: &DatasetSettings, rule: &PathRule, checks: &mut Checks) -> Result<Vec<MetadataTable>> {
     let names = ColumnNames::new(borrowed(&settings.column))?;
     let wanted = Wanted {
         sheet: settings.sheet.as_deref(),
@@ -62,7 +58,7 @@ pub fn read(
             parts.push(table.read_good_rows(settings.on_bad_row, |table| {
                 read_rows(table, roles.clone(), rule, settings)
             })?);
-            warnings.append(&mut table.warnings);
+            checks.append(&mut table.checks);
         }
         let mut rows = FrameTable::concat(parts);
         if let Some(split) = split {

@@ -6,13 +6,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use endolake_frames::{Check, Checks, Code, usual_split};
 use endolake_io::archive::Reuse;
 use endolake_io::file_types::{ARCHIVES, IMAGES, METADATA, OTHER_IMAGES, VIDEOS, has_extension};
 use endolake_io::{Entry, Location, Stamp, archive, limits, text};
 
 use super::class_names::composed;
 use super::settings::DatasetSettings;
-use crate::frame_table::usual_split;
 
 /// An image or a video.
 pub struct Media {
@@ -67,7 +67,7 @@ pub struct Found {
     pub media: Vec<Media>,
     /// A `metadata.csv` that lies with the files.
     pub metadata: Vec<Location>,
-    pub warnings: Vec<String>,
+    pub checks: Checks,
     recheck: bool,
 }
 
@@ -169,8 +169,10 @@ impl Found {
     fn warn_of_unread(&mut self, root: &Location, unread: &BTreeSet<String>) {
         if let Some(example) = unread.first() {
             let count = text::count(unread.len(), "image");
-            self.warnings.push(format!(
-                "{root}: {count} left out for being neither JPEG nor PNG, such as `{example}`"
+            self.checks.push(Check::block(
+                Code::UnmatchedLabels,
+                format!("{root}: {count} left out for being neither JPEG nor PNG, such as `{example}`"),
+                "convert them, or move them away",
             ));
         }
     }

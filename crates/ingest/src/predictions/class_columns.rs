@@ -1,6 +1,7 @@
 //! Finds and reads the columns that score a class each.
 
 use anyhow::Result;
+use endolake_frames::{Check, Code};
 use endolake_io::text::{self, simplified};
 use itertools::Itertools;
 
@@ -85,8 +86,8 @@ pub fn read_classes(table: &mut Table, roles: &Roles, hints: &Hints) -> Result<(
                 {
                     let (classes, kind) =
                         (text::list(headers), if hints.are_logits { "logits" } else { "scores" });
-                    let warning = format!("the {kind} are taken from {classes}; --column class=NAME chooses");
-                    table.warnings.push(format!("{}: {warning}", table.origin.name));
+                    let seen = format!("{}: the {kind} are taken from {classes}", table.origin.name);
+                    table.checks.push(Check::block(Code::Columns, seen, "--column class=NAME chooses"));
                 }
                 return Ok((positions, columns));
             }

@@ -1,7 +1,7 @@
 //! Where a file has a likelier second reading than the one that is taken.
 
-use anyhow::{Result, ensure};
-use endolake_frames::{ClassRoles, Scored, Truths};
+use anyhow::{Result, bail};
+use endolake_frames::{Check, Checks, ClassRoles, Code, Scored, Truths};
 use itertools::Itertools;
 
 use super::{PredictionInput, ScoreKind};
@@ -15,13 +15,8 @@ pub struct Clues {
     pub class_column: Option<String>,
 }
 
-pub fn warnings(
-    scored: &Scored,
-    clues: &Clues,
-    input: &PredictionInput,
-    roles: ClassRoles,
-) -> Result<Vec<String>> {
-    let (truths, mut warnings) = (Truths::of(scored, roles), Vec::new());
+pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: ClassRoles) -> Result<Checks> {
+    let (truths, mut checks) = (Truths::of(scored, roles), Checks::default());
     let is_probability = input.scores.is_none() && scored.lesion_logit.is_none();
     if let Some((score, floor)) = clues
         .vague_score
@@ -29,18 +24,19 @@ pub fn warnings(
         .filter(|_| is_probability)
         .and_then(|score| Some((score, floor(scored, roles)?)))
     {
-        let doubt = format!(
-            "`{score}` never falls below 1/{floor}, so it may be the confidence in the class that the model chose: give \
-             --scores confidence, or --scores probability if it is a lesion's probability"
+        let check = Check::block(
+            Code::Scores,
+            format!(
+                "`{score}` never falls below 1/{floor}, so it may be the confidence in the class that the model chose"
+            ),
+            "give --scores confidence, or --scores probability if it is a lesion's probability",
         );
-        ensure!(
-            clues.class_column.is_none(),
-            "{doubt}. The class would be that in `{}`",
-            clues.class_column.as_deref().unwrap_or_default()
-        );
-        warnings.push(doubt);
+        if let Some(column) = &clues.class_column {
+            bail!("{}. The class would be that in `{column}`", check.text());
+        }
+        checks.push(check);
     }
-    if let Some(doubt) = truths.reversal().filter(|_| input.scores != Some(ScoreKind::Probability)) {
+    if let Some(seen) = truths.reversal().filter(|_| input.scores != Some(ScoreKind::Probability)) {
         let advice = match (&scored.class_scores, input.scores) {
             (Some(_), _) => "if the classes are in another order, name them with --classes",
             (None, Some(ScoreKind::Normal | ScoreKind::NormalLogit)) => {
@@ -51,24 +47,29 @@ pub fn warnings(
             }
             (None, _) => "if the score is the probability of being normal, give --scores normal",
         };
-        warnings.push(format!("{doubt}; {advice}"));
+        checks.push(Check::block(Code::Scores, seen, advice));
     }
-    let has_normal_frame =
-        || scored.labels.values().iter().any(|set| !set.iter().any(|class| roles.is_lesion(class)));
-    if scored.class_scores.is_some() && scored.labels.value_count() == 2 && !has_normal_frame() {
-        warnings.push(
-            "no frame is labelled normal; if the labels are 0 and 1 for no lesion and lesion, and no numbers of classes, \
-             name their column `is_lesion`"
-                .to_owned(),
-        );
+    let has_normal_frame = || scored.labels.values().iter().any(|set| !roles.has_lesion(set));
+    if scored.class_scores.is_some()
+        && scored.labels.value_count() == 2
+        && !has_normal_frame()
+        && roles.lesion.is_empty()
+    {
+        checks.push(Check::block(
+Code::Roles,
+"no frame is labelled normal",
+"if the labels are 0 and 1 for no lesion and lesion, and no numbers of classes, name their column `is_lesion`; \
+             if both classes are lesions, name them with --lesion",
+));
     }
     if let Some(shift) = input.label_offset.is_none().then(|| truths.shift()).flatten() {
-        warnings.push(format!(
-            "{shift}, as when one side counts from 1; give --label-offset {}, or --label-offset 0 if they are right",
-            shift.0
+        checks.push(Check::block(
+            Code::Clock,
+            format!("{shift}, as when one side counts from 1"),
+            format!("give --label-offset {}, or --label-offset 0 if they are right", shift.0),
         ));
     }
-    Ok(warnings)
+    Ok(checks)
 }
 
 /// The count of classes, if no score is below one in so many, and most normal frames score above a half.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::{self, sigmoid};
-use endolake_frames::{ClassRoles, ClassScores, Scored};
+use endolake_frames::{Check, ClassRoles, ClassScores, Code, Scored};
 use endolake_io::text;
 use rayon::prelude::*;
 
@@ -13,10 +13,9 @@ pub fn set_scores(scored: &mut Scored, scores: Scores, roles: ClassRoles) -> Res
         scores;
     let is_zero_or_one = |score: &f64| *score == 0.0 || *score == 1.0;
     if !are_hard && !are_logits && columns.iter().flatten().all(is_zero_or_one) {
-        scored.warnings.push(
-            "every score is 0 or 1, so AUROC, FROC and calibration say little; give probabilities, \
-             or name a column of classes with --column prediction=NAME"
-                .to_owned(),
+        scored.checks.push(
+            Check::note(Code::Scores, "every score is 0 or 1, so AUROC, FROC and calibration say little")
+                .with_advice("give probabilities, or name a column of classes with --column prediction=NAME"),
         );
     }
     (scored.has_hard_labels, scored.were_float32) = (are_hard, were_float32);

@@ -14,7 +14,7 @@ mod unscored;
 mod vectors;
 
 use anyhow::Result;
-use endolake_frames::{ClassRoles, Scored};
+use endolake_frames::{Checks, ClassRoles, MissingLabels, Scored};
 use endolake_io::Location;
 use serde::{Deserialize, Serialize};
 
@@ -139,7 +139,12 @@ impl PredictionInput {
     }
 }
 
-pub fn read_predictions(input: &PredictionInput, roles: ClassRoles, is_multi_label: bool) -> Result<Scored> {
+/// The scored frames, and the labels that found none. [`Scored::account_for`] puts the two together.
+pub fn read_predictions(
+    input: &PredictionInput,
+    roles: ClassRoles,
+    is_multi_label: bool,
+) -> Result<(Scored, MissingLabels)> {
     check_reading(input.fps, input.label_separator.as_deref())?;
     let columns = ColumnNames::new(borrowed(&input.column))?;
     let reader = Reader {
@@ -148,7 +153,7 @@ pub fn read_predictions(input: &PredictionInput, roles: ClassRoles, is_multi_lab
         is_multi_label,
         rule: PathRule::new(input.name_pattern.as_deref(), input.stills)?,
         names: ClassNames::new(borrowed(&input.synonym), roles),
-        warnings: Vec::new(),
+        checks: Checks::default(),
     };
     let read = |files: &[Location], purpose, sheet: &Option<String>, header: &[String]| {
         let settings = SourceSettings {

@@ -1,18 +1,21 @@
 //! Joins tables of predictions with tables of labels.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
-use endolake_frames::{ABSENT, ClassRoles, Dictionary, LESION_ID, Scored, Unscored};
+use endolake_frames::{
+    ABSENT, Check, Checks, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT,
+    Scored,
+};
 use endolake_io::text;
 use itertools::Itertools;
 
 use super::doubts::{self, Clues};
 use super::lesion_score::set_scores;
 use super::scores::Scores;
-use super::unscored::unscored;
+use super::unscored::{missing_labels, rows_without_scores};
 use super::{PredictionInput, by_position, hard_labels};
 use crate::class_names::{ClassNames, parse_flag};
 use crate::folder_doubt;
@@ -20,6 +23,7 @@ use crate::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
 use crate::join::{BaseNames, Matches, join, rows_of_video};
 use crate::keys::PathRule;
 use crate::label_cells::Ignored;
+use crate::settings::{Unlabelled, commonest_normal};
 use crate::sources::Source;
 use crate::table::parse_number;
 
@@ -32,11 +36,15 @@ pub struct Reader<'a> {
     pub is_multi_label: bool,
     pub rule: PathRule,
     pub names: ClassNames<'a>,
-    pub warnings: Vec<String>,
+    pub checks: Checks,
 }
 
 impl Reader<'_> {
-    pub fn read(mut self, mut predictions: Vec<Source>, mut labels: Vec<Source>) -> Result<Scored> {
+    pub fn read(
+        mut self,
+        mut predictions: Vec<Source>,
+        mut labels: Vec<Source>,
+    ) -> Result<(Scored, MissingLabels)> {
         self.name_numbered_classes(&mut predictions, &mut labels)?;
         by_position::share_lone_video(&mut predictions, &mut labels);
         by_position::number_each_file(&mut labels)?;
@@ -48,12 +56,18 @@ impl Reader<'_> {
         let (mut rows, mut scores, clues) = self.predictions(&mut predictions, label_rows.as_ref())?;
 
         let sources = [&predictions[..], &labels[..]];
-        let (mut labels, mut unscored, mut classes) = (label_rows, Unscored::default(), Vec::new());
+        let (mut labels, mut unscored, mut classes) = (label_rows, FrameTable::default(), Vec::new());
+        let mut labels_are_apart = !self.input.labels.is_empty();
+        let has_keys = |table: &FrameTable| !table.keys.is_keyless(0);
+        let predictions_have_keys = has_keys(&rows);
         if let Some(by_row) = &labels
             && by_position::pair(&mut rows, by_row, sources, shared)?
         {
-            self.warnings
-                .push("predictions and labels are joined row for row, since one side has no keys".to_owned());
+            if predictions_have_keys != has_keys(by_row) {
+                self.checks.note("predictions and labels are joined row for row, since one side has no keys");
+            }
+            // Labels with no keys cannot show that the predictions skip a frame of a video.
+            labels_are_apart &= has_keys(by_row) || rows.keys.is_still(0);
             self.absorb_labels(&mut rows, by_row, &(0..).zip(0..by_row.len() as u32).collect::<Vec<_>>());
             labels = None;
         }
@@ -71,24 +85,37 @@ impl Reader<'_> {
         let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, self.roles);
-        let named = unscored.classes.iter().filter(|class| !ignored.has(class));
-        unscored.classes = named.map(|class| self.names.meaning(class).to_owned()).collect();
-        unscored
-            .label_runs
-            .iter_mut()
-            .for_each(|run| run.labels = ignored.remainder(&run.labels, self.roles));
-        self.unify_classes(&mut rows.labels, &mut scores.classes, &mut unscored)?;
+        unscored.labels =
+            unscored.labels.map(|set| Some(ignored.remainder(set, self.roles)).filter(|set| !set.is_empty()));
+        self.unify_classes(&mut rows.labels, &mut unscored.labels, &mut scores.classes)?;
         self.input.unlabelled.apply(&mut rows.labels, self.roles);
         ignored.finish(&mut rows.labels);
         check_labels_are_no_scores(&rows.labels, self.roles)?;
         check_classes_are_named(&rows.labels, &scores, self.roles)?;
+        let labelled: BTreeSet<String> =
+            [&rows.labels, &unscored.labels].iter().flat_map(|labels| labels.values().concat()).collect();
         if !self.roles.lesion.is_empty() {
-            classes.extend(rows.labels.values().into_iter().flatten().chain(scores.classes.clone()));
+            classes.extend(labelled.iter().chain(&scores.classes).cloned());
             self.roles.check_against(&Vec::from_iter(BTreeSet::from_iter(classes)))?;
         }
-        self.warn_of_labels(&rows, &scores);
-        self.warnings.extend(folder_doubt::warning(&rows, &self.rule));
-        self.finish(rows, scores, unscored, &clues)
+        self.check_labels(&rows, &scores);
+        self.checks.extend(folder_doubt::check(&rows, &self.rule));
+        let missing = MissingLabels {
+            are_apart: labels_are_apart,
+            class_of_the_rest: if labels_are_apart { self.class_of_the_rest(&rows) } else { BTreeMap::new() },
+            classes: labelled,
+            ..missing_labels(&unscored)
+        };
+        Ok((self.finish(rows, scores, &clues)?, missing))
+    }
+
+    /// For each video in which a frame that the labels do not mention is normal.
+    fn class_of_the_rest(&self, rows: &FrameTable) -> BTreeMap<String, String> {
+        let class = commonest_normal(&rows.labels, self.roles);
+        let is_filled = |video: &String| {
+            self.input.unlabelled == Unlabelled::Normal || rows.reviewed_videos.contains(video)
+        };
+        rows.keys.video.values().into_iter().filter(is_filled).map(|video| (video, class.clone())).collect()
     }
 
     /// Whether a frame may have any number of labels, none included.
@@ -124,14 +151,15 @@ impl Reader<'_> {
         if let Some((_, repeat)) = order.pairs().next().filter(|_| !(scores.are_hard && self.is_multi_label))
         {
             let repeats = text::count(order.repeats.len(), "repeated row");
-            self.warnings
-                .push(format!("{repeats} with the same score counted once, such as {}", rows.origin(repeat)));
+            self.checks
+                .note(format!("{repeats} with the same score counted once, such as {}", rows.origin(repeat)));
         }
         Ok((rows.merged(&order), scores.take(&order.kept), filed_twice))
     }
 
-    fn attach(&mut self, rows: &mut FrameTable, labels: &FrameTable) -> Result<Unscored> {
-        let Matches { pairs, has_target, mut has_row } = join(&labels.keys, &rows.keys, BaseNames::Anywhere);
+    /// Returns the labels that lack a score.
+    fn attach(&mut self, rows: &mut FrameTable, labels: &FrameTable) -> Result<FrameTable> {
+        let Matches { pairs, mut has_row, .. } = join(&labels.keys, &rows.keys, BaseNames::Anywhere);
         labels.reviewed_videos.iter().for_each(|video| has_row[rows_of_video(&rows.keys, video)].fill(true));
         ensure!(
             has_row.contains(&true),
@@ -141,29 +169,46 @@ impl Reader<'_> {
             labels.keys.describe(0)
         );
         self.absorb_labels(rows, labels, &pairs);
-        let unscored = unscored(labels, &rows.keys, &has_target, &pairs);
-        for (matched, side, noun, lacking) in
-            [(has_row, &*rows, "prediction", "label"), (has_target, labels, "label row", "prediction")]
-        {
-            if let Some(first) = matched.iter().position(|is_matched| !is_matched) {
-                let unmatched = text::count(matched.iter().filter(|is_matched| !**is_matched).count(), noun);
-                self.warnings
-                    .push(format!("{unmatched} matched no {lacking}, such as {}", side.keys.describe(first)));
-            }
+        let unscored = rows_without_scores(labels, &pairs);
+        if !self.input.labels.is_empty() || self.input.label_offset.is_none() {
+            return Ok(unscored);
         }
-        Ok(unscored)
+        // An offset moves the predictions' own labels past a video's end, where no score was ever due.
+        let is_inside = |row: &u32| {
+            let (frame, video) = (unscored.keys.frame[*row as usize], unscored.keys.video.get(*row as usize));
+            video.is_none_or(|video| {
+                let scored = &rows.keys.frame[rows_of_video(&rows.keys, video)];
+                scored.first().zip(scored.last()).is_none_or(|(first, last)| (first..=last).contains(&&frame))
+            })
+        };
+        Ok(unscored.take(&(0..unscored.len() as u32).filter(is_inside).collect()))
     }
 
     fn absorb_labels(&mut self, rows: &mut FrameTable, labels: &FrameTable, pairs: &[(u32, u32)]) {
-        if rows.labels.has_values() {
-            self.warnings
-                .push("the label column of the predictions is not used, since --labels is given".to_owned());
-            rows.labels = Dictionary::absent(rows.len());
-        }
+        let own = mem::take(&mut rows.labels);
+        rows.labels = Dictionary::absent(rows.len());
         if labels.lesion_ids().is_some() {
             rows.attributes.retain(|(name, _)| name != LESION_ID);
         }
         rows.absorb(labels, pairs);
+        let classes = |labels: &Dictionary<Vec<String>>| {
+            let identities =
+                |set: &Vec<String>| set.iter().map(|class| self.names.identity(class)).sorted().collect_vec();
+            labels.values().iter().map(identities).collect_vec()
+        };
+        let (own_sets, given_sets) = (classes(&own), classes(&rows.labels));
+        let differs = |(own, given): (&u32, &u32)| {
+            own_sets
+                .get(*own as usize)
+                .zip(given_sets.get(*given as usize))
+                .is_some_and(|(own, given)| own != given)
+        };
+        if let Some(row) = own.codes().iter().zip(rows.labels.codes()).position(differs) {
+            self.checks.note(format!(
+"the label column of the predictions is not used, since --labels is given; the two differ on {}",
+rows.keys.describe(row)
+));
+        }
     }
 
     /// Each row's hard labels, with one spelling for each class.
@@ -193,28 +238,27 @@ impl Reader<'_> {
     fn unify_classes(
         &self,
         labels: &mut Dictionary<Vec<String>>,
+        unscored: &mut Dictionary<Vec<String>>,
         columns: &mut [String],
-        unscored: &mut Unscored,
     ) -> Result<()> {
-        let scored_rows = labels.codes().len();
-        let runs: Dictionary<Vec<String>> = unscored.label_runs.iter().map(|run| Some(&run.labels)).collect();
-        *labels = self.names.unify(&Dictionary::concat(vec![mem::take(labels), runs]), columns)?;
-        if !unscored.label_runs.is_empty() {
-            for (run, row) in unscored.label_runs.iter_mut().zip(scored_rows..) {
-                run.labels = labels.get(row).into_iter().flatten().map(str::to_owned).collect();
-            }
-            *labels = labels.take(&(0..scored_rows as u32).collect()).sorted();
+        let scored_rows = labels.codes().len() as u32;
+        *labels =
+            self.names.unify(&Dictionary::concat(vec![mem::take(labels), mem::take(unscored)]), columns)?;
+        let all_rows = labels.codes().len() as u32;
+        if all_rows > scored_rows {
+            *unscored = labels.take(&(scored_rows..all_rows).collect());
+            *labels = labels.take(&(0..scored_rows).collect()).sorted();
         }
         Ok(())
     }
 
-    fn warn_of_labels(&mut self, FrameTable { labels, keys, .. }: &FrameTable, scores: &Scores) {
+    fn check_labels(&mut self, FrameTable { labels, keys, .. }: &FrameTable, scores: &Scores) {
         let is_conflict =
             |set: &Vec<String>| set.iter().any(|class| self.roles.of(class) != self.roles.of(&set[0]));
         if let Some(row) = labels.position(is_conflict).filter(|_| !self.has_label_sets()) {
             let example = keys.describe(row);
-            self.warnings
-                .push(format!("frames labelled both normal and lesion count as lesions, such as {example}"));
+            self.checks
+                .note(format!("frames labelled both normal and lesion count as lesions, such as {example}"));
         }
         let has_several =
             |set: &Vec<String>| set.iter().filter(|class| is_among(class, &scores.classes)).count() > 1;
@@ -228,30 +272,27 @@ impl Reader<'_> {
             .sum();
         let is_common = several as f64 > SHARE_WITH_SEVERAL_CLASSES * counts.iter().sum::<usize>() as f64;
         if scores.are_logits && !scores.is_multi_label && is_common {
-            self.warnings.push(format!(
-                "the logits go through a softmax, though the labels give several classes to {}; \
-                 if each class has a sigmoid of its own, give --multi-label",
-                text::count(several, "frame")
+            self.checks.push(Check::block(
+                Code::Scores,
+                format!(
+                    "the logits go through a softmax, though the labels give several classes to {}",
+                    text::count(several, "frame")
+                ),
+                "if each class has a sigmoid of its own, give --multi-label",
             ));
         }
     }
 
-    fn finish(
-        self,
-        rows: FrameTable,
-        mut scores: Scores,
-        unscored: Unscored,
-        clues: &Clues,
-    ) -> Result<Scored> {
+    fn finish(self, rows: FrameTable, mut scores: Scores, clues: &Clues) -> Result<Scored> {
         let FrameTable { keys, labels, splits, patient, mut attributes, .. } = rows;
         if splits.has_values() {
-            attributes.push(("split".to_owned(), splits.map(|set| Some(set.join("+")))));
+            attributes.push((SPLIT.to_owned(), splits.map(|set| Some(set.join("+")))));
         }
         // `video_id` is a column of the results, so the video of a still goes by another name there.
         attributes
             .iter_mut()
             .filter(|(name, _)| name == VIDEO_OF_STILL)
-            .for_each(|(name, _)| *name = "source_video".to_owned());
+            .for_each(|(name, _)| *name = SOURCE_VIDEO.to_owned());
 
         let stills = keys.video.codes().partition_point(|code| *code != ABSENT)..keys.len();
         let mut scored = Scored {
@@ -263,13 +304,12 @@ impl Reader<'_> {
             ood_score: scores.ood_score.take(),
             is_ood: scores.is_ood.take(),
             attributes: attributes.into_iter().map(|(name, column)| (name, column.sorted())).collect(),
-            unscored: Some(unscored),
-            warnings: self.warnings.into_iter().unique().collect(),
+            checks: self.checks,
             ..Scored::default()
         };
-        scored.set_aside_overlapping_lesion_ids();
+
         set_scores(&mut scored, scores, self.roles)?;
-        scored.warnings.extend(doubts::warnings(&scored, clues, self.input, self.roles)?);
+        scored.checks.extend(doubts::checks(&scored, clues, self.input, self.roles)?);
         Ok(scored)
     }
 }

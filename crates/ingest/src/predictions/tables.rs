@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL};
-use endolake_frames::{ABSENT, Dictionary, LESION_ID};
+use endolake_frames::{ABSENT, Check, Code, Dictionary, LESION_ID};
 use endolake_io::text::simplified;
 use itertools::Itertools;
 
@@ -103,9 +103,16 @@ impl Reader<'_> {
                 }
                 let mut rows = FrameTable::read(table, &roles, &self.rule)?;
                 rows.labels = one_hot.unwrap_or(rows.labels);
+                let is_blank_explained =
+                    self.input.labels.is_empty() || self.input.unlabelled == Unlabelled::Normal;
+                if rows.keys.last_frame.is_empty() && !is_blank_explained {
+                    let advice =
+                        "fill in the class, remove the row, or give --unlabelled normal if it is normal";
+                    table.checks.extend(rows.blank_labels(table, &roles, "a frame", advice));
+                }
                 Ok(rows)
             })?);
-            self.warnings.append(&mut table.warnings);
+            self.checks.append(&mut table.checks);
             table.columns.clear();
         }
         let mut labels = FrameTable::concat(parts);
@@ -136,8 +143,8 @@ impl Reader<'_> {
             .iter()
             .find(|source| labels.is_none() && source.video.is_some() && source.roles.has(Role::Video))
         {
-            self.warnings.push(format!(
-                "{} has no video column, so its name makes it the video `{video}`; --column video=NAME or --stills says otherwise",
+            self.checks.note(format!(
+"{} has no video column, so its name makes it the video `{video}`; --column video=NAME or --stills says otherwise",
                 table.origin.name
             ));
         }
@@ -192,8 +199,8 @@ impl Reader<'_> {
                 roles.has(Role::Video) != roles.has(Role::Frame) && !matches!(self.rule, PathRule::Stills);
             if has_half_a_key && rows.keys.video.codes().contains(&ABSENT) {
                 let lacking = if roles.has(Role::Video) { "frame" } else { "video" };
-                self.warnings.push(format!(
-                    "{name} has no {lacking} column, so its rows are stills; --column {lacking}=NAME names one"
+                self.checks.note(format!(
+"{name} has no {lacking} column, so its rows are stills; --column {lacking}=NAME names one"
                 ));
             }
             match &mut all {
@@ -204,7 +211,12 @@ impl Reader<'_> {
                 }
             }
             parts.push(rows);
-            self.warnings.append(&mut table.warnings);
+            // A lost row of scores loses no label, and the checks on unscored frames take it from here.
+            let is_harmless = |check: &Check| labels.is_some() && check.code == Code::UnmatchedLabels;
+            let checks = std::mem::take(&mut table.checks).into_iter();
+            self.checks.extend(checks.map(|check| {
+                if is_harmless(&check) { Check { code: Code::Input, ..check.into_note() } } else { check }
+            }));
             table.columns.clear();
         }
         let (_, scores) = all.context("there is no predictions file")?;
@@ -275,7 +287,7 @@ impl Reader<'_> {
             // Only the labels tell lesions apart.
             rows.attributes.retain(|(name, _)| name != LESION_ID);
             parts.push(rows);
-            self.warnings.append(&mut table.warnings);
+            self.checks.append(&mut table.checks);
         }
         let fills_gaps = self.input.unlabelled == Unlabelled::Normal;
         let frames = hard_labels::frames_of(&FrameTable::concat(parts), labels, fills_gaps)?;

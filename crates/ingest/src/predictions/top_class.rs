@@ -135,7 +135,7 @@ pub fn spread(table: &mut Table, roles: &mut Roles, ranks: &[Rank], hints: &Hint
     }
     let others = classes.len().saturating_sub(ranks.len());
     if others > 1 {
-        table.warnings.push(format!(
+        table.checks.note(format!(
             "only the top classes have a probability, so the rest is shared evenly among the other {others}; \
              a probability for each class gives the true AUROC and calibration"
         ));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::is_normal;
-use endolake_frames::{ABSENT, ClassRoles, Dictionary};
+use endolake_frames::{ABSENT, ClassRoles, Dictionary, usual_split};
 use endolake_io::Location;
 use endolake_io::file_types::{
     ARCHIVES, IMAGES, OTHER_IMAGES, OTHER_TABLES, PARQUET, TEXT_TABLES, VIDEOS, has_extension,
@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::{PathRule, stem};
 use super::roles::ColumnNames;
-use crate::frame_table::usual_split;
 
 pub mod lists;
 mod split;
@@ -100,13 +99,13 @@ pub struct DatasetSettings {
     /// The number of a video file's first frame [default: 0]
     #[arg(long, value_name = "N", help_heading = "Video")]
     pub first_frame: Option<u32>,
-    /// How a video file with dropped frames is numbered [default: decoded, with a warning]
+    /// How a video file with dropped frames is numbered [default: decoded, and the check `clock` stays open]
     #[arg(long, value_enum, value_name = "HOW", help_heading = "Video")]
     pub count_frames: Option<CountFrames>,
     /// Frames that the capsule took each second, which a video file's own rate does not tell
     #[arg(long, value_name = "RATE", help_heading = "Video")]
     pub capture_rate: Option<f64>,
-    /// Let training go on when videos or patients are in more than one split. Every result then says so
+    /// Go on when videos or patients are in more than one split, and close the check `leakage`. Every result says so
     #[arg(long)]
     pub allow_leakage: bool,
     /// Read every file again, though its size and time are unchanged
@@ -175,7 +174,7 @@ pub enum OnBadFrame {
 pub enum OnBadRow {
     #[default]
     Fail,
-    /// Leave it out, and list it in a warning
+    /// Leave it out. A label that is lost so keeps the gates from passing
     Skip,
 }
 
@@ -193,18 +192,17 @@ impl Unlabelled {
         if self == Self::Unknown || !labels.codes().contains(&ABSENT) {
             return;
         }
-        let sets = labels.values().into_iter().zip(labels.counts());
-        let plain_normal =
-            sets.filter(|(set, _)| matches!(&set[..], [class] if is_normal(class, roles.normal)));
-        let set = match plain_normal.max_by_key(|(_, count)| *count) {
-            Some((commonest, _)) => commonest,
-            None => vec![roles.plain_normal()],
-        };
         let mut column = labels.to_builder();
-        let code = column.code(&set);
+        let code = column.code(&vec![commonest_normal(labels, roles)]);
         column.codes.iter_mut().filter(|old| **old == ABSENT).for_each(|old| *old = code);
         *labels = column.finish();
     }
+}
+
+pub fn commonest_normal(labels: &Dictionary<Vec<String>>, roles: ClassRoles) -> String {
+    let sets = labels.values().into_iter().zip(labels.counts());
+    let plain_normal = sets.filter(|(set, _)| matches!(&set[..], [class] if is_normal(class, roles.normal)));
+    plain_normal.max_by_key(|(_, count)| *count).map_or_else(|| roles.plain_normal(), |(set, _)| set.concat())
 }
 
 pub fn check_reading(fps: Option<f64>, label_separator: Option<&str>) -> Result<()> {

@@ -1,8 +1,9 @@
-//! Rows that cannot be read: an error, or under `--on-bad-row skip` a warning that lists them.
+//! Rows that cannot be read: an error, or under `--on-bad-row skip` a check that lists them.
 
 use anyhow::{Result, ensure};
 use arrow::array::UInt32Array;
 use arrow::compute::take;
+use endolake_frames::{Check, Code};
 use endolake_io::text;
 use itertools::Itertools;
 
@@ -84,8 +85,8 @@ impl Table {
             .take(RUNS_LISTED + 1)
             .map(|(index, run)| if index < RUNS_LISTED { run } else { "…".to_owned() })
             .join(", ");
-        self.warnings
-            .push(format!("{problem}. Skipped {}: {listed}", text::count(numbers.len(), "such row")));
+        let seen = format!("{problem}. Skipped {}: {listed}", text::count(numbers.len(), "such row"));
+        self.checks.push(Check::block(Code::UnmatchedLabels, seen, "mend them"));
         Ok(())
     }
 }

@@ -6,13 +6,14 @@ use std::iter;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::{Check, Code};
 use endolake_io::{limits, text};
 use polars_core::prelude::{DataFrame, DataType, Field};
 use polars_io::prelude::{CsvReadOptions, SerReader};
 
 use super::builder::TableBuilder;
 use super::records::{Record, Records};
-use super::{EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+use super::{EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_note};
 use crate::settings::OnBadRow;
 
 /// How much text polars is given at once.
@@ -54,7 +55,7 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
     }
     let mut table = table.finish(body.row_numbers);
     table.disorder = body.below.has_skipped.then_some(EMPTY_ROWS);
-    table.warnings.extend(body.totals.into_iter().chain(body.swallowed));
+    table.checks.extend(body.totals.into_iter().chain(body.swallowed));
     if let Some(first) = body.too_wide.first() {
         table.note_skipped(
             &body.too_wide,
@@ -71,11 +72,11 @@ struct Body<'a> {
     next: Option<Record<'a>>,
     below: Records<'a>,
     row_numbers: Vec<u32>,
-    totals: Option<String>,
+    totals: Option<Check>,
     skips: bool,
     too_wide: Vec<u32>,
-    /// The warning for the first cell that seems to hold rows.
-    swallowed: Option<String>,
+    /// The check on the first cell that seems to hold rows.
+    swallowed: Option<Check>,
 }
 
 impl Body<'_> {
@@ -100,10 +101,15 @@ impl Body<'_> {
                 continue;
             }
             if let (None, rows @ 1..) = (&self.swallowed, record.swallowed_rows(header.width)) {
-                self.swallowed = Some(format!(
-                    "a quote in row {} takes the next {} into one cell; if it is an inch mark or a slip, remove it",
+                let seen = format!(
+                    "a quote in row {} takes the next {} into one cell",
                     record.line,
                     text::count(rows, "row")
+                );
+                self.swallowed = Some(Check::block(
+                    Code::UnmatchedLabels,
+                    seen,
+                    "if it is an inch mark or a slip, remove it",
                 ));
             }
             // Files that were joined end to end repeat the header.
@@ -111,7 +117,7 @@ impl Body<'_> {
                 continue;
             }
             if self.next.is_none() {
-                self.totals = record.cells().next().and_then(|first| totals_warning(first, record.line));
+                self.totals = record.cells().next().and_then(|first| totals_note(first, record.line));
             }
             if self.totals.is_none() {
                 self.row_numbers.push(record.line);

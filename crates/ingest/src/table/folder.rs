@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use endolake_frames::{Check, Checks, Code};
 use endolake_io::file_types::{OTHER_TABLES, PARQUET, TEXT_TABLES, has_extension};
 use endolake_io::{Entry, Location, limits};
 use percent_encoding::percent_decode_str;
@@ -18,7 +19,7 @@ pub struct Part {
     pub partitions: Vec<(String, String)>,
 }
 
-pub fn parts(entries: &[Entry], warnings: &mut Vec<String>) -> Result<Vec<Part>> {
+pub fn parts(entries: &[Entry], checks: &mut Checks) -> Result<Vec<Part>> {
     let has = |part: &str| entries.iter().any(|entry| entry.path.contains(part));
     if entries.iter().any(|entry| entry.path.starts_with(DELTA_LOG)) {
         return delta_parts(entries);
@@ -31,9 +32,11 @@ pub fn parts(entries: &[Entry], warnings: &mut Vec<String>) -> Result<Vec<Part>>
         "it is an Iceberg table, whose files may hold rows that are gone; {AS_PARQUET}"
     );
     if has("_temporary/") && !has("_SUCCESS") {
-        warnings.push(
-            "`_temporary` is not read; the job that writes this folder may not have finished".to_owned(),
-        );
+        checks.push(Check::block(
+            Code::UnmatchedLabels,
+            "`_temporary` is not read, and the job that writes this folder may not have finished",
+            "wait for the job, or remove that folder",
+        ));
     }
     let is_hidden = |name: &str| name.starts_with('_') && !name.contains('=');
     let with = |extensions: &[&str]| {

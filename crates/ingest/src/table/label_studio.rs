@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::{Check, Code};
 use endolake_io::file_types::{IMAGES, VIDEOS, has_extension};
 use endolake_io::{Location, text};
 use percent_encoding::percent_decode_str;
@@ -144,11 +145,14 @@ impl Export {
 
     pub fn finish(self, rows: Rows) -> Table {
         let mut table = rows.finish(Vec::new());
-        for (count, remark) in [
-            (self.merged_tasks, "with several annotations and no ground truth: the labels of all count"),
-            (self.open_tasks, "with no annotation: the frames have no label"),
-        ] {
-            table.warnings.extend((count > 0).then(|| format!("{} {remark}", text::count(count, "task"))));
+        let tasks = |count| (count > 0).then(|| text::count(count, "task"));
+        table.checks.extend(tasks(self.merged_tasks).map(|tasks| {
+            let seen =
+                format!("{tasks} with several annotations and no ground truth: the labels of all count");
+            Check::block(Code::Readers, seen, "mark one annotation of each as the ground truth")
+        }));
+        if let Some(tasks) = tasks(self.open_tasks) {
+            table.checks.note(format!("{tasks} with no annotation: the frames have no label"));
         }
         Table { reviewed_videos: self.reviewed_videos, ..table }
     }

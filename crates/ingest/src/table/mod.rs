@@ -23,7 +23,7 @@ use std::sync::Arc;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use arrow::array::{ArrayRef, NullArray};
 use arrow::datatypes::DataType;
-use endolake_frames::Dictionary;
+use endolake_frames::{Check, Checks, Code, Dictionary};
 use endolake_io::file_types::{IMAGES, has_extension};
 use endolake_io::{Location, limits, text};
 use indicatif::HumanBytes;
@@ -44,7 +44,7 @@ pub struct Table {
     pub origin: Origin,
     pub headers: Vec<String>,
     pub columns: Vec<ArrayRef>,
-    pub warnings: Vec<String>,
+    pub checks: Checks,
     /// Its path or address, with forward slashes. Empty where its name says nothing of its rows.
     pub file: String,
     pub is_of_arrays: bool,
@@ -176,27 +176,25 @@ impl Table {
                 && !self.headers.is_empty()
                 && cells.clone().any(|cell| !cell.is_empty())
             {
-                self.warnings.push(format!("column {} has no name and is not used", position + 1));
+                self.checks.note(format!("column {} has no name and is not used", position + 1));
             } else if !has_key
                 && cells.enumerate().any(|(row, cell)| !cell.is_empty() && cell != row.to_string())
             {
                 self.disorder = Some(ODD_INDEX);
             }
         }
-        for warning in &mut self.warnings {
-            *warning = format!("{}: {warning}", self.origin.name);
-        }
+        self.checks = self.checks.prefixed(&format!("{}: ", self.origin.name));
         self
     }
 }
 
 /// Reads a file, or the tables in a folder. There is at least one row.
 pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
-    let mut warnings = Vec::new();
+    let mut checks = Checks::default();
     let parts = match location.list()? {
         None => vec![Part { location: location.clone(), partitions: Vec::new() }],
         Some(entries) => {
-            folder::parts(&entries, &mut warnings).with_context(|| format!("cannot read {location}"))?
+            folder::parts(&entries, &mut checks).with_context(|| format!("cannot read {location}"))?
         }
     };
     let (mut tables, mut unpacked) = (Vec::new(), parquet::Unpacked::default());
@@ -211,7 +209,7 @@ pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
     }
     tables.retain(|table| table.len() > 0);
     let first = tables.first_mut().with_context(|| format!("{location} has no rows of data"))?;
-    first.warnings.extend(warnings.iter().map(|warning| format!("{location}: {warning}")));
+    first.checks.extend(checks.prefixed(&format!("{location}: ")));
     Ok(tables)
 }
 
@@ -243,10 +241,16 @@ impl HeaderRank {
     }
 }
 
-/// The warning for a last row that sums up the others.
-fn totals_warning(first_cell: &str, row_number: u32) -> Option<String> {
+/// The note on a last row that sums up the others.
+fn totals_note(first_cell: &str, row_number: u32) -> Option<Check> {
     let word = first_cell.trim().trim_end_matches(':').to_lowercase();
     ["total", "totals", "grand total", "sum", "mean", "average"].contains(&word.as_str()).then(|| {
-        format!("row {row_number} begins with `{}` and is left out as a row of totals", first_cell.trim())
+        Check::note(
+            Code::Input,
+            format!(
+                "row {row_number} begins with `{}` and is left out as a row of totals",
+                first_cell.trim()
+            ),
+        )
     })
 }

@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, LargeListArray, LargeStri
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
+use endolake_frames::Checks;
 use endolake_io::text::{self, simplified};
 use endolake_io::{limits, shielded};
 use itertools::Itertools;
@@ -64,18 +65,18 @@ pub fn read_npz(zip: &mut zip::ZipArchive<Cursor<&[u8]>>, wanted: Wanted) -> Res
     {
         return read_npy(bytes, wanted);
     }
-    let (mut all, mut warnings) = (Vec::new(), Vec::new());
+    let (mut all, mut checks) = (Vec::new(), Checks::default());
     for (name, bytes) in &members {
         match shielded(|| arrays(name, bytes)) {
             Ok(arrays) => all.extend(arrays),
             Err(error) if wanted.names.is_known(name) => {
                 return Err(error.context(format!("the array `{name}`")));
             }
-            Err(error) => warnings.push(format!("the array `{name}` is not used: {error}")),
+            Err(error) => checks.note(format!("the array `{name}` is not used: {error}")),
         }
     }
     let mut table = shielded(|| table(all, wanted))?;
-    table.warnings.extend(warnings);
+    table.checks.extend(checks);
     Ok(table)
 }
 
@@ -109,7 +110,7 @@ fn table(mut arrays: Vec<Array>, wanted: Wanted) -> Result<Table> {
     let mut table = Table::new(arrays.into_iter().map(|array| array.name).collect(), columns, Vec::new());
     if !unused.is_empty() {
         let names = text::list(unused.iter().map(|array| &array.name));
-        table.warnings.push(format!("{names} lack a value for each of the {rows} rows, and are not used"));
+        table.checks.note(format!("{names} lack a value for each of the {rows} rows, and are not used"));
     }
     table.class_names =
         class_names.iter().flat_map(|names| (0..names.len()).map(|row| names.text(row).into())).collect();

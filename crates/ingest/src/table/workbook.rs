@@ -8,11 +8,12 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{ArrayBuilder, ArrayRef, LargeStringBuilder, NullArray, UInt32Array};
 use arrow::compute::take;
 use calamine::{DataRef, Dimensions, Reader, SheetType, Xlsx};
+use endolake_frames::{Check, Code};
 use endolake_io::{limits, text};
 use itertools::Itertools;
 
 use super::cells::trim;
-use super::{Cells, EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_warning};
+use super::{Cells, EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_note};
 use crate::roles::{Purpose, Role, Suitability};
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
@@ -28,9 +29,9 @@ struct Header {
 
 pub fn read(bytes: &[u8], wanted: Wanted) -> Result<Table> {
     let mut workbook = Xlsx::new(Cursor::new(bytes)).context("it is not an xlsx workbook")?;
-    let (header, warning) = choose_sheet(&mut workbook, wanted)?;
+    let (header, check) = choose_sheet(&mut workbook, wanted)?;
     let mut table = read_below(&mut workbook, &header)?;
-    table.warnings.extend(warning);
+    table.checks.extend(check);
     check_formulas(&mut table, wanted)?;
     if table.columns.iter().any(|column| column.null_count() > 0) {
         fill_merged_cells(&mut table, &workbook.merge_cells_by_sheet_name(&header.sheet)?)?;
@@ -54,7 +55,7 @@ fn check_formulas(table: &mut Table, wanted: Wanted) -> Result<()> {
         let problem = format!("cell {cell}, in the column `{header}`, has a formula with no stored value");
         let is_unused = header.is_empty() || (role.is_none() && roles.contains(&Some(values)));
         ensure!(is_unused, "{problem}; open the workbook in a spreadsheet and save it, or write the values");
-        table.warnings.push(format!("{problem}, so the column is not used"));
+        table.checks.note(format!("{problem}, so the column is not used"));
         table.columns[column] = Arc::new(NullArray::new(table.len()));
     }
     Ok(())
@@ -85,7 +86,7 @@ fn fill_merged_cells(table: &mut Table, merged: &[Dimensions]) -> Result<()> {
     Ok(())
 }
 
-fn choose_sheet(workbook: &mut Workbook, wanted: Wanted) -> Result<(Header, Option<String>)> {
+fn choose_sheet(workbook: &mut Workbook, wanted: Wanted) -> Result<(Header, Option<Check>)> {
     let worksheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let mut sheets: Vec<String> = worksheets.map(|sheet| sheet.name.clone()).collect();
     if let Some(name) = wanted.sheet {
@@ -104,12 +105,16 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Wanted) -> Result<(Header, Opti
     let best = headers.iter().map(fit).max().context("it is empty")?;
     headers.retain(|header| fit(header) == best);
     let chosen = headers.remove(0);
-    let warning = (best > Suitability::None && !headers.is_empty()).then(|| {
+    let check = (best > Suitability::None && !headers.is_empty()).then(|| {
         let others = text::list(headers.iter().map(|header| &header.sheet));
         let flag = if wanted.purpose == Purpose::Labels { "--labels-sheet" } else { "--sheet" };
-        format!("the columns are also on {others}, which is not read; {flag} chooses")
+        Check::block(
+            Code::Columns,
+            format!("the columns are also on {others}, which is not read"),
+            format!("{flag} chooses"),
+        )
     });
-    Ok((chosen, warning))
+    Ok((chosen, check))
 }
 
 fn find_header(workbook: &mut Workbook, sheet: String, wanted: Wanted) -> Result<Option<Header>> {
@@ -153,7 +158,7 @@ fn read_below(workbook: &mut Workbook, header: &Header) -> Result<Table> {
     })?;
     let mut totals = None;
     if let Some((number, cells)) = last {
-        totals = cells.iter().find(|cell| !cell.is_empty()).and_then(|first| totals_warning(first, number));
+        totals = cells.iter().find(|cell| !cell.is_empty()).and_then(|first| totals_note(first, number));
         if totals.is_none() {
             add(number, &cells)?;
         }
@@ -173,7 +178,7 @@ fn read_below(workbook: &mut Workbook, header: &Header) -> Result<Table> {
     let has_gaps = numbers.last().is_some_and(|last| (last - header.first_data_row) as usize > numbers.len());
     let mut table =
         Table { disorder: has_gaps.then_some(EMPTY_ROWS), ..Table::new(headers, columns, numbers) };
-    table.warnings.extend(totals);
+    table.checks.extend(totals);
     Ok(table)
 }
 

@@ -48,7 +48,9 @@ fn read(files: &[(&str, &[u8])], arguments: &str) -> Result<Scored> {
         .iter_mut()
         .chain(&mut input.labels)
         .for_each(|file| file.resolve(&Location::Local(folder.path().into())));
-    read_predictions(&input, endolake_frames::ClassRoles { normal: &normal, lesion: &[] }, false)
+    let roles = endolake_frames::ClassRoles { normal: &normal, lesion: &[] };
+    let (scored, missing) = read_predictions(&input, roles, false)?;
+    scored.account_for(missing, roles, endolake_frames::Silence::Nothing)
 }
 
 fn read_one(content: impl AsRef<[u8]>) -> Result<Scored> {

@@ -52,7 +52,7 @@ fn two_paths_for_one_frame_need_a_pattern_unless_their_scores_agree() {
 fn repeats_count_once_and_rows_without_a_key_never_merge() {
     let repeated = format!("{CLEAN}01,10,007,Ulcer,0.75,Bærum\n");
     let scored = read_one(&repeated).unwrap();
-    assert!(scored.warnings[0].contains("1 repeated row"), "{:?}", scored.warnings);
+    assert!(scored.checks[0].seen.contains("1 repeated row"), "{:?}", scored.checks);
     assert_eq!(labelled(Ok(scored))[1..3], ["01_10=Polyp+Ulcer", "01_1100=Polyp"]);
     assert_refused(
         read_one(repeated.replace("Ulcer,0.75", "Ulcer,0.7")),
@@ -66,8 +66,7 @@ fn labels_join_on_frames_then_paths_then_unique_base_names() {
     let predictions = "path,score\nv_1.jpg,.1\na/x.jpg,.2\nb/x.jpg,.3\nc/y.jpg,.4\nc/z.jpg,.5\nd/z.jpg,.6";
     let labels = "filename,label\nelsewhere/v_001.png,A\nb\\x.jpg,C\na/x.jpg,B\nother/y.jpg,D\nz.jpg,E";
     let scored = with_labels(predictions, labels, "").unwrap();
-    assert!(scored.warnings[0].starts_with("2 predictions matched no label"), "{:?}", scored.warnings);
-    assert!(scored.warnings[1].starts_with("1 label row matched no prediction"), "{:?}", scored.warnings);
+    assert_eq!(scored.checks[0].seen, "the model skips 1 labelled frame, such as `z.jpg`");
     assert_eq!(
         labelled(Ok(scored)),
         ["v_1=A", "a/x.jpg=B", "b/x.jpg=C", "c/y.jpg=D", "c/z.jpg=", "d/z.jpg="]

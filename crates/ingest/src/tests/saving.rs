@@ -24,7 +24,7 @@ fn the_clean_table_reads_as_written() {
     assert_eq!(scored.labels.values(), [["Normal"], ["Polyp"]]);
     assert_eq!(scored.labels.codes(), [0, 1, 1, 0]);
     assert_eq!(scored.attributes[0].1.values(), ["Bærum", "Zürich"]);
-    assert!(scored.warnings.is_empty());
+    assert!(scored.checks.is_empty());
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_second_sheet_with_the_columns_is_reported_and_can_be_chosen() {
     let book = workbook(&[("Old", CLEAN), ("New", &CLEAN.replace("0.125", "0.25"))]);
     let first = read_one(&book).unwrap();
     assert_eq!(first.p_lesion[0], 0.125);
-    assert!(first.warnings[0].contains("also on `New`"), "{:?}", first.warnings);
+    assert!(first.checks[0].seen.contains("also on `New`"), "{:?}", first.checks);
     assert_eq!(read(&[("b", &book)], "b --sheet new").unwrap().p_lesion[0], 0.25);
     assert_refused(read(&[("b", &book)], "b --sheet Neww"), &["no sheet `Neww`", "`New`"]);
 }
@@ -136,7 +136,7 @@ fn a_row_of_totals_is_left_out_aloud() {
     for bytes in [workbook(&[("Data", &with_totals)]), with_totals.into_bytes()] {
         let scored = read_one(bytes).unwrap();
         assert_eq!(scored.len(), 4);
-        assert!(scored.warnings[0].contains("row 6 begins with `Total`"), "{:?}", scored.warnings);
+        assert!(scored.checks[0].seen.contains("row 6 begins with `Total`"), "{:?}", scored.checks);
     }
 }
 

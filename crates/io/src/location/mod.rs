@@ -9,7 +9,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
 use object_store::path::Path as ObjectPath;
@@ -36,6 +36,7 @@ pub struct Stamp {
     pub size: u64,
     /// The ETag or the time of modification.
     pub version: String,
+    pub modified: Option<SystemTime>,
 }
 
 impl Location {
@@ -142,6 +143,19 @@ impl Location {
         stamp().with_context(|| self.cannot_read())
     }
 
+    /// When a file was last written, or the newest file of a folder.
+    pub fn modified(&self) -> Result<SystemTime> {
+        if let Some(entries) = self.list()? {
+            return Ok(entries
+                .iter()
+                .map(|entry| entry.stamp.modified)
+                .max()
+                .flatten()
+                .unwrap_or(UNIX_EPOCH));
+        }
+        Ok(self.stamp()?.modified.unwrap_or(UNIX_EPOCH))
+    }
+
     fn cannot_read(&self) -> String {
         format!("cannot read {self}")
     }
@@ -149,12 +163,17 @@ impl Location {
 
 fn file_stamp(metadata: &fs::Metadata) -> Result<Stamp> {
     let modified = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    Ok(Stamp { size: metadata.len(), version: modified.as_nanos().to_string() })
+    Ok(Stamp {
+        size: metadata.len(),
+        version: modified.as_nanos().to_string(),
+        modified: Some(UNIX_EPOCH + modified),
+    })
 }
 
 pub fn object_stamp(object: &ObjectMeta) -> Stamp {
     Stamp {
         size: object.size,
+        modified: Some(object.last_modified.into()),
         version: object.e_tag.clone().unwrap_or_else(|| object.last_modified.to_string()),
     }
 }

@@ -1,6 +1,7 @@
 //! Several stored evaluations ranked by one metric, on the frames that all of them have.
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::{Checks, Level};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
@@ -8,11 +9,12 @@ use serde::Serialize;
 use statrs::function::erf::erfc;
 
 use super::LEAST_SPECIFICITY;
-use super::shared::{SharedFrames, lacking_lesions, setting_differences};
+use super::shared::{SharedFrames, lacking_lesions};
+use super::sides::Loaded;
 use crate::definitions::Subject;
 use crate::estimate::{Estimate, Z};
 use crate::evaluation::Evaluation;
-use crate::{Better, DEFINITIONS, Definition, Engine, Metric, Settings, Summary, load};
+use crate::{Better, DEFINITIONS, Definition, Engine, Metric, Settings};
 
 const SIGNIFICANCE: f64 = 0.05;
 /// The first that every side has ranks them, unless another is asked for.
@@ -22,6 +24,9 @@ const DEFAULT_METRICS: [&str; 3] = ["event_f1_10", "f1", "macro_f1"];
 pub struct RankRequest<'a> {
     pub sides: &'a [(&'a str, &'a Artifact)],
     pub metric: Option<&'a str>,
+    /// `None` is `test`, where an evaluation has several splits.
+    pub split: Option<&'a str>,
+    pub accepts_partial_videos: bool,
     pub bootstrap: usize,
     pub seed: u64,
 }
@@ -33,8 +38,11 @@ pub struct Leaderboard {
     /// The best first.
     pub entries: Vec<Entry>,
     pub pairs: Vec<PairTest>,
-    /// How the sides differ in frames, labels or settings, a clause each.
+    /// How the sides differ in frames or labels, a clause each.
     pub unlike: Vec<String>,
+    /// Those that came with each side's frames.
+    #[serde(flatten)]
+    pub checks: Checks,
 }
 
 #[derive(Serialize)]
@@ -66,6 +74,14 @@ pub struct PairTest {
     pub is_significant: bool,
 }
 
+struct Judged {
+    /// Each side's overall estimates.
+    sides: Vec<Vec<Estimate>>,
+    shared_frames: usize,
+    unlike: Vec<String>,
+    checks: Checks,
+}
+
 impl RankRequest<'_> {
     pub fn rank(&self, lake: &Lake) -> Result<Leaderboard> {
         Settings { bootstrap: self.bootstrap, ..Settings::default() }.check()?;
@@ -75,7 +91,7 @@ impl RankRequest<'_> {
         if let Some(name) = self.metric {
             ranking_metric(name)?;
         }
-        let (sides, shared_frames, mut unlike) = self.judge_on_shared_frames(lake)?;
+        let Judged { sides, shared_frames, mut unlike, checks } = self.judge_on_shared_frames(lake)?;
         let has_all = |name: &&str| sides.iter().all(|side| value_of(side, name).is_some());
         let name = self.metric.or(DEFAULT_METRICS.into_iter().find(has_all)).unwrap_or(DEFAULT_METRICS[0]);
         let (index, definition) = ranking_metric(name)?;
@@ -138,46 +154,51 @@ impl RankRequest<'_> {
             entries: entries.collect(),
             pairs,
             unlike,
+            checks,
         })
     }
 
-    /// Each side's overall estimates, the count of shared frames, and what was left out. Sides are read twice, so that
-    /// few are in memory at once.
-    fn judge_on_shared_frames(&self, lake: &Lake) -> Result<(Vec<Vec<Estimate>>, usize, Vec<String>)> {
-        let (mut common, mut shared_frames) = (load(lake, self.sides[0].1)?.0, 0);
+    /// All go by the last side's rule for what a lesion is. Sides are read twice, so that few are in memory at once.
+    fn judge_on_shared_frames(&self, lake: &Lake) -> Result<Judged> {
+        let Self { bootstrap, seed, accepts_partial_videos, .. } = *self;
+        let load = |side| Loaded::new(lake, side, self.split);
+        let Loaded { scored: mut common, settings: first, .. } = load(self.sides[0].1)?;
+        let (mut rule, mut shared_frames) = (first.clone(), 0);
         for (name, side) in &self.sides[1..] {
+            let Loaded { scored, settings, .. } = load(side)?;
             let SharedFrames { sides: [kept, _], labelled_frames, .. } =
-                SharedFrames::new([common, load(lake, side)?.0]);
+                SharedFrames::new([common, scored], [first.roles(), settings.roles()])?;
             ensure!(labelled_frames > 0, "`{name}` shares no labelled frame with the evaluations before it");
-            (common, shared_frames) = (kept, labelled_frames);
+            (common, shared_frames, rule) = (kept, labelled_frames, settings);
         }
-        let (mut estimates, mut unlike) = (Vec::new(), Vec::new());
-        let (first_name, first) = (format!("`{}`", self.sides[0].0), self.sides[0].1.details::<Summary>()?);
+        let rule = Settings { bootstrap, seed, by: Vec::new(), accepts_partial_videos, ..rule };
+        let mut judged =
+            Judged { sides: Vec::new(), shared_frames, unlike: Vec::new(), checks: Checks::default() };
         for (name, side) in self.sides {
-            let (scored, settings) = load(lake, side)?;
-            unlike.extend(setting_differences([
-                (&first_name, &first),
-                (&format!("`{name}`"), &side.details()?),
-            ])?);
+            let Loaded { scored, settings, .. } = load(side)?;
+            judged.checks.extend(scored.checks.prefixed(&format!("in `{name}`, ")));
             if scored.len() > common.len() {
                 let frames = text::count(scored.len() - common.len(), "frame");
-                let lesions = text::count(lacking_lesions([&scored, &common], &settings, false), "lesion");
-                unlike.push(format!(
+                let lesions = text::count(lacking_lesions([&scored, &common], settings.roles()), "lesion");
+                judged.unlike.push(format!(
                     "left out of `{name}`, since another side lacks them: {frames}, with {lesions}"
                 ));
             }
-            let SharedFrames { sides: [scored, reference], .. } = SharedFrames::new([scored, common.clone()]);
-            if (0..scored.len()).any(|row| scored.labels.get(row) != reference.labels.get(row)) {
-                unlike.push(format!(
+            let SharedFrames { sides: [scored, _], checks, .. } =
+                SharedFrames::new([scored, common.clone()], [settings.roles(), first.roles()])?;
+            if checks.iter().any(|check| check.level > Level::Note) {
+                judged.unlike.push(format!(
                     "`{name}` has other labels than `{}`, and is judged by its own",
                     self.sides[0].0
                 ));
             }
-            let settings =
-                Settings { bootstrap: self.bootstrap, seed: self.seed, by: Vec::new(), ..settings };
-            estimates.push(Evaluation::new(&scored, &settings, &Engine::Local, None)?.overall.metrics);
+            judged.sides.push(
+                Evaluation::new(&scored, &rule.for_model_of(&settings), &Engine::Local, None)?
+                    .overall
+                    .metrics,
+            );
         }
-        Ok((estimates, shared_frames, unlike))
+        Ok(judged)
     }
 }
 

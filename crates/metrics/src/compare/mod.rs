@@ -3,30 +3,34 @@
 mod drift;
 mod gate;
 mod leaderboard;
+mod request;
 mod shared;
+mod sides;
+mod verdict;
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
 use endolake_frames::classes::identity;
-use endolake_io::text;
-use endolake_lake::{Artifact, Lake};
+use endolake_frames::{Checks, Code};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::drift::{Drift, Shift};
-pub use self::gate::{Gate, GateResult, all_passed, summary_for_gates, with_columns_of};
+pub use self::gate::{Gate, GateResult, check_draws, with_columns_of};
 pub use self::leaderboard::{Entry, Leaderboard, PairTest, RankRequest};
-use self::shared::{SharedFrames, lacking_lesions};
+pub use self::request::{CompareRequest, Terms};
+pub use self::sides::{LabelsOf, Rejudging, have_same_scores};
+pub use self::verdict::{Baselines, Outcome, Verdict};
 use crate::definitions::{MACRO_PREFIX, Subject};
 use crate::estimate::Estimate;
-use crate::evaluation::{Evaluation, GroupEstimates};
+use crate::evaluation::GroupEstimates;
 use crate::judged::{BY_CLASS, BY_FINDING};
-use crate::warnings::interval_warning;
-use crate::{Better, DEFINITIONS, Engine, Metric, Segment, Settings, Summary, definition, load};
+use crate::{Better, DEFINITIONS, Metric, Segment, definition};
 
 /// Below this, a model's false alarms are few because they never end.
 const LEAST_SPECIFICITY: f64 = 0.5;
+/// Ends the reason why a difference is undefined when only one side has the metric.
+const LACKING: &str = "does not have it";
 const SEGMENTS_KEPT: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +41,9 @@ pub struct Comparison {
     pub shared_frames: usize,
     pub bootstrap: usize,
     pub seed: u64,
-    /// How the two differ in frames, labels or settings, a clause each.
+    #[serde(default)]
+    pub terms: Terms,
+    /// What the checks with the code `unlike` saw.
     pub unlike: Vec<String>,
     /// Empty when a side has no labels.
     pub metrics: Vec<Difference>,
@@ -47,13 +53,15 @@ pub struct Comparison {
     /// For each lesion class, where both sides score the classes.
     #[serde(default)]
     pub findings: Vec<GroupDifferences>,
-    /// Lesions that the baseline scored and the candidate did not. They are in no difference.
+    /// Lesions that the baseline scored and the candidate did not.
     #[serde(default)]
     pub lacking_lesions: usize,
     pub drift: Drift,
     pub worse_segments: SegmentChanges,
     pub better_segments: SegmentChanges,
-    pub warnings: Vec<String>,
+    /// Those of the comparison and of the baseline. The candidate's own are in its summary.
+    #[serde(flatten)]
+    pub checks: Checks,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,6 +128,15 @@ pub struct SegmentPair {
 }
 
 impl Comparison {
+    fn list_unlike(&mut self) {
+        self.unlike = self
+            .checks
+            .iter()
+            .filter(|check| check.code == Code::Unlike)
+            .map(|check| check.seen.clone())
+            .collect();
+    }
+
     pub fn difference(&self, metric: &str) -> Option<&Difference> {
         self.metrics.iter().find(|difference| difference.metric == metric)
     }
@@ -128,7 +145,7 @@ impl Comparison {
 impl Difference {
     /// For estimates in the order of the definitions. A side may have none, or lack the last.
     fn all(old: &[Estimate], new: &[Estimate], are_paired: bool) -> Vec<Self> {
-        let lacking = |side: &str| Estimate::undefined(format!("the {side} does not have it"));
+        let lacking = |side: &str| Estimate::undefined(format!("the {side} {LACKING}"));
         let (no_old, no_new) = (lacking("baseline"), lacking("candidate"));
         let definitions = DEFINITIONS.iter().take(old.len().max(new.len())).enumerate();
         let mut all: Vec<_> = definitions
@@ -167,128 +184,6 @@ impl Difference {
             self.clone();
         Metric { metric, value, low, high, clusters, dropped_draws, why_undefined }
     }
-}
-
-/// How to compare. Each side is a name and its evaluation.
-pub struct CompareRequest<'a> {
-    pub baseline: (&'a str, &'a Artifact),
-    pub candidate: (&'a str, &'a Artifact),
-    pub bootstrap: usize,
-    pub seed: u64,
-    /// Columns to group by.
-    pub by: &'a [String],
-    /// Whether sides with labels and no shared frame are compared as wholes, and not refused.
-    pub allow_unpaired: bool,
-}
-
-impl CompareRequest<'_> {
-    pub fn compare(&self, lake: &Lake) -> Result<Comparison> {
-        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
-        Settings { bootstrap, ..Settings::default() }.check()?;
-        let (old, new): (Summary, Summary) = (baseline.1.details()?, candidate.1.details()?);
-        let mut warnings = caveats(&new);
-        let only_baseline: Vec<_> =
-            caveats(&old).into_iter().filter(|caveat| !warnings.contains(caveat)).collect();
-        warnings.extend(only_baseline.iter().map(|caveat| format!("in the baseline, {caveat}")));
-        let side = |(name, artifact): (&str, &Artifact)| Side {
-            name: name.to_owned(),
-            artifact: artifact.id.clone(),
-        };
-        let mut comparison = Comparison {
-            baseline: side(baseline),
-            candidate: side(candidate),
-            shared_frames: 0,
-            bootstrap,
-            seed,
-            unlike: shared::setting_differences([("the baseline", &old), ("the candidate", &new)])?,
-            metrics: Vec::new(),
-            groups: Vec::new(),
-            findings: Vec::new(),
-            lacking_lesions: 0,
-            drift: Drift::between(lake, baseline.1, candidate.1)?,
-            worse_segments: SegmentChanges::default(),
-            better_segments: SegmentChanges::default(),
-            warnings,
-        };
-        if !old.metrics.is_empty() && !new.metrics.is_empty() {
-            self.add_differences(lake, &mut comparison)?;
-        }
-        Ok(comparison)
-    }
-
-    /// Judges both again on the frames that they share, each with its own settings and both with the same draws.
-    fn add_differences(&self, lake: &Lake, comparison: &mut Comparison) -> Result<()> {
-        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
-        let (old, new) = rayon::join(|| load(lake, baseline.1), || load(lake, candidate.1));
-        let ((old, old_settings), (new, new_settings)) = (old?, new?);
-        let [old_data, new_data] = [baseline, candidate].map(|(_, side)| side.recipe.inputs.get("dataset"));
-        let is_other_dataset = old_data.zip(new_data).is_some_and(|(old, new)| old != new);
-        let lacking = lacking_lesions([&old, &new], &old_settings, is_other_dataset);
-        let SharedFrames { sides: [old, new], labelled_frames, notes } = SharedFrames::new([old, new]);
-        ensure!(
-            labelled_frames > 0 || self.allow_unpaired,
-            "`{}` and `{}` share no labelled frame; their first frames are `{}` and `{}`. --unpaired compares them as wholes",
-            baseline.0,
-            candidate.0,
-            old.frame_key(0),
-            new.frame_key(0)
-        );
-        comparison.shared_frames = labelled_frames;
-        comparison.unlike.splice(..0, notes);
-
-        let are_paired = labelled_frames > 0;
-        if are_paired && lacking > 0 {
-            comparison.lacking_lesions = lacking;
-            let lesions = text::count(lacking, "lesion");
-            comparison
-                .unlike
-                .push(format!("the candidate has no score for {lesions} that the baseline scored"));
-        }
-
-        // Different patients must be drawn independently.
-        let new_seed = if are_paired { seed } else { !seed };
-        let judge = |scored, settings, seed| {
-            Evaluation::new(
-                scored,
-                &Settings { bootstrap, seed, by: self.by.to_vec(), ..settings },
-                &Engine::Local,
-                None,
-            )
-        };
-        let (old, new) = (judge(&old, old_settings, seed)?, judge(&new, new_settings, new_seed)?);
-        comparison.metrics = Difference::all(&old.overall.metrics, &new.overall.metrics, are_paired);
-        let deltas: Vec<_> = comparison.metrics.iter().map(Difference::delta).collect();
-        comparison.warnings.extend(interval_warning(&deltas, bootstrap));
-        comparison.groups = group_differences(&old.groups, &new.groups, are_paired);
-        let [old_findings, new_findings] = [&old, &new].map(|side| {
-            side.findings
-                .iter()
-                .filter(|finding| finding.is_headline)
-                .map(|finding| finding.as_group())
-                .collect_vec()
-        });
-        if !old_findings.is_empty() && !new_findings.is_empty() {
-            comparison.findings = group_differences(&old_findings, &new_findings, are_paired);
-        }
-
-        let [old_segments, new_segments] = [&old, &new].map(|side| {
-            side.measurements.segments.iter().map(|segment| segment.named(&side.frames)).collect_vec()
-        });
-        let pairs = pair_segments(&old_segments, &new_segments);
-        if labelled_frames > 0 && pairs.len() < new_segments.len() {
-            let unpaired = text::count(new_segments.len() - pairs.len(), "segment");
-            comparison.unlike.push(format!("the baseline has no match for {unpaired} of the candidate"));
-        }
-        comparison.worse_segments = segment_changes(&pairs, 1.0);
-        comparison.better_segments = segment_changes(&pairs, -1.0);
-        Ok(())
-    }
-}
-
-/// An evaluation's warnings about its data, such as leakage, which hold for a comparison too.
-fn caveats(Summary { warnings, metrics, settings, .. }: &Summary) -> Vec<String> {
-    let about_intervals = interval_warning(metrics, settings.bootstrap);
-    warnings.iter().filter(|warning| about_intervals.as_ref() != Some(warning)).cloned().collect()
 }
 
 /// The candidate's groups, and then those that only the baseline has.

@@ -1,85 +1,126 @@
 //! The frames that two evaluations share, and how the two differ apart from their scores.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use anyhow::Result;
-use arrow::array::UInt32Array;
-use endolake_frames::{ABSENT, ClassScores, Scored};
+use endolake_frames::classes::identity;
+use endolake_frames::{ABSENT, Check, Checks, ClassRoles, Code, LESION_ID, MissingLabels, Scored, Silence};
 use endolake_io::text;
 use itertools::Itertools;
 
-use crate::judged::Timeline;
-use crate::{Settings, Summary};
-
 const SIDES: [&str; 2] = ["baseline", "candidate"];
-/// These change no metric's value.
-const INCIDENTAL_SETTINGS: [&str; 3] = ["by", "bootstrap", "seed"];
 
 pub struct SharedFrames {
     /// Cut to the same frames in the same order, with labels on the same frames and the same patients,
     /// so that they get the same draws. Whole, if they share no labelled frame.
     pub sides: [Scored; 2],
     pub labelled_frames: usize,
-    /// A sentence for each way they differed.
-    pub notes: Vec<String>,
+    /// How they differed.
+    pub checks: Checks,
+}
+
+/// A difference between the sides that one side's labels would settle.
+pub fn unlike(seen: String) -> Check {
+    Check::block(
+        Code::Unlike,
+        seen,
+        "judge both by one side's labels, with --labels-of baseline or --labels-of candidate",
+    )
 }
 
 impl SharedFrames {
-    pub fn new(sides: [Scored; 2]) -> Self {
+    pub fn new(sides: [Scored; 2], roles: [ClassRoles; 2]) -> Result<Self> {
         let rows = shared_rows(sides.each_ref());
         let is_labelled = |side: usize, at: usize| sides[side].labels.codes()[rows[side][at]] != ABSENT;
         let labelled_frames =
             (0..rows[0].len()).filter(|&at| is_labelled(0, at) && is_labelled(1, at)).count();
-        let (sides, notes) = match labelled_frames {
-            0 => (sides, vec!["they share no labelled frame, so the differences are not paired".to_owned()]),
-            _ => cut_to(sides, &rows),
-        };
-        Self { sides, labelled_frames, notes }
+        if labelled_frames == 0 {
+            let note =
+                Check::note(Code::Unlike, "they share no labelled frame, so the differences are not paired");
+            return Ok(Self { sides, labelled_frames, checks: Checks::from_iter([note]) });
+        }
+        let mut checks = Checks::default();
+        for (name, side) in SIDES.iter().zip(&sides).filter(|(_, side)| side.len() > rows[0].len()) {
+            let frames = text::count(side.len() - rows[0].len(), "frame");
+            checks.push(Check::note(
+                Code::Unlike,
+                format!("the differences leave out {frames} that only the {name} has"),
+            ));
+        }
+        let [baseline, candidate] = sides;
+        let mut sides = [keep_rows(baseline, &rows[0], roles[0])?, keep_rows(candidate, &rows[1], roles[1])?];
+        checks.extend(share_labelled_frames(&mut sides));
+        checks.extend(other_lesion_classes(&sides, roles));
+        checks.extend(share_patients(&mut sides));
+        let [baseline, candidate] = &mut sides;
+        share_attributes(baseline, candidate);
+        Ok(Self { sides, labelled_frames, checks })
     }
 }
 
-fn cut_to(sides: [Scored; 2], rows: &[Vec<usize>; 2]) -> ([Scored; 2], Vec<String>) {
-    let shared = rows[0].len();
-    let mut notes = Vec::new();
-    for (name, side) in SIDES.iter().zip(&sides).filter(|(_, side)| side.len() > shared) {
-        let frames = text::count(side.len() - shared, "frame");
-        notes.push(format!("left out: {frames} that only the {name} has"));
+/// The labels of the rows that go stay as label runs, so that no lesion is split or lost.
+fn keep_rows(scored: Scored, rows: &[usize], roles: ClassRoles) -> Result<Scored> {
+    if rows.iter().copied().eq(0..scored.len()) {
+        return Ok(scored);
     }
-    let [baseline, candidate] = sides;
-    let (mut baseline, mut candidate) = (keep_rows(baseline, &rows[0]), keep_rows(candidate, &rows[1]));
+    let (mut missing, mut is_kept) = (MissingLabels::default(), vec![false; scored.len()]);
+    rows.iter().for_each(|&row| is_kept[row] = true);
+    for (_, video) in scored.videos().filter(|(_, video)| is_kept[video.clone()].contains(&true)) {
+        video.filter(|&row| !is_kept[row]).for_each(|row| missing.push_row(&scored, row));
+    }
+    let kept = scored.take(rows);
+    let mut unscored = kept.unscored.clone();
+    let kept = kept.account_for(missing, roles, Silence::Nothing)?;
+    // A video that had label runs has all its labels in those.
+    let has_runs =
+        |video: &String| unscored.label_runs.binary_search_by(|run| run.video_id.cmp(video)).is_ok();
+    let new_runs =
+        kept.unscored.label_runs.iter().filter(|run| !has_runs(&run.video_id)).cloned().collect_vec();
+    unscored.label_runs.extend(new_runs);
+    unscored.label_runs.sort_by(|a, b| a.video_id.cmp(&b.video_id));
+    Ok(Scored { unscored, ..kept })
+}
 
-    let (mut half_labelled, mut relabelled, mut other_patient) = (0, 0, 0);
-    let [mut old_labels, mut new_labels] = [&baseline, &candidate].map(|side| side.labels.to_builder());
-    for row in 0..shared {
-        match (old_labels.value(old_labels.codes[row]), new_labels.value(new_labels.codes[row])) {
-            (Some(old), Some(new)) => relabelled += usize::from(old != new),
-            (None, None) => {}
-            _ => {
-                half_labelled += 1;
-                (old_labels.codes[row], new_labels.codes[row]) = (ABSENT, ABSENT);
-            }
+/// Takes the label off a frame that has one on one side only.
+fn share_labelled_frames(sides: &mut [Scored; 2]) -> Option<Check> {
+    let spelled_alike = |set: &Vec<String>| set.iter().map(|class| identity(class)).sorted().collect_vec();
+    let [old_sets, new_sets] =
+        sides.each_ref().map(|side| side.labels.values().iter().map(spelled_alike).collect_vec());
+    let [mut old, mut new] = sides.each_ref().map(|side| side.labels.to_builder());
+    let mut differing = 0;
+    for (old, new) in old.codes.iter_mut().zip(&mut new.codes) {
+        differing += usize::from(old_sets.get(*old as usize) != new_sets.get(*new as usize));
+        if *old == ABSENT || *new == ABSENT {
+            (*old, *new) = (ABSENT, ABSENT);
         }
-        other_patient += usize::from(baseline.patient.get(row) != candidate.patient.get(row));
     }
-    (baseline.labels, candidate.labels) = (old_labels.finish(), new_labels.finish());
-    let knows_patients = usize::from(candidate.patient.has_values());
-    let patients = [&baseline, &candidate][knows_patients].patient.clone();
-    (baseline.patient, candidate.patient) = (patients.clone(), patients);
+    (sides[0].labels, sides[1].labels) = (old.finish(), new.finish());
+    (differing > 0).then(|| unlike(format!("the labels differ on {}", text::count(differing, "frame"))))
+}
 
-    share_attributes(&mut baseline, &mut candidate);
+fn other_lesion_classes(sides: &[Scored; 2], [old, new]: [ClassRoles; 2]) -> Option<Check> {
+    let classes = sides.iter().flat_map(|side| side.labels.values().concat()).sorted().dedup();
+    let disputed = classes.filter(|class| old.is_lesion(class) != new.is_lesion(class)).collect_vec();
+    (!disputed.is_empty())
+        .then(|| unlike(format!("only one side takes {} for a lesion", text::list(disputed))))
+}
 
-    let frames = |count| text::count(count, "frame");
-    if half_labelled > 0 {
-        notes.push(format!("left out: {} with a label on one side only", frames(half_labelled)));
-    }
-    if relabelled > 0 {
-        notes.push(format!("the labels differ on {}; each side is judged by its own", frames(relabelled)));
-    }
-    if other_patient > 0 {
-        let side = SIDES[knows_patients];
-        notes.push(format!("the patients differ on {}; the draws use the {side}'s", frames(other_patient)));
-    }
-    ([baseline, candidate], notes)
+fn share_patients(sides: &mut [Scored; 2]) -> Option<Check> {
+    let [baseline, candidate] = &*sides;
+    let differing =
+        (0..baseline.len()).filter(|&row| baseline.patient.get(row) != candidate.patient.get(row)).count();
+    let are_both_known = baseline.patient.has_values() && candidate.patient.has_values();
+    let patients = sides[usize::from(candidate.patient.has_values())].patient.clone();
+    sides.iter_mut().for_each(|side| side.patient = patients.clone());
+    (are_both_known && differing > 0).then(|| {
+        Check::note(
+            Code::Unlike,
+            format!(
+                "the patients differ on {}; the draws use the candidate's",
+                text::count(differing, "frame")
+            ),
+        )
+    })
 }
 
 /// A column that one side has describes the frames of both.
@@ -87,7 +128,7 @@ fn share_attributes(baseline: &mut Scored, candidate: &mut Scored) {
     let only_in = |side: &Scored, other: &Scored| {
         side.attributes
             .iter()
-            .filter(|(name, _)| other.attribute(name).is_none())
+            .filter(|(name, _)| name != LESION_ID && other.attribute(name).is_none())
             .cloned()
             .collect::<Vec<_>>()
     };
@@ -96,66 +137,31 @@ fn share_attributes(baseline: &mut Scored, candidate: &mut Scored) {
     candidate.attributes.extend(for_candidate);
 }
 
-/// The baseline's lesions, by class, of which the candidate has no labelled frame. A still is a lesion of its own.
-/// With `in_shared_videos`, stills and the videos that the candidate lacks altogether do not count.
-pub fn lacking_lesions(sides: [&Scored; 2], settings: &Settings, in_shared_videos: bool) -> usize {
-    let ([baseline, candidate], roles) = (sides, settings.roles());
-    let ([ours, theirs], mut is_shared) = (shared_rows(sides), vec![false; baseline.len()]);
-    for (row, other) in ours.into_iter().zip(theirs) {
-        is_shared[row] = candidate.labels.codes()[other] != ABSENT;
-    }
-    let timeline = Timeline::new(baseline, settings.max_gap);
-    let videos = timeline
-        .videos
-        .iter()
-        .filter(|video| !in_shared_videos || is_shared[video.rows.clone()].contains(&true));
-    let stills =
-        (baseline.video_frames()..baseline.len()).filter(|_| !in_shared_videos).map(|row| row..row + 1);
-    let stretches: Vec<_> =
-        videos.flat_map(|video| timeline.stretches_in(&video.rows).to_vec()).chain(stills).collect();
-
-    let (labels, codes) = (baseline.labels.values(), baseline.labels.codes());
-    let classes: BTreeSet<_> = labels.iter().flatten().filter(|class| roles.is_lesion(class)).collect();
-    let mut lacking = 0;
-    for class in classes {
-        let has_class: Vec<bool> = labels.iter().map(|classes| classes.contains(class)).collect();
-        for stretch in &stretches {
-            let runs = stretch.clone().chunk_by(|&row| has_class.get(codes[row] as usize) == Some(&true));
-            let lesions = runs.into_iter().filter(|(is_lesion, _)| *is_lesion);
-            lacking +=
-                lesions.map(|(_, mut rows)| usize::from(!rows.any(|row| is_shared[row]))).sum::<usize>();
-        }
-    }
-    lacking
+/// The baseline's labelled frames of which the candidate has no row.
+pub fn lacking_frames(sides @ [baseline, _]: [&Scored; 2]) -> usize {
+    let [shared, _] = shared_rows(sides);
+    let is_labelled = |row: &usize| baseline.labels.codes()[*row] != ABSENT;
+    (0..baseline.len()).filter(is_labelled).count() - shared.into_iter().filter(is_labelled).count()
 }
 
-/// A sentence for each setting that differs.
-pub fn setting_differences(
-    [(first, baseline), (second, candidate)]: [(&str, &Summary); 2],
-) -> Result<Vec<String>> {
-    let smoothed = (baseline.is_smoothed != candidate.is_smoothed).then(|| {
-        format!("the scores are smoothed only in {}", if baseline.is_smoothed { first } else { second })
-    });
-    let (baseline, candidate) = (&baseline.settings, &candidate.settings);
-    let has_hysteresis = [baseline, candidate].iter().any(|side| side.off_threshold != side.threshold);
-    let matters =
-        |name: &str| !INCIDENTAL_SETTINGS.contains(&name) && (name != "off_threshold" || has_hysteresis);
-    let (baseline, candidate) = (serde_json::to_value(baseline)?, serde_json::to_value(candidate)?);
-    let show = |value: &serde_json::Value| match value {
-        serde_json::Value::Null => "not set".to_owned(),
-        serde_json::Value::String(word) => word.clone(),
-        other => other.to_string(),
+/// The baseline's lesions with a score, of which the candidate has no frame.
+pub fn lacking_lesions(sides @ [baseline, _]: [&Scored; 2], roles: ClassRoles) -> usize {
+    let mut is_shared = vec![false; baseline.len()];
+    shared_rows(sides)[0].iter().for_each(|&row| is_shared[row] = true);
+    let is_lesion = baseline.labels.values().iter().map(|set| roles.has_lesion(set)).collect_vec();
+    let stills = (baseline.video_frames()..baseline.len()).map(|row| row..row + 1);
+    let count = |rows: std::ops::Range<usize>| {
+        let runs = rows.chunk_by(|&row| is_lesion.get(baseline.labels.codes()[row] as usize) == Some(&true));
+        runs.into_iter()
+            .filter(|(is_lesion, _)| *is_lesion)
+            .map(|(_, mut rows)| usize::from(!rows.any(|row| is_shared[row])))
+            .sum::<usize>()
     };
-    let settings = baseline.as_object().into_iter().flatten();
-    let differing = settings.filter(|(name, value)| matters(name) && candidate[*name] != **value);
-    let sentence = |(name, value): (&String, _)| {
-        format!("{name} is {} in {first} and {} in {second}", show(value), show(&candidate[name]))
-    };
-    Ok(differing.map(sentence).chain(smoothed).collect())
+    baseline.videos().map(|(_, rows)| rows).chain(stills).map(count).sum()
 }
 
 /// Each side's rows of the frames that both have, in the baseline's order.
-fn shared_rows([baseline, candidate]: [&Scored; 2]) -> [Vec<usize>; 2] {
+pub fn shared_rows([baseline, candidate]: [&Scored; 2]) -> [Vec<usize>; 2] {
     fn place(side: &Scored, row: usize) -> (Option<&str>, i64) {
         (side.video.get(row), side.frame_number[row])
     }
@@ -172,34 +178,4 @@ fn shared_rows([baseline, candidate]: [&Scored; 2]) -> [Vec<usize>; 2] {
     }
     let (ours, theirs) = pairs.into_iter().unzip();
     [ours, theirs]
-}
-
-fn keep_rows(scored: Scored, rows: &[usize]) -> Scored {
-    fn keep<T: Copy>(values: &[T], rows: &[usize]) -> Vec<T> {
-        rows.iter().map(|&row| values[row]).collect()
-    }
-    let indices = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
-    let stills = rows.iter().filter_map(|row| row.checked_sub(scored.video_frames()));
-    Scored {
-        still_keys: stills.map(|still| scored.still_keys[still].clone()).collect(),
-        video: scored.video.take(&indices),
-        frame_number: keep(&scored.frame_number, rows),
-        patient: scored.patient.take(&indices),
-        labels: scored.labels.take(&indices),
-        p_lesion: keep(&scored.p_lesion, rows),
-        lesion_logit: scored.lesion_logit.map(|values| keep(&values, rows)),
-        class_scores: scored.class_scores.map(|scores| ClassScores {
-            columns: scores.columns.into_iter().map(|column| keep(&column, rows)).collect(),
-            ..scores
-        }),
-        has_hard_labels: scored.has_hard_labels,
-        is_ood: scored.is_ood.map(|values| keep(&values, rows)),
-        attributes: scored
-            .attributes
-            .into_iter()
-            .map(|(name, column)| (name, column.take(&indices)))
-            .collect(),
-        unscored: scored.unscored,
-        ..Scored::default()
-    }
 }

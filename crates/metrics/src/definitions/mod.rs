@@ -6,7 +6,7 @@ mod table;
 
 use std::sync::LazyLock;
 
-use endolake_frames::Unscored;
+use endolake_frames::{Scope, Unscored};
 use indicatif::HumanCount;
 
 pub use self::segment::{SEGMENT_METRICS, SegmentKind, SegmentMetric, segment_metric_index};
@@ -16,6 +16,7 @@ use crate::measure::{Sum, Sums};
 pub const MACRO_PREFIX: &str = "macro_";
 /// The false events a video at which the FROC curve is read.
 pub const FROC_RATES: [f64; 5] = [1.0, 2.0, 4.0, 8.0, 16.0];
+const PARTLY_LABELLED: &str = "the videos are only partly labelled; see the check `partial-videos`";
 const PARTS_OF_VIDEOS: &str = "it needs whole videos, and the group has parts of some";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,6 +123,62 @@ impl Definition {
         matches!(self.formula, Formula::Macro(_))
     }
 
+    /// The metric itself, or the one that it is the mean of.
+    fn base(&self) -> &Self {
+        match self.formula {
+            Formula::Macro(index) => &DEFINITIONS[index],
+            _ => self,
+        }
+    }
+
+    /// The least and the most that it can be.
+    pub(crate) fn range(&self) -> [f64; 2] {
+        let base = self.base();
+        match (base.segment_metric(), base.name.as_str(), base.unit) {
+            (Some(metric), ..) => SEGMENT_METRICS[metric].range.unwrap_or([0.0, f64::INFINITY]),
+            (_, "mcc" | "uec", _) => [-1.0, 1.0],
+            (_, "nll", _) | (.., Unit::Count | Unit::Rate) => [0.0, f64::INFINITY],
+            (.., Unit::Share) => [0.0, 1.0],
+        }
+    }
+
+    /// Whether it counts labels that have no score, which says more of the data than of the model.
+    pub(crate) fn counts_unscored(&self) -> bool {
+        matches!(self.base().formula, Formula::UnscoredLesions | Formula::Unscored(_))
+    }
+
+    /// Whether it is a cost of alerts, which a class has even where it has no lesion.
+    pub(crate) fn is_burden(&self) -> bool {
+        let of_alerts = [Sum::NormalFrames, Sum::NormalSegments, Sum::ScoredFrames, Sum::ScoredVideos];
+        self.subject == Subject::FalseAlarms
+            || (self.better == Better::Lower && self.rests_on.iter().any(|sum| of_alerts.contains(sum)))
+    }
+
+    /// Whether it has nothing to judge without a lesion.
+    pub(crate) fn needs_lesions(&self) -> bool {
+        self.rests_on
+            .iter()
+            .any(|sum| [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::TrueRuns].contains(sum))
+    }
+
+    /// Whether a check that is limited to some gates blocks one on this metric.
+    pub(crate) fn is_in(&self, scope: Scope) -> bool {
+        let base = self.base();
+        let is_of_false_events =
+            base.subject == Subject::FalseAlarms || matches!(base.formula, Formula::Froc(_));
+        match scope {
+            Scope::All => true,
+            Scope::Lesions => {
+                let is_ranking = matches!(base.formula, Formula::Auroc | Formula::Auprc);
+                (base.needs_lesions() && !is_ranking)
+                    || base.counts_unscored()
+                    || ["lesions", "f1"].contains(&base.name.as_str())
+            }
+            Scope::FalseEvents => is_of_false_events,
+            Scope::Burden => is_of_false_events || base.rests_on.contains(&Sum::ScoredVideos),
+        }
+    }
+
     /// A value or a difference, with as many digits as a reader needs.
     pub fn show(&self, value: f64) -> String {
         let size = value.abs();
@@ -199,7 +256,11 @@ impl Definition {
         if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !frames.judges_lesions() {
             return Some("no class is a lesion");
         }
-        frames.why_unranked.filter(|_| self.needs_scores)
+        let is_rate = matches!(self.model, Model::PoissonPer(_)) || matches!(self.formula, Formula::Froc(_));
+        frames
+            .why_unranked
+            .filter(|_| self.needs_scores)
+            .or((is_rate && !frames.gives_rates()).then_some(PARTLY_LABELLED))
     }
 
     pub(crate) fn why_undefined(&self, sums: &Sums, frames: &JudgedFrames) -> String {
@@ -212,7 +273,7 @@ impl Definition {
         };
         let lacking = self.rests_on.iter().find(|sum| sums[**sum] <= 0.0);
         let reason = match lacking {
-            Some(Sum::Frames) => "no frame has a label",
+            Some(Sum::Frames | Sum::ScoredFrames) => "no frame has a label",
             Some(Sum::LesionFrames) => "there are no lesion frames",
             Some(Sum::NormalFrames) => "there are no normal frames",
             Some(Sum::Alerts) => "no frame alerts",
@@ -245,8 +306,10 @@ impl Definition {
             None => match self.formula {
                 Formula::MulticlassAuroc => "the labels hold one class",
                 Formula::EventAp(_) | Formula::Froc(_) => PARTS_OF_VIDEOS,
-                Formula::UnscoredLesions | Formula::Unscored(_) if frames.scored.unscored.is_none() => {
-                    "an earlier release stored this evaluation without it"
+                Formula::UnscoredLesions | Formula::Unscored(_)
+                    if !frames.scored.unscored.labels_are_apart =>
+                {
+                    "the labels come only with the scores, so nobody knows what was left out; give them with --labels"
                 }
                 Formula::Unscored(_) => "frames with no score belong to no group",
                 _ if self.subject == Subject::Classes => "the labels or the predictions hold one class",

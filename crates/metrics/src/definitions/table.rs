@@ -50,7 +50,7 @@ pub fn definitions() -> Vec<Definition> {
         metric("false_alarms_per_video", Rate, Lower, WATCHED, Of(|s| s.ratio(FalseAlarms, Videos)), "False alarms that a reader meets in one video").with(PoissonPer(Videos)),
         metric("false_alarms_per_hour", Rate, Lower, &[Videos, Hours, NormalVideoFrames], Of(|s| s.ratio(FalseAlarms, Hours)), "False alarms in an hour of labelled video").with(PoissonPer(Hours)),
     ].map(|metric| metric.about(Subject::FalseAlarms)));
-    all.push(metric("review_fraction", Share, Lower, &[Frames], Of(|s| s.ratio(Alerts, Frames)), "Share of frames that alert, and so are reviewed"));
+    all.push(metric("review_fraction", Share, Lower, &[ScoredFrames], Of(|s| s.ratio(ScoredAlerts, ScoredFrames)), "Share of all scored frames that alert, and so are reviewed"));
 
     all.extend([
         metric("ece", Share, Lower, &[Frames], Of(|s| ratio(total_size(&s.calibration_gaps), s[Frames])), "Calibration error: the mean gap between the probability and the share of lesions").with(Free),
@@ -85,7 +85,7 @@ pub fn definitions() -> Vec<Definition> {
     all.extend(FROC_RATES.iter().enumerate().map(|(index, rate)| {
         metric(&format!("sensitivity_at_{rate}"), Share, Higher, &[Lesions], Froc(index), "The most lesions that any threshold finds with that many false events a video").with(Sensitivity).of_scores()
     }));
-    all.push(metric("reading_minutes", Rate, Lower, &[Videos], Of(|s| s.ratio(ReadingMinutes, Videos)), "Minutes that it takes to read one video's alerts"));
+    all.push(metric("reading_minutes", Rate, Lower, &[ScoredVideos], Of(|s| s.ratio(ReadingMinutes, ScoredVideos)), "Minutes that it takes to read one video's alerts, on labelled frames or not"));
 
     all.extend([
         metric("multiclass_accuracy", Share, Higher, &[MulticlassFrames], Of(multiclass_accuracy), "Share of frames whose most probable class is the true one"),
@@ -125,7 +125,10 @@ fn mean_over_findings(index: usize, metric: &Definition) -> Option<Definition> {
     let is_binary = !matches!(metric.formula, Formula::Unscored(_)) && metric.subject != Subject::Classes;
     (is_binary && metric.better != Better::Neither && metric.name != "f1").then(|| Definition {
         name: format!("{MACRO_PREFIX}{}", metric.name),
-        meaning: "The mean of that metric over the findings that have a lesion",
+        meaning: match metric.is_burden() {
+            true => "The mean of that metric over the findings that can alert",
+            false => "The mean of that metric over the findings that have a lesion",
+        },
         unit: if metric.unit == Unit::Count { Unit::Rate } else { metric.unit },
         formula: Formula::Macro(index),
         ..metric.clone()

@@ -249,7 +249,16 @@ mod tests {
             is_lesion: index % 2 == 1,
             row: 0,
         };
-        (Cells { cells: (0..2 * VIDEOS).map(cell).collect(), runs, truths, clusters: VIDEOS }, scores)
+        (
+            Cells {
+                cluster_of_video: Vec::new(),
+                cells: (0..2 * VIDEOS).map(cell).collect(),
+                runs,
+                truths,
+                clusters: VIDEOS,
+            },
+            scores,
+        )
     }
 
     /// From the definitions, with each frame repeated as often as its video was drawn.

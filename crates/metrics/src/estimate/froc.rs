@@ -58,7 +58,10 @@ impl Froc {
         draws: &[Option<&Draws>],
     ) -> Vec<Option<Self>> {
         let is_wanted = |group: &Group| {
-            frames.why_unranked.is_none() && group.whole_videos.is_some() && !group.lesions.is_empty()
+            frames.why_unranked.is_none()
+                && frames.gives_rates()
+                && group.whole_videos.is_some()
+                && !group.lesions.is_empty()
         };
         let floors = flooding_scores(frames, measurements, groups, &is_wanted);
         let curve = |((group, floor), draws): ((&Group, f64), &Option<&Draws>)| {
@@ -77,9 +80,7 @@ impl Froc {
         let videos = group.whole_videos.as_deref().unwrap_or_default();
         let floor = floor.max(end_of_curve(frames, measurements, videos, floor));
         let steps_of = |&video: &usize| {
-            let first = frames.labelled_among(frames.timeline.videos[video].rows.clone()).next();
-            let (cluster, mut steps) =
-                (first.map_or(0, |row| frames.cells.of_labelled_row(row).cluster), Vec::new());
+            let (cluster, mut steps) = (frames.cells.cluster_of_video[video], Vec::new());
             false_event_steps(frames, measurements, video, floor, |score, step| {
                 steps.push(tagged(score, cluster, step))
             });
@@ -95,7 +96,11 @@ impl Froc {
         let steps = descending(by_video.iter().map(Vec::len).sum::<usize>() + finds.len(), steps);
         drop(by_video);
 
-        let points = thinned_points(&steps, videos.len() as f64, group.lesions.len() as f64);
+        let points = thinned_points(
+            &steps,
+            frames.timeline.count_scored(videos.iter().copied()),
+            group.lesions.len() as f64,
+        );
         let by_draw = draws.filter(|_| !points.is_empty()).map(|draws| resample(&steps, &points, draws));
         Self { points, by_draw: by_draw.unwrap_or_default() }
     }

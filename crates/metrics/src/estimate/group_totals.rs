@@ -114,7 +114,7 @@ impl<'a> GroupTotals<'a> {
         let sums = draw.map_or(&self.total, |draw| &draw.sums);
         let auroc = |areas: &GroupAreas| draw.map_or(areas.exact.auroc(), |draw| areas.aurocs[draw.index]);
         let GroupCurves { lesion_areas, class_areas, .. } = &self.curves;
-        let unscored = self.frames.scored.unscored.as_ref();
+        let unscored = Some(&self.frames.scored.unscored).filter(|unscored| unscored.labels_are_apart);
         match definition.formula {
             Formula::Of(_) | Formula::Mean(_) => definition.of_sums(sums),
             Formula::Tail(metric) => {
@@ -160,8 +160,11 @@ fn sums_by_cluster(
     for &index in &group.cells {
         let cell = &frames.cells.cells[index];
         let sums = by_cluster.entry(cell.cluster).or_insert_with(|| empty_sums(frames));
-        if let Some(video) = cell.video.filter(|&video| videos.insert(video)) {
+        if let Some(video) =
+            cell.video.filter(|&video| frames.timeline.videos[video].has_scores && videos.insert(video))
+        {
             sums[Sum::Videos] += 1.0;
+            sums[Sum::ScoredVideos] += 1.0;
             sums[Sum::CleanVideos] += f64::from(is_clean(video) && !group.borrows_normal_frames);
             if let Some(sequence) =
                 group.whole_videos.as_ref().and(measurements.class_sequences[video].as_ref())
@@ -169,7 +172,7 @@ fn sums_by_cluster(
                 sums.add_class_sequence(sequence);
             }
         }
-        sums[Sum::ReadingMinutes] += measurements.frames_to_read[index] / frames.settings.reading_rate / 60.0;
+        sums.add_shown(measurements.burden.by_cell[index], frames.settings.reading_rate);
         let is_watched = cell.video.is_some() && !cell.is_lesion && !group.borrows_normal_frames;
         for row in &measurements.frame_sums[index] {
             sums[Sum::NormalVideoFrames] += if is_watched { row.frames } else { 0.0 };
@@ -186,6 +189,13 @@ fn sums_by_cluster(
     let mut add = |cluster: usize, add: &dyn Fn(&mut Sums)| {
         add(by_cluster.entry(cluster).or_insert_with(|| empty_sums(frames)));
     };
+    for cell in group.unlabelled.iter().map(|&index| &measurements.burden.unlabelled[index]) {
+        let is_new_video = cell.video.is_some_and(|video| videos.insert(video));
+        add(cell.cluster, &|sums| {
+            sums[Sum::ScoredVideos] += f64::from(is_new_video);
+            sums.add_shown(cell.shown, frames.settings.reading_rate);
+        });
+    }
     let cluster_of = |row| frames.cells.of_labelled_row(row).cluster;
     for &index in &group.segments {
         let segment = &measurements.segments[index];
@@ -207,7 +217,7 @@ fn sums_by_cluster(
     }
     for lesion in &group.lesions {
         add(lesion.cluster(frames), &|sums| {
-            sums[Sum::UnscoredLesions] += f64::from(!lesion.has_score());
+            sums[Sum::UnscoredLesions] += f64::from(!lesion.has_score);
             if lesion.is_counted(frames) {
                 sums.add_lesion(lesion.is_found);
             }

@@ -15,6 +15,8 @@ pub struct Group {
     pub by: Option<String>,
     pub value: Option<String>,
     pub cells: Vec<usize>,
+    /// Indices into the unlabelled cells of the burden.
+    pub unlabelled: Vec<usize>,
     pub segments: Vec<usize>,
     pub events: Vec<usize>,
     pub lesions: Vec<Lesion>,
@@ -36,6 +38,7 @@ impl Group {
         let cells = &frames.cells.cells;
         Self {
             cells: (0..cells.len()).collect(),
+            unlabelled: (0..measurements.burden.unlabelled.len()).collect(),
             segments: (0..measurements.segments.len()).collect(),
             events: (0..measurements.events.len()).collect(),
             lesions: measurements.lesions.clone(),
@@ -52,7 +55,9 @@ impl Group {
                 let value = |rows| {
                     frames.most_frequent(rows, column.codes(), |code| column.value(code)).first().copied()
                 };
-                by_own_frames(frames, measurements, &|rows| vec![value(rows)], true)
+                let mut groups = by_own_frames(frames, measurements, &|rows| vec![value(rows)], true);
+                add_unlabelled(&mut groups, measurements, |row| column.get(row));
+                groups
             }
             None if by == BY_CLASS => by_class(frames, measurements),
             None if by == BY_CONTEXT => by_context(frames, measurements),
@@ -93,7 +98,19 @@ fn by_video<'a>(frames: &'a JudgedFrames, measurements: &Measurements) -> Groups
     for lesion in &measurements.lesions {
         groups.entry(name(lesion.video)).or_default().lesions.push(lesion.clone());
     }
+    add_unlabelled(&mut groups, measurements, |row| frames.scored.video.get(row));
     groups
+}
+
+/// Frames with no label add to the burden of a group, and make none of their own.
+fn add_unlabelled<'a>(
+    groups: &mut GroupsByValue<'a>,
+    measurements: &Measurements,
+    value_of: impl Fn(usize) -> Option<&'a str>,
+) {
+    for (index, cell) in measurements.burden.unlabelled.iter().enumerate() {
+        groups.get_mut(&value_of(cell.row)).into_iter().for_each(|group| group.unlabelled.push(index));
+    }
 }
 
 /// A segment, an event, a false alarm and a lesion each go whole to the groups that their own frames name.
@@ -157,8 +174,8 @@ fn by_class<'a>(frames: &'a JudgedFrames, measurements: &Measurements) -> Groups
             groups.entry(Some(class)).or_default().cells.push(index);
         }
     }
-    let label_runs = frames.scored.unscored.iter().flat_map(|unscored| &unscored.label_runs);
-    for class in label_runs.flat_map(|run| &run.labels).filter(|class| frames.is_lesion_class(class)) {
+    let labelled = frames.scored.unscored.label_runs.iter().flat_map(|run| &run.labels).unique();
+    for class in labelled.filter(|class| frames.is_lesion_class(class)) {
         groups.entry(Some(class)).or_default();
     }
     for (class, group) in

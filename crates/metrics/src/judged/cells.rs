@@ -48,6 +48,8 @@ pub struct Cells {
     /// Whether each row is a lesion; `None` without a label.
     pub truths: Vec<Option<bool>>,
     pub clusters: usize,
+    /// For each video. One with no label is pooled with another, so that it changes no draw of the labelled ones.
+    pub cluster_of_video: Vec<usize>,
 }
 
 impl Cells {
@@ -71,6 +73,11 @@ impl Cells {
             .collect();
         let (cluster_of_unit, clusters) = number_clusters(scored, &units);
 
+        let mut cluster_of_video: Vec<_> =
+            (0..timeline.videos.len()).map(|video| video % clusters.max(1)).collect();
+        for ((video, _), cluster) in units.iter().zip(&cluster_of_unit) {
+            video.iter().for_each(|&video| cluster_of_video[video] = *cluster);
+        }
         let (mut cells, mut runs, mut known) = (Vec::new(), Vec::new(), HashMap::new());
         let mut columns = vec![scored.labels.codes()];
         columns.extend(attributes.iter().map(|attribute| attribute.column.codes()));
@@ -90,7 +97,7 @@ impl Cells {
                 runs.push(CellRun { start: row as u32, end: end as u32, cell });
             }
         }
-        Self { cells, runs, truths, clusters }
+        Self { cells, runs, truths, clusters, cluster_of_video }
     }
 
     /// The same cells, and so the same clusters, with other classes as the lesions.
@@ -102,7 +109,13 @@ impl Cells {
         for run in &self.runs {
             truths[run.rows()].fill(Some(cells[run.cell as usize].is_lesion));
         }
-        Self { cells, runs: self.runs.clone(), truths, clusters: self.clusters }
+        Self {
+            cells,
+            runs: self.runs.clone(),
+            truths,
+            clusters: self.clusters,
+            cluster_of_video: self.cluster_of_video.clone(),
+        }
     }
 
     /// The labelled ones among `rows`, cut where the cell changes.
@@ -149,15 +162,21 @@ fn number_clusters(scored: &Scored, units: &[(Option<usize>, Range<usize>)]) -> 
         counts[kind] += 1;
         (kind, counts[kind] - 1)
     };
-    let mut of_patient = HashMap::new();
+    let (mut of_patient, mut of_video) = (HashMap::new(), HashMap::new());
     let mut numbered = Vec::with_capacity(units.len());
     for (video, rows) in units {
         let patient =
             scored.patient.codes().get(rows.clone()).into_iter().flatten().find(|code| **code != ABSENT);
-        numbered.push(match patient {
-            Some(patient) => *of_patient.entry(patient).or_insert_with(|| take_next(0)),
-            None => take_next(usize::from(video.is_none())),
-        });
+        let source = scored.source_video(rows.start);
+        let known = source.and_then(|source| of_video.get(source)).copied();
+        let cluster = match patient {
+            Some(patient) => {
+                *of_patient.entry(patient).or_insert_with(|| known.unwrap_or_else(|| take_next(0)))
+            }
+            None => known.unwrap_or_else(|| take_next(usize::from(video.is_none() && source.is_none()))),
+        };
+        of_video.extend(source.map(|source| (source, cluster)));
+        numbered.push(cluster);
     }
     let pools = counts.map(deal_into_pools);
     let sizes = counts.map(|count| count.min(MOST_CLUSTERS));

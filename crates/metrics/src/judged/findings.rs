@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use endolake_frames::classes::{BINARY_LESION, identity, is_among, position};
-use endolake_frames::{ClassRole, Scored};
+use endolake_frames::{ClassRole, ClassRoles, Scored};
 use endolake_io::text;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -19,10 +19,10 @@ pub struct ClassesByRole {
 }
 
 impl ClassesByRole {
-    pub fn new(scored: &Scored, settings: &Settings) -> Self {
+    pub fn new(scored: &Scored, roles: ClassRoles) -> Self {
         let mut classes = Self::default();
-        for class in all_classes(scored, settings) {
-            match settings.roles().of(&class) {
+        for class in all_classes(scored, roles) {
+            match roles.of(&class) {
                 ClassRole::Lesion => classes.lesion.push(class),
                 ClassRole::Normal => classes.normal.push(class),
                 ClassRole::Context => classes.context.push(class),
@@ -57,7 +57,7 @@ pub fn findings<'a>(scored: &'a Scored, settings: &Settings) -> Vec<Finding<'a>>
         scores: position(&class, &scores.classes).map(|column| &scores.columns[column][..]),
         class,
     };
-    all_classes(scored, settings)
+    all_classes(scored, roles)
         .into_iter()
         .filter(|class| roles.of(class) != ClassRole::Normal)
         .map(finding)
@@ -81,20 +81,16 @@ pub fn check_thresholds(settings: &Settings, findings: &[Finding]) -> Result<()>
 /// Those of frames with no score too, sorted.
 fn labelled_classes(scored: &Scored) -> Vec<String> {
     let mut classes: Vec<String> = scored.labels.values().into_iter().flatten().collect();
-    let label_runs = scored.unscored.iter().flat_map(|unscored| &unscored.label_runs);
-    classes.extend(label_runs.flat_map(|run| run.labels.clone()));
+    classes.extend(scored.unscored.label_runs.iter().map(|run| &run.labels).unique().flatten().cloned());
     classes.sort();
     classes.dedup();
     classes
 }
 
 /// Those that are there, then the listed lesions that no frame has.
-fn all_classes(scored: &Scored, settings: &Settings) -> Vec<String> {
+fn all_classes(scored: &Scored, roles: ClassRoles) -> Vec<String> {
     let present = present_classes(scored);
-    let listed = settings
-        .lesion
-        .iter()
-        .filter(|class| settings.roles().is_lesion(class) && !is_among(class, &present));
+    let listed = roles.lesion.iter().filter(|class| roles.is_lesion(class) && !is_among(class, &present));
     let listed: Vec<String> = listed.unique_by(|class| identity(class)).cloned().collect();
     [present, listed].concat()
 }

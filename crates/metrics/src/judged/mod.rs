@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::classes::{is_among, same_class, sigmoid};
-use endolake_frames::{ClassRoles, Scored};
+use endolake_frames::Scored;
+use endolake_frames::classes::{same_class, sigmoid};
 use itertools::Itertools;
 
 use self::alerts::after_abstaining;
@@ -26,9 +26,10 @@ pub use self::batches::{batch_ranges, schema};
 #[cfg(test)]
 pub use self::cells::{Cell, CellRun};
 pub use self::cells::{Cells, truth_of_labels};
-pub use self::findings::{ClassesByRole, Finding, findings};
+pub use self::findings::{ClassesByRole, Finding, findings, present_classes};
 pub use self::multiclass::Multiclass;
 pub use self::timeline::Timeline;
+use crate::checks::Coverage;
 use crate::settings::Settings;
 
 const HARD_LABELS: &str = "the predictions are hard labels, with no scores";
@@ -46,6 +47,7 @@ pub struct JudgedFrames<'a> {
     /// Why those cannot be ranked or calibrated.
     pub why_unranked: Option<&'static str>,
     pub timeline: Timeline<'a>,
+    pub coverage: Coverage,
     pub alerts: Vec<bool>,
     /// The alerts before abstaining, where classes have their own thresholds and no one rule gives them.
     pub alerts_by_class_thresholds: Option<Vec<bool>>,
@@ -88,6 +90,7 @@ impl<'a> JudgedFrames<'a> {
             multiclass: Multiclass::new(scored, &cells),
             deciding_classes: deciding_classes(scored, &is_lesion),
             settings,
+            coverage: Coverage::new(scored, &timeline),
             timeline,
             attributes,
             cells,
@@ -110,6 +113,7 @@ impl<'a> JudgedFrames<'a> {
             scores: finding.scores.map_or_else(|| vec![0.0; scored.len()].into(), Cow::Borrowed),
             why_unranked: self.why_unranked.or(finding.scores.is_none().then_some(NO_SCORE_FOR_CLASS)),
             timeline: self.timeline.clone(),
+            coverage: self.coverage,
             alerts: self.alerts_for(finding),
             alerts_by_class_thresholds: None,
             attributes: Vec::new(),
@@ -138,6 +142,11 @@ impl<'a> JudgedFrames<'a> {
     /// False for classes such as organs or surgical phases.
     pub fn judges_lesions(&self) -> bool {
         self.finding.is_some() || self.settings.roles().has_lesions()
+    }
+
+    /// Whether enough of the videos is labelled for a count of false events to be that of whole videos.
+    pub fn gives_rates(&self) -> bool {
+        self.settings.accepts_partial_videos || !self.coverage.is_partial()
     }
 
     /// Logits where there are some, since probabilities saturate.
@@ -241,26 +250,4 @@ pub fn check_scores(scored: &Scored, settings: &Settings) -> Result<()> {
         "`abstain` needs frames flagged as out of distribution: a column `is_ood`, or a model with a fitted detector"
     );
     Ok(())
-}
-
-/// Refuses labels of which none is normal, and listed classes that are not there. Most often they are misspelt.
-pub fn check_classes(scored: &Scored, roles: ClassRoles) -> Result<()> {
-    if scored.labels.values().iter().all(Vec::is_empty) {
-        return Ok(());
-    }
-    let labelled: Vec<String> = scored.labels.values().concat();
-    let predicted =
-        scored.class_scores.iter().filter(|_| scored.has_hard_labels).flat_map(|scores| &scores.classes);
-    let is_number = |class: &String| class.parse::<i64>().is_ok();
-    if let Some(index) =
-        predicted.into_iter().find(|class| is_number(class)).filter(|_| !labelled.iter().any(is_number))
-    {
-        bail!(
-            "the predicted class `{index}` is a number, and the labels are not; name them in order with --classes, or each as in --synonym {index}=CLASS"
-        );
-    }
-    let mut classes = findings::present_classes(scored);
-    let elsewhere = scored.unscored.iter().flat_map(|unscored| &unscored.classes);
-    classes.extend(elsewhere.filter(|class| is_among(class, roles.lesion)).cloned());
-    roles.check_against(&classes)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use endolake_frames::{Scored, most_common_step};
+use endolake_frames::{LabelRun, Scored, most_common_step};
 use rayon::prelude::*;
 
 use crate::settings::MaxGap;
@@ -16,6 +16,10 @@ pub struct Video {
     /// The most common step between its scored frames.
     pub step: i64,
     pub max_gap: i64,
+    /// False if the model left it out, and it is here only for its lesions to be missed. It then adds to no burden.
+    pub has_scores: bool,
+    /// Its part of the label runs.
+    label_runs: Range<usize>,
 }
 
 #[derive(Clone)]
@@ -28,15 +32,11 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn new(scored: &'a Scored, max_gap: MaxGap) -> Self {
-        let codes = &scored.video.codes()[..scored.video_frames()];
-        let mut rows_of_videos = Vec::new();
-        let mut start = 0;
-        while let Some(code) = codes.get(start) {
-            let end = start + codes[start..].partition_point(|other| other == code);
-            rows_of_videos.push(start..end);
-            start = end;
-        }
-        let lay_out = |rows: Range<usize>| {
+        let runs = &scored.unscored.label_runs;
+        let lay_out = |(video_id, rows): (&str, Range<usize>)| {
+            let label_runs = runs.partition_point(|run| *run.video_id < *video_id)
+                ..runs.partition_point(|run| *run.video_id <= *video_id);
+            let has_scores = !scored.unscored.silent_videos.contains(video_id);
             let numbers = &scored.frame_number[rows.clone()];
             let step = most_common_step(numbers);
             let max_gap = match max_gap {
@@ -49,14 +49,25 @@ impl<'a> Timeline<'a> {
                 stretches.push(row..row + stretch.len());
                 row += stretch.len();
             }
-            (Video { rows, step, max_gap }, stretches)
+            (Video { rows, step, max_gap, has_scores, label_runs }, stretches)
         };
-        let (videos, stretches): (Vec<_>, Vec<_>) = rows_of_videos.into_par_iter().map(lay_out).unzip();
+        let (videos, stretches): (Vec<_>, Vec<_>) =
+            Vec::from_iter(scored.videos()).into_par_iter().map(lay_out).unzip();
         Self { scored, videos, stretches: stretches.concat() }
     }
 
     pub fn video_id(&self, video: usize) -> &'a str {
         self.scored.video.get(self.videos[video].rows.start).unwrap_or_default()
+    }
+
+    /// Empty where a video's lesions follow from its rows.
+    pub fn label_runs(&self, video: usize) -> &'a [LabelRun] {
+        &self.scored.unscored.label_runs[self.videos[video].label_runs.clone()]
+    }
+
+    /// How many of some videos the model scored.
+    pub fn count_scored(&self, videos: impl IntoIterator<Item = usize>) -> f64 {
+        videos.into_iter().filter(|&video| self.videos[video].has_scores).count() as f64
     }
 
     /// The videos among rows that hold whole videos.

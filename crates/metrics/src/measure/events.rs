@@ -121,16 +121,3 @@ struct Overlap {
     both: usize,
     either: usize,
 }
-
-/// For each cell, its frames within the setting `context` of an event.
-pub fn frames_to_read(events: &[Event], frames: &JudgedFrames) -> Vec<f64> {
-    let (mut by_cell, mut read_to) = (vec![0.0; frames.cells.cells.len()], 0);
-    for event in events {
-        let rows = frames.timeline.widened(event.video, &event.rows, frames.settings.context);
-        for (rows, cell) in frames.cells.runs_in(rows.start.max(read_to)..rows.end) {
-            by_cell[cell] += rows.len() as f64;
-        }
-        read_to = rows.end;
-    }
-    by_cell
-}

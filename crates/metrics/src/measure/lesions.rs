@@ -1,4 +1,7 @@
-//! Lesions: true runs that are joined across short gaps or by their ids, and whether an alert finds each.
+//! Lesions: runs of labelled frames that are joined across short gaps or by their ids, and whether an alert finds each.
+//!
+//! They follow from the labels alone. Where a video's rows hold all its labels, they are read off its segments, and
+//! otherwise off its label runs.
 //!
 //! `sql/lesions.sql` defines them, and a property test holds this to it. The sweep and the groups by class need
 //! them too, at a cost that no query has.
@@ -6,12 +9,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use endolake_frames::{ABSENT, LESION_ID, LabelRun};
+use endolake_frames::{ABSENT, LESION_ID, merged};
 use itertools::Itertools;
 
 use super::MeasuredSegment;
 use crate::judged::{JudgedFrames, truth_of_labels};
-use crate::settings::UnscoredLesions;
+use crate::settings::MaxGap;
 
 #[derive(Clone)]
 pub struct Lesion {
@@ -20,23 +23,25 @@ pub struct Lesion {
     pub first_frame: i64,
     pub last_frame: i64,
     pub id: Option<String>,
-    /// Its runs of rows. It has none when no frame of it has a score.
+    /// Its runs of rows. It has none when no frame of it has a score, unless such frames are taken as silent.
     pub runs: Vec<Range<usize>>,
     /// The runs with the tolerance around them: the rows at which an alert finds it.
     pub reach: Vec<Range<usize>>,
+    pub has_score: bool,
     pub is_found: bool,
-    /// The class of a lesion with no score, which has no rows to tell it.
-    unscored_class: String,
+    /// The class of a lesion that has no rows to tell it.
+    labelled_class: String,
 }
 
 /// Neighbouring lesion frames with one id, or with none.
-struct Piece<'a, T> {
+struct Piece<'a> {
     first_frame: i64,
     last_frame: i64,
     id: Option<&'a str>,
-    /// A piece with no id joins the one before when it starts at most this far after that one's end.
-    joining_step: i64,
-    content: T,
+    /// A piece with no id joins the one before if that one ends at this frame or later.
+    joins_from: i64,
+    class: &'a str,
+    has_score: bool,
 }
 
 impl Lesion {
@@ -46,29 +51,62 @@ impl Lesion {
         segments: &[MeasuredSegment],
         is_lesion: &dyn Fn(&str) -> bool,
     ) -> Vec<Self> {
-        let (partly_scored, unscored) = labelled_lesions(frames, is_lesion);
-        let mut lesions = scored_lesions(frames, segments, is_lesion, &partly_scored);
-        lesions.extend(unscored);
-        lesions.sort_by_key(|lesion| (lesion.video, lesion.first_frame));
+        let (truths, mut lesions) = (truth_of_labels(frames.scored, is_lesion), Vec::new());
+        for video in 0..frames.timeline.videos.len() {
+            let pieces = if frames.timeline.label_runs(video).is_empty() {
+                let own = segments.partition_point(|segment| segment.video < video)
+                    ..segments.partition_point(|segment| segment.video <= video);
+                pieces_of_segments(frames, &segments[own], &truths)
+            } else {
+                pieces_of_label_runs(frames, video, is_lesion)
+            };
+            lesions.extend(join(pieces).iter().map(|pieces| Self::new(frames, video, pieces, &truths)));
+        }
         lesions
     }
 
-    pub fn has_score(&self) -> bool {
-        !self.runs.is_empty()
+    fn new(frames: &JudgedFrames, video: usize, pieces: &[Piece], truths: &[Option<bool>]) -> Self {
+        let (timeline, labels) = (&frames.timeline, frames.scored.labels.codes());
+        let spans = merged(pieces.iter().map(|piece| piece.first_frame..=piece.last_frame));
+        let mut runs = Vec::new();
+        for span in &spans {
+            let rows = frames.labelled_among(timeline.rows_between(video, *span.start(), *span.end()));
+            for (is_lesion, rows) in &rows.chunk_by(|&row| truths[labels[row] as usize] == Some(true)) {
+                runs.extend(
+                    rows.minmax().into_option().filter(|_| is_lesion).map(|(first, last)| first..last + 1),
+                );
+            }
+        }
+        let reach =
+            runs.iter().map(|rows| timeline.widened(video, rows, frames.settings.tolerance)).collect_vec();
+        Self {
+            video,
+            first_frame: pieces[0].first_frame,
+            last_frame: spans.last().map_or(0, |span| *span.end()),
+            id: pieces[0].id.map(str::to_owned),
+            has_score: pieces.iter().any(|piece| piece.has_score),
+            is_found: reach
+                .iter()
+                .flat_map(|rows| frames.labelled_among(rows.clone()))
+                .any(|row| frames.alerts[row]),
+            labelled_class: pieces[0].class.to_owned(),
+            runs,
+            reach,
+        }
     }
 
     /// Whether it is among the lesions that sensitivity is taken over.
     pub fn is_counted(&self, frames: &JudgedFrames) -> bool {
-        self.has_score() || frames.settings.unscored == UnscoredLesions::Missed
+        !self.runs.is_empty() || frames.settings.counts_unscored_lesions()
     }
 
     pub fn class<'a>(&'a self, frames: &'a JudgedFrames) -> &'a str {
-        if self.has_score() { frames.class_of(self.runs.clone()) } else { &self.unscored_class }
+        if self.runs.is_empty() { &self.labelled_class } else { frames.class_of(self.runs.clone()) }
     }
 
-    /// The labelled rows that decide its group and cluster: its own, or else the nearest one of its video.
+    /// The labelled rows that decide its group: its own, or else the nearest one of its video.
     pub fn deciding_rows(&self, frames: &JudgedFrames) -> Vec<Range<usize>> {
-        if self.has_score() {
+        if !self.runs.is_empty() {
             return self.runs.clone();
         }
         let video = &frames.timeline.videos[self.video].rows;
@@ -81,7 +119,7 @@ impl Lesion {
     }
 
     pub fn cluster(&self, frames: &JudgedFrames) -> usize {
-        self.deciding_rows(frames).first().map_or(0, |rows| frames.cells.of_labelled_row(rows.start).cluster)
+        frames.cells.cluster_of_video[self.video]
     }
 
     /// The highest of `scores` within its reach.
@@ -89,111 +127,79 @@ impl Lesion {
         let rows = self.reach.iter().flat_map(|rows| frames.labelled_among(rows.clone()));
         rows.map(|row| scores[row]).reduce(f64::max)
     }
-
-    fn of_pieces<T>(video: usize, pieces: &[Piece<T>]) -> Self {
-        Self {
-            video,
-            first_frame: pieces[0].first_frame,
-            last_frame: pieces.iter().map(|piece| piece.last_frame).max().unwrap_or_default(),
-            id: pieces[0].id.map(str::to_owned),
-            runs: Vec::new(),
-            reach: Vec::new(),
-            is_found: false,
-            unscored_class: String::new(),
-        }
-    }
 }
 
-fn scored_lesions(
-    frames: &JudgedFrames,
+fn pieces_of_segments<'a>(
+    frames: &JudgedFrames<'a>,
     segments: &[MeasuredSegment],
-    is_lesion: &dyn Fn(&str) -> bool,
-    partly_scored: &[Lesion],
-) -> Vec<Lesion> {
-    let JudgedFrames { scored, settings, timeline, .. } = frames;
-    let (truths, labels, ids) =
-        (truth_of_labels(scored, is_lesion), scored.labels.codes(), scored.attribute(LESION_ID));
+    truths: &[Option<bool>],
+) -> Vec<Piece<'a>> {
+    let (scored, mut pieces) = (frames.scored, Vec::new());
+    let (labels, ids) = (scored.labels.codes(), scored.attribute(LESION_ID));
     let kind = |&row: &usize| (truths[labels[row] as usize], ids.map_or(ABSENT, |ids| ids.codes()[row]));
-    let mut lesions = Vec::new();
-    for segments in segments.chunk_by(|a, b| a.video == b.video) {
-        let (video, mut pieces) = (segments[0].video, Vec::new());
-        for segment in segments.iter().filter(|segment| segment.is_lesion) {
-            for ((truth, id), rows) in &frames.labelled_among(segment.rows.clone()).chunk_by(kind) {
-                let Some((first, last)) = rows.minmax().into_option().filter(|_| truth == Some(true)) else {
-                    continue;
-                };
-                // Frames with no score leave a gap in a lesion, and must not make two of it.
-                let first_frame = scored.frame_number[first];
-                let begun = partly_scored
-                    .partition_point(|lesion| (lesion.video, lesion.first_frame) <= (video, first_frame));
-                let whole = partly_scored[..begun]
-                    .last()
-                    .filter(|lesion| lesion.video == video && first_frame <= lesion.last_frame);
-                let since_start = whole.map_or(0, |lesion| first_frame - lesion.first_frame);
-                pieces.push(Piece {
-                    first_frame,
-                    last_frame: scored.frame_number[last],
-                    id: ids.and_then(|ids| ids.value(id)),
-                    joining_step: since_start.max(i64::from(settings.lesion_gap) + 1),
-                    content: first..last + 1,
-                });
-            }
-        }
-        for pieces in join(pieces) {
-            let runs = pieces.iter().map(|piece| piece.content.clone()).collect_vec();
-            let reach =
-                runs.iter().map(|rows| timeline.widened(video, rows, settings.tolerance)).collect_vec();
-            let is_found = reach
-                .iter()
-                .flat_map(|rows| frames.labelled_among(rows.clone()))
-                .any(|row| frames.alerts[row]);
-            lesions.push(Lesion { runs, reach, is_found, ..Lesion::of_pieces(video, &pieces) });
+    for segment in segments.iter().filter(|segment| segment.is_lesion) {
+        for ((truth, id), rows) in &frames.labelled_among(segment.rows.clone()).chunk_by(kind) {
+            let Some((first, last)) = rows.minmax().into_option().filter(|_| truth == Some(true)) else {
+                continue;
+            };
+            pieces.push(Piece {
+                first_frame: scored.frame_number[first],
+                last_frame: scored.frame_number[last],
+                id: ids.and_then(|ids| ids.value(id)),
+                joins_from: scored.frame_number[first]
+                    .saturating_sub(i64::from(frames.settings.lesion_gap) + 1),
+                class: "",
+                has_score: true,
+            });
         }
     }
-    lesions
+    pieces
 }
 
-/// The lesions as the labels alone give them, in videos that have labels with no score: those with no id that have
-/// a scored frame, and all that have none.
-fn labelled_lesions(frames: &JudgedFrames, is_lesion: &dyn Fn(&str) -> bool) -> (Vec<Lesion>, Vec<Lesion>) {
-    let Some(unscored) = &frames.scored.unscored else { return Default::default() };
-    let videos: HashMap<_, _> =
-        (0..frames.timeline.videos.len()).map(|video| (frames.timeline.video_id(video), video)).collect();
-    let (mut partly_scored, mut with_no_score) = (Vec::new(), Vec::new());
-    for runs in unscored.label_runs.chunk_by(|a, b| a.video_id == b.video_id) {
-        let Some(&video) = videos.get(runs[0].video_id.as_str()) else { continue };
-        let lesion_class = |run: &LabelRun| run.labels.iter().find(|class| is_lesion(class)).cloned();
-        let pieces = runs.iter().filter(|run| lesion_class(run).is_some()).map(|run| Piece {
-            first_frame: run.first_frame,
-            last_frame: run.last_frame,
-            id: run.lesion_id.as_deref(),
-            joining_step: run.step.max(i64::from(frames.settings.lesion_gap) + 1),
-            content: run,
-        });
-        for pieces in join(pieces) {
-            let unscored_class = lesion_class(pieces[0].content).unwrap_or_default();
-            let lesion = Lesion { unscored_class, ..Lesion::of_pieces(video, &pieces) };
-            if pieces.iter().all(|piece| !piece.content.has_score) {
-                with_no_score.push(lesion);
-            } else if lesion.id.is_none() {
-                partly_scored.push(lesion);
-            }
+fn pieces_of_label_runs<'a>(
+    frames: &JudgedFrames<'a>,
+    video: usize,
+    is_lesion: &dyn Fn(&str) -> bool,
+) -> Vec<Piece<'a>> {
+    let (settings, mut labelled_until, mut pieces) = (&frames.settings, i64::MIN, Vec::new());
+    // Telling a class is slow, and a video has few.
+    let mut verdicts = HashMap::new();
+    for runs in frames.timeline.label_runs(video).chunk_by(|a, b| a.first_frame == b.first_frame) {
+        for run in runs {
+            let class =
+                run.labels.iter().find(|class| *verdicts.entry(*class).or_insert_with(|| is_lesion(class)));
+            let Some(class) = class else { continue };
+            let max_gap = match settings.max_gap {
+                MaxGap::Auto => run.step,
+                MaxGap::Unlimited => i64::MAX,
+                MaxGap::Frames(frames) => frames,
+            };
+            // `max_gap` bridges only frames that have no label at all.
+            let across_a_gap = labelled_until.max(run.first_frame.saturating_sub(max_gap));
+            let as_a_neighbour =
+                run.first_frame.saturating_sub(run.step.max(i64::from(settings.lesion_gap) + 1));
+            pieces.push(Piece {
+                first_frame: run.first_frame,
+                last_frame: run.last_frame,
+                id: run.lesion_id.as_deref(),
+                joins_from: across_a_gap.min(as_a_neighbour),
+                class,
+                has_score: run.has_score,
+            });
         }
+        labelled_until = runs.iter().map(|run| run.last_frame).fold(labelled_until, i64::max);
     }
-    partly_scored.sort_by_key(|lesion| (lesion.video, lesion.first_frame));
-    (partly_scored, with_no_score)
+    pieces
 }
 
 /// One video's pieces, which come by first frame, as lesions.
-fn join<'a, T>(pieces: impl IntoIterator<Item = Piece<'a, T>>) -> Vec<Vec<Piece<'a, T>>> {
-    let mut lesions = Vec::<Vec<Piece<T>>>::new();
+fn join(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
+    let mut lesions = Vec::<Vec<Piece>>::new();
     // For each id, and for none: its latest lesion, and where that ends.
     let mut latest = HashMap::<Option<&str>, (usize, i64)>::new();
     for piece in pieces {
         match latest.get_mut(&piece.id) {
-            Some((lesion, end))
-                if piece.id.is_some() || piece.first_frame.saturating_sub(*end) <= piece.joining_step =>
-            {
+            Some((lesion, end)) if piece.id.is_some() || *end >= piece.joins_from => {
                 *end = piece.last_frame.max(*end);
                 lesions[*lesion].push(piece);
             }

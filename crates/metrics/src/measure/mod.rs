@@ -1,5 +1,6 @@
 //! One pass over the frames: the queries' sums, segments and events, the lesions, and the ranking of the scores.
 
+mod burden;
 mod cell_sums;
 mod class_sequences;
 mod events;
@@ -13,6 +14,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
+pub use self::burden::{Burden, Shown};
 pub use self::cell_sums::{FrameSums, TopClassSums};
 pub use self::class_sequences::ClassSequence;
 pub use self::events::{Event, FalseAlarm, Matches, OVERLAPS};
@@ -34,8 +36,7 @@ pub struct Measurements {
     pub frame_sums: Vec<Vec<FrameSums>>,
     /// By cell.
     pub top_class_sums: Vec<Vec<TopClassSums>>,
-    /// By cell.
-    pub frames_to_read: Vec<f64>,
+    pub burden: Burden,
     /// By video.
     pub class_sequences: Vec<Option<ClassSequence>>,
     pub ranking: Ranking,
@@ -61,7 +62,7 @@ impl Measurements {
             lesions: Lesion::all(frames, &segments, &|class| frames.is_lesion_class(class)),
             frame_sums: FrameSums::by_cell(&frame_sums, cells)?,
             top_class_sums: TopClassSums::by_cell(&top_class_sums, cells)?,
-            frames_to_read: events::frames_to_read(&events, frames),
+            burden: Burden::new(frames),
             class_sequences: ClassSequence::of_videos(frames),
             segments,
             events,

@@ -92,7 +92,8 @@ impl MeasuredSegment {
 
     /// In a video that is sampled, a frame stands for the whole step to the next.
     pub fn hours(&self, frames: &JudgedFrames) -> f64 {
-        let captured = self.n_frames as f64 * frames.timeline.videos[self.video].step as f64;
+        let video = &frames.timeline.videos[self.video];
+        let captured = if video.has_scores { self.n_frames as f64 * video.step as f64 } else { 0.0 };
         frames.settings.capture_rate.map_or(0.0, |rate| captured / rate / 3600.0)
     }
 

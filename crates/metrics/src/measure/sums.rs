@@ -2,7 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{BURST_LENGTHS, ClassSequence, Event, FrameSums, Matches, OVERLAPS, SegmentAlerts, TopClassSums};
+use super::{
+    BURST_LENGTHS, ClassSequence, Event, FrameSums, Matches, OVERLAPS, SegmentAlerts, Shown, TopClassSums,
+};
 use crate::definitions::SEGMENT_METRICS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +28,10 @@ pub enum Sum {
     MulticlassFrames,
     /// In videos, and so not of stills.
     NormalVideoFrames,
+    // Of all scored frames, with a label or not.
+    ScoredFrames,
+    ScoredAlerts,
+    ScoredVideos,
     ReadingMinutes,
 
     // The entropy less a typical value of it. Squares of the entropy itself would lose the digits of its variance.
@@ -159,6 +165,12 @@ impl Sums {
         self[Sum::Alerts] += alerts;
         self[outcome] += alerts;
         self[Sum::LesionsPlusAlerts] += alerts + if is_lesion { frames } else { 0.0 };
+    }
+
+    pub fn add_shown(&mut self, shown: Shown, reading_rate: f64) {
+        self[Sum::ScoredFrames] += shown.frames;
+        self[Sum::ScoredAlerts] += shown.alerts;
+        self[Sum::ReadingMinutes] += shown.frames_to_read / reading_rate / 60.0;
     }
 
     /// `centre` is any entropy typical of the frames, the same for all sums that are added together.

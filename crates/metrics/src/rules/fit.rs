@@ -12,8 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::sweep;
 use super::trials::Trial;
+use crate::checks::check_classes;
 use crate::estimate::FLOOD;
-use crate::judged::{AlertRule, Cells, JudgedFrames, Timeline, check_classes, check_scores, findings};
+use crate::judged::{AlertRule, Cells, JudgedFrames, Timeline, check_scores, findings};
 use crate::measure::{MeasuredSegment, Measurements, Ranking, Sum};
 use crate::settings::{MaxGap, Settings, parse_value};
 use crate::sql::Engine;

@@ -10,6 +10,7 @@ use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 use endolake_io::progress::Progress;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::definitions::{definition, segment_metric_index};
@@ -135,7 +136,14 @@ impl<'a> Part<'a> {
 
     fn measure(&self, alerts: BooleanBuffer) -> Sums {
         let mut sums = Sums::new(0, 0);
-        sums[Sum::Videos] = self.segments.chunk_by(|a, b| a.video == b.video).count() as f64;
+        let timeline = &self.frames.timeline;
+        sums[Sum::Videos] = timeline.count_scored(self.segments.iter().map(|segment| segment.video).dedup());
+        let videos = timeline.videos_in(&self.rows).iter().filter(|video| video.has_scores);
+        for rows in videos.map(|video| video.rows.clone()).chain([self.stills()]) {
+            sums[Sum::ScoredFrames] += rows.len() as f64;
+            sums[Sum::ScoredAlerts] +=
+                alerts.slice(rows.start - self.rows.start, rows.len()).count_set_bits() as f64;
+        }
         for row in self.stills() {
             if let Some(is_lesion) = self.frames.cells.truths[row] {
                 sums.add_counts(is_lesion, 1.0, f64::from(alerts.value(row - self.rows.start)));

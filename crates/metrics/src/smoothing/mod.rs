@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::{is_among, position};
-use endolake_frames::{ABSENT, ClassScores, RawScores, Scored};
+use endolake_frames::{ABSENT, Check, ClassScores, Code, RawScores, Scored};
 use endolake_io::text;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use self::chain::{Chain, Scores};
 use self::states::Videos;
-use crate::judged::{Timeline, check_classes, check_scores};
+use crate::checks::check_classes;
+use crate::judged::{Timeline, check_scores};
 use crate::settings::{MaxGap, Settings};
 
 /// It is stored with a fit, as JSON.
@@ -81,10 +82,11 @@ impl Smoother {
         let timeline = Timeline::new(scored, self.max_gap);
         let (step, stretches) = (usual_step(&timeline), timeline.stretches);
         if step != self.step && stretches.iter().any(|rows| rows.len() > 1) {
-            scored.warnings.push(format!(
-                "smoothing was fitted on frames {} apart, and these are {step} apart; fit it on videos that are scored alike",
-                self.step
-            ));
+            let seen =
+                format!("smoothing was fitted on frames {} apart, and these are {step} apart", self.step);
+            scored
+                .checks
+                .push(Check::note(Code::Model, seen).with_advice("fit it on videos that are scored alike"));
         }
         let columns = self.columns(scored)?;
         scored.raw =
@@ -92,7 +94,7 @@ impl Smoother {
         (scored.has_hard_labels, scored.lesion_logit) = (false, None);
 
         let rows = 0..scored.video_frames();
-        let Scored { p_lesion, class_scores, warnings, .. } = scored;
+        let Scored { p_lesion, class_scores, checks, .. } = scored;
         let is_lesion = |class: &String| settings.roles().is_lesion(class);
         match (&self.states, &mut *class_scores) {
             (States::Lesion(chain), scores) => {
@@ -126,10 +128,11 @@ impl Smoother {
         }
         let unlearnt = scores.classes.iter().enumerate().filter(|(column, _)| !columns.contains(column));
         if let classes @ [_, ..] = &unlearnt.map(|(_, class)| class).collect_vec()[..] {
-            warnings.push(format!(
+            let seen = format!(
                 "the scores of {} are not smoothed, since the fit's videos had nothing to learn from",
                 text::list(classes)
-            ));
+            );
+            checks.push(Check::note(Code::Model, seen));
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ pub fn content_hash(scored: &Scored) -> String {
         is_ood,
         attributes,
         unscored,
-        warnings,
+        checks,
     } = scored;
     let floats = |values: Option<&Vec<f64>>| values.map(|values| hash_column(values.to_byte_slice()));
     let attributes: Vec<_> = attributes
@@ -62,7 +62,7 @@ pub fn content_hash(scored: &Scored) -> String {
         "ood_score": floats(ood_score.as_ref()),
         "is_ood": is_ood,
         "attributes": attributes,
-        "warnings": warnings,
+        "checks": checks.identity(),
     });
     sha256(parts.to_string())
 }

@@ -55,7 +55,7 @@ impl EventTables {
         for range in batch_ranges(0..events.len()) {
             self.events.push(event_batch(&events[range], frames)?);
         }
-        let videos = segments.iter().map(|segment| segment.video).dedup().count() as f64;
+        let videos = frames.timeline.count_scored(segments.iter().map(|segment| segment.video).dedup());
         let counted = lesions.iter().filter(|lesion| lesion.is_counted(frames)).count() as f64;
         let points = froc.iter().filter(|_| counted > 0.0).enumerate();
         self.froc.extend(points.map(|(index, (point, band))| {

@@ -10,7 +10,8 @@ use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Scored, Unscored};
 use endolake_lake::{Artifact, Lake};
 
 use super::evaluated_frames::TABLE;
-use crate::settings::Settings;
+use crate::checks::training_rows;
+use crate::settings::{Settings, UnscoredLesions};
 use crate::sql::columns::column;
 use crate::summary::Summary;
 
@@ -22,16 +23,33 @@ pub fn load(lake: &Lake, artifact: &Artifact) -> Result<(Scored, Settings)> {
     loader.scored.class_scores = (!summary.class_names.is_empty())
         .then(|| ClassScores::new(summary.class_names.clone(), summary.settings.multi_label));
     let count = |name| Some(summary.metric(name)?.value? as usize);
-    if let Some((frames, videos)) = count("unscored_frames").zip(count("unscored_videos")) {
-        let label_runs = lake.read_rows(artifact, "label_runs")?;
-        let classes = summary.settings.lesion.iter().cloned().collect();
-        loader.scored.unscored = Some(Unscored { frames, videos, label_runs, classes });
-    }
+    loader.scored.unscored = Unscored {
+        labels_are_apart: count("unscored_frames").is_some(),
+        frames: count("unscored_frames").unwrap_or(0),
+        videos: count("unscored_videos").unwrap_or(0),
+        silent_videos: summary.counts.silent_videos.clone(),
+        label_runs: lake.read_rows(artifact, "label_runs")?,
+        classes: summary.settings.lesion.iter().cloned().collect(),
+    };
+    loader.scored.checks = summary.inherited_checks();
     for batch in lake.read_batches(artifact, TABLE, &[]) {
         let batch = batch?;
         loader.add(&batch).with_context(|| format!("evaluation {} is damaged", artifact.id))?;
     }
-    Ok((loader.finish(), summary.settings))
+    let (mut scored, mut settings) = (loader.finish(), summary.settings);
+    if artifact.details.get("checks").is_none() {
+        upgrade(artifact, &mut scored, &mut settings);
+    }
+    Ok((scored, settings))
+}
+
+/// Reads an evaluation from before there were checks as it would be stored today.
+fn upgrade(artifact: &Artifact, scored: &mut Scored, settings: &mut Settings) {
+    // `apart` was the default, and labels that came with the scores were taken to be complete.
+    settings.unscored.take_if(|unscored| *unscored == UnscoredLesions::Apart);
+    let has_own_labels = artifact.recipe.settings["input"]["labels"].as_array().is_some_and(Vec::is_empty);
+    scored.unscored.labels_are_apart &= !has_own_labels;
+    scored.checks.extend(training_rows(scored));
 }
 
 #[derive(Default)]

@@ -23,9 +23,10 @@ pub use self::events::EventTables;
 pub use self::load::load;
 pub use self::segments::segment_batches;
 pub use self::video_counts::VideoCounts;
+use crate::checks::check_classes;
 use crate::estimate::confusion;
 use crate::evaluation::Evaluation;
-use crate::judged::{JudgedFrames, check_classes};
+use crate::judged::JudgedFrames;
 use crate::rules::sweep;
 use crate::settings::Settings;
 use crate::sql::columns::counts;
@@ -56,7 +57,7 @@ pub fn evaluate_and_store(
     draft.write_rows("review_queue", review_queue)?;
     if frames.has_labels() {
         event_tables.write(draft)?;
-        draft.write_rows("label_runs", scored.unscored.iter().flat_map(|unscored| &unscored.label_runs))?;
+        draft.write_rows("label_runs", &scored.unscored.label_runs)?;
         store_what_needs_labels(&evaluation, &summary, draft, &uncertainty_bins)?;
     }
     Ok(summary)

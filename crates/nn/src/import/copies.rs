@@ -78,7 +78,7 @@ fn all_in(saved: &Saved) -> Vec<Copy> {
 pub fn choose(
     saved: &Saved,
     wanted: Option<&str>,
-    notes: &mut Vec<String>,
+    choices: &mut Vec<String>,
     doubts: &mut Vec<String>,
 ) -> Result<Copy> {
     let mut copies = all_in(saved);
@@ -119,7 +119,7 @@ pub fn choose(
     if copy.is_averaged || has_several {
         let which = if copy.is_averaged { "averaged (EMA) weights" } else { "weights" };
         let others = if has_several { format!("; `prefix` chooses among {places}") } else { String::new() };
-        notes.push(format!("the {which} at {} are used{others}", shown(&copy.prefix)));
+        choices.push(format!("the {which} at {} are used{others}", shown(&copy.prefix)));
     }
     // A tensor's last key does not count, so that `ema_decay` is passed over.
     let holders = saved.names.keys().filter_map(|name| Some(name.rsplit_once('.')?.0));

@@ -30,7 +30,7 @@ pub fn find(
     saved: &mut Saved,
     copy: &Copy,
     outside: &[&str],
-    notes: &mut Vec<String>,
+    choices: &mut Vec<String>,
     doubts: &mut Vec<String>,
 ) -> Result<Tensors> {
     let dict = &copy.prefix[..saved.names[&format!("{}{}", copy.prefix, copy.layout.marks[0])]];
@@ -68,7 +68,7 @@ pub fn find(
         layers = vec![&own];
     }
     match layers[..] {
-        [] => notes.push("the weights have no head, so they give features and no logits".to_owned()),
+        [] => choices.push("the weights have no head, so they give features and no logits".to_owned()),
         [name] => {
             let (weight, layer) = (saved.tensor(name)?, name.trim_end_matches("weight"));
             if weight.rank() != 2 {
@@ -80,7 +80,7 @@ pub fn find(
             let has_bias = saved.names.contains_key(&bias);
             let values = if has_bias { saved.tensor(&bias)? } else { weight.sum(1)?.zeros_like()? };
             if name != own || !has_bias {
-                notes.push(format!(
+                choices.push(format!(
                     "the head is `{}`{}",
                     layer.trim_end_matches('.'),
                     if has_bias { "" } else { ", with no bias" }

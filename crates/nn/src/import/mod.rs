@@ -24,7 +24,7 @@ use crate::{Architecture, Pooling, Weights};
 pub struct Imported {
     pub weights: Weights,
     /// The choices that were made.
-    pub notes: Vec<String>,
+    pub choices: Vec<String>,
     /// Reasons why this might not be the model that was trained.
     pub doubts: Vec<String>,
     /// Whether each output had a sigmoid and not all a softmax, where the file tells.
@@ -35,7 +35,7 @@ pub struct Imported {
 
 impl From<Weights> for Imported {
     fn from(weights: Weights) -> Self {
-        Self { weights, notes: Vec::new(), doubts: Vec::new(), has_sigmoids: None, is_averaged: false }
+        Self { weights, choices: Vec::new(), doubts: Vec::new(), has_sigmoids: None, is_averaged: false }
     }
 }
 
@@ -110,8 +110,8 @@ pub fn checkpoint(bytes: &[u8], config: &Config, options: CheckpointOptions) -> 
 }
 
 fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Result<Imported> {
-    let (mut notes, mut doubts) = (Vec::new(), Vec::new());
-    let copy = copies::choose(&saved, options.prefix, &mut notes, &mut doubts)?;
+    let (mut choices, mut doubts) = (Vec::new(), Vec::new());
+    let copy = copies::choose(&saved, options.prefix, &mut choices, &mut doubts)?;
     foreign::check_stated_architecture(&saved.texts)?;
     let (mut backbone, mut outside) = (Tensors::new(), Vec::new());
     for name in &copy.names {
@@ -123,7 +123,7 @@ fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Res
             None => outside.push(name.as_str()),
         }
     }
-    let head = head::find(&mut saved, &copy, &outside, &mut notes, &mut doubts)?;
+    let head = head::find(&mut saved, &copy, &outside, &mut choices, &mut doubts)?;
     let head_width = head.get(crate::weights::HEAD_WEIGHT).and_then(|weight| weight.dims().get(1).copied());
     let architecture = match copy.layout.family {
         Family::ResNet => {
@@ -134,7 +134,7 @@ fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Res
             Architecture::ResNet { depth: depth_of(&backbone) }
         }
         Family::Transformer { origin } => {
-            let spec = transformer::spec(&mut backbone, origin, head_width, config, options, &mut notes);
+            let spec = transformer::spec(&mut backbone, origin, head_width, config, options, &mut doubts);
             Architecture::Vit(spec.map_err(foreign::with_export_lines)?)
         }
     };
@@ -142,5 +142,5 @@ fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Res
     backbone.extend(head);
     let weights =
         Weights::new(architecture, backbone).map_err(|error| foreign::explain(error, &saved.names, &copy))?;
-    Ok(Imported { notes, doubts, is_averaged: copy.is_averaged, ..weights.into() })
+    Ok(Imported { choices, doubts, is_averaged: copy.is_averaged, ..weights.into() })
 }

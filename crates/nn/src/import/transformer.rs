@@ -16,7 +16,7 @@ pub fn spec(
     head_width: Option<usize>,
     config: &Config,
     options: CheckpointOptions,
-    notes: &mut Vec<String>,
+    doubts: &mut Vec<String>,
 ) -> Result<VitSpec> {
     let has_mask_token = tensors.remove("mask_token").is_some();
     // transformers' classifiers do not use it.
@@ -50,7 +50,7 @@ pub fn spec(
     let heads = options.heads.or(config.heads()?).unwrap_or_else(|| {
         let usual = if width == 1280 { 16 } else { width / 64 };
         if !config.is_there() {
-            notes.push(format!(
+            doubts.push(format!(
                 "{usual} attention heads are assumed, as is usual at a width of {width}; `heads` sets them"
             ));
         }
@@ -65,7 +65,7 @@ pub fn spec(
             (Pooling::Class, "class")
         };
         if !config.is_there() {
-            notes.push(format!("the pooling `{name}` is assumed; `pooling` sets another"));
+            doubts.push(format!("the pooling `{name}` is assumed; `pooling` sets another"));
         }
         pooling
     });

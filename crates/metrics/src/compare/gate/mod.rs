@@ -3,17 +3,18 @@
 mod parse;
 mod reading;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use endolake_frames::Scope;
 use endolake_frames::classes::same_class;
 use endolake_io::text;
-use endolake_lake::{Artifact, Lake};
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use self::reading::Reading;
+use self::reading::{Outcome, Reading};
 use super::Comparison;
 use crate::judged::{BY_CLASS, BY_CONTEXT, BY_FINDING, column_named};
-use crate::{Definition, Engine, Settings, Summary, evaluate, load};
+use crate::{DEFAULT_DRAWS, Definition, Summary};
 
 type Test = fn(&f64, &f64) -> bool;
 
@@ -56,34 +57,39 @@ pub struct GateResult {
     pub gate: String,
     pub metric: String,
     pub passed: bool,
-    /// What was set against the bound. A gate without one fails, unless it is waived.
+    /// False if it could not be judged. It has then not passed, unless it did not apply.
+    #[serde(default = "was_judged")]
+    pub judged: bool,
+    /// What was set against the bound.
     pub value: Option<f64>,
     /// The finding, as a clause.
     pub why: String,
 }
 
-pub fn all_passed(gates: &[GateResult]) -> bool {
-    gates.iter().all(|gate| gate.passed)
+fn was_judged() -> bool {
+    true
+}
+
+impl GateResult {
+    pub fn has_failed(&self) -> bool {
+        self.judged && !self.passed
+    }
+}
+
+/// Refuses too few draws for the gates on an interval, whose end would move with the seed.
+pub fn check_draws<'a>(gates: impl IntoIterator<Item = &'a Gate>, draws: usize) -> Result<()> {
+    match gates.into_iter().find(|gate| gate.is_on_interval() && draws < DEFAULT_DRAWS) {
+        Some(gate) => bail!(
+            "the gate `{gate}` is on an interval, which needs at least {DEFAULT_DRAWS} draws, and `bootstrap` is {draws}"
+        ),
+        None => Ok(()),
+    }
 }
 
 /// `by`, and then the columns that the gates group by.
 pub fn with_columns_of(gates: &[Gate], by: &[String]) -> Vec<String> {
     let columns = gates.iter().filter_map(|gate| Some(gate.selector.as_ref()?.column.clone()));
     by.iter().cloned().chain(columns).unique().collect()
-}
-
-/// A stored evaluation's summary. It is worked out again when it lacks a group or a metric that a gate names.
-pub fn summary_for_gates(lake: &Lake, evaluation: &Artifact, gates: &[Gate]) -> Result<Summary> {
-    let summary: Summary = evaluation.details()?;
-    let own: Vec<Gate> = gates.iter().filter(|gate| !gate.needs_baseline()).cloned().collect();
-    // Releases before `lesions` had intervals that close at the boundary.
-    let is_current =
-        summary.metric("lesions").is_some() && own.iter().all(|gate| gate.has_its_groups_in(&summary));
-    if own.is_empty() || summary.metrics.is_empty() || is_current {
-        return Ok(summary);
-    }
-    let (scored, settings) = load(lake, evaluation)?;
-    evaluate(&scored, &Settings { by: with_columns_of(&own, &[]), ..settings }, &Engine::Local)
 }
 
 impl Gate {
@@ -99,9 +105,29 @@ impl Gate {
         matches!(self.quantity, Quantity::Delta(..))
     }
 
+    pub(super) fn is_on_interval(&self) -> bool {
+        self.metric().is_some_and(|(_, part)| part != Part::Value)
+    }
+
+    pub(super) fn is_in(&self, scope: Scope) -> bool {
+        self.metric().map_or(scope == Scope::All, |(definition, _)| definition.is_in(scope))
+    }
+
+    fn metric(&self) -> Option<(&'static Definition, Part)> {
+        match self.quantity {
+            Quantity::Own(definition, part) | Quantity::Delta(definition, part) => Some((definition, part)),
+            Quantity::Drift(_) => None,
+        }
+    }
+
+    /// Whether values above the bound pass.
+    fn is_a_floor(&self) -> bool {
+        (self.test)(&f64::INFINITY, &self.bound)
+    }
+
     /// A `delta.` or `drift.` gate reads the comparison, and any other the candidate's own summary.
-    pub fn judge(&self, candidate: &Summary, comparison: Option<&Comparison>) -> GateResult {
-        let Reading { passed, value, why } = match (self.quantity, comparison) {
+    pub(super) fn judge(&self, candidate: &Summary, comparison: Option<&Comparison>) -> GateResult {
+        let Reading { outcome, value, why } = match (self.quantity, comparison) {
             (Quantity::Own(definition, part), _) => {
                 let groups = candidate.findings.iter().chain(&candidate.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
@@ -112,11 +138,8 @@ impl Gate {
                     |metrics| self.read_own(definition, part, metrics),
                 )
             }
-            (_, None) => Reading::failed("there is no baseline to compare with".to_owned()),
-            (Quantity::Delta(..), Some(Comparison { lacking_lesions: lacking @ 1.., .. })) => {
-                let lesions = text::count(*lacking, "lesion");
-                Reading::failed(format!("the candidate has no score for {lesions} that the baseline scored"))
-            }
+            (_, None) => Reading::unjudged("there is no baseline to compare with".to_owned()),
+
             (Quantity::Delta(definition, part), Some(comparison)) => {
                 let groups = comparison.findings.iter().chain(&comparison.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
@@ -129,23 +152,23 @@ impl Gate {
             }
             (Quantity::Drift(measure), Some(comparison)) => self.read_drift(measure, comparison),
         };
-        self.result(passed, value, why)
+        self.result(outcome == Outcome::Holds, matches!(outcome, Outcome::Holds | Outcome::Fails), value, why)
     }
 
-    /// For the first release of a series, which could never pass otherwise.
-    pub fn waive(&self) -> GateResult {
-        self.result(true, None, "not applied: no earlier release has passed".to_owned())
+    /// For the release that a series starts from, which has nothing to be compared with.
+    pub(super) fn waive(&self, why: &str) -> GateResult {
+        self.result(true, false, None, format!("not applied: {why}"))
     }
 
-    fn result(&self, passed: bool, value: Option<f64>, why: String) -> GateResult {
+    fn result(&self, passed: bool, judged: bool, value: Option<f64>, why: String) -> GateResult {
         let metric = match self.quantity {
             Quantity::Own(definition, _) | Quantity::Delta(definition, _) => &definition.name,
             Quantity::Drift(measure) => measure,
         };
-        GateResult { gate: self.text.clone(), metric: metric.to_owned(), passed, value, why }
+        GateResult { gate: self.text.clone(), metric: metric.to_owned(), passed, judged, value, why }
     }
 
-    fn has_its_groups_in(&self, summary: &Summary) -> bool {
+    pub(super) fn has_its_groups_in(&self, summary: &Summary) -> bool {
         let columns: Vec<&str> = summary.settings.by.iter().map(String::as_str).collect();
         self.selector.as_ref().is_none_or(|selector| column_named(&selector.column, &columns).is_some())
     }
@@ -178,7 +201,7 @@ impl Gate {
         let mut groups = groups.collect_vec();
         let columns = groups.iter().map(|(by, ..)| by.as_str()).dedup().collect_vec();
         let Some(column) = column_named(column, &columns) else {
-            return Reading::failed(format!("it judged nothing: there is no group by `{column}` for it"));
+            return Reading::unjudged(format!("it judged nothing: there is no group by `{column}` for it"));
         };
         if column == BY_FINDING && wanted.is_none() && findings > 0 {
             groups.truncate(findings);
@@ -190,7 +213,7 @@ impl Gate {
             let is_meant = |value: &&&str| **value == wanted || (is_class && same_class(value, wanted));
             let Some(&value) = values.iter().find(is_meant) else {
                 let advice = text::suggest(wanted, &values);
-                return Reading::failed(format!(
+                return Reading::unjudged(format!(
                     "it judged nothing: no frame has the {column} `{wanted}`. {advice}"
                 ));
             };
@@ -199,24 +222,46 @@ impl Gate {
         }
         let readings =
             groups.iter().map(|(_, value, rows)| (value.as_deref().unwrap_or("(no value)"), read(rows)));
-        self.worst_of(readings.collect())
+        let (skipped, readings): (Vec<_>, Vec<_>) =
+            readings.partition(|(_, reading)| column == BY_FINDING && reading.outcome == Outcome::Empty);
+        if let ([(name, first), ..], []) = (&skipped[..], &readings[..]) {
+            return Reading::unjudged(format!(
+                "no finding has anything for it to judge; in `{name}`, {}",
+                first.why
+            ));
+        }
+        let mut worst = self.worst_of(readings);
+        if !skipped.is_empty() {
+            worst.why += &format!(
+                "; skipped, with nothing to judge: {}",
+                text::list(skipped.iter().map(|(name, _)| name))
+            );
+        }
+        worst
     }
 
     /// The reading that is furthest on the wrong side of the bound.
     fn worst_of(&self, readings: Vec<(&str, Reading)>) -> Reading {
-        let (all, failed) = (readings.len(), readings.iter().filter(|(_, reading)| !reading.passed).count());
+        let count = |outcomes: &[Outcome]| {
+            readings.iter().filter(|(_, reading)| outcomes.contains(&reading.outcome)).count()
+        };
+        let (all, failed, unjudged) =
+            (readings.len(), count(&[Outcome::Fails]), count(&[Outcome::Unjudged, Outcome::Empty]));
         let room = |reading: &Reading| reading.value.map_or(f64::NEG_INFINITY, |value| self.room(value));
-        let order = |a: &Reading, b: &Reading| a.passed.cmp(&b.passed).then(room(a).total_cmp(&room(b)));
+        let order = |a: &Reading, b: &Reading| a.outcome.cmp(&b.outcome).then(room(a).total_cmp(&room(b)));
         let (name, worst) =
             readings.into_iter().min_by(|a, b| order(&a.1, &b.1)).expect("a column has a group");
         let groups = text::count(all, "group");
-        let count =
-            if failed > 0 { format!("failed in {failed} of {groups}") } else { format!("held in {groups}") };
+        let count = match (failed, unjudged) {
+            (0, 0) => format!("held in {groups}"),
+            (0, _) => format!("could not be judged in {unjudged} of {groups}"),
+            _ => format!("failed in {failed} of {groups}"),
+        };
         Reading { why: format!("{count}; in `{name}`, {}", worst.why), ..worst }
     }
 
     /// How far a value is on the passing side of the bound.
     fn room(&self, value: f64) -> f64 {
-        if (self.test)(&f64::INFINITY, &self.bound) { value - self.bound } else { self.bound - value }
+        if self.is_a_floor() { value - self.bound } else { self.bound - value }
     }
 }

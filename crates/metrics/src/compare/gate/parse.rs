@@ -3,13 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use endolake_io::text;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Gate, Part, Quantity, Selector, Test};
 use crate::compare::drift::MEASURES;
-use crate::{DEFINITIONS, definition, parse_value};
+use crate::{Better, DEFINITIONS, definition, parse_value};
 
 /// The longer spellings first, since they contain the shorter.
 const OPERATORS: [(&str, Test); 4] = [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
@@ -56,7 +56,7 @@ impl FromStr for Gate {
             if selector.is_some() {
                 bail!("the gate `{written}` is on drift, which has no groups; `_worst` gates each video");
             }
-            return Ok(Self { text, quantity: Quantity::Drift(measure), selector, test, bound });
+            return Self { text, quantity: Quantity::Drift(measure), selector, test, bound }.checked();
         }
         let (is_delta, subject) =
             subject.strip_prefix("delta.").map_or((false, &subject[..]), |rest| (true, rest));
@@ -77,7 +77,43 @@ impl FromStr for Gate {
         }
         let quantity =
             if is_delta { Quantity::Delta(definition, part) } else { Quantity::Own(definition, part) };
-        Ok(Self { text, quantity, selector, test, bound })
+        Self { text, quantity, selector, test, bound }.checked()
+    }
+}
+
+impl Gate {
+    /// Refuses a gate that a worse model would pass more easily, and one that every model passes.
+    fn checked(self) -> Result<Self> {
+        let range = match self.quantity {
+            Quantity::Own(definition, _) => definition.range(),
+            Quantity::Delta(definition, _) => {
+                let [least, most] = definition.range();
+                [least - most, most - least]
+            }
+            Quantity::Drift(_) => [-1.0, 1.0],
+        };
+        if let Some((definition, part)) =
+            self.metric().filter(|(metric, _)| metric.better != Better::Neither && !metric.counts_unscored())
+        {
+            let (name, is_higher_better) = (&definition.name, definition.better == Better::Higher);
+            let (better, operator, end) =
+                if is_higher_better { ("higher", ">=", ".low") } else { ("lower", "<=", ".high") };
+            ensure!(
+                self.is_a_floor() == is_higher_better,
+                "the gate `{self}` rewards being worse: a {better} {name} is better, so use {operator}"
+            );
+            ensure!(
+                part != if is_higher_better { Part::High } else { Part::Low },
+                "the gate `{self}` rewards being worse: fewer videos widen the interval, and then it passes. Use {end}"
+            );
+        }
+        let [least, most] = range;
+        ensure!(
+            range.iter().any(|end| !(self.test)(end, &self.bound)),
+            "the gate `{self}` cannot fail, since its value is always {}",
+            if self.is_a_floor() { format!("at least {least}") } else { format!("at most {most}") }
+        );
+        Ok(self)
     }
 }
 

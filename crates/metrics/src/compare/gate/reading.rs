@@ -4,20 +4,49 @@ use indicatif::HumanCount;
 
 use super::{Gate, Part};
 use crate::compare::drift::Shift;
-use crate::compare::{Comparison, Difference, LEAST_SPECIFICITY};
+use crate::compare::{Comparison, Difference, LACKING, LEAST_SPECIFICITY};
 use crate::definitions::{MACRO_PREFIX, Model, Subject};
-use crate::estimate::FEWEST_CLUSTERS;
+use crate::estimate::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
+use crate::judged::NO_SCORE_FOR_CLASS;
 use crate::{Definition, Metric};
 
+/// From the worst to the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Fails,
+    Unjudged,
+    /// There is nothing of the kind that the metric is about, such as a lesion.
+    Empty,
+    Holds,
+}
+
 pub struct Reading {
-    pub passed: bool,
+    pub outcome: Outcome,
     pub value: Option<f64>,
     pub why: String,
 }
 
 impl Reading {
-    pub fn failed(why: String) -> Self {
-        Self { passed: false, value: None, why }
+    pub fn unjudged(why: String) -> Self {
+        Self { outcome: Outcome::Unjudged, value: None, why }
+    }
+
+    /// Marks a metric that has nothing to judge. `value_of` gives the candidate's metrics.
+    fn unless_empty(
+        self,
+        definition: &Definition,
+        metric: &Metric,
+        value_of: impl Fn(&str) -> Option<f64>,
+    ) -> Self {
+        // A model that cannot see a class, or a side that lacks it, is no reason to skip its lesions.
+        let is_lacking = metric
+            .why_undefined
+            .as_deref()
+            .is_some_and(|why| why == NO_SCORE_FOR_CLASS || why.ends_with(LACKING));
+        let has_no_lesion = ["recall", "lesion_sensitivity"].iter().all(|name| value_of(name).is_none());
+        let is_empty =
+            if is_lacking { has_no_lesion && definition.needs_lesions() } else { metric.clusters == 0 };
+        Self { outcome: if is_empty { Outcome::Empty } else { self.outcome }, ..self }
     }
 
     /// Fails a gate on false alarms when most normal frames alert. `value_of` gives the candidate's metrics.
@@ -25,7 +54,7 @@ impl Reading {
         let prefix = if definition.is_macro() { MACRO_PREFIX } else { "" };
         match value_of(&format!("{prefix}specificity")) {
             Some(specificity @ ..LEAST_SPECIFICITY) if definition.subject == Subject::FalseAlarms => Self {
-                passed: false,
+                outcome: Outcome::Fails,
                 why: format!(
                     "{}, but {:.0}% of the normal frames alert",
                     self.why,
@@ -42,10 +71,12 @@ impl Gate {
     pub(super) fn read_own(&self, definition: &Definition, part: Part, metrics: &[Metric]) -> Reading {
         let name = &definition.name;
         let Some(metric) = Metric::find(metrics, name) else {
-            return Reading::failed(format!("{name} is undefined: {}", why_absent(metrics.is_empty())));
+            return Reading::unjudged(format!("{name} is undefined: {}", why_absent(metrics.is_empty())));
         };
+        let value_of = |name: &str| Metric::find(metrics, name)?.value;
         self.read(definition, part, metric, name)
-            .unless_flooded(definition, |name| Metric::find(metrics, name)?.value)
+            .unless_empty(definition, metric, value_of)
+            .unless_flooded(definition, value_of)
     }
 
     pub(super) fn read_delta(
@@ -56,16 +87,19 @@ impl Gate {
     ) -> Reading {
         let find = |name: &str| differences.iter().find(|difference| difference.metric == name);
         let Some(difference) = find(&definition.name) else {
-            return Reading::failed(match differences {
+            return Reading::unjudged(match differences {
                 [] => "the difference is undefined: a side has no labels".to_owned(),
                 _ => format!("the difference is undefined: {}", why_absent(false)),
             });
         };
-        let reading = self.read(definition, part, &difference.delta(), "the difference");
+        let (delta, value_of) = (difference.delta(), |name: &str| find(name)?.candidate);
+        let reading =
+            self.read(definition, part, &delta, "the difference")
+                .unless_empty(definition, &delta, |name| value_of(name).or(find(name)?.baseline));
         let [from, to] = [difference.baseline, difference.candidate]
             .map(|value| value.map_or("undefined".to_owned(), |value| definition.show(value)));
         let why = format!("{} went from {from} to {to}; {}", definition.name, reading.why);
-        Reading { why, ..reading }.unless_flooded(definition, |name| find(name)?.candidate)
+        Reading { why, ..reading }.unless_flooded(definition, value_of)
     }
 
     pub(super) fn read_drift(&self, measure: &str, comparison: &Comparison) -> Reading {
@@ -73,7 +107,7 @@ impl Gate {
         let Some(Shift { baseline: Some(from), candidate: Some(to), excess: Some(excess), video_id, .. }) =
             shift
         else {
-            return Reading::failed(format!("{measure} is undefined: a side has no OOD detector"));
+            return Reading::unjudged(format!("{measure} is undefined: a side has no OOD detector"));
         };
         let place = video_id.as_ref().map(|video| format!(" in `{video}`")).unwrap_or_default();
         let reading = self.test_value(*excess, |share| format!("{share:.4}"));
@@ -84,10 +118,10 @@ impl Gate {
 
     fn read(&self, definition: &Definition, part: Part, metric: &Metric, subject: &str) -> Reading {
         if let Some(why) = &metric.why_undefined {
-            return Reading::failed(format!("{subject} is undefined: {why}"));
+            return Reading::unjudged(format!("{subject} is undefined: {why}"));
         }
         if metric.clusters == 0 {
-            return Reading::failed(format!("it judged nothing: {}", definition.what_is_lacking()));
+            return Reading::unjudged(format!("it judged nothing: {}", definition.what_is_lacking()));
         }
         let (value, end) = match part {
             Part::Value => (metric.value, ""),
@@ -99,21 +133,47 @@ impl Gate {
                 let reading = self.test_value(value, |value| definition.show(value));
                 Reading { why: format!("{end}{subject} is {}", reading.why), ..reading }
             }
-            None => {
-                Reading::failed(format!("{subject} has no interval: {}", why_no_interval(definition, metric)))
-            }
+            None => Reading::unjudged(format!(
+                "{subject} has no interval: {}",
+                why_no_interval(definition, metric)
+            )),
         };
-        if !reading.passed && part != Part::Value {
-            reading.why += &self.outlook(definition, metric, value).unwrap_or_default();
+        match (reading.outcome, part) {
+            (Outcome::Holds, Part::Value) => {
+                reading.why += &self.interval_too(definition, metric).unwrap_or_default()
+            }
+            // Only the bootstrap stands behind such an interval, and on few videos it is too narrow.
+            (Outcome::Holds, _) if definition.model == Model::Free && metric.is_rough() => {
+                reading.outcome = Outcome::Unjudged;
+                reading.why += &format!(
+                    ", but that interval needs {ENOUGH_CLUSTERS} patients or videos to be trusted, and has {}",
+                    metric.clusters
+                );
+            }
+            (Outcome::Holds, _) | (_, Part::Value) => {}
+            _ => reading.why += &self.outlook(definition, metric, value).unwrap_or_default(),
         }
         reading
+    }
+
+    /// Whether a value that passes would also pass by the worse end of its interval.
+    fn interval_too(&self, definition: &Definition, metric: &Metric) -> Option<String> {
+        let (side, end) = if self.is_a_floor() { ("low", metric.low) } else { ("high", metric.high) };
+        let Some(end) = end else {
+            return definition.has_interval().then(|| "; it has no interval".to_owned());
+        };
+        let Reading { outcome, why: shown, .. } = self.test_value(end, |value| definition.show(value));
+        Some(format!(
+            "; the {side} end of its interval, {shown}, {}",
+            if outcome == Outcome::Holds { "would pass too" } else { "would fail" }
+        ))
     }
 
     /// Whether more data could make a failed end of an interval pass.
     fn outlook(&self, definition: &Definition, metric: &Metric, end: Option<f64>) -> Option<String> {
         let value = metric.value?;
-        let Reading { passed, why: shown, .. } = self.test_value(value, |value| definition.show(value));
-        if !passed {
+        let Reading { outcome, why: shown, .. } = self.test_value(value, |value| definition.show(value));
+        if outcome != Outcome::Holds {
             return Some(format!("; the value itself, {shown}, fails too"));
         }
         let room = self.room(value);
@@ -149,7 +209,7 @@ impl Gate {
         let shown = if hides_difference { value.to_string() } else { show(value) };
         let sign = if self.needs_baseline() && value > 0.0 { "+" } else { "" };
         Reading {
-            passed: (self.test)(&value, &self.bound),
+            outcome: if (self.test)(&value, &self.bound) { Outcome::Holds } else { Outcome::Fails },
             value: Some(value),
             why: format!("{sign}{shown}"),
         }

@@ -62,7 +62,7 @@ pub fn onnx(bytes: &[u8], external: &[(String, Arc<[u8]>)], options: OnnxOptions
             (logits, identity(&trials, logits, batch, follows_activation(&graph, logits))?, trials)
         }
     };
-    let mut notes = vec![match features == logits {
+    let mut choices = vec![match features == logits {
         true => format!(
             "`{logits}` is taken as logits; no linear layer makes it, so it is the features too, and ViM means little"
         ),
@@ -74,7 +74,7 @@ pub fn onnx(bytes: &[u8], external: &[(String, Arc<[u8]>)], options: OnnxOptions
             "an image's logits depend on the rest of its batch: export it for one image, after `model.eval()`"
         );
         spec.batch = Some(1);
-        notes.push("an image's logits depend on the rest of its batch, so each runs alone".to_owned());
+        choices.push("an image's logits depend on the rest of its batch, so each runs alone".to_owned());
     }
     (spec.features, spec.feature_width) = (features.to_owned(), weight.len() / bias.len());
 
@@ -84,5 +84,5 @@ pub fn onnx(bytes: &[u8], external: &[(String, Arc<[u8]>)], options: OnnxOptions
         tensors.insert(name, Tensor::from_slice(bytes, bytes.len(), &Device::Cpu)?);
     }
     let weights = Weights::new(Architecture::Onnx(spec), tensors)?.with_head(&weight, &bias)?;
-    Ok(Imported { notes, has_sigmoids, ..weights.into() })
+    Ok(Imported { choices, has_sigmoids, ..weights.into() })
 }

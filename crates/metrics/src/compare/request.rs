@@ -1,0 +1,182 @@
+//! Judges two stored evaluations again on the frames that they share, by one rule and with the same draws.
+
+use anyhow::{Result, ensure};
+use endolake_frames::{Check, Checks, Level, Silence};
+use endolake_io::text;
+use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::shared::{SharedFrames, lacking_frames, lacking_lesions, unlike};
+use super::sides::{LabelsOf, Loaded};
+use super::{
+    Comparison, Difference, Drift, SegmentChanges, Side, group_differences, pair_segments, segment_changes,
+};
+use crate::evaluation::Evaluation;
+use crate::{Engine, Settings, Summary};
+
+/// Which frames and labels a comparison goes by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// `None` is `test`, where an evaluation has several splits.
+    pub split: Option<String>,
+    /// The user's choice, which also settles the frames that the candidate lacks.
+    pub labels_of: Option<LabelsOf>,
+    /// The baseline is an earlier release, to be judged by the labels of today unless `labels_of` says otherwise.
+    pub relabels_baseline: bool,
+    /// Sides with labels and no shared frame are compared as wholes, and not refused.
+    pub allow_unpaired: bool,
+    pub accepts_partial_videos: bool,
+}
+
+/// How to compare. Each side is a name and its evaluation.
+pub struct CompareRequest<'a> {
+    pub baseline: (&'a str, &'a Artifact),
+    pub candidate: (&'a str, &'a Artifact),
+    pub bootstrap: usize,
+    pub seed: u64,
+    /// Columns to group by.
+    pub by: &'a [String],
+    pub terms: Terms,
+}
+
+impl CompareRequest<'_> {
+    pub fn compare(&self, lake: &Lake) -> Result<Comparison> {
+        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
+        Settings { bootstrap, ..Settings::default() }.check()?;
+        let (old, new): (Summary, Summary) = (baseline.1.details()?, candidate.1.details()?);
+        let side = |(name, artifact): (&str, &Artifact)| Side {
+            name: name.to_owned(),
+            artifact: artifact.id.clone(),
+        };
+        let mut comparison = Comparison {
+            baseline: side(baseline),
+            candidate: side(candidate),
+            shared_frames: 0,
+            bootstrap,
+            seed,
+            terms: self.terms.clone(),
+            unlike: Vec::new(),
+            metrics: Vec::new(),
+            groups: Vec::new(),
+            findings: Vec::new(),
+            lacking_lesions: 0,
+            drift: Drift::between(lake, baseline.1, candidate.1)?,
+            worse_segments: SegmentChanges::default(),
+            better_segments: SegmentChanges::default(),
+            checks: Checks::default(),
+        };
+        let of_baseline = match old.metrics.is_empty() || new.metrics.is_empty() {
+            true => old.inherited_checks(),
+            false => self.add_differences(lake, &mut comparison)?,
+        };
+        let of_baseline = of_baseline.into_iter().filter(|check| !new.checks.contains(check));
+        comparison.checks.extend(of_baseline.map(|check| check.prefixed("in the baseline, ")));
+        comparison.list_unlike();
+        Ok(comparison)
+    }
+
+    /// The baseline and the candidate with the labels that they are judged by, and a check on what the candidate lacks.
+    fn load(&self, lake: &Lake, comparison: &mut Comparison) -> Result<[Loaded; 2]> {
+        let Terms { split, labels_of, relabels_baseline, .. } = &self.terms;
+        let load = |(_, side): (&str, &Artifact)| Loaded::new(lake, side, split.as_deref());
+        let (old, new) = rayon::join(|| load(self.baseline), || load(self.candidate));
+        let (mut old, mut new) = (old?, new?);
+        let mut lacking = lacking_frames([&old.scored, &new.scored]);
+        let is_paired = old.scored.labels.counts().iter().sum::<usize>() > lacking;
+        let count_lesions =
+            |old: &Loaded, new: &Loaded| lacking_lesions([&old.scored, &new.scored], old.settings.roles());
+        comparison.lacking_lesions = if is_paired { count_lesions(&old, &new) } else { 0 };
+        let has_all_labels = new.scored.unscored.labels_are_apart;
+        match labels_of {
+            _ if !is_paired => {
+                // Where the labels are given apart, new videos are a new release of the data, and nothing was left out.
+                lacking =
+                    if *relabels_baseline && !has_all_labels && labels_of.is_none() { lacking } else { 0 };
+            }
+            Some(LabelsOf::Baseline) => (new, lacking) = (new.with_labels_of(&old, Silence::Lesions)?, 0),
+            Some(LabelsOf::Candidate) => (old, lacking) = (old.with_labels_of(&new, Silence::Nothing)?, 0),
+            None if *relabels_baseline => {
+                old = old.with_labels_of(&new, Silence::Nothing)?;
+                if has_all_labels {
+                    (lacking, comparison.lacking_lesions) =
+                        (lacking_frames([&old.scored, &new.scored]), count_lesions(&old, &new));
+                }
+            }
+            None => {}
+        }
+        if lacking > 0 {
+            let lesions = (comparison.lacking_lesions > 0)
+                .then(|| format!(", with {}", text::count(comparison.lacking_lesions, "whole lesion")));
+            let frames = text::count(lacking, "labelled frame");
+            comparison.checks.push(unlike(format!(
+                "the candidate has no score for {frames} that the baseline scored{}",
+                lesions.unwrap_or_default()
+            )));
+        }
+        Ok([old, new])
+    }
+
+    /// Returns the checks that came with the baseline's frames.
+    fn add_differences(&self, lake: &Lake, comparison: &mut Comparison) -> Result<Checks> {
+        let Self { baseline, candidate, bootstrap, seed, .. } = *self;
+        let [old, new] = self.load(lake, comparison)?;
+        let of_baseline = old.scored.checks.clone();
+        let accepts_partial_videos = self.terms.accepts_partial_videos;
+        let new_settings =
+            Settings { bootstrap, seed, by: self.by.to_vec(), accepts_partial_videos, ..new.settings };
+        let old_settings = new_settings.for_model_of(&old.settings);
+        let SharedFrames { sides: [old, new], labelled_frames, checks } =
+            SharedFrames::new([old.scored, new.scored], [old_settings.roles(), new_settings.roles()])?;
+        let are_paired = labelled_frames > 0;
+        ensure!(
+            are_paired || self.terms.allow_unpaired,
+            "`{}` and `{}` share no labelled frame; their first frames are `{}` and `{}`. --unpaired compares them as wholes",
+            baseline.0,
+            candidate.0,
+            old.frame_key(0),
+            new.frame_key(0)
+        );
+        comparison.shared_frames = labelled_frames;
+        comparison.checks.extend(checks);
+
+        // Different patients must be drawn independently.
+        let new_settings = Settings { seed: if are_paired { seed } else { !seed }, ..new_settings };
+        let judge = |scored, settings| Evaluation::new(scored, settings, &Engine::Local, None);
+        let (old, new) = (judge(&old, &old_settings)?, judge(&new, &new_settings)?);
+        if are_paired && comparison.checks.iter().all(|check| check.level == Level::Note) {
+            comparison.checks.extend(other_lesions(&old, &new));
+        }
+        comparison.metrics = Difference::all(&old.overall.metrics, &new.overall.metrics, are_paired);
+        comparison.groups = group_differences(&old.groups, &new.groups, are_paired);
+        let [old_findings, new_findings] = [&old, &new].map(|side| {
+            side.findings
+                .iter()
+                .filter(|finding| finding.is_headline)
+                .map(|finding| finding.as_group())
+                .collect_vec()
+        });
+        if !old_findings.is_empty() && !new_findings.is_empty() {
+            comparison.findings = group_differences(&old_findings, &new_findings, are_paired);
+        }
+        let [old_segments, new_segments] = [&old, &new].map(|side| {
+            side.measurements.segments.iter().map(|segment| segment.named(&side.frames)).collect_vec()
+        });
+        let pairs = pair_segments(&old_segments, &new_segments);
+        comparison.worse_segments = segment_changes(&pairs, 1.0);
+        comparison.better_segments = segment_changes(&pairs, -1.0);
+        Ok(of_baseline)
+    }
+}
+
+/// Labels can agree on every shared frame, and still differ in their lesion ids or in frames that neither side scored.
+fn other_lesions(old: &Evaluation, new: &Evaluation) -> Option<Check> {
+    let [old, new] = [old, new].map(|side| side.measurements.lesions.len());
+    (old != new).then(|| {
+        unlike(format!(
+            "the baseline's labels have {}, and the candidate's {new}",
+            text::count(old, "lesion")
+        ))
+    })
+}

@@ -1,0 +1,176 @@
+//! Loads stored evaluations to be judged again: on one split, by one rule, and perhaps by the other side's labels.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use endolake_frames::{
+    ABSENT, Code, DictionaryBuilder, Frame, LESION_ID, MissingLabels, Scored, Silence, TEST,
+};
+use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::shared::shared_rows;
+use super::{Gate, with_columns_of};
+use crate::checks::training_rows;
+use crate::evaluation::Evaluation;
+use crate::{DEFAULT_DRAWS, EVERY_SPLIT, Engine, Selection, Settings, Summary, load, logic_version};
+
+/// The checks that are about a side's labels, and so end when it takes the other side's.
+const OF_LABELS: [Code; 4] =
+    [Code::UnmatchedLabels, Code::UnscoredVideos, Code::UnscoredFrames, Code::Readers];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LabelsOf {
+    Baseline,
+    Candidate,
+}
+
+/// A stored evaluation's frames and settings.
+pub struct Loaded {
+    pub scored: Scored,
+    pub settings: Settings,
+    /// Whether these are all the frames that were stored, with the labels that they had.
+    is_as_stored: bool,
+}
+
+impl Loaded {
+    /// Takes `split`, or else `test` if the evaluation has several splits.
+    pub fn new(lake: &Lake, evaluation: &Artifact, split: Option<&str>) -> Result<Self> {
+        let (scored, settings) = load(lake, evaluation)?;
+        let (rows, stale) = (scored.len(), training_rows(&scored));
+        let selection = Selection { split: split.map(str::to_owned), ..Selection::default() };
+        let mut scored = selection.apply(scored, &mut MissingLabels::default(), TEST)?;
+        let is_as_stored = scored.len() == rows;
+        if !is_as_stored && scored.checks.iter().any(|check| Some(check) == stale.as_ref()) {
+            scored.checks.retain(|check| Some(check) != stale.as_ref());
+            scored.checks.extend(training_rows(&scored));
+        }
+        Ok(Self { scored, settings, is_as_stored })
+    }
+
+    /// Gives these scores another side's labels and classes. `silence` says what becomes of the frames that they lack.
+    pub fn with_labels_of(self, other: &Self, silence: Silence) -> Result<Self> {
+        let (mut scored, theirs) = (self.scored, &other.scored);
+        let settings = Settings {
+            normal: other.settings.normal.clone(),
+            lesion: other.settings.lesion.clone(),
+            ..self.settings
+        };
+        let (mut labels, mut ids) =
+            (DictionaryBuilder::<Vec<String>>::default(), DictionaryBuilder::<String>::default());
+        (labels.codes, ids.codes) = (vec![ABSENT; scored.len()], vec![ABSENT; scored.len()]);
+
+        // Their label runs come first, and reach the frames that they did not score.
+        let videos: HashMap<_, _> = scored.videos().collect();
+        let mut missing =
+            MissingLabels { are_apart: theirs.unscored.labels_are_apart, ..MissingLabels::default() };
+        for run in &theirs.unscored.label_runs {
+            let rows = videos.get(&*run.video_id).cloned().unwrap_or_default();
+            let numbers = &scored.frame_number[rows.clone()];
+            let inside = numbers.partition_point(|number| *number < run.first_frame)
+                ..numbers.partition_point(|number| *number <= run.last_frame);
+            for row in inside.map(|index| rows.start + index) {
+                let all = labels.value(labels.codes[row]).into_iter().flatten().chain(&run.labels);
+                labels.codes[row] = labels.code(&all.cloned().sorted().dedup().collect_vec());
+                ids.codes[row] = run.lesion_id.as_ref().map_or(ids.codes[row], |id| ids.code(id));
+            }
+        }
+        let (their_ids, [own_rows, their_rows]) =
+            (theirs.attribute(LESION_ID), shared_rows([&scored, theirs]));
+        let label_codes = theirs.labels.values().iter().map(|set| labels.code(set)).collect_vec();
+        let mut is_shared = vec![false; theirs.len()];
+        for (row, their_row) in own_rows.into_iter().zip(their_rows) {
+            labels.codes[row] =
+                label_codes.get(theirs.labels.codes()[their_row] as usize).copied().unwrap_or(ABSENT);
+            ids.codes[row] = their_ids.and_then(|ids| ids.get(their_row)).map_or(ABSENT, |id| ids.code(id));
+            is_shared[their_row] = true;
+        }
+        (0..theirs.len()).filter(|&row| !is_shared[row]).for_each(|row| missing.push_row(theirs, row));
+        for run in theirs.unscored.label_runs.iter().filter(|run| run.step == 1 || !run.has_score) {
+            let frame = Frame {
+                video_id: Some(run.video_id.clone()),
+                frame_number: Some(run.first_frame),
+                labels: run.labels.clone(),
+                attributes: run.lesion_id.iter().map(|id| (LESION_ID.to_owned(), id.clone())).collect(),
+                ..Frame::default()
+            };
+            missing.push(frame, Some(run.last_frame));
+        }
+
+        scored.labels = labels.finish().sorted();
+        scored.attributes.retain(|(name, _)| name != LESION_ID);
+        scored.attributes.extend(their_ids.map(|_| (LESION_ID.to_owned(), ids.finish())));
+        let mut checks = std::mem::take(&mut scored.checks);
+        checks.retain(|check| !OF_LABELS.contains(&check.code));
+        let scored = Scored { checks, ..scored.account_for(missing, settings.roles(), silence)? };
+        Ok(Self { scored, settings, is_as_stored: false })
+    }
+}
+
+/// How a stored evaluation is judged by gates that need no baseline.
+#[derive(Clone, Copy)]
+pub struct Rejudging<'a> {
+    pub gates: &'a [Gate],
+    pub accept: &'a [Code],
+    pub split: Option<&'a str>,
+    /// Another evaluation, whose labels it takes.
+    pub labels_of: Option<&'a Artifact>,
+}
+
+impl<'a> Rejudging<'a> {
+    /// On all its frames, and by its own labels.
+    pub fn as_stored(gates: &'a [Gate], accept: &'a [Code]) -> Self {
+        Self { gates, accept, split: Some(EVERY_SPLIT), labels_of: None }
+    }
+
+    /// The stored summary if that serves, and otherwise one that is worked out again from the stored frames.
+    pub fn summary(self, lake: &Lake, evaluation: &Artifact) -> Result<Summary> {
+        let summary: Summary = evaluation.details()?;
+        let own = self.gates.iter().filter(|gate| !gate.needs_baseline()).cloned().collect_vec();
+        let accepts_partial_videos = self.accept.contains(&Code::PartialVideos);
+        let lacks_draws = summary.settings.bootstrap < DEFAULT_DRAWS && own.iter().any(Gate::is_on_interval);
+        let serves = evaluation.recipe.logic == logic_version()
+            && own.iter().all(|gate| gate.has_its_groups_in(&summary))
+            && !lacks_draws
+            && (summary.settings.accepts_partial_videos || !accepts_partial_videos);
+        if summary.metrics.is_empty()
+            || (serves && self.split == Some(EVERY_SPLIT) && self.labels_of.is_none())
+        {
+            return Ok(summary);
+        }
+        let mut side = Loaded::new(lake, evaluation, self.split)?;
+        if let Some(other) = self.labels_of {
+            side = side.with_labels_of(&Loaded::new(lake, other, self.split)?, Silence::Lesions)?;
+        }
+        if serves && side.is_as_stored {
+            return Ok(summary);
+        }
+        let bootstrap = if lacks_draws { DEFAULT_DRAWS } else { side.settings.bootstrap };
+        let settings =
+            Settings { by: with_columns_of(&own, &[]), bootstrap, accepts_partial_videos, ..side.settings };
+        Ok(Summary::new(&Evaluation::new(&side.scored, &settings, &Engine::Local, None)?))
+    }
+}
+
+/// Whether two evaluations are of one model's scores, whatever their labels and settings.
+pub fn have_same_scores(lake: &Lake, sides: [&Artifact; 2]) -> Result<bool> {
+    let [first, second] = sides.map(|side| side.recipe.inputs.get("model"));
+    if sides[0].id == sides[1].id || first.is_some() {
+        return Ok(first == second);
+    }
+    let (first, second) = (load(lake, sides[0])?.0, load(lake, sides[1])?.0);
+    let [first_rows, second_rows] = shared_rows([&first, &second]);
+    let are_equal = |a: &Vec<f64>, b: &Vec<f64>| {
+        first_rows.iter().zip(&second_rows).all(|(first, second)| a[*first] == b[*second])
+    };
+    let are_equal = match first.class_scores.as_ref().zip(second.class_scores.as_ref()) {
+        Some((a, b)) => {
+            a.columns.len() == b.columns.len()
+                && a.columns.iter().zip(&b.columns).all(|(a, b)| are_equal(a, b))
+        }
+        None => are_equal(&first.p_lesion, &second.p_lesion),
+    };
+    Ok(are_equal && !first_rows.is_empty())
+}

@@ -1,0 +1,168 @@
+//! Judges a series: its releases in the order in which they arrived, each against those that passed before it.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use endolake_frames::{Check, Code};
+use endolake_lake::Artifact;
+use endolake_metrics::compare::{Gate, Outcome, Side, have_same_scores};
+use itertools::Itertools;
+
+use super::file::{Baseline, EvaluationEntry, Subject};
+use super::grid::Arrival;
+use super::history::{Entry, History, Pair, Predecessors};
+use super::judging::{HeldTo, Judged};
+use super::runner::Runner;
+
+const START_ADVICE: &str =
+    "name the release that is in use with `baseline`, or run once with --accept no-baseline";
+
+struct Member<'a> {
+    name: &'a str,
+    entry: &'a EvaluationEntry,
+    releases: &'a [Arrival],
+    evaluation: Artifact,
+    /// The series has not met these scores under this name.
+    is_arrival: bool,
+}
+
+impl<'a> Runner<'a> {
+    /// Returns the new verdicts, and those on the release that arrived last.
+    pub fn judge_series(&mut self, series: &'a str) -> Result<Vec<Judged>> {
+        let mut history = self.histories.remove(series).expect("every series has its history open");
+        let members = self.members(series, &history)?;
+        let mut all = Vec::new();
+        for member @ Member { name, entry, evaluation, is_arrival, .. } in &members {
+            let is_last = members.last().is_some_and(|last| member.is_of_the_release_of(last));
+            let earlier = history.on(name).cloned();
+            let is_settled = earlier.as_ref().is_some_and(|earlier| {
+                let gates = earlier.record.verdict.gates.iter().map(|gate| gate.gate.clone());
+                earlier.record.evaluation.artifact == evaluation.id
+                    && gates.eq(entry.gates.iter().map(Gate::to_string))
+                    && earlier.outcome() != Outcome::Undecided
+            });
+            if is_settled && !is_last {
+                continue;
+            }
+            let pair = self.pair(entry)?;
+            let held_to = self.held_to(member, &pair, &history)?;
+            let (mut judged, record) = self.judge(name, entry, evaluation, held_to)?;
+            let is_new =
+                earlier.as_ref().is_none_or(|earlier| earlier.record.identity() != record.identity());
+            if !is_new && !is_last {
+                continue;
+            }
+            // An older release that did not pass, and does not now, is no news.
+            judged.counts =
+                is_last || *is_arrival || earlier.is_none_or(|earlier| !earlier.outcome().stops_a_release());
+            record.store(self.lake)?;
+            if is_new {
+                history.add(Entry::new(record, pair, *is_arrival, &judged.summary));
+            }
+            self.report(&judged, evaluation, &history.rows())?;
+            all.push(judged);
+        }
+        self.histories.insert(series, history);
+        Ok(all)
+    }
+
+    /// Those that were evaluated in this run. The known ones keep their order, and new ones follow as their files were written.
+    fn members(&self, series: &'a str, history: &History) -> Result<Vec<Member<'a>>> {
+        let mut members = Vec::new();
+        for (name, entry) in self.pipeline.members_of(series) {
+            let Some(Some(evaluation)) = self.evaluations.get(name.as_str()).cloned() else { continue };
+            let earlier = history.on(name).map(|earlier| &earlier.record.evaluation);
+            let is_arrival = match earlier {
+                Some(earlier) if name == series => earlier.artifact != evaluation.id,
+                Some(earlier) => !self.has_the_scores_of(&evaluation, earlier)?,
+                None => true,
+            };
+            members.push(Member {
+                name,
+                entry,
+                releases: self.pipeline.releases_of("evaluations", name),
+                evaluation,
+                is_arrival,
+            });
+        }
+        members.sort_by_cached_key(|member| {
+            let written: Vec<SystemTime> =
+                member.releases.iter().map(|release| release.modified).sorted().rev().collect();
+            (history.arrival_of(member.name).filter(|_| !member.is_arrival).unwrap_or(usize::MAX), written)
+        });
+        Ok(members)
+    }
+
+    fn has_the_scores_of(&self, evaluation: &Artifact, other: &Side) -> Result<bool> {
+        if other.artifact == evaluation.id {
+            return Ok(true);
+        }
+        self.lake
+            .stored(&other.artifact)?
+            .map_or(Ok(false), |other| have_same_scores(self.lake, [&other, evaluation]))
+    }
+
+    fn pair(&self, entry: &EvaluationEntry) -> Result<Pair> {
+        Ok(match &entry.subject {
+            Subject::Model(subject) => Pair {
+                dataset: self.pipeline.judged_dataset(subject)?.to_owned(),
+                model: subject.model.clone(),
+            },
+            Subject::Files(files) => Pair {
+                dataset: files.input.labels.iter().join(", "),
+                model: files.input.files.iter().join(", "),
+            },
+        })
+    }
+
+    fn held_to(&self, member: &Member, pair: &Pair, history: &History) -> Result<HeldTo> {
+        let Member { name, entry, evaluation, is_arrival, .. } = member;
+        if matches!(entry.baseline, Baseline::Named(_) | Baseline::Itself) {
+            return self.named_baseline(entry);
+        }
+        let side = Side { name: name.to_string(), artifact: evaluation.id.clone() };
+        let Predecessors { last, first, very_first } =
+            history.predecessors(self.lake, &side, pair, *is_arrival)?;
+        let mut held_to = HeldTo::default();
+        if last.is_none() {
+            for start in history.starts(name) {
+                if self.has_the_scores_of(evaluation, start)? {
+                    return Ok(HeldTo::waived("the series starts with this release"));
+                }
+            }
+            held_to.checks.push(Check::block(
+                Code::NoBaseline,
+                "no other release of the series has passed, so there is no baseline",
+                START_ADVICE,
+            ));
+        }
+        // Small losses, each within a gate's margin, must not add up.
+        let guards_the_total =
+            entry.baseline == Baseline::NotNamed && entry.gates.iter().any(Gate::is_on_difference);
+        let firsts = [first, very_first].into_iter().flatten().filter(|_| guards_the_total);
+        for (index, side) in
+            last.into_iter().chain(firsts).enumerate().unique_by(|(_, side)| side.artifact.clone())
+        {
+            match self.lake.stored(&side.artifact)? {
+                // On other videos, a difference from the very first release would say more of the data than of the model.
+                Some(baseline) if index == 2 => held_to.if_paired.push((side.name, baseline)),
+                Some(baseline) => held_to.baselines.push((side.name, baseline)),
+                None => held_to.checks.push(Check::block(
+                    Code::NoBaseline,
+                    format!("the baseline `{}@{}` is lost", side.name, side.artifact),
+                    START_ADVICE,
+                )),
+            }
+        }
+        Ok(held_to)
+    }
+}
+
+impl Member<'_> {
+    /// Whether this is the pair `last`, or the model that arrived with it on other data.
+    fn is_of_the_release_of(&self, last: &Self) -> bool {
+        let newest =
+            last.releases.iter().max_by_key(|release| release.modified).filter(|release| !release.is_dataset);
+        self.name == last.name || newest.is_some_and(|newest| self.releases.contains(newest))
+    }
+}
