@@ -27,7 +27,8 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.open_lake()?;
     let mut pointers = lake.all_pointers()?;
-    pointers.retain(|pointer| pointer.kind != kind::LISTING && pointer.kind != kind::RUN);
+    let unshown = [kind::LISTING, kind::RUN, kind::VERDICT, kind::REFERENCE];
+    pointers.retain(|pointer| unshown.iter().all(|kind| pointer.kind != *kind));
     pointers.sort_by(|a, b| b.named_at.cmp(&a.named_at));
     let change = |Pointer { named_at, kind, name, version, artifact, .. }: &Pointer| json!({"named_at": named_at, "kind": kind, "name": name, "version": version, "id": artifact});
     let rows = match &args.name {

@@ -49,7 +49,10 @@ impl ModelPredictions<'_> {
                     || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
                 is_listed && (split.is_none() || frame.split.as_deref() == split)
             };
-            let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(training_rows(&scored));
+                        // `ingest` draws splits where none are given, also for data that is only to be judged.
+            let advice = "judge another with --split, or ingest the dataset with --split-all test if no model learns from it";
+            let marked = training_rows(&scored).map(|check| check.with_advice(advice));
+            let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(marked);
             let allowed = |leak: Check| leak.into_note().with_advice("the dataset has `allow_leakage`");
             checks.extend(leaks.map(|leak| if dataset.summary.allow_leakage { allowed(leak) } else { leak }));
             checks.extend(infer::note_on(self.predictions)?);

@@ -250,6 +250,7 @@ impl<'a> Runner<'a> {
             let built = fit::fit(lake, ready(own_data)?, &model, settings, compute)?;
             lake.set_name(name, &built.artifact)?;
             let fit = Fit::open(built.artifact.clone())?;
+            log::warn_all(fit.details.checks.prefixed(&format!("{name}: ")));
             Ok(Made { built, detail: fit.describe(), value: Fitted { model, fit: Some(fit) } })
         })
     }

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::report::embedded_data;
 use crate::support::{Scratch, assert_contains, project_file};
 
@@ -10,6 +12,7 @@ fn the_demo_runs_every_stage_and_answers_the_manuals_queries() {
     let scratch = Scratch::new();
     let demo = scratch.ok(&["demo"]);
     assert_contains(&demo.stderr, &["synthetic data"]);
+    assert!(!demo.stderr.contains("warning"), "{}", demo.stderr);
     assert_contains(&demo.stdout, &["auroc", "Stability", "Burden", "Calibration"]);
     let report = demo.stderr.lines().last().unwrap().strip_prefix("Report: ").unwrap();
     let data = embedded_data(&fs::read_to_string(report).unwrap());
@@ -24,6 +27,9 @@ fn the_demo_runs_every_stage_and_answers_the_manuals_queries() {
         "{}",
         again["steps"]
     );
+
+    assert_eq!(again["verdict"], "pass");
+    assert!(again["evaluations"].as_object().unwrap().values().all(|result| result["checks"] == json!([])));
 
     let manual = fs::read_to_string(project_file("docs/sql.md")).unwrap();
     let queries: Vec<&str> =

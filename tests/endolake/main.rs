@@ -18,3 +18,4 @@ mod report;
 mod smoothing;
 mod sql;
 mod support;
+mod verdict;

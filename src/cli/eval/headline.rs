@@ -1,5 +1,6 @@
 //! The top of an evaluation's screen: what a clinical lead decides from.
 
+use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL};
 use endolake_metrics::{ClassesByRole, Metric, Summary};
 use indicatif::HumanCount;
 
@@ -8,8 +9,11 @@ use crate::report::left_out;
 
 pub fn write(page: &mut Page, summary: &Summary) {
     let ClassesByRole { lesion, normal, context } = &summary.roles;
-    for (role, classes) in [("Lesions", lesion), ("Normal", normal), ("Context", context)] {
-        if !classes.is_empty() {
+    for (role, classes, own_name) in
+        [("Lesions", lesion, BINARY_LESION), ("Normal", normal, BINARY_NORMAL), ("Context", context, "")]
+    {
+        // Labels of 0 and 1 have no names to tell.
+        if classes.iter().any(|class| class != own_name) {
             page.sentence(&format!("{role}: {}.", classes.join(", ")));
         }
     }

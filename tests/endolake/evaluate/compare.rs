@@ -55,15 +55,15 @@ fn differences_are_paired_and_gates_judge_them() {
     let gates = [
         ("delta.recall.low>=-0.6", true),
         ("delta.recall.low>=-0.25", false),
-        ("delta.recall<-0.25", false),
-        ("delta.recall.high>0.33", false),
+        ("delta.recall>-0.25", false),
+        ("delta.recall>=-0.25", true),
         ("recall>=0.33", true),
         ("recall.low>=0.33", false),
         ("missed_segments<2", false),
         ("missed_segments<=2", true),
-        ("multiclass_auroc>=0", false),
-        ("delta.multiclass_auroc<=1", false),
-        ("tji_worst.high<=1000", false),
+        ("multiclass_auroc>=0.1", false),
+        ("delta.multiclass_auroc>=-0.9", false),
+        ("tji_worst.high<=999", false),
     ];
     let options = gates.map(|(gate, _)| format!("--gate {gate}")).join(" ");
     let judged =
@@ -82,22 +82,24 @@ fn differences_are_paired_and_gates_judge_them() {
 }
 
 #[test]
-fn differences_in_frames_labels_and_settings_are_stated() {
+fn differences_in_frames_and_labels_are_stated_and_one_in_the_alert_rule_is_not() {
     let scratch = Scratch::new();
     let shared = |truths| HEADER.to_owned() + &video("b", truths, "1010");
     eval(&scratch, &(shared("1100") + &video("a", "111", "000")), "--name old");
     eval(&scratch, &(shared("1-01") + &video("c", "1", "1")), "--name new --threshold 0.7");
-    let screen = scratch.ok(&words("compare old new")).stdout;
+    assert_contains(
+        &scratch.ok(&words("compare old new")).stdout,
+        &["on 3 shared frames", "the labels differ on 1 frame"],
+    );
+    let comparison = scratch.run(&words("compare old new --gate tp>=2 --format json")).expect_code(1).json();
     let statements = [
-        "on 3 shared frames",
         "3 frames that only the baseline has",
         "1 frame that only the candidate has",
         "1 frame with a label on one side only",
-        "the labels differ on 1 frame",
-        "threshold is 0.5 in the baseline and 0.7 in the candidate",
     ];
-    assert_contains(&screen, &statements);
-    let comparison = scratch.json(&words("compare old new --gate tp>=2"));
+    assert_contains(&comparison["warnings"].to_string(), &statements);
+    assert!(!comparison["warnings"].to_string().contains("threshold"));
+    assert_eq!(comparison["verdict"], "undecided");
     assert_close(&difference(&comparison, "recall")["delta"], -0.5, 1e-12);
 
     eval(&scratch, &(HEADER.to_owned() + &video("z", "10", "10")), "--name other");
@@ -110,7 +112,7 @@ fn eval_applies_gates_and_refuses_those_that_it_cannot_read() {
     scratch.write("p.csv", HEADER.to_owned() + &video("v", "1100", "1000"));
     let gated = |gate: &str| scratch.run(&["eval", "p.csv", "--gate", gate]);
     gated("recall >= 0.5").expect_code(0);
-    assert_contains(&gated("tji_mean<=100").expect_code(1).stdout, &["FAIL", "tji_mean is undefined"]);
+    assert_contains(&gated("tji_mean<=100").expect_code(1).stdout, &["UNDECIDED", "tji_mean is undefined"]);
     let refusals = [
         ("aurco>=0.9", "`auroc`"),
         ("auroc", "in quotes"),

@@ -62,7 +62,8 @@ impl Case {
     fn options(&self) -> String {
         let Self { max_gap, lesion_gap, tolerance, .. } = self;
         format!(
-            "--max-gap {max_gap} --lesion-gap {lesion_gap} --tolerance {tolerance} --min-segment 3 --bootstrap 50"
+            "--max-gap {max_gap} --lesion-gap {lesion_gap} --tolerance {tolerance} --min-segment 3 --bootstrap 50 \
+             --accept partial-videos"
         )
     }
 
@@ -167,8 +168,8 @@ fn plain_metrics(case: &Case, class: usize) -> Vec<(String, f64)> {
         (0..VIDEOS).filter(|&video| true_runs.iter().all(|run| run[0].video != video)).collect();
     let in_clean = events.iter().filter(|event| clean.contains(&event[0].video)).count();
     let labelled = || case.frames.iter().filter(|frame| frame.truths.is_some());
-    let is_read =
-        |a: &&Frame| events.iter().flatten().any(|b| a.video == b.video && (a.number - b.number).abs() <= 5);
+    let alerts = || case.frames.iter().filter(|frame| frame.scores[class] >= case.thresholds[class]);
+    let is_read = |a: &&Frame| alerts().any(|b| a.video == b.video && (a.number - b.number).abs() <= 5);
     let mut metrics = Vec::from(
         [
             ("lesions", lesions.len() as f64),
@@ -176,7 +177,7 @@ fn plain_metrics(case: &Case, class: usize) -> Vec<(String, f64)> {
             ("events", events.len() as f64),
             ("false_events", count(&case.touch(&events, &true_runs), false)),
             ("false_events_per_clean_video", in_clean as f64 / clean.len() as f64),
-            ("reading_minutes", labelled().filter(is_read).count() as f64 / 600.0 / VIDEOS as f64),
+            ("reading_minutes", case.frames.iter().filter(is_read).count() as f64 / 600.0 / VIDEOS as f64),
         ]
         .map(|(name, value)| (name.to_owned(), value)),
     );

@@ -135,7 +135,12 @@ fn a_stored_evaluation_records_its_input_and_follows_a_change_in_it() {
     assert_metrics(&eval(&scratch, &stills(&[(0.2, 0), (0.8, 1)]), "--name run"), &[("tp", 1.0)], 0.0);
     assert_metrics(&eval(&scratch, &stills(&[(0.2, 0), (0.4, 1)]), "--name run"), &[("tp", 0.0)], 0.0);
     for manifest in std::fs::read_dir(scratch.path(".endolake/manifests")).unwrap() {
-        assert_contains(&std::fs::read_to_string(manifest.unwrap().path()).unwrap(), &["predictions.csv"]);
+        let manifest = std::fs::read_to_string(manifest.unwrap().path()).unwrap();
+        assert_ne!(
+            manifest.contains("predictions.csv"),
+            manifest.contains(r#""kind": "verdict""#),
+            "{manifest}"
+        );
     }
 }
 

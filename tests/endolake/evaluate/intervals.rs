@@ -113,7 +113,7 @@ fn an_interval_needs_five_clusters_that_contribute_and_a_worst_case_has_none() {
     let has_interval = |metric: &str| result["intervals"].get(metric).is_some();
     assert_eq!(["specificity", "vrbi_mean", "vrbi_p95"].map(has_interval), [true; 3]);
     assert_eq!(["recall", "auroc", "tji_mean", "vrbi_worst"].map(has_interval), [false; 4]);
-    assert_contains(&result["warnings"].to_string(), &["lesions come from fewer than 5"]);
+    assert_contains(&result["limits"].to_string(), &["Lesions come from fewer than 5"]);
 
     assert_eq!(eval(&scratch, &csv, "--min-segment 1"), result);
     assert_ne!(

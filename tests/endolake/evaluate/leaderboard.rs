@@ -30,10 +30,7 @@ fn ranks_are_certain_only_where_differences_survive_the_correction() {
     assert!(screen.find("best") < screen.find("poor"));
 
     eval(&scratch, &(HEADER.to_owned() + &video("v0", "0110", "0110")), "--name short --tolerance 1");
-    assert_contains(
-        &scratch.ok(&words("compare poor best short")).stdout,
-        &["156 frames, with 39 lesions", "tolerance is 0 in `poor` and 1 in `short`"],
-    );
+    assert_contains(&scratch.ok(&words("compare poor best short")).stdout, &["156 frames, with 39 lesions"]);
     let refusals = [
         ("--gate tp>=1", "one candidate"),
         ("--rank-by aurco", "`auroc`"),

@@ -8,8 +8,9 @@ mod leaderboard;
 mod plain_loop;
 mod real;
 mod segments;
-mod verdict;
+
 mod whole_videos;
+mod wrong_figures;
 
 pub use self::whole_videos::galar;
 use serde_json::Value;

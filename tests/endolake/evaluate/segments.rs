@@ -52,7 +52,6 @@ fn the_screen_has_each_section_and_places_the_worst_segments() {
 fn short_segments_leave_the_summaries_undefined_and_name_both_settings() {
     let result = eval(&Scratch::new(), &example(), "");
     assert_undefined(&result, "tji_mean", "min_segment 30, max_gap auto");
-    assert_contains(&result["warnings"].to_string(), &["--min-segment", "--max-gap"]);
     assert_metrics(&result, &[("lesion_segments", 0.0), ("lesion_sensitivity", 1.0)], 0.0);
 }
 

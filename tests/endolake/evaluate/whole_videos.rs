@@ -56,7 +56,7 @@ fn galar_gives_the_reference_values() {
 #[test]
 #[ignore = "needs real data"]
 fn the_readme_quotes_what_galar_gives() {
-    let screen = Scratch::new().ok(&galar("")).stdout;
+    let screen = Scratch::new().ok(&galar("--only-videos 40 --only-videos 43 --only-videos 54")).stdout;
     let readme = std::fs::read_to_string(crate::support::project_file("README.md")).unwrap();
     let quoted = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(quoted.lines().count() > 10);

@@ -83,11 +83,11 @@ fn one_video_made_of_many_folders_is_doubted() {
 fn a_class_that_looks_misspelt_or_joined_is_doubted() {
     let scratch =
         folder(&[("p.csv", "label,score\nNormal,.1\nPolyp,.9\nPolpy,.9\nUlcer,.9\nNormal|Ulcer,.8\n")]);
+    assert_contains(&scratch.error(&words("eval p.csv")), &["--synonym 'Polpy=Polyp'"]);
     assert_contains(
-        &warnings(&eval(&scratch, "p.csv")),
-        &["--synonym 'Polpy=Polyp'", "--label-separator '|'"],
+        &scratch.ok(&words("eval p.csv --synonym Polpy=Polyp --format markdown")).stdout,
+        &["Open checks", "--label-separator"],
     );
-    assert_contains(&scratch.ok(&words("eval p.csv --format markdown")).stdout, &["Warnings", "misspelt"]);
     let result = eval(&scratch, "p.csv --synonym Polpy=Polyp --label-separator |");
     assert_eq!((counts(&result), warnings(&result).contains("look")), ([4, 0, 0, 1], false));
 }

@@ -174,8 +174,8 @@ fn an_ignored_frame_is_in_no_metric_and_hides_no_lesion() {
             "{arguments}"
         );
     }
-    let doubted = eval(&scratch, "scores.csv --labels intervals.csv --unlabelled normal");
-    assert_contains(&warnings(&doubted), &["`unsure` counts as a lesion", "--ignore=unsure"]);
+    let refused = refusal(&scratch, "scores.csv --labels intervals.csv --unlabelled normal");
+    assert_contains(&refused, &["`unsure` counts as a lesion", "--ignore=unsure"]);
     let summary = scratch.json(&words("ingest flags.csv --name d --ignore -1 --unlabelled normal"));
     assert_eq!(
         (&summary["classes"], &summary["unlabelled"]),

@@ -134,7 +134,7 @@ fn skipped_rows_are_listed_and_their_lesions_are_not_forgotten() {
     let scratch =
         folder(&[("bad.csv", &bad), ("cut.jsonl", &lines), ("logits.csv", &good.replace("0.1", "-2"))]);
     let result = eval(&scratch, "bad.csv --on-bad-row skip");
-    assert_eq!((counts(&result), &result["metrics"]["unscored_lesions"]), (USUAL, &1.into()));
+    assert_eq!((counts(&result), &result["metrics"]["lesion_sensitivity"]), (USUAL, &0.5.into()));
     assert_contains(&warnings(&result), &["`nan`", "2 such rows: 8-9", "1 such row: 10", "1 such row: 11"]);
     let result = eval(&scratch, "cut.jsonl --labels labels.csv --on-bad-row skip");
     assert_eq!(counts(&result), USUAL);

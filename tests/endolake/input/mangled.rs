@@ -67,7 +67,7 @@ fn mangled_archives_are_read_or_refused() {
 
 #[test]
 fn mangled_gates_and_queries_are_read_or_refused() {
-    for gate in ["delta.lesion_sensitivity[site = <5].low >= -0.5", "auroc[finding=*]<0.2"] {
+    for gate in ["delta.lesion_sensitivity[site = <5].low >= -0.5", "auroc[finding=*]>0.2"] {
         assert!(
             fuzz(gate.as_bytes(), 2000, |bytes| String::from_utf8_lossy(bytes).parse::<Gate>().is_ok()) < 1.0
         );

@@ -10,4 +10,4 @@ mod real;
 mod remote;
 mod s3;
 mod splits;
-mod video;
+pub mod video;

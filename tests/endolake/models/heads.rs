@@ -25,7 +25,7 @@ fn a_head_with_a_hidden_layer_trains_on_stored_features_and_is_fitted_exported_a
     let scored =
         scratch.sql("SELECT count(ood_score) AS n FROM evaluated_frames WHERE evaluation = 'held-out'");
     assert_eq!(scored, json!([{"n": 8}]));
-    scratch.run(&words("eval --dataset d --model mlp --gate auroc<=0.5")).expect_code(1);
+    scratch.run(&words("eval --dataset d --model mlp --gate tp>=5")).expect_code(1);
     assert_contains(&scratch.error(&words("eval --dataset d --model mlp --split tset")), &["`test`"]);
     assert_contains(
         &scratch.error(&words("eval --dataset d --model mlp --labels labels.csv")),

@@ -16,22 +16,22 @@ use serde_json::Value;
 
 use crate::support::{Scratch, column, project_file, words};
 
-type Tensors = BTreeMap<String, Tensor>;
+pub type Tensors = BTreeMap<String, Tensor>;
 
 /// A lake with the dataset `d`: two synthetic frames that are dark and normal, and two that are red polyps.
-fn four_frames() -> Scratch {
+pub fn four_frames() -> Scratch {
     let scratch = Scratch::new();
     for (frame, (class, red)) in
         [("Normal", 0), ("Normal", 10), ("Polyp", 240), ("Polyp", 250)].into_iter().enumerate()
     {
         scratch.write_png(&format!("frames/{class}/clip_{frame}.png"), 32, |_, _| [red, 0, 0]);
     }
-    scratch.ok(&words("ingest frames --name d"));
+    scratch.ok(&words("ingest frames --name d --split-all test"));
     scratch
 }
 
 /// A headless ResNet-18 whose first feature is the red of a plain frame, from 0 to 1, at mean 0 and std 1.
-fn redness() -> Tensors {
+pub fn redness() -> Tensors {
     let bytes = Weights::random(18, 2, 0).unwrap().headless().to_safetensors().unwrap();
     let tensors = safetensors::load_buffer(&bytes, &Device::Cpu).unwrap().into_iter();
     let wired = |(name, tensor): (String, Tensor)| {
@@ -48,7 +48,7 @@ fn redness() -> Tensors {
 }
 
 /// A linear layer with the logit `sign · (10 · red − 5)` for each sign.
-fn head(name: &str, signs: &[f32]) -> Tensors {
+pub fn head(name: &str, signs: &[f32]) -> Tensors {
     let weight =
         signs.iter().flat_map(|sign| (0..512).map(move |index| if index == 0 { 10.0 * sign } else { 0.0 }));
     let weight = Tensor::from_vec(weight.collect(), (signs.len(), 512), &Device::Cpu).unwrap();
@@ -57,7 +57,7 @@ fn head(name: &str, signs: &[f32]) -> Tensors {
 }
 
 /// Each part under its prefix, as one safetensors file.
-fn file(parts: &[(&str, &Tensors)]) -> Vec<u8> {
+pub fn file(parts: &[(&str, &Tensors)]) -> Vec<u8> {
     let named = parts.iter().flat_map(|(prefix, part)| {
         part.iter().map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
     });

@@ -47,8 +47,10 @@ fn project(train: &str) -> Scratch {
 #[test]
 fn a_head_learns_both_findings_and_each_gets_its_threshold() {
     let scratch = project(r#"{ layers = "head", l2 = 0.01 }"#);
-    let run = scratch.json(&words("run pipeline.toml"));
+    let run = scratch.run(&words("run pipeline.toml --format json")).expect_code(1).json();
     let result = &run["evaluations"]["e"];
+    assert_eq!(column(&result["gates"], "passed"), [false, true, true]);
+    assert_contains(&result["gates"][0]["why"].to_string(), &["1 of 2 groups", "`blood`"]);
     assert_eq!(result["roles"], json!({"lesion": ["blood", "ulcer"], "normal": [], "context": ["colon"]}));
     assert_eq!(
         ["macro_auroc", "unscored_lesions", "unscored_frames"].map(|name| &result["metrics"][name]),

@@ -8,7 +8,10 @@ fn run_bleeding(scratch: &Scratch, pipeline: &str, route: &str) -> Finished {
     let bleeding = format!("datasets.wcebleedgen.images={}", real_data("wcebleedgen"));
     let kvasir = format!("datasets.kvasir.images={}", real_data("kvasir-capsule/frames"));
     let route = format!("compute.route={route}");
-    scratch.run(&["run", pipeline, "--set", &bleeding, "--set", &kvasir, "--set", &route, "--format", "json"])
+    // Of the findings that the pipeline lists, these frames have one.
+    let settings = [&bleeding, &kvasir, &route, "datasets.kvasir.lesion=['Polyp']"];
+    let settings = settings.into_iter().flat_map(|setting| ["--set", setting]);
+    scratch.run(&["run", pipeline, "--format", "json"].into_iter().chain(settings).collect::<Vec<_>>())
 }
 
 /// Runs the bleeding pipeline, and its model on the real clip. Returns the pipeline's result.

@@ -67,15 +67,15 @@ fn the_points_of_a_grid_share_their_features() {
 fn gates_decide_the_exit_status_and_leakage_needs_leave() {
     let scratch = project();
     scratch.ok(&["run", "--set", "evaluations.e.gates=['auroc>=0.9']"]);
-    let failed = scratch.run(&["run", "--set", "evaluations.e.gates=['auroc<=0.9']"]).expect_code(1);
-    assert_contains(&failed.stdout, &["auroc<=0.9"]);
+    let failed = scratch.run(&["run", "--set", "evaluations.e.gates=['tp>=5']"]).expect_code(1);
+    assert_contains(&failed.stdout, &["tp>=5"]);
 
     let loose = "[evaluations.loose]\nmodel = 'm'\nthreshold = 0\nbaseline = 'e'\ngates = ['delta.fp<=0']\n";
     scratch.write("two.toml", scratch.read("pipeline.toml") + loose);
     let run = scratch.run(&["run", "two.toml", "--format", "json"]).expect_code(1).json();
     assert_eq!(
         (&run["evaluations"]["e"]["passed"], &run["evaluations"]["loose"]["passed"]),
-        (&json!(true), &json!(false))
+        (&json!(null), &json!(false))
     );
 
     scratch.write(
@@ -127,9 +127,9 @@ fn every_result_tells_of_frames_that_were_met_before_or_left_out() {
     scratch.write("partial.csv", "video,frame,label\nv3,0,Normal\nv3,7,Polyp\nv9,0,Polyp\n");
     let more = "[datasets.again]\nmetadata = 'all.csv'\nimages = 'images'\non_bad_frame = 'skip'\n\
                 [datasets.partial]\nmetadata = 'partial.csv'\nimages = 'images'\n\
-                [evaluations.partial]\nmodel = 'm'\ndataset = 'partial'\n\
+                [evaluations.partial]\nmodel = 'm'\ndataset = 'partial'\nsplit = 'all'\n\
                 [models.copy]\nweights = 'm'\n\
-                [evaluations.copy]\nmodel = 'copy'\ndataset = 'again'\n\
+                [evaluations.copy]\nmodel = 'copy'\ndataset = 'again'\nsplit = 'all'\n\
                 [evaluations.fitted]\nmodel = 'm'\ndataset = 'again'\nsplit = 'validation'\n";
     scratch.write("pipeline.toml", scratch.read("pipeline.toml") + more);
     let run = scratch.json(&["run"]);

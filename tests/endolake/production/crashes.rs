@@ -22,8 +22,12 @@ fn files(scratch: &Scratch, folder: &str) -> Vec<PathBuf> {
 /// A hash of the bytes of each table under each name, as a reader finds them now.
 fn visible(scratch: &Scratch) -> BTreeMap<String, String> {
     let mut hashes = BTreeMap::<String, Sha256>::new();
-    for file in
-        scratch.json(&["tables", "--files"]).as_array().unwrap().iter().filter(|file| file["table"] != "runs")
+    for file in scratch
+        .json(&["tables", "--files"])
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|file| file["table"] != "runs" && file["table"] != "verdicts")
     {
         let hash = hashes.entry(format!("{} of {}", file["table"], file["name"])).or_default();
         hash.update(fs::read(file["path"].as_str().unwrap()).unwrap());

@@ -62,7 +62,7 @@ fn tables(scratch: &Scratch, options: &[&str]) -> Tables {
     let names = names
         .iter()
         .map(|name| name.as_str().unwrap())
-        .filter(|name| !["runs", "source_files"].contains(name));
+        .filter(|name| !["runs", "source_files", "verdicts"].contains(name));
     let rows = |name: &str| {
         let query = format!("SELECT * {} FROM {name}", if name == "frames" { "EXCEPT (source)" } else { "" });
         let mut rows = scratch.json(&[&["sql", &query], options].concat()).as_array().unwrap().clone();

@@ -20,8 +20,12 @@ split = { all = "test" }
 releases = "models/*.safetensors"
 classes = ["Normal", "Polyp"]
 size = 16
+filter = "bilinear"
+mean = [0.5, 0.5, 0.5]
+std = [0.5, 0.5, 0.5]
 
 [evaluations.nightly]
+baseline = "last-passed"
 model = "net"
 dataset = "ward"
 min_segment = 1
@@ -52,7 +56,15 @@ fn release_data(scratch: &Scratch, name: &str, videos: std::ops::Range<usize>) {
 
 /// The pairs that a run has evaluated anew.
 fn run(scratch: &Scratch, code: i32) -> Vec<Value> {
-    let run = scratch.run(&words("run --format json")).expect_code(code).json();
+    run_with(scratch, "", code)
+}
+
+fn start(scratch: &Scratch) -> Vec<Value> {
+    run_with(scratch, "--accept no-baseline", 0)
+}
+
+fn run_with(scratch: &Scratch, options: &str, code: i32) -> Vec<Value> {
+    let run = scratch.run(&words(&format!("run --format json {options}"))).expect_code(code).json();
     let steps = run["steps"].as_array().unwrap().iter();
     steps
         .filter(|step| step["stage"] == "evaluate" && step["status"] == "computed")
@@ -73,7 +85,7 @@ fn each_new_pair_is_judged_once_against_the_last_that_passed() {
     fs::create_dir_all(scratch.path("models")).unwrap();
     assert_contains(&scratch.error(&["run"]), &["`models.net`", "nothing matches"]);
     release_model(&scratch, "v8", 1.0);
-    assert_eq!(run(&scratch, 0), ["nightly,2026-01,v8"]);
+    assert_eq!(start(&scratch), ["nightly,2026-01,v8"]);
 
     release_model(&scratch, "v9", -1.0);
     assert_eq!(run(&scratch, 1), ["nightly,2026-01,v9"]);
@@ -114,7 +126,7 @@ fn a_release_that_adds_one_video_to_a_hundred_and_relabels_another_infers_one() 
     scratch.write("pipeline.toml", NIGHTLY);
     release_model(&scratch, "v1", 1.0);
     release_data(&scratch, "1", 0..100);
-    run(&scratch, 0);
+    start(&scratch);
     assert_eq!(videos_inferred(&scratch), 100);
 
     release_data(&scratch, "2", 0..101);
@@ -137,7 +149,7 @@ fn an_evaluation_that_changes_in_place_can_be_its_own_series() {
         "pipeline.toml",
         scratch.read("pipeline.toml") + "baseline = 'last-passed'\ngates = ['delta.fp<=0']\n",
     );
-    assert_contains(&scratch.ok(&["run"]).stdout, &["not applied"]);
+    assert_contains(&scratch.ok(&words("run --accept no-baseline")).stdout, &["skipped"]);
     scratch.run(&words("run --set evaluations.e.threshold=0")).expect_code(1);
     scratch.ok(&words("run --set evaluations.e.threshold=1"));
     assert_eq!(history(&scratch), ["e true", "e false e", "e true e"]);
@@ -156,14 +168,14 @@ fn a_rollback_is_held_to_what_it_replaces_and_an_old_release_never_to_its_succes
     release_data(&scratch, "d", 0..2);
     release_model(&scratch, "v1", -1.0);
     release_model(&scratch, "v2", 1.0);
-    run(&scratch, 0);
+    start(&scratch);
     assert_eq!(history(&scratch).len(), 2);
     scratch.write(
         "releases/d/labels.csv",
         scratch.read("releases/d/labels.csv").replace("v0,0,Normal", "v0,0,Polyp"),
     );
     run(&scratch, 0);
-    assert_eq!(history(&scratch)[2..], ["nightly,d,v1 true nightly,d,v1", "nightly,d,v2 true nightly,d,v1"]);
+    assert_eq!(history(&scratch)[2..], ["nightly,d,v1 true", "nightly,d,v2 true nightly,d,v1"]);
 
     let in_place = project();
     in_place.write(
@@ -171,7 +183,9 @@ fn a_rollback_is_held_to_what_it_replaces_and_an_old_release_never_to_its_succes
         in_place.read("pipeline.toml") + "baseline = 'last-passed'\ngates = ['delta.fp<=0']\n",
     );
     for (threshold, code) in [(0, 0), (1, 0), (0, 1)] {
-        in_place.run(&words(&format!("run --set evaluations.e.threshold={threshold}"))).expect_code(code);
+        in_place
+            .run(&words(&format!("run --accept no-baseline --set evaluations.e.threshold={threshold}")))
+            .expect_code(code);
     }
 }
 
@@ -181,7 +195,7 @@ fn a_failure_outlasts_a_broken_run_and_a_damaged_history() {
     scratch.write("pipeline.toml", NIGHTLY);
     release_data(&scratch, "d", 0..2);
     release_model(&scratch, "v1", 1.0);
-    run(&scratch, 0);
+    start(&scratch);
     release_model(&scratch, "v2", -1.0);
     release_model(&scratch, "v3", 2.0);
     let obstacle = scratch.path("reports/report-nightly,d,v3.html");
@@ -210,7 +224,7 @@ fn a_model_knows_its_classes_however_the_labels_spell_them() {
         scratch.read("releases/d/labels.csv").replace("Polyp", "Foreign Body"),
     );
     release_model(&scratch, "v1", 1.0);
-    run(&scratch, 0);
+    start(&scratch);
     let found = scratch.sql("SELECT sum(frames) AS n FROM confusion WHERE true_class = predicted_class");
     assert_eq!(found, json!([{"n": 2}]));
 }

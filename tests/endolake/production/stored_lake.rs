@@ -34,10 +34,7 @@ fn features_of_a_video_that_was_converted_another_way_open_but_are_never_reused(
     assert!(!infer().stderr.contains("warning"));
 }
 
-#[test]
-fn a_lake_of_format_one_opens_whole() {
-    let scratch = unpacked("lake-1");
-    assert_eq!(scratch.json(&["gc"])["files"], json!([]));
+fn assert_every_row_is_read(scratch: &Scratch) {
     for file in
         scratch.json(&["tables", "--files"]).as_array().unwrap().chunk_by(|a, b| a["table"] == b["table"])
     {
@@ -45,7 +42,18 @@ fn a_lake_of_format_one_opens_whole() {
         let stored: u64 = file.iter().map(|file| file["rows"].as_u64().unwrap()).sum();
         assert_eq!(rows.as_array().unwrap().len() as u64, stored, "{}", file[0]["table"]);
     }
+}
 
+#[test]
+fn a_lake_with_a_series_and_warnings_opens_whole() {
+    assert_every_row_is_read(&unpacked("lake-1-series"));
+}
+
+#[test]
+fn a_lake_of_format_one_opens_whole() {
+    let scratch = unpacked("lake-1");
+    assert_eq!(scratch.json(&["gc"])["files"], json!([]));
+    assert_every_row_is_read(&scratch);
     // The file `flicker.csv` has a lesion of four frames whose alerts are 1 0 1 1.
     assert_close(
         &scratch.sql("SELECT tji FROM segments WHERE evaluation = 'flicker' AND is_lesion")[0]["tji"],

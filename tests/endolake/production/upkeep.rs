@@ -125,6 +125,7 @@ fn a_newer_lake_is_left_untouched_by_every_command() {
 #[test]
 fn log_export_and_json_logs_tell_what_a_run_made() {
     let scratch = project();
+
     let logged = scratch.ok(&words("run --log json")).stderr;
     let lines: Vec<Value> = logged.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(
@@ -132,7 +133,8 @@ fn log_export_and_json_logs_tell_what_a_run_made() {
             && line["status"] == "computed"
             && line["time"].is_string())
     );
-    assert!(lines.iter().any(|line| line["level"] == "warning"), "{logged}");
+    let leaking = scratch.ok(&words("eval --dataset d --model m --split train --log json")).stderr;
+    assert!(leaking.lines().any(|line| serde_json::from_str::<Value>(line).unwrap()["level"] == "warning"));
     let error: Value = serde_json::from_str(&scratch.error(&words("log typo --log json"))).unwrap();
     assert_eq!(error["level"], "error");
 

@@ -102,6 +102,16 @@ fn it_serves_a_datasets_frames_to_this_machine_and_nothing_else() {
 }
 
 #[test]
+fn without_gates_it_shows_the_stored_verdict() {
+    let scratch = images();
+    scratch.run(&words("eval p.csv --name e --gate fp<=0")).expect_code(1);
+    let view = View::start(&scratch, "");
+    let data = |path: &str| embedded_data(str::from_utf8(&view.get(path).1).unwrap());
+    assert_eq!(data("/report?evaluation=e")["verdict"], "fail");
+    assert_eq!(data("/")["index"]["evaluations"][0]["verdict"], "fail");
+}
+
+#[test]
 #[ignore = "needs ffmpeg and Chromium"]
 fn a_false_event_leads_to_its_frames_and_every_other_frame_has_its_picture() {
     let scratch = video_with_a_false_event();

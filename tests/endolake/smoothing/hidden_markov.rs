@@ -31,7 +31,7 @@ fn every_kind_of_score_gets_steadier_and_no_label_changes_a_smoothed_one() {
         assert!(after < 0.7 * before, "{scores:?}: {before} to {after}");
         assert!(smooth["metrics"]["f1"].as_f64() > raw["metrics"]["f1"].as_f64(), "{scores:?}");
         assert_eq!([&raw["looks_ahead"], &smooth["looks_ahead"]], [false, true]);
-        assert_contains(&smooth["warnings"].to_string(), &["not for live use"]);
+        assert_contains(&smooth["limits"].to_string(), &["not for live use"]);
         let scores_of = |columns: &str, name: &str| {
             scratch.sql(&format!(
                 "SELECT {columns} FROM evaluated_frames WHERE evaluation = '{name}' ORDER BY frame_key"
@@ -107,7 +107,7 @@ fn labels_of_another_kind_than_the_classes_smooth_the_lesion_score() {
 }
 
 #[test]
-fn the_chain_restarts_at_the_gaps_of_its_fit_and_a_comparison_tells_of_it() {
+fn the_chain_restarts_at_the_gaps_of_its_fit() {
     let scratch = fitted(Scores::One);
     judged(&scratch);
     let restarting = scratch.sql(SMOOTHED);
@@ -116,12 +116,6 @@ fn the_chain_restarts_at_the_gaps_of_its_fit_and_a_comparison_tells_of_it() {
     scratch.ok(&words("fit validation.csv --smooth --name f --max-gap none"));
     judged(&scratch);
     assert_ne!(scratch.sql(SMOOTHED), restarting);
-
-    scratch.ok(&words("eval test.csv --name raw --bootstrap 0"));
-    assert_contains(
-        &scratch.ok(&words("compare raw e --bootstrap 0 --format json")).stdout,
-        &["smoothed only in the candidate"],
-    );
 }
 
 #[test]

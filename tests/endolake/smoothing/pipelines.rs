@@ -12,7 +12,8 @@ releases = "runs/*/test.csv"
 fit = { predictions = "{release}/validation.csv", smooth = true }
 min_segment = 5
 bootstrap = 0
-gates = ["delta.auroc>=-0.05"]
+baseline = "v1"
+gates = ["auroc>=0.5", "delta.auroc>=-0.05"]
 report = "reports/report.html"
 "#;
 

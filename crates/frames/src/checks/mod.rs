@@ -59,6 +59,10 @@ const NAMES: [(Code, &str); 17] = [
 ];
 
 impl Code {
+    pub fn all() -> [Self; NAMES.len()] {
+        NAMES.map(|(code, _)| code)
+    }
+
     pub fn name(self) -> &'static str {
         NAMES.iter().find(|(code, _)| *code == self).expect("every code has a name").1
     }
@@ -76,7 +80,7 @@ impl FromStr for Code {
     fn from_str(name: &str) -> Result<Self> {
         let found = NAMES.iter().find(|(_, other)| *other == name.trim()).map(|(code, _)| *code);
         found.with_context(|| {
-            format!("there is no check `{name}`. {}", text::suggest(name, NAMES.map(|(_, name)| name)))
+            format!("there is no check `{name}`. {}", text::suggest(name, Self::all().map(Self::name)))
         })
     }
 }

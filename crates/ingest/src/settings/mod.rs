@@ -41,7 +41,7 @@ pub struct DatasetSettings {
     #[arg(long, value_name = "CLASS")]
     #[serde(deserialize_with = "lists::one_or_many")]
     pub normal: Vec<String>,
-    /// A class that is a lesion; the others are then context, such as organs. May be repeated
+    /// A class of these labels that is a lesion; the others are then context, such as organs. May be repeated
     #[arg(long, value_name = "CLASS")]
     #[serde(deserialize_with = "lists::one_or_many", skip_serializing_if = "Vec::is_empty")]
     pub lesion: Vec<String>,
@@ -52,7 +52,7 @@ pub struct DatasetSettings {
     /// What a frame without a label is
     #[arg(long, value_enum, default_value_t)]
     pub unlabelled: Unlabelled,
-    /// What to do about a missing, truncated or undecodable image or video
+    /// What to do about a missing, truncated or undecodable image or video. A skipped one stops a pass
     #[arg(long, value_enum, default_value_t)]
     pub on_bad_frame: OnBadFrame,
     /// The column for a role: video, frame, path, label, class, patient, split, lesion_id, start_frame, end_frame,

@@ -243,8 +243,7 @@ impl HeaderRank {
 
 /// The note on a last row that sums up the others.
 fn totals_note(first_cell: &str, row_number: u32) -> Option<Check> {
-    let word = first_cell.trim().trim_end_matches(':').to_lowercase();
-    ["total", "totals", "grand total", "sum", "mean", "average"].contains(&word.as_str()).then(|| {
+    names_totals(first_cell).then(|| {
         Check::note(
             Code::Input,
             format!(
@@ -253,4 +252,9 @@ fn totals_note(first_cell: &str, row_number: u32) -> Option<Check> {
             ),
         )
     })
+}
+
+fn names_totals(cell: &str) -> bool {
+    let word = cell.trim().trim_end_matches(':').to_lowercase();
+    ["total", "totals", "grand total", "sum", "mean", "average"].contains(&word.as_str())
 }

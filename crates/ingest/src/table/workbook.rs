@@ -13,7 +13,7 @@ use endolake_io::{limits, text};
 use itertools::Itertools;
 
 use super::cells::trim;
-use super::{Cells, EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, totals_note};
+use super::{Cells, EMPTY_ROWS, HeaderRank, TITLE_ROWS, Table, Wanted, names_totals, totals_note};
 use crate::roles::{Purpose, Role, Suitability};
 
 type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
@@ -25,6 +25,8 @@ struct Header {
     sheet: String,
     first_data_row: u32,
     cells: Vec<String>,
+    /// Every row below it is one of totals.
+    is_of_totals: bool,
 }
 
 pub fn read(bytes: &[u8], wanted: Wanted) -> Result<Table> {
@@ -104,7 +106,9 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Wanted) -> Result<(Header, Opti
     let fit = |header: &Header| wanted.names.suitability(&header.cells, wanted.purpose);
     let best = headers.iter().map(fit).max().context("it is empty")?;
     headers.retain(|header| fit(header) == best);
+    headers.sort_by_key(|header| header.is_of_totals);
     let chosen = headers.remove(0);
+    headers.retain(|header| !header.is_of_totals);
     let check = (best > Suitability::None && !headers.is_empty()).then(|| {
         let others = text::list(headers.iter().map(|header| &header.sheet));
         let flag = if wanted.purpose == Purpose::Labels { "--labels-sheet" } else { "--sheet" };
@@ -123,15 +127,22 @@ fn find_header(workbook: &mut Workbook, sheet: String, wanted: Wanted) -> Result
         rows.push((row, cells.to_vec()));
         Ok(rows.len() < TITLE_ROWS)
     })?;
+    let header = |first_data_row: u32, cells: &[String]| {
+        let below = rows.iter().filter(|(row, _)| *row >= first_data_row);
+        let mut first_words =
+            below.map(|(_, cells)| cells.iter().flat_map(|cell| cell.split_whitespace()).next());
+        let is_of_totals = first_words.all(|word| word.is_some_and(names_totals));
+        Header { sheet, first_data_row, cells: cells.to_vec(), is_of_totals }
+    };
     let first = rows.first().map(|(row, _)| *row);
     if let Some((row, cells)) = rows.first().filter(|_| !wanted.header.is_empty()) {
         let first_data_row = row.saturating_add(u32::from(wanted.names.count_known(cells) > 0));
-        return Ok(Some(Header { sheet, first_data_row, cells: wanted.header.to_vec() }));
+        return Ok(Some(header(first_data_row, wanted.header)));
     }
     let best = rows
-        .into_iter()
+        .iter()
         .max_by_key(|(row, cells)| (HeaderRank::of(cells, Some(*row) == first, wanted), Reverse(*row)));
-    Ok(best.map(|(row, cells)| Header { sheet, first_data_row: row.saturating_add(1), cells }))
+    Ok(best.map(|(row, cells)| header(row.saturating_add(1), cells)))
 }
 
 fn read_below(workbook: &mut Workbook, header: &Header) -> Result<Table> {

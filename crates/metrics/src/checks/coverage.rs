@@ -12,13 +12,14 @@ const SPLIT_SHARE: f64 = 0.1;
 /// In steps between frames.
 const FARTHEST_PART: i64 = 5;
 
-/// Counts of frames in the videos that have a label, each at the step of its scores.
+/// Counts of frames in the videos that have a score, each at the step of its scores.
 #[derive(Clone, Copy, Default)]
 pub struct Coverage {
     /// From each video's first frame to its last.
     spanned: f64,
     labelled: f64,
     scored: f64,
+    unlabelled_videos: usize,
 }
 
 impl Coverage {
@@ -28,9 +29,7 @@ impl Coverage {
             let labelled_rows =
                 scored.labels.codes()[video.rows.clone()].iter().filter(|code| **code != ABSENT).count();
             let runs = merged(timeline.label_runs(index).iter().map(|run| run.first_frame..=run.last_frame));
-            if labelled_rows == 0 && runs.is_empty() {
-                continue;
-            }
+            coverage.unlabelled_videos += usize::from(labelled_rows == 0 && runs.is_empty());
             let steps = |first: i64, last: i64| (last.abs_diff(first) / video.step as u64) as f64 + 1.0;
             let unscored: f64 = runs
                 .iter()
@@ -50,7 +49,7 @@ impl Coverage {
     }
 
     pub fn is_partial(self) -> bool {
-        self.labelled < WHOLE_SHARE * self.spanned
+        self.labelled > 0.0 && self.labelled < WHOLE_SHARE * self.spanned
     }
 
     pub fn check(self) -> Option<Check> {
@@ -63,13 +62,17 @@ impl Coverage {
                 "score whole videos, and give --unlabelled normal if the other frames are normal",
                 Scope::Burden,
             ),
+            false if self.unlabelled_videos > 0 => (
+                "give --unlabelled normal if the other frames are normal, or name the labelled videos with --only-videos",
+                Scope::FalseEvents,
+            ),
             false => ("give --unlabelled normal if the other frames are normal", Scope::FalseEvents),
         };
         self.is_partial().then(|| Check::block(Code::PartialVideos, seen, advice).only_for(scope))
     }
 }
 
-/// A row that is gone from a file with its own labels takes its label with it.
+/// A row that is gone from a file with its own labels takes its label with it. So does sampling at a regular step.
 pub fn unknown_coverage(frames: &JudgedFrames) -> Option<Check> {
     let (scored, timeline) = (frames.scored, &frames.timeline);
     if scored.unscored.labels_are_apart {
@@ -77,7 +80,7 @@ pub fn unknown_coverage(frames: &JudgedFrames) -> Option<Check> {
     }
     let (video, [before, after]) = timeline.videos.iter().enumerate().find_map(|(index, video)| {
         let mut pairs = scored.frame_number[video.rows.clone()].array_windows();
-        Some((index, *pairs.find(|[before, after]| (after - before) / 2 >= video.step)?))
+        Some((index, *pairs.find(|[before, after]| after - before > 1)?))
     })?;
     let seen = format!(
         "the labels come only with the scores, and frame numbers skip, as from {before} to {after} in video `{}`, so lesions may be missing",
@@ -105,11 +108,13 @@ pub fn split_lesions(frames: &JudgedFrames, lesions: &[Lesion]) -> Option<Check>
     };
     let gaps = lesions.array_windows().filter_map(gap_between).collect_vec();
     let widest = gaps.iter().max().filter(|_| frames.settings.lesion_gap == 0)?;
+    let or_labels =
+        if frames.scored.unscored.labels_are_apart { "" } else { ", or give all the labels with --labels" };
     (gaps.len() as f64 > SPLIT_SHARE * lesions.len() as f64).then(|| {
         Check::block(
             Code::SplitLesions,
             format!("{} of {} end at a frame with no label, with the next lesion just after it, so one lesion may count as several", gaps.len(), text::count(lesions.len(), "lesion")),
-            format!("join them with --lesion-gap {widest} or a column `lesion_id`, or give all the labels with --labels"),
+            format!("join them with --lesion-gap {widest} or a column `lesion_id`{or_labels}"),
         )
     })
 }

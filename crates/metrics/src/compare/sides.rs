@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use endolake_frames::{
-    ABSENT, Code, DictionaryBuilder, Frame, LESION_ID, MissingLabels, Scored, Silence, TEST,
+    ABSENT, Check, Code, DictionaryBuilder, Frame, LESION_ID, MissingLabels, Scored, Silence, TEST,
 };
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
@@ -43,8 +43,11 @@ impl Loaded {
         let selection = Selection { split: split.map(str::to_owned), ..Selection::default() };
         let mut scored = selection.apply(scored, &mut MissingLabels::default(), TEST)?;
         let is_as_stored = scored.len() == rows;
-        if !is_as_stored && scored.checks.iter().any(|check| Some(check) == stale.as_ref()) {
-            scored.checks.retain(|check| Some(check) != stale.as_ref());
+        let is_stale = |check: &Check| {
+            stale.as_ref().is_some_and(|stale| (&stale.seen, stale.level) == (&check.seen, check.level))
+        };
+        if !is_as_stored && scored.checks.iter().any(is_stale) {
+            scored.checks.retain(|check| !is_stale(check));
             scored.checks.extend(training_rows(&scored));
         }
         Ok(Self { scored, settings, is_as_stored })

@@ -101,7 +101,10 @@ impl Verdict {
         }
         checks.extend(more);
         let blocks_a_gate = |check: &Check| {
-            check.scope == Default::default() || gates.iter().any(|gate| gate.is_in(check.scope))
+            // One that is accepted shows as such under any gates, and not as a note that nags.
+            check.scope == Default::default()
+                || accept.contains(&check.code)
+                || gates.iter().any(|gate| gate.is_in(check.scope))
         };
         let checks: Checks = checks
             .into_iter()
@@ -147,7 +150,14 @@ impl Verdict {
         let (all, open) = (text::count(self.gates.len(), "gate"), self.open_checks().count());
         let mut line = match self.outcome() {
             Outcome::None => return "No gates were set, so there is no verdict".to_owned(),
-            Outcome::Pass => format!("PASS: {} of {all} passed", count(|gate| gate.judged)),
+            Outcome::Pass => match count(|gate| gate.judged) {
+                judged if judged == self.gates.len() => format!("PASS: {judged} of {all} passed"),
+                judged => format!(
+                    "PASS: {} passed, {} skipped",
+                    text::count(judged, "gate"),
+                    self.gates.len() - judged
+                ),
+            },
             Outcome::Fail => format!("FAIL: {} of {all} failed", count(GateResult::has_failed)),
             Outcome::Undecided => {
                 let unjudged = count(|gate| !gate.passed);

@@ -75,6 +75,7 @@ fn random_settings(random: &mut ChaCha8Rng) -> Settings {
         capture_rate: Some(3.0).filter(|_| random.random()),
         lesion_gap: *[0, 0, 6].choose(random).unwrap(),
         tolerance: *[0, 0, 3].choose(random).unwrap(),
+        accepts_partial_videos: true,
         bootstrap: 0,
         ..Settings::default()
     }

@@ -52,8 +52,10 @@ fn store(scratch: &Scratch, name: &str, csv: &str, options: &str) -> Value {
 /// What one gate says, and whether it passes.
 fn judge(scratch: &Scratch, command: &str, gate: &str) -> (bool, String) {
     let finished = scratch.run(&[&words(command)[..], &["--format", "json", "--gate", gate]].concat());
-    let result = &finished.json()["gates"][0];
-    assert_eq!(finished.code, Some(i32::from(result["passed"] == false)));
+    let all = finished.json();
+    let result = &all["gates"][0];
+    assert_eq!(finished.code, Some(i32::from(all["passed"] == false)));
+    assert!(all["passed"] == false || result["passed"] == true);
     (result["passed"] == true, result["why"].as_str().unwrap().to_owned())
 }
 
@@ -118,12 +120,12 @@ fn the_false_alarms_of_a_model_that_always_alerts_are_not_better() {
 fn lesions_that_a_file_leaves_out_are_counted() {
     let scratch = Scratch::new();
     store(&scratch, "whole", &seven(faultless), "");
-    let apart = store(&scratch, "dropped", &seven(without_six_lesions), "");
+    let apart = store(&scratch, "dropped", &seven(without_six_lesions), "--unscored apart");
     let expected = [("lesion_sensitivity", 1.0), ("unscored_lesions", 6.0), ("unscored_frames", 240.0)];
     assert_metrics(&apart, &expected, 0.0);
-    let screen = scratch.ok(&words("eval predictions.csv --labels labels.csv")).stdout;
+    let screen = scratch.ok(&words("eval predictions.csv --labels labels.csv --unscored apart")).stdout;
     assert_contains(&screen, &["1 of 1 lesion found", "Left out: 6 lesions with no score"]);
-    let missed = store(&scratch, "missed", &seven(without_six_lesions), "--unscored missed");
+    let missed = store(&scratch, "missed", &seven(without_six_lesions), "");
     assert_metrics(
         &missed,
         &[("lesions", 7.0), ("lesion_sensitivity", 1.0 / 7.0), ("sensitivity_at_1", 1.0 / 7.0)],
@@ -136,14 +138,11 @@ fn lesions_that_a_file_leaves_out_are_counted() {
     // Whole videos too, and with the labels in the same file.
     eval(&scratch, &seven(|video, frame| faultless(video, frame).filter(|_| video > 1)), "--name fewer");
     for (name, lacking) in [("dropped", "6 lesions"), ("fewer", "2 lesions")] {
-        assert_fails(
-            &scratch,
-            &format!("compare whole {name}"),
-            "delta.specificity>=0",
-            &["no score for", lacking],
-        );
+        let line = format!("compare whole {name} --gate delta.specificity>=0 --format json");
+        let comparison = scratch.run(&words(&line)).expect_code(1).json();
+        assert_eq!(comparison["verdict"], "undecided");
+        assert_contains(&comparison["unlike"].to_string(), &[lacking]);
     }
-    assert!(judge(&scratch, "compare dropped whole", "delta.specificity>=0").0);
 }
 
 /// The gates of each `gates = [...]` in a file, commented out or not, and of each command with `--gate`.
@@ -189,18 +188,11 @@ fn every_shipped_set_of_gates_rejects_four_bad_models() {
     sets.sort();
     sets.dedup();
     assert!(sets.len() >= 5, "{sets:?}");
-    let gates: Vec<&str> = sets.iter().flatten().flat_map(|gate| ["--gate", gate]).collect();
-    let passes_each_set = |name: &str| {
-        let result =
-            scratch.run(&[&["compare", "baseline", name, "--format", "json"], &gates[..]].concat()).json();
-        let mut passed = column(&result["gates"], "passed").into_iter();
-        sets.iter()
-            .map(|set| passed.by_ref().take(set.len()).filter(|passed| passed == false).count() == 0)
-            .collect::<Vec<_>>()
-    };
     for (name, is_good) in bad.iter().map(|(name, _)| (*name, false)).chain([("good", true)]) {
-        for (set, passes) in sets.iter().zip(passes_each_set(name)) {
-            assert_eq!(passes, is_good, "`{name}` under {set:?}");
+        for set in &sets {
+            let gates = set.iter().flat_map(|gate| ["--gate", gate]);
+            let command: Vec<_> = ["compare", "baseline", name].into_iter().chain(gates).collect();
+            assert_eq!(scratch.run(&command).code, Some(i32::from(!is_good)), "`{name}` under {set:?}");
         }
     }
 }
@@ -242,32 +234,20 @@ fn touching_lesions_of_two_classes_are_two_lesions() {
 #[test]
 fn a_lesion_class_that_looks_normal_or_misspelt_is_named() {
     let scratch = Scratch::new();
-    let cases = [
-        (
-            "Pylorus",
-            "--normal Pylorus",
-            json!(["Normal", "Polyp"]),
-            "`Normal` counts as a lesion, but looks normal",
-        ),
-        (
-            "Nromal",
-            "",
-            json!(["Nromal", "Polyp"]),
-            "`Nromal` counts as a lesion, but looks like `Normal` misspelt",
-        ),
-        (
-            "Ployp",
-            "--lesion Polyp",
-            json!(["Polyp"]),
-            "`Ployp` counts as no lesion, but looks like `Polyp` misspelt",
-        ),
-    ];
-    for (class, options, lesions, warning) in cases {
-        let result =
-            eval(&scratch, &format!("{HEADER}a,0,Normal,0.1\na,1,{class},0.1\na,2,Polyp,0.9\n"), options);
-        assert_eq!(result["roles"]["lesion"], lesions);
-        assert_contains(&result["warnings"].to_string(), &[warning]);
+    let csv = |class: &str| format!("{HEADER}a,0,Normal,0.1\na,1,{class},0.1\na,2,Polyp,0.9\n");
+    for (class, options, refusal) in [
+        ("Pylorus", "--normal Pylorus", "`Normal` counts as a lesion, but looks normal"),
+        ("Nromal", "", "`Nromal` counts as a lesion, but looks like `Normal` misspelt"),
+    ] {
+        scratch.write("p.csv", csv(class));
+        assert_contains(&scratch.error(&words(&format!("eval p.csv {options}"))), &[refusal]);
     }
+    let result = eval(&scratch, &csv("Ployp"), "--lesion Polyp");
+    assert_eq!(result["roles"]["lesion"], json!(["Polyp"]));
+    assert_contains(
+        &result["warnings"].to_string(),
+        &["`Ployp` counts as no lesion, but looks like `Polyp` misspelt"],
+    );
 }
 
 #[test]
@@ -326,7 +306,7 @@ fn a_gate_on_groups_holds_in_each_and_one_that_judged_nothing_fails() {
         assert!(judge(&scratch, command, "lesion_sensitivity[finding=*]>=1").0);
         assert_fails(&scratch, command, "recall[site=<50]>=0.8", &["recall is 0.5000"]);
         assert_fails(&scratch, command, "recall[site=*]>=0.8", &["failed in 1 of 2 groups", "in `<50`"]);
-        assert_fails(&scratch, command, "recall[site=north]>=0", &["judged nothing", "`north wing`"]);
+        assert_fails(&scratch, command, "recall[site=north]>=0.1", &["judged nothing", "`north wing`"]);
         assert_fails(&scratch, command, "missed_segments<=0", &["judged nothing", "long enough"]);
         assert_fails(&scratch, command, "false_alarms[class=lesion]<=0", &["judged nothing"]);
     }
@@ -342,7 +322,7 @@ fn a_gate_on_groups_holds_in_each_and_one_that_judged_nothing_fails() {
         &scratch.ok(&words("compare old new --by site --format csv")).stdout,
         &["site,<50,recall,1.0,0.5,-0.5"],
     );
-    for (gate, expected) in [("recall[sight=*]>=0", "`site`"), ("recall[site]>=0", "recall[site=north]")] {
+    for (gate, expected) in [("recall[sight=*]>=1", "`site`"), ("recall[site]>=1", "recall[site=north]")] {
         assert_contains(&scratch.error(&["eval", "predictions.csv", "--gate", gate]), &[expected]);
     }
 }
@@ -404,7 +384,7 @@ fn a_class_with_no_scored_frame_keeps_its_lesions() {
     scratch.write("truth.csv", "video_id,frame,label\nv,0,Normal\nv,1,Polyp\nv,2,Normal\nv,3,Ulcer\n");
     let csv = "video_id,frame,Normal,Polyp,Ulcer\nv,0,0.8,0.1,0.1\nv,1,0.1,0.8,0.1\nv,2,0.8,0.1,0.1\n";
     assert_metrics(&eval(&scratch, csv, "--labels truth.csv"), &[("macro_unscored_lesions", 0.5)], 0.0);
-    let command = "eval predictions.csv --labels truth.csv --unscored missed";
+    let command = "eval predictions.csv --labels truth.csv";
     assert_fails(
         &scratch,
         command,
