@@ -22,7 +22,8 @@ def evaluate(predictions: Data = None, labels: Data = None, **settings: Setting)
     array, or a dict of columns. `labels` is not needed when the predictions hold them. Lesions and false
     events need the columns `video_id` and `frame_number`.
 
-    Common settings: `threshold`, `classes`, `lesion`, `multi_label`, `by`, `gates`, `accept`, `fit` and `report`.
+    Common settings: `threshold`, `classes`, `lesion`, `multi_label`, `by`, `gates`, `accept`, `fit`
+    and `report`.
     With a `name`, the evaluation is stored in the `lake`, for `compare` and `sql`.
     """
     with Job("eval") as job:

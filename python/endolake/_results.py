@@ -18,7 +18,7 @@ class Gate(NamedTuple):
 
 
 class Check(NamedTuple):
-    """Something that bears on whether the figures can be trusted. An open `block` keeps the gates from passing."""
+    """What bears on whether the figures can be trusted. An open `block` stops a pass."""
 
     code: str
     level: Literal["note", "block", "refuse"]
@@ -42,7 +42,7 @@ class Result:
     json: dict[str, Any]
     """All that the command prints with `--format json`."""
     passed: bool | None
-    """Whether the verdict is `pass`. It is `None` with no gates, and `True` for a command that judges nothing."""
+    """Whether the verdict is `pass`: `None` with no gates, and `True` if the command judges nothing."""
     warnings: list[str]
     """What to know about the input before trusting the figures."""
     _screen: str | None = None

@@ -26,12 +26,32 @@ def test_a_failed_gate_is_a_false_result_that_shows_its_verdict():
     assert endolake.evaluate(video("a", [0.1, 0.6, 0.9, 0.9]), gates="specificity>=0.9", threshold=0.7).passed
 
 
+def test_a_result_with_no_gates_is_neither_true_nor_false():
+    result = endolake.evaluate(video("a", [0.1, 0.1, 0.1, 0.1]))
+    assert (result.verdict, result.passed) == ("none", None)
+    with pytest.raises(ValueError, match="no gates"):
+        bool(result)
+
+
+def test_an_open_check_makes_a_false_result_until_it_is_settled_or_accepted():
+    scores = {"video_id": "a", "frame_number": [0, 1], "score": [0.1, 0.9]}
+    labels = {"video_id": list("aabb"), "frame_number": [0, 1, 0, 1], "label": [0, 1, 0, 1]}
+    result = endolake.evaluate(scores, labels, gates="recall>=1")
+    assert (result.verdict, bool(result)) == ("undecided", False)
+    assert [(check.code, check.level) for check in result.checks] == [("unscored-videos", "block")]
+    assert "unscored-videos" in repr(result)
+    assert endolake.evaluate(scores, labels, gates="recall>=1", only_videos=["a"]).checks == []
+    accepted = endolake.evaluate(scores, labels, gates="recall>=1", accept=["unscored-videos"])
+    assert accepted and accepted.checks[0].accepted
+
+
 def test_warnings_are_kept_and_logged_once(caplog):
     result = endolake.evaluate(video("a", [1, 0, 1, 1]))
     assert result.warnings == result.json["warnings"] != []
-    assert [
-        record.message for record in caplog.records if record.levelno == logging.WARNING
-    ] == result.warnings
+    logged = [record.message for record in caplog.records if record.levelno == logging.WARNING]
+    assert logged == [
+        f"{text} [{check.code}]" for text, check in zip(result.warnings, result.checks, strict=True)
+    ]
 
 
 def test_errors_have_the_programs_message(monkeypatch):

@@ -1,5 +1,6 @@
 """The tutorial, its notebook, and the Python of the README."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -18,8 +19,10 @@ def run_page(page):
     return names
 
 
-def test_the_tutorial_ships_the_better_model_and_its_gates_reject_bad_ones():
+def test_the_tutorial_ships_the_better_model_and_its_gates_reject_bad_ones(caplog):
     page = run_page(DOCS / "tutorial.md")
+    assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
+    assert page["old"].checks == page["new"].checks == []
     assert page["ship"]
     assert [gate.gate for gate in page["old"].gates if not gate.passed] == ["tji_mean<=100"]
     assert page["new"].metrics["lesions"] == 80 and Path("new.html").exists()

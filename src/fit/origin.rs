@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail, ensure};
 use arrow::datatypes::ToByteSlice;
 use endolake_frames::{Check, Checks, Code, Frame, Scored};
+use endolake_io::file_types::{VIDEOS, has_extension};
 use endolake_io::hash::sha256;
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
@@ -36,6 +37,19 @@ fn telling_hash(scores: &[f64]) -> Option<String> {
 /// The key that a table with no keys gives a row.
 fn is_row_number(key: &str) -> bool {
     key.strip_prefix("row ").is_some_and(|number| number.parse::<usize>().is_ok())
+}
+
+/// Those of `judged` that are among `known`, however a program writes them: `P1` or `p1`, `01` or `1.0`, `v` or `v.mp4`.
+fn respelt<'a>(
+    known: impl IntoIterator<Item = &'a String>,
+    judged: impl IntoIterator<Item = &'a String>,
+) -> Vec<&'a String> {
+    let plain = |name: &str| {
+        let stem = name.rsplit_once('.').filter(|(_, ending)| *ending == "0" || has_extension(name, VIDEOS));
+        stem.map_or(name, |(stem, _)| stem).trim_start_matches('0').to_lowercase()
+    };
+    let known: BTreeSet<String> = known.into_iter().map(|name| plain(name)).collect();
+    judged.into_iter().filter(|name| known.contains(&plain(name))).collect()
 }
 
 impl Origin {
@@ -101,8 +115,11 @@ impl Origin {
         let hashes: BTreeSet<_> = self.videos.values().flatten().collect();
         let renamed =
             judged.videos.iter().find(|(_, hash)| hash.as_ref().is_some_and(|hash| hashes.contains(hash)));
-        let patients = self.patients.intersection(&judged.patients).count();
+        let patients = respelt(&self.patients, &judged.patients).len();
         let leaks = [
+            respelt(self.videos.keys(), judged.videos.keys())
+                .first()
+                .map(|video| format!("leakage: `{video}` is named like a video that the fit learnt from")),
             renamed.map(|(video, _)| {
                 format!("leakage: `{video}` has the very scores of a video that the fit learnt from")
             }),

@@ -53,8 +53,7 @@ pub fn verify(
     file: &Location,
     compute: &Compute,
 ) -> Result<Built> {
-    let reference =
-        Reference::read(lake, datasets, model, file).with_context(|| format!("the reference {file}"))?;
+    let reference = Reference::read(lake, datasets, model, file).context("cannot use the reference")?;
     let recipe = Recipe::new(kind::REFERENCE, LOGIC)
         .input("model", &model.artifact.id)
         .input("pixels", hash_pixels(&reference.frames)?)

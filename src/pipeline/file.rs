@@ -161,10 +161,10 @@ impl Pipeline {
                     .collect::<Vec<_>>()
                     .join(",")
             };
-            // A model and a dataset may have releases of one name, and then the model's is meant.
+            // Where models have releases, one of those is meant: held to other data, a model would be compared with itself.
             let arrivals =
-                self.releases_of("evaluations", name).iter().sorted_by_key(|arrival| arrival.is_dataset);
-            let mut names = [release.clone()].into_iter().chain(arrivals.map(with_release));
+                self.releases_of("evaluations", name).iter().min_set_by_key(|arrival| arrival.is_dataset);
+            let mut names = [release.clone()].into_iter().chain(arrivals.into_iter().map(with_release));
             names.find(|other| {
                 find(&self.evaluations, other)
                     .is_some_and(|other| entry.series.is_some() && other.series == entry.series)

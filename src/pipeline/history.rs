@@ -206,6 +206,19 @@ impl History {
         })
     }
 
+    /// The last that passed with the same model on other data, of those that arrived before the evaluation `name`.
+    pub fn on_earlier_data(&self, name: &str, pair: &Pair) -> Option<&Side> {
+        let own_arrival = self.arrival_of(name).unwrap_or(usize::MAX);
+        let is_candidate = |(entry, arrival): &(&Entry, usize)| {
+            *arrival < own_arrival
+                && entry.went_through()
+                && entry.pair.model == pair.model
+                && entry.pair.dataset != pair.dataset
+        };
+        let candidates = self.entries.iter().zip(self.arrivals()).filter(is_candidate);
+        candidates.max_by_key(|(_, arrival)| *arrival).map(|(entry, _)| entry.side())
+    }
+
     pub fn add(&mut self, entry: Entry) {
         self.entries.push(entry);
     }

@@ -89,7 +89,12 @@ impl Runner<'_> {
         held_to: HeldTo,
     ) -> Result<(Judged, Record)> {
         let HeldTo { baselines, if_paired, checks, waiver } = held_to;
-        let (gates, accept) = (&entry.gates, &entry.settings.accept);
+        // With nothing to judge it by, the baseline has no verdict, rather than a pass.
+        let is_unjudged = entry.baseline == Baseline::Itself
+            && baselines.is_empty()
+            && checks.is_empty()
+            && entry.gates.iter().all(Gate::needs_baseline);
+        let (gates, accept) = (if is_unjudged { &[] } else { &entry.gates[..] }, &entry.settings.accept);
         let has_baseline_gates = gates.iter().any(Gate::needs_baseline);
         let mut comparisons = Vec::new();
         for (index, baseline) in baselines.iter().chain(&if_paired).enumerate() {
@@ -99,26 +104,29 @@ impl Runner<'_> {
             );
         }
         for Comparison { checks, .. } in &mut comparisons {
-            // A release that went through had its own checks settled or accepted, and they do not reopen for its successors.
-            let is_settled = |check: &Check| entry.series.is_some() && check.code != Code::Unlike;
-            checks.retain(|check| !is_settled(check) || check.level > Level::Note);
-            *checks = checks
-                .iter()
-                .cloned()
-                .map(
-                    |check| if is_settled(&check) || !has_baseline_gates { check.into_note() } else { check },
-                )
-                .collect();
+            let is_of_baseline = |check: &Check| entry.series.is_some() && check.code != Code::Unlike;
+            // A release that went through had its checks settled or accepted. One that was named need not have.
+            let is_settled =
+                |check: &Check| is_of_baseline(check) && !matches!(entry.baseline, Baseline::Named(_));
+            checks.retain(|check| !is_of_baseline(check) || check.level > Level::Note);
+            let settle = |check: Check| {
+                if is_settled(&check) || !has_baseline_gates { check.into_note() } else { check }
+            };
+            *checks = checks.iter().cloned().map(settle).collect();
         }
         let mut summary: Summary = evaluation.details()?;
-        let is_paired = comparisons.first().is_some_and(|comparison| comparison.shared_frames > 0);
+        let is_paired =
+            waiver.is_none() && comparisons.first().is_some_and(|comparison| comparison.shared_frames > 0);
         if let Some((_, baseline)) =
             baselines.first().filter(|_| is_paired && entry.labels_of == Some(LabelsOf::Baseline))
         {
             summary = Rejudging { labels_of: Some(baseline), ..Rejudging::as_stored(gates, accept) }
                 .summary(self.lake, evaluation)?;
         }
-        let against = waiver.map_or(Baselines::Compared(&comparisons), Baselines::Waived);
+        let against = waiver.map_or(Baselines::Compared(&comparisons), |why| Baselines::Waived {
+            why,
+            for_drift: &comparisons,
+        });
         let verdict = Verdict::new(
             gates,
             &summary,

@@ -143,7 +143,10 @@ impl<'a> Runner<'a> {
             }
         }
         // With nothing to judge, the fault is more likely the pipeline's than a release's.
-        if !self.failures.is_empty() && evaluations.is_empty() {
+        let is_evaluated = |(name, _): &&(String, _)| self.failures.iter().all(|(failed, ..)| failed != name);
+        let has_work = !evaluations.is_empty()
+            || (self.lake.is_dry_run() && due_evaluations().any(|entry| is_evaluated(&entry)));
+        if !self.failures.is_empty() && !has_work {
             return Err(self.failures.remove(0).2);
         }
         let unreadable = self.unreadable();

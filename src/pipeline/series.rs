@@ -85,12 +85,21 @@ impl<'a> Runner<'a> {
                 is_arrival,
             });
         }
-        members.sort_by_cached_key(|member| {
+        // Copied files get their times in any order, and a baseline that came with its candidates did not follow them.
+        let last_candidate =
+            members.iter().rposition(|member| member.is_arrival && !member.is_the_model_in_use());
+        let place = |(index, member): &(usize, Member)| {
+            let is_new = member.model_release().is_some_and(|release| !history.has_judged(release));
+            let leads = member.is_the_model_in_use() && is_new && Some(*index) < last_candidate;
             let written: Vec<SystemTime> =
                 member.releases.iter().map(|release| release.modified).sorted().rev().collect();
-            (history.arrival_of(member.name).filter(|_| !member.is_arrival).unwrap_or(usize::MAX), written)
-        });
-        Ok(members)
+            (
+                history.arrival_of(member.name).filter(|_| !member.is_arrival).unwrap_or(usize::MAX),
+                !leads,
+                written,
+            )
+        };
+        Ok(members.into_iter().enumerate().sorted_by_cached_key(place).map(|(_, member)| member).collect())
     }
 
     fn has_the_scores_of(&self, evaluation: &Artifact, other: &Side) -> Result<bool> {
@@ -118,7 +127,16 @@ impl<'a> Runner<'a> {
     fn held_to(&self, member: &Member, pair: &Pair, history: &History) -> Result<HeldTo> {
         let Member { name, entry, evaluation, is_arrival, .. } = member;
         if matches!(entry.baseline, Baseline::Named(_) | Baseline::Itself) {
-            return self.named_baseline(entry);
+            let mut held_to = self.named_baseline(entry)?;
+            // The model in use is still watched as new data arrives.
+            let is_watched = member.is_the_model_in_use() && entry.gates.iter().any(Gate::is_on_drift);
+            if let Some(side) = history.on_earlier_data(name, pair).filter(|_| is_watched) {
+                match self.lake.stored(&side.artifact)? {
+                    Some(baseline) => held_to.baselines.push((side.name.clone(), baseline)),
+                    None => held_to.checks.push(lost(side)),
+                }
+            }
+            return Ok(held_to);
         }
         let side = Side { name: name.to_string(), artifact: evaluation.id.clone() };
         let Predecessors { last, first, very_first } =
@@ -147,18 +165,27 @@ impl<'a> Runner<'a> {
                 // On other videos, a difference from the very first release would say more of the data than of the model.
                 Some(baseline) if index == 2 => held_to.if_paired.push((side.name, baseline)),
                 Some(baseline) => held_to.baselines.push((side.name, baseline)),
-                None => held_to.checks.push(Check::block(
-                    Code::NoBaseline,
-                    format!("the baseline `{}@{}` is lost", side.name, side.artifact),
-                    START_ADVICE,
-                )),
+                None => held_to.checks.push(lost(&side)),
             }
         }
         Ok(held_to)
     }
 }
 
+fn lost(baseline: &Side) -> Check {
+    let seen = format!("the baseline `{}@{}` is lost", baseline.name, baseline.artifact);
+    Check::block(Code::NoBaseline, seen, START_ADVICE)
+}
+
 impl Member<'_> {
+    fn model_release(&self) -> Option<&Arrival> {
+        self.releases.iter().find(|release| !release.is_dataset)
+    }
+
+    fn is_the_model_in_use(&self) -> bool {
+        self.entry.baseline == Baseline::Itself && self.model_release().is_some()
+    }
+
     /// Whether this is the pair `last`, or the model that arrived with it on other data.
     fn is_of_the_release_of(&self, last: &Self) -> bool {
         let newest =

@@ -16,7 +16,7 @@ pub struct Step {
     started_at: String,
     pub stage: &'static str,
     pub name: String,
-    /// `computed` or `reused`; in a dry run, `pending` instead of `computed`.
+    /// `computed` or `reused`; `pending` in a dry run, and after a release that cannot be read.
     pub status: &'static str,
     artifact: Option<String>,
     seconds: f64,
@@ -108,7 +108,8 @@ impl Steps {
         };
         let name = format!("{}-{:04x}", first.started_at, rand::random::<u16>());
         let recipe = Recipe::new(kind::RUN, "1").input("run", &name);
-        lake.set_name(&name, &lake.build(recipe, |draft| draft.write_rows("runs", &self.done))?.artifact)
+        let made = self.done.iter().filter(|step| step.artifact.is_some());
+        lake.set_name(&name, &lake.build(recipe, |draft| draft.write_rows("runs", made))?.artifact)
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Evaluation<'a> {
     pub measurements: Measurements,
     /// Its metrics are empty without labels, and end with the means over findings where there are findings.
     pub overall: Estimates,
+    /// What stands in for those where no frame has a label.
+    pub unlabelled: Vec<Estimate>,
     /// For the columns in `settings.by`, in that order.
     pub groups: Vec<GroupEstimates>,
     pub findings: Vec<FindingEstimates>,
@@ -46,9 +48,19 @@ impl<'a> Evaluation<'a> {
         let frames = JudgedFrames::new(scored, settings)?;
         let measurements = Measurements::new(&frames, engine)?;
         let overall = Estimates { metrics: Vec::new(), class_aurocs: Vec::new(), froc: Vec::new() };
-        let mut evaluation = Self { frames, measurements, overall, groups: Vec::new(), findings: Vec::new() };
-        let Self { frames, measurements, overall, groups, findings } = &mut evaluation;
+        let mut evaluation = Self {
+            frames,
+            measurements,
+            overall,
+            unlabelled: Vec::new(),
+            groups: Vec::new(),
+            findings: Vec::new(),
+        };
+        let Self { frames, measurements, overall, unlabelled, groups, findings } = &mut evaluation;
         if !frames.has_labels() {
+            *unlabelled = estimate(frames, measurements, &[Group::overall(frames, measurements)], false)
+                .remove(0)
+                .metrics;
             return Ok(evaluation);
         }
         let is_by_finding = frames.is_grouped_by_builtin(BY_FINDING);

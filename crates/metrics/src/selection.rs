@@ -10,6 +10,8 @@ use endolake_io::{Location, text};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::checks;
+
 /// In place of a split's name.
 pub const EVERY_SPLIT: &str = "all";
 const LARGEST_LIST_BYTES: u64 = 64 << 20;
@@ -88,7 +90,9 @@ impl Selection {
             .flat_map(|splits| splits.split('+'))
             .collect();
         if let Some(split) = self.split_among(&splits, usual_split)? {
+            let leak = checks::shared_with_learning(&scored, missing, &split).filter(|_| usual_split == TEST);
             scored = keep_split(scored, missing, &split)?;
+            scored.checks.extend(leak);
         }
         self.keep_videos(scored, missing)
     }

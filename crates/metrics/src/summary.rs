@@ -29,6 +29,9 @@ pub struct Summary {
     pub counts: Counts,
     /// Over all labelled frames; empty when there are none.
     pub metrics: Vec<Metric>,
+    /// Where no frame has a label, the metrics that need none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub burden: Vec<Metric>,
     /// For the columns in `settings.by`.
     pub groups: Vec<GroupMetrics>,
     pub roles: ClassesByRole,
@@ -163,6 +166,11 @@ impl Summary {
         Metric::find(&self.metrics, name)
     }
 
+    /// Its metrics, or else those that need no label.
+    pub fn known_metrics(&self) -> &[Metric] {
+        if self.metrics.is_empty() { &self.burden } else { &self.metrics }
+    }
+
     /// Whether a frame's result depends on later frames.
     pub fn looks_ahead(&self) -> bool {
         self.is_smoothed || self.settings.rule().looks_ahead()
@@ -217,7 +225,7 @@ impl Summary {
     }
 
     pub(crate) fn new(evaluation: &Evaluation) -> Self {
-        let Evaluation { frames, measurements, overall, groups, findings } = evaluation;
+        let Evaluation { frames, measurements, overall, unlabelled, groups, findings } = evaluation;
         let (scored, segments) = (frames.scored, &measurements.segments);
         let mut summary = Self {
             settings: frames.settings.clone(),
@@ -236,6 +244,8 @@ impl Summary {
         };
 
         if !frames.has_labels() {
+            summary.burden = Metric::all(unlabelled);
+            summary.burden.retain(|metric| ["reading_minutes", "review_fraction"].contains(&&*metric.metric));
             return summary;
         }
         summary.metrics = Metric::all(&overall.metrics);

@@ -41,7 +41,7 @@ pub fn summary_json(summary: &Summary, verdict: &Verdict) -> Value {
         json["group_value"] = json!(group.group_value);
         json
     };
-    let mut json = metrics_json(&summary.metrics);
+    let mut json = metrics_json(summary.known_metrics());
     verdict.add_to(&mut json);
     json["split"] = json!(summary.split);
     json["limits"] = json!(summary.limits());
@@ -193,7 +193,7 @@ impl Screen<'_> {
         }
         if self.summary.metrics.is_empty() {
             alerts += &format!(
-                " That gives alerts on {}; metrics need labels.",
+                " That gives alerts on {}; any metric but `reading_minutes` and `review_fraction` needs labels.",
                 text::count(counts.alerts, "frame")
             );
         } else if self.summary.metrics.iter().any(|metric| metric.low.is_some()) {

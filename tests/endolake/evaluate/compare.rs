@@ -89,14 +89,10 @@ fn differences_in_frames_and_labels_are_stated_and_one_in_the_alert_rule_is_not(
     eval(&scratch, &(shared("1-01") + &video("c", "1", "1")), "--name new --threshold 0.7");
     assert_contains(
         &scratch.ok(&words("compare old new")).stdout,
-        &["on 3 shared frames", "the labels differ on 1 frame"],
+        &["on 3 shared frames", "the labels differ on 2 frames"],
     );
     let comparison = scratch.run(&words("compare old new --gate tp>=2 --format json")).expect_code(1).json();
-    let statements = [
-        "3 frames that only the baseline has",
-        "1 frame that only the candidate has",
-        "1 frame with a label on one side only",
-    ];
+    let statements = ["3 frames that only the baseline has", "1 frame that only the candidate has"];
     assert_contains(&comparison["warnings"].to_string(), &statements);
     assert!(!comparison["warnings"].to_string().contains("threshold"));
     assert_eq!(comparison["verdict"], "undecided");

@@ -137,7 +137,7 @@ fn lesions_that_a_file_leaves_out_are_counted() {
 
     // Whole videos too, and with the labels in the same file.
     eval(&scratch, &seven(|video, frame| faultless(video, frame).filter(|_| video > 1)), "--name fewer");
-    for (name, lacking) in [("dropped", "6 lesions"), ("fewer", "2 lesions")] {
+    for (name, lacking) in [("dropped", "6 whole lesions"), ("fewer", "2 whole lesions")] {
         let line = format!("compare whole {name} --gate delta.specificity>=0 --format json");
         let comparison = scratch.run(&words(&line)).expect_code(1).json();
         assert_eq!(comparison["verdict"], "undecided");

@@ -34,7 +34,7 @@ fn drift_gives_the_worked_values_with_no_labels() {
     scratch.write("plain.csv", "video,frame,label,score\nx,1,0,0.9\nx,2,1,0.9\n");
     scratch.ok(&words("eval plain.csv --name plain"));
     let undefined = scratch.run(&words("compare reference plain --gate drift.ood_share<=0.9")).expect_code(1);
-    assert_contains(&undefined.stdout, &["no OOD detector", "not paired"]);
+    assert_contains(&undefined.stdout, &["no OOD detector", "on their own frames"]);
     let unpaired = scratch.json(&words("compare reference plain --unpaired"));
     assert!(
         unpaired["metrics"]

@@ -159,7 +159,10 @@ impl Stage {
     fn add_table(&mut self, lake: &Lake, artifact: &Artifact, table: &str) {
         for batch in lake.read_batches(artifact, table, &[]).map(Result::unwrap) {
             let columns = batch.schema_ref().fields().iter().map(|field| field.name()).zip(batch.columns());
-            for (name, column) in columns.filter(|(name, _)| !UNSTEADY.contains(&name.as_str())) {
+            // A verdict names its baseline by an id.
+            let is_steady =
+                |name: &str| !UNSTEADY.contains(&name) && (table, name) != ("verdicts", "baseline");
+            for (name, column) in columns.filter(|(name, _)| is_steady(name)) {
                 let [of_numbers, of_texts] = self.sums.entry(table.to_owned()).or_default();
                 match numbers(column) {
                     // Each column counts alike, whatever its scale and length.

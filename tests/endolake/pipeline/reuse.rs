@@ -134,8 +134,8 @@ fn every_result_tells_of_frames_that_were_met_before_or_left_out() {
     scratch.write("pipeline.toml", scratch.read("pipeline.toml") + more);
     let run = scratch.json(&["run"]);
     let warnings = |name: &str| run["evaluations"][name]["warnings"].to_string();
-    assert_contains(&warnings("copy"), &["trained on 16 labelled frames", "skips 1 unreadable file"]);
-    assert_contains(&warnings("partial"), &["1 labelled frame without pixels"]);
+    assert_contains(&warnings("copy"), &["trained on 16 labelled frames", "skipped 1 file"]);
+    assert_contains(&warnings("partial"), &["`v9`"]);
     assert_contains(&warnings("fitted"), &["fitted on 8 labelled frames"]);
     assert!(!warnings("e").contains("of those judged"), "{}", warnings("e"));
     assert_contains(

@@ -3,6 +3,7 @@ use std::fs;
 use endolake_nn::Weights;
 use serde_json::{Value, json};
 
+use crate::models::{file, head, redness};
 use crate::pipeline::{project, stages, videos_inferred};
 use crate::report::embedded_data;
 use crate::support::{Scratch, assert_contains, column, words};
@@ -212,6 +213,42 @@ fn a_failure_outlasts_a_broken_run_and_a_damaged_history() {
     scratch.run(&words("verify --repair")).expect_code(1);
     run(&scratch, 1);
     assert_eq!(history(&scratch)[3], "nightly,d,v4 false nightly,d,v3");
+}
+
+#[test]
+fn a_release_of_a_model_or_of_data_that_cannot_be_read_does_not_stop_the_others() {
+    let scratch = Scratch::new();
+    scratch.write("pipeline.toml", NIGHTLY);
+    release_data(&scratch, "1", 0..2);
+    release_model(&scratch, "v1", 1.0);
+    scratch.write("models/v2.safetensors", "cut off");
+    release_data(&scratch, "2", 2..4);
+    scratch.write("releases/2/frames/v2_0.png", "cut off");
+    let screen = scratch.run(&words("run --accept no-baseline")).expect_code(1).stdout;
+    assert_eq!(screen.matches("unreadable").count(), 2, "{screen}");
+    assert_eq!(history(&scratch), ["nightly,1,v1 true"]);
+}
+
+#[test]
+fn the_model_in_use_is_watched_for_drift_and_no_data_release_stands_in_for_it() {
+    let scratch = Scratch::new();
+    let named = NIGHTLY
+        .replace("last-passed", "v1")
+        .replace("delta.recall>=0", "delta.recall>=0\", \"drift.alert_share<=0.1");
+    scratch.write(
+        "pipeline.toml",
+        named.replace("0.5, 0.5, 0.5]\nstd = [0.5, 0.5, 0.5", "0, 0, 0]\nstd = [1, 1, 1"),
+    );
+    scratch.write("models/v1.safetensors", file(&[("", &redness()), ("", &head("fc", &[-1.0, 1.0]))]));
+    // The red of a frame is its video's number.
+    release_data(&scratch, "1", 0..2);
+    assert_eq!(scratch.json(&["run"])["verdict"], "none");
+    release_data(&scratch, "2", 250..252);
+    let run = scratch.run(&words("run --format json")).expect_code(1).json();
+    let gates = &run["evaluations"]["nightly,2,v1"]["gates"];
+    assert_eq!((column(gates, "judged"), &gates[1]["value"]), (vec![json!(false), json!(true)], &json!(1.0)));
+
+    assert_contains(&scratch.error(&words("run --set evaluations.nightly.baseline='1'")), &["`1`"]);
 }
 
 #[test]

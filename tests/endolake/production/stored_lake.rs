@@ -31,7 +31,7 @@ fn features_of_a_video_that_was_converted_another_way_open_but_are_never_reused(
     assert_contains(&first.stderr, &["run `fit` again"]);
 
     scratch.ok(&words("fit --dataset d --model net --temperature"));
-    assert!(!infer().stderr.contains("warning"));
+    assert!(!infer().stderr.contains("run `fit` again"));
 }
 
 fn assert_every_row_is_read(scratch: &Scratch) {

@@ -125,7 +125,6 @@ fn a_newer_lake_is_left_untouched_by_every_command() {
 #[test]
 fn log_export_and_json_logs_tell_what_a_run_made() {
     let scratch = project();
-
     let logged = scratch.ok(&words("run --log json")).stderr;
     let lines: Vec<Value> = logged.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(
@@ -133,8 +132,7 @@ fn log_export_and_json_logs_tell_what_a_run_made() {
             && line["status"] == "computed"
             && line["time"].is_string())
     );
-    let leaking = scratch.ok(&words("eval --dataset d --model m --split train --log json")).stderr;
-    assert!(leaking.lines().any(|line| serde_json::from_str::<Value>(line).unwrap()["level"] == "warning"));
+
     let error: Value = serde_json::from_str(&scratch.error(&words("log typo --log json"))).unwrap();
     assert_eq!(error["level"], "error");
 
@@ -161,4 +159,13 @@ fn log_export_and_json_logs_tell_what_a_run_made() {
     // A query that fails midway leaves the older file.
     scratch.error(&["export", "SELECT CAST(frame_key AS INT) FROM frames", "-o", "out/segments.csv"]);
     assert_eq!(scratch.read("out/segments.csv").lines().count(), 3);
+}
+
+#[test]
+fn a_check_is_a_warning_in_a_json_log() {
+    let scratch = Scratch::new();
+    scratch.write("p.csv", "label,score,split\n0,0.1,train\n1,0.9,train\n");
+    let line: Value = serde_json::from_str(&scratch.ok(&words("eval p.csv --log json")).stderr).unwrap();
+    assert_eq!(line["level"], "warning");
+    assert_contains(line["message"].as_str().unwrap(), &["[leakage]"]);
 }

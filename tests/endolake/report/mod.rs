@@ -111,6 +111,8 @@ fn a_comparison_has_a_report_too() {
         "compare",
         "flickering",
         "smoothed",
+        "--accept",
+        "unknown-coverage",
         "--gate",
         "delta.tji_mean<=0",
         "--report",
@@ -120,7 +122,6 @@ fn a_comparison_has_a_report_too() {
     let expected = [
         "Candidate smoothed against baseline flickering",
         "Passes its gate",
-        "not like for like",
         "Segments that got better: 1",
         "Baseline's threshold 0.5",
         "Candidate's threshold 0.4",

@@ -117,6 +117,70 @@ fn burden_covers_frames_with_no_label_and_false_events_on_them_are_not_zero() {
 }
 
 #[test]
+fn burden_needs_no_label_at_all() {
+    let scratch = study();
+    let result = judged(
+        &scratch,
+        "eval good.csv --name e --gate review_fraction<=0.1 --gate reading_minutes<=0.1",
+        "fail",
+    );
+    assert_eq!(column(&result["gates"], "passed"), [true, false]);
+    assert_close(&result["metrics"]["review_fraction"], 52.0 / 600.0, 1e-12);
+    assert_close(&result["metrics"]["reading_minutes"], (52.0 + 3.0 * 10.0) / 600.0, 1e-12);
+    assert_contains(
+        &judged(&scratch, "eval good.csv --name e --gate fp<=0", "undecided")["gates"].to_string(),
+        &["no frame has a label"],
+    );
+}
+
+#[test]
+fn a_test_split_that_shares_patients_or_videos_with_training_carries_no_pass() {
+    let scratch = study();
+    let judge = |about: &dyn Fn(Frame) -> (usize, bool), verdict: &str| {
+        let cells = |frame: Frame| {
+            let (patient, is_test) = about(frame);
+            Some(format!("{},p{patient},{}", frame.label(), if is_test { "test" } else { "train" }))
+        };
+        scratch.write("l.csv", table("label,patient_id,split", cells));
+        judged(&scratch, &format!("eval good.csv --labels l.csv {SENSITIVE}"), verdict)["warnings"]
+            .to_string()
+    };
+    assert_eq!(judge(&|frame| (frame.video, frame.video >= 30), "pass"), "[]");
+    assert_contains(
+        &judge(&|frame| (frame.video % 35, frame.video >= 30), "undecided"),
+        &["shares 5 patients"],
+    );
+    assert_contains(
+        &judge(&|frame| (frame.video, frame.number >= 200), "undecided"),
+        &["shares 40 patients"],
+    );
+}
+
+#[test]
+fn a_fit_knows_its_patients_and_videos_however_they_are_spelt() {
+    let scratch = Scratch::new();
+    let write = |name: &str, video: &str, patient: &str| {
+        scratch.write(
+            name,
+            format!(
+                "video,frame,patient_id,label,score\n{video},0,{patient},0,0.1\n{video},1,{patient},1,0.9\n"
+            ),
+        )
+    };
+    write("validation.csv", "a", "1");
+    scratch.ok(&words("fit validation.csv --name f"));
+    for (video, patient, verdict) in [
+        ("b", "10", "pass"),
+        ("b", "1.0", "undecided"),
+        ("b", "001", "undecided"),
+        ("A.mp4", "2", "undecided"),
+    ] {
+        write("test.csv", video, patient);
+        judged(&scratch, "eval test.csv --fit f --gate recall>=1", verdict);
+    }
+}
+
+#[test]
 fn an_interval_with_no_class_is_not_normal() {
     let scratch = study();
     let rows =

@@ -6,6 +6,7 @@ mod files;
 mod models;
 mod omissions;
 mod series;
+mod shipped;
 mod stored;
 
 use serde_json::Value;

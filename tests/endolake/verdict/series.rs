@@ -104,6 +104,21 @@ fn a_first_release_has_no_baseline_until_one_is_named_or_accepted() {
 }
 
 #[test]
+fn a_named_baseline_is_no_later_arrival_than_its_candidates_and_lends_them_its_open_checks() {
+    let mut series = Series::new("baseline = 'v1'");
+    series.release("v2", 5);
+    series.release("v1", 0);
+    series.run("fail");
+    series.run("fail");
+
+    let mut series = Series::new("baseline = 'v1'");
+    series.save("v1", &table("p_lesion", 60, |frame| if frame < 4 { "0.1" } else { "0.9" }));
+    series.run("fail");
+    series.release("v2", 0);
+    assert_eq!(open_codes(&series.run("undecided")["evaluations"]["nightly,v2"]), ["scores"]);
+}
+
+#[test]
 fn the_run_fails_for_as_long_as_the_last_arrival_does_however_it_sorts() {
     let mut series = Series::started("");
     series.release("v2-rc2", 0);
@@ -199,6 +214,7 @@ fn a_release_that_cannot_be_read_does_not_stop_the_others() {
     let mut series = Series::started("");
     series.save("v2", "video_id,frame_number,p_lesion\nv0,0,high\n");
     series.release("v3", 0);
+    assert_contains(&series.scratch.ok(&words("run --dry-run")).stdout, &["nightly,v3"]);
     let first = series.scratch.run(&["run"]);
     assert_contains(&first.stdout, &["nightly,v2", "unreadable", "`high`"]);
     assert_eq!(first.code, Some(1));

@@ -1,13 +1,15 @@
 //! The checks that follow from an evaluation's frames and settings, wherever the frames came from.
 
 mod coverage;
+mod leakage;
 mod roles;
 
 use anyhow::{Result, bail};
-use endolake_frames::{Check, Checks, ClassRoles, Code, SPLIT, Scored, TRAIN};
+use endolake_frames::{Check, Checks, ClassRoles, Code, Scored};
 use endolake_io::text;
 
 pub use self::coverage::Coverage;
+pub use self::leakage::{shared_with_learning, training_rows};
 use crate::judged::{JudgedFrames, present_classes};
 use crate::measure::Measurements;
 
@@ -45,23 +47,6 @@ pub fn raised_by(frames: &JudgedFrames, measurements: &Measurements) -> Checks {
     checks.extend(coverage::unlabelled(frames));
     checks.extend(classes_without_scores(frames));
     checks
-}
-
-/// Frames that their own `split` column marks as a model's training data.
-pub fn training_rows(scored: &Scored) -> Option<Check> {
-    let splits = scored.attribute(SPLIT)?;
-    let counts = splits.values().into_iter().zip(splits.counts());
-    let frames: usize = counts
-        .filter(|(splits, _)| splits.split('+').any(|split| split == TRAIN))
-        .map(|(_, count)| count)
-        .sum();
-    (frames > 0).then(|| {
-        let seen = format!(
-            "leakage: {} of those judged belong to the split `{TRAIN}`",
-            text::count(frames, "frame")
-        );
-        Check::block(Code::Leakage, seen, "judge another with --split")
-    })
 }
 
 fn classes_without_scores(frames: &JudgedFrames) -> Option<Check> {

@@ -58,8 +58,8 @@ pub struct Verdict {
 pub enum Baselines<'a> {
     /// Each gate must hold against each. With none, they cannot be judged.
     Compared(&'a [Comparison]),
-    /// They do not apply, for this reason.
-    Waived(&'a str),
+    /// They do not apply, apart from `drift.` gates if there are comparisons for those.
+    Waived { why: &'a str, for_drift: &'a [Comparison] },
 }
 
 impl Verdict {
@@ -84,7 +84,7 @@ impl Verdict {
                     ));
                 }
                 if accept.contains(&Code::NoBaseline) {
-                    Baselines::Waived("there is no baseline")
+                    Baselines::Waived { why: "there is no baseline", for_drift: &[] }
                 } else {
                     baselines
                 }
@@ -216,7 +216,10 @@ impl Verdict {
 fn judge(gate: &Gate, summary: &Summary, baselines: Baselines) -> GateResult {
     match baselines {
         _ if !gate.needs_baseline() => gate.judge(summary, None),
-        Baselines::Waived(why) => gate.waive(why),
+        Baselines::Waived { for_drift: comparisons @ [_, ..], .. } if gate.is_on_drift() => {
+            judge(gate, summary, Baselines::Compared(comparisons))
+        }
+        Baselines::Waived { why, .. } => gate.waive(why),
         Baselines::Compared(comparisons @ ([] | [_])) => gate.judge(summary, comparisons.first()),
         Baselines::Compared(comparisons) => {
             let results = comparisons.iter().map(|comparison| {

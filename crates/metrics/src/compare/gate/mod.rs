@@ -132,7 +132,7 @@ impl Gate {
                 let groups = candidate.findings.iter().chain(&candidate.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
                 self.read_groups(
-                    &candidate.metrics,
+                    candidate.known_metrics(),
                     groups.filter(|group| self.applies_to(group, candidate)),
                     candidate.findings.len(),
                     |metrics| self.read_own(definition, part, metrics),

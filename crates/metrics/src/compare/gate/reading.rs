@@ -71,7 +71,10 @@ impl Gate {
     pub(super) fn read_own(&self, definition: &Definition, part: Part, metrics: &[Metric]) -> Reading {
         let name = &definition.name;
         let Some(metric) = Metric::find(metrics, name) else {
-            return Reading::unjudged(format!("{name} is undefined: {}", why_absent(metrics.is_empty())));
+            return Reading::unjudged(format!(
+                "{name} is undefined: {}",
+                why_absent(Metric::find(metrics, "frames").is_none())
+            ));
         };
         let value_of = |name: &str| Metric::find(metrics, name)?.value;
         self.read(definition, part, metric, name)
