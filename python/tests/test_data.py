@@ -30,7 +30,8 @@ def rows():
 
 
 def of_scored(metrics):
-    """What was left out is known only where the labels come apart."""
+    """Nothing is left out, which is known only where the labels come apart."""
+    assert {value for name, value in metrics.items() if name.startswith("unscored_")} in ({0}, {None})
     return {name: value for name, value in metrics.items() if not name.startswith("unscored_")}
 
 

@@ -54,8 +54,8 @@ fn judge(scratch: &Scratch, command: &str, gate: &str) -> (bool, String) {
     let finished = scratch.run(&[&words(command)[..], &["--format", "json", "--gate", gate]].concat());
     let all = finished.json();
     let result = &all["gates"][0];
-    assert_eq!(finished.code, Some(i32::from(all["passed"] == false)));
-    assert!(all["passed"] == false || result["passed"] == true);
+    let has_open_check = column(&all["checks"], "level").contains(&json!("block"));
+    assert_eq!(finished.code, Some(i32::from(result["passed"] == false || has_open_check)));
     (result["passed"] == true, result["why"].as_str().unwrap().to_owned())
 }
 
@@ -141,8 +141,9 @@ fn lesions_that_a_file_leaves_out_are_counted() {
         let line = format!("compare whole {name} --gate delta.specificity>=0 --format json");
         let comparison = scratch.run(&words(&line)).expect_code(1).json();
         assert_eq!(comparison["verdict"], "undecided");
-        assert_contains(&comparison["unlike"].to_string(), &[lacking]);
+        assert_contains(&comparison["unlike"].to_string(), &["no score for", lacking]);
     }
+    assert!(judge(&scratch, "compare dropped whole", "delta.specificity>=0").0);
 }
 
 /// The gates of each `gates = [...]` in a file, commented out or not, and of each command with `--gate`.

@@ -135,7 +135,7 @@ fn every_result_tells_of_frames_that_were_met_before_or_left_out() {
     let run = scratch.json(&["run"]);
     let warnings = |name: &str| run["evaluations"][name]["warnings"].to_string();
     assert_contains(&warnings("copy"), &["trained on 16 labelled frames", "skipped 1 file"]);
-    assert_contains(&warnings("partial"), &["`v9`"]);
+    assert_contains(&warnings("partial"), &["no score for 1 labelled video", "`v9`"]);
     assert_contains(&warnings("fitted"), &["fitted on 8 labelled frames"]);
     assert!(!warnings("e").contains("of those judged"), "{}", warnings("e"));
     assert_contains(

@@ -113,6 +113,7 @@ fn burden_covers_frames_with_no_label_and_false_events_on_them_are_not_zero() {
     );
     scratch.write("ten.csv", labels(|frame| (frame.video < 10).then(|| frame.label())));
     let result = judged(&scratch, &format!("eval uneven.csv --labels ten.csv {quiet}"), "undecided");
+    assert_contains(&result["warnings"].to_string(), &["no label for 30 scored videos"]);
     assert_eq!(open_codes(&result), ["partial-videos"]);
 }
 
