@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+# ONNX Runtime otherwise looks up its maker's telemetry host. It reads this when it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @dataclass
 class Timed:

@@ -20,7 +20,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import timm
 import torch
 from safetensors.torch import save_file
@@ -77,6 +76,9 @@ def onnx_runtime(model: torch.nn.Module, images: torch.Tensor, threads: int, fol
     path = folder / "model.onnx"
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(model, (images,), path, input_names=["images"], dynamo=False)
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL

@@ -46,10 +46,14 @@ impl Record {
     /// Adds a row to `verdicts`, unless the latest under this name says the same.
     pub fn store(&self, lake: &Lake) -> Result<()> {
         let (Side { name, artifact }, verdict) = (&self.evaluation, &self.verdict);
-        let earlier = lake.latest_where(kind::VERDICT, name, |_| true)?;
-        if earlier.as_ref().is_some_and(|earlier| earlier.recipe.settings["verdict"] == self.identity()) {
+        let latest = lake.latest(kind::VERDICT, name)?;
+        if latest.as_ref().is_some_and(|latest| latest.recipe.settings["verdict"] == self.identity()) {
             return Ok(());
         }
+        let earlier = match latest {
+            None => lake.latest_whole_where(kind::VERDICT, name, |_| true)?,
+            latest => latest,
+        };
         let recipe = Recipe::new(kind::VERDICT, LOGIC)
             .input("evaluation", artifact)
             .settings(&json!({"verdict": self.identity(), "after": earlier.map(|earlier| earlier.id)}))?;

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import IO, Any
@@ -17,9 +17,12 @@ from typing import IO, Any
 import pyarrow as pa
 
 from ._flags import flags
+from ._temporary import TempFolder
 
 logger = logging.getLogger("endolake")
 GATE_FAILED = 1
+# How long a stopped program has to remove its temporary files.
+SECONDS_TO_CLEAN_UP = 10
 
 
 class Error(Exception):
@@ -49,17 +52,17 @@ class Job:
         self._errors: list[str] = []
         self._other_lines: list[str] = []
         self._names: dict[str, str] = {}
-        self._folder = tempfile.TemporaryDirectory(prefix="endolake-")
+        self._folder = TempFolder()
 
     def __enter__(self) -> "Job":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._folder.cleanup()
+        self._folder.remove()
 
     def new_file(self, argument: str, name: str) -> Path:
         """A place for a value of `argument`, by which messages then call it."""
-        folder = Path(self._folder.name, str(len(self._names)))
+        folder = self._folder.path / str(len(self._names))
         folder.mkdir()
         self._names[str(folder / name)] = f"`{argument}`"
         return folder / name
@@ -84,8 +87,8 @@ class Job:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            # What a stopped program leaves behind goes with the folder. Jupyter would force colours on it.
-            env={**environment(), "TMPDIR": self._folder.name, "NO_COLOR": "1"},
+            # The program sweeps the folder that Python uses. Jupyter would force colours on it.
+            env={**environment(), "TMPDIR": tempfile.gettempdir(), "NO_COLOR": "1"},
         )
         assert process.stdout and process.stderr
         listener = threading.Thread(target=self._listen, args=[process.stderr], daemon=True)
@@ -100,6 +103,9 @@ class Job:
             process.wait()
         finally:
             # This is what Ctrl-C and a dropped iterator do. A lake is whole wherever a job is cut off.
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(SECONDS_TO_CLEAN_UP)
             process.kill()
             process.wait()
             process.stdout.close()

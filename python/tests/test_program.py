@@ -47,6 +47,24 @@ def test_ctrl_c_stops_the_program_and_leaves_no_files(tmp_path):
     assert list((tmp_path / "temporary").iterdir()) == []
 
 
+def test_the_next_call_sweeps_up_after_a_killed_python(tmp_path):
+    os.mkfifo("labels.csv")
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    environment = {**os.environ, "TMPDIR": str(temporary)}
+    call = "import endolake; endolake.evaluate({'video': 'a', 'frame': [1], 'score': [0.5]%s)"
+    other_call = [sys.executable, "-c", call % ", 'label': [1]}"]
+    python = subprocess.Popen([sys.executable, "-c", call % "}, 'labels.csv'"], env=environment)
+    with open("labels.csv", "wb"):
+        subprocess.run(other_call, env=environment, check=True)
+        [folder] = temporary.iterdir()
+        assert folder.stat().st_mode & 0o777 == 0o700
+        python.kill()
+        python.wait()
+    subprocess.run(other_call, env=environment, check=True)
+    assert list(temporary.iterdir()) == []
+
+
 def test_leaving_a_loop_over_frames_stops_the_program():
     Path("images/Normal").mkdir(parents=True)
     for number in range(4):

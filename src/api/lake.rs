@@ -21,7 +21,7 @@ use crate::infer::{Compute, Scorer};
 use crate::model::{Fit, ModelReference, ModelSource};
 use crate::pipeline::Pipeline;
 use crate::query::QueryOptions;
-use crate::report::Report;
+use crate::report::{Report, mark_outdated};
 use crate::{audit, fit, infer, leakage, pipeline, query, train, verdicts};
 
 /// A lake, with a method for each stage. Settings are JSON objects with the keys of a pipeline file. Each call blocks
@@ -155,6 +155,7 @@ impl Lake {
     pub fn report(&self, name: &str, file: impl AsRef<Path>) -> Result<()> {
         let file = location(file.as_ref());
         call(|| {
+            mark_outdated(&file);
             let evaluation = &self.store.resolve(kind::EVALUATION, name)?;
             let verdict = &verdicts::on_stored(&self.store, name, evaluation, &[], &[])?;
             Report { name, evaluation, verdict, comparison: None, history: &[] }.write(&self.store, &file)

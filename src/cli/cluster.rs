@@ -1,10 +1,12 @@
 //! `endolake cluster`
 
 use anyhow::Result;
+use endolake_cluster::Key;
 use endolake_cluster::server::{self, ExecutorSettings, SchedulerSettings};
 use endolake_nn::{DeviceChoice, Route};
 
 use super::Outcome;
+use super::output::print_line;
 use crate::infer::{self, Compute};
 
 /// Start a scheduler or an executor, for commands that are given --cluster
@@ -12,10 +14,11 @@ use crate::infer::{self, Compute};
 #[command(after_help = "\
 Examples:
   endolake cluster scheduler
-  endolake cluster executor --scheduler http://127.0.0.1:50050
-  endolake run pipeline.toml --cluster http://127.0.0.1:50050
+  endolake cluster executor --scheduler https://127.0.0.1:50050
+  endolake run pipeline.toml --cluster https://127.0.0.1:50050
 
-Both listen on the loopback address unless told otherwise. There is no authentication.")]
+Both listen on the loopback address unless told otherwise. They let in only those who hold the cluster's key:
+the file ENDOLAKE_CLUSTER_KEY, or ~/.config/endolake/cluster.pem. The scheduler's first start makes it.")]
 pub struct Args {
     #[command(subcommand)]
     role: Role,
@@ -36,11 +39,20 @@ enum Role {
         #[arg(long)]
         route: Option<Route>,
     },
+    /// Print the path of the cluster's key, and make the key if there is none
+    Key,
+}
+
+impl Args {
+    pub fn is_executor(&self) -> bool {
+        matches!(self.role, Role::Executor { .. })
+    }
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
     match args.role {
         Role::Scheduler(settings) => server::scheduler(settings)?,
+        Role::Key => print_line(Key::read_or_create()?.path().display().to_string())?,
         Role::Executor { settings, device, route } => {
             let compute = Compute { device, route, ..Compute::default() };
             // Opened now, so that an executor with a faulty device never takes a task.

@@ -13,7 +13,7 @@ use super::eval::report_path;
 use super::verdict::{Accepted, exit_status, try_to_store};
 use super::{Context, Outcome, report};
 use crate::compare::{NamedPair, rank};
-use crate::report::{Report, write_leaderboard};
+use crate::report::{Report, mark_outdated, write_leaderboard};
 
 /// Compare two stored evaluations and apply release gates, or rank more as a leaderboard
 #[derive(clap::Args)]
@@ -65,6 +65,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    args.report.iter().for_each(mark_outdated);
     let lake = context.open_lake()?;
     if !args.others.is_empty() || args.rank_by.is_some() {
         ensure!(

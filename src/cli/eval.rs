@@ -19,7 +19,7 @@ use super::{Context, Outcome, report};
 use crate::evaluate::{Destination, FilePredictions, evaluate_inferred};
 use crate::fit::FileFit;
 use crate::pictures::PictureFiles;
-use crate::report::Report;
+use crate::report::{Report, mark_outdated};
 use crate::verdicts::Record;
 
 /// The name of an evaluation that is stored without `--name`.
@@ -87,6 +87,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
+    args.report.iter().for_each(mark_outdated);
     let mut settings = Settings { by: with_columns_of(&args.gates, &args.settings.by), ..args.settings };
     args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
     // What is left open may yet come from a fit.

@@ -30,6 +30,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use endolake_cluster::server::LOG_TARGETS;
+use endolake_io::shutdown::{self, Interrupts};
+use endolake_io::{TempFolder, memory};
 use endolake_lake::Lake;
 use endolake_metrics::TABLES;
 
@@ -161,7 +163,9 @@ pub fn main() -> ExitCode {
     if context.quiet {
         endolake_io::log::be_quiet();
     }
-    match dispatch(command, &context) {
+    let outcome = prepare_process(&command).and_then(|()| dispatch(command, &context));
+    shutdown::pause_if_ending();
+    match outcome {
         Ok(Outcome::Passed) => ExitCode::SUCCESS,
         Ok(Outcome::Failed) => ExitCode::from(1),
         Err(error) => {
@@ -169,6 +173,20 @@ pub fn main() -> ExitCode {
             ExitCode::from(if error.is::<Leaks>() { 1 } else { 2 })
         }
     }
+}
+
+fn prepare_process(command: &Command) -> Result<()> {
+    // First, while this is the only thread.
+    endolake_nn::disable_onnx_telemetry();
+    let is_executor = matches!(command, Command::Cluster(args) if args.is_executor());
+    shutdown::clean_up_on_signals(if is_executor {
+        Interrupts::LeftToTheCommand
+    } else {
+        Interrupts::EndTheProcess
+    })?;
+    memory::watch()?;
+    TempFolder::sweep(&std::env::temp_dir());
+    Ok(())
 }
 
 fn dispatch(command: Command, context: &Context) -> Result<Outcome> {

@@ -9,7 +9,7 @@ use endolake_metrics::compare::Gate;
 use super::output::Format;
 use super::verdict::{self, Accepted};
 use super::{Context, Outcome};
-use crate::report::Report;
+use crate::report::{Report, mark_outdated};
 use crate::verdicts::{self, Record};
 
 /// Write a stored evaluation and its latest verdict as one HTML file that works offline
@@ -34,6 +34,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
+    mark_outdated(&args.output);
     let lake = context.open_lake()?;
     let (name, evaluation) = (&args.evaluation, &lake.resolve(kind::EVALUATION, &args.evaluation)?);
     let verdict = &verdicts::on_stored(&lake, name, evaluation, &args.gates, &args.accepted.accept)?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use endolake_cluster::Address;
-use endolake_io::{Location, log};
+use endolake_io::{Location, TempFolder, log};
 use endolake_lake::Lake;
 use endolake_metrics::TABLES;
 use endolake_metrics::compare::Verdict;
@@ -47,14 +47,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let mut pipeline = Pipeline::load(&args.pipeline, &args.set)?;
+    let mark_reports = |_: &anyhow::Error| {
+        if !args.dry_run && args.until.is_none() {
+            pipeline::mark_named_reports(&args.pipeline, &args.set);
+        }
+    };
+    let mut pipeline = Pipeline::load(&args.pipeline, &args.set).inspect_err(mark_reports)?;
     pipeline.compute.cluster = args.cluster.or(pipeline.compute.cluster);
     pipeline.accept(&args.accepted.accept);
     args.until.into_iter().for_each(|section| pipeline.stop_after(section));
     if !args.dry_run {
-        return print_finished(&pipeline::run(&context.create_lake()?, &pipeline)?, context, None);
+        let lake = context.create_lake().inspect_err(|_| pipeline.mark_reports_outdated())?;
+        return print_finished(&pipeline::run(&lake, &pipeline)?, context, None);
     }
-    let empty = tempfile::tempdir()?;
+    let empty = TempFolder::new()?;
     let lake = match context.existing_lake()? {
         Some(lake) => lake,
         None => Lake::create(&empty.path().to_string_lossy(), &TABLES)?,

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use endolake_io::text;
+use endolake_lake::Lake;
+use endolake_metrics::TABLES;
 use indicatif::HumanBytes;
 use serde_json::json;
 
@@ -17,20 +19,17 @@ Examples:
 
 Exits with 1 when it finds damage.")]
 pub struct Args {
-    /// Set damaged artifacts aside, so that the next run makes them again
+    /// Set damaged artifacts aside, so that the next run makes them again, and mend lake.json
     #[arg(long)]
     repair: bool,
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let lake = context.open_lake()?;
+    let lake = Lake::open_to_verify(&context.lake_location(), &TABLES)?;
     let verified = lake.verify()?;
     let faults = &verified.faults;
     if args.repair {
-        lake.set_aside(faults)?;
-        for name in faults.iter().filter(|fault| fault.artifacts.is_empty()) {
-            tracing::warn!("without {}, its name may lead to an older version until the next run", name.path);
-        }
+        lake.repair(faults)?;
     }
     if context.format == Format::Json {
         let mut result = json!(verified);

@@ -15,7 +15,7 @@ Examples:
   endolake view
   endolake view --port 8080 --gate 'lesion_sensitivity>=0.95'
 
-It only reads, and listens only on this machine. Ctrl-C ends it.")]
+It only reads, listens only on this machine, and asks for the token in the address that it prints. Ctrl-C ends it.")]
 pub struct Args {
     /// The port on 127.0.0.1; 0 takes any that is free
     #[arg(long, default_value_t = 7870)]

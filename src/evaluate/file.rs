@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 use endolake_frames::{ABSENT, Scored, TEST, kind};
 use endolake_ingest::{PredictionInput, as_float32_prints, read_predictions};
+use endolake_io::TempFolder;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::{
     Engine, Selection, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
     training_rows,
 };
 use serde_json::json;
-use tempfile::TempDir;
 
 use crate::fit::FileFit;
 use crate::model::Fit;
@@ -31,7 +31,7 @@ pub enum Destination<'a> {
 pub struct Evaluated {
     pub summary: Summary,
     pub stored: Option<(Lake, Artifact)>,
-    _temporary_lake: Option<TempDir>,
+    _temporary_lake: Option<TempFolder>,
 }
 
 impl Evaluated {
@@ -122,7 +122,7 @@ impl<'a> FilePredictions<'a> {
                 return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
             }
             Destination::Temporary => {
-                let folder = tempfile::tempdir()?;
+                let folder = TempFolder::new()?;
                 (Lake::create(&folder.path().to_string_lossy(), &TABLES)?, Some(folder))
             }
             Destination::Lake { location, .. } => (Lake::create(location, &TABLES)?, None),

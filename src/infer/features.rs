@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Float32Type;
 use endolake_frames::{Frame, kind};
+use endolake_io::TempFolder;
 use endolake_io::progress::Progress;
 use endolake_io::{log, text};
 use endolake_lake::{Artifact, Lake, Recipe};
@@ -114,7 +115,7 @@ pub(super) fn of_frames(
     weights: &Weights,
     compute: &Compute,
 ) -> Result<Vec<f32>> {
-    let folder = tempfile::tempdir()?;
+    let folder = TempFolder::new()?;
     let lake = Lake::create(&folder.path().to_string_lossy(), &TABLES)?;
     let in_order = frames
         .iter()

@@ -19,7 +19,6 @@ pub struct ModelFiles {
     /// An ONNX graph's external data, by file name.
     pub external: Vec<(String, Arc<[u8]>)>,
     pub config: Config,
-    pub is_from_hub: bool,
 }
 
 /// The file itself, or the weights in a folder that `save_pretrained` wrote.
@@ -49,49 +48,31 @@ impl ModelFiles {
         };
         let weights =
             WEIGHT_FILES.iter().find_map(|file| read(file).transpose()).context("it has no weights")??;
-        Ok(Self {
-            file_name: name.to_owned(),
-            weights,
-            external: Vec::new(),
-            config: config(read)?,
-            is_from_hub: true,
-        })
+        Ok(Self { file_name: name.to_owned(), weights, external: Vec::new(), config: config(read)? })
     }
 
     fn at(location: &Location) -> Result<Self> {
-        let (weights, folder) = (location.read(WEIGHTS_BYTES)?, location.parent()?);
-        // A web address may be signed, and has no folder to look in.
-        let has_folder = !matches!(location, Location::Web(_));
-        let in_bucket =
-            if location.is_in_bucket() { folder.children().unwrap_or_default() } else { Vec::new() };
-        let beside = |file: &str| {
-            let is_there = match folder.join(file) {
-                Location::Local(path) => has_folder && path.is_file(),
-                _ => in_bucket.iter().any(|name| name == file),
-            };
-            is_there.then(|| folder.join(file).read(TEXT_BYTES)).transpose()
-        };
-        let mut files = Self {
-            file_name: location.file_name(),
-            weights,
-            external: Vec::new(),
-            config: config(beside)?,
-            is_from_hub: false,
-        };
-        if files.is_onnx() {
-            let read = |name: String| {
-                ensure!(has_folder, "its weights are in `{name}`: download both files, and give the path");
-                let bytes = folder
-                    .join(&name)
-                    .read(WEIGHTS_BYTES)
-                    .with_context(|| format!("its weights are in `{name}`, which must lie beside it"))?;
-                Ok((name, bytes.into()))
-            };
-            let external = OnnxOptions::external_files(&files.weights)
-                .and_then(|names| names.into_iter().map(read).collect());
-            files.external = external.with_context(|| files.refusal())?;
+        let mut configs = Vec::new();
+        for name in CONFIG_FILES {
+            configs.extend(beside(location, name)?);
         }
-        Ok(files)
+        Location::read_together(&[&configs[..], std::slice::from_ref(location)].concat(), || {
+            let weights = location.read(WEIGHTS_BYTES)?;
+            let read_config = |name: &str| {
+                let file = configs.iter().find(|file| file.file_name() == name);
+                file.map(|file| file.read(TEXT_BYTES)).transpose()
+            };
+            let mut files = Self {
+                file_name: location.file_name(),
+                weights,
+                external: Vec::new(),
+                config: config(read_config)?,
+            };
+            if files.is_onnx() {
+                files.external = external_data(location, &files.weights).with_context(|| files.refusal())?;
+            }
+            Ok(files)
+        })
     }
 
     pub fn is_onnx(&self) -> bool {
@@ -102,9 +83,47 @@ impl ModelFiles {
         format!("cannot use the weights `{}`", self.file_name)
     }
 
-    pub fn external_hashes(&self) -> String {
-        self.external.iter().map(|(_, bytes)| sha256(bytes)).collect()
+    /// The hashes of all its files, by their roles in a recipe. No path or name is part of them.
+    pub fn hashes(&self) -> [(&'static str, String); 2] {
+        let external: String = self.external.iter().map(|(_, bytes)| sha256(bytes)).collect();
+        [
+            ("weights", sha256(&self.weights) + &external),
+            ("config", sha256(self.config.to_json().to_string())),
+        ]
     }
+}
+
+/// The file of this name beside the weights. For a link to weights, it is beside the link or else beside its target.
+fn beside(weights: &Location, name: &str) -> Result<Option<Location>> {
+    Ok(match weights {
+        Location::Local(path) => {
+            let mut spellings = [path.clone()].into_iter().chain(path.canonicalize().ok());
+            spellings
+                .find_map(|path| Some(path.with_file_name(name)).filter(|file| file.is_file()))
+                .map(Location::Local)
+        }
+        Location::S3 { .. } => {
+            let file = weights.parent()?.join(name);
+            // A reader may be allowed to get an object and not to list the bucket.
+            let listed = file.parent()?.children().map(|names| names.contains(&file.file_name()));
+            listed.unwrap_or_else(|_| file.stamp().is_ok()).then_some(file)
+        }
+        // A web address may be signed, and has no folder to look in.
+        Location::Web(_) | Location::Stdin => None,
+    })
+}
+
+fn external_data(location: &Location, graph: &[u8]) -> Result<Vec<(String, Arc<[u8]>)>> {
+    let read = |name: String| {
+        ensure!(
+            !matches!(location, Location::Web(_)),
+            "its weights are in `{name}`: download both files, and give the path"
+        );
+        let file = beside(location, &name)?;
+        let file = file.with_context(|| format!("its weights are in `{name}`, which must lie beside it"))?;
+        Ok((name, file.read(WEIGHTS_BYTES)?.into()))
+    };
+    OnnxOptions::external_files(graph)?.into_iter().map(read).collect()
 }
 
 fn config(read: impl Fn(&str) -> Result<Option<Vec<u8>>>) -> Result<Config> {

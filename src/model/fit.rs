@@ -69,7 +69,9 @@ impl Fit {
 
     /// The latest fit that was made for this model under its name.
     pub fn of_model(lake: &Lake, name: &str, model: &Model) -> Result<Option<Self>> {
-        lake.latest_made_from(kind::FIT, name, &model.artifact.id)?.map(Self::open).transpose()
+        lake.latest_where(kind::FIT, name, |fit| fit.is_made_from(&model.artifact.id))?
+            .map(Self::open)
+            .transpose()
     }
 
     /// Those that every result of the fit repeats. `known` are left out.

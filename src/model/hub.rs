@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail};
-use endolake_io::describe_error;
-use endolake_io::download::{cache_folder, cached, download, refusal_status};
+use endolake_io::download::{cached, download, refusal_status};
 use endolake_io::file_types::has_extension;
 use endolake_io::hash::sha256;
+use endolake_io::{cache, describe_error};
 use regex::Regex;
 
 /// The first that is there is taken.
@@ -107,7 +107,7 @@ impl Repository<'_> {
 
     /// Lists the files that the model has, once all have been downloaded.
     fn list_path(&self) -> Result<PathBuf> {
-        Ok(cache_folder()?.join("hub").join(&sha256(self.url(""))[..32]))
+        Ok(cache::folder("hub")?.join(&sha256(self.url(""))[..32]))
     }
 
     fn fetched_before(&self) -> Result<Option<Files>> {
@@ -122,7 +122,6 @@ impl Repository<'_> {
             path => path.map(Some),
         })?;
         if let Some(files) = &files {
-            fs::create_dir_all(cache_folder()?.join("hub"))?;
             fs::write(self.list_path()?, Vec::from_iter(files.keys().copied()).join("\n"))?;
         }
         Ok(files)

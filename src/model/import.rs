@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity};
 use endolake_frames::{ClassRole, kind};
-use endolake_io::hash::sha256;
+
 use endolake_io::text;
 use endolake_lake::{Built, Lake, Recipe, split_reference};
 use endolake_nn::import::{self, CheckpointOptions, Config, Imported, OnnxOptions};
@@ -14,11 +14,11 @@ use endolake_nn::{Preprocessing, Weights};
 
 use super::checks::unverified;
 use super::files::{ModelFiles, local_weights};
-use super::preprocessing::as_flags;
+
 use super::{Model, ModelSource, Usage, classes_with_role, store};
 
 const LOGIC: &str = "1";
-/// Imports of [`LOGIC`] read no configuration and took no averaged weights.
+/// Raise it when the same files and settings would give another model.
 const FILE_LOGIC: &str = "2";
 pub(super) const METHOD: &str = "imported";
 
@@ -29,17 +29,20 @@ pub fn is_stored(lake: &Lake, reference: &str) -> Result<bool> {
     Ok(!is_file && !lake.history(kind::MODEL, name)?.is_empty())
 }
 
-/// A folder's import takes the folder's name, and would then hide weights that are saved there later.
-fn check_folder_is_unchanged(name: &str, model: &Model) -> Result<()> {
-    let inputs = &model.artifact.recipe.inputs;
-    let imported = inputs.get("weights").filter(|_| inputs.contains_key("config"));
-    if let Some((path, imported)) = local_weights(Path::new(name)).zip(imported) {
-        ensure!(
-            imported.starts_with(&sha256(std::fs::read(path)?)),
-            "`{name}` is a model in the lake, and a folder with other weights: give ./{name} for the folder, or {name}@{} for the model",
-            &model.artifact.id[..12]
-        );
+/// A folder's import takes the folder's name, and would then hide whatever is saved there later.
+fn check_folder_is_unchanged(lake: &Lake, name: &str, model: &Model) -> Result<()> {
+    if !model.is_imported() || local_weights(Path::new(name)).is_none() {
+        return Ok(());
     }
+    // A model that got other settings in the lake has its files' hashes further up.
+    let lineage = lake.lineage(vec![model.artifact.clone()])?;
+    let imported = |role| lineage.iter().find_map(|artifact| artifact.recipe.inputs.get(role));
+    let hashes = ModelFiles::read(name)?.map(|files| files.hashes());
+    ensure!(
+        hashes.iter().flatten().all(|(role, hash)| imported(*role) == Some(hash)),
+        "`{name}` is a model in the lake, and a folder with other weights or another configuration: give ./{name} for the folder, or {name}@{} for the model",
+        &model.artifact.id[..12]
+    );
     Ok(())
 }
 
@@ -57,7 +60,7 @@ impl ModelSource {
         };
         let built = if is_stored(lake, reference)? {
             let model = Model::open(lake.resolve(kind::MODEL, reference)?)?;
-            check_folder_is_unchanged(reference, &model)?;
+            check_folder_is_unchanged(lake, reference, &model)?;
             self.adapt(lake, &model)?
         } else if let Some(files) = ModelFiles::read(reference)? {
             self.import_files(lake, &files)?
@@ -93,45 +96,15 @@ impl ModelSource {
     }
 
     fn import_files(&self, lake: &Lake, files: &ModelFiles) -> Result<Built> {
-        let hash = sha256(&files.weights);
         let configured = self.configured(&files.config).with_context(|| files.refusal())?;
-        let mut recipe = self.recipe(FILE_LOGIC)?.input("weights", hash.clone() + &files.external_hashes());
-        recipe = match files.is_from_hub {
-            // A model that is in the lake stays as it is when its owner changes the configuration.
-            true => recipe
-                .input("hub", format!("{} {}", split_reference(&files.file_name).0, configured.is_some())),
-            false => recipe.input("config", sha256(files.config.to_json().to_string())),
-        };
-        let read = || self.read(files, configured.clone()).with_context(|| files.refusal());
-        let earlier = match lake.find(&recipe)? {
-            None => lake.find(&self.recipe(LOGIC)?.input("weights", hash))?.map(Model::open).transpose()?,
-            Some(_) => None,
-        };
-        let is_still_right = |earlier: &Model| {
-            let (Imported { weights, is_averaged, doubts, .. }, _) = read()?;
-            anyhow::Ok(
-                !is_averaged
-                    && doubts.is_empty()
-                    && weights.head().ok() == earlier.weights(lake)?.head().ok(),
-            )
-        };
-        let built = match earlier {
-            Some(earlier) if is_still_right(&earlier)? => Built { artifact: earlier.artifact, is_new: false },
-            _ => lake.build(recipe, |draft| {
-                read().and_then(|(imported, usage)| store(draft, &imported.weights, usage))
-            })?,
-        };
-        let stored = Model::open(built.artifact.clone())?.card.usage.preprocessing;
-        if let Some(wanted) =
-            configured.map(|base| self.preprocessing(base)).transpose()?.filter(|wanted| *wanted != stored)
-        {
-            tracing::warn!(
-                "`{}` keeps the preprocessing that it has in this lake, but its configuration differs. For that, give {}",
-                files.file_name,
-                as_flags(&wanted)
-            );
-        }
-        Ok(built)
+        let recipe = files
+            .hashes()
+            .into_iter()
+            .fold(self.recipe(FILE_LOGIC)?, |recipe, (role, hash)| recipe.input(role, hash));
+        lake.build(recipe, |draft| {
+            let (imported, usage) = self.read(files, configured).with_context(|| files.refusal())?;
+            store(draft, &imported.weights, usage)
+        })
     }
 
     fn read(&self, files: &ModelFiles, configured: Option<Preprocessing>) -> Result<(Imported, Usage)> {

@@ -7,7 +7,7 @@ use endolake_frames::kind;
 use endolake_lake::{Lake, check_name, split_reference};
 
 use super::import::is_stored;
-use super::{Fit, Model, ModelSource, hub};
+use super::{Model, ModelSource, hub};
 
 /// A model as a command refers to it.
 #[derive(Clone, Default)]
@@ -39,9 +39,12 @@ impl ModelReference {
                 is_named || holder.as_ref().is_none_or(|holder| holder.is_imported()),
                 "this would take the name of the trained model `{name}`; give another with --name"
             );
+            let is_fitted = |id: &str| {
+                lake.latest_whole_where(kind::FIT, &name, |fit| fit.is_made_from(id)).map(|fit| fit.is_some())
+            };
             if let Some(holder) = holder.filter(|holder| holder.artifact.id != artifact.id)
-                && Fit::of_model(lake, &name, &holder)?.is_some()
-                && lake.latest_made_from(kind::FIT, &name, &artifact.id)?.is_none()
+                && is_fitted(&holder.artifact.id)?
+                && !is_fitted(&artifact.id)?
             {
                 tracing::warn!(
                     "`{name}` now has other weights or settings, so its earlier fit does not count. The fitted model is {name}@{}",

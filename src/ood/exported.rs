@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -62,6 +63,10 @@ struct FeatureFile {
 impl FeatureFile {
     fn read(file: &Location) -> Result<Self> {
         let path = file.local_copy()?;
+        Location::Local(path.clone()).read_unchanged(|| Self::read_parquet(&path))
+    }
+
+    fn read_parquet(path: &Path) -> Result<Self> {
         ensure!(!path.is_dir(), "it is a folder; give one Parquet file");
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(File::open(path)?, options)

@@ -1,5 +1,7 @@
 //! Gives a predictions file its pictures, as a dataset of the same frames.
 
+use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -8,12 +10,11 @@ use endolake_frames::Scored;
 use endolake_ingest::{
     CountFrames, DatasetSettings, DatasetSummary, OnBadFrame, PredictionInput, ingest_pictures, one_or_many,
 };
-use endolake_io::{Location, log, text};
+use endolake_io::{Location, TempFolder, log, text};
 use endolake_lake::{Artifact, Lake};
 use parquet::arrow::ArrowWriter;
 use serde::Deserialize;
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]
 #[serde(default)]
@@ -63,9 +64,11 @@ impl PictureFiles {
         scored: &Scored,
         input: &PredictionInput,
     ) -> Result<Artifact> {
-        let keys = write_keys(scored)?;
+        let folder = TempFolder::new()?;
+        let keys = folder.path().join("predictions.parquet");
+        write_keys(scored, &keys)?;
         let settings = DatasetSettings {
-            metadata: vec![Location::Local(keys.path().to_owned())],
+            metadata: vec![Location::Local(keys)],
             images: self.images.clone(),
             videos: self.videos.clone(),
             first_frame: self.first_frame,
@@ -91,7 +94,7 @@ impl PictureFiles {
     }
 }
 
-fn write_keys(scored: &Scored) -> Result<NamedTempFile> {
+fn write_keys(scored: &Scored, file: &Path) -> Result<()> {
     let (rows, stills_from) = (|| 0..scored.len(), scored.video_frames());
     let numbers = rows().map(|row| (row < stills_from).then(|| scored.frame_number[row]));
     let paths = rows().map(|row| scored.still_keys.get(row.checked_sub(stills_from)?));
@@ -105,9 +108,8 @@ fn write_keys(scored: &Scored) -> Result<NamedTempFile> {
     let batch = RecordBatch::try_from_iter(
         columns.into_iter().filter(|(_, cells)| cells.null_count() < cells.len()),
     )?;
-    let file = tempfile::Builder::new().prefix("predictions-").suffix(".parquet").tempfile()?;
-    let mut writer = ArrowWriter::try_new(file.as_file(), batch.schema(), None)?;
+    let mut writer = ArrowWriter::try_new(File::create(file)?, batch.schema(), None)?;
     writer.write(&batch)?;
     writer.close()?;
-    Ok(file)
+    Ok(())
 }

@@ -16,6 +16,7 @@ use super::grid::{Arrival, Grids};
 use super::keys::Keys;
 use super::ood::OodEntry;
 use super::predictions::PredictionsEntry;
+use super::reports::give_own_reports;
 use super::{document, releases};
 use crate::fit::FitSettings;
 use crate::infer::Compute;
@@ -254,23 +255,6 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         // Last, so that a misspelling of the key is what gets reported.
         subject: subject.ok_or(missing_model)?,
     })
-}
-
-/// Evaluations that name one report, as the points of a grid and releases do, each get `REPORT-NAME.html`.
-fn give_own_reports(entries: &mut Named<EvaluationEntry>) -> Result<()> {
-    let reports: Vec<Location> = entries.iter().filter_map(|(_, entry)| entry.report.clone()).collect();
-    for (name, entry) in entries {
-        let is_release = entry.series.as_ref().is_some_and(|series| series != name);
-        let is_shared = |report: &&mut Location| {
-            is_release || reports.iter().filter(|other| *other == &**report).count() > 1
-        };
-        if let Some(report) = entry.report.as_mut().filter(is_shared) {
-            let file = report.file_name();
-            let stem = file.rsplit_once('.').map_or(&*file, |(stem, _)| stem);
-            *report = report.parent()?.join(&format!("{stem}-{name}.html"));
-        }
-    }
-    Ok(())
 }
 
 pub fn find<'a, T>(entries: &'a Named<T>, name: &str) -> Option<&'a T> {

@@ -98,7 +98,7 @@ pub struct History {
 
 impl History {
     pub fn open(lake: &Lake, series: &str) -> Result<Self> {
-        let latest = lake.latest_where(kind::HISTORY, series, |_| true)?;
+        let latest = lake.latest_whole_where(kind::HISTORY, series, |_| true)?;
         let entries: Vec<_> =
             latest.as_ref().map(|artifact| artifact.details()).transpose()?.unwrap_or_default();
         Ok(Self {

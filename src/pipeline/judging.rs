@@ -14,7 +14,7 @@ use super::file::{Baseline, EvaluationEntry};
 use super::runner::Runner;
 use super::steps::Made;
 use crate::compare;
-use crate::report::Report;
+use crate::report::{Report, mark_current};
 use crate::verdicts::Record;
 
 pub struct Judged {
@@ -193,6 +193,10 @@ impl Runner<'_> {
         let report = Report { name, evaluation, verdict, comparison: comparison.as_ref(), history };
         // Drawing one reads every frame, which a run with nothing to do should not.
         let is_idle = self.steps.done.iter().all(|step| step.status == "reused");
-        if is_idle && report.is_at(location) { Ok(()) } else { report.write(self.lake, location) }
+        if is_idle && report.is_at(location) {
+            mark_current(location)
+        } else {
+            report.write(self.lake, location)
+        }
     }
 }

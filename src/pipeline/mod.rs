@@ -12,6 +12,7 @@ mod keys;
 mod ood;
 mod predictions;
 mod releases;
+mod reports;
 mod runner;
 mod schedule;
 mod series;
@@ -19,6 +20,7 @@ mod steps;
 
 pub use self::file::{Pipeline, Section};
 pub use self::judging::Judged;
+pub use self::reports::mark_named_reports;
 pub use self::runner::{Finished, run};
 pub use self::steps::Step;
 

@@ -75,6 +75,9 @@ pub(super) struct Runner<'a> {
 
 /// Makes whatever the lake lacks. On a dry lake, it only finds out what that is.
 pub fn run(lake: &Lake, pipeline: &Pipeline) -> Result<Finished> {
+    if !lake.is_dry_run() {
+        pipeline.mark_reports_outdated();
+    }
     pipeline.compute.check()?;
     let engine = match &pipeline.compute.cluster {
         Some(address) if !lake.is_dry_run() => {

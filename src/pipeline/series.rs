@@ -13,6 +13,7 @@ use super::grid::Arrival;
 use super::history::{Entry, History, Pair, Predecessors};
 use super::judging::{HeldTo, Judged};
 use super::runner::Runner;
+use crate::report::mark_current;
 
 const START_ADVICE: &str =
     "name the release that is in use with `baseline`, or run once with --accept no-baseline";
@@ -41,7 +42,9 @@ impl<'a> Runner<'a> {
                     && gates.eq(entry.gates.iter().map(Gate::to_string))
                     && earlier.outcome() != Outcome::Undecided
             });
+            let keep_report = || entry.report.iter().try_for_each(mark_current);
             if is_settled && !is_last {
+                keep_report()?;
                 continue;
             }
             let pair = self.pair(entry)?;
@@ -50,6 +53,7 @@ impl<'a> Runner<'a> {
             let is_new =
                 earlier.as_ref().is_none_or(|earlier| earlier.record.identity() != record.identity());
             if !is_new && !is_last {
+                keep_report()?;
                 continue;
             }
             // An older release that did not pass, and does not now, is no news.

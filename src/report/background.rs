@@ -51,7 +51,7 @@ fn made_from(lake: &Lake, kind: Kind, input: Option<&String>) -> Result<Vec<(Str
     };
     let mut found = Vec::new();
     for name in lake.names(kind)? {
-        let artifact = lake.latest_made_from(kind, &name, input)?;
+        let artifact = lake.latest_whole_where(kind, &name, |artifact| artifact.is_made_from(input))?;
         found.extend(artifact.map(|artifact| (name, artifact)));
     }
     Ok(found)

@@ -10,6 +10,7 @@ mod evaluation;
 mod filmstrips;
 mod html;
 mod left_out;
+mod outdated;
 mod overviews;
 mod rules;
 mod shown;
@@ -28,6 +29,7 @@ use self::filmstrips::Filmstrips;
 pub use self::html::check_path;
 use self::html::{Delivery, Kind};
 pub use self::left_out::left_out;
+pub use self::outdated::{mark_current, mark_outdated};
 pub use self::overviews::{index_page, write_leaderboard};
 use crate::pictures::Pictures;
 

@@ -1,9 +1,10 @@
-//! Serves a lake's reports and their frames on the loopback address.
+//! Serves a lake's reports and their frames on the loopback address, to whoever has its token.
 //!
 //! A request names an evaluation, a video and a frame, and never a file. So nothing can be read but what a dataset lists.
 
 mod frames;
 mod routes;
+mod token;
 
 use std::net::Ipv4Addr;
 use std::thread;
@@ -16,14 +17,16 @@ use endolake_metrics::compare::Gate;
 use tiny_http::{Header, Method, Request, Response};
 
 use self::routes::{Reply, Routes};
+use self::token::Token;
 
 const WORKERS: usize = 4;
 /// With any port, since a tunnel may change it.
 const OWN_HOSTS: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
-/// No other site may embed a frame or a page, and no patient's picture stays in the browser's cache.
-const HEADERS: [(&str, &str); 4] = [
+/// No other site may embed a frame or a page or learn the token, and no patient's picture stays in the browser's cache.
+const HEADERS: [(&str, &str); 5] = [
     ("Cache-Control", "no-store"),
     ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("Referrer-Policy", "no-referrer"),
     ("X-Content-Type-Options", "nosniff"),
     ("X-Frame-Options", "DENY"),
 ];
@@ -31,17 +34,19 @@ const HEADERS: [(&str, &str); 4] = [
 pub struct Server {
     listener: tiny_http::Server,
     routes: Routes,
+    token: Token,
 }
 
 impl Server {
     pub fn bind(lake: Lake, port: u16, gates: Vec<Gate>, accept: Vec<Code>) -> Result<Self> {
         let listener = tiny_http::Server::http((Ipv4Addr::LOCALHOST, port))
             .map_err(|error| anyhow!("cannot listen on port {port}: {error}; choose another with --port"))?;
-        Ok(Self { listener, routes: Routes::new(lake, gates, accept) })
+        let token = Token::new(listener.server_addr().to_ip().map_or(port, |address| address.port()));
+        Ok(Self { listener, token, routes: Routes::new(lake, gates, accept) })
     }
 
     pub fn url(&self) -> String {
-        format!("http://{}/", self.listener.server_addr())
+        format!("http://{}/?{}", self.listener.server_addr(), self.token.query())
     }
 
     pub fn serve(&self) {
@@ -54,8 +59,11 @@ impl Server {
     }
 
     fn answer(&self, request: Request) {
+        let has_token = self.token.is_in(&request);
         let Reply { status, kind, body } = if !is_for_this_machine(&request) {
             Reply::text(403, "endolake view answers only as localhost or 127.0.0.1")
+        } else if !has_token {
+            Reply::text(403, "open the address that endolake view printed, with its token")
         } else if !matches!(request.method(), Method::Get | Method::Head) {
             Reply::text(405, "endolake view only reads")
         } else {
@@ -63,7 +71,9 @@ impl Server {
                 .unwrap_or_else(|error| Reply::text(404, &describe_error(&error)))
         };
         let mut response = Response::from_data(body).with_status_code(status);
-        for (name, value) in HEADERS.into_iter().chain([("Content-Type", kind)]) {
+        let cookie = has_token.then(|| self.token.cookie());
+        let set_cookie = cookie.as_deref().map(|cookie| ("Set-Cookie", cookie));
+        for (name, value) in HEADERS.into_iter().chain([("Content-Type", kind)]).chain(set_cookie) {
             response.add_header(Header::from_bytes(name, value).expect("the headers are ASCII"));
         }
         // A browser drops the requests for frames that were scrubbed past.

@@ -15,6 +15,7 @@ mod ood;
 mod pipeline;
 mod production;
 mod report;
+mod safety;
 mod smoothing;
 mod sql;
 mod support;

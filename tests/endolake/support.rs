@@ -42,9 +42,20 @@ impl Scratch {
         self.write(name, encode_png(&Rgb { width: side, height: side, pixels }).unwrap())
     }
 
+    /// A named pipe. Whoever opens it waits for the other end.
+    pub fn pipe(&self, name: &str) -> PathBuf {
+        finish(self.other_command("mkfifo").arg(name)).expect_code(0);
+        self.path(name)
+    }
+
     /// Gives every later command this variable.
     pub fn set_variable(&mut self, name: &str, value: &str) {
         self.variables.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// As [`Self::set_variable`] last set it.
+    pub fn variable(&self, name: &str) -> String {
+        self.variables.iter().rfind(|(other, _)| other == name).unwrap().1.clone()
     }
 
     pub fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
@@ -53,7 +64,7 @@ impl Scratch {
         command
     }
 
-    /// A program in this folder, with the default lake, a cache of its own and none of the user's AWS settings.
+    /// A program in this folder, with the default lake, a cache and a cluster key of its own, and none of the user's AWS settings.
     pub fn other_command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).stdin(Stdio::null());
@@ -64,6 +75,10 @@ impl Scratch {
         command.env("AWS_SHARED_CREDENTIALS_FILE", self.path("aws/credentials"));
         command
             .env_remove("ENDOLAKE_LAKE")
+            .env_remove("ENDOLAKE_SHARE")
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("ENDOLAKE_CLUSTER_KEY", self.path(".config/cluster.pem"))
+            .env("ORT_DISABLE_TELEMETRY", "1")
             .env("ENDOLAKE_CACHE", self.path(".cache"))
             .env("RUST_BACKTRACE", "0")
             .envs(self.variables.iter().cloned());
@@ -166,7 +181,9 @@ pub fn project_file(name: &str) -> String {
 
 /// The Python that has the peers installed.
 pub fn python() -> Command {
-    Command::new(
-        std::env::var_os("ENDOLAKE_TEST_PYTHON").expect("ENDOLAKE_TEST_PYTHON names a Python with the peers"),
-    )
+    let python =
+        std::env::var_os("ENDOLAKE_TEST_PYTHON").expect("ENDOLAKE_TEST_PYTHON names a Python with the peers");
+    let mut command = Command::new(python);
+    command.env("ORT_DISABLE_TELEMETRY", "1");
+    command
 }

@@ -11,6 +11,8 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use async_trait::async_trait;
+use axum::body::{Body, to_bytes};
+use axum::http::Request;
 use ballista_core::extension::{SessionConfigExt, SessionStateExt};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -21,9 +23,11 @@ use futures::StreamExt;
 use futures::future::{Either, select};
 use futures::stream::{self, FuturesUnordered};
 use serde::Serialize;
+use tonic::transport::Endpoint;
+use tower::ServiceExt;
 
 use super::codec::Codec;
-use super::{Address, session, task_function};
+use super::{Address, EXECUTORS_PATH, Key, session, task_function};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,7 +42,8 @@ pub(super) const LARGEST_MESSAGE: u32 = 256 << 20;
 #[derive(Clone)]
 pub struct Cluster {
     address: Address,
-    http: reqwest::Client,
+    key: Key,
+    scheduler: Endpoint,
     wait: Duration,
 }
 
@@ -48,9 +53,11 @@ impl Cluster {
         let wait = std::env::var("ENDOLAKE_CLUSTER_WAIT")
             .ok()
             .map(|seconds| seconds.parse().map(Duration::from_secs));
+        let key = Key::read().with_context(|| format!("cannot reach the scheduler {address}"))?;
         let cluster = Self {
             address: address.clone(),
-            http: reqwest::Client::builder().no_proxy().timeout(CHECK_TIMEOUT).build()?,
+            scheduler: key.endpoint(&format!("{}:{}", address.host, address.port))?,
+            key,
             wait: wait.unwrap_or(Ok(DEFAULT_WAIT)).context("ENDOLAKE_CLUSTER_WAIT is a count of seconds")?,
         };
         block_on(cluster.executors())?;
@@ -58,12 +65,20 @@ impl Cluster {
     }
 
     async fn executors(&self) -> Result<usize> {
-        let reply = async { self.http.get(format!("{}/readyz", self.address)).send().await?.text().await };
-        let reply = reply.await.map_err(reqwest::Error::without_url);
+        let ask = async {
+            let request = Request::get(EXECUTORS_PATH).body(tonic::body::Body::empty())?;
+            let reply = self.scheduler.connect().await?.oneshot(request).await?;
+            anyhow::Ok(to_bytes(Body::new(reply.into_body()), 64).await?)
+        };
+        let reply = tokio::time::timeout(CHECK_TIMEOUT, ask).await.context("it is silent").flatten();
+        let reply = reply.map_err(|error| match error.root_cause().to_string() {
+            cause if cause.contains("certificate") => {
+                anyhow!("it has another key than {}; copy the scheduler's there", self.key.path().display())
+            }
+            cause => anyhow!(cause),
+        });
         let reply = reply.with_context(|| format!("cannot reach the scheduler {}", self.address))?;
-        // As in "ready: 2 executors registered" and "not ready: 0/1 executors registered".
-        let count =
-            reply.split_once("ready: ").and_then(|(_, rest)| rest.split([' ', '/']).next()?.parse().ok());
+        let count = String::from_utf8_lossy(&reply).parse().ok();
         count.with_context(|| format!("{} is not an endolake scheduler", self.address))
     }
 
@@ -137,6 +152,7 @@ impl Remote for Cluster {
         let config = SessionConfig::new_with_ballista()
             .with_target_partitions(partitions)
             .with_ballista_grpc_client_max_message_size(LARGEST_MESSAGE as usize)
+            .with_ballista_override_create_grpc_client_endpoint(self.key.endpoint_override())
             .with_ballista_logical_extension_codec(Arc::new(Codec));
         Ok(session(config)?.upgrade_for_ballista(self.address.to_string())?)
     }

@@ -1,9 +1,11 @@
 //! Work on an Apache DataFusion Ballista cluster: the [`Cluster`] that a command talks to, and its [`server`]s.
 //!
-//! Tables travel as lists of files in the lake, and other work as calls of one SQL function. Keys never travel.
+//! Tables travel as lists of files in the lake, and other work as calls of one SQL function. S3 keys never travel.
+//! Every connection is mutual TLS, with the cluster's own [`Key`].
 
 mod client;
 mod codec;
+mod key;
 pub mod server;
 
 use std::fmt;
@@ -24,9 +26,13 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::client::Cluster;
 
-const DEFAULT_PORT: u16 = 50050;
+pub use self::key::Key;
 
-/// Where a scheduler listens.
+const DEFAULT_PORT: u16 = 50050;
+/// Where a scheduler gives the count of its executors.
+const EXECUTORS_PATH: &str = "/executors";
+
+/// Where a scheduler listens. It is reached by TLS, however its scheme is spelt.
 #[derive(Clone, Debug)]
 pub struct Address {
     host: String,
@@ -37,17 +43,17 @@ impl FromStr for Address {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let wrong = "a scheduler's address is like http://localhost:50050, with no password and no TLS";
-        let (scheme, rest) = text.split_once("://").unwrap_or(("http", text));
+        let wrong = "a scheduler's address is like https://localhost:50050, with no password";
+        let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
         let url = url::Url::parse(&format!("df://{rest}")).ok().context(wrong)?;
-        ensure!(["http", "df"].contains(&scheme) && !rest.contains('@'), wrong);
+        ensure!(["https", "http", "df"].contains(&scheme) && !rest.contains('@'), wrong);
         Ok(Self { host: url.host_str().context(wrong)?.to_owned(), port: url.port().unwrap_or(DEFAULT_PORT) })
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "http://{}:{}", self.host, self.port)
+        write!(out, "https://{}:{}", self.host, self.port)
     }
 }
 

@@ -33,9 +33,10 @@ pub struct SourceSettings<'a> {
 }
 
 pub fn read(locations: &[Location], settings: SourceSettings) -> Result<Vec<Source>> {
-    let mut sources = Vec::new();
-    for (index, location) in locations.iter().enumerate() {
-        for mut table in table::read(location, settings.wanted)? {
+    let read_all = || locations.iter().map(|location| table::read(location, settings.wanted)).collect();
+    let (tables, mut sources): (Vec<_>, _) = (Location::read_together(locations, read_all)?, Vec::new());
+    for (index, tables) in tables.into_iter().enumerate() {
+        for mut table in tables {
             let roles = settings.wanted.names.assign(&table)?;
             check_has_header(&table, &roles, settings.wanted)?;
             unwrap_scalars(&mut table, &roles);

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use object_store::path::Path as ObjectPath;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
@@ -22,6 +22,7 @@ use crate::hash::sha256;
 use crate::location::{Location, object_stamp};
 use crate::progress::Progress;
 use crate::runtime::block_on;
+use crate::{cache, s3};
 
 /// Attempts in a row that may add nothing to a download.
 const ATTEMPTS: usize = 3;
@@ -58,22 +59,6 @@ impl Refusal {
 /// The HTTP status with which a server refused, if that is what the error is.
 pub fn refusal_status(error: &anyhow::Error) -> Option<u16> {
     error.downcast_ref().map(|refusal: &Refusal| refusal.status.as_u16())
-}
-
-/// `ENDOLAKE_CACHE`, or else the platform's folder for a user's caches.
-pub fn cache_folder() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(folder) = variable("ENDOLAKE_CACHE") {
-        return Ok(std::path::absolute(folder)?);
-    }
-    let caches = if cfg!(windows) {
-        variable("LOCALAPPDATA")
-    } else if cfg!(target_os = "macos") {
-        env::home_dir().map(|home| home.join("Library/Caches"))
-    } else {
-        variable("XDG_CACHE_HOME").or_else(|| env::home_dir().map(|home| home.join(".cache")))
-    };
-    Ok(caches.context("there is no home folder for the cache; set ENDOLAKE_CACHE")?.join("endolake"))
 }
 
 /// Downloads a file once. Later calls use the cache and need no network.
@@ -114,7 +99,7 @@ pub fn get(url: &str) -> Result<Response> {
 
 pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) -> Result<PathBuf> {
     let slot = Slot::open(&location.to_string(), location)?;
-    let object = block_on(store.head(key))?;
+    let object = s3::head(store, key)?;
     let version = object_stamp(&object).version;
     if slot.version() != version {
         slot.start(&version)?;
@@ -164,7 +149,7 @@ fn make_room(bytes: u64) -> Result<()> {
     let gib = env::var("ENDOLAKE_CACHE_GIB").map_or(Ok(DEFAULT_CACHE_GIB), |gib| gib.parse());
     let limit = gib.context("ENDOLAKE_CACHE_GIB is a whole number")?.saturating_mul(1 << 30);
     let mut copies = Vec::new();
-    for slot in fs::read_dir(cache_folder()?.join("downloads"))? {
+    for slot in fs::read_dir(cache::folder("downloads")?)? {
         let folder = slot?.path();
         let copy = || {
             let file = fs::read_dir(folder.join("file")).ok()?.next()?.ok()?;
@@ -198,7 +183,7 @@ struct Slot {
 
 impl Slot {
     fn open(address: &str, location: &Location) -> Result<Self> {
-        let folder = cache_folder()?.join("downloads").join(&sha256(address.as_bytes())[..32]);
+        let folder = cache::folder("downloads")?.join(&sha256(address.as_bytes())[..32]);
         fs::create_dir_all(folder.join("file"))
             .with_context(|| format!("cannot create {}", folder.display()))?;
         let lock = File::create(folder.join("lock"))?;

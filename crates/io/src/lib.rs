@@ -1,6 +1,7 @@
 //! Reading and writing the world outside: files, buckets, downloads, archives and videos, and the log.
 
 pub mod archive;
+pub mod cache;
 pub mod download;
 pub mod encoding;
 mod error;
@@ -12,13 +13,20 @@ pub mod hash;
 pub mod limits;
 mod location;
 pub mod log;
+pub mod memory;
+mod pinned;
+pub mod private;
 pub mod progress;
 pub mod runtime;
 pub mod s3;
 mod shield;
+pub mod shutdown;
+mod temporary;
 pub mod text;
 pub mod video;
 
 pub use self::error::describe_error;
 pub use self::location::{Entry, Location, Opened, Stamp};
+pub use self::pinned::PinnedFile;
 pub use self::shield::shielded;
+pub use self::temporary::TempFolder;

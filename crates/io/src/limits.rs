@@ -19,8 +19,6 @@ pub const TEXT_BYTES: u64 = 16 << 20;
 pub const ARCHIVE_BYTES: u64 = 512 << 30;
 pub const ARCHIVE_DEPTH: usize = 3;
 
-pub const NO_MEMORY: &str = "it does not fit into memory";
-
 /// Real tables shrink far less than this, and images hardly at all; a run of one byte shrinks by 1,000.
 const COMPRESSION_RATIO: u64 = 100;
 /// Any ratio is fine for this much.

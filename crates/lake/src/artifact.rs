@@ -86,6 +86,10 @@ impl Artifact {
             .with_context(|| format!("the manifest of {} {} is damaged", self.recipe.kind, self.id))
     }
 
+    pub fn is_made_from(&self, input: &str) -> bool {
+        self.recipe.inputs.values().any(|id| id == input)
+    }
+
     /// The files of a table, or the one file of a blob.
     pub fn files_of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a StoredFile> {
         self.files.iter().filter(move |file| file.name == name)

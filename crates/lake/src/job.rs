@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
+use endolake_io::hash::sha256;
 use endolake_io::runtime::{block_on, on_own_thread};
 use object_store::path::Path;
 
@@ -42,13 +43,17 @@ impl Renewals {
     }
 }
 
+pub fn new_id() -> String {
+    format!("{:012x}", rand::random::<u64>() >> 16)
+}
+
 fn lease_path(id: &str) -> Path {
     Path::from(format!("{FOLDER}/{id}.lease"))
 }
 
 impl Job {
     fn start(store: &Store) -> Result<Self> {
-        let id = format!("{:012x}", rand::random::<u64>() >> 16);
+        let id = new_id();
         let renewals =
             Arc::new(Mutex::new(Renewals { latest: SystemTime::now(), longest_wait: Duration::ZERO }));
         let (own_store, path, shared) = (store.clone(), lease_path(&id), renewals.clone());
@@ -103,6 +108,7 @@ pub struct TempObject {
     /// From the lake's root.
     pub path: String,
     pub bytes: u64,
+    pub sha256: String,
 }
 
 impl Drop for TempObject {
@@ -124,6 +130,7 @@ impl Lake {
         let object = TempObject {
             path: format!("{FOLDER}/{}", job.file_name(ending)),
             bytes: bytes.len() as u64,
+            sha256: sha256(&bytes),
             job,
         };
         self.store.put(&Path::parse(&object.path)?, bytes)?;

@@ -10,11 +10,13 @@
 //! ```
 
 mod artifact;
+mod checked;
 mod draft;
 mod duckdb;
 mod gc;
 mod job;
 mod listing;
+mod marker;
 mod names;
 mod read;
 pub mod schema;
@@ -28,32 +30,32 @@ mod verify;
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use endolake_io::runtime::{block_on, with_many_requests};
 use endolake_io::text::now;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile};
+pub use self::checked::CheckedFiles;
 pub use self::draft::Draft;
 use self::job::Job;
 pub use self::job::TempObject;
 pub use self::listing::NamedFiles;
+use self::marker::MarkerState;
 pub use self::names::{Pointer, check_name, split_reference};
 pub use self::read::to_rows;
 use self::schema::Tables;
 use self::store::Store;
 
 const FORMAT_VERSION: u32 = 1;
-const MARKER: &str = "lake.json";
+
 const MANIFESTS: &str = "manifests";
 const NAMES: &str = "names";
 
-#[derive(Serialize, Deserialize)]
-struct Marker {
-    format_version: u32,
-}
+/// Stands for the artifact in a version of a name whose own file was damaged.
+const UNKNOWN_ID: &str = "000000000000000000000000";
 
 #[derive(Clone, Debug)]
 pub struct Lake {
@@ -71,15 +73,7 @@ pub struct OutOfDate;
 impl Lake {
     /// Opens the lake at a folder or `s3://` prefix, and starts one there if need be.
     pub fn create(location: &str, tables: &'static Tables) -> Result<Self> {
-        let store =
-            Store::open(location, true)?.with_context(|| format!("cannot create the lake `{location}`"))?;
-        if !has_marker(&store)? {
-            store.create(
-                &Path::from(MARKER),
-                serde_json::to_vec(&Marker { format_version: FORMAT_VERSION })?,
-            )?;
-        }
-        Ok(Self::of(store, tables))
+        Ok(Self::of(Store::open_or_start(location)?, tables))
     }
 
     fn of(store: Store, tables: &'static Tables) -> Self {
@@ -88,8 +82,8 @@ impl Lake {
 
     /// Opens a lake that exists, and writes nothing.
     pub fn open_if_exists(location: &str, tables: &'static Tables) -> Result<Option<Self>> {
-        Ok(match Store::open(location, false)? {
-            Some(store) if has_marker(&store)? => Some(Self::of(store, tables)),
+        Ok(match Store::open(location)? {
+            Some(store) if store.has_marker()? => Some(Self::of(store, tables)),
             _ => None,
         })
     }
@@ -98,6 +92,17 @@ impl Lake {
         Self::open_if_exists(location, tables)?.with_context(|| {
             format!("there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo`, `endolake run` or `endolake eval --name`")
         })
+    }
+
+    /// As [`Self::open`], but also a lake whose `lake.json` is damaged or lost.
+    pub fn open_to_verify(location: &str, tables: &'static Tables) -> Result<Self> {
+        if let Some(store) = Store::open(location)? {
+            let lake = Self::of(store, tables);
+            if lake.store.marker_state()? != MarkerState::Missing || !lake.artifact_ids()?.is_empty() {
+                return Ok(lake);
+            }
+        }
+        Self::open(location, tables)
     }
 
     /// The same lake for a dry run: it reuses artifacts, moves no name, and fails with [`OutOfDate`] otherwise.
@@ -142,6 +147,10 @@ impl Lake {
     }
 
     fn missing(&self, id: &str) -> String {
+        if id == UNKNOWN_ID {
+            return "that version was damaged; run what made it again, or choose another as NAME@ID"
+                .to_owned();
+        }
         format!("{} is missing; run what made it again", self.store.address(manifest_path(id)))
     }
 
@@ -166,6 +175,7 @@ impl Lake {
         self.ensure_writable()?;
         let id = recipe.fingerprint();
         let job = self.job()?;
+        self.store.create_folder_like_manifests(&format!("data/{}", recipe.kind))?;
         let mut draft = Draft::new(self, job.clone(), format!("data/{}/{id}", recipe.kind));
         let details = serde_json::to_value(make(&mut draft)?)?;
         for file in draft.files.iter().filter(|file| job.has_lapsed() && file.path.contains(&job.id)) {
@@ -193,23 +203,6 @@ impl Lake {
         self.store.delete(manifest_path(&artifact.id).as_ref())?;
         artifact.files.iter().try_for_each(|file| self.store.delete(&file.path))
     }
-}
-
-/// The files of the lake at `root`, for a reader that knows their paths. `None` when there is no such folder.
-pub fn open_objects(root: &str) -> Result<Option<Arc<dyn ObjectStore>>> {
-    Ok(Store::open(root, false)?.map(|store| store.objects))
-}
-
-fn has_marker(store: &Store) -> Result<bool> {
-    let Some(bytes) = block_on(store.get(&Path::from(MARKER)))? else { return Ok(false) };
-    let Marker { format_version } =
-        serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged", store.address(MARKER)))?;
-    ensure!(
-        format_version <= FORMAT_VERSION,
-        "the lake {} has format version {format_version}, and this endolake reads up to {FORMAT_VERSION}; upgrade endolake",
-        store.root
-    );
-    Ok(true)
 }
 
 fn manifest_path(id: &str) -> Path {

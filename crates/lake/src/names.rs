@@ -105,28 +105,55 @@ impl Lake {
         pointer.map_or(Ok(None), |pointer| self.stored(&pointer.artifact))
     }
 
-    /// The latest version of a name that is whole and wanted.
+    /// The latest version of a name that is wanted. It is an error if a damaged version may have been that one.
     pub fn latest_where(
         &self,
         kind: Kind,
         name: &str,
         wanted: impl Fn(&Artifact) -> bool,
     ) -> Result<Option<Artifact>> {
-        // Most often it is the very latest, which spares reading the others.
-        if let Some(latest) = self.latest(kind, name)?.filter(&wanted) {
-            return Ok(Some(latest));
-        }
-        for pointer in self.history(kind, name)?.iter().rev() {
-            if let Some(artifact) = self.stored(&pointer.artifact)?.filter(&wanted) {
-                return Ok(Some(artifact));
-            }
-        }
-        Ok(None)
+        let (found, is_past_damage) = self.search_versions(kind, name, wanted)?;
+        ensure!(
+            !is_past_damage || (found.is_none() && self.latest(kind, name)?.is_some()),
+            "the latest {kind} of `{name}` was damaged, and an older one does not stand in for it; run what made it again"
+        );
+        Ok(found)
     }
 
-    /// The latest version of a name that has the artifact `input` among its inputs.
-    pub fn latest_made_from(&self, kind: Kind, name: &str, input: &str) -> Result<Option<Artifact>> {
-        self.latest_where(kind, name, |artifact| artifact.recipe.inputs.values().any(|id| id == input))
+    /// As [`Self::latest_where`], for a caller that can go on from an older version. That draws a warning.
+    pub fn latest_whole_where(
+        &self,
+        kind: Kind,
+        name: &str,
+        wanted: impl Fn(&Artifact) -> bool,
+    ) -> Result<Option<Artifact>> {
+        let (found, is_past_damage) = self.search_versions(kind, name, wanted)?;
+        if let Some(older) = found.as_ref().filter(|_| is_past_damage) {
+            tracing::warn!("the latest {kind} of `{name}` was damaged, so this goes on from {}", older.id);
+        }
+        Ok(found)
+    }
+
+    /// The latest version that is whole and wanted, and whether a later one is damaged.
+    fn search_versions(
+        &self,
+        kind: Kind,
+        name: &str,
+        wanted: impl Fn(&Artifact) -> bool,
+    ) -> Result<(Option<Artifact>, bool)> {
+        // Most often it is the very latest, which spares reading the others.
+        if let Some(latest) = self.latest(kind, name)?.filter(&wanted) {
+            return Ok((Some(latest), false));
+        }
+        let mut is_past_damage = false;
+        for pointer in self.history(kind, name)?.iter().rev() {
+            match self.stored(&pointer.artifact)? {
+                Some(artifact) if wanted(&artifact) => return Ok((Some(artifact), is_past_damage)),
+                Some(_) => {}
+                None => is_past_damage = true,
+            }
+        }
+        Ok((None, is_past_damage))
     }
 
     /// Every version of a name, oldest first.
@@ -175,7 +202,9 @@ impl Lake {
             );
         };
         let Some(id) = id else {
-            return self.artifact(&latest.artifact);
+            return self
+                .artifact(&latest.artifact)
+                .with_context(|| format!("cannot open the latest {kind} `{name}`"));
         };
         let versions: BTreeSet<&str> = history.iter().map(|pointer| pointer.artifact.as_str()).collect();
         match versions.iter().filter(|version| version.starts_with(id)).collect::<Vec<_>>()[..] {

@@ -22,9 +22,10 @@ use serde::de::DeserializeOwned;
 
 use super::Lake;
 use super::artifact::{Artifact, StoredFile};
+use super::checked::REPAIR_ADVICE;
 
 const ROWS_PER_BATCH: usize = 4096;
-/// One request for a small file costs less than several for its parts, and lets its checksum be checked.
+/// One request for a small file costs less than several for its parts.
 const READ_WHOLE_BYTES: u64 = 2 << 20;
 const FOOTER_GUESS_BYTES: usize = 64 << 10;
 
@@ -78,10 +79,9 @@ impl Lake {
     }
 
     async fn read_whole(&self, file: &StoredFile) -> Result<Bytes> {
-        let advice = "`endolake verify --repair` lets the next run make it again";
         let bytes = self.store.get(&Path::parse(&file.path)?).await?;
-        let bytes = bytes.with_context(|| format!("{} is missing; {advice}", self.address(file)))?;
-        ensure!(sha256(&bytes) == file.sha256, "{} is damaged; {advice}", self.address(file));
+        let bytes = bytes.with_context(|| format!("{} is missing; {REPAIR_ADVICE}", self.address(file)))?;
+        ensure!(sha256(&bytes) == file.sha256, "{} is damaged; {REPAIR_ADVICE}", self.address(file));
         Ok(bytes)
     }
 
@@ -90,7 +90,10 @@ impl Lake {
         file: &StoredFile,
         columns: &[&str],
     ) -> Result<ParquetRecordBatchStream<Reader>> {
-        let whole = if file.bytes <= READ_WHOLE_BYTES { Some(self.read_whole(file).await?) } else { None };
+        let whole = match file.bytes <= READ_WHOLE_BYTES {
+            true => Some(self.read_whole(file).await?),
+            false => self.store.ensure_whole(&file.path, &file.sha256).await.map(|()| None)?,
+        };
         let path = Path::parse(&file.path)?;
         let reader = Reader { objects: self.store.objects.clone(), path, size: file.bytes, whole };
         let builder = ParquetRecordBatchStreamBuilder::new(reader).await?;

@@ -32,12 +32,13 @@ pub struct Store {
     pub objects: Arc<dyn ObjectStore>,
     /// The absolute path or URL, without a closing slash.
     pub root: String,
-    folder: Option<PathBuf>,
+    /// `None` in a bucket.
+    pub folder: Option<PathBuf>,
 }
 
 impl Store {
-    /// `None` when `location` is a folder that does not exist and is not to be created.
-    pub fn open(location: &str, create: bool) -> Result<Option<Self>> {
+    /// `None` when `location` is a folder that does not exist.
+    pub fn open(location: &str) -> Result<Option<Self>> {
         if let Some((bucket, prefix)) = s3::parse(location) {
             let objects = Arc::new(PrefixStore::new(s3::bucket(bucket)?, Path::parse(prefix)?));
             let root = format!("s3://{bucket}/{prefix}").trim_end_matches('/').to_owned();
@@ -45,9 +46,6 @@ impl Store {
         }
         if let Some((scheme, _)) = location.split_once("://") {
             bail!("a lake is a folder or an s3:// prefix, not a {scheme}:// address");
-        }
-        if create {
-            fs::create_dir_all(location).with_context(|| format!("cannot create the lake `{location}`"))?;
         }
         let folder = match fs::canonicalize(location) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),

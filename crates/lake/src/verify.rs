@@ -5,17 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use endolake_io::progress::Progress;
 use endolake_io::runtime::block_on;
-use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
+use endolake_io::text::now;
 use object_store::path::Path;
 use rayon::prelude::*;
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::artifact::{Artifact, StoredFile};
+use super::marker::{MARKER, MarkerState, marker_bytes};
 use super::names::Pointer;
-use super::seal::unseal;
-use super::{Lake, MANIFESTS, NAMES, manifest_path};
+use super::seal::{seal, unseal};
+use super::{Lake, MANIFESTS, NAMES, UNKNOWN_ID, manifest_path};
 
 const SET_ASIDE: &str = "damaged";
 
@@ -48,9 +47,27 @@ impl Lake {
         let manifests = ids.iter().map(|id| manifest_path(id).to_string()).collect();
         let artifacts: Vec<Artifact> = self.whole_records(manifests, &mut faults)?;
 
-        let (awaited, lost): (Vec<_>, Vec<_>) =
-            (pointers.iter().filter(|pointer| !ids.contains(&pointer.artifact)))
-                .partition(|pointer| set_aside.contains(&pointer.artifact));
+        let problem_of_marker = match self.store.marker_state()? {
+            MarkerState::Whole => None,
+            MarkerState::Missing => Some("is missing"),
+            MarkerState::Damaged => Some("is damaged"),
+        };
+        if let Some(problem) = problem_of_marker {
+            // The manifests then say which format the lake has.
+            artifacts.iter().try_for_each(|artifact| self.store.check_format(artifact.format_version))?;
+            faults.push(Fault { path: MARKER.to_owned(), problem, artifacts: BTreeSet::new() });
+        }
+
+        let is_superseded = |old: &Pointer| {
+            pointers
+                .iter()
+                .any(|new| (&new.kind, &new.name) == (&old.kind, &old.name) && new.version > old.version)
+        };
+        let (awaited, lost): (Vec<_>, Vec<_>) = pointers
+            .iter()
+            .filter(|pointer| !ids.contains(&pointer.artifact))
+            .filter(|pointer| pointer.artifact != UNKNOWN_ID || !is_superseded(pointer))
+            .partition(|pointer| pointer.artifact == UNKNOWN_ID || set_aside.contains(&pointer.artifact));
         faults.extend(BTreeSet::from_iter(lost.iter().map(|pointer| &pointer.artifact)).into_iter().map(
             |id| Fault {
                 path: manifest_path(id).to_string(),
@@ -68,9 +85,9 @@ impl Lake {
         let bytes = files.values().map(|(file, _)| file.bytes).sum();
         let progress = Progress::new("verifying", bytes, "bytes");
         let check = |(_, (file, holders)): (_, &(&StoredFile, BTreeSet<String>))| {
-            let problem = self
-                .problem_of(file, &progress)
-                .with_context(|| format!("cannot read {}", self.address(file)))?;
+            let problem =
+                block_on(self.store.problem_of(&file.path, &file.sha256, |bytes| progress.advance(bytes)))
+                    .with_context(|| format!("cannot read {}", self.address(file)))?;
             let Some(problem) = problem else { return Ok(None) };
             // A running job may have discarded a checkpoint meanwhile.
             let mut artifacts = BTreeSet::new();
@@ -106,35 +123,46 @@ impl Lake {
         Ok(whole)
     }
 
-    fn problem_of(&self, file: &StoredFile, progress: &Progress) -> Result<Option<&'static str>> {
-        let mut chunks = match block_on(self.store.objects.get(&Path::parse(&file.path)?)) {
-            Err(object_store::Error::NotFound { .. }) => return Ok(Some("is missing")),
-            found => found?.into_stream(),
-        };
-        let mut hasher = Sha256::new();
-        while let Some(chunk) = block_on(chunks.try_next())? {
-            hasher.update(&chunk);
-            progress.advance(chunk.len() as u64);
-        }
-        Ok((format!("{:x}", hasher.finalize()) != file.sha256).then_some("has another checksum"))
-    }
-
-    /// Moves the manifests and names that the faults spoil to `damaged/`. No data file is touched.
-    pub fn set_aside(&self, faults: &[Fault]) -> Result<()> {
+    /// Moves what the faults spoil to `damaged/`, and writes `lake.json` anew if need be. No data file is touched.
+    pub fn repair(&self, faults: &[Fault]) -> Result<()> {
         let manifests =
             faults.iter().flat_map(|fault| &fault.artifacts).map(|id| manifest_path(id).to_string());
-        let names = faults.iter().filter(|fault| fault.artifacts.is_empty()).map(|fault| fault.path.clone());
-        for path in BTreeSet::from_iter(manifests.chain(names)) {
-            let kept = Path::parse(format!("{SET_ASIDE}/{path}"))?;
-            self.store.put(&kept, block_on(self.store.get(&Path::parse(&path)?))?.unwrap_or_default())?;
+        let others = faults.iter().filter(|fault| fault.artifacts.is_empty()).map(|fault| fault.path.clone());
+        for path in BTreeSet::from_iter(manifests.chain(others)) {
+            let (damaged, kept) = (Path::parse(&path)?, Path::parse(format!("{SET_ASIDE}/{path}"))?);
+            self.store.create_folder_like_manifests(SET_ASIDE)?;
+            self.store.put(&kept, block_on(self.store.get(&damaged))?.unwrap_or_default())?;
             self.store.sync(&kept)?;
-            self.store.delete(&path)?;
+            let replacement = if path == MARKER { Some(marker_bytes()?) } else { self.placeholder(&path)? };
+            match replacement {
+                Some(bytes) => self.store.put(&damaged, bytes).and_then(|()| self.store.sync(&damaged))?,
+                None => self.store.delete(&path)?,
+            }
         }
         Ok(())
     }
 
+    /// What takes the place of a damaged version of a name. Without it, the name would lead to the version before.
+    fn placeholder(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let parts = path
+            .strip_suffix(".json")
+            .filter(|_| path.starts_with(NAMES))
+            .and_then(|path| path.rsplit_once('/'));
+        let Some((folder, Ok(version))) = parts.map(|(folder, version)| (folder, version.parse())) else {
+            return Ok(None);
+        };
+        let versions = self.store.list(folder)?.into_iter().map(|file| file.path).collect();
+        let whole: Vec<Pointer> = self.whole_records(versions, &mut Vec::new())?;
+        let older =
+            whole.into_iter().filter(|other| other.version < version).max_by_key(|older| older.version);
+        let placeholder =
+            |older| Pointer { version, artifact: UNKNOWN_ID.to_owned(), named_at: now(), ..older };
+        older.map(|older| seal(&placeholder(older))).transpose()
+    }
+
     pub(crate) async fn is_set_aside(&self, id: &str) -> Result<bool> {
-        Ok(self.store.get(&Path::parse(format!("{SET_ASIDE}/{}", manifest_path(id)))?).await?.is_some())
+        Ok(id == UNKNOWN_ID
+            || self.store.get(&Path::parse(format!("{SET_ASIDE}/{}", manifest_path(id)))?).await?.is_some())
     }
 
     pub(crate) fn set_aside_ids(&self) -> Result<BTreeSet<String>> {

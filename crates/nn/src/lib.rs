@@ -48,7 +48,7 @@ pub use candle_core;
 pub use classifier::{Classifier, Outputs};
 pub use cpu::{Gram, InstructionSet, Projection};
 pub use cuda::cuda_libraries;
-pub use onnx::onnx_runtime_version;
+pub use onnx::{disable_onnx_telemetry, onnx_runtime_version};
 pub use prefetch::prefetch;
 pub use preprocessing::Preprocessing;
 pub use resnet::ResNet;

@@ -204,7 +204,7 @@ fn a_long_video_is_shared_in_sections_and_read_whole_if_they_fail() {
                 .unwrap()
                 .success()
         );
-        let hash = endolake_io::video::hash_file(&path).unwrap();
+        let hash = endolake_io::video::hash_file(&endolake_io::PinnedFile::new(&path)).unwrap();
         let frame = |index| Frame {
             frame_key: format!("{index}"),
             source: Some(path.display().to_string()),

@@ -6,6 +6,7 @@ mod datasets;
 pub mod files;
 mod limits;
 pub mod mangled;
+mod memory;
 mod real;
 mod remote;
 mod s3;

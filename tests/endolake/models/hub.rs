@@ -38,11 +38,11 @@ impl Hub {
     }
 }
 
-fn weights() -> Vec<u8> {
+pub fn weights() -> Vec<u8> {
     file(&[("", &redness()), ("", &head("fc", &[-1.0, 1.0]))])
 }
 
-fn config(crop_pct: f64) -> Vec<u8> {
+pub fn config(crop_pct: f64) -> Vec<u8> {
     let transform = json!({"input_size": [3, 16, 16], "crop_pct": crop_pct, "interpolation": "bicubic", "mean": [0, 0, 0], "std": [1, 1, 1]});
     json!({"architecture": "resnet18", "label_names": ["Normal", "Polyp"], "pretrained_cfg": transform})
         .to_string()
@@ -126,29 +126,18 @@ fn offline_the_clients_own_cache_serves() {
     assert!(served.requests.iter().all(|request| !request.contains("authorization")));
     served.is_down = false;
     drop(served);
-    let said = scratch.ok(&arguments).stderr;
-    assert_contains(
-        &said,
-        &["the shorter side to 32", "its configuration differs", "--resize 20 --crop 16x16"],
-    );
+    assert_contains(&scratch.ok(&arguments).stderr, &["the shorter side to 20"]);
 }
 
 #[test]
-fn a_hub_model_that_an_earlier_release_imported_keeps_its_preprocessing() {
+fn a_hub_model_that_an_earlier_release_imported_gives_way_to_its_configuration() {
     let (scratch, hub) = with_hub(crate::production::unpacked("lake-1"), "main");
     // That release knew an import by its weights and settings, wherever they came from.
     let imported = unzipped("lake-1-weights.safetensors.gz");
     hub.lock().unwrap().files.insert("/lab/net/resolve/main/model.safetensors".to_owned(), imported);
-    let inferred = scratch.ok(&words("infer --dataset d --model lab/net --size 16 --format json"));
-    assert_eq!(inferred.json()[0]["inferred_frames"], 0);
-    assert_contains(
-        &inferred.stderr,
-        &["the whole frame to 16×16, rough-bilinear", "its configuration differs"],
-    );
-
-    let (_, flags) = inferred.stderr.split_once("For that, give ").unwrap();
     scratch.ok(&words("ingest images --name d"));
-    let again =
-        scratch.ok(&words(&format!("infer --dataset d --model lab/net {}", flags.lines().next().unwrap())));
-    assert!(again.stderr.contains("16×16, bicubic") && !again.stderr.contains("warning"), "{}", again.stderr);
+    let stored = scratch.ok(&words("infer --dataset d --model m"));
+    assert_contains(&stored.stderr, &["the whole frame to 16×16, rough-bilinear"]);
+    let of_hub = scratch.ok(&words("infer --dataset d --model lab/net --size 16"));
+    assert_contains(&of_hub.stderr, &["the whole frame to 16×16, bicubic"]);
 }

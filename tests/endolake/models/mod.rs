@@ -3,7 +3,8 @@
 mod checkpoints;
 mod heads;
 mod hub;
-mod peers;
+mod identity;
+pub mod peers;
 
 use std::collections::BTreeMap;
 use std::fs::File;

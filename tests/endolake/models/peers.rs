@@ -11,7 +11,7 @@ use super::vectors;
 use crate::support::{Scratch, assert_contains, finish, project_file, python, real_data, words};
 
 #[derive(Deserialize)]
-struct Case {
+pub struct Case {
     name: String,
     /// What follows `--model`.
     model: String,
@@ -23,7 +23,7 @@ struct Case {
 }
 
 /// Ingests real frames, of which one is cut to an odd shape, and gives Python the very pixels that they decode to.
-fn prepare(group: &str) -> (Scratch, Vec<Case>) {
+pub fn prepare(group: &str) -> (Scratch, Vec<Case>) {
     let mut scratch = Scratch::new();
     let folder = fs::read_dir(real_data("kvasir-capsule/frames/Polyp")).unwrap();
     let mut paths: Vec<PathBuf> = folder.map(|entry| entry.unwrap().path()).collect();

@@ -107,6 +107,7 @@ fn a_cluster_that_cannot_work_ends_in_an_error() {
     scratch.set_variable("ENDOLAKE_CLUSTER_WAIT", "1");
     scratch.write("p.csv", "video,frame,label,score\nv,1,0,0.6\nv,2,1,0.9\n");
     scratch.ok(&words("eval p.csv --name e"));
+    scratch.ok(&words("cluster key"));
     let nowhere = free_address();
     for line in ["eval p.csv --cluster", "export metrics -o m.csv --cluster", "cluster executor --scheduler"]
     {
@@ -116,7 +117,7 @@ fn a_cluster_that_cannot_work_ends_in_an_error() {
         );
     }
     let (mut scheduler, url) = scheduler(&scratch);
-    assert!(url.starts_with("http://127.0.0.1:"), "{url}");
+    assert!(url.starts_with("https://127.0.0.1:"), "{url}");
     assert_contains(
         &scratch.error(&["sql", "SELECT * FROM metrics", "--cluster", &url]),
         &["has no executor"],

@@ -52,7 +52,8 @@ fn runs_killed_at_fifty_points_show_only_whole_artifacts_and_end_like_an_undistu
     scratch.ok(&["run"]);
     let (undisturbed, all_files) = (visible(&scratch), files(&scratch, ".endolake").len());
     let (mut random, mut kills, mut kills_after_inference) = (ChaCha8Rng::seed_from_u64(1), 0, 0);
-    while kills < KILLS {
+    // Where a kill lands depends on timing, so it may take a few more to have enough early ones.
+    while kills < KILLS || (kills - kills_after_inference <= 5 && kills < 2 * KILLS) {
         fs::remove_dir_all(scratch.path(".endolake")).unwrap();
         let mut finished = BTreeMap::new();
         // Each run takes up where the last was killed, until one gets through.

@@ -21,8 +21,9 @@ fn the_linters_accept_the_schedules_the_image_and_the_release_workflow() {
     assert_eq!(dockerfile.expect_code(0).stdout, "");
     let validate = ["-m", "kubernetes_validate", "--strict"];
     let validated =
-        finish(python().args(validate).args(["cronjob.yaml", "shards.yaml"].map(file))).expect_code(0);
-    assert_eq!(validated.stdout.matches("passed for resource").count(), 2, "{}", validated.stdout);
+        finish(python().args(validate).args(["cluster.yaml", "cronjob.yaml", "shards.yaml"].map(file)))
+            .expect_code(0);
+    assert_eq!(validated.stdout.matches("passed for resource").count(), 5, "{}", validated.stdout);
 }
 
 #[test]

@@ -2,11 +2,13 @@
 
 mod bucket;
 mod cluster;
+mod cluster_key;
 mod crashes;
 mod deploy;
 mod faults;
-mod proxy;
+pub mod proxy;
 mod releases;
+mod s3_errors;
 mod s3_settings;
 pub mod servers;
 mod stored_lake;
@@ -44,7 +46,7 @@ model = "m"
 min_segment = 2
 "#;
 
-fn project() -> Scratch {
+pub fn project() -> Scratch {
     static WEIGHTS: LazyLock<Vec<u8>> =
         LazyLock::new(|| Weights::random(18, 2, 1).unwrap().to_safetensors().unwrap());
     let scratch = pipeline::project();

@@ -17,6 +17,8 @@ pub enum Action {
     PassTo(String),
     /// Without asking the server.
     Answer(u16, String),
+    /// Answers a create-only write with success, even where the server says that the object exists.
+    IgnoreCondition,
     ResetBefore,
     /// The server acts, and its reply is lost.
     ResetAfter,
@@ -103,6 +105,9 @@ fn act(action: Action, request: &Request, mut client: TcpStream, server: &str) -
                 body.len()
             )
         }
+        Action::IgnoreCondition => request.send(server).and_then(|_| {
+            write!(client, "HTTP/1.1 200 OK\r\nETag: \"1\"\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
+        }),
         Action::ResetBefore => reset(client),
         Action::ResetAfter => request.send(server).and_then(|_| reset(client)),
         Action::ResetMidReply => {

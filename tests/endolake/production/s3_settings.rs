@@ -60,6 +60,32 @@ fn a_private_authority_is_trusted_through_the_bundle() {
 
 #[test]
 #[ignore = "needs MinIO"]
+fn the_default_profile_variable_counts_and_a_role_needs_no_other_program() {
+    let (s3, mut scratch) = (S3::start(), with_predictions());
+    let granted = format!(
+        "<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>{KEY}</AccessKeyId><SecretAccessKey>{SECRET}\
+        </SecretAccessKey><SessionToken></SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration></Credentials>\
+        </AssumeRoleResult></AssumeRoleResponse>"
+    );
+    let sts = proxy::start("", move |request| match request.has("Credential=of-the-user/") {
+        true => Action::Answer(200, granted.clone()),
+        false => Action::Answer(403, String::new()),
+    });
+    let role = "role_arn = arn:aws:iam::123456789012:role/ward\nsource_profile = default";
+    scratch.write("aws/config", format!("[profile ward]\n{role}\n"));
+    scratch
+        .write("aws/credentials", "[default]\naws_access_key_id = of-the-user\naws_secret_access_key = x\n");
+    scratch.set_variable("AWS_ENDPOINT_URL", &format!("http://{}", s3.address));
+    scratch.set_variable("AWS_ENDPOINT_URL_STS", &format!("http://{sts}"));
+    assert_contains(&scratch.error(&words(STORE)), &["InvalidAccessKeyId"]);
+    scratch.set_variable("AWS_DEFAULT_PROFILE", "ward");
+    scratch.ok(&words(STORE));
+    scratch.set_variable("AWS_PROFILE", "default");
+    assert_contains(&scratch.error(&words(STORE)), &["InvalidAccessKeyId"]);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
 fn a_containers_agent_gives_keys_and_a_profiles_services_give_the_endpoint() {
     let (s3, mut scratch) = (S3::start(), with_predictions());
     let (wrong, right) = (
@@ -68,15 +94,15 @@ fn a_containers_agent_gives_keys_and_a_profiles_services_give_the_endpoint() {
     );
     let services = format!("[services own]\nsqs =\n  {wrong}\ns3 =\n  {right}\nsts =\n  {wrong}\n");
     scratch.write("aws/config", format!("[default]\nservices = own\n{wrong}\n{services}"));
-    let keys = json!({"AccessKeyId": KEY, "SecretAccessKey": SECRET, "Expiration": "2999-01-01T00:00:00Z"})
+    let keys = json!({"AccessKeyId": KEY, "SecretAccessKey": SECRET, "Token": "", "Expiration": "2999-01-01T00:00:00Z"})
         .to_string();
     let agent = proxy::start("", move |request| match request.has("authorization: letmein\r") {
         true => Action::Answer(200, keys.clone()),
         false => Action::Answer(401, String::new()),
     });
     scratch.set_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI", &format!("http://{agent}/keys"));
-    assert_contains(&scratch.error(&words(STORE)), &["FULL_URI gives no keys", "401"]);
-    scratch.write("token", "letmein\n");
+    assert_contains(&scratch.error(&words(STORE)), &["the container's agent gives no keys", "401"]);
+    scratch.write("token", "letmein");
     for (name, value) in [
         ("AWS_CONTAINER_AUTHORIZATION_TOKEN", "letmein"),
         ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "token"),

@@ -3,7 +3,7 @@
 mod paper;
 mod pictures;
 mod rules;
-mod view;
+pub mod view;
 
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ fn browse_with(scratch: &Scratch, function: &str, report: &str) -> Value {
         .json()
 }
 
-fn browse(scratch: &Scratch, report: &str) -> Value {
+pub fn browse(scratch: &Scratch, report: &str) -> Value {
     browse_with(scratch, "overview", report)
 }
 

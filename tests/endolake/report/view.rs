@@ -11,14 +11,16 @@ use super::pictures::{assert_frames, grey, images, video_with_a_false_event};
 use super::{browse, browse_with, embedded_data};
 use crate::support::{Scratch, assert_close, assert_contains, words};
 
-struct View {
+pub struct View {
     child: Child,
     /// As in `127.0.0.1:1234`.
-    host: String,
+    pub host: String,
+    /// As in `token=abc`.
+    token: String,
 }
 
 impl View {
-    fn start(scratch: &Scratch, flags: &str) -> Self {
+    pub fn start(scratch: &Scratch, flags: &str) -> Self {
         let mut child = scratch
             .command(&words(&format!("view --port 0 {flags}")))
             .stdout(Stdio::piped())
@@ -26,14 +28,22 @@ impl View {
             .unwrap();
         let mut url = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut url).unwrap();
-        Self { child, host: url.trim().trim_start_matches("http://").trim_end_matches('/').to_owned() }
+        let (host, token) = url.trim().trim_start_matches("http://").split_once("/?").unwrap();
+        Self { child, host: host.to_owned(), token: token.to_owned() }
     }
 
-    /// The status and the body. HTTP 1.0 has no chunks.
-    fn ask(&self, request: &str, headers: &str) -> (u16, Vec<u8>) {
+    /// HTTP 1.0 has no chunks.
+    fn reply(&self, request: &str, headers: &str) -> Vec<u8> {
         let (mut stream, mut reply) = (TcpStream::connect(&self.host).unwrap(), Vec::new());
         write!(stream, "{request} HTTP/1.0\r\n{headers}\r\n").unwrap();
         stream.read_to_end(&mut reply).unwrap();
+        reply
+    }
+
+    /// The status and the body of a request that has the token.
+    fn ask(&self, request: &str, headers: &str) -> (u16, Vec<u8>) {
+        let joint = if request.contains('?') { '&' } else { '?' };
+        let reply = self.reply(&format!("{request}{joint}{}", self.token), headers);
         let body = reply.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4;
         (str::from_utf8(&reply[9..12]).unwrap().parse().unwrap(), reply[body..].to_vec())
     }
@@ -102,6 +112,39 @@ fn it_serves_a_datasets_frames_to_this_machine_and_nothing_else() {
 }
 
 #[test]
+fn every_address_needs_the_token_or_the_cookie_that_it_sets() {
+    let scratch = images();
+    scratch.ok(&words("eval p.csv --images images --name e"));
+    let (view, other) = (View::start(&scratch, ""), View::start(&scratch, ""));
+    let head = |path: &str, cookie: &str| {
+        let reply =
+            view.reply(&format!("GET {path}"), &format!("Host: localhost\r\nCookie: a=b; {cookie}\r\n"));
+        String::from_utf8_lossy(&reply).split("\r\n\r\n").next().unwrap().to_owned()
+    };
+    let welcome = head(&format!("/?{}", view.token), "");
+    assert_contains(&welcome, &[" 200 ", "HttpOnly", "SameSite=Strict"]);
+    let cookie = welcome.split_once("Set-Cookie: ").unwrap().1.split(';').next().unwrap();
+
+    for path in [
+        "/?",
+        "/report?evaluation=e",
+        "/timeline?evaluation=e&video=v",
+        "/frame?evaluation=e&video=v&frame=2",
+        "/still?evaluation=e&key=x%2Fone.png",
+    ] {
+        assert_contains(&head(path, cookie), &[" 200 "]);
+        for refused in [
+            head(path, ""),
+            head(path, &cookie[..cookie.len() - 1]),
+            head(&format!("{path}&token="), ""),
+            head(&format!("{path}&{}", other.token), ""),
+        ] {
+            assert!(refused.contains(" 403 ") && !refused.contains("Set-Cookie"), "{path}: {refused}");
+        }
+    }
+}
+
+#[test]
 fn without_gates_it_shows_the_stored_verdict() {
     let scratch = images();
     scratch.run(&words("eval p.csv --name e --gate fp<=0")).expect_code(1);
@@ -116,12 +159,13 @@ fn without_gates_it_shows_the_stored_verdict() {
 fn a_false_event_leads_to_its_frames_and_every_other_frame_has_its_picture() {
     let scratch = video_with_a_false_event();
     let view = View::start(&scratch, "");
-    let seen = browse_with(&scratch, "frames", &format!("http://{}/report?evaluation=e", view.host));
+    let seen =
+        browse_with(&scratch, "frames", &format!("http://{}/report?evaluation=e&{}", view.host, view.token));
     for (frame, read) in assert_frames(&seen) {
         assert_close(&read["grey"], grey(frame), 2.5);
     }
     assert_contains(
-        browse(&scratch, &format!("http://{}/", view.host))["text"].as_str().unwrap(),
+        browse(&scratch, &format!("http://{}/?{}", view.host, view.token))["text"].as_str().unwrap(),
         &["Evaluations", "1 of 2"],
     );
 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use endolake_frames::kind;
 use endolake_io::hash::{hash_bytes, sha256};
 use endolake_io::progress::Progress;
 use endolake_io::runtime::with_many_requests;
 use endolake_io::video::{self, Survey};
-use endolake_io::{Stamp, describe_error};
+use endolake_io::{PinnedFile, Stamp, describe_error};
 use endolake_lake::{Lake, Recipe};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -106,9 +106,12 @@ impl SourceFile {
         let checked = match usable() {
             Err(problem) => Err(problem),
             Ok(()) if media.is_video => {
-                let (ffmpeg, path) = (video::ffmpeg_version()?, media.source.file()?);
-                let hash = video::hash_file(&path)?;
-                video::survey(&path).map(|Survey { frames, gaps, remark }| {
+                let (ffmpeg, file) = (video::ffmpeg_version()?, PinnedFile::new(media.source.file()?));
+                let cannot_read = || format!("cannot read {}", media.source);
+                let (hash, survey) =
+                    (video::hash_file(&file).with_context(cannot_read)?, video::survey(&file));
+                file.check().with_context(cannot_read)?;
+                survey.map(|Survey { frames, gaps, remark }| {
                     self.gaps = (!gaps.is_empty()).then(|| serde_json::json!(gaps).to_string());
                     (self.frames, self.ffmpeg, self.remark) = (Some(frames), Some(ffmpeg), remark);
                     hash

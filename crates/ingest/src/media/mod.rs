@@ -144,7 +144,7 @@ impl Found {
 
     fn add_archive(&mut self, entry: &Entry) -> Result<Vec<Media>> {
         let reuse = if self.recheck { Reuse::Nothing } else { Reuse::Unpacked };
-        let archive = archive::open_reusing(&entry.location, reuse)?;
+        let archive = archive::open_current(&entry.location, reuse)?;
         let folder = entry.path.rfind('/').map_or("", |slash| &entry.path[..=slash]);
         let (mut media, mut unread) = (Vec::new(), BTreeSet::new());
         for (name, member) in &archive.members {

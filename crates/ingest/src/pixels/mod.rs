@@ -5,7 +5,6 @@ mod sections;
 mod tests;
 
 use std::borrow::Borrow;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::Frame;
@@ -13,7 +12,7 @@ use endolake_image::{Filter, Framing, Rgb, decode};
 use endolake_io::hash::hash_bytes;
 use endolake_io::runtime::with_many_requests;
 use endolake_io::video::{self, Decoder, Selection};
-use endolake_io::{Location, archive};
+use endolake_io::{Location, PinnedFile, archive};
 use rayon::prelude::*;
 
 pub use self::sections::{Section, sections};
@@ -227,10 +226,10 @@ fn video_source(frame: &Frame) -> Result<Source> {
     Ok(Source { member, ..source(frame)?.0 })
 }
 
-fn checked_file(source: &Source, hash: &str) -> Result<PathBuf> {
-    let path = source.file()?;
-    ensure!(video::hash_file(&path)? == hash, CHANGED);
-    Ok(path)
+fn checked_file(source: &Source, hash: &str) -> Result<PinnedFile> {
+    let file = PinnedFile::new(source.file()?);
+    ensure!(video::hash_file(&file)? == hash, CHANGED);
+    Ok(file)
 }
 
 fn read_image(source: &Source, hash: &str) -> Result<Rgb> {

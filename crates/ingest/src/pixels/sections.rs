@@ -5,12 +5,13 @@
 //! pixels with which the next section starts. The first section does not seek, so if all succeed, all are right.
 
 use std::ops::Range;
-use std::path::PathBuf;
+
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::Frame;
 use endolake_image::{Framing, Rgb};
+use endolake_io::PinnedFile;
 use endolake_io::hash::hash_bytes;
 use endolake_io::video::{Decoder, Keyframe, Selection, keyframes};
 
@@ -37,7 +38,7 @@ impl Seam {
 pub struct Section {
     /// Among the frames that were cut.
     pub rows: Range<usize>,
-    file: PathBuf,
+    file: PinnedFile,
     start: Option<Arc<Seam>>,
     end: Option<Arc<Seam>>,
 }
@@ -55,10 +56,10 @@ pub fn sections(frames: &[Frame], length: i64) -> Result<Vec<Section>> {
     let source = video_source(&frames[0])?;
     let file = checked_file(&source, hash).with_context(|| format!("cannot read {source}"))?;
     let indices: Vec<i64> = places.iter().map(|place| place.1).collect();
-    Ok(cut(&indices, keyframes(&file), file, length))
+    Ok(cut(&indices, keyframes(file.path()), file, length))
 }
 
-pub(super) fn cut(indices: &[i64], keyframes: Vec<Keyframe>, file: PathBuf, length: i64) -> Vec<Section> {
+pub(super) fn cut(indices: &[i64], keyframes: Vec<Keyframe>, file: PinnedFile, length: i64) -> Vec<Section> {
     let (mut sections, mut start, mut first_row) = (Vec::new(), None::<Arc<Seam>>, 0);
     for keyframe in keyframes {
         let row = indices.partition_point(|&index| index < keyframe.index);

@@ -20,7 +20,7 @@ fn ffmpeg(folder: &Path, arguments: &str) -> Vec<u8> {
 }
 
 fn frames_of(path: &Path, indices: impl IntoIterator<Item = i64>) -> Vec<Frame> {
-    let hash = video::hash_file(path).unwrap();
+    let hash = video::hash_file(&PinnedFile::new(path)).unwrap();
     let frame = |index| Frame {
         source: Some(path.display().to_string()),
         content_hash: Some(in_video(&hash, index)),
@@ -64,7 +64,7 @@ fn check_frames_of_grey_video(extension: &str, encode: fn(&Rgb) -> Result<Vec<u8
     }
     ffmpeg(folder.path(), &format!("-i %d.{extension} -c copy grey.mov"));
     let path = folder.path().join("grey.mov");
-    assert_eq!(video::survey(&path).map(|survey| survey.frames).unwrap(), 60);
+    assert_eq!(video::survey(&PinnedFile::new(&path)).map(|survey| survey.frames).unwrap(), 60);
 
     let mut random = ChaCha8Rng::seed_from_u64(1);
     let mut choices =
@@ -196,7 +196,8 @@ fn sections_give_the_frames_of_the_whole_video() {
         for step in [1, 7] {
             let frames = frames_of(
                 &path,
-                (3..video::survey(&path).map(|survey| survey.frames).unwrap()).step_by(step),
+                (3..video::survey(&PinnedFile::new(&path)).map(|survey| survey.frames).unwrap())
+                    .step_by(step),
             );
             let sections = sections(&frames, 15).unwrap();
             assert!(sections.len() >= 2, "{name}");
@@ -225,7 +226,7 @@ fn a_container_that_miscounts_is_caught_even_among_equal_frames() {
         for error in [-1, 1] {
             let mut claimed = endolake_io::video::keyframes(&path);
             claimed[2..].iter_mut().for_each(|keyframe| keyframe.index += error);
-            let sections = sections::cut(&indices, claimed, path.clone(), 15);
+            let sections = sections::cut(&indices, claimed, PinnedFile::new(&path), 15);
             assert!(
                 read_sections(&sections, &frames_of(&path, indices.clone())).is_err(),
                 "{name}, off by {error}"

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use endolake_frames::{ABSENT, Dictionary};
+use endolake_io::memory;
 use indicatif::HumanCount;
 use itertools::Itertools;
 
@@ -16,7 +17,9 @@ use crate::label_cells::{is_list_of_fractions, label_sets};
 use crate::table::{Cells, Table, parse_number};
 
 /// A slip in one interval's end must not fill the memory.
-const MOST_FRAMES: i64 = 100_000_000;
+const MOST_FRAMES: u64 = 100_000_000;
+/// The least that a frame of an interval takes until its evaluation is done.
+const BYTES_PER_FRAME: u64 = 48;
 const MOST_CLASSES: usize = 1000;
 
 /// The class of each row.
@@ -44,15 +47,19 @@ pub fn read(table: &Table, column: usize) -> Result<Dictionary<Vec<String>>> {
 }
 
 /// A column of 1 and 0 for each class.
-pub fn to_scores(predicted: &Dictionary<Vec<String>>, scores: Scores) -> Scores {
+pub fn to_scores(predicted: &Dictionary<Vec<String>>, scores: Scores) -> Result<Scores> {
     let sets = predicted.values();
     let classes = Vec::from_iter(BTreeSet::from_iter(sets.iter().flatten().cloned()));
+    let rows = predicted.codes().len();
+    memory::ensure_room_for_cells(rows, classes.len()).with_context(|| {
+        format!("the predictions name {} classes for {} frames", classes.len(), HumanCount(rows as u64))
+    })?;
     let column = |class: &String| {
         let of_set: Vec<f64> = sets.iter().map(|set| f64::from(set.contains(class))).collect();
         predicted.codes().iter().map(|&code| of_set[code as usize]).collect()
     };
     let is_multi_label = scores.is_multi_label || sets.iter().any(|set| set.len() > 1);
-    Scores { columns: classes.iter().map(column).collect(), classes, is_multi_label, ..scores }
+    Ok(Scores { columns: classes.iter().map(column).collect(), classes, is_multi_label, ..scores })
 }
 
 /// A row for each frame of the videos that `intervals` name, with the classes of the intervals that hold it.
@@ -73,18 +80,11 @@ pub fn frames_of(
             spans.extend(labelled);
         }
     }
+    let spans = spans.into_iter().map(|spans| merged(spans, fills_gaps)).collect_vec();
+    check_size(&spans, &videos)?;
     let (mut codes, mut numbers) = (Vec::new(), Vec::new());
     for (code, spans) in spans.into_iter().enumerate() {
-        for span in merged(spans, fills_gaps) {
-            ensure!(
-                span.end() - span.start() < MOST_FRAMES - numbers.len() as i64,
-                "the intervals hold over {} frames, which is the limit; one of video `{}` ends at {}",
-                HumanCount(MOST_FRAMES as u64),
-                videos[code],
-                span.end()
-            );
-            numbers.extend(span);
-        }
+        numbers.extend(spans.into_iter().flatten());
         codes.resize(numbers.len(), code as u32);
     }
     let video = Dictionary::new(&videos, codes);
@@ -92,6 +92,23 @@ pub fn frames_of(
         FrameTable::new(Keys { video, frame: numbers, has_video_column: true, ..Keys::default() });
     frames.absorb(intervals, &join(&intervals.keys, &frames.keys, BaseNames::Anywhere).pairs);
     Ok(frames)
+}
+
+/// Refuses, before any is made, more frames than the limit or the memory allows.
+fn check_size(spans: &[Vec<RangeInclusive<i64>>], videos: &[String]) -> Result<()> {
+    let length = |span: &RangeInclusive<i64>| span.end().abs_diff(*span.start()).saturating_add(1);
+    let of_videos =
+        videos.iter().zip(spans).flat_map(|(video, spans)| spans.iter().map(move |span| (video, span)));
+    let Some((video, longest)) = of_videos.max_by_key(|(_, span)| length(span)) else { return Ok(()) };
+    let longest = format!("the longest, of video `{video}`, ends at {}", longest.end());
+    let frames = spans.iter().flatten().map(length).fold(0, u64::saturating_add);
+    ensure!(
+        frames <= MOST_FRAMES,
+        "the intervals hold over {} frames, which is the limit; {longest}",
+        HumanCount(MOST_FRAMES)
+    );
+    memory::ensure_room(frames * BYTES_PER_FRAME)
+        .with_context(|| format!("the intervals hold {} frames, and {longest}", HumanCount(frames)))
 }
 
 /// `videos` are sorted.

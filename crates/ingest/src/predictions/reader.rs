@@ -79,7 +79,7 @@ impl Reader<'_> {
             classes = labels.labels.values().concat();
         }
         if scores.are_hard {
-            scores = hard_labels::to_scores(&self.predicted_classes(&rows), scores);
+            scores = hard_labels::to_scores(&self.predicted_classes(&rows), scores)?;
         }
         let ignored = self.names.with_synonyms(&self.input.ignore);
         let ignored = Ignored(&ignored);

@@ -112,6 +112,7 @@ pub fn all_classes(
 pub fn spread(table: &mut Table, roles: &mut Roles, ranks: &[Rank], hints: &Hints) -> Result<()> {
     let classes = hints.ranked_classes;
     endolake_io::limits::check_shape(table.len(), classes.len())?;
+    endolake_io::memory::ensure_room_for_cells(table.len(), classes.len())?;
     let identities = classes.iter().map(|class| hints.names.identity(class)).collect_vec();
     let (mut columns, mut left) = (vec![vec![f64::NAN; table.len()]; classes.len()], vec![1.0; table.len()]);
     for Rank { class, confidence } in ranks {

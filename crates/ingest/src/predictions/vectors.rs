@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use arrow::array::Float64Array;
-use endolake_io::{limits, text};
+use endolake_io::{limits, memory, text};
 use rayon::prelude::*;
 
 use crate::roles::{Role, Roles};
@@ -20,6 +20,7 @@ pub fn spread(table: &mut Table, roles: &mut Roles, column: usize, class_names: 
     first_widths.sort_unstable();
     let width = first_widths.get(first_widths.len() / 2).map_or(1, |width| 1.max(*width));
     limits::check_shape(table.len(), width)?;
+    memory::ensure_room_for_cells(table.len(), width)?;
     let (mut columns, mut is_sound) = (vec![Vec::new(); width], Vec::new());
     for start in (0..table.len()).step_by(ROWS_AT_ONCE) {
         let rows = (start..table.len().min(start + ROWS_AT_ONCE)).into_par_iter();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::{Check, Code};
-use endolake_io::{limits, text};
+use endolake_io::{limits, memory, text};
 use polars_core::prelude::{DataFrame, DataType, Field};
 use polars_io::prelude::{CsvReadOptions, SerReader};
 
@@ -28,7 +28,9 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
     }
     let Header { record: header, mut below, .. } =
         if wanted.header.is_empty() { find_header(&text, wanted)? } else { given_header(&text, wanted)? };
-    limits::check_shape(below.lines_left(), header.width)?;
+    let rows = below.lines_left();
+    limits::check_shape(rows, header.width)?;
+    memory::ensure_room_for_cells(rows, header.width)?;
 
     below.has_skipped = false;
 

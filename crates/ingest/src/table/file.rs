@@ -1,13 +1,12 @@
 //! Tells a file's format from its content, never from its name, and keeps to the limits while it is loaded.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
 
 use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use endolake_io::encoding::into_text;
 use endolake_io::limits::{self, Inflation};
-use endolake_io::{Location, Opened, shielded};
+use endolake_io::{Location, Opened, PinnedFile, memory, shielded};
 use flate2::read::MultiGzDecoder;
 
 use super::parquet::Unpacked;
@@ -16,8 +15,9 @@ use super::{Table, Wanted, check_line, cvat, delimited, json, numpy, parquet, wo
 const ZIP: &[u8] = b"PK\x03\x04";
 
 pub fn read(location: &Location, wanted: Wanted, unpacked: &mut Unpacked) -> Result<Table> {
-    let opened = location.open()?;
-    parse(opened, location, wanted, unpacked).with_context(|| format!("cannot read {location}"))
+    location.read_unchanged(|| {
+        parse(location.open()?, location, wanted, unpacked).with_context(|| format!("cannot read {location}"))
+    })
 }
 
 fn parse(
@@ -29,7 +29,8 @@ fn parse(
     let (mut start, mut reader) = peek(reader)?;
     // A Parquet file on disk is read by column, so its size says little.
     if let (b"PAR1", Location::Local(path), Some(_)) = (&start[..], location, size) {
-        return parquet::read(|| Ok(File::open(path)?), wanted, unpacked);
+        let file = PinnedFile::new(path);
+        return parquet::read(|| file.open(), wanted, unpacked);
     }
     limits::check_size(
         size.unwrap_or(0),
@@ -39,15 +40,17 @@ fn parse(
         let inflation = Inflation::new(limits::TABLE_BYTES);
         (start, reader) = peek(Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader)))))?;
     }
+    // A compressed file's size is the least that it unpacks to.
+    let size = size.unwrap_or(0);
     match &start[..] {
         [] => bail!("it is empty"),
         b"PAR1" => {
-            let bytes = Bytes::from(read_all(reader, limits::TABLE_BYTES, false)?);
+            let bytes = Bytes::from(read_all(reader, size, limits::TABLE_BYTES, false)?);
             parquet::read(|| Ok(bytes.clone()), wanted, unpacked)
         }
-        numpy::MAGIC => numpy::read_npy(&read_all(reader, limits::TABLE_BYTES, false)?, wanted),
+        numpy::MAGIC => numpy::read_npy(&read_all(reader, size, limits::TABLE_BYTES, false)?, wanted),
         ZIP => {
-            let bytes = read_all(reader, limits::WORKBOOK_BYTES, false)?;
+            let bytes = read_all(reader, size, limits::WORKBOOK_BYTES, false)?;
             shielded(|| read_zip(&bytes, location, wanted))
         }
         b"\xd0\xcf\x11\xe0" => {
@@ -59,7 +62,7 @@ fn parse(
         _ => {
             // JSON and XML may well be on one line.
             let has_lines = !start.iter().any(|byte| b"[{<".contains(byte));
-            let text = into_text(read_all(reader, limits::TABLE_BYTES, has_lines)?)?;
+            let text = into_text(read_all(reader, size, limits::TABLE_BYTES, has_lines)?)?;
             if json::is_json(&text) {
                 json::read(&text, wanted)
             } else if cvat::is_xml(&text) {
@@ -79,13 +82,14 @@ fn read_zip(bytes: &[u8], location: &Location, wanted: Wanted) -> Result<Table> 
     let inflation = Inflation::new(limits::WORKBOOK_BYTES);
     inflation.add_packed(bytes.len() as u64);
     inflation.expect(declared as u64)?;
+    memory::ensure_room(declared as u64)?;
     for index in 0..zip.len() {
         io::copy(&mut inflation.unpacked(zip.by_index(index)?), &mut io::sink())?;
     }
     if zip.file_names().all(|name| name.ends_with(".npy")) {
         numpy::read_npz(&mut zip, wanted)
     } else if let Some(index) = zip.index_for_name(cvat::FILE_NAME) {
-        let text = into_text(read_all(zip.by_index(index)?, limits::WORKBOOK_BYTES, false)?)?;
+        let text = into_text(read_all(zip.by_index(index)?, 0, limits::WORKBOOK_BYTES, false)?)?;
         cvat::read(&text, &location.file_name())
     } else if zip.file_names().any(|name| name.ends_with("data.pkl")) {
         bail!("it is a file of `torch.save`; save the tensors with `numpy.savez`")
@@ -101,11 +105,16 @@ fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
     Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
 }
 
-/// Stops at a limit without reading the rest.
-fn read_all(mut reader: impl Read, limit: u64, has_lines: bool) -> Result<Vec<u8>> {
+/// Stops at a limit without reading the rest. `size` is the least that is expected.
+fn read_all(mut reader: impl Read, size: u64, limit: u64, has_lines: bool) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     loop {
-        bytes.try_reserve(2 * limits::LINE_BYTES).context(limits::NO_MEMORY)?;
+        // Only after the first lines, since an endless line is the better explanation of a vast file.
+        if bytes.len() == 2 * limits::LINE_BYTES {
+            // Once for the bytes, and once for the columns that are made of them.
+            memory::ensure_room(2 * size)?;
+            bytes.reserve_exact(size as usize);
+        }
         if reader.by_ref().take(limits::LINE_BYTES as u64).read_to_end(&mut bytes)? == 0 {
             return Ok(bytes);
         }

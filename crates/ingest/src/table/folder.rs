@@ -1,6 +1,6 @@
 //! Which files of a folder are its tables. Spark and Delta leave others there that are no part of the data.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::{Check, Checks, Code};
@@ -47,6 +47,21 @@ pub fn parts(entries: &[Entry], checks: &mut Checks) -> Result<Vec<Part>> {
         Some(entries.iter().filter(is_table).map(part).collect::<Vec<_>>()).filter(|parts| !parts.is_empty())
     };
     with(PARQUET).or_else(|| with(&[TEXT_TABLES, OTHER_TABLES].concat())).context("the folder holds no table")
+}
+
+/// Files that were read one after the other are one version only if none came, went or changed in between.
+pub fn check_unchanged(folder: &Location, before: &[Entry]) -> Result<()> {
+    let versions = |entries: &[Entry]| {
+        let tables: HashSet<_> =
+            parts(entries, &mut Checks::default())?.into_iter().map(|part| part.location).collect();
+        let of_tables = entries.iter().filter(|entry| tables.contains(&entry.location));
+        anyhow::Ok(Vec::from_iter(of_tables.map(|entry| (entry.path.clone(), entry.stamp.clone()))))
+    };
+    ensure!(
+        versions(&folder.list()?.unwrap_or_default()).ok() == Some(versions(before)?),
+        "its tables changed while they were read; run again once they are whole"
+    );
+    Ok(())
 }
 
 /// Folders named `column=value` stand for a column.

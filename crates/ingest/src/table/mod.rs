@@ -191,10 +191,11 @@ impl Table {
 /// Reads a file, or the tables in a folder. There is at least one row.
 pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
     let mut checks = Checks::default();
-    let parts = match location.list()? {
+    let entries = location.list()?;
+    let parts = match &entries {
         None => vec![Part { location: location.clone(), partitions: Vec::new() }],
         Some(entries) => {
-            folder::parts(&entries, &mut checks).with_context(|| format!("cannot read {location}"))?
+            folder::parts(entries, &mut checks).with_context(|| format!("cannot read {location}"))?
         }
     };
     let (mut tables, mut unpacked) = (Vec::new(), parquet::Unpacked::default());
@@ -206,6 +207,9 @@ pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
             }
         }
         tables.push(table);
+    }
+    if let Some(entries) = entries {
+        folder::check_unchanged(location, &entries).with_context(|| format!("cannot read {location}"))?;
     }
     tables.retain(|table| table.len() > 0);
     let first = tables.first_mut().with_context(|| format!("{location} has no rows of data"))?;

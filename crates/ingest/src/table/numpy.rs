@@ -8,9 +8,9 @@ use arrow::array::{ArrayRef, Float64Array, Int64Array, LargeListArray, LargeStri
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
-use endolake_frames::Checks;
+use endolake_frames::{Checks, Dictionary};
 use endolake_io::text::{self, simplified};
-use endolake_io::{limits, shielded};
+use endolake_io::{limits, memory, shielded};
 use itertools::Itertools;
 use npyz::half::f16;
 use npyz::{DType, Deserialize, NpyHeader, Order, TypeChar, TypeRead};
@@ -24,6 +24,8 @@ pub const MAGIC: &[u8] = b"\x93NUM";
 const LONGEST_HEADER: usize = 64 << 10;
 /// The header's parser takes twice as long for each level.
 const DEEPEST_HEADER: i32 = 5;
+/// 1,024 characters. A longer single value, such as a saved configuration, is nothing to group by.
+const LONGEST_VALUE_BYTES: usize = 4096;
 const CLASS_NAMES: [&str; 3] = ["classes", "classnames", "labelnames"];
 
 /// An array, or a field of an array of records.
@@ -55,8 +57,7 @@ pub fn read_npz(zip: &mut zip::ZipArchive<Cursor<&[u8]>>, wanted: Wanted) -> Res
     let mut members = Vec::new();
     for index in 0..zip.len() {
         let mut member = zip.by_index(index)?;
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(member.size() as usize).context(limits::NO_MEMORY)?;
+        let mut bytes = Vec::with_capacity(member.size() as usize);
         member.read_to_end(&mut bytes)?;
         members.push((member.name().trim_end_matches(".npy").to_owned(), bytes));
     }
@@ -99,10 +100,14 @@ fn table(mut arrays: Vec<Array>, wanted: Wanted) -> Result<Table> {
     let rows =
         known.first().and_then(|array| array.rows).or(longest).context("it holds no array with rows")?;
     let unused = arrays.extract_if(.., |array| array.rows.is_some_and(|length| length != rows)).collect_vec();
+    let is_long_text = |array: &mut Array| {
+        array.rows.is_none() && array.bytes.len() > LONGEST_VALUE_BYTES && !wanted.names.is_known(&array.name)
+    };
+    let long_texts = arrays.extract_if(.., is_long_text).map(|array| array.name).collect_vec();
     limits::check_shape(rows, arrays.len())?;
     let column = |array: &Array| match array.rows {
         Some(_) => array.column(),
-        None => Ok(take(&array.column()?, &UInt32Array::from_value(0, rows), None)?),
+        None => repeated(&array.column()?, rows),
     };
     let columns =
         arrays.iter().map(|array| column(array).with_context(|| format!("the array `{}`", array.name)));
@@ -112,9 +117,20 @@ fn table(mut arrays: Vec<Array>, wanted: Wanted) -> Result<Table> {
         let names = text::list(unused.iter().map(|array| &array.name));
         table.checks.note(format!("{names} lack a value for each of the {rows} rows, and are not used"));
     }
+    for name in long_texts {
+        table.checks.note(format!("`{name}` is one long text for all the rows, and is not used"));
+    }
     table.class_names =
         class_names.iter().flat_map(|names| (0..names.len()).map(|row| names.text(row).into())).collect();
     Ok(Table { is_of_arrays: true, ..table })
+}
+
+/// A single value as a column. A text is kept once, and not once a row.
+fn repeated(value: &ArrayRef, rows: usize) -> Result<ArrayRef> {
+    if *value.data_type() == DataType::LargeUtf8 && !value.text(0).is_empty() {
+        return Ok(Arc::new(Dictionary::repeated(value.text(0).into_owned(), rows).array().clone()));
+    }
+    Ok(take(value, &UInt32Array::from_value(0, rows), None)?)
 }
 
 fn arrays<'a>(name: &str, mut bytes: &'a [u8]) -> Result<Vec<Array<'a>>> {
@@ -241,8 +257,8 @@ impl Array<'_> {
     fn values<T: Deserialize, U>(&self, convert: impl Fn(T) -> U) -> Result<Vec<U>> {
         let reader = T::reader(&self.kind)?;
         let (rows, width) = (self.rows.unwrap_or(1), self.width.unwrap_or(1));
-        let mut values = Vec::new();
-        values.try_reserve_exact(rows * width).context(limits::NO_MEMORY)?;
+        memory::ensure_room_for_cells(rows, width)?;
+        let mut values = Vec::with_capacity(rows * width);
         for (row, item) in (0..rows).cartesian_product(0..width) {
             values.push(convert(
                 reader.read_one(&self.bytes[row * self.strides[0] + item * self.strides[1]..])?,

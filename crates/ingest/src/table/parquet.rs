@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
-use endolake_io::{limits, shielded};
+use endolake_io::{limits, memory, shielded};
 use indicatif::HumanCount;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -37,7 +37,7 @@ pub struct Unpacked {
 impl Unpacked {
     /// Refuses a small file that would fill the memory.
     fn add(&mut self, file_bytes: u64, metadata: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
-        let mut memory = 0_u64;
+        let mut needed = 0_u64;
         for (leaf, chunk) in
             metadata.metadata().row_groups().iter().flat_map(|group| group.columns().iter().enumerate())
         {
@@ -52,7 +52,7 @@ impl Unpacked {
             let (cells, bytes) = (chunk.num_values() as u64, text.max(chunk.uncompressed_size()) as u64);
             self.cells = self.cells.saturating_add(cells);
             self.text_bytes = self.text_bytes.saturating_add(bytes);
-            memory = memory.saturating_add(bytes.max(cells.saturating_mul(size_of::<f64>() as u64)));
+            needed = needed.saturating_add(bytes.max(cells.saturating_mul(size_of::<f64>() as u64)));
         }
         self.file_bytes += file_bytes;
         ensure!(
@@ -62,10 +62,8 @@ impl Unpacked {
         );
         limits::check_size(self.text_bytes, limits::TABLE_BYTES)?;
         // Once for the batches, and once for the columns that are made of them.
-        let needed = usize::try_from(memory.saturating_mul(2)).unwrap_or(usize::MAX);
-        let fits = std::hint::black_box(Vec::<u8>::new()).try_reserve_exact(needed).is_ok();
-        ensure!(fits, "it unpacks to {} cells, and {}", HumanCount(self.cells), limits::NO_MEMORY);
-        Ok(())
+        memory::ensure_room(needed.saturating_mul(2))
+            .with_context(|| format!("it unpacks to {} cells", HumanCount(self.cells)))
     }
 }
 

@@ -15,12 +15,12 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
-use crate::download::cache_folder;
 use crate::file_types::{ARCHIVES, IMAGES, METADATA, OTHER_IMAGES, VIDEOS, has_extension, is_litter};
 use crate::hash::hash_bytes;
 use crate::limits::{self, Inflation};
 use crate::progress::Progress;
 use crate::{Location, shielded};
+use crate::{PinnedFile, TempFolder, cache};
 
 /// Changes with the layout of the cache.
 const FORMAT: u32 = 1;
@@ -71,25 +71,27 @@ pub enum Reuse {
     Nothing,
 }
 
+static OPEN: LazyLock<Mutex<HashMap<Location, Arc<Archive>>>> = LazyLock::new(Mutex::default);
+
+/// The archive as this process last opened it, for a reader that checks each member's hash.
 pub fn open(location: &Location) -> Result<Arc<Archive>> {
-    open_reusing(location, Reuse::Unpacked)
+    let known = OPEN.lock().expect("unpacking does not panic").get(location).cloned();
+    known.map_or_else(|| open_current(location, Reuse::Unpacked), Ok)
 }
 
-pub fn open_reusing(location: &Location, reuse: Reuse) -> Result<Arc<Archive>> {
-    static OPEN: LazyLock<Mutex<HashMap<Location, Arc<Archive>>>> = LazyLock::new(Mutex::default);
+/// The archive as it is now.
+pub fn open_current(location: &Location, reuse: Reuse) -> Result<Arc<Archive>> {
     let mut open = OPEN.lock().expect("unpacking does not panic");
-    if !open.contains_key(location) || reuse == Reuse::Nothing {
-        let cannot_read = || format!("cannot read the archive {location}");
-        limits::check_size(location.stamp()?.size, limits::ARCHIVE_BYTES).with_context(cannot_read)?;
-        let archive = load(&location.local_copy()?, reuse).with_context(cannot_read)?;
-        open.insert(location.clone(), Arc::new(archive));
-    }
-    Ok(open[location].clone())
+    let cannot_read = || format!("cannot read the archive {location}");
+    limits::check_size(location.stamp()?.size, limits::ARCHIVE_BYTES).with_context(cannot_read)?;
+    let archive = Arc::new(load(&location.local_copy()?, reuse).with_context(cannot_read)?);
+    open.insert(location.clone(), archive.clone());
+    Ok(archive)
 }
 
 fn load(path: &Path, reuse: Reuse) -> Result<Archive> {
-    let stamp = Location::Local(path.to_owned()).stamp()?;
-    let home = cache_folder()?.join("archives").join(hash_bytes(path.as_os_str().as_encoded_bytes()));
+    let (pinned, stamp) = (PinnedFile::new(path), Location::Local(path.to_owned()).stamp()?);
+    let home = cache::folder("archives")?.join(hash_bytes(path.as_os_str().as_encoded_bytes()));
     fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
     let lock = File::create(home.join("lock"))?;
     lock.lock()?;
@@ -99,9 +101,10 @@ fn load(path: &Path, reuse: Reuse) -> Result<Archive> {
         for stale in fs::read_dir(&home)?.flatten().filter(|entry| entry.path().is_dir()) {
             fs::remove_dir_all(stale.path())?;
         }
-        let draft = tempfile::tempdir_in(&home)?;
-        shielded(|| unpack(path, stamp.size, draft.path()))?;
-        fs::rename(draft.keep(), &folder)?;
+        let draft = TempFolder::new_in(&home)?;
+        let unpacked = shielded(|| unpack(path, stamp.size, draft.path()));
+        pinned.check().and(unpacked)?;
+        fs::rename(draft.path(), &folder)?;
     }
     let members = serde_json::from_slice(&fs::read(folder.join(INDEX))?);
     let members = members.with_context(|| format!("the cache is damaged; remove {}", folder.display()))?;

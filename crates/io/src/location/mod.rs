@@ -12,13 +12,13 @@ use std::str::FromStr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail};
+use object_store::ObjectMeta;
 use object_store::path::Path as ObjectPath;
-use object_store::{ObjectMeta, ObjectStoreExt};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::listing::Entry;
 pub use self::reading::Opened;
-use crate::runtime::block_on;
+
 use crate::{download, s3};
 
 /// Printing or serialising a location leaves out a URL's password and query, which may be credentials.
@@ -136,7 +136,7 @@ impl Location {
     pub fn stamp(&self) -> Result<Stamp> {
         let stamp = || match self {
             Self::S3 { bucket, key } => {
-                Ok(object_stamp(&block_on(s3::bucket(bucket)?.head(&ObjectPath::parse(key)?))?))
+                Ok(object_stamp(&s3::head(&*s3::bucket(bucket)?, &ObjectPath::parse(key)?)?))
             }
             _ => file_stamp(&fs::metadata(self.local_copy()?)?),
         };

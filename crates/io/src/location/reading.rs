@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::io::{self, Cursor, Read};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use object_store::path::Path as ObjectPath;
 
 use super::Location;
 use crate::runtime::block_on;
-use crate::{describe_error, download, limits, s3};
+use crate::{PinnedFile, describe_error, download, limits, memory, pinned, s3};
 
 pub struct Opened {
     /// `None` for a pipe, and where a web server does not say.
@@ -40,16 +40,41 @@ impl Location {
 
     /// The whole file, of at most `limit` bytes.
     pub fn read(&self, limit: u64) -> Result<Vec<u8>> {
-        let Opened { size, reader } = self.open()?;
-        let read = || {
-            limits::check_size(size.unwrap_or(0), limit)?;
-            let mut bytes = Vec::new();
-            bytes.try_reserve_exact(size.unwrap_or(0) as usize).context(limits::NO_MEMORY)?;
-            reader.take(limit + 1).read_to_end(&mut bytes)?;
-            limits::check_size(bytes.len() as u64, limit)?;
-            anyhow::Ok(bytes)
+        self.read_unchanged(|| {
+            let Opened { size, reader } = self.open()?;
+            let read = || {
+                limits::check_size(size.unwrap_or(0), limit)?;
+                memory::ensure_room(size.unwrap_or(0))?;
+                let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
+                reader.take(limit + 1).read_to_end(&mut bytes)?;
+                limits::check_size(bytes.len() as u64, limit)?;
+                anyhow::Ok(bytes)
+            };
+            read().with_context(|| self.cannot_read())
+        })
+    }
+
+    /// Runs `read`, and fails if this file changed meanwhile. A bucket or a web server gives one version by itself.
+    pub fn read_unchanged<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let Self::Local(path) = self else { return read() };
+        let (pinned, result) = (PinnedFile::new(path), read());
+        // A change also explains an error, so it is reported first.
+        pinned.check().with_context(|| self.cannot_read())?;
+        result
+    }
+
+    /// Runs `read` on files that belong together, and fails if any of them changed meanwhile.
+    pub fn read_together<T>(files: &[Self], read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let version = |file: &Self| match file {
+            Self::Local(path) => (Some(PinnedFile::new(path)), None),
+            Self::S3 { .. } if files.len() > 1 => (None, file.stamp().ok()),
+            _ => (None, None),
         };
-        read().with_context(|| self.cannot_read())
+        let (before, result): (Vec<_>, _) = (files.iter().map(version).collect(), read());
+        for (file, before) in files.iter().zip(before) {
+            ensure!(version(file) == before, "{}: {}", file.cannot_read(), pinned::CHANGED);
+        }
+        result
     }
 }
 

@@ -12,12 +12,13 @@ use tokio::io::AsyncWriteExt;
 
 use super::Location;
 use crate::runtime::block_on;
-use crate::s3;
+use crate::{TempFolder, private, s3};
 
 const UPLOAD_PART_BYTES: u64 = 8 << 20;
 
 impl Location {
-    /// Replaces the file with what `fill` writes, whole or not at all.
+    /// Replaces the file with what `fill` writes, whole or not at all. A new file is private, and one that is
+    /// replaced keeps its mode.
     pub fn write(&self, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         let write = || match self {
             // Such as /dev/stdout, which must not be replaced even where it leads to a file.
@@ -30,9 +31,18 @@ impl Location {
                 let path = &fs::canonicalize(path).unwrap_or_else(|_| path.clone());
                 let folder = Path::new(".").join(path.parent().unwrap_or(path));
                 fs::create_dir_all(&folder)?;
-                let mut partial = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-                fill(partial.as_file_mut())?;
-                Ok(partial.persist(path).map(drop)?)
+                let temporary = TempFolder::new_in(&folder)?;
+                let partial = temporary.path().join("partial");
+                let mut file = if private::is_sharing() {
+                    File::create_new(&partial)
+                } else {
+                    private::create_file(&partial)
+                }?;
+                fill(&mut file)?;
+                if path.exists() {
+                    private::copy_access(path, &file)?;
+                }
+                Ok(fs::rename(partial, path)?)
             }
             Self::S3 { bucket, key } => {
                 let mut file = tempfile::tempfile()?;

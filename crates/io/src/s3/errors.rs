@@ -10,7 +10,10 @@ static REPLY: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 static CODE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"<Code>(\w+)</Code>").expect("the pattern is valid"));
+    LazyLock::new(|| Regex::new(r"<Code>([\w.]+)</Code>").expect("the pattern is valid"));
+/// KMS refuses with S3's own `AccessDenied`, and only the message names its action.
+static KMS_ACTION: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\bkms:[A-Z][A-Za-z]+").expect("the pattern is valid"));
 
 pub fn reply_code(reply: &str) -> Option<String> {
     CODE.captures(reply).map(|code| code[1].to_owned())
@@ -19,7 +22,7 @@ pub fn reply_code(reply: &str) -> Option<String> {
 /// For a reply that comes in another wording, as from a cluster's executor.
 pub fn without_replies(message: &str) -> String {
     static BODY: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)<Error>\s*<Code>(\w+)</Code>.*?(?:</Error>|$)").expect("the pattern is valid")
+        Regex::new(r"(?s)<Error>\s*<Code>([\w.]+)</Code>.*?(?:</Error>|$)").expect("the pattern is valid")
     });
     BODY.replace_all(message, "$1").into_owned()
 }
@@ -42,18 +45,25 @@ pub fn explain(message: &str) -> Option<String> {
     let outcome = reply["outcome"].split('<').next().unwrap_or_default().trim_end_matches([':', ' ', '\n']);
     let code = reply_code(message);
     let fault = outcome.strip_prefix("HTTP error: ");
-    Some(match code.as_deref() {
-        _ if reply["url"].contains("/latest/api/token") => {
-            "there are no S3 keys and no instance role; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-                .to_owned()
-        }
+    let is_denied = outcome.contains("403 Forbidden");
+    let explanation = match code.as_deref() {
         Some("NoSuchBucket") => format!("{server} has no such bucket"),
-        Some(code @ ("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken")) => {
-            format!("{server} denied {action}, since it does not accept the keys ({code})")
+        Some("InvalidAccessKeyId" | "SignatureDoesNotMatch" | "ExpiredToken" | "InvalidToken") => {
+            format!("{server} denied {action}, since it does not accept the keys")
         }
-        _ if outcome.contains("403 Forbidden") => format!("{server} denied {action}, which needs {permission}"),
+        Some("RequestTimeTooSkewed") => {
+            format!("{server} denied {action}, since this machine's clock is wrong; set the clock")
+        }
+        Some("InvalidObjectState") => format!("the object is archived at {server}; restore it first"),
+        Some(code) if code.starts_with("KMS.") => {
+            format!("{action} failed at {server}, which cannot use its KMS key")
+        }
+        Some("AccessDenied") | None if is_denied => {
+            let needed = KMS_ACTION.find(&reply["outcome"]).map_or(permission, |action| action.as_str());
+            format!("{server} denied {action}, which needs {needed}")
+        }
         _ if outcome.contains("404 Not Found") => format!("not found at {server}"),
-        Some(code) => format!("{action} failed at {server}: {outcome} ({code})"),
+        Some(_) => format!("{action} failed at {server}: {outcome}"),
         None => match fault {
             Some(fault) if fault.contains("certificate") => {
                 format!("cannot trust {server} ({fault}); AWS_CA_BUNDLE names the certificates to trust")
@@ -63,7 +73,8 @@ pub fn explain(message: &str) -> Option<String> {
             }
             _ => format!("{action} failed at {server}: {}", fault.unwrap_or(outcome)),
         },
-    })
+    };
+    Some(code.map_or_else(|| explanation.clone(), |code| format!("{explanation} ({code})")))
 }
 
 #[cfg(test)]
@@ -79,16 +90,20 @@ mod tests {
             explain(&format!("Generic: Error performing {request} in 2ms - {status}: {reply}")).unwrap()
         };
         let cases = [
-            ("PUT http://h/b/k", "AccessDenied", "http://h denied writing, which needs s3:PutObject"),
+            (
+                "PUT http://h/b/k",
+                "AccessDenied",
+                "http://h denied writing, which needs s3:PutObject (AccessDenied)",
+            ),
             (
                 "GET http://h/b?list-type=2",
                 "AccessDenied",
-                "http://h denied listing, which needs s3:ListBucket",
+                "http://h denied listing, which needs s3:ListBucket (AccessDenied)",
             ),
             (
                 "POST http://h/b?delete",
                 "AccessDenied",
-                "http://h denied deleting, which needs s3:DeleteObject",
+                "http://h denied deleting, which needs s3:DeleteObject (AccessDenied)",
             ),
             (
                 "GET http://me:SECRET@h/b/k",

@@ -1,110 +1,88 @@
-//! Keys that a program prints or a container's agent serves, asked for again before they expire.
+//! Keys from `aws-config`, for a process that has none in its variables. They are asked for again before they expire.
 
-use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
-use chrono::{DateTime, TimeDelta, Utc};
+use aws_config::ecs::EcsCredentialsProvider;
+use aws_config::imds::credentials::ImdsCredentialsProvider;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
+use aws_config::web_identity_token::WebIdentityTokenCredentialsProvider;
+use aws_config::{BehaviorVersion, Region, imds};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
+use aws_smithy_http_client::{Builder, Connector};
 use object_store::CredentialProvider;
 use object_store::aws::{AwsCredential, AwsCredentialProvider};
-use object_store::client::{HttpClient, HttpRequest, HttpRequestBody};
-use reqwest::header::AUTHORIZATION;
-use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::variable;
 
-const RENEWAL_MARGIN: TimeDelta = TimeDelta::minutes(5);
-pub const CONTAINER_ADDRESS: &str = "AWS_CONTAINER_CREDENTIALS_FULL_URI";
-
-#[derive(Debug)]
-pub enum Source {
-    Command {
-        profile: String,
-        words: Vec<String>,
-    },
-    /// object_store asks such an agent only if its token is in a file.
-    Container(HttpClient),
-}
+const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 struct RenewedKeys {
-    source: Source,
-    latest: Mutex<Option<Keys>>,
+    /// In the order in which they are asked, each with its name for messages.
+    sources: Vec<(String, Box<dyn ProvideCredentials>)>,
+    latest: Mutex<Option<Credentials>>,
 }
 
-#[derive(Debug)]
-struct Keys {
-    credential: Arc<AwsCredential>,
-    expiry: Option<DateTime<Utc>>,
-}
+/// `region` is where a role is assumed. `ca_bundle` has further authorities to trust, as PEM.
+pub fn provider(profile: &str, region: String, ca_bundle: Option<Vec<u8>>) -> Result<AwsCredentialProvider> {
+    let trusted = ca_bundle.into_iter().fold(TrustStore::default(), TrustStore::with_pem_certificate);
+    let tls = TlsContext::builder().with_trust_store(trusted).build()?;
+    let client = Builder::new().build_with_connector_fn(move |settings, components| {
+        let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
+        connector.set_connector_settings(settings.cloned());
+        connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
+        connector.tls_provider(Provider::Rustls(CryptoMode::Ring)).tls_context(tls.clone()).build()
+    });
+    let config = &ProviderConfig::without_region()
+        .with_region(Some(Region::new(region)))
+        .with_behavior_version(Some(BehaviorVersion::latest()))
+        .with_http_client(client);
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Answer {
-    access_key_id: String,
-    secret_access_key: String,
-    #[serde(alias = "Token")]
-    session_token: Option<String>,
-    expiration: Option<String>,
-}
-
-impl Source {
-    pub fn into_provider(self) -> AwsCredentialProvider {
-        Arc::new(RenewedKeys { source: self, latest: Mutex::default() })
+    let mut instance = imds::Client::builder().configure(config);
+    // object_store's name for what `aws-config` calls AWS_EC2_METADATA_SERVICE_ENDPOINT.
+    if let Some(endpoint) = variable("AWS_METADATA_ENDPOINT") {
+        instance = instance.endpoint(endpoint).map_err(|error| anyhow!("AWS_METADATA_ENDPOINT: {error}"))?;
     }
+    let of_profile = ProfileFileCredentialsProvider::builder().configure(config).profile_name(profile);
+    let of_instance = ImdsCredentialsProvider::builder().configure(config).imds_client(instance.build());
+    let mut sources: Vec<(String, Box<dyn ProvideCredentials>)> = vec![
+        (format!("the profile `{profile}`"), Box::new(of_profile.build())),
+        (
+            "the container's agent".into(),
+            Box::new(EcsCredentialsProvider::builder().configure(config).build()),
+        ),
+        ("the instance's role".into(), Box::new(of_instance.build())),
+    ];
+    if variable("AWS_WEB_IDENTITY_TOKEN_FILE").is_some() {
+        let of_token = WebIdentityTokenCredentialsProvider::builder().configure(config).build();
+        sources.insert(0, ("the web identity".into(), Box::new(of_token)));
+    }
+    Ok(Arc::new(RenewedKeys { sources, latest: Mutex::default() }))
+}
 
-    async fn ask(&self) -> Result<Keys> {
-        match self {
-            Self::Command { profile, words } => run(words)
-                .and_then(|json| parse(&json))
-                .with_context(|| format!("the profile `{profile}` gives no keys")),
-            Self::Container(client) => fetch(client)
-                .await
-                .and_then(|json| parse(&json))
-                .context(format!("{CONTAINER_ADDRESS} gives no keys")),
+impl RenewedKeys {
+    async fn ask(&self) -> Result<Credentials> {
+        for (name, source) in &self.sources {
+            match source.provide_credentials().await {
+                Ok(keys) => return Ok(keys),
+                Err(CredentialsError::CredentialsNotLoaded(_)) => {}
+                Err(error) => return Err(anyhow!(error).context(format!("{name} gives no keys"))),
+            }
         }
+        bail!(
+            "there are no S3 keys and no instance role; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+        )
     }
-}
-
-fn run(words: &[String]) -> Result<Vec<u8>> {
-    let output = Command::new(&words[0]).args(&words[1..]).stderr(Stdio::inherit()).output();
-    let output = output.map_err(|error| anyhow!("cannot run `{}`: {error}", words[0]))?;
-    ensure!(output.status.success(), "its command failed with {}", output.status);
-    Ok(output.stdout)
-}
-
-async fn fetch(client: &HttpClient) -> Result<Vec<u8>> {
-    let mut request = HttpRequest::new(HttpRequestBody::empty());
-    *request.uri_mut() =
-        url::Url::parse(&variable(CONTAINER_ADDRESS).unwrap_or_default())?.as_str().parse()?;
-    let token = match variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE") {
-        Some(file) => Some(std::fs::read_to_string(&file).with_context(|| format!("cannot read {file}"))?),
-        None => variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"),
-    };
-    if let Some(token) = token {
-        request.headers_mut().insert(AUTHORIZATION, token.trim().parse()?);
-    }
-    let reply = client.execute(request).await?;
-    ensure!(reply.status().is_success(), "it answered {}", reply.status());
-    Ok(reply.into_body().bytes().await?.into())
-}
-
-fn parse(json: &[u8]) -> Result<Keys> {
-    // The parser's own message could quote a key.
-    let Ok(answer) = serde_json::from_slice::<Answer>(json) else {
-        bail!("its answer is not JSON with AccessKeyId and SecretAccessKey");
-    };
-    let credential = AwsCredential {
-        key_id: answer.access_key_id,
-        secret_key: answer.secret_access_key,
-        token: answer.session_token,
-    };
-    Ok(Keys {
-        credential: Arc::new(credential),
-        expiry: answer.expiration.map(|time| time.parse()).transpose()?,
-    })
 }
 
 #[async_trait]
@@ -113,14 +91,21 @@ impl CredentialProvider for RenewedKeys {
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut latest = self.latest.lock().await;
-        let is_fresh = |keys: &Keys| keys.expiry.is_none_or(|expiry| expiry - Utc::now() > RENEWAL_MARGIN);
+        let is_fresh = |keys: &Credentials| {
+            keys.expiry().is_none_or(|expiry| expiry > SystemTime::now() + RENEWAL_MARGIN)
+        };
         let keys = match latest.take().filter(is_fresh) {
             Some(keys) => keys,
-            None => self.source.ask().await.map_err(|error| object_store::Error::Generic {
+            None => self.ask().await.map_err(|error| object_store::Error::Generic {
                 store: "S3",
-                source: format!("{error:#}").into(),
+                source: crate::describe_error(&error).into(),
             })?,
         };
-        Ok(latest.insert(keys).credential.clone())
+        let keys = latest.insert(keys);
+        Ok(Arc::new(AwsCredential {
+            key_id: keys.access_key_id().to_owned(),
+            secret_key: keys.secret_access_key().to_owned(),
+            token: keys.session_token().map(str::to_owned),
+        }))
     }
 }

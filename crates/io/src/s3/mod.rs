@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::client::HttpConnector;
+
 use object_store::path::Path;
 use object_store::{
     BackoffConfig, Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
@@ -20,7 +20,7 @@ use object_store::{
 use sha2::{Digest, Sha256};
 
 pub use self::errors::{explain, without_replies};
-use self::keys::{CONTAINER_ADDRESS, Source};
+
 use self::profile::Profile;
 use self::transport::{Connector, LONGEST_PAUSE, RETRY_WINDOW};
 use crate::download;
@@ -45,6 +45,17 @@ pub fn bucket(name: &str) -> Result<Arc<dyn ObjectStore>> {
     Ok(open[name].clone())
 }
 
+/// An object's size and version.
+pub fn head(store: &dyn ObjectStore, key: &Path) -> object_store::Result<ObjectMeta> {
+    block_on(store.head(key)).map_err(|error| match error {
+        // The refusal of a HEAD has no body, so a GET is asked for the server's reason.
+        object_store::Error::PermissionDenied { .. } => {
+            block_on(store.get_range(key, 0..1)).err().unwrap_or(error)
+        }
+        error => error,
+    })
+}
+
 /// Settles the completion of an upload in parts. If its reply is lost, a second attempt finds no such upload.
 pub fn settle_upload<T>(
     completion: Result<T, impl Into<anyhow::Error>>,
@@ -67,9 +78,21 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     let attempts = variable("AWS_MAX_ATTEMPTS").map_or(Ok(usize::MAX), |count| count.parse());
     let attempts = attempts.context("AWS_MAX_ATTEMPTS is not a whole number")?;
     let (connector, profile) = (Connector { attempts, keys: Arc::default() }, Profile::read()?);
-    let options = client_options(&profile)?;
-    let builder = with_variables(AmazonS3Builder::new().with_client_options(options.clone()));
-    let builder = with_keys(profile.add_region_and_endpoint(builder), &profile, &connector, &options)?;
+    let ca_bundle = read_ca_bundle(&profile)?;
+    let certificates = Certificate::from_pem_bundle(ca_bundle.as_deref().unwrap_or_default())?;
+    let options = ClientOptions::new().with_timeout_disabled().with_allow_http(true);
+    let options = certificates.into_iter().fold(options, ClientOptions::with_root_certificate);
+    let mut builder = with_variables(AmazonS3Builder::new().with_client_options(options));
+    // Variables come before the profile, as in the AWS CLI.
+    for (key, value) in [(Key::Region, profile.get("region")), (Key::Endpoint, profile.endpoint())] {
+        if let (None, Some(value)) = (builder.get_config_value(&key), value) {
+            builder = builder.with_config(key, value);
+        }
+    }
+    if builder.get_config_value(&Key::AccessKeyId).is_none() {
+        let region = builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".to_owned());
+        builder = builder.with_credentials(keys::provider(&profile.name, region, ca_bundle)?);
+    }
     for endpoint in [Key::Endpoint, Key::S3Endpoint].iter().filter_map(|key| builder.get_config_value(key)) {
         // object_store panics on any other.
         let is_web = url::Url::parse(&endpoint).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
@@ -91,15 +114,17 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     Ok(Arc::new(store))
 }
 
-fn client_options(profile: &Profile) -> Result<ClientOptions> {
-    let options = ClientOptions::new().with_timeout_disabled().with_allow_http(true);
-    let Some(bundle) = variable("AWS_CA_BUNDLE").or_else(|| profile.get("ca_bundle").cloned()) else {
-        return Ok(options);
+fn read_ca_bundle(profile: &Profile) -> Result<Option<Vec<u8>>> {
+    let Some(bundle) = variable("AWS_CA_BUNDLE").or_else(|| profile.get("ca_bundle").map(str::to_owned))
+    else {
+        return Ok(None);
     };
-    let read = || anyhow::Ok(Certificate::from_pem_bundle(&std::fs::read(&bundle)?)?);
-    let certificates = read().with_context(|| format!("cannot read the CA bundle {bundle}"))?;
-    ensure!(!certificates.is_empty(), "the CA bundle {bundle} holds no PEM certificate");
-    Ok(certificates.into_iter().fold(options, ClientOptions::with_root_certificate))
+    let pem = std::fs::read(&bundle).with_context(|| format!("cannot read the CA bundle {bundle}"))?;
+    ensure!(
+        Certificate::from_pem_bundle(&pem).is_ok_and(|certificates| !certificates.is_empty()),
+        "the CA bundle {bundle} holds no PEM certificate"
+    );
+    Ok(Some(pem))
 }
 
 /// An empty variable is an unset one, as CI systems make of a missing secret.
@@ -109,28 +134,6 @@ fn with_variables(builder: AmazonS3Builder) -> AmazonS3Builder {
         Some((name.to_ascii_lowercase().parse::<Key>().ok()?, variable(&name)?))
     });
     settings.fold(builder, |builder, (key, value)| builder.with_config(key, value))
-}
-
-/// From the first source that has any: the variables, the profile, the container, the instance.
-fn with_keys(
-    builder: AmazonS3Builder,
-    profile: &Profile,
-    connector: &Connector,
-    options: &ClientOptions,
-) -> Result<AmazonS3Builder> {
-    let has = |builder: &AmazonS3Builder, key| builder.get_config_value(&key).is_some();
-    if has(&builder, Key::AccessKeyId) || has(&builder, Key::WebIdentityTokenFile) {
-        return Ok(builder);
-    }
-    if let Some(command) = profile.command() {
-        return Ok(builder.with_credentials(command.into_provider()));
-    }
-    let builder = profile.add_keys(builder);
-    let is_settled = has(&builder, Key::AccessKeyId) || has(&builder, Key::ContainerCredentialsRelativeUri);
-    if is_settled || variable(CONTAINER_ADDRESS).is_none() {
-        return Ok(builder);
-    }
-    Ok(builder.with_credentials(Source::Container(connector.connect(options)?).into_provider()))
 }
 
 fn variable(name: &str) -> Option<String> {

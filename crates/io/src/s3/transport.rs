@@ -93,10 +93,9 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 impl Fault {
-    /// Waiting cures neither a bad certificate, nor a machine that has no instance role.
-    fn may_pass(&self, request: &HttpRequest) -> bool {
-        let has_no_role = request.uri().path() == "/latest/api/token" && !matches!(self, Self::Busy(..));
-        !has_no_role && !self.to_string().contains("certificate")
+    /// Waiting does not cure a bad certificate.
+    fn may_pass(&self) -> bool {
+        !self.to_string().contains("certificate")
     }
 
     /// Of a kind that object_store does not try again.
@@ -117,7 +116,7 @@ impl HttpService for Transport {
             if start.elapsed() + pause > RETRY_WINDOW {
                 self.gave_up.mark();
             }
-            if attempts >= self.settings.attempts || self.is_winding_down() || !fault.may_pass(&request) {
+            if attempts >= self.settings.attempts || self.is_winding_down() || !fault.may_pass() {
                 return Err(fault.into_final());
             }
             if start.elapsed() > WARN_AFTER && !self.warned.is_within(RETRY_WINDOW) {

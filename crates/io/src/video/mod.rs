@@ -8,8 +8,7 @@ mod survey;
 use std::collections::HashMap;
 use std::env::{self, consts::EXE_SUFFIX};
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::{LazyLock, Mutex, OnceLock};
@@ -20,10 +19,11 @@ use endolake_pip::{file_in, package_folders};
 use sha2::{Digest, Sha256};
 
 pub use self::encoder::Encoder;
+use self::messages::Messages;
 pub use self::packets::{Keyframe, keyframes};
 pub use self::survey::{Survey, survey};
 use crate::hash::content_hash;
-use crate::{Location, Stamp};
+use crate::{PinnedFile, shutdown};
 
 const NO_FFMPEG: &str = "video needs the program `ffmpeg` (5.1 or later) on the PATH. Install it with \
     `apt install ffmpeg`, `brew install ffmpeg`, `winget install ffmpeg`, `conda install -c conda-forge ffmpeg` or `pip install imageio-ffmpeg`";
@@ -76,16 +76,16 @@ fn input(path: &Path) -> OsString {
 }
 
 /// Hashes a file once in a process, however often it is opened.
-pub fn hash_file(path: &Path) -> Result<String> {
-    static HASHES: LazyLock<Mutex<HashMap<(PathBuf, Stamp), String>>> = LazyLock::new(Mutex::default);
+pub fn hash_file(file: &PinnedFile) -> Result<String> {
+    static HASHES: LazyLock<Mutex<HashMap<PinnedFile, String>>> = LazyLock::new(Mutex::default);
     let hashes = || HASHES.lock().expect("the map does not panic");
-    let key = (path.to_owned(), Location::Local(path.to_owned()).stamp()?);
-    if let Some(hash) = hashes().get(&key) {
+    if let Some(hash) = hashes().get(file) {
         return Ok(hash.clone());
     }
     let mut hasher = Sha256::new();
-    io::copy(&mut BufReader::with_capacity(1 << 20, File::open(path)?), &mut hasher)?;
-    Ok(hashes().entry(key).or_insert(content_hash(hasher)).clone())
+    io::copy(&mut BufReader::with_capacity(1 << 20, file.open()?), &mut hasher)?;
+    file.check()?;
+    Ok(hashes().entry(file.clone()).or_insert(content_hash(hasher)).clone())
 }
 
 /// The frames `first`, `first + step` and so on, counted from 0. The others are decoded, but never converted.
@@ -142,7 +142,8 @@ const KEEP_FILTERS: &[&str] = &["-reinit_filter", "0"];
 pub struct Decoder {
     ffmpeg: Child,
     frames: BufReader<ChildStdout>,
-    messages: File,
+    messages: Messages,
+    file: PinnedFile,
 }
 
 impl Decoder {
@@ -150,7 +151,12 @@ impl Decoder {
     ///
     /// The caller must still resize them. A side under [`SMALLEST_SCALED_SIDE`] comes three times as long or more, and
     /// a video with full chroma comes unscaled, so that a lossless one gives the very pixels of its images.
-    pub fn open(path: &Path, selection: Selection, size: Option<[usize; 2]>, threads: usize) -> Result<Self> {
+    pub fn open(
+        file: &PinnedFile,
+        selection: Selection,
+        size: Option<[usize; 2]>,
+        threads: usize,
+    ) -> Result<Self> {
         let side = |own: &str, wanted: Option<usize>| {
             let scaled = match wanted {
                 None => own.to_owned(),
@@ -164,35 +170,35 @@ impl Decoder {
         // second `scale` interleaves that.
         let scale =
             format!("scale={width}:{height}:flags=bilinear+full_chroma_int+accurate_rnd,format=gbrp,scale");
-        Self::start(path, selection, &scale, threads, KEEP_FILTERS)
+        Self::start(file, selection, &scale, threads, KEEP_FILTERS)
     }
 
     fn start(
-        path: &Path,
+        file: &PinnedFile,
         selection: Selection,
         scale: &str,
         threads: usize,
         input_options: &[&str],
     ) -> Result<Self> {
         let filters = format!("{},settb=1,setpts=N,{scale}", selection.filters());
-        let messages = tempfile::tempfile()?;
+
         let mut ffmpeg = ffmpeg()
             .args(["-threads", &threads.min(MAX_THREADS).to_string(), "-filter_threads", "1"])
             .args(input_options)
             .args(selection.seek())
             .arg("-i")
-            .arg(input(path))
+            .arg(input(file.path()))
             // Frames are renumbered and passed through, so that timing neither repeats nor drops one.
             .args(["-map", "0:v:0", "-vf", &filters, "-fps_mode", "passthrough"])
             .args(["-enc_time_base", "1:1", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1"])
             // Unbuffered, a frame is one write.
             .args(["-avioflags", "direct", "-f", "image2pipe", "pipe:1"])
             .stdout(Stdio::piped())
-            .stderr(messages.try_clone()?)
+            .stderr(Stdio::piped())
             .spawn()
             .context(NO_FFMPEG)?;
         let frames = BufReader::new(ffmpeg.stdout.take().expect("standard output is piped"));
-        Ok(Self { ffmpeg, frames, messages })
+        Ok(Self { messages: Messages::of(&mut ffmpeg), ffmpeg, frames, file: file.clone() })
     }
 
     pub fn next_frame(&mut self) -> Result<Option<Rgb>> {
@@ -209,6 +215,8 @@ impl Decoder {
         if let Err(error) = self.frames.read_exact(&mut pixels) {
             return self.finish().and(Err(error.into()));
         }
+        // For each frame, since a caller may stop at any.
+        self.file.check()?;
         Ok(Some(Rgb { width, height, pixels }))
     }
 
@@ -227,8 +235,9 @@ impl Decoder {
     }
 
     fn remark(&mut self, has_failed: bool) -> Result<Option<String>> {
-        self.messages.rewind()?;
-        messages::check(BufReader::new(&self.messages), has_failed)
+        shutdown::pause_if_ending();
+        self.file.check()?;
+        messages::check(self.messages.lines(), has_failed)
     }
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use endolake_image::Rgb;
 
 use super::{Decoder, KEEP_FILTERS, Selection, packets};
+use crate::PinnedFile;
 
 /// Where the picture's size changes, frames count from 0 again, and ffmpeg reports that time runs backwards.
 const REBUILD_FILTERS: &[&str] = &["-reinit_filter", "1"];
@@ -20,16 +21,16 @@ pub struct Survey {
     pub remark: Option<String>,
 }
 
-pub fn survey(path: &Path) -> Result<Survey> {
-    check_avi_length(path)?;
-    let (frames, remark) = match count(path, REBUILD_FILTERS) {
+pub fn survey(file: &PinnedFile) -> Result<Survey> {
+    check_avi_length(file.path())?;
+    let (frames, remark) = match count(file, REBUILD_FILTERS) {
         Ok((frames, remark)) => {
             (frames, remark.map(|remark| format!("ffmpeg decodes it, and remarks: {remark}")))
         }
         Err(_) => {
-            let (frames, _) = count(path, KEEP_FILTERS)?;
+            let (frames, _) = count(file, KEEP_FILTERS)?;
             ensure!(
-                first_frame(path, &[])? == first_frame(path, &["-noautorotate"])?,
+                first_frame(file, &[])? == first_frame(file, &["-noautorotate"])?,
                 "the video is rotated and also changes its size; convert it with ffmpeg first"
             );
             (
@@ -42,12 +43,12 @@ pub fn survey(path: &Path) -> Result<Survey> {
         }
     };
     ensure!(frames > 0, "the video has no frames");
-    Ok(Survey { frames, gaps: packets::gaps(path, frames), remark })
+    Ok(Survey { frames, gaps: packets::gaps(file.path(), frames), remark })
 }
 
-fn count(path: &Path, options: &[&str]) -> Result<(i64, Option<String>)> {
+fn count(file: &PinnedFile, options: &[&str]) -> Result<(i64, Option<String>)> {
     let threads = rayon::current_num_threads();
-    let mut decoder = Decoder::start(path, Selection::ALL, "scale=2:2:flags=neighbor", threads, options)?;
+    let mut decoder = Decoder::start(file, Selection::ALL, "scale=2:2:flags=neighbor", threads, options)?;
     let mut count = 0;
     while decoder.next_frame()?.is_some() {
         count += 1;
@@ -55,8 +56,8 @@ fn count(path: &Path, options: &[&str]) -> Result<(i64, Option<String>)> {
     Ok((count, decoder.remark(false)?))
 }
 
-fn first_frame(path: &Path, options: &[&str]) -> Result<Option<Rgb>> {
-    Decoder::start(path, Selection::ALL, "scale", 1, options)?.next_frame()
+fn first_frame(file: &PinnedFile, options: &[&str]) -> Result<Option<Rgb>> {
+    Decoder::start(file, Selection::ALL, "scale", 1, options)?.next_frame()
 }
 
 /// ffmpeg says nothing when an AVI file is cut between two frames.

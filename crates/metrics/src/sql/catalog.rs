@@ -18,7 +18,7 @@ use endolake_frames::kind;
 use endolake_io::runtime::{block_on, on_own_thread};
 use endolake_io::text;
 use endolake_lake::schema::{ColumnType, Table};
-use endolake_lake::{Lake, NamedFiles, Pointer, StoredFile, split_reference};
+use endolake_lake::{CheckedFiles, Lake, NamedFiles, Pointer, StoredFile, split_reference};
 use futures::StreamExt;
 
 use super::parameters::{self, EVALUATION, Parameters};
@@ -201,7 +201,11 @@ impl Catalog {
             if with_history {
                 constants.extend([pointer.version.to_string(), pointer.artifact, pointer.named_at]);
             }
-            ScannedFile { path: file.path, bytes: file.bytes, constants }
+            ScannedFile {
+                path: CheckedFiles::path_of(&file.path, &file.sha256),
+                bytes: file.bytes,
+                constants,
+            }
         };
         Scan {
             root: self.lake.root().to_owned(),

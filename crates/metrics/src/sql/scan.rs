@@ -18,7 +18,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use endolake_lake::{Lake, TempObject, open_objects};
+use endolake_lake::{CheckedFiles, Lake, TempObject};
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -37,6 +37,7 @@ pub struct Scan {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct ScannedFile {
+    /// As [`CheckedFiles`] takes it.
     pub path: String,
     pub bytes: u64,
     /// The values of the first columns, as text.
@@ -49,7 +50,8 @@ fn no_columns() -> SchemaRef {
 
 impl Scan {
     pub(super) fn of_temp_object(lake: &Lake, object: &TempObject, schema: SchemaRef) -> Scan {
-        let file = ScannedFile { path: object.path.clone(), bytes: object.bytes, constants: Vec::new() };
+        let path = CheckedFiles::path_of(&object.path, &object.sha256);
+        let file = ScannedFile { path, bytes: object.bytes, constants: Vec::new() };
         Scan { root: lake.root().to_owned(), files: vec![file], schema, is_split: false }
     }
 }
@@ -111,13 +113,18 @@ pub struct Stores;
 
 impl Stores {
     pub fn runtime() -> datafusion::error::Result<Arc<RuntimeEnv>> {
-        RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Self)).build_arc()
+        Self::runtime_builder().build_arc()
+    }
+
+    pub fn runtime_builder() -> RuntimeEnvBuilder {
+        RuntimeEnvBuilder::new().with_object_store_registry(Arc::new(Self))
     }
 
     fn open(url: &Url) -> Result<Arc<dyn ObjectStore>> {
         let root = url.host_str().filter(|_| url.scheme() == "lake").context("only a lake can be read")?;
         let root = String::from_utf8(BASE64.decode(root)?)?;
-        open_objects(&root)?.with_context(|| format!("there is no lake at `{root}` on this machine"))
+        let files = CheckedFiles::open(&root)?;
+        Ok(Arc::new(files.with_context(|| format!("there is no lake at `{root}` on this machine"))?))
     }
 }
 

@@ -13,7 +13,7 @@ use ort::session::Session;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-pub use self::runtime::{Files, gpu_count, onnx_runtime_version, run, session};
+pub use self::runtime::{Files, disable_onnx_telemetry, gpu_count, onnx_runtime_version, run, session};
 use crate::backbone::{Fill, HostBackbone};
 use crate::cpu::{in_pool, with_elements};
 use crate::{Backend, Outputs, Preprocessing, Weights};

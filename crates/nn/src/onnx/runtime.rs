@@ -51,7 +51,20 @@ fn library_in(folder: &Path) -> Option<PathBuf> {
     file_in(folder, |name| name == "onnxruntime.dll" || name.starts_with("libonnxruntime."))
 }
 
+/// In spite of `with_telemetry(false)`, ONNX Runtime looks up its maker's host and stores a device id, unless this
+/// variable is set when the library loads. Call this before other threads start, where that is possible.
+#[allow(unsafe_code)]
+pub fn disable_onnx_telemetry() {
+    const SWITCH: &str = "ORT_DISABLE_TELEMETRY";
+    if env::var_os(SWITCH).is_none_or(|value| value != "1") {
+        // SAFETY: the program gets here before it has threads. In a program that embeds the library, Rust's own
+        // readers of the environment take a lock, and only a `getenv` in C at this very moment could clash.
+        unsafe { env::set_var(SWITCH, "1") };
+    }
+}
+
 fn load(path: &Path) -> Result<Runtime> {
+    disable_onnx_telemetry();
     let environment = ort::init_from(path)?.with_name("endolake").with_telemetry(false).build()?;
     // Its errors come back as results, and would otherwise be printed twice.
     environment.set_log_level(LogLevel::Fatal);
