@@ -8,7 +8,7 @@ use endolake_frames::{Frame, kind, most_common_step};
 use endolake_image::encode_png;
 use endolake_io::progress::Progress;
 use endolake_io::video::Encoder;
-use endolake_io::{Location, text};
+use endolake_io::{Location, private, text};
 use endolake_lake::{Lake, to_rows};
 use endolake_metrics::sql::QueryResult;
 use itertools::Itertools;
@@ -83,6 +83,10 @@ pub fn export(
         let pictures = Pictures::of(lake, &lake.resolve(kind::EVALUATION, &name)?)
             .with_context(|| format!("cannot make clips of `{name}`"))?;
         of_evaluations.push((pictures, clips));
+    }
+    // The files' names tell of videos and lesions.
+    if let Location::Local(path) = folder {
+        private::create_output_folder(path).with_context(|| format!("cannot write {folder}"))?;
     }
     for (pictures, clips) in of_evaluations {
         write_all(&pictures, clips, folder, settings, &progress)?;

@@ -86,7 +86,7 @@ impl Record {
                 && has_baseline
         };
         let name = split_reference(reference).0;
-        if let Some(found) = lake.latest_where(kind::VERDICT, name, |found| {
+        if let Some(found) = lake.latest_about(evaluation, (kind::VERDICT, name), |found| {
             found.details().is_ok_and(|record| is_wanted(&record))
         })? {
             return found.details().map(Some);

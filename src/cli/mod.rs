@@ -31,7 +31,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use endolake_cluster::server::LOG_TARGETS;
 use endolake_io::shutdown::{self, Interrupts};
-use endolake_io::{TempFolder, memory};
+use endolake_io::{TempFolder, cache, memory};
 use endolake_lake::Lake;
 use endolake_metrics::TABLES;
 
@@ -185,6 +185,7 @@ fn prepare_process(command: &Command) -> Result<()> {
         Interrupts::EndTheProcess
     })?;
     memory::watch()?;
+    cache::close_to_others();
     TempFolder::sweep(&std::env::temp_dir());
     Ok(())
 }

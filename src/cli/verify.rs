@@ -45,6 +45,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let damage = text::count(faults.len(), "fault");
     let verdict = match (faults.is_empty(), args.repair) {
         (true, _) => "all whole".to_owned(),
+        (_, true) if faults.iter().all(|fault| fault.path == "lake.json") => format!("{damage} mended"),
         (_, true) => format!("{damage} set aside; run what made them again"),
         (_, false) => format!("{damage}; --repair lets the next run make them again"),
     };

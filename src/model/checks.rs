@@ -42,6 +42,10 @@ impl Model {
         {
             Some(Proof { disagreement: None, .. }) => {}
             Some(Proof { disagreement: Some(seen), .. }) => checks.push(unverified(&seen)),
+            None if lake.is_latest_damaged(kind::REFERENCE, &self.artifact.id)? => {
+                let seen = "the result of its `reference` was damaged, and may have been a disagreement";
+                checks.push(Check::block(Code::UnverifiedModel, seen, PROOF));
+            }
             None => {
                 checks.extend(doubts);
                 checks.extend((!assumed.is_empty()).then(|| {

@@ -93,14 +93,24 @@ impl ModelFiles {
     }
 }
 
-/// The file of this name beside the weights. For a link to weights, it is beside the link or else beside its target.
+/// The file of this name beside the weights. For a link to weights, it may be beside the link or beside its target.
 fn beside(weights: &Location, name: &str) -> Result<Option<Location>> {
     Ok(match weights {
         Location::Local(path) => {
-            let mut spellings = [path.clone()].into_iter().chain(path.canonicalize().ok());
-            spellings
-                .find_map(|path| Some(path.with_file_name(name)).filter(|file| file.is_file()))
-                .map(Location::Local)
+            let spellings = [path.clone()].into_iter().chain(path.canonicalize().ok());
+            let files: Vec<_> =
+                spellings.map(|path| path.with_file_name(name)).filter(|file| file.is_file()).collect();
+            if let [at_link, at_target] = &files[..] {
+                let content = |file: &PathBuf| Location::Local(file.clone()).read(WEIGHTS_BYTES);
+                ensure!(
+                    at_link.canonicalize()? == at_target.canonicalize()?
+                        || content(at_link)? == content(at_target)?,
+                    "{weights} is a link, and {} differs from {}; give the link's target, or copy the weights",
+                    at_link.display(),
+                    at_target.display()
+                );
+            }
+            files.into_iter().next().map(Location::Local)
         }
         Location::S3 { .. } => {
             let file = weights.parent()?.join(name);

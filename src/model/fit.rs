@@ -69,7 +69,7 @@ impl Fit {
 
     /// The latest fit that was made for this model under its name.
     pub fn of_model(lake: &Lake, name: &str, model: &Model) -> Result<Option<Self>> {
-        lake.latest_where(kind::FIT, name, |fit| fit.is_made_from(&model.artifact.id))?
+        lake.latest_about(&model.artifact, (kind::FIT, name), |fit| fit.is_made_from(&model.artifact.id))?
             .map(Self::open)
             .transpose()
     }

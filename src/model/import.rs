@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity};
 use endolake_frames::{ClassRole, kind};
-
 use endolake_io::text;
 use endolake_lake::{Built, Lake, Recipe, split_reference};
 use endolake_nn::import::{self, CheckpointOptions, Config, Imported, OnnxOptions};
@@ -14,7 +13,6 @@ use endolake_nn::{Preprocessing, Weights};
 
 use super::checks::unverified;
 use super::files::{ModelFiles, local_weights};
-
 use super::{Model, ModelSource, Usage, classes_with_role, store};
 
 const LOGIC: &str = "1";

@@ -94,6 +94,8 @@ pub struct History {
     entries: Vec<Entry>,
     /// How many of the entries that artifact has.
     stored: usize,
+    /// A later version was damaged, so releases may have passed that it does not know of.
+    pub is_incomplete: bool,
 }
 
 impl History {
@@ -105,8 +107,27 @@ impl History {
             series: series.to_owned(),
             latest: latest.map(|artifact| artifact.id),
             stored: entries.len(),
+            is_incomplete: lake.is_latest_damaged(kind::HISTORY, series)?,
             entries,
         })
+    }
+
+    /// A damaged version is no loss if this run judges again, among `evaluated`, all that it may have held.
+    pub fn complete_with(&mut self, lake: &Lake, evaluated: &[&str]) -> Result<()> {
+        if !self.is_incomplete {
+            return Ok(());
+        }
+        let is_of_series = |name: &&String| name.split(',').next() == self.series.split(',').next();
+        let is_known = |id: &str| {
+            evaluated.contains(&id) || self.entries.iter().any(|entry| entry.side().artifact == id)
+        };
+        for name in lake.names(kind::EVALUATION)?.iter().filter(is_of_series) {
+            if !lake.history(kind::EVALUATION, name)?.iter().all(|version| is_known(&version.artifact)) {
+                return Ok(());
+            }
+        }
+        self.is_incomplete = false;
+        Ok(())
     }
 
     /// The latest entry under an evaluation's name.
@@ -232,6 +253,12 @@ impl History {
     pub fn store(self, lake: &Lake) -> Result<()> {
         let new = &self.entries[self.stored..];
         let Some(newest) = new.last() else { return Ok(()) };
+        // Storing it would hide the damage from the next run, though the user has not yet accepted it.
+        let lacks_baseline =
+            |entry: &Entry| entry.record.verdict.open_checks().any(|check| check.code == Code::NoBaseline);
+        if self.is_incomplete && new.iter().any(lacks_baseline) {
+            return Ok(());
+        }
         let verdicts = new.iter().map(|entry| entry.record.identity()).collect_vec();
         let mut recipe = Recipe::new(kind::HISTORY, LOGIC)
             .input("evaluation", &newest.side().artifact)

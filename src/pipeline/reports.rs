@@ -28,13 +28,14 @@ fn own_stem(report: &Location, evaluation: &str) -> String {
 }
 
 impl Pipeline {
-    /// The reports of releases that `keep_latest` lets rest are not marked, since no run replaces them.
+    /// Leaves out the older releases, which `keep_latest` may let rest.
     pub fn mark_reports_outdated(&self) {
-        for (name, entry) in &self.evaluations {
-            if self.releases_of("evaluations", name).iter().all(|release| release.is_recent) {
-                entry.report.iter().for_each(mark_outdated);
-            }
-        }
+        let recent = self.evaluations.iter().filter(|(name, _)| self.is_recent(name));
+        recent.flat_map(|(_, entry)| &entry.report).for_each(mark_outdated);
+    }
+
+    pub(super) fn is_recent(&self, evaluation: &str) -> bool {
+        self.releases_of("evaluations", evaluation).iter().all(|release| release.is_recent)
     }
 }
 
@@ -42,6 +43,9 @@ impl Pipeline {
 pub fn mark_named_reports(file: &Location, changes: &[String]) {
     let (Ok(mut table), Ok(folder)) = (document::read(file), file.parent()) else { return };
     changes.iter().for_each(|change| _ = document::set(&mut table, change));
+    let sections = table.values().filter_map(toml::Value::as_table);
+    let lets_releases_rest =
+        sections.flat_map(|section| section.values()).any(|entry| entry.get("keep_latest").is_some());
     let evaluations = table.get("evaluations").and_then(toml::Value::as_table).into_iter().flatten();
     for (name, entry) in evaluations {
         let Some(mut report) = entry.get("report").and_then(toml::Value::as_str).map(Location::parse) else {
@@ -51,10 +55,16 @@ pub fn mark_named_reports(file: &Location, changes: &[String]) {
         mark_outdated(&report);
         // An entry that shares the report has `STEM.html`. Its releases and grid points have `STEM,POINT.html`.
         let (stem, Ok(reports)) = (own_stem(&report, name), report.parent()) else { continue };
-        for other in reports.children().unwrap_or_default() {
-            if other.strip_prefix(&stem).is_some_and(|rest| rest == ".html" || rest.starts_with(',')) {
-                mark_outdated(&reports.join(&other));
-            }
+        let is_own = |file: &String| {
+            file.strip_prefix(&stem).is_some_and(|rest| rest == ".html" || rest.starts_with(','))
+        };
+        let own =
+            reports.children().unwrap_or_default().into_iter().filter(is_own).map(|file| reports.join(&file));
+        if lets_releases_rest {
+            // No later run would take the notice off the older ones.
+            own.max_by_key(|report| report.modified().ok()).iter().for_each(mark_outdated);
+        } else {
+            own.for_each(|report| mark_outdated(&report));
         }
     }
 }

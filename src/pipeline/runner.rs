@@ -24,6 +24,7 @@ use crate::infer::{self, Scorer};
 use crate::leakage::{self, Audited};
 use crate::model::{Fit, Model, Proof};
 use crate::ood::Benchmark;
+use crate::report::mark_outdated;
 use crate::{fit, train};
 
 pub struct Finished {
@@ -112,6 +113,10 @@ impl<'a> Runner<'a> {
         let resting = schedule::resting(pipeline, &self.histories);
         let is_due = |section, name: &'a String| !resting.contains(&(section, name.as_str()));
         let due_evaluations = || pipeline.evaluations.iter().filter(|(name, _)| is_due("evaluations", name));
+
+        let woken =
+            due_evaluations().filter(|(name, _)| !pipeline.is_recent(name) && !self.lake.is_dry_run());
+        woken.flat_map(|(_, entry)| &entry.report).for_each(mark_outdated);
 
         for (name, settings) in pipeline.datasets.iter().filter(|(name, _)| is_due("datasets", name)) {
             let dataset = self.attempt("datasets", name, |runner| runner.dataset(name, settings))?;

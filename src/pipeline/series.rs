@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use endolake_frames::{Check, Code};
+use endolake_frames::{Check, Code, kind};
 use endolake_lake::Artifact;
 use endolake_metrics::compare::{Gate, Outcome, Side, have_same_scores};
 use itertools::Itertools;
@@ -13,7 +13,8 @@ use super::grid::Arrival;
 use super::history::{Entry, History, Pair, Predecessors};
 use super::judging::{HeldTo, Judged};
 use super::runner::Runner;
-use crate::report::mark_current;
+use crate::report::Report;
+use crate::verdicts::Record;
 
 const START_ADVICE: &str =
     "name the release that is in use with `baseline`, or run once with --accept no-baseline";
@@ -32,6 +33,8 @@ impl<'a> Runner<'a> {
     pub fn judge_series(&mut self, series: &'a str) -> Result<Vec<Judged>> {
         let mut history = self.histories.remove(series).expect("every series has its history open");
         let members = self.members(series, &history)?;
+        history
+            .complete_with(self.lake, &members.iter().map(|member| &*member.evaluation.id).collect_vec())?;
         let mut all = Vec::new();
         for member @ Member { name, entry, evaluation, is_arrival, .. } in &members {
             let is_last = members.last().is_some_and(|last| member.is_of_the_release_of(last));
@@ -42,9 +45,8 @@ impl<'a> Runner<'a> {
                     && gates.eq(entry.gates.iter().map(Gate::to_string))
                     && earlier.outcome() != Outcome::Undecided
             });
-            let keep_report = || entry.report.iter().try_for_each(mark_current);
-            if is_settled && !is_last {
-                keep_report()?;
+            if let Some(earlier) = earlier.as_ref().filter(|_| is_settled && !is_last) {
+                self.uphold(member, &earlier.record, &history)?;
                 continue;
             }
             let pair = self.pair(entry)?;
@@ -53,7 +55,7 @@ impl<'a> Runner<'a> {
             let is_new =
                 earlier.as_ref().is_none_or(|earlier| earlier.record.identity() != record.identity());
             if !is_new && !is_last {
-                keep_report()?;
+                self.uphold(member, &record, &history)?;
                 continue;
             }
             // An older release that did not pass, and does not now, is no news.
@@ -68,6 +70,20 @@ impl<'a> Runner<'a> {
         }
         self.histories.insert(series, history);
         Ok(all)
+    }
+
+    /// For a release whose verdict stands. A run that broke may have left another verdict in its report, and damage
+    /// may have taken the stored one.
+    fn uphold(&self, member: &Member, record: &Record, history: &History) -> Result<()> {
+        let Member { name, entry, evaluation, .. } = member;
+        let report =
+            Report { name, evaluation, verdict: &record.verdict, comparison: None, history: &history.rows() };
+        let is_redrawn =
+            entry.report.as_ref().map(|location| report.uphold(self.lake, location)).transpose()?;
+        if is_redrawn == Some(true) || self.lake.is_latest_damaged(kind::VERDICT, name)? {
+            record.store(self.lake)?;
+        }
+        Ok(())
     }
 
     /// Those that were evaluated in this run. The known ones keep their order, and new ones follow as their files were written.
@@ -146,7 +162,10 @@ impl<'a> Runner<'a> {
         let Predecessors { last, first, very_first } =
             history.predecessors(self.lake, &side, pair, *is_arrival)?;
         let mut held_to = HeldTo::default();
-        if last.is_none() {
+        if history.is_incomplete {
+            let seen = "the series' latest history was damaged, so the last release that passed is not known";
+            held_to.checks.push(Check::block(Code::NoBaseline, seen, START_ADVICE));
+        } else if last.is_none() {
             for start in history.starts(name) {
                 if self.has_the_scores_of(evaluation, start)? {
                     return Ok(HeldTo::waived("the series starts with this release"));

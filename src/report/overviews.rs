@@ -47,15 +47,24 @@ pub fn write_leaderboard(lake: &Lake, board: &Leaderboard, location: &Location) 
 }
 
 pub fn index_page(lake: &Lake) -> Result<String> {
+    const DAMAGED: &str = "damaged";
     let row = |pointer: &Pointer| {
-        let Stored { artifact, summary, .. } =
-            Stored::open(lake, &pointer.name, lake.artifact(&pointer.artifact)?)?;
+        let Pointer { name, artifact, named_at, .. } = pointer;
+        let Some(artifact) = lake.stored(artifact)? else {
+            return Ok(json!({
+                "name": name, "created_at": named_at, "metrics": shown::metrics([].into_iter()),
+                "has_pictures": false, "verdict": DAMAGED,
+            }));
+        };
+        let Stored { artifact, summary, .. } = Stored::open(lake, name, artifact)?;
         let metrics = shown::metrics(LISTED_METRICS.iter().filter_map(|name| summary.metric(name)));
-        let verdict =
-            Record::latest(lake, &pointer.name, &artifact, None)?.map(|record| record.verdict.outcome());
+        // The row's own page gives the cause.
+        let verdict = Record::latest(lake, name, &artifact, None).map_or(json!(DAMAGED), |record| {
+            json!(record.map(|record| record.verdict.outcome()).unwrap_or_default())
+        });
         Ok(json!({
-            "name": pointer.name, "created_at": artifact.created_at, "metrics": metrics,
-            "has_pictures": Pictures::exist(&artifact), "verdict": verdict.unwrap_or_default(),
+            "name": name, "created_at": artifact.created_at, "metrics": metrics,
+            "has_pictures": Pictures::exist(&artifact), "verdict": verdict,
         }))
     };
     let evaluations = lake.current(kind::EVALUATION)?.iter().map(row).collect::<Result<Vec<_>>>()?;

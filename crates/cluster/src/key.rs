@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use ballista_core::extension::EndpointOverrideFn;
 use ballista_core::utils::{GrpcClientConfig, create_grpc_client_endpoint};
-use endolake_io::{TempFolder, private};
+use endolake_io::{TempFolder, path_variable, private};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig};
 
 const VARIABLE: &str = "ENDOLAKE_CLUSTER_KEY";
@@ -90,9 +90,8 @@ impl Key {
 }
 
 fn key_path() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let settings = || variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
-    let path = variable(VARIABLE).or_else(|| Some(settings()?.join("endolake/cluster.pem")));
+    let settings = || path_variable("XDG_CONFIG_HOME").or_else(|| Some(env::home_dir()?.join(".config")));
+    let path = path_variable(VARIABLE).or_else(|| Some(settings()?.join("endolake/cluster.pem")));
     Ok(std::path::absolute(
         path.with_context(|| format!("there is no home folder for the cluster key; set {VARIABLE}"))?,
     )?)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::private;
+use crate::{path_variable, private};
 
 const SECTIONS: [&str; 3] = ["archives", "downloads", "hub"];
 
@@ -18,9 +18,7 @@ pub fn folder(section: &str) -> Result<PathBuf> {
     let prepare = || {
         private::create_folder(&root)?;
         private::create_folder(&folder)?;
-        // Earlier releases left them open.
-        let sections = SECTIONS.iter().map(|section| root.join(section));
-        sections.filter(|folder| folder.exists()).try_for_each(|folder| private::close_to_others(&folder))
+        private::close_to_others(&folder)
     };
     prepare().with_context(|| {
         format!(
@@ -31,18 +29,24 @@ pub fn folder(section: &str) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Closes the sections that earlier releases left open, as far as they are this user's.
+pub fn close_to_others() {
+    for root in root().iter() {
+        SECTIONS.iter().for_each(|section| _ = private::close_to_others(&root.join(section)));
+    }
+}
+
 /// `ENDOLAKE_CACHE`, or else the platform's folder for a user's caches.
 fn root() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    if let Some(folder) = variable("ENDOLAKE_CACHE") {
+    if let Some(folder) = path_variable("ENDOLAKE_CACHE") {
         return Ok(std::path::absolute(folder)?);
     }
     let caches = if cfg!(windows) {
-        variable("LOCALAPPDATA")
+        path_variable("LOCALAPPDATA")
     } else if cfg!(target_os = "macos") {
         env::home_dir().map(|home| home.join("Library/Caches"))
     } else {
-        variable("XDG_CACHE_HOME").or_else(|| env::home_dir().map(|home| home.join(".cache")))
+        path_variable("XDG_CACHE_HOME").or_else(|| env::home_dir().map(|home| home.join(".cache")))
     };
     Ok(caches.context("there is no home folder for the cache; set ENDOLAKE_CACHE")?.join("endolake"))
 }

@@ -30,3 +30,8 @@ pub use self::location::{Entry, Location, Opened, Stamp};
 pub use self::pinned::PinnedFile;
 pub use self::shield::shielded;
 pub use self::temporary::TempFolder;
+
+/// The path in an environment variable. An empty variable is an unset one.
+pub fn path_variable(name: &str) -> Option<std::path::PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(Into::into)
+}

@@ -5,9 +5,11 @@
 //! lets every allocation succeed and kills the process later, so [`watch`] follows the use and stops just short of it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
 use std::io::{self, Write};
-use std::sync::OnceLock;
+use std::panic;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -24,6 +26,15 @@ const FASTEST_BYTES_PER_SECOND: f64 = 8e9;
 /// How long a thread whose allocation has failed waits for the watcher to end the process.
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(10);
 
+/// How long the watcher lets other threads run into the limit too, so that they do not take its reserve.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(100);
+const RESERVE_BYTES: usize = 4 << 20;
+
+thread_local! {
+    static IS_WATCHER: Cell<bool> = const { Cell::new(false) };
+}
+/// Never touched. The watcher frees it to have room for its message and the clean-up.
+static RESERVE: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static WATCHER: OnceLock<Thread> = OnceLock::new();
 /// The size of an allocation that has failed, or 0.
 static REFUSED_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -107,11 +118,19 @@ impl Usage {
 
 /// From now on, running out of memory ends the process with an error.
 pub fn watch() -> io::Result<()> {
+    *RESERVE.lock().expect("the reserve does not panic") = Vec::with_capacity(RESERVE_BYTES);
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        stop_if_exhausted();
+        report(panic);
+    }));
     let watcher = thread::Builder::new().spawn(|| {
+        IS_WATCHER.set(true);
         let mut pause = 0.05;
         loop {
             thread::park_timeout(Duration::from_secs_f64(pause));
             if let bytes @ 1.. = REFUSED_BYTES.load(Ordering::SeqCst) {
+                free_reserve();
                 let more = HumanBytes(bytes as u64);
                 let used =
                     Usage::now().map(|usage| format!(", beside the {} in use", HumanBytes(usage.used)));
@@ -138,6 +157,18 @@ pub fn watch() -> io::Result<()> {
     Ok(())
 }
 
+/// For a panic hook. Libraries panic when they cannot start a thread, which happens when there is no room for its stack.
+pub(crate) fn stop_if_exhausted() {
+    if !can_allocate(SMALL_BYTES) {
+        hand_over_to_watcher(SMALL_BYTES as usize);
+    }
+}
+
+fn free_reserve() {
+    thread::sleep(TIME_TO_SETTLE);
+    RESERVE.lock().into_iter().for_each(|mut reserve| *reserve = Vec::new());
+}
+
 /// The system's allocator, except that a failure ends the process with an error once [`watch`] has been called.
 pub struct Allocator;
 
@@ -145,17 +176,17 @@ pub struct Allocator;
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        checked(unsafe { System.alloc(layout) }, layout.size())
+        checked(|| unsafe { System.alloc(layout) }, layout.size())
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        checked(|| unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        checked(unsafe { System.realloc(block, layout, size) }, size)
+        checked(|| unsafe { System.realloc(block, layout, size) }, size)
     }
 
     #[inline]
@@ -165,20 +196,31 @@ unsafe impl GlobalAlloc for Allocator {
 }
 
 #[inline]
-fn checked(block: *mut u8, size: usize) -> *mut u8 {
-    if block.is_null() {
-        hand_over_to_watcher(size);
-    }
-    block
+fn checked(allocate: impl Fn() -> *mut u8, size: usize) -> *mut u8 {
+    let block = allocate();
+    if block.is_null() { after_failure(&allocate, size) } else { block }
 }
 
-/// This thread may hold any lock and must not allocate, so the watcher reports and cleans up.
 #[cold]
+fn after_failure(allocate: &dyn Fn() -> *mut u8, size: usize) -> *mut u8 {
+    if IS_WATCHER.get() {
+        REFUSED_BYTES.fetch_max(size, Ordering::SeqCst);
+        free_reserve();
+        if let Some(block) = std::ptr::NonNull::new(allocate()) {
+            return block.as_ptr();
+        }
+    }
+    hand_over_to_watcher(size);
+    std::ptr::null_mut()
+}
+
+/// This thread may hold any lock and must not allocate, so the watcher reports and cleans up. Returns if there is none.
 fn hand_over_to_watcher(size: usize) {
     let Some(watcher) = WATCHER.get() else { return };
     REFUSED_BYTES.fetch_max(size, Ordering::SeqCst);
     watcher.unpark();
     thread::sleep(TIME_TO_CLEAN_UP);
-    io::stderr().write_all(b"error: the work does not fit into memory\n").ok();
+    writeln!(io::stderr(), "error: the work does not fit into memory: the system refuses {size} more bytes")
+        .ok();
     shutdown::exit_now(2)
 }

@@ -23,6 +23,11 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
+/// For a lake or a folder of results: private, unless the user is sharing.
+pub fn create_output_folder(folder: &Path) -> io::Result<()> {
+    if is_sharing() { fs::create_dir_all(folder) } else { create_folder(folder) }
+}
+
 /// Creates a private file. It is an error if the file exists.
 pub fn create_file(file: &Path) -> io::Result<File> {
     let mut options = OpenOptions::new();

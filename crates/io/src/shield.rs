@@ -15,6 +15,7 @@ pub fn shielded<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
     HOOK.call_once(|| {
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
+            crate::memory::stop_if_exhausted();
             if !IS_SHIELDED.get() {
                 report(panic);
             }

@@ -30,7 +30,7 @@ mod verify;
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use endolake_io::runtime::{block_on, with_many_requests};
 use endolake_io::text::now;
 use object_store::ObjectStoreExt;
@@ -89,9 +89,11 @@ impl Lake {
     }
 
     pub fn open(location: &str, tables: &'static Tables) -> Result<Self> {
-        Self::open_if_exists(location, tables)?.with_context(|| {
-            format!("there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo`, `endolake run` or `endolake eval --name`")
-        })
+        if let Some(lake) = Self::open_if_exists(location, tables)? {
+            return Ok(lake);
+        }
+        Self::open_to_verify(location, tables)?;
+        bail!("the lake at `{location}` has lost its lake.json; `endolake verify --repair` mends that")
     }
 
     /// As [`Self::open`], but also a lake whose `lake.json` is damaged or lost.
@@ -102,7 +104,9 @@ impl Lake {
                 return Ok(lake);
             }
         }
-        Self::open(location, tables)
+        bail!(
+            "there is no lake at `{location}`; choose one with --lake, or make one with `endolake demo`, `endolake run` or `endolake eval --name`"
+        )
     }
 
     /// The same lake for a dry run: it reuses artifacts, moves no name, and fails with [`OutOfDate`] otherwise.

@@ -1,7 +1,5 @@
 //! `lake.json`, which makes a folder or a prefix a lake and gives its format version.
 
-use std::fs;
-
 use anyhow::{Context, Result, ensure};
 use endolake_io::private;
 use endolake_io::runtime::block_on;
@@ -62,9 +60,7 @@ impl Store {
     pub fn open_or_start(location: &str) -> Result<Self> {
         let cannot_create = || format!("cannot create the lake `{location}`");
         if !location.contains("://") {
-            let folder = std::path::Path::new(location);
-            if private::is_sharing() { fs::create_dir_all(folder) } else { private::create_folder(folder) }
-                .with_context(cannot_create)?;
+            private::create_output_folder(location.as_ref()).with_context(cannot_create)?;
         }
         let store = Self::open(location)?.with_context(cannot_create)?;
         if !store.has_marker()? {

@@ -16,7 +16,7 @@ use super::{Lake, NAMES, now};
 
 const LONGEST_NAME: usize = 200;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pointer {
     pub kind: String,
     pub name: String,
@@ -105,55 +105,62 @@ impl Lake {
         pointer.map_or(Ok(None), |pointer| self.stored(&pointer.artifact))
     }
 
-    /// The latest version of a name that is wanted. It is an error if a damaged version may have been that one.
-    pub fn latest_where(
+    /// Whether the name is in use, and its latest version has been set aside.
+    pub fn is_latest_damaged(&self, kind: Kind, name: &str) -> Result<bool> {
+        let pointer = block_on(self.pointers(&folder(kind, name), false))?.pop();
+        pointer.map_or(Ok(false), |pointer| Ok(self.stored(&pointer.artifact)?.is_none()))
+    }
+
+    /// The latest version of a name that is wanted, such as the fit of the model `subject`. It is an error if a
+    /// damaged version may have been that one, since an older one must not stand in for it.
+    pub fn latest_about(
         &self,
-        kind: Kind,
-        name: &str,
+        subject: &Artifact,
+        (kind, name): (Kind, &str),
         wanted: impl Fn(&Artifact) -> bool,
     ) -> Result<Option<Artifact>> {
-        let (found, is_past_damage) = self.search_versions(kind, name, wanted)?;
+        let (found, damaged) = self.search_versions(kind, name, wanted)?;
         ensure!(
-            !is_past_damage || (found.is_none() && self.latest(kind, name)?.is_some()),
+            damaged.is_none_or(|damaged| damaged.named_at < subject.created_at),
             "the latest {kind} of `{name}` was damaged, and an older one does not stand in for it; run what made it again"
         );
         Ok(found)
     }
 
-    /// As [`Self::latest_where`], for a caller that can go on from an older version. That draws a warning.
+    /// The latest version of a name that is whole and wanted. Going past a damaged one draws a warning.
     pub fn latest_whole_where(
         &self,
         kind: Kind,
         name: &str,
         wanted: impl Fn(&Artifact) -> bool,
     ) -> Result<Option<Artifact>> {
-        let (found, is_past_damage) = self.search_versions(kind, name, wanted)?;
-        if let Some(older) = found.as_ref().filter(|_| is_past_damage) {
+        let (found, damaged) = self.search_versions(kind, name, wanted)?;
+        if let Some(older) = found.as_ref().filter(|_| damaged.is_some()) {
             tracing::warn!("the latest {kind} of `{name}` was damaged, so this goes on from {}", older.id);
         }
         Ok(found)
     }
 
-    /// The latest version that is whole and wanted, and whether a later one is damaged.
+    /// The latest version that is whole and wanted, and the latest damaged one after it.
     fn search_versions(
         &self,
         kind: Kind,
         name: &str,
         wanted: impl Fn(&Artifact) -> bool,
-    ) -> Result<(Option<Artifact>, bool)> {
+    ) -> Result<(Option<Artifact>, Option<Pointer>)> {
         // Most often it is the very latest, which spares reading the others.
         if let Some(latest) = self.latest(kind, name)?.filter(&wanted) {
-            return Ok((Some(latest), false));
+            return Ok((Some(latest), None));
         }
-        let mut is_past_damage = false;
-        for pointer in self.history(kind, name)?.iter().rev() {
+        let mut damaged = None;
+        for pointer in self.history(kind, name)?.into_iter().rev() {
             match self.stored(&pointer.artifact)? {
-                Some(artifact) if wanted(&artifact) => return Ok((Some(artifact), is_past_damage)),
+                Some(artifact) if wanted(&artifact) => return Ok((Some(artifact), damaged)),
                 Some(_) => {}
-                None => is_past_damage = true,
+                None => damaged = damaged.or(Some(pointer)),
             }
         }
-        Ok((None, is_past_damage))
+        Ok((None, damaged))
     }
 
     /// Every version of a name, oldest first.

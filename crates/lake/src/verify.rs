@@ -42,7 +42,18 @@ impl Lake {
         // Names first: a running job writes them after their manifests.
         let mut names = self.store.list(NAMES)?.into_iter().map(|file| file.path).collect::<Vec<_>>();
         names.retain(|path| path.ends_with(".json"));
-        let pointers: Vec<Pointer> = self.whole_records(names, &mut faults)?;
+        // The versions of a name lie in one folder, and sort by their numbers.
+        names.sort();
+        let by_name = names.chunk_by(|a, b| a.rsplit('/').skip(1).eq(b.rsplit('/').skip(1)));
+        let (mut older, mut latest) = (Vec::new(), Vec::new());
+        for (last, earlier) in by_name.filter_map(<[String]>::split_last) {
+            latest.push(last.clone());
+            older.extend_from_slice(earlier);
+        }
+        let mut pointers: Vec<Pointer> = self.whole_records(older, &mut faults)?;
+        // No run can make an unknown version again, so it awaits one only until its name has a later version.
+        pointers.retain(|pointer| pointer.artifact != UNKNOWN_ID);
+        pointers.extend(self.whole_records(latest, &mut faults)?);
         let (ids, set_aside) = (self.artifact_ids()?, self.set_aside_ids()?);
         let manifests = ids.iter().map(|id| manifest_path(id).to_string()).collect();
         let artifacts: Vec<Artifact> = self.whole_records(manifests, &mut faults)?;
@@ -58,15 +69,9 @@ impl Lake {
             faults.push(Fault { path: MARKER.to_owned(), problem, artifacts: BTreeSet::new() });
         }
 
-        let is_superseded = |old: &Pointer| {
-            pointers
-                .iter()
-                .any(|new| (&new.kind, &new.name) == (&old.kind, &old.name) && new.version > old.version)
-        };
         let (awaited, lost): (Vec<_>, Vec<_>) = pointers
             .iter()
             .filter(|pointer| !ids.contains(&pointer.artifact))
-            .filter(|pointer| pointer.artifact != UNKNOWN_ID || !is_superseded(pointer))
             .partition(|pointer| pointer.artifact == UNKNOWN_ID || set_aside.contains(&pointer.artifact));
         faults.extend(BTreeSet::from_iter(lost.iter().map(|pointer| &pointer.artifact)).into_iter().map(
             |id| Fault {
@@ -142,22 +147,21 @@ impl Lake {
         Ok(())
     }
 
-    /// What takes the place of a damaged version of a name. Without it, the name would lead to the version before.
+    /// What takes the place of a damaged version of a name. Without it, the name would lead to the version before, or
+    /// seem never to have been used.
     fn placeholder(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let parts = path
-            .strip_suffix(".json")
-            .filter(|_| path.starts_with(NAMES))
-            .and_then(|path| path.rsplit_once('/'));
-        let Some((folder, Ok(version))) = parts.map(|(folder, version)| (folder, version.parse())) else {
-            return Ok(None);
-        };
-        let versions = self.store.list(folder)?.into_iter().map(|file| file.path).collect();
-        let whole: Vec<Pointer> = self.whole_records(versions, &mut Vec::new())?;
-        let older =
-            whole.into_iter().filter(|other| other.version < version).max_by_key(|older| older.version);
-        let placeholder =
-            |older| Pointer { version, artifact: UNKNOWN_ID.to_owned(), named_at: now(), ..older };
-        older.map(|older| seal(&placeholder(older))).transpose()
+        let [NAMES, kind, folder, file] = path.split('/').collect::<Vec<_>>()[..] else { return Ok(None) };
+        let Ok(version) = file.trim_end_matches(".json").parse() else { return Ok(None) };
+        let versions = self.store.list(&format!("{NAMES}/{kind}/{folder}"))?;
+        let whole: Vec<Pointer> =
+            self.whole_records(versions.into_iter().map(|file| file.path).collect(), &mut Vec::new())?;
+        // With no other version, the folder is all that is known of the name. It is still found by that folder.
+        let like = whole.into_iter().max_by_key(|other| other.version).unwrap_or_else(|| Pointer {
+            kind: kind.to_owned(),
+            name: folder.rsplit_once('-').map_or(folder, |(name, _)| name).to_owned(),
+            ..Pointer::default()
+        });
+        seal(&Pointer { version, artifact: UNKNOWN_ID.to_owned(), named_at: now(), ..like }).map(Some)
     }
 
     pub(crate) async fn is_set_aside(&self, id: &str) -> Result<bool> {

@@ -7,7 +7,7 @@ function evaluationsSection() {
   if (!evaluations.length) return html("p", {}, "There are none yet. endolake eval --name stores one.");
   return table([...evaluations].sort((a, b) => b.created_at.localeCompare(a.created_at)), [
     ["Evaluation", ({ name }) => html("a", { href: `/report?${new URLSearchParams({ evaluation: name })}` }, name)],
-    ["Verdict", ({ verdict }) => html("span", { class: { none: "muted", pass: "good", fail: "bad", undecided: "bad" }[verdict] }, verdict)],
+    ["Verdict", ({ verdict }) => html("span", { class: { none: "muted", pass: "good", fail: "bad", undecided: "bad", damaged: "bad" }[verdict] }, verdict)],
     ["Made, UTC", (row) => row.created_at.slice(0, 16).replace("T", " "), "name"],
     ["Pictures", (row) => (row.has_pictures ? "yes" : "no")],
     [heading("lesions_found"), (row) => lesionsFound(row.metrics), "number"],

@@ -111,5 +111,5 @@ interface ReportData {
 
   // Each of the other two pages has one of these.
   leaderboard: { metric: string; frames: number; entries: Row[]; pairs: Row[] };
-  index: { lake: string; evaluations: { name: string; created_at: string; has_pictures: boolean; verdict: Verdict; metrics: Metrics }[] };
+  index: { lake: string; evaluations: { name: string; created_at: string; has_pictures: boolean; verdict: Verdict | "damaged"; metrics: Metrics }[] };
 }

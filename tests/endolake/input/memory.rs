@@ -70,6 +70,25 @@ fn an_allocation_that_fails_is_an_error_and_no_abort() {
 }
 
 #[test]
+fn under_any_limit_the_work_ends_well_or_with_a_size_and_leaves_nothing_behind() {
+    let mut scratch = with_a_long_interval();
+    let rows = (0..50_000).map(|frame| format!("v,{frame},{},0.5\n", frame / 100 % 2));
+    scratch.write("p.csv", "video,frame,label,score\n".to_owned() + &rows.collect::<String>());
+    std::fs::create_dir(scratch.path("tmp")).unwrap();
+    scratch.set_variable("TMPDIR", "tmp");
+    let mut refusals = 0;
+    for limit in (30_000..200_000).step_by(12_000) {
+        let run = run_under(&scratch, &format!("ulimit -d {limit}"), &words("eval p.csv --report r.html"));
+        if run.code != Some(0) {
+            assert_contains(&run.expect_code(2).stderr, &["does not fit into memory", "MiB"]);
+            refusals += 1;
+        }
+        assert_eq!(std::fs::read_dir(scratch.path("tmp")).unwrap().count(), 0, "{limit}");
+    }
+    assert!(refusals >= 5, "{refusals}");
+}
+
+#[test]
 #[ignore = "needs Linux with user namespaces, to show the program a container's limit"]
 fn a_containers_limit_counts() {
     let scratch = with_a_long_interval();

@@ -9,6 +9,6 @@ pub mod mangled;
 mod memory;
 mod real;
 mod remote;
-mod s3;
+pub mod s3;
 mod splits;
 pub mod video;

@@ -42,4 +42,10 @@ fn every_spelling_of_a_path_gives_one_model() {
         assert_contains(&inferred.stderr, &["the shorter side to 32"]);
     }
     assert_eq!(scratch.sql("SELECT count(*) AS n FROM models_history")[0]["n"], 1);
+
+    scratch.write("config.json", config(0.8));
+    assert_contains(
+        &scratch.error(&words("infer --dataset d --model latest.safetensors")),
+        &["is a link", "differs"],
+    );
 }

@@ -16,8 +16,18 @@ fn a_refusal_keeps_the_servers_code_and_blames_a_permission_only_when_one_is_mis
         (Action::refusal(403, "AccountProblem"), ["403", "(AccountProblem)"]),
     ] {
         let mut scratch = Scratch::new();
-        point_at(&mut scratch, &proxy::start("", move |_| reply.clone()));
-        for line in ["eval s3://capsule/p.csv", "verify --lake s3://capsule/lake"] {
+        point_at(
+            &mut scratch,
+            &proxy::start("", move |request| match request.kind() {
+                "list" => Action::Answer(200, "<ListBucketResult></ListBucketResult>".to_owned()),
+                _ => reply.clone(),
+            }),
+        );
+        for line in [
+            "eval s3://capsule/p.csv",
+            "ingest s3://capsule/frames.zip --name d",
+            "verify --lake s3://capsule/lake",
+        ] {
             let error = scratch.error(&words(line));
             assert_contains(&error, &expected);
             assert!(!error.contains("needs s3:") && !error.contains("secret-name"), "{error}");

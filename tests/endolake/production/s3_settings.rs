@@ -72,7 +72,7 @@ fn the_default_profile_variable_counts_and_a_role_needs_no_other_program() {
         false => Action::Answer(403, String::new()),
     });
     let role = "role_arn = arn:aws:iam::123456789012:role/ward\nsource_profile = default";
-    scratch.write("aws/config", format!("[profile ward]\n{role}\n"));
+    scratch.write("aws/config", format!("\u{feff}[profile ward]\n{role}\n"));
     scratch
         .write("aws/credentials", "[default]\naws_access_key_id = of-the-user\naws_secret_access_key = x\n");
     scratch.set_variable("AWS_ENDPOINT_URL", &format!("http://{}", s3.address));
@@ -82,6 +82,17 @@ fn the_default_profile_variable_counts_and_a_role_needs_no_other_program() {
     scratch.ok(&words(STORE));
     scratch.set_variable("AWS_PROFILE", "default");
     assert_contains(&scratch.error(&words(STORE)), &["InvalidAccessKeyId"]);
+}
+
+#[test]
+fn a_file_that_cannot_be_read_stops_only_what_may_depend_on_it() {
+    let mut scratch = with_predictions();
+    crate::input::s3::serve(&mut scratch);
+    scratch.write("aws/credentials", "[default]\naws_secret_access_key: SECRET\n");
+    let warned = scratch.ok(&words("eval s3://b/p.csv")).stderr;
+    assert!(warned.contains("only the AWS_* variables count") && !warned.contains("SECRET"), "{warned}");
+    scratch.set_variable("AWS_ACCESS_KEY_ID", "");
+    assert_contains(&scratch.error(&words("eval s3://b/p.csv")), &["credentials file", "line 2"]);
 }
 
 #[test]

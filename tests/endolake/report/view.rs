@@ -48,7 +48,7 @@ impl View {
         (str::from_utf8(&reply[9..12]).unwrap().parse().unwrap(), reply[body..].to_vec())
     }
 
-    fn get(&self, path: &str) -> (u16, Vec<u8>) {
+    pub fn get(&self, path: &str) -> (u16, Vec<u8>) {
         self.ask(&format!("GET {path}"), &format!("Host: {}\r\n", self.host))
     }
 }

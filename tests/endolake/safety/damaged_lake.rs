@@ -11,7 +11,8 @@ use serde_json::json;
 use super::{FOUND, MISSED, files_in, with_predictions};
 use crate::production::servers::{executor, scheduler};
 use crate::report::embedded_data;
-use crate::support::{Scratch, assert_contains, words};
+use crate::report::view::View;
+use crate::support::{Scratch, assert_contains, column, words};
 
 const GATED: &str = "eval p.csv --name e --gate recall>=1";
 
@@ -81,15 +82,78 @@ fn an_earlier_pass_does_not_stand_in_for_a_damaged_verdict() {
 }
 
 #[test]
+fn a_damaged_fit_or_reference_is_not_dropped_in_silence() {
+    let scratch = crate::production::project();
+    scratch.ok(&words("run --until models"));
+    let eval = "eval --dataset d --model m --gate recall>=0.01 --accept leakage";
+    scratch.ok(&words("infer --dataset d --model m"));
+    // It is the name's only version.
+    fs::write(latest_name(&scratch, "fit"), "{").unwrap();
+    repair(&scratch);
+    assert_contains(&scratch.error(&words(eval)), &["latest fit of `m` was damaged"]);
+    scratch.ok(&words("run --until models"));
+
+    scratch.write("own.csv", "path,score\nv3_0.png,0.9\nv3_7.png,0.1\n");
+    assert_contains(
+        &scratch.error(&words("infer --dataset d --model m --reference own.csv")),
+        &["scores differ"],
+    );
+    fs::write(latest_name(&scratch, "reference"), "{").unwrap();
+    repair(&scratch);
+    let judged = scratch.run(&words(eval)).expect_code(1);
+    assert_contains(&(judged.stdout + &judged.stderr), &["`reference` was damaged", "unverified-model"]);
+}
+
+#[test]
+fn a_damaged_history_does_not_move_the_baseline_back() {
+    let scratch = with_predictions();
+    let entry = "predictions = 'p.csv'\nbaseline = 'last-passed'\ngates = ['delta.recall>=-0.1']";
+    scratch.write("pipeline.toml", format!("version = 1\n[evaluations.e]\n{entry}"));
+    let run = |found: usize, flags: &str| {
+        let row = |frame| format!("v,{frame},1,{}\n", if frame < found { 0.9 } else { 0.1 });
+        scratch.write(
+            "p.csv",
+            format!("video,frame,label,score\n{}v,4,0,0.1", (0..4).map(row).collect::<String>()),
+        );
+        scratch.run(&words(&format!("run --format json {flags}"))).json()["verdict"].clone()
+    };
+    assert_eq!([run(1, "--accept no-baseline"), run(4, "")], ["pass", "pass"]);
+    fs::write(latest_name(&scratch, "history"), "{").unwrap();
+    repair(&scratch);
+    // It is better than the first release, and worse than the one in use.
+    assert_eq!([run(2, ""), run(2, "")], ["undecided", "undecided"]);
+    assert_eq!([run(2, "--accept no-baseline"), run(3, "")], ["pass", "pass"]);
+}
+
+#[test]
+fn a_settled_releases_damaged_verdict_is_shown_as_such_and_stored_again() {
+    let scratch = with_predictions();
+    scratch.write(
+        "pipeline.toml",
+        "version = 1\n[evaluations.e]\nreleases = 'releases/*.csv'\ngates = ['recall>=1']",
+    );
+    for (release, scores) in [("v1", MISSED), ("v2", FOUND)] {
+        scratch.write(&format!("releases/{release}.csv"), scores);
+        scratch.run(&["run"]);
+    }
+    fs::write(files_in(&scratch, ".endolake/names/verdict").into_iter().min().unwrap(), "{").unwrap();
+    repair(&scratch);
+    let view = View::start(&scratch, "");
+    let verdicts = || {
+        column(&embedded_data(str::from_utf8(&view.get("/").1).unwrap())["index"]["evaluations"], "verdict")
+    };
+    assert_eq!(verdicts(), ["damaged", "pass"]);
+    scratch.ok(&["run"]);
+    assert_eq!(verdicts(), ["fail", "pass"]);
+}
+
+#[test]
 fn repair_mends_a_damaged_or_lost_marker() {
     let scratch = after_a_pass_and_a_failure();
     let (marker, before) = (scratch.path(".endolake/lake.json"), scratch.sql("SELECT * FROM metrics"));
     for content in [Some(""), Some("{\"format_ver"), None] {
         content.map_or_else(|| fs::remove_file(&marker), |content| fs::write(&marker, content)).unwrap();
-        assert_contains(
-            &scratch.error(&["log"]),
-            &[if content.is_some() { "verify --repair" } else { "no lake" }],
-        );
+        assert_contains(&scratch.error(&["log"]), &["lake.json", "verify --repair"]);
         assert_eq!(
             scratch.run(&words("verify --format json")).expect_code(1).json()["faults"][0]["path"],
             "lake.json"

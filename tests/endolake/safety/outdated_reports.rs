@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{FOUND, MISSED, in_namespaces, with_predictions};
 use crate::production::servers::Process;
-use crate::report::browse;
+use crate::report::{browse, embedded_data};
 use crate::support::{PROGRAM, Scratch, assert_contains, finish, words};
 
 const PIPELINE: &str =
@@ -61,17 +61,47 @@ fn a_pipeline_marks_its_report_however_it_breaks_and_the_next_good_run_restores_
 
 #[test]
 fn in_a_series_only_the_release_that_broke_stays_marked() {
+    for (keep_latest, broken, expected) in
+        [("", "v3", [false, false, true]), ("keep_latest = 1", "v2", [false, true, false])]
+    {
+        let scratch = with_a_series(keep_latest);
+        let marks = || ["v1", "v2", "v3"].map(|release| is_marked(&scratch, &format!("r-e,{release}.html")));
+        scratch.error(&words("run --set evaluations.e.treshold=1"));
+        assert!(marks()[2]);
+        scratch.ok(&["run"]);
+        assert_eq!(marks(), [false; 3]);
+        scratch.write(&format!("releases/{broken}.csv"), "video,frame,label,score\nv,1,0,high\n");
+        scratch.run(&["run"]).expect_code(1);
+        assert_eq!(marks(), expected);
+    }
+}
+
+/// v2 fails, and v1 and v3 pass.
+fn with_a_series(more: &str) -> Scratch {
     let scratch = with_predictions();
-    scratch.write("pipeline.toml", PIPELINE.replace("predictions = 'p.csv'", "releases = 'releases/*.csv'"));
+    scratch.write(
+        "pipeline.toml",
+        PIPELINE.replace("predictions = 'p.csv'", "releases = 'releases/*.csv'") + more,
+    );
     for (release, scores) in [("v1", FOUND), ("v2", MISSED), ("v3", FOUND)] {
         scratch.write(&format!("releases/{release}.csv"), scores);
         scratch.run(&["run"]);
     }
-    let marks = || ["v1", "v2", "v3"].map(|release| is_marked(&scratch, &format!("r-e,{release}.html")));
-    assert_eq!(marks(), [false; 3]);
-    scratch.write("releases/v3.csv", "video,frame,label,score\nv,1,0,high\n");
-    scratch.run(&["run"]).expect_code(1);
-    assert_eq!(marks(), [false, false, true]);
+    scratch
+}
+
+#[test]
+fn the_pass_that_a_broken_run_gave_a_failed_release_is_drawn_over() {
+    let scratch = with_a_series("[evaluations.later]\npredictions = 'p.csv'");
+    let shown = || embedded_data(&scratch.read("r-e,v2.html"))["verdict"].clone();
+    scratch.write("p.csv", "junk");
+    scratch.error(&words("run --set evaluations.e.gates=['specificity>=1']"));
+    assert_eq!(shown(), "pass");
+    scratch.write("p.csv", FOUND);
+    scratch.ok(&["run"]);
+    assert_eq!((shown(), is_marked(&scratch, "r-e,v2.html")), ("fail".into(), false));
+    scratch.ok(&words("report e,v2 -o r-e,v2.html"));
+    assert_eq!(shown(), "fail");
 }
 
 #[test]

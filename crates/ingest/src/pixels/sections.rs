@@ -5,7 +5,6 @@
 //! pixels with which the next section starts. The first section does not seek, so if all succeed, all are right.
 
 use std::ops::Range;
-
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};

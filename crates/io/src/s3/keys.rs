@@ -22,7 +22,7 @@ use object_store::CredentialProvider;
 use object_store::aws::{AwsCredential, AwsCredentialProvider};
 use tokio::sync::Mutex;
 
-use super::variable;
+use super::{Profile, variable};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
@@ -34,7 +34,11 @@ struct RenewedKeys {
 }
 
 /// `region` is where a role is assumed. `ca_bundle` has further authorities to trust, as PEM.
-pub fn provider(profile: &str, region: String, ca_bundle: Option<Vec<u8>>) -> Result<AwsCredentialProvider> {
+pub fn provider(
+    profile: &Profile,
+    region: String,
+    ca_bundle: Option<Vec<u8>>,
+) -> Result<AwsCredentialProvider> {
     let trusted = ca_bundle.into_iter().fold(TrustStore::default(), TrustStore::with_pem_certificate);
     let tls = TlsContext::builder().with_trust_store(trusted).build()?;
     let client = Builder::new().build_with_connector_fn(move |settings, components| {
@@ -53,10 +57,11 @@ pub fn provider(profile: &str, region: String, ca_bundle: Option<Vec<u8>>) -> Re
     if let Some(endpoint) = variable("AWS_METADATA_ENDPOINT") {
         instance = instance.endpoint(endpoint).map_err(|error| anyhow!("AWS_METADATA_ENDPOINT: {error}"))?;
     }
-    let of_profile = ProfileFileCredentialsProvider::builder().configure(config).profile_name(profile);
+    let of_profile = ProfileFileCredentialsProvider::builder().configure(config);
+    let of_profile = of_profile.profile_files(profile.files.clone()).profile_name(&profile.name);
     let of_instance = ImdsCredentialsProvider::builder().configure(config).imds_client(instance.build());
     let mut sources: Vec<(String, Box<dyn ProvideCredentials>)> = vec![
-        (format!("the profile `{profile}`"), Box::new(of_profile.build())),
+        (format!("the profile `{}`", profile.name), Box::new(of_profile.build())),
         (
             "the container's agent".into(),
             Box::new(EcsCredentialsProvider::builder().configure(config).build()),

@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-
 use object_store::path::Path;
 use object_store::{
     BackoffConfig, Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
@@ -48,11 +47,9 @@ pub fn bucket(name: &str) -> Result<Arc<dyn ObjectStore>> {
 /// An object's size and version.
 pub fn head(store: &dyn ObjectStore, key: &Path) -> object_store::Result<ObjectMeta> {
     block_on(store.head(key)).map_err(|error| match error {
+        object_store::Error::NotFound { .. } => error,
         // The refusal of a HEAD has no body, so a GET is asked for the server's reason.
-        object_store::Error::PermissionDenied { .. } => {
-            block_on(store.get_range(key, 0..1)).err().unwrap_or(error)
-        }
-        error => error,
+        error => block_on(store.get_range(key, 0..1)).err().unwrap_or(error),
     })
 }
 
@@ -77,7 +74,15 @@ pub fn settle_upload<T>(
 fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     let attempts = variable("AWS_MAX_ATTEMPTS").map_or(Ok(usize::MAX), |count| count.parse());
     let attempts = attempts.context("AWS_MAX_ATTEMPTS is not a whole number")?;
-    let (connector, profile) = (Connector { attempts, keys: Arc::default() }, Profile::read()?);
+    let connector = Connector { attempts, keys: Arc::default() };
+    // Without an endpoint in the variables, going on could send data to AWS that the file keeps at home.
+    let profile = Profile::read().or_else(|error| {
+        if variable("AWS_ACCESS_KEY_ID").and(variable("AWS_ENDPOINT_URL")).is_none() {
+            return Err(error);
+        }
+        tracing::warn!("only the AWS_* variables count: {}", crate::describe_error(&error));
+        Ok(Profile::default())
+    })?;
     let ca_bundle = read_ca_bundle(&profile)?;
     let certificates = Certificate::from_pem_bundle(ca_bundle.as_deref().unwrap_or_default())?;
     let options = ClientOptions::new().with_timeout_disabled().with_allow_http(true);
@@ -91,7 +96,7 @@ fn connect(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
     }
     if builder.get_config_value(&Key::AccessKeyId).is_none() {
         let region = builder.get_config_value(&Key::Region).unwrap_or_else(|| "us-east-1".to_owned());
-        builder = builder.with_credentials(keys::provider(&profile.name, region, ca_bundle)?);
+        builder = builder.with_credentials(keys::provider(&profile, region, ca_bundle)?);
     }
     for endpoint in [Key::Endpoint, Key::S3Endpoint].iter().filter_map(|key| builder.get_config_value(key)) {
         // object_store panics on any other.
