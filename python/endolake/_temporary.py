@@ -1,4 +1,4 @@
-"""A private temporary folder, laid out as the program's own are, so that its next run sweeps up after a kill."""
+"""A private temporary folder, laid out like the program's own, whose next run sweeps it up after a kill."""
 
 import contextlib
 import fcntl

@@ -13,7 +13,7 @@ const TITLE: &str = "<title>endolake report</title>";
 const BODY: &str = "<body>";
 const DATA: &str = "id=\"data\">";
 const NOTICE: &str = "<p id=\"outdated\" role=\"alert\" \
-style=\"position:sticky;top:0;z-index:99;margin:0;padding:1em;background:#a50e0e;color:#fff;font-weight:bold\">\
+style=\"position:sticky;top:0;z-index:99;max-width:none;margin:0;padding:1em;background:#a50e0e;color:#fff;font-weight:bold\">\
 Out of date. A later run set out to replace this report, and broke or has not finished. Do not rely on this verdict.</p>";
 
 /// Puts a notice at the top of the report that is at `location`. Any other file is left alone.

@@ -18,8 +18,8 @@ use crate::table::{Cells, Table, parse_number};
 
 /// A slip in one interval's end must not fill the memory.
 const MOST_FRAMES: u64 = 100_000_000;
-/// The least that a frame of an interval takes until its evaluation is done.
-const BYTES_PER_FRAME: u64 = 48;
+/// A little under what an evaluation was measured to take for each frame, and as much again while its video is judged.
+const BYTES_PER_FRAME: u64 = 40;
 const MOST_CLASSES: usize = 1000;
 
 /// The class of each row.
@@ -100,6 +100,7 @@ fn check_size(spans: &[Vec<RangeInclusive<i64>>], videos: &[String]) -> Result<(
     let of_videos =
         videos.iter().zip(spans).flat_map(|(video, spans)| spans.iter().map(move |span| (video, span)));
     let Some((video, longest)) = of_videos.max_by_key(|(_, span)| length(span)) else { return Ok(()) };
+    let in_longest = length(longest);
     let longest = format!("the longest, of video `{video}`, ends at {}", longest.end());
     let frames = spans.iter().flatten().map(length).fold(0, u64::saturating_add);
     ensure!(
@@ -107,7 +108,7 @@ fn check_size(spans: &[Vec<RangeInclusive<i64>>], videos: &[String]) -> Result<(
         "the intervals hold over {} frames, which is the limit; {longest}",
         HumanCount(MOST_FRAMES)
     );
-    memory::ensure_room(frames * BYTES_PER_FRAME)
+    memory::ensure_room((frames + in_longest) * BYTES_PER_FRAME)
         .with_context(|| format!("the intervals hold {} frames, and {longest}", HumanCount(frames)))
 }
 
