@@ -25,7 +25,6 @@ use endolake_metrics::sql::Stores;
 use serde::{Deserialize, Deserializer};
 
 pub use self::client::Cluster;
-
 pub use self::key::Key;
 
 const DEFAULT_PORT: u16 = 50050;

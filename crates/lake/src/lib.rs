@@ -50,7 +50,6 @@ use self::schema::Tables;
 use self::store::Store;
 
 const FORMAT_VERSION: u32 = 1;
-
 const MANIFESTS: &str = "manifests";
 const NAMES: &str = "names";
 

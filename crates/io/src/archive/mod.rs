@@ -19,8 +19,7 @@ use crate::file_types::{ARCHIVES, IMAGES, METADATA, OTHER_IMAGES, VIDEOS, has_ex
 use crate::hash::hash_bytes;
 use crate::limits::{self, Inflation};
 use crate::progress::Progress;
-use crate::{Location, shielded};
-use crate::{PinnedFile, TempFolder, cache};
+use crate::{Location, PinnedFile, TempFolder, cache, shielded};
 
 /// Changes with the layout of the cache.
 const FORMAT: u32 = 1;

@@ -18,7 +18,6 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::listing::Entry;
 pub use self::reading::Opened;
-
 use crate::{download, s3};
 
 /// Printing or serialising a location leaves out a URL's password and query, which may be credentials.

@@ -19,7 +19,6 @@ use object_store::{
 use sha2::{Digest, Sha256};
 
 pub use self::errors::{explain, without_replies};
-
 use self::profile::Profile;
 use self::transport::{Connector, LONGEST_PAUSE, RETRY_WINDOW};
 use crate::download;

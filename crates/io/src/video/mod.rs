@@ -181,7 +181,6 @@ impl Decoder {
         input_options: &[&str],
     ) -> Result<Self> {
         let filters = format!("{},settb=1,setpts=N,{scale}", selection.filters());
-
         let mut ffmpeg = ffmpeg()
             .args(["-threads", &threads.min(MAX_THREADS).to_string(), "-filter_threads", "1"])
             .args(input_options)
