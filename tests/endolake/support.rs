@@ -89,6 +89,12 @@ impl Scratch {
         finish(&mut self.command(args))
     }
 
+    /// Runs a command after the shell's `setup`, such as `ulimit` or `umask`.
+    pub fn run_under(&self, setup: &str, args: &[&str]) -> Finished {
+        let script = format!("{setup} && exec \"$0\" \"$@\"");
+        finish(self.other_command("sh").args(["-c", &script, PROGRAM]).args(args))
+    }
+
     /// Runs a command that must succeed.
     #[track_caller]
     pub fn ok(&self, args: &[impl AsRef<OsStr>]) -> Finished {

@@ -13,7 +13,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::files::{gzip, png, tar, tar_header, zip};
 use super::s3::serve;
-use crate::support::{Finished, PROGRAM, Scratch, assert_contains, finish, words};
+use crate::support::{Finished, Scratch, assert_contains, words};
 
 fn also_a_bucket() -> Scratch {
     let mut scratch = Scratch::new();
@@ -26,8 +26,7 @@ fn also_a_bucket() -> Scratch {
 }
 
 fn run_capped(scratch: &Scratch, seconds: u32, arguments: &str) -> Finished {
-    let script = format!("ulimit -d 1048576 && ulimit -t {seconds} && exec \"$0\" {arguments}");
-    finish(scratch.other_command("sh").args(["-c", &script, PROGRAM]))
+    scratch.run_under(&format!("ulimit -d 1048576 && ulimit -t {seconds}"), &words(arguments))
 }
 
 /// The file is the first word with a dot.

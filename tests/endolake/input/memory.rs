@@ -3,7 +3,7 @@
 
 use super::files::zip;
 use crate::safety::in_namespaces;
-use crate::support::{Finished, PROGRAM, Scratch, assert_contains, finish, words};
+use crate::support::{PROGRAM, Scratch, assert_contains, finish, words};
 
 /// No reader can tell in advance that this takes 8 GB.
 const GREEDY_QUERY: &str = "SELECT array_agg(repeat('x', 8000 + value % 2)) FROM range(1000000)";
@@ -18,11 +18,6 @@ fn with_a_long_interval() -> Scratch {
         .for_each(|name| scratch.set_variable(name, "2"));
     scratch.ok(&words("eval labels.csv --labels labels.csv --name e"));
     scratch
-}
-
-fn run_under(scratch: &Scratch, limits: &str, arguments: &[&str]) -> Finished {
-    let script = format!("{limits} && exec \"$0\" \"$@\"");
-    finish(scratch.other_command("sh").args(["-c", &script, PROGRAM]).args(arguments))
 }
 
 fn npy(kind: &str, shape: &str, values: Vec<u8>) -> Vec<u8> {
@@ -45,7 +40,7 @@ fn a_long_text_beside_the_arrays_is_not_repeated_for_each_row() {
     ];
     scratch.write("p.npz", zip(&arrays));
     let done =
-        run_under(&scratch, "ulimit -d 500000", &words("eval p.npz --by site --bootstrap 0 --format json"));
+        scratch.run_under("ulimit -d 500000", &words("eval p.npz --by site --bootstrap 0 --format json"));
     let result = done.expect_code(0).json();
     assert_eq!(result["metrics"]["tp"], 100_000);
     assert_contains(&result["checks"].to_string(), &["`config` is one long text"]);
@@ -56,7 +51,7 @@ fn a_long_interval_is_refused_at_once_with_its_size() {
     let scratch = with_a_long_interval();
     for limit in ["-d", "-v"] {
         let limits = format!("ulimit {limit} 4000000 && ulimit -t 2");
-        let refused = run_under(&scratch, &limits, &words("eval long.csv --labels labels.csv"));
+        let refused = scratch.run_under(&limits, &words("eval long.csv --labels labels.csv"));
         assert_contains(&refused.expect_code(2).stderr, &["99,999,999 frames", "needs at least", "GiB"]);
     }
 }
@@ -64,7 +59,7 @@ fn a_long_interval_is_refused_at_once_with_its_size() {
 #[test]
 fn an_allocation_that_fails_is_an_error_and_no_abort() {
     let scratch = with_a_long_interval();
-    let stopped = run_under(&scratch, "ulimit -d 500000", &["sql", GREEDY_QUERY, "--log", "json"]);
+    let stopped = scratch.run_under("ulimit -d 500000", &["sql", GREEDY_QUERY, "--log", "json"]);
     let event: serde_json::Value = serde_json::from_str(&stopped.expect_code(2).stderr).unwrap();
     assert_contains(event["message"].as_str().unwrap(), &["does not fit into memory", "MiB in use"]);
 }
@@ -78,7 +73,7 @@ fn under_any_limit_the_work_ends_well_or_with_a_size_and_leaves_nothing_behind()
     scratch.set_variable("TMPDIR", "tmp");
     let mut refusals = 0;
     for limit in (30_000..200_000).step_by(12_000) {
-        let run = run_under(&scratch, &format!("ulimit -d {limit}"), &words("eval p.csv --report r.html"));
+        let run = scratch.run_under(&format!("ulimit -d {limit}"), &words("eval p.csv --report r.html"));
         if run.code != Some(0) {
             assert_contains(&run.expect_code(2).stderr, &["does not fit into memory", "MiB"]);
             refusals += 1;

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::servers::{Process, executor, free_address, scheduler, wait_until};
 use super::{assert_usual_tables, project, tables};
 use crate::pipeline::{FRAMES, VIDEOS, videos_inferred};
-use crate::support::{Scratch, assert_contains, finish, words};
+use crate::support::{Scratch, assert_contains, words};
 
 const INFER: &str = "infer --dataset d --model net";
 
@@ -78,7 +78,7 @@ fn the_video_of_a_killed_executor_goes_to_the_other() {
     // Whoever reads this frame stops in the middle of its video.
     let (frame, kept) = (scratch.path("images/v1_3.png"), scratch.path("kept.png"));
     fs::rename(&frame, &kept).unwrap();
-    finish(scratch.other_command("mkfifo").arg(&frame)).expect_code(0);
+    scratch.pipe("images/v1_3.png");
 
     let (_scheduler, url) = scheduler(&scratch);
     let mut executors = [executor(&scratch, &url), executor(&scratch, &url)];

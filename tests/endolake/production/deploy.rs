@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::servers::Process;
+use super::servers::{Process, TERMINATE};
 use super::{assert_usual_tables, project, tables};
 use crate::support::{PROGRAM, finish, project_file, python};
 
@@ -38,11 +38,11 @@ fn the_images_entry_point_passes_sigterm_on_and_the_next_run_finishes() {
     // Whoever reads this frame waits for ever.
     let (frame, kept) = (scratch.path("images/v1_3.png"), scratch.path("kept.png"));
     std::fs::rename(&frame, &kept).unwrap();
-    finish(scratch.other_command("mkfifo").arg(&frame)).expect_code(0);
+    scratch.pipe("images/v1_3.png");
     let infer = [PROGRAM, "infer", "--dataset", "d", "--model", "net.safetensors", "--size", "16"];
     let mut job = Process::start(scratch.other_command(words[0]).args(&words[1..]).args(infer));
     job.wait_for("inferring");
-    finish(Command::new("sh").args(["-c", &format!("kill -TERM {}", job.child.id())])).expect_code(0);
+    job.send(TERMINATE);
     assert_eq!(job.exit_code(), Some(143));
     std::fs::rename(&kept, &frame).unwrap();
     scratch.ok(&["run"]);

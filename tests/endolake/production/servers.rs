@@ -11,11 +11,12 @@ use std::{fs, thread};
 use object_store::aws::AmazonS3Builder;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use crate::support::{Scratch, words};
+use crate::support::{Scratch, finish, words};
 
 pub const KEY: &str = "endolake-test";
 pub const SECRET: &str = "not-a-real-secret";
 pub const BUCKET: &str = "capsule";
+pub const TERMINATE: i32 = 15;
 
 /// Killed when it is dropped.
 pub struct Process {
@@ -56,6 +57,11 @@ impl Process {
     }
 
     /// With SIGKILL.
+    pub fn send(&self, signal: i32) {
+        finish(Command::new("sh").args(["-c", &format!("kill -{signal} {}", self.child.id())]))
+            .expect_code(0);
+    }
+
     pub fn kill(&mut self) {
         self.child.kill().ok();
         self.child.wait().unwrap();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::servers::{Process, wait_until};
 use super::{assert_usual_tables, project, tables};
 use crate::pipeline::stages;
-use crate::support::{Scratch, assert_contains, column, finish, words};
+use crate::support::{Scratch, assert_contains, column, words};
 
 fn file_of(scratch: &Scratch, table: &str) -> PathBuf {
     scratch.json(&["tables", table, "--files"])[0]["path"].as_str().unwrap().into()
@@ -80,7 +80,7 @@ fn gc_spares_a_running_job_and_other_peoples_files() {
     let foreign = scratch.write(".endolake/data/notes/ours.csv", "not the lake's");
     // The job waits for this frame for ever.
     fs::remove_file(scratch.path("images/v3_3.png")).unwrap();
-    finish(scratch.other_command("mkfifo").arg("images/v3_3.png")).expect_code(0);
+    scratch.pipe("images/v3_3.png");
     let mut job =
         Process::start(&mut scratch.command(&words("infer --dataset d --model net.safetensors --size 16")));
     job.wait_for("inferring");

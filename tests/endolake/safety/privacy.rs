@@ -8,7 +8,7 @@ use super::{files_in, waiting_eval, with_predictions};
 use crate::input::files::{png, tar};
 use crate::production::servers::{Process, scheduler};
 use crate::report::view::View;
-use crate::support::{Finished, PROGRAM, Scratch, finish, words};
+use crate::support::{Finished, Scratch, finish, words};
 
 fn mode(scratch: &Scratch, name: &str) -> u32 {
     fs::metadata(scratch.path(name)).unwrap().mode() & 0o777
@@ -20,8 +20,7 @@ fn set_mode(scratch: &Scratch, name: &str, mode: u32) {
 
 /// Under the usual umask, whatever that of the tests is.
 fn run(scratch: &Scratch, line: &str) {
-    finish(scratch.other_command("sh").args(["-c", &format!("umask 022 && exec \"$0\" {line}"), PROGRAM]))
-        .expect_code(0);
+    scratch.run_under("umask 022", &words(line)).expect_code(0);
 }
 
 fn as_other_user(arguments: &[&str]) -> Finished {

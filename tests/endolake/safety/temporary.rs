@@ -2,15 +2,10 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
 
 use super::{files_in, waiting_eval, with_predictions};
-use crate::production::servers::{Process, scheduler};
-use crate::support::{Scratch, finish, words};
-
-fn send(signal: i32, process: &Process) {
-    finish(Command::new("sh").args(["-c", &format!("kill -{signal} {}", process.child.id())])).expect_code(0);
-}
+use crate::production::servers::{Process, TERMINATE, scheduler};
+use crate::support::{Scratch, words};
 
 fn temporary_folders(scratch: &Scratch) -> usize {
     fs::read_dir(scratch.path("tmp")).unwrap().count()
@@ -18,14 +13,13 @@ fn temporary_folders(scratch: &Scratch) -> usize {
 
 const HANG_UP: i32 = 1;
 const CTRL_C: i32 = 2;
-const TERMINATE: i32 = 15;
 
 #[test]
 fn a_signal_removes_it_and_still_ends_the_process() {
     let scratch = with_predictions();
     for signal in [HANG_UP, CTRL_C, TERMINATE] {
         let mut eval = waiting_eval(&scratch, "");
-        send(signal, &eval);
+        eval.send(signal);
         assert_eq!(eval.child.wait().unwrap().signal(), Some(signal));
         assert_eq!(temporary_folders(&scratch), 0);
         assert!(!eval.messages().contains("error"), "{}", eval.messages());
@@ -36,7 +30,7 @@ fn a_signal_removes_it_and_still_ends_the_process() {
 fn under_nohup_a_hang_up_does_nothing() {
     let scratch = with_predictions();
     let mut eval = waiting_eval(&scratch, "nohup");
-    send(HANG_UP, &eval);
+    eval.send(HANG_UP);
     let pipe = scratch.path("pipe");
     let reader = std::thread::spawn(move || fs::read_to_string(pipe).unwrap());
     assert_eq!(eval.exit_code(), Some(0));
@@ -66,6 +60,6 @@ fn an_executor_removes_its_work_when_it_is_told_to_stop() {
     let mut executor = Process::start(&mut scratch.command(&["cluster", "executor", "--scheduler", &url]));
     scratch.ok(&["sql", "SELECT count(*) FROM metrics", "--cluster", &url]);
     assert_ne!(temporary_folders(&scratch), 0);
-    send(TERMINATE, &executor);
+    executor.send(TERMINATE);
     assert_eq!((executor.exit_code(), temporary_folders(&scratch)), (Some(0), 0));
 }
