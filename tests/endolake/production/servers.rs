@@ -56,12 +56,12 @@ impl Process {
         wait_until(|| child.try_wait().unwrap(), || messages.lock().unwrap().clone()).code()
     }
 
-    /// With SIGKILL.
     pub fn send(&self, signal: i32) {
         finish(Command::new("sh").args(["-c", &format!("kill -{signal} {}", self.child.id())]))
             .expect_code(0);
     }
 
+    /// With SIGKILL.
     pub fn kill(&mut self) {
         self.child.kill().ok();
         self.child.wait().unwrap();
