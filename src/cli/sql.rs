@@ -5,7 +5,7 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{Context as _, Result};
 use arrow::ipc::writer::StreamWriter;
 use endolake_cluster::Address;
-use endolake_io::encoding::decode_text;
+use endolake_io::encoding::into_text;
 use endolake_io::limits::TEXT_BYTES;
 use endolake_io::{Location, log};
 use endolake_metrics::sql::{Catalog, QueryResult};
@@ -53,7 +53,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let query = match (args.query, args.file) {
         (Some(query), _) => query,
         (_, None) if stdin().is_terminal() && !args.arrow => return prompt(&catalog, context.format),
-        (_, file) => decode_text(&file.unwrap_or(Location::Stdin).read(TEXT_BYTES)?)?,
+        (_, file) => into_text(file.unwrap_or(Location::Stdin).read(TEXT_BYTES)?)?,
     };
     if args.arrow {
         print_arrow(&catalog, &query)?;

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_io::Location;
-use endolake_io::encoding::decode_text;
+use endolake_io::encoding::into_text;
 use toml::{Table, Value};
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -13,7 +13,7 @@ pub fn read(file: &Location) -> Result<Table> {
     let mut bytes = Vec::new();
     file.open()?.reader.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is larger than the limit of 1 MiB for a pipeline file");
-    parse(&decode_text(&bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
+    parse(&into_text(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn parse(text: &str) -> Result<Table> {

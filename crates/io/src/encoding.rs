@@ -1,47 +1,37 @@
-//! Text in the encodings that editors and spreadsheets write.
+//! Bytes to text. chardetng tells the encoding, and encoding_rs decodes it.
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+pub use encoding_rs::{Encoding, UTF_8};
 
-/// Decodes UTF-8, UTF-16 or Windows-1252, and drops a byte-order mark.
-pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    into_text(bytes.to_vec())
+/// chardetng is slow on all but ASCII, so it sees only this much beyond the part that is UTF-8.
+const SAMPLE_BYTES: usize = 1 << 20;
+
+/// The encoding that a label such as `windows-1250` or `shift_jis` stands for.
+pub fn named(label: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .with_context(|| format!("`{label}` is no encoding; write one like windows-1250, gbk or utf-16le"))
 }
 
-/// Like [`decode_text`], with no copy of plain UTF-8.
 pub fn into_text(bytes: Vec<u8>) -> Result<String> {
-    if let Some((encoding, start)) = Encoding::for_bom(&bytes).or_else(|| unmarked_utf16(&bytes)) {
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[start..]);
-        let text =
-            text.with_context(|| format!("the text is not valid {}; save it again", encoding.name()))?;
-        return Ok(text.into_owned());
-    }
-    String::from_utf8(bytes).or_else(|error| {
-        let bytes = error.as_bytes();
-        let (mut valid, mut invalid) = (0, 0);
-        for chunk in bytes.utf8_chunks() {
-            valid += chunk.valid().chars().filter(|letter| !letter.is_ascii()).count();
-            invalid += chunk.invalid().len();
-        }
-        let line = bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-        ensure!(
-            valid < invalid,
-            "line {line} is not {} like the rest; save the file again as UTF-8",
-            UTF_8.name()
-        );
-        Ok(WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned())
-    })
+    Ok(decode(bytes, None)?.0)
 }
 
-/// In UTF-16, every other byte of mostly Latin text is zero.
-fn unmarked_utf16(bytes: &[u8]) -> Option<(&'static Encoding, usize)> {
-    let pairs = || bytes.chunks_exact(2).take(256);
-    let is_high_byte = |side: usize| {
-        pairs().filter(|pair| pair[side] == 0 && pair[1 - side] != 0).count() * 2 > pairs().count()
-    };
-    [UTF_16BE, UTF_16LE]
-        .into_iter()
-        .enumerate()
-        .find(|(side, _)| is_high_byte(*side))
-        .map(|(_, found)| (found, 0))
+/// Also returns the encoding that was used. A byte-order mark wins over `chosen`, and is dropped.
+pub fn decode(bytes: Vec<u8>, chosen: Option<&'static Encoding>) -> Result<(String, &'static Encoding)> {
+    let (text, encoding, has_errors) = chosen.unwrap_or_else(|| guess(&bytes)).decode(&bytes);
+    ensure!(!has_errors, "the text is not valid {}; save it again as UTF-8", encoding.name());
+    // Plain UTF-8 is not copied.
+    if text.as_ptr() == bytes.as_ptr() {
+        return Ok((String::from_utf8(bytes)?, encoding));
+    }
+    Ok((text.into_owned(), encoding))
+}
+
+fn guess(bytes: &[u8]) -> &'static Encoding {
+    let Err(error) = str::from_utf8(bytes) else { return UTF_8 };
+    let sample = &bytes[..bytes.len().min(error.valid_up_to() + SAMPLE_BYTES)];
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(sample, sample.len() == bytes.len());
+    detector.guess(None, Utf8Detection::Deny)
 }

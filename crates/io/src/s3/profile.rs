@@ -10,7 +10,7 @@ use aws_types::os_shim_internal::{Env, Fs};
 use futures::executor::block_on;
 
 use super::variable;
-use crate::encoding::decode_text;
+use crate::encoding::into_text;
 use crate::path_variable;
 
 #[derive(Default)]
@@ -66,6 +66,6 @@ fn read_file(name: &str, setting: &str) -> Result<String> {
     let Some(path) = path_variable(setting).or_else(usual) else { return Ok(String::new()) };
     match std::fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
-        bytes => decode_text(&bytes.with_context(|| format!("cannot read {}", path.display()))?),
+        bytes => into_text(bytes.with_context(|| format!("cannot read {}", path.display()))?),
     }
 }
