@@ -1,19 +1,16 @@
 //! Remote files, kept in the user's cache. An interrupted download resumes.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
-use std::{env, iter};
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
-use futures::{StreamExt, stream};
+use object_store::ObjectStore;
 use object_store::path::Path as ObjectPath;
-use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
@@ -21,7 +18,6 @@ use reqwest::header::{CONTENT_RANGE, ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
 use crate::hash::sha256;
 use crate::location::{Location, object_stamp};
 use crate::progress::Progress;
-use crate::runtime::block_on;
 use crate::{cache, s3};
 
 /// Attempts in a row that may add nothing to a download.
@@ -29,8 +25,6 @@ const ATTEMPTS: usize = 3;
 /// Answers of "too many requests" that are waited out, and the longest wait for one.
 const PAUSES: u32 = 5;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-pub const RANGE_BYTES: u64 = 8 << 20;
-const RANGES_AT_ONCE: usize = 4;
 /// Marks the copy of a bucket's object, which can always be fetched again.
 const LAST_USE: &str = "used";
 const DEFAULT_CACHE_GIB: u64 = 20;
@@ -109,39 +103,12 @@ pub fn object(location: &Location, store: &dyn ObjectStore, key: &ObjectPath) ->
     if !slot.file.exists() {
         make_room(object.size)?;
         let mut part = slot.append()?;
-        ranges(store, &object, slot.received(), &mut part)?;
+        s3::ranges(store, &object, slot.received(), &mut part)?;
         // After a long download, another thread that makes room would take the copy for an old one.
         mark_as_used()?;
         slot.finish(part)?;
     }
     Ok(slot.file)
-}
-
-/// Copies an object from `start` on.
-pub fn ranges(store: &dyn ObjectStore, object: &ObjectMeta, start: u64, out: &mut impl Write) -> Result<()> {
-    parts(store, object.clone(), start).try_for_each(|part| Ok(out.write_all(&part?)?))
-}
-
-/// An object from `start` on, fetched several ranges at once. Each is retried alone, and all are of one version.
-pub fn parts<'a>(
-    store: impl Deref<Target = dyn ObjectStore> + Clone + 'a,
-    object: ObjectMeta,
-    start: u64,
-) -> impl Iterator<Item = Result<Bytes>> + 'a {
-    let label = format!("downloading {}", object.location.filename().unwrap_or_default());
-    let progress = Progress::new(label, object.size.saturating_sub(start), "bytes");
-    let starts = (start..object.size).step_by(RANGE_BYTES as usize);
-    let get = move |start: u64| {
-        let range = Some((start..object.size.min(start + RANGE_BYTES)).into());
-        let options = GetOptions { range, if_match: object.e_tag.clone(), ..GetOptions::default() };
-        let (store, key) = (store.clone(), object.location.clone());
-        async move { store.get_opts(&key, options).await?.bytes().await }
-    };
-    let mut parts = stream::iter(starts).map(get).buffered(RANGES_AT_ONCE);
-    iter::from_fn(move || {
-        let part = block_on(parts.next())?.inspect(|part| progress.advance(part.len() as u64));
-        Some(part.map_err(Into::into))
-    })
 }
 
 /// Removes the copies of buckets' objects that were used longest ago, until `bytes` more fit.

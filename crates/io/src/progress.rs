@@ -1,17 +1,12 @@
 //! Progress of long work, on standard error.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use indicatif::{
-    HumanBytes, HumanCount, HumanDuration, MultiProgress, ProgressBar, ProgressState, ProgressStyle,
-};
+use indicatif::{HumanBytes, HumanCount, HumanDuration, ProgressBar, ProgressState, ProgressStyle};
 
-use crate::log::draws_bars;
+use crate::log::{BARS, draws_bars};
 
 const SECONDS_BETWEEN_LOG_LINES: u64 = 15;
-
-pub(crate) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 /// A bar with rate and time left on a terminal, and an occasional line in a log.
 pub struct Progress {

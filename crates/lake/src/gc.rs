@@ -9,9 +9,10 @@ use rayon::prelude::*;
 use regex::Regex;
 use serde::Serialize;
 
+use super::Lake;
 use super::job::{self, LEASE};
+use super::layout::{MANIFESTS, NAMES};
 use super::store::Listed;
-use super::{Lake, MANIFESTS, NAMES};
 
 /// The lake may share its folder with other things, so only files that are named like ours count.
 static OF_A_JOB: LazyLock<Regex> = LazyLock::new(|| {

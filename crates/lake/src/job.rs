@@ -7,13 +7,12 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
-use bytes::Bytes;
+use anyhow::Result;
 use endolake_io::hash::sha256;
-use endolake_io::runtime::{block_on, on_own_thread};
+use endolake_io::runtime::on_own_thread;
+use endolake_io::text::now;
 use object_store::path::Path;
 
-use super::Lake;
 use super::store::Store;
 
 pub const FOLDER: &str = "jobs";
@@ -52,13 +51,13 @@ fn lease_path(id: &str) -> Path {
 }
 
 impl Job {
-    fn start(store: &Store) -> Result<Self> {
+    pub fn start(store: &Store) -> Result<Self> {
         let id = new_id();
         let renewals =
             Arc::new(Mutex::new(Renewals { latest: SystemTime::now(), longest_wait: Duration::ZERO }));
         let (own_store, path, shared) = (store.clone(), lease_path(&id), renewals.clone());
         let renew = move || {
-            own_store.put(&path, super::now())?;
+            own_store.put(&path, now())?;
             let mut renewals = shared.lock().expect("a renewal does not panic");
             *renewals = Renewals { longest_wait: renewals.longest_wait(), latest: SystemTime::now() };
             anyhow::Ok(())
@@ -111,34 +110,21 @@ pub struct TempObject {
     pub sha256: String,
 }
 
-impl Drop for TempObject {
-    fn drop(&mut self) {
-        on_own_thread(|| self.job.store.delete(&self.path).ok());
-    }
-}
-
-impl Lake {
-    /// Started by the first write.
-    pub(crate) fn job(&self) -> Result<Arc<Job>> {
-        let mut job = self.job.lock().expect("starting a job does not panic");
-        let started = job.take().map_or_else(|| Job::start(&self.store).map(Arc::new), Ok)?;
-        Ok(job.insert(started).clone())
-    }
-
-    pub fn put_temp_object(&self, ending: &str, bytes: Vec<u8>) -> Result<TempObject> {
-        let job = self.job()?;
-        let object = TempObject {
+impl TempObject {
+    pub(crate) fn put(job: Arc<Job>, ending: &str, bytes: Vec<u8>) -> Result<Self> {
+        let object = Self {
             path: format!("{FOLDER}/{}", job.file_name(ending)),
             bytes: bytes.len() as u64,
             sha256: sha256(&bytes),
             job,
         };
-        self.store.put(&Path::parse(&object.path)?, bytes)?;
+        object.job.store.put(&Path::parse(&object.path)?, bytes)?;
         Ok(object)
     }
+}
 
-    pub fn read_temp_object(&self, path: &str) -> Result<Bytes> {
-        block_on(self.store.get(&Path::parse(path)?))?
-            .with_context(|| format!("{} is missing", self.store.address(path)))
+impl Drop for TempObject {
+    fn drop(&mut self) {
+        on_own_thread(|| self.job.store.delete(&self.path).ok());
     }
 }

@@ -15,6 +15,7 @@ mod draft;
 mod duckdb;
 mod gc;
 mod job;
+mod layout;
 mod listing;
 mod marker;
 mod names;
@@ -28,9 +29,11 @@ mod tests;
 mod upload;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use endolake_io::runtime::{block_on, with_many_requests};
 use endolake_io::text::now;
 use object_store::ObjectStoreExt;
@@ -42,16 +45,13 @@ pub use self::checked::CheckedFiles;
 pub use self::draft::Draft;
 use self::job::Job;
 pub use self::job::TempObject;
+use self::layout::{FORMAT_VERSION, MANIFESTS, id_in, manifest_path};
 pub use self::listing::NamedFiles;
 use self::marker::MarkerState;
 pub use self::names::{Pointer, check_name, split_reference};
 pub use self::read::to_rows;
 use self::schema::Tables;
 use self::store::Store;
-
-const FORMAT_VERSION: u32 = 1;
-const MANIFESTS: &str = "manifests";
-const NAMES: &str = "names";
 
 /// Stands for the artifact in a version of a name whose own file was damaged.
 const UNKNOWN_ID: &str = "000000000000000000000000";
@@ -179,7 +179,8 @@ impl Lake {
         let id = recipe.fingerprint();
         let job = self.job()?;
         self.store.create_folder_like_manifests(&format!("data/{}", recipe.kind))?;
-        let mut draft = Draft::new(self, job.clone(), format!("data/{}/{id}", recipe.kind));
+        let mut draft =
+            Draft::new(self.store.clone(), self.tables, job.clone(), format!("data/{}/{id}", recipe.kind));
         let details = serde_json::to_value(make(&mut draft)?)?;
         for file in draft.files.iter().filter(|file| job.has_lapsed() && file.path.contains(&job.id)) {
             block_on(self.store.objects.head(&Path::parse(&file.path)?))
@@ -206,8 +207,28 @@ impl Lake {
         self.store.delete(manifest_path(&artifact.id).as_ref())?;
         artifact.files.iter().try_for_each(|file| self.store.delete(&file.path))
     }
-}
 
-fn manifest_path(id: &str) -> Path {
-    Path::from(format!("{MANIFESTS}/{id}.json"))
+    /// Started by the first write.
+    fn job(&self) -> Result<Arc<Job>> {
+        let mut job = self.job.lock().expect("starting a job does not panic");
+        let started = job.take().map_or_else(|| Job::start(&self.store).map(Arc::new), Ok)?;
+        Ok(job.insert(started).clone())
+    }
+
+    pub fn put_temp_object(&self, ending: &str, bytes: Vec<u8>) -> Result<TempObject> {
+        TempObject::put(self.job()?, ending, bytes)
+    }
+
+    pub fn read_temp_object(&self, path: &str) -> Result<Bytes> {
+        block_on(self.store.get(&Path::parse(path)?))?
+            .with_context(|| format!("{} is missing", self.store.address(path)))
+    }
+
+    fn artifact_ids(&self) -> Result<BTreeSet<String>> {
+        self.ids_in(MANIFESTS)
+    }
+
+    fn ids_in(&self, folder: &str) -> Result<BTreeSet<String>> {
+        Ok(self.store.list(folder)?.iter().filter_map(|file| id_in(folder, &file.path)).collect())
+    }
 }

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use endolake_io::runtime::{CONCURRENT_REQUESTS, block_on};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use crate::layout::{NAMES, manifest_path};
 use crate::names::folder;
 use crate::schema::Table;
-use crate::{Artifact, Lake, NAMES, Pointer, StoredFile, manifest_path};
+use crate::{Artifact, Lake, Pointer, StoredFile};
 
 /// Files, each with the name that it stands under.
 pub type NamedFiles = Vec<(Pointer, StoredFile)>;

@@ -6,8 +6,9 @@ use endolake_io::runtime::block_on;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
+use crate::job;
+use crate::layout::{FORMAT_VERSION, MANIFESTS, NAMES};
 use crate::store::Store;
-use crate::{FORMAT_VERSION, MANIFESTS, NAMES, job};
 
 pub const MARKER: &str = "lake.json";
 

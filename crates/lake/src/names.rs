@@ -12,7 +12,8 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::artifact::{Artifact, ID_LENGTH, Kind};
-use super::{Lake, NAMES, now};
+use super::layout::NAMES;
+use super::{Lake, now};
 
 const LONGEST_NAME: usize = 200;
 

@@ -95,6 +95,24 @@ impl Draft {
         self.files.push(file.into_inner()?.finish(name, Some(rows))?);
         Ok(())
     }
+
+    /// Starts a table, to be written a batch at a time and then finished.
+    pub fn table(&mut self, name: &str) -> Result<TableWriter<'_>> {
+        Ok(TableWriter::new(self.tables.get(name)?, self))
+    }
+
+    pub fn write_batches(&mut self, table: &str, batches: &[RecordBatch]) -> Result<()> {
+        let mut writer = self.table(table)?;
+        batches.iter().try_for_each(|batch| writer.write(batch))?;
+        writer.finish()
+    }
+
+    /// Writes a table from values whose fields are its columns.
+    pub fn write_rows(&mut self, table: &str, rows: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
+        let mut writer = self.table(table)?;
+        writer.write_rows(rows)?;
+        writer.finish()
+    }
 }
 
 fn encode_row_group(

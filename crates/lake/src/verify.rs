@@ -11,10 +11,11 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::artifact::{Artifact, StoredFile};
+use super::layout::{MANIFESTS, NAMES, id_in, manifest_path};
 use super::marker::{MARKER, MarkerState, marker_bytes};
 use super::names::Pointer;
 use super::seal::{seal, unseal};
-use super::{Lake, MANIFESTS, NAMES, UNKNOWN_ID, manifest_path};
+use super::{Lake, UNKNOWN_ID};
 
 const SET_ASIDE: &str = "damaged";
 
@@ -172,17 +173,4 @@ impl Lake {
     pub(crate) fn set_aside_ids(&self) -> Result<BTreeSet<String>> {
         self.ids_in(&format!("{SET_ASIDE}/{MANIFESTS}"))
     }
-
-    pub(crate) fn artifact_ids(&self) -> Result<BTreeSet<String>> {
-        self.ids_in(MANIFESTS)
-    }
-
-    fn ids_in(&self, folder: &str) -> Result<BTreeSet<String>> {
-        Ok(self.store.list(folder)?.iter().filter_map(|file| id_in(folder, &file.path)).collect())
-    }
-}
-
-fn id_in(folder: &str, path: &str) -> Option<String> {
-    let id = path.strip_prefix(folder)?.strip_prefix('/')?.strip_suffix(".json")?;
-    id.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| id.to_owned())
 }

@@ -2,26 +2,14 @@
 
 mod grid;
 mod runs;
+mod tally;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
-use endolake_io::text;
-use itertools::Itertools;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::grid::merged;
-use self::grid::{Grid, length, usual_step};
-pub use self::runs::LabelRun;
-use self::runs::VideoLabels;
-use crate::classes::LABEL_SEPARATOR;
-use crate::silence::SilentFrames;
-use crate::{Check, ClassRoles, Code, Frame, LESION_ID, MissingLabel, MissingLabels, Scored};
-
-/// A slip in one interval's end must not fill the memory.
-const MOST_SILENT_FRAMES: usize = 20_000_000;
+pub use self::tally::Silence;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Unscored {
@@ -39,189 +27,15 @@ pub struct Unscored {
     pub classes: BTreeSet<String>,
 }
 
-/// Which labelled frames with no score become frames that do not alert.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Silence {
-    /// None. Those that were skipped raise a check.
-    Nothing,
-    /// Those that were skipped, and the lesions of videos with no score at all.
-    Skipped,
-    /// The frames of lesions, also between regular samples.
-    Lesions,
-}
-
-/// What has no score, over all videos.
-#[derive(Default)]
-struct Tally {
-    unscored: Unscored,
-    unscored_videos: Vec<String>,
-    skipped: usize,
-    first_skipped: Option<String>,
-    silent: SilentFrames,
-}
-
-impl Scored {
-    /// Sets [`Self::unscored`], and raises the checks on what the model left out.
-    pub fn account_for(
-        mut self,
-        mut missing: MissingLabels,
-        roles: ClassRoles,
-        silence: Silence,
-    ) -> Result<Self> {
-        self.set_aside_overlapping_lesion_ids(&mut missing);
-        let mut by_video: BTreeMap<&str, (Range<usize>, Vec<&MissingLabel>)> =
-            self.videos().map(|(video, rows)| (video, (rows, Vec::new()))).collect();
-        let (mut tally, mut stills) = (Tally::default(), BTreeSet::new());
-        for label in &missing.labels {
-            match &label.about.video_id {
-                Some(video) => by_video.entry(video).or_default().1.push(label),
-                None => {
-                    stills.insert(&label.about.frame_key);
-                    if silence == Silence::Skipped
-                        || (silence == Silence::Lesions && roles.has_lesion(&label.about.labels))
-                    {
-                        tally.silent.add(label, [0]);
-                    }
-                }
-            }
-        }
-        let is_complete = missing.labels.is_empty() && missing.class_of_the_rest.is_empty();
-        let usual_step = if is_complete { 1 } else { usual_step(&self) };
-        for (video_id, (rows, mut labels)) in by_video {
-            labels.sort_by_key(|label| *label.frames.start());
-            let video = VideoLabels { scored: &self, video_id, rows, missing: &labels, roles };
-            tally.add_video(&video, usual_step, missing.class_of_the_rest.get(video_id), silence)?;
-        }
-        tally.unscored.frames = tally.unscored.frames.saturating_add(stills.len());
-        tally.skipped = tally.skipped.saturating_add(stills.len());
-        tally.first_skipped = tally.first_skipped.take().or_else(|| Some(format!("`{}`", stills.first()?)));
-        if silence == Silence::Nothing {
-            self.checks.extend(tally.checks());
-        }
-        let Tally { unscored, silent, .. } = tally;
-        let mut scored = silent.added_to(self, roles);
-        scored.unscored =
-            Unscored { labels_are_apart: missing.are_apart, classes: missing.classes, ..unscored };
-        Ok(scored)
-    }
-
-    /// A frame in two lesions has both ids, joined. They do not say which class each belongs to, so then no id is used.
-    fn set_aside_overlapping_lesion_ids(&mut self, missing: &mut MissingLabels) {
-        let Some((name, ids)) = self.attributes.iter_mut().find(|(name, _)| name == LESION_ID) else {
-            return;
-        };
-        let Some(row) = ids.position(|id| id.contains(LABEL_SEPARATOR)) else { return };
-        *name = "lesion_ids".to_owned();
-        for label in &mut missing.labels {
-            Arc::make_mut(&mut label.about).attributes.remove(LESION_ID);
-        }
-        self.checks.push(Check::block(
-            Code::Columns,
-            format!(
-                "`{LESION_ID}` is not used, since frame `{}` has two, so lesions that touch count as one",
-                self.frame_key(row)
-            ),
-            "give each frame one id, or remove the column",
-        ));
-    }
-}
-
-impl Tally {
-    fn add_video(
-        &mut self,
-        video: &VideoLabels,
-        usual_step: i64,
-        class_of_the_rest: Option<&String>,
-        silence: Silence,
-    ) -> Result<()> {
-        let numbers = &video.scored.frame_number[video.rows.clone()];
-        let lesions =
-            video.missing.iter().filter(|label| video.roles.has_lesion(&label.about.labels)).collect_vec();
-        if !numbers.is_empty() || (silence != Silence::Nothing && !lesions.is_empty()) {
-            self.unscored.label_runs.extend(video.runs());
-        }
-        if video.missing.is_empty() && class_of_the_rest.is_none() {
-            return Ok(());
-        }
-        let grid = Grid::new(numbers, usual_step);
-        let labelled = merged(video.missing.iter().map(|label| label.frames.clone()));
-        let unscored_among = |frames: &RangeInclusive<i64>| length(frames) - grid.scored_among(frames).len();
-        let mut unscored = labelled.iter().map(unscored_among).fold(0, usize::saturating_add);
-
-        // The rest reaches from the first frame that is known of the video to the last.
-        let ends = labelled
-            .iter()
-            .flat_map(|frames| [frames.start(), frames.end()])
-            .chain(numbers.first())
-            .chain(numbers.last());
-        let rest = class_of_the_rest.zip(ends.minmax().into_option()).map(|(class, (first, last))| {
-            let about = Frame {
-                video_id: Some(video.video_id.to_owned()),
-                labels: vec![class.clone()],
-                ..Frame::default()
-            };
-            MissingLabel { frames: *first..=*last, about: Arc::new(about) }
-        });
-        let expected = rest.as_ref().map_or_else(|| labelled.clone(), |rest| vec![rest.frames.clone()]);
-        let skipped = grid.count_skipped(&expected);
-        unscored = unscored.saturating_add(skipped - grid.count_skipped(&labelled));
-        self.unscored.frames = self.unscored.frames.saturating_add(unscored);
-        self.skipped = self.skipped.saturating_add(skipped);
-        if let Some(frame) = expected.iter().flat_map(|frames| grid.skipped_among(frames)).flatten().next() {
-            self.first_skipped.get_or_insert_with(|| format!("frame {frame} of video `{}`", video.video_id));
-        }
-        if numbers.is_empty() {
-            self.unscored.videos += 1;
-            self.unscored.silent_videos.extend(
-                (silence != Silence::Nothing && !lesions.is_empty()).then(|| video.video_id.to_owned()),
-            );
-            self.unscored_videos.push(video.video_id.to_owned());
-        }
-
-        if silence == Silence::Skipped && !numbers.is_empty() {
-            self.check_room(video, skipped)?;
-            for label in video.missing {
-                self.silent.add(label, grid.skipped_among(&label.frames).flatten());
-            }
-            rest.iter().for_each(|rest| {
-                self.silent.add_where_unlabelled(rest, grid.skipped_among(&rest.frames).flatten())
-            });
-        } else if silence != Silence::Nothing {
-            // Normal frames stay out, since a silent model would be praised for them.
-            for label in lesions {
-                self.check_room(video, length(&label.frames))?;
-                self.silent
-                    .add(label, label.frames.clone().filter(|frame| numbers.binary_search(frame).is_err()));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_room(&self, video: &VideoLabels, more: usize) -> Result<()> {
-        ensure!(
-            self.silent.len().saturating_add(more) <= MOST_SILENT_FRAMES,
-            "over {} have no score, which is too many to take as missed; the labels of video `{}` pass that limit",
-            text::count(MOST_SILENT_FRAMES, "labelled frame"),
-            video.video_id
-        );
-        Ok(())
-    }
-
-    fn checks(&self) -> impl Iterator<Item = Check> {
-        let videos = self.unscored_videos.first().map(|video| {
-            Check::block(
-                Code::UnscoredVideos,
-                format!("there is no score for {}, such as `{video}`", text::count(self.unscored_videos.len(), "labelled video")),
-                "score them, name the videos to judge with --only-videos, or count their lesions with --unscored missed",
-            )
-        });
-        let frames = self.first_skipped.as_ref().map(|example| {
-            Check::block(
-                Code::UnscoredFrames,
-                format!("the model skips {}, such as {example}", text::count(self.skipped, "labelled frame")),
-                "score them, or take them as silent with --unscored missed",
-            )
-        });
-        videos.into_iter().chain(frames)
-    }
+/// Neighbouring frames with the same labels: a row of the `label_runs` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LabelRun {
+    pub video_id: String,
+    pub first_frame: i64,
+    pub last_frame: i64,
+    /// The largest step between frames that are neighbours.
+    pub step: i64,
+    pub labels: Vec<String>,
+    pub lesion_id: Option<String>,
+    pub has_score: bool,
 }

@@ -4,22 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
+use super::LabelRun;
 use crate::{ABSENT, ClassRoles, LESION_ID, MissingLabel, Scored, most_common_step};
-
-/// Neighbouring frames with the same labels: a row of the `label_runs` table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LabelRun {
-    pub video_id: String,
-    pub first_frame: i64,
-    pub last_frame: i64,
-    /// The largest step between frames that are neighbours.
-    pub step: i64,
-    pub labels: Vec<String>,
-    pub lesion_id: Option<String>,
-    pub has_score: bool,
-}
 
 /// One video's scored rows, and its labels that have no score.
 pub struct VideoLabels<'a> {

@@ -1,6 +1,7 @@
 //! The files under a folder or a prefix.
 
 use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
@@ -61,6 +62,19 @@ impl Location {
             }
         };
         Ok(names().with_context(|| self.cannot_read())?.into_iter().filter(|name| !is_litter(name)).collect())
+    }
+
+    /// When a file was last written, or the newest file of a folder.
+    pub fn modified(&self) -> Result<SystemTime> {
+        if let Some(entries) = self.list()? {
+            return Ok(entries
+                .iter()
+                .map(|entry| entry.stamp.modified)
+                .max()
+                .flatten()
+                .unwrap_or(UNIX_EPOCH));
+        }
+        Ok(self.stamp()?.modified.unwrap_or(UNIX_EPOCH))
     }
 }
 

@@ -11,14 +11,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use object_store::ObjectMeta;
-use object_store::path::Path as ObjectPath;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::listing::Entry;
 pub use self::reading::Opened;
-use crate::{download, s3};
+use crate::s3;
 
 /// Printing or serialising a location leaves out a URL's password and query, which may be credentials.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -106,53 +105,9 @@ impl Location {
         Ok(Self::Local(absolute().with_context(|| self.cannot_read())?))
     }
 
-    /// A location that may be stored: a URL with credentials gives way to its copy in the cache.
-    pub fn without_secrets(&self) -> Result<Self> {
-        Ok(match self {
-            Self::Web(url) if *url != self.to_string() => Self::Local(self.local_copy()?),
-            _ => self.clone(),
-        })
-    }
-
     pub fn file_name(&self) -> String {
         let text = self.to_string();
         text.trim_end_matches(['/', '\\']).rsplit(['/', '\\']).next().unwrap_or_default().to_owned()
-    }
-
-    /// A file on disk with the present content. A remote one is kept in the cache.
-    pub fn local_copy(&self) -> Result<PathBuf> {
-        match self {
-            Self::Local(path) => Ok(path.clone()),
-            Self::S3 { bucket, key } => {
-                download::object(self, &*s3::bucket(bucket)?, &ObjectPath::parse(key)?)
-            }
-            Self::Web(url) => download::refresh(url),
-            Self::Stdin => bail!("only a table can be read from standard input"),
-        }
-        .with_context(|| self.cannot_read())
-    }
-
-    pub fn stamp(&self) -> Result<Stamp> {
-        let stamp = || match self {
-            Self::S3 { bucket, key } => {
-                Ok(object_stamp(&s3::head(&*s3::bucket(bucket)?, &ObjectPath::parse(key)?)?))
-            }
-            _ => file_stamp(&fs::metadata(self.local_copy()?)?),
-        };
-        stamp().with_context(|| self.cannot_read())
-    }
-
-    /// When a file was last written, or the newest file of a folder.
-    pub fn modified(&self) -> Result<SystemTime> {
-        if let Some(entries) = self.list()? {
-            return Ok(entries
-                .iter()
-                .map(|entry| entry.stamp.modified)
-                .max()
-                .flatten()
-                .unwrap_or(UNIX_EPOCH));
-        }
-        Ok(self.stamp()?.modified.unwrap_or(UNIX_EPOCH))
     }
 
     fn cannot_read(&self) -> String {

@@ -1,14 +1,15 @@
-//! Reads a file from its start. Its size is known first, so that a limit holds before anything is loaded.
+//! Reads a file from its start, or fetches a copy. Its size is known first, so that a limit holds before anything is loaded.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Cursor, Read};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use object_store::ObjectStoreExt;
 use object_store::path::Path as ObjectPath;
 
-use super::Location;
+use super::{Location, Stamp, file_stamp, object_stamp};
 use crate::runtime::block_on;
 use crate::{PinnedFile, describe_error, download, limits, memory, pinned, s3};
 
@@ -76,16 +77,47 @@ impl Location {
         }
         result
     }
+
+    /// A location that may be stored: a URL with credentials gives way to its copy in the cache.
+    pub fn without_secrets(&self) -> Result<Self> {
+        Ok(match self {
+            Self::Web(url) if *url != self.to_string() => Self::Local(self.local_copy()?),
+            _ => self.clone(),
+        })
+    }
+
+    /// A file on disk with the present content. A remote one is kept in the cache.
+    pub fn local_copy(&self) -> Result<PathBuf> {
+        match self {
+            Self::Local(path) => Ok(path.clone()),
+            Self::S3 { bucket, key } => {
+                download::object(self, &*s3::bucket(bucket)?, &ObjectPath::parse(key)?)
+            }
+            Self::Web(url) => download::refresh(url),
+            Self::Stdin => bail!("only a table can be read from standard input"),
+        }
+        .with_context(|| self.cannot_read())
+    }
+
+    pub fn stamp(&self) -> Result<Stamp> {
+        let stamp = || match self {
+            Self::S3 { bucket, key } => {
+                Ok(object_stamp(&s3::head(&*s3::bucket(bucket)?, &ObjectPath::parse(key)?)?))
+            }
+            _ => file_stamp(&fs::metadata(self.local_copy()?)?),
+        };
+        stamp().with_context(|| self.cannot_read())
+    }
 }
 
 fn open_object(bucket: &str, key: &str) -> Result<Opened> {
     let store = s3::bucket(bucket)?;
     let object = block_on(store.get(&ObjectPath::parse(key)?))?;
     let size = Some(object.meta.size);
-    if object.meta.size <= download::RANGE_BYTES {
+    if object.meta.size <= s3::RANGE_BYTES {
         return Ok(Opened { size, reader: Box::new(Cursor::new(block_on(object.bytes())?)) });
     }
-    let parts = download::parts(store, object.meta, 0);
+    let parts = s3::parts(store, object.meta, 0);
     Ok(Opened { size, reader: Box::new(PartReader { parts, part: Cursor::default() }) })
 }
 

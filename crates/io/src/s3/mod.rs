@@ -4,8 +4,10 @@ mod errors;
 mod keys;
 mod listing;
 mod profile;
+mod ranges;
 mod region;
 mod transport;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -20,8 +22,9 @@ use sha2::{Digest, Sha256};
 
 pub use self::errors::{explain, without_replies};
 use self::profile::Profile;
+pub(crate) use self::ranges::{RANGE_BYTES, parts, ranges};
 use self::transport::{Connector, LONGEST_PAUSE, RETRY_WINDOW};
-use crate::download;
+use self::variables::{variable, with_variables};
 use crate::runtime::block_on;
 
 /// The bucket and the key, with no closing slash, if this is an `s3://` address.
@@ -64,7 +67,7 @@ pub fn settle_upload<T>(
         let mut hasher = Sha256::new();
         // A store under a prefix answers with the whole key, and would add the prefix to it again.
         let object = ObjectMeta { location: key.clone(), ..block_on(store.head(key))? };
-        download::ranges(store, &object, 0, &mut hasher)?;
+        ranges(store, &object, 0, &mut hasher)?;
         anyhow::Ok(format!("{:x}", hasher.finalize()))
     };
     if stored_sha256().is_ok_and(|stored| stored == sha256) { Ok(()) } else { Err(error.into()) }
@@ -129,17 +132,4 @@ fn read_ca_bundle(profile: &Profile) -> Result<Option<Vec<u8>>> {
         "the CA bundle {bundle} holds no PEM certificate"
     );
     Ok(Some(pem))
-}
-
-/// An empty variable is an unset one, as CI systems make of a missing secret.
-fn with_variables(builder: AmazonS3Builder) -> AmazonS3Builder {
-    let settings = std::env::vars_os().filter_map(|(name, _)| {
-        let name = name.into_string().ok().filter(|name| name.starts_with("AWS_"))?;
-        Some((name.to_ascii_lowercase().parse::<Key>().ok()?, variable(&name)?))
-    });
-    settings.fold(builder, |builder, (key, value)| builder.with_config(key, value))
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

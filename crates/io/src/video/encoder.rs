@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use endolake_image::{Rgb, resize};
 
-use super::{FFMPEG, Messages, NO_FFMPEG, input};
+use super::messages::Messages;
+use super::program::{FFMPEG, NO_FFMPEG, input};
 use crate::TempFolder;
 
 const FILE_NAME: &str = "video.mp4";

@@ -8,7 +8,7 @@ use std::{iter, thread};
 
 use anyhow::{Result, bail};
 
-use super::NO_FFMPEG;
+use super::program::NO_FFMPEG;
 
 /// What ffmpeg 9 said of files with bytes cut off or overwritten, where it still succeeded. The reader of Matroska
 /// speaks only when it skips something.

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::process::Stdio;
 
-use super::{ffmpeg, input};
+use super::program::{ffmpeg, input};
 
 const IS_KEY: u32 = 1;
 /// A packet that is decoded but not shown, as before the start of a cut.

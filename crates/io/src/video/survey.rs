@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use endolake_image::Rgb;
 
-use super::{Decoder, KEEP_FILTERS, Selection, packets};
+use super::decoder::{Decoder, KEEP_FILTERS, Selection};
+use super::packets;
 use crate::PinnedFile;
 
 /// Where the picture's size changes, frames count from 0 again, and ffmpeg reports that time runs backwards.
