@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::settings::{Shape, Values};
+use crate::parameters::{Shape, Values};
 use crate::state::State;
 use crate::{Kind, Samples};
 

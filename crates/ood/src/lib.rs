@@ -30,8 +30,11 @@ mod metrics;
 mod moments;
 mod neighbours;
 mod network;
+mod parameters;
 mod settings;
+mod spectrum;
 mod state;
+mod training;
 
 pub use detector::{Detector, SavedDetector};
 pub use fitter::Fitter;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
 
-use crate::settings::Values;
+use crate::parameters::Values;
 use crate::{Head, Matrix};
 
 #[derive(Clone, Debug)]

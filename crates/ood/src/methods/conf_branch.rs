@@ -3,15 +3,16 @@
 use anyhow::{Context, Result};
 
 use super::Method;
+use crate::Samples;
 use crate::linalg::widened;
 use crate::state::State;
-use crate::{Fitter, Samples};
+use crate::training::Training;
 
 pub struct ConfBranch;
 
 impl Method for ConfBranch {
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let head = fitter.model.confidence.as_ref();
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let head = training.model.confidence.as_ref();
         state.put_head(head.context("there is no confidence head")?);
         Ok(())
     }

@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use super::{LENGTH_FLOOR, Method};
 use crate::linalg::{add_scaled, argmax, score_projected, squared_distance};
 use crate::state::State;
-use crate::{Fitter, Matrix, Samples};
+use crate::training::Training;
+use crate::{Matrix, Samples};
 
 pub struct Fdbd;
 
@@ -14,11 +15,11 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 }
 
 impl Method for Fdbd {
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let head = fitter.head()?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let head = training.head()?;
         ensure!(head.classes() >= 2, "it needs two classes or more");
         state.put_head(head);
-        state.put_row("mean", &fitter.means()?.overall);
+        state.put_row("mean", &training.means()?.overall);
         Ok(())
     }
 

@@ -3,10 +3,11 @@
 use anyhow::{Result, ensure};
 
 use super::{Method, score_as_grid};
+use crate::Samples;
 use crate::neighbours::{distances, unit_rows};
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Samples};
+use crate::training::Training;
 
 pub struct Knn;
 
@@ -15,8 +16,8 @@ impl Method for Knn {
         vec![Parameter::new("k", Domain::Count, 50).grid([50, 100, 200, 500, 1000])]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let bank = fitter.unit_features()?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let bank = training.unit_features()?;
         let (k, samples) = (state.settings.count("k")?, bank.len());
         if k > samples {
             state.warn(format!("there are {samples} training samples, so k is {samples} and not {k}"));

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Method;
 use crate::Samples;
 use crate::linalg::{argmax, max, softmax, vectorised, widen_into, widened};
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
 
 const BLOCK_ROWS: usize = 256;

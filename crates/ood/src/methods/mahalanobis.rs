@@ -7,9 +7,10 @@ use crate::linalg::{
     Prepare, add_scaled, argmax, make_unit, project, score_projected, squared_distance, whitening,
 };
 use crate::moments::Moments;
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Matrix, Samples};
+use crate::training::Training;
+use crate::{Matrix, Samples};
 
 /// The ridge added to the covariance's diagonal.
 pub(super) fn delta_parameter() -> Parameter {
@@ -17,11 +18,16 @@ pub(super) fn delta_parameter() -> Parameter {
 }
 
 /// Stores the class Gaussians under `name`, and returns the ridge that they were given.
-pub(super) fn fit_classes(name: &str, moments: &Moments, fitter: &Fitter, state: &mut State) -> Result<f64> {
+pub(super) fn fit_classes(
+    name: &str,
+    moments: &Moments,
+    training: &Training,
+    state: &mut State,
+) -> Result<f64> {
     let (width, samples) = (moments.means.overall.len(), moments.samples);
     let freedom = samples - moments.means.by_class.len();
     ensure!(freedom > 0, "every class has one training sample, which gives no covariance");
-    moments.means.warn_of_absent_classes(fitter.classes(), state);
+    moments.means.warn_of_absent_classes(training.classes, state);
     let delta = state.settings.optional("delta").unwrap_or_else(|| {
         let trace: f64 = moments.within.values().iter().step_by(width + 1).sum();
         let mut share = 1e-6;
@@ -99,8 +105,8 @@ impl Method for Mds {
         vec![delta_parameter()]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let delta = fit_classes("classes", fitter.moments()?, fitter, state)?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let delta = fit_classes("classes", training.moments()?, training, state)?;
         state.settings.set("delta", delta);
         Ok(())
     }
@@ -118,9 +124,9 @@ impl Method for MahalanobisPlusPlus {
         vec![delta_parameter()]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let moments = Moments::of(fitter.train.features()?, fitter.labels, &make_unit);
-        let delta = fit_classes("classes", &moments, fitter, state)?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let moments = Moments::of(training.train.features()?, training.labels, &make_unit);
+        let delta = fit_classes("classes", &moments, training, state)?;
         state.settings.set("delta", delta);
         Ok(())
     }
@@ -138,10 +144,10 @@ impl Method for Rmds {
         vec![delta_parameter()]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        Mds.fit(fitter, state)?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        Mds.fit(training, state)?;
         // With the same ridge in both, directions in which no feature varies cancel.
-        let (moments, delta) = (fitter.moments()?, state.settings.number("delta")?);
+        let (moments, delta) = (training.moments()?, state.settings.number("delta")?);
         let mean = &moments.means.overall;
         store("background", &Matrix::computed(mean.clone(), mean.len()), &moments.about(mean), delta, state)
     }

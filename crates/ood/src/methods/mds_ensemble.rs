@@ -5,12 +5,13 @@ use endolake_nn::training::fit_linear_head;
 
 use super::Method;
 use super::mahalanobis::{Gaussians, delta_parameter, fit_classes};
+use crate::Samples;
 use crate::linalg::{add_scaled, dot};
 use crate::moments::Moments;
 use crate::network::LAST_STAGE;
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Samples};
+use crate::training::Training;
 
 /// OpenOOD as shipped reads the stem alone, with weight 1, and nudges by 0.0014 over a σ of 0.5.
 const OPENOOD_EPSILON: f64 = 0.0014;
@@ -83,15 +84,15 @@ impl Method for MdsEns {
         ]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
         let openood = is_openood(state);
         if state.settings.optional("epsilon").is_none() {
             let epsilon = if openood { OPENOOD_EPSILON } else { 0.0 };
             state.settings.set("epsilon", epsilon);
         }
-        let labels = fitter.labels.unwrap_or_default();
+        let labels = training.labels.unwrap_or_default();
         let mut weights = Vec::new();
-        for (stage, pooled) in (fitter.train.images()?.pooled(stage_count(state))?.iter()).enumerate() {
+        for (stage, pooled) in (training.train.images()?.pooled(stage_count(state))?.iter()).enumerate() {
             ensure!(
                 pooled.len() == labels.len(),
                 "{} training images came for {} labels",
@@ -99,12 +100,12 @@ impl Method for MdsEns {
                 labels.len()
             );
             let moments = Moments::of(pooled, Some(labels), &|_| {});
-            fit_classes(&format!("stage{stage}"), &moments, fitter, state)?;
+            fit_classes(&format!("stage{stage}"), &moments, training, state)?;
             weights.push(1.0 / pooled.width() as f64);
         }
         if openood {
             weights = vec![1.0];
-        } else if let (Some(id), Some(ood)) = (fitter.id_validation, fitter.ood_validation) {
+        } else if let (Some(id), Some(ood)) = (training.id_validation, training.ood_validation) {
             weights = learn_weights(stage_distances(state, id)?, stage_distances(state, ood)?)?;
         }
         state.put_row("stage_weights", &weights);

@@ -14,9 +14,10 @@ pub mod vim;
 
 use anyhow::Result;
 
-use crate::settings::{Parameter, Shape};
+use crate::Samples;
+use crate::parameters::{Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Samples};
+use crate::training::Training;
 
 /// The smallest length that is divided by, or whose logarithm is taken.
 const LENGTH_FLOOR: f64 = 1e-8;
@@ -27,7 +28,7 @@ pub(crate) trait Method {
     }
 
     /// Adds what scoring needs to `state`, which arrives holding the settings.
-    fn fit(&self, _: &Fitter, _: &mut State) -> Result<()> {
+    fn fit(&self, _: &Training, _: &mut State) -> Result<()> {
         Ok(())
     }
 

@@ -7,9 +7,10 @@ use rayon::prelude::*;
 
 use super::{LENGTH_FLOOR, Method, score_as_grid};
 use crate::linalg::{add_scaled, make_unit, squared_distance, widened};
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Matrix, Samples};
+use crate::training::Training;
+use crate::{Matrix, Samples};
 
 pub struct Ncdd;
 
@@ -22,10 +23,10 @@ impl Method for Ncdd {
         ]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let means = fitter.means()?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let means = training.means()?;
         ensure!(means.by_class.len() >= 2, "it needs training samples of two classes or more");
-        means.warn_of_absent_classes(fitter.classes(), state);
+        means.warn_of_absent_classes(training.classes, state);
         let mut centroids = means.by_class.values().to_vec();
         for centroid in centroids.chunks_mut(means.overall.len()) {
             add_scaled(centroid, -1.0, &means.overall);

@@ -5,9 +5,10 @@ use anyhow::Result;
 use super::{Method, score_as_grid};
 use crate::linalg::{add_scaled, argmax, max, softmax, widened};
 use crate::network::LAST_STAGE;
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Head, Samples};
+use crate::training::Training;
+use crate::{Head, Samples};
 
 pub struct Odin;
 
@@ -34,8 +35,8 @@ impl Method for Odin {
         ]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        state.put_head(fitter.head()?);
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        state.put_head(training.head()?);
         Ok(())
     }
 

@@ -5,9 +5,10 @@ use rayon::prelude::*;
 
 use super::Method;
 use crate::linalg::{Prepare, add_scaled, log_sum_exp, percentile, score_projected};
-use crate::settings::{Domain, Parameter, Shape};
+use crate::parameters::{Domain, Parameter, Shape};
 use crate::state::State;
-use crate::{Fitter, Matrix, Samples};
+use crate::training::Training;
+use crate::{Matrix, Samples};
 
 const PRUNING_GRID: [f64; 7] = [65.0, 70.0, 75.0, 80.0, 85.0, 90.0, 95.0];
 
@@ -15,14 +16,14 @@ fn percentile_parameter(default: f64) -> Parameter {
     Parameter::new("percentile", Domain::Percentile, default)
 }
 
-fn store_head(fitter: &Fitter, state: &mut State) -> Result<()> {
-    let features = fitter.train.features()?;
+fn store_head(training: &Training, state: &mut State) -> Result<()> {
+    let features = training.train.features()?;
     // With no early exit from a row, its comparisons are vectorised.
     let has_negative = |row: &[f32]| row.iter().fold(false, |found, &value| found | (value < 0.0));
     if features.values().par_chunks(features.width()).any(has_negative) {
         state.warn("some features are negative, but it is meant for those after a ReLU".into());
     }
-    state.put_head(fitter.head()?);
+    state.put_head(training.head()?);
     Ok(())
 }
 
@@ -43,11 +44,11 @@ impl Method for React {
         vec![percentile_parameter(90.0).grid([85.0, 90.0, 95.0, 99.0])]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let mut activations = fitter.train.features()?.values().to_vec();
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let mut activations = training.train.features()?.values().to_vec();
         let cap = percentile(&mut activations, state.settings.number("percentile")?);
         state.put_row("cap", &[cap]);
-        store_head(fitter, state)
+        store_head(training, state)
     }
 
     fn score(&self, state: &State, samples: Samples) -> Result<Vec<f64>> {
@@ -66,9 +67,9 @@ impl Method for Dice {
         vec![percentile_parameter(90.0)]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        store_head(fitter, state)?;
-        let (weight, mean) = (&fitter.head()?.weight, &fitter.means()?.overall);
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        store_head(training, state)?;
+        let (weight, mean) = (&training.head()?.weight, &training.means()?.overall);
         let pairs = weight.values().iter().zip(mean.iter().cycle());
         let mut contributions: Vec<f64> = pairs.clone().map(|(w, mean)| w * mean).collect();
         let floor = percentile(&mut contributions, state.settings.number("percentile")?);
@@ -118,8 +119,8 @@ impl Method for Ash {
         ]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        store_head(fitter, state)
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        store_head(training, state)
     }
 
     fn score(&self, state: &State, samples: Samples) -> Result<Vec<f64>> {
@@ -150,8 +151,8 @@ impl Method for Scale {
         vec![percentile_parameter(85.0).grid(PRUNING_GRID)]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        store_head(fitter, state)
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        store_head(training, state)
     }
 
     fn score(&self, state: &State, samples: Samples) -> Result<Vec<f64>> {

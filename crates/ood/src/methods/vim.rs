@@ -3,59 +3,17 @@
 use anyhow::{Result, ensure};
 
 use super::Method;
-use crate::linalg::{
-    add_scaled, dot, eigen, log_sum_exp, map_projected_in_f32, max, project, sum_pairs, widened,
-};
-use crate::moments::QuickMoment;
-use crate::settings::{Domain, Parameter, Shape};
+use crate::linalg::{dot, log_sum_exp, map_projected_in_f32, max, sum_pairs, widened};
+use crate::parameters::{Domain, Parameter, Shape};
+use crate::spectrum::Spectrum;
 use crate::state::State;
-use crate::{Fitter, Head, Matrix, Samples};
+use crate::training::Training;
+use crate::{Matrix, Samples};
 
 /// The training rows that the mean residual is estimated from, where there are over twice as many.
 const SAMPLED_ROWS: usize = 4096;
 /// How far their mean square may be from that of all rows.
 const SAMPLE_TOLERANCE: f64 = 0.02;
-
-/// The training features' second moment about the point where the logits vanish.
-pub(crate) struct Spectrum {
-    origin: Vec<f64>,
-    /// Eigenvectors, by rising eigenvalue.
-    axes: Matrix<f64>,
-    eigenvalues: Vec<f64>,
-    rank: usize,
-}
-
-impl Spectrum {
-    pub fn of(fitter: &Fitter) -> Result<Self> {
-        let (features, origin) = (fitter.train.features()?, origin(fitter.head()?)?);
-        let quick =
-            QuickMoment::about(&origin, features)?.map(|quick| anyhow::Ok((eigen(&quick.moment)?, quick)));
-        let (values, axes) = match quick.transpose()? {
-            Some((found, quick)) if quick.resolves(&found.0) => found,
-            _ => eigen(&fitter.moments()?.about(&origin))?,
-        };
-        let floor = 1e-10 * max(&values);
-        let rank = values.iter().filter(|&&value| value > floor).count();
-        Ok(Self { origin, axes, eigenvalues: values, rank })
-    }
-}
-
-/// −W⁺b = −Wᵀ(WWᵀ)⁺b, without the singular values of W under 1e-6 of the largest.
-fn origin(head: &Head) -> Result<Vec<f64>> {
-    let (squares, axes) = eigen(&project(&head.weight, &head.weight))?;
-    let floor = 1e-12 * max(&squares);
-    let mut solution = vec![0.0; head.classes()];
-    for (&square, axis) in squares.iter().zip(axes.rows()) {
-        if square > floor {
-            add_scaled(&mut solution, dot(axis, &head.bias) / square, axis);
-        }
-    }
-    let mut origin = vec![0.0; head.width()];
-    for (row, share) in head.weight.rows().zip(solution) {
-        add_scaled(&mut origin, -share, row);
-    }
-    Ok(origin)
-}
 
 fn subspace(state: &State, width: usize) -> Result<(&[f64], &Matrix<f64>)> {
     Ok((state.row("origin", width)?, state.matrix("minor_axes", width)?))
@@ -77,8 +35,8 @@ impl Method for Residual {
         vec![Parameter::new("d", Domain::Count, default).grid(grid)]
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        let Spectrum { origin, axes, rank, .. } = fitter.spectrum()?;
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        let Spectrum { origin, axes, rank, .. } = training.spectrum()?;
         let (width, mut d) = (origin.len(), state.settings.count("d")?);
         ensure!(*rank >= 2, "the training features have rank {rank}, and a residual needs rank 2 or more");
         ensure!(d < width, "d is {d}, but it must be less than the feature width, {width}");
@@ -104,21 +62,21 @@ impl Method for Residual {
 }
 
 /// Over the training rows. The mean square is known from the eigenvalues, so it both tests a sample and corrects it.
-fn mean_residual(fitter: &Fitter, state: &State) -> Result<f64> {
-    let features = fitter.train.features()?;
+fn mean_residual(training: &Training, state: &State) -> Result<f64> {
+    let features = training.train.features()?;
     let mean_of = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
     if features.len() > 2 * SAMPLED_ROWS {
         let rows =
             Vec::from_iter((0..SAMPLED_ROWS).map(|at| features.row(at * features.len() / SAMPLED_ROWS)));
         let sample = Residual
             .score(state, Samples::of_features(&Matrix::computed(rows.concat(), features.width())))?;
-        let minor = &fitter.spectrum()?.eigenvalues[..subspace(state, features.width())?.1.len()];
+        let minor = &training.spectrum()?.eigenvalues[..subspace(state, features.width())?.1.len()];
         let ratio = minor.iter().sum::<f64>() / (dot(&sample, &sample) / SAMPLED_ROWS as f64);
         if (ratio - 1.0).abs() <= SAMPLE_TOLERANCE {
             return Ok(mean_of(&sample) * ratio.sqrt());
         }
     }
-    Ok(mean_of(&Residual.score(state, fitter.train)?))
+    Ok(mean_of(&Residual.score(state, training.train)?))
 }
 
 /// κ·r(f) − ln Σ exp z, where κ brings the residual to the scale of the top logit.
@@ -129,10 +87,10 @@ impl Method for Vim {
         Residual.parameters(shape)
     }
 
-    fn fit(&self, fitter: &Fitter, state: &mut State) -> Result<()> {
-        Residual.fit(fitter, state)?;
-        let residuals = mean_residual(fitter, state)? * fitter.train.features()?.len() as f64;
-        let top_logits = fitter.train.logits()?.rows().map(|z| max(&widened(z)));
+    fn fit(&self, training: &Training, state: &mut State) -> Result<()> {
+        Residual.fit(training, state)?;
+        let residuals = mean_residual(training, state)? * training.train.features()?.len() as f64;
+        let top_logits = training.train.logits()?.rows().map(|z| max(&widened(z)));
         let kappa = top_logits.sum::<f64>() / residuals;
         ensure!(
             kappa > 0.0 && kappa.is_finite(),
@@ -157,7 +115,7 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
-    use crate::{Kind, Model, Settings};
+    use crate::{Fitter, Head, Kind, Model, Settings};
 
     #[test]
     fn on_many_rows_the_residuals_scale_to_the_top_logits_within_a_thousandth_with_or_without_outliers()
