@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use arrow::datatypes::{DataType, Field, FieldRef};
 use endolake_lake::schema::{Column, ColumnType, Table, Tables};
 
 use crate::definitions::{SEGMENT_METRICS, SegmentMetric};
@@ -28,6 +29,11 @@ fn metric_column(metric: &SegmentMetric) -> Column {
         range: metric.range,
         meaning: metric.meaning.to_owned(),
     }
+}
+
+/// The columns that hold the names of a table's artifacts, which come first.
+pub(crate) fn name_fields(table: &Table) -> Vec<FieldRef> {
+    table.named_by.iter().map(|name| Field::new(name, DataType::Utf8, false).into()).collect()
 }
 
 #[cfg(test)]

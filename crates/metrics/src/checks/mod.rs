@@ -8,7 +8,6 @@ use anyhow::{Result, bail};
 use endolake_frames::{Check, Checks, ClassRoles, Code, Scored};
 use endolake_io::text;
 
-pub use self::coverage::Coverage;
 pub use self::leakage::{shared_with_learning, training_rows};
 use crate::judged::{JudgedFrames, present_classes};
 use crate::measure::Measurements;

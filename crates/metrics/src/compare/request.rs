@@ -5,30 +5,15 @@ use endolake_frames::{Check, Checks, Level, Silence};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use super::shared::{SharedFrames, lacking_frames, lacking_lesions, unlike};
-use super::sides::{LabelsOf, Loaded};
+use super::sides::Loaded;
+use super::terms::{LabelsOf, Terms};
 use super::{
     Comparison, Difference, Drift, SegmentChanges, Side, group_differences, pair_segments, segment_changes,
 };
 use crate::evaluation::Evaluation;
 use crate::{Engine, Settings, Summary};
-
-/// Which frames and labels a comparison goes by.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Terms {
-    /// `None` is `test`, where an evaluation has several splits.
-    pub split: Option<String>,
-    /// The user's choice, which also settles the frames that the candidate lacks.
-    pub labels_of: Option<LabelsOf>,
-    /// The baseline is an earlier release, to be judged by the labels of today unless `labels_of` says otherwise.
-    pub relabels_baseline: bool,
-    /// Sides with labels and no shared frame are compared as wholes, and not refused.
-    pub allow_unpaired: bool,
-    pub accepts_partial_videos: bool,
-}
 
 /// How to compare. Each side is a name and its evaluation.
 pub struct CompareRequest<'a> {

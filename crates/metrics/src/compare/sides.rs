@@ -8,7 +8,6 @@ use endolake_frames::{
 };
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use super::shared::shared_rows;
 use super::{Gate, with_columns_of};
@@ -19,13 +18,6 @@ use crate::{DEFAULT_DRAWS, EVERY_SPLIT, Engine, Selection, Settings, Summary, lo
 /// The checks that are about a side's labels, and so end when it takes the other side's.
 const OF_LABELS: [Code; 4] =
     [Code::UnmatchedLabels, Code::UnscoredVideos, Code::UnscoredFrames, Code::Readers];
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum LabelsOf {
-    Baseline,
-    Candidate,
-}
 
 /// A stored evaluation's frames and settings.
 pub struct Loaded {

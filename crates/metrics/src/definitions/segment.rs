@@ -1,8 +1,7 @@
 //! The metrics of one segment. Each is a column of `sql/segment_metrics.sql` and one entry here, from which follow
 //! its column of `segments`, its mean, tail and worst case, their intervals and gates, and its line on the screen.
 
-use super::{Better, Definition, Formula, Unit, table};
-use crate::measure::Sum;
+use super::{Better, Unit};
 
 const ALWAYS_DEFINED: &str = "no summarised segment has a value";
 
@@ -95,13 +94,13 @@ pub struct SegmentMetric {
     pub label: &'static str,
     pub kind: SegmentKind,
     pub better: Better,
-    unit: Unit,
+    pub(super) unit: Unit,
     /// A value outside it is never stored.
     pub range: Option<[f64; 2]>,
     pub meaning: &'static str,
-    mean_meaning: &'static str,
-    tail_meaning: &'static str,
-    worst_meaning: &'static str,
+    pub(super) mean_meaning: &'static str,
+    pub(super) tail_meaning: &'static str,
+    pub(super) worst_meaning: &'static str,
     /// The reason to give when there are summarised segments, and it is NULL in all of them.
     pub why_undefined: &'static str,
 }
@@ -122,26 +121,4 @@ impl SegmentMetric {
 /// Where a metric that the code names stands in [`SEGMENT_METRICS`].
 pub fn segment_metric_index(name: &str) -> usize {
     SEGMENT_METRICS.iter().position(|metric| metric.name == name).expect("the metric has a definition")
-}
-
-impl SegmentKind {
-    /// The mean, tail and worst case of each metric of these segments.
-    pub(super) fn definitions(self) -> impl Iterator<Item = Definition> {
-        let rests_on: &[Sum] = match self {
-            Self::Lesion => &[Sum::LesionSegments],
-            Self::Normal => &[Sum::NormalSegments],
-        };
-        let metrics = SEGMENT_METRICS.iter().enumerate().filter(move |(_, metric)| metric.kind == self);
-        metrics.flat_map(move |(index, metric)| {
-            let summaries = [
-                ("mean", Formula::Mean(index), metric.mean_meaning),
-                (metric.tail().0, Formula::Tail(index), metric.tail_meaning),
-                ("worst", Formula::Worst(index), metric.worst_meaning),
-            ];
-            summaries.map(|(suffix, formula, meaning)| {
-                let name = format!("{}_{suffix}", metric.name);
-                table::metric(&name, metric.unit, metric.better, rests_on, formula, meaning)
-            })
-        })
-    }
 }

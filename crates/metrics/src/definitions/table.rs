@@ -1,7 +1,9 @@
 //! Every metric, in the order in which they are shown.
 
 use super::formulas::*;
-use super::{Better, Definition, FROC_RATES, Formula, MACRO_PREFIX, Model, SegmentKind, Subject, Unit};
+use super::{
+    Better, Definition, FROC_RATES, Formula, MACRO_PREFIX, Model, SEGMENT_METRICS, SegmentKind, Subject, Unit,
+};
 use crate::measure::{Sum, ratio};
 
 #[rustfmt::skip]
@@ -101,8 +103,30 @@ pub fn definitions() -> Vec<Definition> {
     all
 }
 
+impl SegmentKind {
+    /// The mean, tail and worst case of each metric of these segments.
+    fn definitions(self) -> impl Iterator<Item = Definition> {
+        let rests_on: &[Sum] = match self {
+            Self::Lesion => &[Sum::LesionSegments],
+            Self::Normal => &[Sum::NormalSegments],
+        };
+        let metrics = SEGMENT_METRICS.iter().enumerate().filter(move |(_, metric)| metric.kind == self);
+        metrics.flat_map(move |(index, metric)| {
+            let summaries = [
+                ("mean", Formula::Mean(index), metric.mean_meaning),
+                (metric.tail().0, Formula::Tail(index), metric.tail_meaning),
+                ("worst", Formula::Worst(index), metric.worst_meaning),
+            ];
+            summaries.map(|(suffix, formula, meaning)| {
+                let name = format!("{}_{suffix}", metric.name);
+                self::metric(&name, metric.unit, metric.better, rests_on, formula, meaning)
+            })
+        })
+    }
+}
+
 /// A metric of the alerts, whose kind of interval follows from its unit.
-pub fn metric(
+fn metric(
     name: &str,
     unit: Unit,
     better: Better,

@@ -216,6 +216,13 @@ pub fn groups_of_cells<'a>(
     groups_of_cell
 }
 
+/// The areas under a group's curves: exact, and in each draw if it has draws.
+pub(super) struct GroupAreas {
+    pub exact: Areas,
+    pub aurocs: Drawn,
+    pub auprcs: Drawn,
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{Rng, SeedableRng};

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 
-use self::areas::{Areas, Drawn, Truths};
+use self::areas::{GroupAreas, Truths};
 use self::bootstrap::Draws;
 pub use self::bootstrap::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
 pub use self::bounds::Z;
@@ -38,13 +38,6 @@ pub struct Estimates {
     pub class_aurocs: Vec<Option<f64>>,
     /// Only of all frames, and only when it is asked for.
     pub froc: Vec<(FrocPoint, Estimate)>,
-}
-
-/// The areas under a group's curves: exact, and in each draw if it has draws.
-struct GroupAreas {
-    exact: Areas,
-    aurocs: Drawn,
-    auprcs: Drawn,
 }
 
 pub fn estimate(

@@ -4,8 +4,10 @@ mod alerts;
 mod attributes;
 mod batches;
 mod cells;
+mod coverage;
 mod findings;
 mod multiclass;
+mod rule;
 mod timeline;
 
 use std::borrow::Cow;
@@ -19,17 +21,18 @@ use endolake_frames::classes::{same_class, sigmoid};
 use itertools::Itertools;
 
 use self::alerts::after_abstaining;
-pub use self::alerts::{AlertRule, filtered};
+pub use self::alerts::filtered;
 use self::attributes::Attribute;
 pub use self::attributes::{BY_CLASS, BY_CONTEXT, BY_FINDING, BY_VIDEO, column_named};
 pub use self::batches::{batch_ranges, schema};
 #[cfg(test)]
 pub use self::cells::{Cell, CellRun};
 pub use self::cells::{Cells, truth_of_labels};
+use self::coverage::Coverage;
 pub use self::findings::{ClassesByRole, Finding, findings, present_classes};
 pub use self::multiclass::Multiclass;
+pub use self::rule::AlertRule;
 pub use self::timeline::Timeline;
-use crate::checks::Coverage;
 use crate::settings::Settings;
 
 const HARD_LABELS: &str = "the predictions are hard labels, with no scores";

@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use itertools::Itertools;
 
 use super::MeasuredSegment;
+use super::segments::take_rows;
 use crate::judged::JudgedFrames;
 use crate::sql::Query;
 use crate::sql::columns::{counts, floats};
@@ -51,7 +52,7 @@ impl Event {
             for index in 0..batch.num_rows() {
                 events.push(Self {
                     video: video[index],
-                    rows: super::take_rows(&mut alerting, n_frames[index])?,
+                    rows: take_rows(&mut alerting, n_frames[index])?,
                     n_frames: n_frames[index],
                     peak: peak.value(index),
                     is_false: true,

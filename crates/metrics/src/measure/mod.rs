@@ -10,9 +10,7 @@ mod segments;
 mod sorted;
 mod sums;
 
-use std::ops::Range;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 pub use self::burden::{Burden, Shown};
 pub use self::cell_sums::{FrameSums, TopClassSums};
@@ -69,11 +67,4 @@ impl Measurements {
             ranking,
         })
     }
-}
-
-/// From the first to the last of the next `count` rows.
-fn take_rows(rows: &mut impl Iterator<Item = usize>, count: usize) -> Result<Range<usize>> {
-    let mut rows = rows.take(count);
-    let first = rows.next().context("a query counted more frames than there are")?;
-    Ok(first..rows.last().unwrap_or(first) + 1)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use arrow::array::RecordBatch;
 use endolake_frames::Dictionary;
 use itertools::Itertools;
@@ -65,7 +65,7 @@ impl MeasuredSegment {
             for index in 0..batch.num_rows() {
                 segments.push(Self {
                     video: video[index],
-                    rows: super::take_rows(&mut labelled, n_frames[index])?,
+                    rows: take_rows(&mut labelled, n_frames[index])?,
                     n_frames: n_frames[index],
                     is_lesion: is_lesion[index] == 1,
                     summarised: summarised[index] == 1,
@@ -153,4 +153,11 @@ impl Segment {
     pub fn is_missed(&self) -> bool {
         self.is_lesion && self.alerts == 0
     }
+}
+
+/// From the first to the last of the next `count` rows.
+pub(super) fn take_rows(rows: &mut impl Iterator<Item = usize>, count: usize) -> Result<Range<usize>> {
+    let mut rows = rows.take(count);
+    let first = rows.next().context("a query counted more frames than there are")?;
+    Ok(first..rows.last().unwrap_or(first) + 1)
 }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::chain::{Chain, Scores};
-use self::states::Videos;
+use self::states::{States, Videos, complements};
 use crate::checks::check_classes;
 use crate::judged::{Timeline, check_scores};
 use crate::settings::{MaxGap, Settings};
@@ -28,16 +28,6 @@ pub struct Smoother {
     max_gap: MaxGap,
     /// The usual step between the frames that it was fitted on.
     step: i64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum States {
-    /// Normal, then lesion.
-    Lesion(Chain),
-    Classes(Vec<String>, Chain),
-    /// Off, then on, for each label.
-    Labels(Vec<(String, Chain)>),
 }
 
 impl Smoother {
@@ -188,10 +178,6 @@ impl fmt::Display for Smoother {
 fn usual_step(timeline: &Timeline) -> i64 {
     let steps = timeline.videos.iter().map(|video| video.step).sorted().dedup_with_count();
     steps.max().map_or(1, |(_, step)| step)
-}
-
-fn complements(scores: &[f64]) -> Vec<f64> {
-    scores.iter().map(|score| 1.0 - score).collect()
 }
 
 /// Row-major, for the rows of videos.

@@ -6,14 +6,28 @@ use anyhow::{Result, ensure};
 use endolake_frames::classes::{is_among, position};
 use endolake_frames::{ClassRoles, ClassScores, Scored};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::chain::{Chain, Labelled, Scores};
-use super::{States, complements};
 
 /// The work grows with the square of the states.
 const MOST_STATES: usize = 100;
 /// With fewer of the labelled frames than this in the model's classes, the labels are of another kind.
 const SHARE_IN_CLASSES: f64 = 0.9;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum States {
+    /// Normal, then lesion.
+    Lesion(Chain),
+    Classes(Vec<String>, Chain),
+    /// Off, then on, for each label.
+    Labels(Vec<(String, Chain)>),
+}
+
+pub(super) fn complements(scores: &[f64]) -> Vec<f64> {
+    scores.iter().map(|score| 1.0 - score).collect()
+}
 
 /// The frames that a smoother is fitted on.
 pub struct Videos<'a> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
@@ -21,12 +21,13 @@ use endolake_lake::schema::{ColumnType, Table};
 use endolake_lake::{CheckedFiles, Lake, NamedFiles, Pointer, StoredFile, split_reference};
 use futures::StreamExt;
 
-use super::parameters::{self, EVALUATION, Parameters};
+use super::parameters::{self, EVALUATION};
 use super::recut::{self, Recut};
 use super::scan::{Scan, ScannedFile, Stores};
-use super::statement::ParsedQuery;
+use super::statement::{Parameters, ParsedQuery};
 use super::{FILES, Remote, file};
 use crate::TABLES;
+use crate::schemas::name_fields;
 
 /// Ends the name of the twin that shows every version of a table.
 pub const HISTORY: &str = "_history";
@@ -214,11 +215,6 @@ impl Catalog {
             is_split,
         }
     }
-}
-
-/// The columns that hold the names of a table's artifacts, which come first.
-pub(super) fn name_fields(table: &Table) -> Vec<FieldRef> {
-    table.named_by.iter().map(|name| Field::new(name, DataType::Utf8, false).into()).collect()
 }
 
 fn lake_table(name: &str) -> Option<&'static Table> {

@@ -24,8 +24,7 @@ use futures::stream;
 use parquet::arrow::ArrowWriter;
 use rayon::prelude::*;
 
-use super::parameters::{Parameters, of_settings};
-use super::statement::ParsedQuery;
+use super::statement::{Parameters, ParsedQuery, of_settings};
 use super::{Remote, Scan, file};
 use crate::judged::{self, JudgedFrames};
 

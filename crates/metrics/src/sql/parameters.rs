@@ -10,6 +10,7 @@ use endolake_lake::{Artifact, Lake};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::statement::{Parameters, of_settings};
 use crate::judged::BY_CLASS;
 use crate::settings::Settings;
 use crate::summary::Summary;
@@ -30,12 +31,6 @@ const SETTINGS_IN_FILES: [&str; 8] = [
     "lesion_gap",
     "tolerance",
 ];
-
-pub type Parameters = Map<String, Value>;
-
-pub fn of_settings(settings: &Settings) -> Result<Parameters> {
-    Ok(serde_json::from_value(serde_json::to_value(settings)?)?)
-}
 
 /// The values for a query that has the parameters `used`.
 pub fn for_query(lake: &Lake, given: &Parameters, used: &BTreeSet<String>) -> Result<Parameters> {

@@ -14,9 +14,9 @@ use endolake_io::describe_error;
 use endolake_io::runtime::on_own_thread;
 use endolake_lake::Lake;
 
-use super::catalog::name_fields;
 use crate::judged::JudgedFrames;
 use crate::measure::MeasuredSegment;
+use crate::schemas::name_fields;
 use crate::tables::{load, segment_batches};
 use crate::{Settings, TABLES};
 

@@ -12,9 +12,16 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{Array, Expr, Value, visit_expressions_mut};
+use serde_json::Map;
 
-use super::parameters::Parameters;
 use super::{depth, file};
+use crate::settings::Settings;
+
+pub type Parameters = Map<String, serde_json::Value>;
+
+pub fn of_settings(settings: &Settings) -> Result<Parameters> {
+    Ok(serde_json::from_value(serde_json::to_value(settings)?)?)
+}
 
 pub struct ParsedQuery {
     statement: Statement,

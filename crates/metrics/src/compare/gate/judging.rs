@@ -1,0 +1,130 @@
+//! Judges a gate on the overall metrics, or on each group that it selects.
+
+use endolake_frames::classes::same_class;
+use endolake_io::text;
+use itertools::Itertools;
+
+use super::reading::{Outcome, Reading};
+use super::{Gate, GateResult, Quantity, Selector};
+use crate::Summary;
+use crate::compare::Comparison;
+use crate::judged::{BY_CLASS, BY_CONTEXT, BY_FINDING, column_named};
+
+impl Gate {
+    /// A `delta.` or `drift.` gate reads the comparison, and any other the candidate's own summary.
+    pub(crate) fn judge(&self, candidate: &Summary, comparison: Option<&Comparison>) -> GateResult {
+        let Reading { outcome, value, why } = match (self.quantity, comparison) {
+            (Quantity::Own(definition, part), _) => {
+                let groups = candidate.findings.iter().chain(&candidate.groups);
+                let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
+                self.read_groups(
+                    candidate.known_metrics(),
+                    groups.filter(|group| self.applies_to(group, candidate)),
+                    candidate.findings.len(),
+                    |metrics| self.read_own(definition, part, metrics),
+                )
+            }
+            (_, None) => Reading::unjudged("there is no baseline to compare with".to_owned()),
+
+            (Quantity::Delta(definition, part), Some(comparison)) => {
+                let groups = comparison.findings.iter().chain(&comparison.groups);
+                let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
+                self.read_groups(
+                    &comparison.metrics,
+                    groups.filter(|group| self.applies_to(group, candidate)),
+                    comparison.findings.len(),
+                    |differences| self.read_delta(definition, part, differences),
+                )
+            }
+            (Quantity::Drift(measure), Some(comparison)) => self.read_drift(measure, comparison),
+        };
+        self.result(outcome == Outcome::Holds, matches!(outcome, Outcome::Holds | Outcome::Fails), value, why)
+    }
+
+    /// `[class=*]` leaves out the normal classes for a metric of lesions, and the reverse.
+    fn applies_to<Rows>(
+        &self,
+        (by, value, _): &(&String, &Option<String>, Rows),
+        candidate: &Summary,
+    ) -> bool {
+        match (self.quantity, &self.selector, value) {
+            (
+                Quantity::Own(metric, _) | Quantity::Delta(metric, _),
+                Some(Selector { value: None, .. }),
+                Some(class),
+            ) if *by == BY_CLASS => metric.applies_to_class(candidate.settings.roles().is_lesion(class)),
+            _ => true,
+        }
+    }
+
+    /// Reads the overall metrics, or those of each selected group. The first `findings` groups are the lesion classes.
+    fn read_groups<'a, Row>(
+        &self,
+        overall: &'a [Row],
+        groups: impl Iterator<Item = (&'a String, &'a Option<String>, &'a [Row])>,
+        findings: usize,
+        read: impl Fn(&[Row]) -> Reading,
+    ) -> Reading {
+        let Some(Selector { column, value: wanted }) = &self.selector else { return read(overall) };
+        let mut groups = groups.collect_vec();
+        let columns = groups.iter().map(|(by, ..)| by.as_str()).dedup().collect_vec();
+        let Some(column) = column_named(column, &columns) else {
+            return Reading::unjudged(format!("it judged nothing: there is no group by `{column}` for it"));
+        };
+        if column == BY_FINDING && wanted.is_none() && findings > 0 {
+            groups.truncate(findings);
+        }
+        groups.retain(|(by, ..)| *by == column);
+        if let Some(wanted) = wanted {
+            let values = groups.iter().filter_map(|(_, value, _)| value.as_deref()).unique().collect_vec();
+            let is_class = [BY_CLASS, BY_FINDING, BY_CONTEXT].contains(&column);
+            let is_meant = |value: &&&str| **value == wanted || (is_class && same_class(value, wanted));
+            let Some(&value) = values.iter().find(is_meant) else {
+                let advice = text::suggest(wanted, &values);
+                return Reading::unjudged(format!(
+                    "it judged nothing: no frame has the {column} `{wanted}`. {advice}"
+                ));
+            };
+            groups.retain(|(_, other, _)| other.as_deref() == Some(value));
+            return read(groups[0].2);
+        }
+        let readings =
+            groups.iter().map(|(_, value, rows)| (value.as_deref().unwrap_or("(no value)"), read(rows)));
+        let (skipped, readings): (Vec<_>, Vec<_>) =
+            readings.partition(|(_, reading)| column == BY_FINDING && reading.outcome == Outcome::Empty);
+        if let ([(name, first), ..], []) = (&skipped[..], &readings[..]) {
+            return Reading::unjudged(format!(
+                "no finding has anything for it to judge; in `{name}`, {}",
+                first.why
+            ));
+        }
+        let mut worst = self.worst_of(readings);
+        if !skipped.is_empty() {
+            worst.why += &format!(
+                "; skipped, with nothing to judge: {}",
+                text::list(skipped.iter().map(|(name, _)| name))
+            );
+        }
+        worst
+    }
+
+    /// The reading that is furthest on the wrong side of the bound.
+    fn worst_of(&self, readings: Vec<(&str, Reading)>) -> Reading {
+        let count = |outcomes: &[Outcome]| {
+            readings.iter().filter(|(_, reading)| outcomes.contains(&reading.outcome)).count()
+        };
+        let (all, failed, unjudged) =
+            (readings.len(), count(&[Outcome::Fails]), count(&[Outcome::Unjudged, Outcome::Empty]));
+        let room = |reading: &Reading| reading.value.map_or(f64::NEG_INFINITY, |value| self.room(value));
+        let order = |a: &Reading, b: &Reading| a.outcome.cmp(&b.outcome).then(room(a).total_cmp(&room(b)));
+        let (name, worst) =
+            readings.into_iter().min_by(|a, b| order(&a.1, &b.1)).expect("a column has a group");
+        let groups = text::count(all, "group");
+        let count = match (failed, unjudged) {
+            (0, 0) => format!("held in {groups}"),
+            (0, _) => format!("could not be judged in {unjudged} of {groups}"),
+            _ => format!("failed in {failed} of {groups}"),
+        };
+        Reading { why: format!("{count}; in `{name}`, {}", worst.why), ..worst }
+    }
+}

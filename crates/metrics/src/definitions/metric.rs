@@ -1,0 +1,251 @@
+//! What a metric is: its name, meaning and formula, and when it is undefined.
+
+use endolake_frames::Unscored;
+use indicatif::HumanCount;
+
+use super::scale::{Better, Unit};
+use super::segment::SEGMENT_METRICS;
+use crate::judged::JudgedFrames;
+use crate::measure::{Sum, Sums};
+
+pub const MACRO_PREFIX: &str = "macro_";
+/// The false events a video at which the FROC curve is read.
+pub const FROC_RATES: [f64; 5] = [1.0, 2.0, 4.0, 8.0, 16.0];
+const PARTLY_LABELLED: &str = "the videos are only partly labelled; see the check `partial-videos`";
+const PARTS_OF_VIDEOS: &str = "it needs whole videos, and the group has parts of some";
+
+/// `Mean`, `Tail` and `Worst` hold an index into [`SEGMENT_METRICS`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Formula {
+    Of(fn(&Sums) -> Option<f64>),
+    Mean(usize),
+    Tail(usize),
+    Worst(usize),
+    Auroc,
+    Auprc,
+    MulticlassAuroc,
+    /// With an index into `OVERLAPS`.
+    EventAp(usize),
+    /// With an index into [`FROC_RATES`].
+    Froc(usize),
+    UnscoredLesions,
+    /// Of the whole input, and so of no group.
+    Unscored(fn(&Unscored) -> usize),
+    /// The mean over findings of the metric at this index of `DEFINITIONS`.
+    Macro(usize),
+}
+
+/// What keeps an interval wide where the bootstrap has nothing to vary, as when every lesion is found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Model {
+    NoInterval,
+    /// The bootstrap alone.
+    Free,
+    /// A share from 0 to 1.
+    Binomial,
+    /// A share that is also 0 in some videos, such as those with a kind of lesion that the model is blind to.
+    Sensitivity,
+    /// From −1 to 1.
+    Correlation,
+    /// A count.
+    Poisson,
+    /// A count over this sum.
+    PoissonPer(Sum),
+}
+
+/// What a metric is about.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Subject {
+    /// The frames, whatever their classes.
+    Input,
+    /// One class a frame.
+    Classes,
+    Alerts,
+    /// False alarms and events, of which a model that always alerts has few.
+    FalseAlarms,
+}
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    pub name: String,
+    /// One line, for a reader who has not met the metric.
+    pub meaning: &'static str,
+    pub better: Better,
+    pub(super) unit: Unit,
+    pub(crate) model: Model,
+    pub(crate) subject: Subject,
+    /// Hard labels cannot give it.
+    pub needs_scores: bool,
+    /// The sums that must be above zero for the metric to be defined.
+    pub(super) rests_on: &'static [Sum],
+    pub(crate) formula: Formula,
+}
+
+impl Definition {
+    pub fn is_count(&self) -> bool {
+        self.unit == Unit::Count
+    }
+
+    /// `*_worst` metrics and counts of the data get no interval.
+    pub fn has_interval(&self) -> bool {
+        self.model != Model::NoInterval
+    }
+
+    pub(crate) fn is_macro(&self) -> bool {
+        matches!(self.formula, Formula::Macro(_))
+    }
+
+    /// Whether it is a cost of alerts, which a class has even where it has no lesion.
+    pub(crate) fn is_burden(&self) -> bool {
+        let of_alerts = [Sum::NormalFrames, Sum::NormalSegments, Sum::ScoredFrames, Sum::ScoredVideos];
+        self.subject == Subject::FalseAlarms
+            || (self.better == Better::Lower && self.rests_on.iter().any(|sum| of_alerts.contains(sum)))
+    }
+
+    /// Whether it has nothing to judge without a lesion.
+    pub(crate) fn needs_lesions(&self) -> bool {
+        self.rests_on
+            .iter()
+            .any(|sum| [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::TrueRuns].contains(sum))
+    }
+
+    /// A value or a difference, with as many digits as a reader needs.
+    pub fn show(&self, value: f64) -> String {
+        let size = value.abs();
+        let digits = match self.unit {
+            Unit::Share => format!("{size:.4}"),
+            Unit::Rate if size < 100.0 => format!("{size:.2}"),
+            Unit::Rate if size < 1000.0 => format!("{size:.1}"),
+            Unit::Rate | Unit::Count => HumanCount(size.round() as u64).to_string(),
+        };
+        if value < 0.0 { format!("-{digits}") } else { digits }
+    }
+
+    /// The value, for a metric that needs nothing but sums.
+    pub(crate) fn of_sums(&self, sums: &Sums) -> Option<f64> {
+        match self.formula {
+            Formula::Of(formula) => formula(sums),
+            Formula::Mean(metric) => sums.segment_metrics[metric].mean(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn segment_metric(&self) -> Option<usize> {
+        match self.formula {
+            Formula::Mean(metric) | Formula::Tail(metric) | Formula::Worst(metric) => Some(metric),
+            _ => None,
+        }
+    }
+
+    /// How many clusters have what the metric needs. Where it needs several things, the scarcest counts.
+    pub(crate) fn contributing_clusters<'a>(
+        &self,
+        clusters: impl Iterator<Item = &'a Sums> + Clone,
+    ) -> usize {
+        if let Some(metric) = self.segment_metric() {
+            return clusters.filter(|sums| sums.segment_metrics[metric].count > 0.0).count();
+        }
+        let clusters_with = |&sum: &Sum| clusters.clone().filter(|sums| sums[sum] > 0.0).count();
+        self.rests_on.iter().map(clusters_with).min().unwrap_or(0)
+    }
+
+    /// The most independent trials that a share can rest on.
+    pub(crate) fn trials(&self, sums: &Sums) -> f64 {
+        match self.formula {
+            Formula::Mean(_) => sums[Sum::LesionFrames],
+            _ => self.rests_on.iter().map(|&sum| sums[sum]).fold(f64::INFINITY, f64::min),
+        }
+    }
+
+    /// Whether it says anything of the group of a lesion class, or else of another class.
+    pub(crate) fn applies_to_class(&self, is_lesion: bool) -> bool {
+        let of_lesions =
+            [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::LesionsPlusAlerts, Sum::Alerts];
+        let others = if is_lesion {
+            &[Sum::NormalSegments, Sum::NormalVideoFrames, Sum::CleanVideos][..]
+        } else {
+            &of_lesions
+        };
+        !self.rests_on.iter().any(|sum| others.contains(sum))
+    }
+
+    /// What there is none of, when the metric has a value and no cluster contributes to it.
+    pub(crate) fn what_is_lacking(&self) -> &'static str {
+        match self.rests_on.last() {
+            Some(Sum::LesionSegments) => "no lesion segment is long enough to be summarised",
+            Some(Sum::NormalSegments) => "no normal segment is long enough to be summarised",
+            Some(Sum::Lesions | Sum::LesionFrames) => "there is no lesion",
+            Some(Sum::NormalFrames) => "there is no normal frame",
+            Some(Sum::NormalVideoFrames) => "there is no normal frame of a video",
+            _ => "there is no labelled video",
+        }
+    }
+
+    /// Why these frames cannot give the metric, in any group.
+    pub(crate) fn why_inapplicable(&self, frames: &JudgedFrames) -> Option<&'static str> {
+        if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !frames.judges_lesions() {
+            return Some("no class is a lesion");
+        }
+        let is_rate = matches!(self.model, Model::PoissonPer(_)) || matches!(self.formula, Formula::Froc(_));
+        frames
+            .why_unranked
+            .filter(|_| self.needs_scores)
+            .or((is_rate && !frames.gives_rates()).then_some(PARTLY_LABELLED))
+    }
+
+    pub(crate) fn why_undefined(&self, sums: &Sums, frames: &JudgedFrames) -> String {
+        let settings = &frames.settings;
+        let none_is_long = |kind: &str| {
+            format!(
+                "no {kind} segment has {} frames or more (min_segment {0}, max_gap {})",
+                settings.min_segment, settings.max_gap
+            )
+        };
+        let lacking = self.rests_on.iter().find(|sum| sums[**sum] <= 0.0);
+        let reason = match lacking {
+            Some(Sum::Frames | Sum::ScoredFrames) => "no frame has a label",
+            Some(Sum::LesionFrames) => "there are no lesion frames",
+            Some(Sum::NormalFrames) => "there are no normal frames",
+            Some(Sum::Alerts) => "no frame alerts",
+            Some(Sum::LesionsPlusAlerts) => "there are no lesion frames and no alerts",
+            Some(Sum::RawErrors) => "there are no errors",
+            Some(Sum::Certainty) => "every probability is 0.5",
+            Some(Sum::TopClassFrames) => "every frame has several labels",
+            Some(Sum::MulticlassFrames | Sum::SequenceVideos)
+                if settings.multi_label || frames.finding.is_some() =>
+            {
+                "it needs one class a frame"
+            }
+            Some(Sum::MulticlassFrames | Sum::SequenceVideos) if sums[Sum::MulticlassFrames] == 0.0 => {
+                "there are no probabilities for the labels' classes"
+            }
+            Some(_) if sums[Sum::Videos] == 0.0 => "stills form no segments",
+            Some(Sum::SequenceVideos) => PARTS_OF_VIDEOS,
+            Some(Sum::CleanVideos) => "every video has a lesion",
+            Some(Sum::Lesions) => "there are no lesion segments",
+            Some(Sum::TrueRuns) if sums[Sum::LesionStretches] > 0.0 => {
+                "events are matched by finding, not by class"
+            }
+            Some(Sum::Hours) if settings.capture_rate.is_none() => "capture_rate is not given",
+            Some(Sum::Hours) => "there are no segments",
+            Some(Sum::NormalSegments) if sums[Sum::NormalStretches] == 0.0 => "there are no normal segments",
+            Some(Sum::NormalSegments) => return none_is_long("normal"),
+            Some(_) if sums[Sum::LesionStretches] == 0.0 => "there are no lesion segments",
+            Some(_) => return none_is_long("lesion"),
+            None if let Some(metric) = self.segment_metric() => SEGMENT_METRICS[metric].why_undefined,
+            None => match self.formula {
+                Formula::MulticlassAuroc => "the labels hold one class",
+                Formula::EventAp(_) | Formula::Froc(_) => PARTS_OF_VIDEOS,
+                Formula::UnscoredLesions | Formula::Unscored(_)
+                    if !frames.scored.unscored.labels_are_apart =>
+                {
+                    "the labels come only with the scores, so nobody knows what was left out; give them with --labels"
+                }
+                Formula::Unscored(_) => "frames with no score belong to no group",
+                _ if self.subject == Subject::Classes => "the labels or the predictions hold one class",
+                _ => "the entropy or the error is the same on every frame",
+            },
+        };
+        reason.to_owned()
+    }
+}

@@ -1,0 +1,68 @@
+//! How much of the videos the labels and the scores cover.
+
+use endolake_frames::{ABSENT, Check, Code, Scope, Scored, merged};
+use itertools::Itertools;
+
+use super::Timeline;
+
+const WHOLE_SHARE: f64 = 0.9;
+
+/// Counts of frames in the videos that have a score, each at the step of its scores.
+#[derive(Clone, Copy, Default)]
+pub struct Coverage {
+    /// From each video's first frame to its last.
+    spanned: f64,
+    labelled: f64,
+    scored: f64,
+    unlabelled_videos: usize,
+}
+
+impl Coverage {
+    pub fn new(scored: &Scored, timeline: &Timeline) -> Self {
+        let mut coverage = Self::default();
+        for (index, video) in timeline.videos.iter().enumerate().filter(|(_, video)| video.has_scores) {
+            let labelled_rows =
+                scored.labels.codes()[video.rows.clone()].iter().filter(|code| **code != ABSENT).count();
+            let runs = merged(timeline.label_runs(index).iter().map(|run| run.first_frame..=run.last_frame));
+            coverage.unlabelled_videos += usize::from(labelled_rows == 0 && runs.is_empty());
+            let steps = |first: i64, last: i64| (last.abs_diff(first) / video.step as u64) as f64 + 1.0;
+            let unscored: f64 = runs
+                .iter()
+                .map(|run| {
+                    (steps(*run.start(), *run.end())
+                        - timeline.rows_between(index, *run.start(), *run.end()).len() as f64)
+                        .max(0.0)
+                })
+                .sum();
+            let ends = [video.rows.start, video.rows.end - 1].map(|row| scored.frame_number[row]);
+            let ends = runs.iter().flat_map(|run| [*run.start(), *run.end()]).chain(ends);
+            coverage.spanned += ends.minmax().into_option().map_or(0.0, |(first, last)| steps(first, last));
+            coverage.labelled += labelled_rows as f64 + unscored;
+            coverage.scored += video.rows.len() as f64 + unscored;
+        }
+        coverage
+    }
+
+    pub fn is_partial(self) -> bool {
+        self.labelled > 0.0 && self.labelled < WHOLE_SHARE * self.spanned
+    }
+
+    pub fn check(self) -> Option<Check> {
+        let seen = format!(
+            "only {:.0}% of the frames that the videos span have a label, so false events on the others go uncounted",
+            (100.0 * self.labelled / self.spanned).floor()
+        );
+        let (advice, scope) = match self.scored < WHOLE_SHARE * self.spanned {
+            true => (
+                "score whole videos, and give --unlabelled normal if the other frames are normal",
+                Scope::Burden,
+            ),
+            false if self.unlabelled_videos > 0 => (
+                "give --unlabelled normal if the other frames are normal, or name the labelled videos with --only-videos",
+                Scope::FalseEvents,
+            ),
+            false => ("give --unlabelled normal if the other frames are normal", Scope::FalseEvents),
+        };
+        self.is_partial().then(|| Check::block(Code::PartialVideos, seen, advice).only_for(scope))
+    }
+}
