@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use endolake_frames::Code;
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
 use endolake_lake::check_name;
-use endolake_metrics::compare::{Gate, Outcome, Verdict, check_draws};
-use endolake_metrics::{Engine, Selection, Settings, Summary};
-use serde_json::{Map, Value, json};
+use endolake_metrics::{Engine, Selection, Settings};
+use serde_json::{Map, Value};
 
-use super::{Lake, Result, call, location, parse};
+use super::metrics::Metrics;
+use super::{Lake, Result, call, location, parse, take_keys, take_selection};
 use crate::evaluate::{Destination, FilePredictions};
 use crate::fit::{FileFit, Validation};
 use crate::model::Fit;
@@ -22,14 +21,6 @@ pub struct Evaluation {
     labels: Vec<Location>,
     settings: Map<String, Value>,
     fit: Option<(Lake, String)>,
-}
-
-/// What an [`Evaluation`] found.
-#[derive(Clone, Debug)]
-pub struct Metrics {
-    summary: Summary,
-    accept: Vec<Code>,
-    warnings: Vec<String>,
 }
 
 impl Evaluation {
@@ -103,55 +94,5 @@ impl Evaluation {
         input.files.insert(0, self.predictions.clone());
         input.labels.extend(self.labels.iter().cloned());
         Ok((input, take_selection(&mut settings)?, parse(settings.into())?))
-    }
-}
-
-fn take_keys(settings: &mut Map<String, Value>, keys: &[&str]) -> Value {
-    keys.iter().filter_map(|key| settings.shift_remove_entry(*key)).collect::<Map<_, _>>().into()
-}
-
-pub(super) fn take_selection(settings: &mut Map<String, Value>) -> anyhow::Result<Selection> {
-    let mut selection: Selection = parse(take_keys(settings, &Selection::KEYS))?;
-    selection.read_lists(&Location::parse("")).map(|()| selection)
-}
-
-impl Metrics {
-    pub(super) fn new(summary: Summary, settings: Settings) -> Self {
-        Self { warnings: summary.checks.texts(), summary, accept: settings.accept }
-    }
-
-    /// `None` when the metric is undefined on these frames, or has another name.
-    pub fn value(&self, metric: &str) -> Option<f64> {
-        self.summary.metric(metric)?.value
-    }
-
-    /// The ends of the 95% interval, where there is one.
-    pub fn interval(&self, metric: &str) -> Option<[f64; 2]> {
-        self.summary.metric(metric)?.interval()
-    }
-
-    /// Whether a gate such as `recall.low>=0.9` holds. One on an undefined value does not, nor any while a check is open
-    /// that the key `accept` does not list.
-    /// A gate on a group, such as `recall[site=*]>=0.8`, needs its column in the key `by`.
-    pub fn passes(&self, gate: &str) -> Result<bool> {
-        Ok(self.judge(&[gate])?.outcome() == Outcome::Pass)
-    }
-
-    /// The verdict of some gates, as the fields `verdict`, `passed`, `gates` and `checks` of `eval`'s JSON.
-    pub fn verdict(&self, gates: &[&str]) -> Result<Value> {
-        let mut json = json!({});
-        self.judge(gates)?.add_to(&mut json);
-        Ok(json)
-    }
-
-    fn judge(&self, gates: &[&str]) -> anyhow::Result<Verdict> {
-        let gates = gates.iter().map(|gate| gate.parse()).collect::<anyhow::Result<Vec<Gate>>>()?;
-        check_draws(&gates, self.summary.settings.bootstrap)?;
-        Ok(Verdict::alone(&gates, &self.summary, &self.accept))
-    }
-
-    /// The text of each check.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
     }
 }

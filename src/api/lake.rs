@@ -11,8 +11,7 @@ use endolake_metrics::sql::QueryResult;
 use endolake_metrics::{Engine, Settings, TABLES};
 use serde_json::{Value, json};
 
-use super::evaluation::take_selection;
-use super::{Metrics, Result, call, location, parse};
+use super::{Metrics, Result, call, location, parse, take_selection};
 use crate::compare::{NamedPair, comparison_json};
 use crate::dataset::Dataset;
 use crate::evaluate::ModelPredictions;

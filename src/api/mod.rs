@@ -3,17 +3,20 @@
 mod evaluation;
 mod frames;
 mod lake;
+mod metrics;
 
 use std::error::Error;
 use std::path::Path;
 
 use endolake_io::{Location, describe_error, runtime};
+use endolake_metrics::Selection;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-pub use self::evaluation::{Evaluation, Metrics};
+pub use self::evaluation::Evaluation;
 pub use self::frames::Frame;
 pub use self::lake::Lake;
+pub use self::metrics::Metrics;
 use crate::ood::{DetectorChoice, exported};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
@@ -38,4 +41,13 @@ fn location(file: &Path) -> Location {
 
 fn parse<T: DeserializeOwned>(settings: Value) -> anyhow::Result<T> {
     Ok(serde_path_to_error::deserialize(settings)?)
+}
+
+fn take_keys(settings: &mut Map<String, Value>, keys: &[&str]) -> Value {
+    keys.iter().filter_map(|key| settings.shift_remove_entry(*key)).collect::<Map<_, _>>().into()
+}
+
+fn take_selection(settings: &mut Map<String, Value>) -> anyhow::Result<Selection> {
+    let mut selection: Selection = parse(take_keys(settings, &Selection::KEYS))?;
+    selection.read_lists(&Location::parse("")).map(|()| selection)
 }

@@ -1,44 +1,22 @@
 //! Leakage between splits, and labels that cannot all be right.
 
+mod finding;
 mod similar;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use endolake_frames::{
-    Check, Checks, ClassRole, ClassRoles, Code, Frame, TEST, TRAIN, VALIDATION, kind, split_name,
-};
+use endolake_frames::{Check, Checks, ClassRole, ClassRoles, Code, Frame, kind, split_name};
 use endolake_ingest::{DatasetSettings, DatasetSummary, read_unsplit, video_of};
 use endolake_io::{Location, text};
 use endolake_lake::{Artifact, Built, Lake, Recipe, split_reference};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use self::finding::{Finding, FindingKind};
+use self::finding::{in_splits, rank};
+
 const LOGIC: &str = "1";
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum FindingKind {
-    SharedVideo,
-    SharedPatient,
-    /// The same frame, path or file content in two splits.
-    Identical,
-    NearDuplicate,
-    MissingClass,
-    ConflictingLabels,
-}
-
-/// A row of `audit_findings`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finding {
-    pub kind: FindingKind,
-    /// A video, a patient, a class or a `frame_key`.
-    pub subject: String,
-    pub split: Option<String>,
-    pub other_split: Option<String>,
-    pub closest_match: Option<String>,
-    pub distance: Option<f64>,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -157,39 +135,6 @@ fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Findi
     summary.shared_videos.dedup();
     summary.shared_patients.dedup();
     Ok((summary, findings))
-}
-
-/// Orders splits as a model meets them. A leak is charged to the later one.
-fn rank(split: &str) -> (usize, &str) {
-    (
-        match split {
-            TRAIN => 0,
-            VALIDATION => 2,
-            TEST => 3,
-            _ => 1,
-        },
-        split,
-    )
-}
-
-fn in_splits(frames: &[Frame]) -> impl Iterator<Item = (&Frame, &str)> {
-    frames.iter().filter_map(|frame| Some((frame, frame.split.as_deref()?)))
-}
-
-impl Finding {
-    fn new(kind: FindingKind, subject: &str, split: Option<&str>) -> Self {
-        let (subject, split) = (subject.to_owned(), split.map(str::to_owned));
-        Self { kind, subject, split, other_split: None, closest_match: None, distance: None }
-    }
-
-    fn of_pair(kind: FindingKind, frame: &Frame, other: &Frame, distance: f64) -> Self {
-        Self {
-            other_split: other.split.clone(),
-            closest_match: Some(other.frame_key.clone()),
-            distance: Some(distance),
-            ..Self::new(kind, &frame.frame_key, frame.split.as_deref())
-        }
-    }
 }
 
 fn shared(frames: &[Frame], kind: FindingKind, owner: fn(&Frame) -> Option<&str>) -> Vec<Finding> {

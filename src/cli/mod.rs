@@ -3,6 +3,7 @@
 mod audit;
 mod cluster;
 mod compare;
+mod context;
 mod demo;
 mod doctor;
 mod eval;
@@ -32,13 +33,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use endolake_cluster::server::LOG_TARGETS;
 use endolake_io::shutdown::{self, Interrupts};
 use endolake_io::{TempFolder, cache, memory};
-use endolake_lake::Lake;
-use endolake_metrics::TABLES;
 
-use self::output::Format;
+use self::context::{Context, LogFormat, Outcome};
 use crate::leakage::Leaks;
-
-const DEFAULT_LAKE: &str = ".endolake";
 
 /// Tells whether a capsule-endoscopy model is fit to ship
 #[derive(Parser)]
@@ -60,66 +57,6 @@ struct Cli {
     command: Command,
     #[command(flatten)]
     context: Context,
-}
-
-/// What every command is given.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Common options")]
-pub struct Context {
-    /// The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]
-    #[arg(long, global = true)]
-    lake: Option<String>,
-    /// How to print the result
-    #[arg(long, global = true, value_enum, default_value_t)]
-    format: Format,
-    /// For the Python package: print the result again in this format, after a form feed
-    #[arg(long, global = true, value_enum, hide = true)]
-    also: Vec<Format>,
-    /// Show no progress. Checks and warnings still show
-    #[arg(short, long, global = true)]
-    quiet: bool,
-    /// How to write progress, warnings and errors
-    #[arg(long, global = true, value_enum, default_value_t, env = "ENDOLAKE_LOG", hide_env_values = true)]
-    log: LogFormat,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
-enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
-
-impl Context {
-    /// Prints a result in each format that was asked for.
-    fn print(&self, print: impl Fn(Format) -> Result<()>) -> Result<()> {
-        print(self.format)?;
-        self.also.iter().try_for_each(|&format| output::print_line("\u{c}").and_then(|()| print(format)))
-    }
-
-    fn lake_location(&self) -> String {
-        let from_environment = || std::env::var("ENDOLAKE_LAKE").ok().filter(|location| !location.is_empty());
-        self.lake.clone().or_else(from_environment).unwrap_or_else(|| DEFAULT_LAKE.to_owned())
-    }
-
-    fn open_lake(&self) -> Result<Lake> {
-        Lake::open(&self.lake_location(), &TABLES)
-    }
-
-    fn existing_lake(&self) -> Result<Option<Lake>> {
-        Lake::open_if_exists(&self.lake_location(), &TABLES)
-    }
-
-    fn create_lake(&self) -> Result<Lake> {
-        Lake::create(&self.lake_location(), &TABLES)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
-    Passed,
-    /// A verdict is `fail` or `undecided`, or an audit, `verify` or `doctor` failed.
-    Failed,
 }
 
 #[derive(Subcommand)]

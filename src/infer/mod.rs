@@ -7,99 +7,21 @@ mod features;
 mod feed;
 mod join;
 mod named;
+mod predictions;
 mod reference;
 mod scorer;
 mod shard;
 mod tasks;
-
-use std::collections::BTreeSet;
-
-use anyhow::Result;
-use endolake_frames::{Check, kind};
-use endolake_ingest::pixels;
-use endolake_io::text;
-use endolake_lake::{Artifact, Built, Lake, Recipe};
-use serde::{Deserialize, Serialize};
+mod worker;
 
 pub use self::compute::Compute;
 pub use self::features::{Features, features};
 pub use self::join::{drop_other_classes, labelled_scores};
 pub use self::named::{infer_named, stored_predictions};
+pub use self::predictions::{note_on, predict};
 pub use self::reference::verify;
 pub use self::scorer::Scorer;
 pub use self::shard::Shard;
-pub use self::tasks::worker;
-use crate::dataset::Dataset;
+pub use self::worker::worker;
 
 const LOGIC: &str = "1";
-
-pub struct Predictions {
-    /// Holds the tables `features` and `predictions`.
-    pub built: Built,
-    pub frames: usize,
-    /// Those that went through the network in this call.
-    pub inferred_frames: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Details {
-    frames: usize,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    ffmpeg: BTreeSet<String>,
-}
-
-/// What an evaluation of stored predictions should repeat.
-pub fn note_on(predictions: &Artifact) -> Result<Option<Check>> {
-    Ok(decoding::note_on_mixed(&predictions.details::<Details>()?.ffmpeg))
-}
-
-impl Predictions {
-    pub fn describe(&self) -> String {
-        let frames = text::count(self.frames, "frame");
-        match self.inferred_frames {
-            _ if !self.built.is_new => frames,
-            0 => format!("{frames}, all from stored features"),
-            inferred if inferred == self.frames => frames,
-            inferred => format!("{frames}, of which {inferred} went through the network"),
-        }
-    }
-}
-
-/// Scores every frame of the dataset that has pixels.
-pub fn predict(lake: &Lake, dataset: &Dataset, scorer: &Scorer, compute: &Compute) -> Result<Predictions> {
-    let mut recipe = Recipe::new(kind::PREDICTIONS, LOGIC)
-        .input("dataset", &dataset.artifact.id)
-        .input("model", &scorer.model.artifact.id)
-        .input("scorer", scorer.recipe().fingerprint())
-        .input("precision", compute.precision.to_string());
-    if dataset.has_video_files(lake)? {
-        recipe = recipe.input(pixels::VIDEO_ROLE, pixels::VIDEO_LOGIC);
-    }
-    let mut inferred_frames = 0;
-    let built = lake.build(recipe, |draft| {
-        let features = features(lake, dataset, scorer.model, compute)?;
-        inferred_frames = features.inferred_frames;
-        let mut scores = scorer.score_units(lake, &features.units, compute)?.into_iter();
-        for unit in &features.units {
-            draft.include(unit);
-            if let Some(scores) = scores.next() {
-                draft.include(&scores);
-            }
-        }
-        Ok(Details { frames: features.frames, ffmpeg: decoding::ffmpeg_versions(&features.units) })
-    })?;
-    Ok(Predictions { frames: built.artifact.details::<Details>()?.frames, built, inferred_frames })
-}
-
-/// Does a share of the work of [`predict`], which later finds it in the lake.
-fn predict_shard(
-    lake: &Lake,
-    dataset: &Dataset,
-    scorer: &Scorer,
-    compute: &Compute,
-    shard: Shard,
-) -> Result<Features> {
-    let features = features::of_shard(lake, dataset, scorer.model, compute, shard)?;
-    scorer.score_units(lake, &features.units, compute)?;
-    Ok(features)
-}

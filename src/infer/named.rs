@@ -8,7 +8,8 @@ use endolake_lake::{Artifact, Lake, split_reference};
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Compute, Scorer, Shard, predict, predict_shard, verify};
+use super::predictions::predict_shard;
+use super::{Compute, Scorer, Shard, predict, verify};
 use crate::dataset::Dataset;
 use crate::model::{Fit, Model, ModelReference, Proof, Seen, Use};
 

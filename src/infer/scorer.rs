@@ -21,9 +21,9 @@ use crate::model::{Fit, Model};
 /// A model's head, with what has been fitted for it.
 pub struct Scorer<'a> {
     pub model: &'a Model,
-    pub(super) temperature: Option<f64>,
+    temperature: Option<f64>,
     /// Holds the OOD detector.
-    pub(super) fit: Option<&'a Fit>,
+    fit: Option<&'a Fit>,
     /// Read when a unit first needs scoring.
     detector: OnceLock<Option<Detector>>,
 }
@@ -68,7 +68,7 @@ impl<'a> Scorer<'a> {
             units.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(unit, _)| unit).collect();
         let progress = Progress::new("scoring", pending.len() as u64, "videos");
         if let Some(address) = compute.cluster.as_ref().filter(|_| !pending.is_empty()) {
-            tasks::score(lake, address, self, &pending, &progress)?;
+            tasks::score(lake, address, self.model, self.temperature, self.fit, &pending, &progress)?;
             stored = find_all()?;
         }
         if stored.iter().any(Option::is_none) {

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::{TEST, VALIDATION, split_name};
-use endolake_io::text;
 use endolake_lake::check_name;
 use endolake_metrics::compare::check_draws;
 
-use super::file::{Baseline, EvaluationEntry, ModelEntry, ModelOnData, Named, Pipeline, Subject, find};
+use super::entries::{Baseline, EvaluationEntry, ModelEntry, ModelOnData, Pipeline, Subject};
+use super::named::{Named, find, refer};
+use super::ood::OodEntry;
 use crate::report;
 use crate::train::Layers;
 
@@ -92,6 +93,28 @@ impl Pipeline {
         let own = find(&self.models, &entry.model).and_then(|model| model.dataset.as_deref());
         entry.dataset.as_deref().or(own).context("give the `dataset` to evaluate on")
     }
+
+    pub(super) fn id_dataset<'a>(&'a self, entry: &'a OodEntry) -> Result<&'a str> {
+        let own = find(&self.models, &entry.model).and_then(|model| model.dataset.as_deref());
+        entry.dataset.as_deref().or(own).context("give the `dataset` of in-distribution frames")
+    }
+
+    fn check_ood(&self, entry: &OodEntry) -> Result<()> {
+        entry.choice.check()?;
+        refer("model", &entry.model, &self.models)?;
+        let own = self.id_dataset(entry)?;
+        refer("dataset", own, &self.datasets)?;
+        for (name, set) in &entry.sets {
+            let dataset = set.dataset.as_deref().unwrap_or(own);
+            refer("dataset", dataset, &self.datasets)?;
+            ensure!(
+                dataset != own || set.splits.iter().all(|split| split != VALIDATION),
+                "detectors are tuned on the split `{VALIDATION}`, so the set `{name}` cannot judge them there; \
+                 use splits = [\"{TEST}\"]"
+            );
+        }
+        Ok(())
+    }
 }
 
 fn check_each<T>(section: &str, entries: &Named<T>, check: impl Fn(&str, &T) -> Result<()>) -> Result<()> {
@@ -102,12 +125,6 @@ fn check_each<T>(section: &str, entries: &Named<T>, check: impl Fn(&str, &T) -> 
         ensure!(seen.insert(name), "two {section} are named `{name}`");
     }
     Ok(())
-}
-
-pub(super) fn refer<'a, T>(noun: &str, name: &str, entries: &'a Named<T>) -> Result<&'a T> {
-    let names = entries.iter().map(|(name, _)| name);
-    find(entries, name)
-        .with_context(|| format!("the file has no {noun} `{name}`. {}", text::suggest(name, names)))
 }
 
 /// An entry may build on one above it, or on one that only the lake has. That rules out cycles.

@@ -7,11 +7,13 @@ use endolake_lake::{Artifact, Built};
 use endolake_metrics::compare::with_columns_of;
 use endolake_metrics::{Settings, Summary};
 
-use super::file::{Baseline, EvaluationEntry, Subject, find};
+use super::entries::{Baseline, EvaluationEntry, Subject};
+use super::named::find;
+use super::predictions::{FitEntry, PredictionsEntry};
 use super::runner::{Fitted, Runner};
 use super::steps::{Made, ready};
-
 use crate::evaluate::{FilePredictions, ModelPredictions};
+use crate::fit::{FileFit, Validation};
 
 impl<'a> Runner<'a> {
     /// Finds a split or a stored baseline that is not there, before hours go into training.
@@ -75,6 +77,26 @@ impl<'a> Runner<'a> {
                     named(predictions.store(lake, &self.engine)?)
                 })
             }
+        }
+    }
+
+    /// The outer `None` is for a dry run that found the fit out of date.
+    fn file_fit(
+        &mut self,
+        name: &str,
+        entry: &PredictionsEntry,
+        given: &Settings,
+    ) -> Result<Option<Option<FileFit>>> {
+        let lake = self.lake;
+        match &entry.fit {
+            None => Ok(Some(None)),
+            Some(FitEntry::Stored(name)) => Ok(Some(Some(FileFit::resolve(lake, name)?))),
+            Some(FitEntry::On(on)) => self.steps.run("fit", name, || {
+                let built = Validation::read(&on.0, &on.1, given, &on.2)?.fit(lake)?;
+                lake.set_name(name, &built.artifact)?;
+                let fit = FileFit::open(lake, built.artifact.clone())?;
+                Ok(Made { built, detail: fit.fit.describe(), value: Some(fit) })
+            }),
         }
     }
 }

@@ -1,96 +1,26 @@
 //! The keys of a pipeline file. They are frozen once released.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, anyhow, bail};
-use endolake_frames::Code;
 use endolake_ingest::DatasetSettings;
 use endolake_io::Location;
-use endolake_metrics::compare::{Gate, LabelsOf};
-use endolake_metrics::{Selection, Settings};
 use itertools::Itertools;
 use serde::Deserialize;
 use toml::Table;
 
+use super::entries::{Baseline, EvaluationEntry, ModelEntry, ModelOnData, Pipeline, Subject};
 use super::grid::{Arrival, Grids};
 use super::keys::Keys;
+use super::named::{Named, find};
 use super::ood::OodEntry;
 use super::predictions::PredictionsEntry;
 use super::reports::give_own_reports;
 use super::{document, releases};
-use crate::fit::FitSettings;
 use crate::infer::Compute;
 use crate::model::ModelSource;
-use crate::train::TrainSettings;
 
 const VERSION: u32 = 1;
 /// The baseline that stands for the latest passing evaluation of a series.
 const LAST_PASSED: &str = "last-passed";
-
-/// Entries by name, in the order of the file.
-pub type Named<T> = Vec<(String, T)>;
-
-pub struct Pipeline {
-    pub(super) file_name: String,
-    pub compute: Compute,
-    pub(super) datasets: Named<DatasetSettings>,
-    pub(super) models: Named<ModelEntry>,
-    pub(super) ood: Named<OodEntry>,
-    pub(super) evaluations: Named<EvaluationEntry>,
-    releases: HashMap<(String, String), Vec<Arrival>>,
-}
-
-pub struct ModelEntry {
-    pub source: ModelSource,
-    /// What `train` and `fit` learn from.
-    pub dataset: Option<String>,
-    pub train: Option<TrainSettings>,
-    pub fit: Option<FitSettings>,
-    /// What its owner's code predicts for a few frames.
-    pub reference: Option<Location>,
-}
-
-/// What an evaluation judges.
-pub enum Subject {
-    Model(ModelOnData),
-    Files(Box<PredictionsEntry>),
-}
-
-pub struct ModelOnData {
-    pub model: String,
-    /// The model's own when left out.
-    pub dataset: Option<String>,
-}
-
-/// What `delta.` and `drift.` gates compare with.
-#[derive(PartialEq)]
-pub enum Baseline {
-    /// In a series, both the last release that passed and the first that did.
-    NotNamed,
-    LastPassed,
-    /// An evaluation of the file, or else of the lake.
-    Named(String),
-    /// This is the release that the series names, so it is judged on its own gates alone.
-    Itself,
-}
-
-pub struct EvaluationEntry {
-    pub subject: Subject,
-    pub selection: Selection,
-    pub baseline: Baseline,
-    pub labels_of: Option<LabelsOf>,
-    /// The name under which the verdicts on successive releases are kept.
-    pub series: Option<String>,
-    pub gates: Vec<Gate>,
-    pub report: Option<Location>,
-    pub settings: Settings,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Section {
-    Datasets,
-    Models,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -142,15 +72,6 @@ impl Pipeline {
         Ok(pipeline)
     }
 
-    /// The releases that an entry stands for or depends on.
-    pub(super) fn releases_of(&self, section: &str, name: &str) -> &[Arrival] {
-        self.releases.get(&(section.to_owned(), name.to_owned())).map_or(&[], Vec::as_slice)
-    }
-
-    pub(super) fn members_of(&self, series: &str) -> impl Iterator<Item = &(String, EvaluationEntry)> {
-        self.evaluations.iter().filter(move |(_, entry)| entry.series.as_deref() == Some(series))
-    }
-
     /// Turns a `baseline` that names a release into the evaluation of that release on the same data, or with the same model.
     fn resolve_baseline_releases(&mut self) {
         let resolve = |(name, entry): &(String, EvaluationEntry)| {
@@ -176,20 +97,6 @@ impl Pipeline {
             if let Some(baseline) = baseline {
                 entry.baseline = if baseline == *name { Baseline::Itself } else { Baseline::Named(baseline) };
             }
-        }
-    }
-
-    /// Adds to every evaluation's `accept`.
-    pub fn accept(&mut self, codes: &[Code]) {
-        self.evaluations.iter_mut().for_each(|(_, entry)| entry.settings.accept.extend(codes));
-    }
-
-    /// Leaves out what comes after a section.
-    pub fn stop_after(&mut self, section: Section) {
-        self.evaluations.clear();
-        self.ood.clear();
-        if section == Section::Datasets {
-            self.models.clear();
         }
     }
 }
@@ -255,8 +162,4 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         // Last, so that a misspelling of the key is what gets reported.
         subject: subject.ok_or(missing_model)?,
     })
-}
-
-pub fn find<'a, T>(entries: &'a Named<T>, name: &str) -> Option<&'a T> {
-    entries.iter().find(|(other, _)| other == name).map(|(_, entry)| entry)
 }

@@ -10,7 +10,7 @@ use endolake_metrics::compare::{
 use endolake_metrics::{EVERY_SPLIT, Settings, Summary};
 use serde_json::Value;
 
-use super::file::{Baseline, EvaluationEntry};
+use super::entries::{Baseline, EvaluationEntry};
 use super::runner::Runner;
 use super::steps::Made;
 use crate::compare;

@@ -3,13 +3,16 @@
 
 mod check;
 mod document;
+mod entries;
 mod evaluation;
 mod file;
 mod grid;
 mod history;
 mod judging;
 mod keys;
+mod named;
 mod ood;
+mod order;
 mod predictions;
 mod releases;
 mod reports;
@@ -18,10 +21,10 @@ mod schedule;
 mod series;
 mod steps;
 
-pub use self::file::{Pipeline, Section};
+pub use self::entries::{Pipeline, Section};
 pub use self::judging::Judged;
+pub use self::order::{Finished, run};
 pub use self::reports::mark_named_reports;
-pub use self::runner::{Finished, run};
 pub use self::steps::Step;
 
 /// What `endolake init` writes.

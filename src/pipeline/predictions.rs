@@ -3,22 +3,20 @@
 use anyhow::{Result, bail, ensure};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
-use endolake_metrics::{Selection, Settings};
+use endolake_metrics::Selection;
 use toml::Value;
 
 use super::keys::Keys;
-use super::runner::Runner;
-use super::steps::Made;
-use crate::fit::{FileFit, FitSettings, Validation};
+use crate::fit::FitSettings;
 use crate::pictures::PictureFiles;
 
 pub struct PredictionsEntry {
     pub input: PredictionInput,
     pub pictures: PictureFiles,
-    fit: Option<FitEntry>,
+    pub(super) fit: Option<FitEntry>,
 }
 
-enum FitEntry {
+pub(super) enum FitEntry {
     /// By its name in the lake.
     Stored(String),
     On(Box<(PredictionInput, Selection, FitSettings)>),
@@ -60,27 +58,5 @@ impl FitEntry {
             selection,
             settings,
         ))))
-    }
-}
-
-impl Runner<'_> {
-    /// The outer `None` is for a dry run that found the fit out of date.
-    pub fn file_fit(
-        &mut self,
-        name: &str,
-        entry: &PredictionsEntry,
-        given: &Settings,
-    ) -> Result<Option<Option<FileFit>>> {
-        let lake = self.lake;
-        match &entry.fit {
-            None => Ok(Some(None)),
-            Some(FitEntry::Stored(name)) => Ok(Some(Some(FileFit::resolve(lake, name)?))),
-            Some(FitEntry::On(on)) => self.steps.run("fit", name, || {
-                let built = Validation::read(&on.0, &on.1, given, &on.2)?.fit(lake)?;
-                lake.set_name(name, &built.artifact)?;
-                let fit = FileFit::open(lake, built.artifact.clone())?;
-                Ok(Made { built, detail: fit.fit.describe(), value: Some(fit) })
-            }),
-        }
     }
 }

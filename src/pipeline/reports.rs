@@ -4,7 +4,8 @@ use anyhow::Result;
 use endolake_io::Location;
 
 use super::document;
-use super::file::{EvaluationEntry, Named, Pipeline};
+use super::entries::{EvaluationEntry, Pipeline};
+use super::named::Named;
 use crate::report::mark_outdated;
 
 /// Evaluations that name one report, as the points of a grid and releases do, each get `REPORT-NAME.html`.

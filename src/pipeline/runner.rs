@@ -1,58 +1,26 @@
-//! Runs a pipeline's stages in order: datasets, then models, then what judges them.
+//! The results of a run so far, and the stages that make datasets, models, predictions and benchmarks.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use endolake_cluster::Cluster;
+use anyhow::Result;
 use endolake_ingest::{DatasetSettings, ingest};
-use endolake_io::{describe_error, log, text};
+use endolake_io::{log, text};
 use endolake_lake::{Artifact, Lake};
 use endolake_metrics::Engine;
-use endolake_metrics::compare::Outcome;
 use itertools::Itertools;
-use serde::Serialize;
 
-use super::file::{ModelEntry, Pipeline, Subject};
+use super::entries::{ModelEntry, Pipeline, Subject};
 use super::history::History;
-use super::judging::Judged;
-use super::schedule;
-use super::steps::{Made, Step, Steps, ready};
+use super::ood::{OodEntry, SetEntry};
+use super::steps::{Made, Steps, ready};
 use crate::dataset::Dataset;
 use crate::infer::{self, Scorer};
 use crate::leakage::{self, Audited};
 use crate::model::{Fit, Model, Proof};
 use crate::ood::Benchmark;
-use crate::report::mark_outdated;
+use crate::ood::stored::{DetectorData, OodSet};
 use crate::{fit, train};
-
-pub struct Finished {
-    pub steps: Vec<Step>,
-    pub benchmarks: Vec<(String, Benchmark)>,
-    pub evaluations: Vec<Judged>,
-    pub unreadable: Vec<Unreadable>,
-}
-
-/// An entry of a release that could not be made. The run went on without it.
-#[derive(Serialize)]
-pub struct Unreadable {
-    pub name: String,
-    pub error: String,
-    /// False once an earlier run has judged a release that arrived after it.
-    #[serde(skip)]
-    counts: bool,
-}
-
-impl Finished {
-    /// The worst of its verdicts.
-    pub fn outcome(&self) -> Outcome {
-        let judged =
-            self.evaluations.iter().filter(|judged| judged.counts).map(|judged| judged.verdict.outcome());
-        let unread = self.unreadable.iter().filter(|release| release.counts).map(|_| Outcome::Undecided);
-        judged.chain(unread).max().unwrap_or_default()
-    }
-}
 
 pub(super) struct Fitted {
     pub model: Model,
@@ -71,132 +39,11 @@ pub(super) struct Runner<'a> {
     pub evaluations: HashMap<&'a str, Option<Artifact>>,
     pub histories: HashMap<&'a str, History>,
     /// The entries of releases that failed, each with the time of its release.
-    failures: Vec<(&'a str, SystemTime, anyhow::Error)>,
-}
-
-/// Makes whatever the lake lacks. On a dry lake, it only finds out what that is.
-pub fn run(lake: &Lake, pipeline: &Pipeline) -> Result<Finished> {
-    if !lake.is_dry_run() {
-        pipeline.mark_reports_outdated();
-    }
-    pipeline.compute.check()?;
-    let engine = match &pipeline.compute.cluster {
-        Some(address) if !lake.is_dry_run() => {
-            Engine::Cluster(Arc::new(Cluster::connect(address)?), lake.clone())
-        }
-        _ => Engine::Local,
-    };
-    let mut runner = Runner {
-        lake,
-        pipeline,
-        engine,
-        steps: Steps::new(&pipeline.file_name),
-        datasets: HashMap::new(),
-        models: HashMap::new(),
-        predictions: HashMap::new(),
-        evaluations: HashMap::new(),
-        histories: HashMap::new(),
-        failures: Vec::new(),
-    };
-    let finished = runner.run_all();
-    // The steps of a run that failed are worth keeping too, but its own error comes first.
-    let stored = runner.steps.store(lake);
-    finished.and_then(|finished| stored.map(|()| finished))
+    pub failures: Vec<(&'a str, SystemTime, anyhow::Error)>,
 }
 
 impl<'a> Runner<'a> {
-    fn run_all(&mut self) -> Result<Finished> {
-        let pipeline = self.pipeline;
-        for series in pipeline.evaluations.iter().filter_map(|(_, entry)| entry.series.as_deref()).unique() {
-            self.histories.insert(series, History::open(self.lake, series)?);
-        }
-        let resting = schedule::resting(pipeline, &self.histories);
-        let is_due = |section, name: &'a String| !resting.contains(&(section, name.as_str()));
-        let due_evaluations = || pipeline.evaluations.iter().filter(|(name, _)| is_due("evaluations", name));
-
-        let woken =
-            due_evaluations().filter(|(name, _)| !pipeline.is_recent(name) && !self.lake.is_dry_run());
-        woken.flat_map(|(_, entry)| &entry.report).for_each(mark_outdated);
-
-        for (name, settings) in pipeline.datasets.iter().filter(|(name, _)| is_due("datasets", name)) {
-            let dataset = self.attempt("datasets", name, |runner| runner.dataset(name, settings))?;
-            self.datasets.insert(name, dataset);
-        }
-        for (name, entry) in due_evaluations() {
-            self.check_references(entry).with_context(|| format!("`evaluations.{name}`"))?;
-        }
-        for (name, entry) in pipeline.models.iter().filter(|(name, _)| is_due("models", name)) {
-            let model = self.attempt("models", name, |runner| runner.model(name, entry))?;
-            self.models.insert(name, model);
-        }
-        // Before the evaluations, whose reports show them.
-        let mut benchmarks = Vec::new();
-        for (name, entry) in pipeline.ood.iter().filter(|(name, _)| is_due("ood", name)) {
-            let benchmark = self.attempt("ood", name, |runner| runner.benchmark(name, entry))?;
-            benchmarks.extend(benchmark.map(|benchmark| (name.clone(), benchmark)));
-        }
-        let last_of_series: HashMap<_, _> =
-            due_evaluations().map(|(name, entry)| (&entry.series, name)).collect();
-        let mut evaluations = Vec::new();
-        for (name, entry) in due_evaluations() {
-            let evaluation = self.attempt("evaluations", name, |runner| runner.evaluation(name, entry))?;
-            self.evaluations.insert(name, evaluation.clone());
-            match (&entry.series, evaluation) {
-                _ if self.lake.is_dry_run() => {}
-                (Some(series), _) if last_of_series[&entry.series] == name => {
-                    evaluations.extend(self.judge_series(series)?)
-                }
-                (None, Some(evaluation)) => evaluations.push(self.judge_alone(name, entry, &evaluation)?),
-                _ => {}
-            }
-        }
-        // With nothing to judge, the fault is more likely the pipeline's than a release's.
-        let is_evaluated = |(name, _): &&(String, _)| self.failures.iter().all(|(failed, ..)| failed != name);
-        let has_work = !evaluations.is_empty()
-            || (self.lake.is_dry_run() && due_evaluations().any(|entry| is_evaluated(&entry)));
-        if !self.failures.is_empty() && !has_work {
-            return Err(self.failures.remove(0).2);
-        }
-        let unreadable = self.unreadable();
-        self.histories.drain().try_for_each(|(_, history)| history.store(self.lake))?;
-        Ok(Finished { steps: self.steps.done.clone(), benchmarks, evaluations, unreadable })
-    }
-
-    /// Makes an entry. If that fails and the entry is of a release, the others go on.
-    fn attempt<T>(
-        &mut self,
-        section: &str,
-        name: &'a str,
-        make: impl FnOnce(&mut Self) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        make(self).or_else(|error| {
-            let Some(written) = self.written_at(section, name) else { return Err(error) };
-            self.failures.push((name, written, error));
-            Ok(None)
-        })
-    }
-
-    /// When the newest release of an entry arrived.
-    fn written_at(&self, section: &str, name: &str) -> Option<SystemTime> {
-        self.pipeline.releases_of(section, name).iter().map(|release| release.modified).max()
-    }
-
-    fn unreadable(&self) -> Vec<Unreadable> {
-        let known = self
-            .pipeline
-            .evaluations
-            .iter()
-            .filter(|(name, _)| self.histories.values().any(|history| history.knew(name)));
-        let newest_known = known.filter_map(|(name, _)| self.written_at("evaluations", name)).max();
-        let unreadable = |(name, written, error): &(&str, SystemTime, anyhow::Error)| {
-            let error = describe_error(error);
-            tracing::warn!("{error}");
-            Unreadable { name: name.to_string(), error, counts: Some(*written) >= newest_known }
-        };
-        self.failures.iter().map(unreadable).collect()
-    }
-
-    fn dataset(&mut self, name: &str, settings: &DatasetSettings) -> Result<Option<Audited>> {
+    pub fn dataset(&mut self, name: &str, settings: &DatasetSettings) -> Result<Option<Audited>> {
         let lake = self.lake;
         let dataset = self.steps.run("ingest", name, || {
             let built = ingest(lake, name, settings)?;
@@ -214,7 +61,7 @@ impl<'a> Runner<'a> {
         })
     }
 
-    fn model(&mut self, name: &str, entry: &ModelEntry) -> Result<Option<Fitted>> {
+    pub fn model(&mut self, name: &str, entry: &ModelEntry) -> Result<Option<Fitted>> {
         let (lake, compute) = (self.lake, &self.pipeline.compute);
         let own_data = entry.dataset.as_deref().map_or(&None, |dataset| &self.datasets[dataset]);
         let start = entry.source.weights.as_deref().and_then(|start| self.models.get(start));
@@ -281,5 +128,27 @@ impl<'a> Runner<'a> {
         })?;
         self.predictions.insert((dataset, model), predictions);
         Ok(())
+    }
+
+    pub fn benchmark(&mut self, name: &str, entry: &'a OodEntry) -> Result<Option<Benchmark>> {
+        let (lake, own) = (self.lake, self.pipeline.id_dataset(entry)?);
+        self.steps.run("ood", name, || {
+            let (audited, model) = (ready(&self.datasets[own])?, &ready(&self.models[&*entry.model])?.model);
+            let mut sets = Vec::new();
+            for (name, SetEntry { dataset, classes, splits }) in &entry.sets {
+                let dataset = &ready(&self.datasets[dataset.as_deref().unwrap_or(own)])?.dataset;
+                sets.push(OodSet { name, dataset, classes, splits });
+            }
+            let mut checks = audited.findings.notes();
+            checks.extend(model.inherited_checks(self.lake, &checks)?);
+
+            let data = DetectorData::new(lake, &audited.dataset, model, &self.pipeline.compute)?;
+            let built = data.benchmark(&sets, &entry.choice, &checks)?;
+            lake.set_name(name, &built.artifact)?;
+            let benchmark: Benchmark = built.artifact.details()?;
+            let detectors = text::count(benchmark.results.len() / sets.len(), "detector");
+            let detail = format!("{detectors} on {}", text::count(sets.len(), "OOD set"));
+            Ok(Made { built, detail, value: benchmark })
+        })
     }
 }

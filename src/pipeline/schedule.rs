@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::file::{Baseline, Pipeline, Subject};
+use super::entries::{Baseline, Pipeline, Subject};
 use super::history::History;
 
 /// The entries that rest, by section and name.

@@ -8,7 +8,7 @@ use endolake_lake::Artifact;
 use endolake_metrics::compare::{Gate, Outcome, Side, have_same_scores};
 use itertools::Itertools;
 
-use super::file::{Baseline, EvaluationEntry, Subject};
+use super::entries::{Baseline, EvaluationEntry, Subject};
 use super::grid::Arrival;
 use super::history::{Entry, History, Pair, Predecessors};
 use super::judging::{HeldTo, Judged};

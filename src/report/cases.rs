@@ -12,25 +12,15 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::evaluation::Stored;
+use super::filmstrips::Place;
 use super::html::deflate;
 use super::shown::show;
+use super::stored::Stored;
 
 /// In all lists together. It keeps a file of millions of noisy frames small enough to mail.
 const MOST_ROWS: usize = 250_000;
 const MOST_FILMSTRIPS: usize = 200;
 const PLACE_COLUMNS: [&str; 4] = ["video_id", "first_frame", "last_frame", "n_frames"];
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-pub struct Place {
-    /// Empty for a still.
-    #[serde(default)]
-    pub video_id: String,
-    #[serde(default, alias = "start_frame")]
-    pub first_frame: i64,
-    #[serde(default, alias = "end_frame")]
-    pub last_frame: i64,
-}
 
 pub struct List {
     kind: &'static str,

@@ -1,15 +1,12 @@
 //! An evaluation in the shape that the page draws.
 
 use anyhow::Result;
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
-use endolake_lake::{Artifact, Lake, split_reference, to_rows};
-use endolake_metrics::{AlertRule, GroupMetrics, Metric, Summary};
+use endolake_metrics::{GroupMetrics, Metric};
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::filmstrips::Filmstrips;
+use super::stored::Stored;
 use super::{left_out, rules, shown, timeline};
 
 const PLOTTED_TABLES: [&str; 8] = [
@@ -43,13 +40,6 @@ const GROUP_METRICS: [&str; 17] = [
     "reading_minutes",
 ];
 
-pub struct Stored<'a> {
-    pub lake: &'a Lake,
-    pub name: &'a str,
-    pub artifact: Artifact,
-    pub summary: Summary,
-}
-
 #[derive(serde::Deserialize)]
 struct MetricRow {
     group_by: Option<String>,
@@ -58,47 +48,7 @@ struct MetricRow {
     metric: Metric,
 }
 
-impl<'a> Stored<'a> {
-    pub fn open(lake: &'a Lake, name: &'a str, artifact: Artifact) -> Result<Self> {
-        Ok(Self { lake, name, summary: artifact.details()?, artifact })
-    }
-
-    /// It stays this version when the name moves on.
-    pub fn reference(&self) -> String {
-        format!("{}@{}", split_reference(self.name).0, self.artifact.id)
-    }
-
-    /// The lesion classes that have scores of their own.
-    pub fn findings(&self) -> Vec<&str> {
-        self.summary.findings.iter().filter_map(|group| group.group_value.as_deref()).collect()
-    }
-
-    /// The rule of a finding, or for `None` of any lesion. A lone sigmoid's own rule is both.
-    pub fn rule(&self, finding: Option<&str>) -> AlertRule {
-        let (settings, findings) = (&self.summary.settings, self.findings());
-        let lone = findings.first().copied().filter(|_| settings.multi_label && findings.len() == 1);
-        finding.or(lone).map_or_else(|| settings.rule(), |class| settings.rule_of(class))
-    }
-
-    pub fn rows<T: DeserializeOwned>(&self, table: &str) -> Result<Vec<T>> {
-        self.lake.read_rows(&self.artifact, table)
-    }
-
-    /// Rows are costly, so they are chosen first.
-    pub fn rows_where<T: DeserializeOwned>(
-        &self,
-        table: &str,
-        columns: &[&str],
-        is_wanted: impl Fn(&RecordBatch) -> Result<BooleanArray>,
-    ) -> Result<Vec<T>> {
-        let of_batch = |batch: RecordBatch| to_rows(&filter_record_batch(&batch, &is_wanted(&batch)?)?);
-        self.lake
-            .read_batches(&self.artifact, table, columns)
-            .map(|batch| of_batch(batch?))
-            .flatten_ok()
-            .collect()
-    }
-
+impl Stored<'_> {
     /// `sides` is the count of evaluations that share the page's size.
     pub fn view(&self, sides: usize, filmstrips: &mut Filmstrips) -> Result<Value> {
         let (timelines, rest) = rayon::join(

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use anyhow::{Error, Result};
 use endolake_image::Rgb;
 use itertools::Itertools;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::cases::Place;
 use super::html::jpeg_address;
 use crate::pictures::{Pictures, jpeg};
 
@@ -19,6 +19,17 @@ const THUMBNAIL_SIDE: usize = 192;
 const THUMBNAIL_QUALITY: u8 = 78;
 const MOST_THUMBNAILS: usize = 800;
 const MOST_THUMBNAIL_BYTES: usize = 5_000_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Place {
+    /// Empty for a still.
+    #[serde(default)]
+    pub video_id: String,
+    #[serde(default, alias = "start_frame")]
+    pub first_frame: i64,
+    #[serde(default, alias = "end_frame")]
+    pub last_frame: i64,
+}
 
 pub struct Filmstrips {
     /// The most wanted first.

@@ -15,6 +15,7 @@ mod overviews;
 mod rules;
 mod shown;
 mod stills;
+mod stored;
 mod timeline;
 
 use anyhow::Result;
@@ -24,13 +25,13 @@ use endolake_lake::{Artifact, Lake};
 use endolake_metrics::compare::{Comparison, Verdict};
 use serde_json::{Value, json};
 
-use self::evaluation::Stored;
 use self::filmstrips::Filmstrips;
 pub use self::html::check_path;
 use self::html::{Delivery, Kind};
 pub use self::left_out::left_out;
 pub use self::outdated::{mark_current, mark_outdated};
 pub use self::overviews::{index_page, write_leaderboard};
+use self::stored::Stored;
 use crate::pictures::Pictures;
 
 /// Raise it when a pipeline should draw its reports again.

@@ -8,9 +8,9 @@ use endolake_metrics::compare::{Entry, Leaderboard, PairTest};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::evaluation::Stored;
 use super::html::{self, Delivery, Kind};
 use super::shown::{self, range, show, signed};
+use super::stored::Stored;
 use crate::pictures::Pictures;
 use crate::verdicts::Record;
 

@@ -5,8 +5,8 @@ use endolake_metrics::AlertRule;
 use serde_json::{Map, Value};
 
 use super::background::shell_word;
-use super::evaluation::Stored;
 use super::shown::show;
+use super::stored::Stored;
 
 const SHOWN: [&str; 5] = ["lesion_sensitivity", "false_alarms", "review_fraction", "fdl_mean", "tji_mean"];
 

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::evaluation::Stored;
 use super::filmstrips::thumbnail;
+use super::stored::Stored;
 use super::timeline::score_code;
 use crate::pictures::Pictures;
 

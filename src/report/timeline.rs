@@ -12,9 +12,9 @@ use endolake_frames::classes::same_class;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::evaluation::Stored;
 use super::filmstrips::Filmstrips;
 use super::html::deflate;
+use super::stored::Stored;
 
 /// For the probability of any lesion, and as many again for all the findings together.
 const MOST_SCORE_BINS: usize = 600_000;

@@ -20,25 +20,19 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope};
 
 use anyhow::{Result, anyhow};
-use endolake_frames::Frame;
 use endolake_image::Framing;
 use endolake_ingest::pixels;
 use endolake_io::progress::Progress;
-use endolake_lake::{Lake, Recipe};
+use endolake_lake::Lake;
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 
 use self::queue::{Producer, Queue};
+pub use self::schedule::Unit;
 use self::schedule::{Schedule, Task};
 use self::writers::{Inferred, Writers};
 
 /// Enough images that decoding them in parallel, or fetching them at once, is worth the hand-over.
 const DECODED_AT_ONCE: usize = 16;
-
-/// A video, or a bucket of stills, and the recipe of its features.
-pub struct Unit {
-    pub recipe: Recipe,
-    pub frames: Vec<Frame>,
-}
 
 /// A model, loaded on one device.
 pub struct Network {

@@ -6,15 +6,20 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Error, Result};
+use endolake_frames::Frame;
 use endolake_image::Rgb;
 use endolake_ingest::pixels::{Section, sections};
-use endolake_lake::Lake;
-
-use super::Unit;
+use endolake_lake::{Lake, Recipe};
 
 /// The frames of a section: enough to outweigh the start of an ffmpeg, and few enough that those which end early can
 /// wait in memory.
 const SECTION_FRAMES: Range<usize> = 500..2000;
+
+/// A video, or a bucket of stills, and the recipe of its features.
+pub struct Unit {
+    pub recipe: Recipe,
+    pub frames: Vec<Frame>,
+}
 
 /// One try at a unit.
 pub struct Attempt {

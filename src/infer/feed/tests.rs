@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::AsArray;
-use endolake_frames::kind;
+use endolake_frames::{Frame, kind};
 use endolake_image::{Rgb, encode_png};
 use endolake_io::hash::hash_bytes;
+use endolake_lake::Recipe;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
