@@ -231,6 +231,29 @@ fn a_truncated_video_is_an_error_wherever_it_is_cut() {
 
 #[test]
 #[ignore = "needs ffmpeg"]
+fn a_second_video_stream_is_refused_and_a_cover_picture_is_never_the_video() {
+    let scratch = twelve_images();
+    let expected: Vec<String> = (0..12).map(|index| format!("v_{index} still_{}", 100 + index)).collect();
+    let other = "-f lavfi -i testsrc2=size=96x64:rate=10:duration=1";
+    for name in ["two.mkv", "two.mov"] {
+        ffmpeg(&scratch, &format!("{other} {IMAGES} -map 0 -map 1 -c:v png {name}"));
+        assert_contains(
+            &scratch.error(&["ingest", name, "--name", "d"]),
+            &[name, "0:V:0 (96x64) and 0:V:1 (32x32)", "`ffmpeg -i VIDEO -map 0:V:0 -c copy NEW_VIDEO`"],
+        );
+    }
+    ffmpeg(&scratch, "-i two.mov -map 0:V:1 -c copy v.mov");
+    assert_eq!(same_pixels(&scratch, "v.mov"), expected);
+
+    let cover = "-i images/still_105.png -map 0 -map 1 -c:v copy";
+    ffmpeg(&scratch, &format!("-i v.mov {cover} -disposition:v:1 attached_pic v.mp4"));
+    assert_eq!(same_pixels(&scratch, "v.mp4"), expected);
+    ffmpeg(&scratch, &format!("-f lavfi -i sine=duration=1 {cover} -disposition:v:0 attached_pic song.mp4"));
+    assert_contains(&scratch.error(&words("ingest song.mp4 --name d")), &["song.mp4", "no video stream"]);
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
 fn a_playlist_named_like_a_video_is_not_followed() {
     let scratch = twelve_images();
     ffmpeg(&scratch, &format!("{IMAGES} -c:v mpeg4 other.mp4"));

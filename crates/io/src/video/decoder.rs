@@ -9,6 +9,7 @@ use endolake_image::Rgb;
 use super::messages::{self, Messages};
 use super::packets::Keyframe;
 use super::program::{NO_FFMPEG, ffmpeg, input};
+use super::streams::VIDEO_STREAM;
 use crate::{PinnedFile, shutdown};
 
 /// More threads than this do not speed up one video.
@@ -117,7 +118,7 @@ impl Decoder {
             .arg("-i")
             .arg(input(file.path()))
             // Frames are renumbered and passed through, so that timing neither repeats nor drops one.
-            .args(["-map", "0:v:0", "-vf", &filters, "-fps_mode", "passthrough"])
+            .args(["-map", VIDEO_STREAM, "-vf", &filters, "-fps_mode", "passthrough"])
             .args(["-enc_time_base", "1:1", "-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1"])
             // Unbuffered, a frame is one write.
             .args(["-avioflags", "direct", "-f", "image2pipe", "pipe:1"])

@@ -79,6 +79,9 @@ pub fn check(lines: &[String], has_failed: bool) -> Result<Option<String>> {
         if has_failed && line.contains("fps_mode") {
             bail!(NO_FFMPEG);
         }
+        if has_failed && first.is_none() && line.contains("matches no streams") {
+            bail!("the file has no video stream; a cover picture does not count");
+        }
         let message = own_message(line);
         if tells_of_damage(line) && (has_failed || message.is_some()) {
             bail!(damaged(first.as_deref().filter(|_| has_failed).or(message).unwrap_or(line)));

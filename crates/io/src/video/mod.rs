@@ -5,6 +5,7 @@ mod encoder;
 mod messages;
 mod packets;
 mod program;
+mod streams;
 mod survey;
 
 use std::collections::HashMap;

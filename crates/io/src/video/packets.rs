@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::program::{ffmpeg, input};
+use super::streams::VIDEO_STREAM;
 
 const IS_KEY: u32 = 1;
 /// A packet that is decoded but not shown, as before the start of a cut.
@@ -66,7 +67,7 @@ fn read(path: &Path) -> Option<Packets> {
     let mut command = ffmpeg();
     command.args(["-copyts", "-i"]).arg(input(path));
     command
-        .args(["-map", "0:v:0", "-c", "copy", "-flush_packets", "0", "-f", "framecrc", "pipe:1"])
+        .args(["-map", VIDEO_STREAM, "-c", "copy", "-flush_packets", "0", "-f", "framecrc", "pipe:1"])
         .stderr(Stdio::null());
     let listing = command.output().ok().filter(|output| output.status.success());
     listing.and_then(|output| parse(str::from_utf8(&output.stdout).ok()?))

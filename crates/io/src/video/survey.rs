@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use endolake_image::Rgb;
 
 use super::decoder::{Decoder, KEEP_FILTERS, Selection};
-use super::packets;
+use super::{packets, streams};
 use crate::PinnedFile;
 
 /// Where the picture's size changes, frames count from 0 again, and ffmpeg reports that time runs backwards.
@@ -24,6 +24,7 @@ pub struct Survey {
 
 pub fn survey(file: &PinnedFile) -> Result<Survey> {
     check_avi_length(file.path())?;
+    streams::check_only_one(file.path())?;
     let (frames, remark) = match count(file, REBUILD_FILTERS) {
         Ok((frames, remark)) => {
             (frames, remark.map(|remark| format!("ffmpeg decodes it, and remarks: {remark}")))
