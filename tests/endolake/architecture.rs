@@ -1,12 +1,16 @@
 //! The rules of `docs/architecture.md`.
 
+mod imports;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
+use itertools::Itertools;
 use regex::Regex;
 use walkdir::WalkDir;
 
-use crate::support::project_file;
+use self::imports::{FileGraph, file_graph};
+use crate::support::{Scratch, project_file};
 
 type Graph = BTreeMap<String, BTreeSet<String>>;
 
@@ -19,6 +23,15 @@ fn reached<'a>(graph: &'a Graph, start: &str) -> BTreeSet<&'a str> {
         }
     }
     reached
+}
+
+/// A line for each use that lies on a cycle.
+fn cycles(files: &FileGraph) -> Vec<String> {
+    let graph = files.iter().map(|(file, used)| (file.clone(), used.keys().cloned().collect())).collect();
+    let uses = files.iter().flat_map(|(file, used)| used.iter().map(move |used| (file, used)));
+    uses.filter(|(file, (other, _))| reached(&graph, other).contains(file.as_str()))
+        .map(|(file, (other, items))| format!("{file} uses {} of {other}", items.iter().join(", ")))
+        .collect()
 }
 
 #[test]
@@ -74,5 +87,57 @@ fn no_top_level_module_depends_on_itself_or_on_the_command_line() {
             "{module}: {:?}",
             graph[module]
         );
+    }
+}
+
+#[test]
+fn no_crate_has_a_cycle_among_its_files() {
+    let crates = fs::read_dir(project_file("crates")).unwrap().map(|entry| entry.unwrap().path().join("src"));
+    let graphs =
+        crates.sorted().chain([project_file("src").into()]).map(|src| (file_graph(&src), src)).collect_vec();
+    assert!(graphs.last().unwrap().0["cli/gc.rs"]["cli/context.rs"].contains("Context"));
+    let mut found = Vec::new();
+    for (graph, src) in &graphs {
+        found.extend(cycles(graph).iter().map(|line| format!("{}/{line}", src.display())));
+    }
+    assert!(
+        found.is_empty(),
+        "these lie on cycles; move what files share into one below them:\n{}",
+        found.join("\n")
+    );
+}
+
+#[test]
+fn a_cycle_is_found_however_its_path_is_written() {
+    let cycles_with = |leaf: &str| {
+        let scratch = Scratch::new();
+        scratch.write(
+            "src/lib.rs",
+            "mod tree;\nmod wood;\npub use tree::{Tree as Oak, *};\npub use wood::Wood;\n",
+        );
+        scratch.write("src/tree/mod.rs", "mod leaf;\npub struct Tree;\npub fn grow() { leaf::sprout() }\n");
+        scratch.write("src/wood.rs", "pub struct Wood;\n");
+        scratch.write("src/tree/leaf.rs", format!("pub fn sprout() {{}}\n{leaf}\n"));
+        cycles(&file_graph(&scratch.path("src")))
+    };
+    for (leaf, items) in [
+        ("use crate::Oak;", "Tree"),
+        ("use crate::{wood::{self, Wood}, tree::{Tree as _}};", "Tree"),
+        ("use crate::tree::{self as parent};\nfn f() { parent::grow() }", "grow"),
+        ("use super::*;\nfn f() { grow() }", "*, grow"),
+        ("fn f() { println!(\"// {}\", ('\"', crate::grow())) }", "grow"),
+        ("#[serde(default = \"super::grow\")]\nstruct S;", "grow"),
+        ("mod inner {\n    fn f() { super::super::grow() }\n}", "grow"),
+    ] {
+        let back = format!("tree/leaf.rs uses {items} of tree/mod.rs");
+        assert_eq!(cycles_with(leaf), [&back, "tree/mod.rs uses sprout of tree/leaf.rs"], "{leaf}");
+    }
+    for leaf in [
+        "use crate::Wood;",
+        "pub use super::grow;",
+        "// See super::grow.\nconst HINT: &str = r#\"call \" super::grow\"#;",
+        "#[cfg(test)]\nmod tests {\n    use crate::Oak;\n}",
+    ] {
+        assert_eq!(cycles_with(leaf), [""; 0], "{leaf}");
     }
 }
