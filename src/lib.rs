@@ -45,6 +45,7 @@ mod fit;
 mod formats;
 mod frames;
 mod infer;
+mod inspect;
 mod leakage;
 mod model;
 mod ood;

@@ -10,7 +10,7 @@ Progress and warnings go to the logger `endolake`.
 
 from importlib.metadata import version
 
-from ._commands import compare, evaluate, fit, ingest, leaderboard, ood, run, sql
+from ._commands import compare, evaluate, fit, ingest, inspect, leaderboard, ood, run, sql
 from ._frames import Batch, frames
 from ._program import Error
 from ._results import Check, Comparison, Difference, Evaluation, Gate, Result, Rows, Run
@@ -32,6 +32,7 @@ __all__ = [
     "fit",
     "frames",
     "ingest",
+    "inspect",
     "leaderboard",
     "ood",
     "run",

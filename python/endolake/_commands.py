@@ -31,6 +31,13 @@ def evaluate(predictions: Data = None, labels: Data = None, **settings: Setting)
         return _result(Evaluation, job, files(job, "predictions", predictions, "score"), settings)
 
 
+def inspect(predictions: Data = None, labels: Data = None, **settings: Setting) -> Result:
+    """Shows how `evaluate` would read the same data, and judges nothing."""
+    with Job("inspect") as job:
+        settings["labels"] = files(job, "labels", labels, "label")
+        return _result(Result, job, files(job, "predictions", predictions, "score"), settings)
+
+
 def fit(predictions: Data = None, labels: Data = None, **settings: Setting) -> Result:
     """Learns a threshold, an alert rule, a temperature or smoothing from validation videos.
 

@@ -10,6 +10,7 @@ Setting: TypeAlias = Any
 
 # A flag that repeats is singular, where a keyword or a pipeline's key is plural.
 SINGULARS = {
+    "attributes": "attribute",
     "columns": "column",
     "gates": "gate",
     "parameters": "param",

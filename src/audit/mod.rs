@@ -6,7 +6,7 @@ mod similar;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use endolake_frames::{Check, Checks, ClassRole, ClassRoles, Code, Frame, kind, split_name};
+use endolake_frames::{Check, Checks, ClassRole, ClassRoles, Code, Frame, Reading, kind, split_name};
 use endolake_ingest::{DatasetSettings, DatasetSummary, read_unsplit, video_of};
 use endolake_io::{Location, text};
 use endolake_lake::{Artifact, Built, Lake, Recipe, split_reference};
@@ -64,7 +64,7 @@ fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
 pub fn of_files(
     files: Vec<(Option<&str>, Location)>,
     settings: &DatasetSettings,
-) -> Result<(AuditSummary, Vec<Finding>, Checks)> {
+) -> Result<(AuditSummary, Vec<Finding>, Checks, Reading)> {
     let (mut tables, mut folders) = (settings.clone(), Vec::new());
     for (split, location) in files {
         let mut alone = settings.clone();
@@ -76,10 +76,10 @@ pub fn of_files(
             _ => tables.add_path(split, location)?,
         }
     }
-    let (mut frames, mut checks) =
+    let (mut frames, mut checks, reading) =
         if tables == *settings { Default::default() } else { read_unsplit(&tables)? };
     for (split, folder) in folders {
-        let (more, more_checks) = read_unsplit(&folder)?;
+        let (more, more_checks, _) = read_unsplit(&folder)?;
         checks.extend(more_checks);
         // Stills of one name in two folders are two images.
         frames.extend(more.into_iter().map(|frame| Frame {
@@ -98,7 +98,7 @@ pub fn of_files(
         "an audit of files needs two splits or more, and these have {}. Write SPLIT=FILE for each, or give a `split` column",
         text::list(summary.splits.keys())
     );
-    Ok((summary, findings, checks))
+    Ok((summary, findings, checks, reading))
 }
 
 fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Finding>)> {

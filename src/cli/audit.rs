@@ -6,6 +6,7 @@ use endolake_ingest::{ReadingSettings, split_argument};
 use endolake_io::{Location, log, text};
 use endolake_lake::split_reference;
 
+use super::eval::page::Page;
 use super::output::{self, Format};
 use super::{Context, Outcome};
 use crate::audit::{self, AuditSummary, Finding};
@@ -34,8 +35,13 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         Some(reference) => audit::of_stored(&context.open_lake()?, reference)?,
         None => {
             let files = args.targets.iter().map(|target| split_argument(target)).collect();
-            let (summary, findings, checks) = audit::of_files(files, &args.reading.into())?;
+            let (summary, findings, checks, reading) = audit::of_files(files, &args.reading.into())?;
             log::warn_all(checks);
+            let mut page = Page::new(context.format);
+            page.reading(&reading);
+            if !reading.is_empty() && matches!(context.format, Format::Table | Format::Markdown) {
+                page.print()?;
+            }
             (summary, findings)
         }
     };

@@ -1,7 +1,7 @@
 //! `endolake ingest`
 
 use anyhow::Result;
-use endolake_frames::ClassRole;
+
 use endolake_ingest::{DatasetSettings, DatasetSummary, ingest, split_argument};
 use endolake_io::log;
 use endolake_lake::Built;
@@ -56,17 +56,13 @@ fn print(name: &str, built: &Built, summary: &DatasetSummary, format: Format) ->
     if format != Format::Csv {
         let state = if built.is_new { "" } else { " (unchanged)" };
         let as_text = if format == Format::Markdown { output::markdown_text } else { output::printable };
+        summary.reading.line().map(|line| output::print_line(as_text(&line))).transpose()?;
         output::print_line(as_text(&format!("{name}{state}: {}", summary.describe())) + "\n")?;
     }
-    let kind = |class| match summary.roles().of(class) {
-        ClassRole::Lesion => "lesion",
-        ClassRole::Normal => "normal",
-        ClassRole::Context => "context",
-    };
     let classes = summary
         .classes
         .iter()
-        .map(|(class, frames)| json!({ "class": class, "kind": kind(class), "frames": frames }));
+        .map(|(class, frames)| json!({ "class": class, "kind": summary.roles().of(class).name(), "frames": frames }));
     let unlabelled = json!({ "class": "(no label)", "kind": "unknown", "frames": summary.unlabelled });
     let rows: Vec<_> = classes.chain((summary.unlabelled > 0).then_some(unlabelled)).collect();
     output::print_rows(format, &rows)

@@ -14,6 +14,7 @@ mod gc;
 mod infer;
 mod ingest;
 mod init;
+mod inspect;
 mod log;
 mod ood;
 mod output;
@@ -63,6 +64,7 @@ struct Cli {
 enum Command {
     Demo(demo::Args),
     Eval(Box<eval::Args>),
+    Inspect(Box<inspect::Args>),
     Compare(Box<compare::Args>),
     Report(report::Args),
     View(view::Args),
@@ -131,6 +133,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
     match command {
         Command::Demo(args) => demo::run(args, context),
         Command::Eval(args) => eval::run(*args, context),
+        Command::Inspect(args) => inspect::run(*args, context),
         Command::Compare(args) => compare::run(*args, context),
         Command::Report(args) => report::run(args, context),
         Command::View(args) => view::run(args, context),

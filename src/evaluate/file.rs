@@ -1,7 +1,7 @@
 //! Evaluates the predictions in a user's files.
 
 use anyhow::{Result, ensure};
-use endolake_frames::{ABSENT, Scored, TEST, kind};
+use endolake_frames::{ABSENT, Reading, Scored, TEST, kind};
 use endolake_ingest::{PredictionInput, as_float32_prints, read_predictions};
 use endolake_io::TempFolder;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
@@ -45,6 +45,7 @@ pub struct FilePredictions<'a> {
     input: &'a PredictionInput,
     fit: Option<&'a FileFit>,
     scored: Scored,
+    reading: Reading,
     settings: Settings,
     /// With the name of the dataset that they become.
     pictures: Option<(&'a PictureFiles, String)>,
@@ -59,7 +60,8 @@ impl<'a> FilePredictions<'a> {
     ) -> Result<Self> {
         let mut settings =
             fit.map_or_else(|| Ok(given.clone()), |fit| fit.complete(given.clone()))?.as_used()?;
-        let (scored, mut missing) = read_predictions(input, settings.roles(), settings.multi_label)?;
+        let ((scored, mut missing), reading) =
+            read_predictions(input, settings.roles(), settings.multi_label)?;
         let mut scored = selection.apply(scored, &mut missing, TEST)?;
         scored.checks.extend(training_rows(&scored));
         let changes_scores = fit.is_some_and(FileFit::changes_scores);
@@ -80,7 +82,7 @@ impl<'a> FilePredictions<'a> {
         if fit.is_some() {
             Fit::drop_idle_thresholds(&mut settings, given, &scored);
         }
-        Ok(Self { input, fit, scored, settings, pictures: None })
+        Ok(Self { input, fit, scored, reading, settings, pictures: None })
     }
 
     /// Gives the evaluation that is stored as `name` its pictures, if there are any.
@@ -90,7 +92,7 @@ impl<'a> FilePredictions<'a> {
 
     pub fn check_labels(&self, allow_unlabelled: bool) -> Result<()> {
         if self.scored.labels.codes().iter().all(|&code| code == ABSENT) {
-            let lack = "no frame has a label; add a `label` column, or give --labels FILE";
+            let lack = "no frame has a label; add a `label` column, name it with --column label=NAME, or give --labels FILE";
             ensure!(allow_unlabelled, "{lack}. With --name, the frames are stored for drift and review");
             tracing::info!("{lack}, for metrics");
         }
@@ -98,7 +100,7 @@ impl<'a> FilePredictions<'a> {
     }
 
     pub fn store(&self, lake: &Lake, engine: &Engine) -> Result<Built> {
-        let Self { input, fit, scored, settings, pictures } = self;
+        let Self { input, fit, scored, reading, settings, pictures } = self;
         let mut recorded = serde_json::to_value(settings)?;
         recorded["input"] =
             json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..(*input).clone() });
@@ -111,14 +113,19 @@ impl<'a> FilePredictions<'a> {
         if let Some((files, name)) = pictures {
             recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, scored, input)?.id);
         }
-        lake.build(recipe, |draft| evaluate_and_store(scored, settings, engine, draft))
+        lake.build(recipe, |draft| {
+            Ok(Summary { reading: reading.clone(), ..evaluate_and_store(scored, settings, engine, draft)? })
+        })
     }
 
     pub fn evaluate(&self, engine: &Engine, destination: Destination) -> Result<Evaluated> {
         self.check_labels(matches!(destination, Destination::Lake { allow_unlabelled: true, .. }))?;
         let (lake, temporary) = match destination {
             Destination::Nowhere => {
-                let summary = evaluate(&self.scored, &self.settings, engine)?;
+                let summary = Summary {
+                    reading: self.reading.clone(),
+                    ..evaluate(&self.scored, &self.settings, engine)?
+                };
                 return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
             }
             Destination::Temporary => {
@@ -129,7 +136,8 @@ impl<'a> FilePredictions<'a> {
         };
         let artifact = self.store(&lake, engine)?.artifact;
         Ok(Evaluated {
-            summary: artifact.details()?,
+            // The stored evaluation may have come of the same frames, saved in another way.
+            summary: Summary { reading: self.reading.clone(), ..artifact.details()? },
             stored: Some((lake, artifact)),
             _temporary_lake: temporary,
         })

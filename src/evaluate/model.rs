@@ -5,7 +5,9 @@ use endolake_frames::classes::{is_among, is_normal, same_class};
 use endolake_frames::{Check, Checks, Code, Frame, Scope, Scored, Truths, kind, most_common_step};
 use endolake_ingest::video_of;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
-use endolake_metrics::{Engine, Selection, Settings, evaluate_and_store, logic_version, training_rows};
+use endolake_metrics::{
+    Engine, Selection, Settings, Summary, evaluate_and_store, logic_version, training_rows,
+};
 use serde_json::json;
 
 use crate::infer;
@@ -65,7 +67,7 @@ impl ModelPredictions<'_> {
             let mut scored = scored.account_for(missing, settings.roles(), settings.silence())?;
             infer::drop_other_classes(&mut scored, model);
             Fit::drop_idle_thresholds(&mut settings, given, &scored);
-            evaluate_and_store(&scored, &settings, engine, draft)
+            Ok(Summary { reading: dataset.summary.reading.clone(), ..evaluate_and_store(&scored, &settings, engine, draft)? })
         })
     }
 

@@ -47,7 +47,8 @@ impl<'a> Validation<'a> {
     ) -> Result<Self> {
         settings.check_for_files()?;
         given.roles().check()?;
-        let (scored, mut missing) = read_predictions(input, given.roles(), given.multi_label)?;
+        let ((scored, mut missing), reading) = read_predictions(input, given.roles(), given.multi_label)?;
+        reading.line().inspect(|line| tracing::info!("{line}"));
         let scored = selection.apply(scored, &mut missing, VALIDATION)?;
         let checks = scored.checks.clone();
         let scored = scored.account_for(missing, given.roles(), Silence::Nothing)?;

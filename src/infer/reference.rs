@@ -97,7 +97,8 @@ impl<'a> Reference<'a> {
             stills: true,
             ..PredictionInput::default()
         };
-        let (scored, _) = read_predictions(&input, ClassRoles { normal, lesion: &lesion }, *multi_label)?;
+        let ((scored, _), _) =
+            read_predictions(&input, ClassRoles { normal, lesion: &lesion }, *multi_label)?;
         ensure!(!scored.has_hard_labels, "it has classes, and needs probabilities or logits");
         let columns = scored.class_scores.iter().flat_map(|scores| &scores.columns).chain([&scored.p_lesion]);
         let spread = columns

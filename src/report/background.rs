@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use endolake_frames::kind;
+use endolake_io::text::shell_word;
 use endolake_lake::{Artifact, Kind, Lake};
 use regex::Regex;
 use serde_json::{Value, json};
@@ -73,12 +74,6 @@ pub fn command_line(arguments: impl Iterator<Item = String>) -> String {
     let words =
         arguments.map(|argument| format!(" {}", shell_word(&URL_SECRETS.replace_all(&argument, "://$1"))));
     format!("endolake{}", words.collect::<String>())
-}
-
-pub fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty()
-        && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,@".contains(letter));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

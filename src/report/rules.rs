@@ -1,10 +1,10 @@
 //! The sweep's rules, each with the flags that give its very alerts.
 
 use anyhow::Result;
+use endolake_io::text::shell_word;
 use endolake_metrics::AlertRule;
 use serde_json::{Map, Value};
 
-use super::background::shell_word;
 use super::shown::show;
 use super::stored::Stored;
 

@@ -1,23 +1,27 @@
 //! What stages hand to each other: frames, their classes and scores, and the kinds of artifact that hold them.
 
+mod agreement;
 mod checks;
 pub mod classes;
 mod dictionary;
 mod frame;
 pub mod kind;
 mod missing;
+mod reading;
 mod roles;
 mod scored;
 mod silence;
 mod truths;
 mod unscored;
 
+pub use self::agreement::{Agreement, Readers};
 pub use self::checks::{Check, Checks, Code, Level, Scope};
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
 pub use self::frame::{
     Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, split_name, usual_split, video_frame_key,
 };
 pub use self::missing::{MissingLabel, MissingLabels};
+pub use self::reading::{ColumnReading, Reading, TableReading};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
 pub use self::scored::{ClassScores, LESION_ID, RawScores, SOURCE_VIDEO, SPLIT, Scored};
 pub use self::truths::Truths;

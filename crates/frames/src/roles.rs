@@ -16,6 +16,16 @@ pub enum ClassRole {
     Context,
 }
 
+impl ClassRole {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lesion => "lesion",
+            Self::Normal => "normal",
+            Self::Context => "context",
+        }
+    }
+}
+
 /// The user's two lists. Without a list of lesions, every class that is not normal is one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ClassRoles<'a> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{ClassRoles, Scored};
+use crate::{ClassRoles, Dictionary, Scored, classes};
 
 const BINS: usize = 256;
 const REVERSED_AUROC: f64 = 0.3;
@@ -14,6 +14,7 @@ const SMALLEST_JUMP: f64 = 0.1;
 /// Whether each scored frame has a lesion.
 pub struct Truths<'a> {
     scored: &'a Scored,
+    labels: &'a Dictionary<Vec<String>>,
     of_label_set: Vec<bool>,
 }
 
@@ -29,10 +30,57 @@ impl fmt::Display for Shift {
 
 impl<'a> Truths<'a> {
     pub fn of(scored: &'a Scored, roles: ClassRoles) -> Self {
-        Self {
-            scored,
-            of_label_set: scored.labels.values().iter().map(|set| roles.has_lesion(set)).collect(),
-        }
+        Self::of_column(scored, &scored.labels, |class| roles.is_lesion(class))
+    }
+
+    /// By other classes than the labels.
+    pub fn of_column(
+        scored: &'a Scored,
+        labels: &'a Dictionary<Vec<String>>,
+        is_lesion: impl Fn(&str) -> bool,
+    ) -> Self {
+        let of_label_set =
+            labels.values().iter().map(|set| set.iter().any(|class| is_lesion(class))).collect();
+        Self { scored, labels, of_label_set }
+    }
+
+    /// Each labelled row, with its truth.
+    fn rows(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.labels.codes().iter().enumerate().filter_map(|(row, code)| Some((row, self.of_code(*code)?)))
+    }
+
+    pub fn differs_from(&self, other: &Truths) -> bool {
+        self.rows().any(|(row, is_lesion)| other.of_code(other.labels.codes()[row]) == Some(!is_lesion))
+    }
+
+    /// Whether every label is what the model says at a threshold of a half, or is its top class.
+    pub fn are_the_decisions(&self) -> bool {
+        let Scored { p_lesion, class_scores, .. } = self.scored;
+        let are_top_classes = class_scores.as_ref().is_some_and(|scores| {
+            let place = |set: &Vec<String>| classes::position(set.first()?, &scores.classes);
+            let places: Vec<_> = self.labels.values().iter().map(place).collect();
+            let is_top = |row: usize, own: usize| {
+                scores.columns.iter().all(|other| other[row] <= scores.columns[own][row])
+            };
+            self.rows()
+                .all(|(row, _)| places[self.labels.codes()[row] as usize].is_some_and(|own| is_top(row, own)))
+        });
+        let is_decided =
+            |(row, is_lesion): (usize, bool)| p_lesion[row] == 0.5 || is_lesion == (p_lesion[row] > 0.5);
+        self.labels.has_values() && (are_top_classes || self.rows().all(is_decided))
+    }
+
+    /// Whether some threshold gives every label.
+    pub fn are_parted_by_the_score(&self) -> bool {
+        let scores = |side: bool| {
+            self.rows()
+                .filter(move |(_, is_lesion)| *is_lesion == side)
+                .map(|(row, _)| self.scored.p_lesion[row])
+        };
+        scores(false)
+            .reduce(f64::max)
+            .zip(scores(true).reduce(f64::min))
+            .is_some_and(|(normal, lesion)| normal < lesion)
     }
 
     fn of_code(&self, code: u32) -> Option<bool> {

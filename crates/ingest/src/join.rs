@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::keys::Keys;
+use crate::meaning::keys::Keys;
 
 /// The deepest tail of folders that is tried, when paths start from different roots.
 const LONGEST_TAIL: usize = 4;
@@ -49,16 +49,9 @@ pub fn join(rows: &Keys, targets: &Keys, base_names: BaseNames) -> Matches {
     matches
 }
 
-/// Where a video's frames are among keys in order.
-pub fn rows_of_video(keys: &Keys, video: &str) -> Range<usize> {
-    let (codes, name) = (keys.video.codes(), |code: &u32| keys.video.value(*code));
-    let start = codes.partition_point(|code| name(code).is_some_and(|name| name < video));
-    start..codes.partition_point(|code| name(code).is_some_and(|name| name <= video))
-}
-
 fn join_frames(rows: &Keys, targets: &Keys, matches: &mut Matches) {
     let videos: Vec<Range<usize>> =
-        rows.video.values().iter().map(|video| rows_of_video(targets, video)).collect();
+        rows.video.values().iter().map(|video| targets.rows_of_video(video)).collect();
     let mut next = 0;
     for (row, code) in rows.video.codes().iter().enumerate() {
         let Some(video) = videos.get(*code as usize) else { continue };

@@ -9,8 +9,10 @@ use arrow::datatypes::DataType;
 use endolake_io::{Location, log, text};
 use regex::Regex;
 
-use crate::roles::{ColumnNames, Purpose, Role};
-use crate::table::{self, Cells, Wanted, parse_integer, parse_number};
+use crate::formats::{Cells, Purpose, parse_integer, parse_number};
+use crate::meaning::class_names::is_missing;
+use crate::meaning::roles::{ColumnNames, Role};
+use crate::sources;
 
 /// These name things, and are text in the lake's tables too.
 const NAMING_ROLES: [Role; 4] = [Role::Video, Role::Patient, Role::Path, Role::Split];
@@ -18,10 +20,12 @@ const NAMING_ROLES: [Role; 4] = [Role::Video, Role::Patient, Role::Path, Role::S
 /// A column holds numbers or booleans if all of its filled cells do.
 pub fn read_table(location: &Location) -> Result<RecordBatch> {
     let names = ColumnNames::default();
-    let parts = table::read(location, Wanted::new(Purpose::OwnTable, &names))?;
+    let parts = sources::tables(location, &names, names.wanted(Purpose::OwnTable))?;
     let headers = &parts[0].headers;
     for part in &parts {
+        part.checks.refuse()?;
         log::warn_all(part.checks.iter());
+        part.encoding.inspect(|encoding| tracing::info!("{} is read as {encoding}", part.origin.name));
         ensure!(
             part.headers == *headers,
             "{} has other columns than {}",
@@ -86,11 +90,6 @@ fn parse_all<T>(cells: &LargeStringArray, parse: impl Fn(&str) -> Option<T>) -> 
         _ => Some(None),
     };
     cells.iter().map(parse_cell).collect()
-}
-
-/// As R, pandas and spreadsheets write a missing number.
-fn is_missing(cell: &str) -> bool {
-    ["na", "n/a", "#n/a", "nan", "null"].iter().any(|word| cell.eq_ignore_ascii_case(word))
 }
 
 fn filled(cells: &LargeStringArray) -> impl Iterator<Item = &str> {

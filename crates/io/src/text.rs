@@ -48,6 +48,13 @@ pub fn simplified(name: &str) -> String {
     name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// As one argument of a shell's command.
+pub fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty()
+        && word.chars().all(|letter| letter.is_alphanumeric() || "-_./:=,@".contains(letter));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 /// As a string in SQL.
 pub fn sql_string(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use endolake_frames::classes::same_class;
-use endolake_frames::{ABSENT, Checks, SPLIT};
+use endolake_frames::{ABSENT, Checks, Reading, SPLIT};
 use endolake_io::text;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,9 @@ pub struct Summary {
     pub settings: Settings,
     /// The split of the frames, if they have just one.
     pub split: Option<String>,
+    /// How the files of its scores and labels were read. Whoever read them fills it in.
+    #[serde(skip_serializing_if = "Reading::is_empty")]
+    pub reading: Reading,
     pub counts: Counts,
     /// Over all labelled frames; empty when there are none.
     pub metrics: Vec<Metric>,

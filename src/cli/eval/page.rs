@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use comfy_table::CellAlignment;
+use endolake_frames::Reading;
 use endolake_io::text;
 
 use endolake_metrics::{Metric, Segment, definition};
@@ -45,6 +46,16 @@ impl Page {
     pub fn sentence(&mut self, text: &str) {
         let text = self.escape(text);
         self.lines.push(if self.is_markdown { format!("\n{text}") } else { text });
+    }
+
+    /// The line that a result opens with.
+    pub fn reading(&mut self, reading: &Reading) {
+        reading.line().inspect(|line| self.sentence(line));
+    }
+
+    /// A line to be copied as it is.
+    pub fn code(&mut self, text: &str) {
+        self.lines.push(format!("{}{}", if self.is_markdown { "\n    " } else { "  " }, printable(text)));
     }
 
     pub fn items(&mut self, items: impl IntoIterator<Item = String>) {

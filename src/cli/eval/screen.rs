@@ -26,6 +26,7 @@ pub fn print_summary(summary: &Summary, verdict: &Verdict, format: Format) -> Re
         Format::Csv => print_rows(format, &summary.rows()),
         Format::Table | Format::Markdown => {
             let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
+            screen.page.reading(&summary.reading);
             verdict::write(&mut screen.page, verdict);
             screen.page.blank_line();
             screen.write();
@@ -43,6 +44,8 @@ pub fn summary_json(summary: &Summary, verdict: &Verdict) -> Value {
     };
     let mut json = metrics_json(summary.known_metrics());
     verdict.add_to(&mut json);
+    json["reading"] = json!(summary.reading.line());
+    json["readers"] = json!(summary.reading.readers);
     json["split"] = json!(summary.split);
     json["limits"] = json!(summary.limits());
     json["looks_ahead"] = summary.looks_ahead().into();

@@ -59,6 +59,7 @@ interface Evaluation {
   roles: { lesion: string[]; normal: string[]; context: string[] };
   left_out: string[];
   /** What the count of lesions rests on, as a phrase. */
+  reading: string | null;
   basis: string;
   split: string | null;
   limits: string[];

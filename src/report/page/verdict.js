@@ -164,6 +164,7 @@ function verdictSection() {
   const roles = Object.entries({ Lesions: lesion, Normal: normal, Context: context }).filter(([, classes]) => classes.length);
   const hasIntervals = Object.values(overall).some((metric) => metric.interval);
   return [
+    data.evaluation.reading && html("p", { class: "muted" }, html("small", {}, data.evaluation.reading)),
     verdictBox(),
     html("div", { class: "cards" }, cards()),
     findingsTable(),

@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, ensure};
-use endolake_frames::{ABSENT, Checks, Dictionary};
+use endolake_frames::{ABSENT, Checks, Dictionary, Reading};
 use endolake_io::text;
 use endolake_lake::Lake;
+use itertools::Itertools;
 
 use super::assembly::{Assembly, Reject};
 use super::frames::{DatasetFrames, PixelFile};
@@ -13,14 +14,15 @@ use super::numbering::{self, Numbering};
 use super::pictured::Pictured;
 use super::pictures;
 use super::tables::{self, MetadataTable};
-use crate::class_names::{ClassNames, parse_flag};
-use crate::folder_doubt;
-use crate::frame_table::FrameTable;
-use crate::keys::PathRule;
-use crate::label_cells::Ignored;
+use crate::formats::VideoLength;
+use crate::meaning::class_names::{ClassNames, parse_flag};
+use crate::meaning::frame_table::FrameTable;
+use crate::meaning::keys::PathRule;
+use crate::meaning::label_cells::Ignored;
+use crate::meaning::{clock, folder_doubt, leftovers};
 use crate::media::listing::{self, SourceFile};
 use crate::media::{self, Media};
-use crate::settings::{DatasetSettings, borrowed};
+use crate::settings::DatasetSettings;
 
 /// A class, and the left, top, right and bottom of a box around it.
 pub type ClassBox = (String, [f64; 4]);
@@ -32,6 +34,7 @@ pub struct Assembled {
     pub boxes: Vec<(String, ClassBox)>,
     pub rejects: Vec<Reject>,
     pub checks: Checks,
+    pub reading: Reading,
     /// Whether images were looked for at the paths in its tables.
     pub follows_paths: bool,
 }
@@ -48,7 +51,7 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     let tables = has_metadata.then(|| tables::read(&settings, &rule, &mut checks)).transpose()?;
     let media::Found { mut media, metadata, checks: more, .. } = media::find(&settings)?;
     checks.extend(more);
-    let tables = tables.map_or_else(
+    let (mut tables, reading) = tables.map_or_else(
         || tables::read(&DatasetSettings { metadata, ..settings.clone() }, &rule, &mut checks),
         Ok,
     )?;
@@ -63,10 +66,20 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     checks.extend(numbering::checks(&media, &checked, settings.count_frames)?);
     let mut pictured = Pictured::new(&media, &checked, &tables, &settings, &rule)?;
 
+    let mut videos = pictured.rows.keys.video.values();
+    for table in &mut tables {
+        table.rows.keys.spell_videos_as(&videos);
+        videos = videos.into_iter().chain(table.rows.keys.video.values()).unique().collect();
+        let frames = |length: &VideoLength| {
+            pictured.videos.get(length.video.as_ref()?).map(|frames| [frames.end - frames.start; 2])
+        };
+        checks.extend(clock::check_lengths(&table.lengths, frames));
+    }
+
     let count = pictured.rows.len();
     let from_folders = std::mem::replace(&mut pictured.rows.labels, Dictionary::absent(count));
     let mut assembly = Assembly {
-        names: ClassNames::new(borrowed(&settings.synonym), settings.roles()),
+        names: ClassNames::new(&settings.synonym, settings.roles()),
         media: &media,
         is_for_predictions: settings.is_for_predictions,
         pictured,
@@ -87,7 +100,7 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
         assembly.report_mismatches(!tables.is_empty());
     }
     drop(tables);
-    Ok(Assembled { follows_paths, ..assembly.finish(&checked, &settings)? })
+    Ok(Assembled { follows_paths, reading, ..assembly.finish(&checked, &settings)? })
 }
 
 fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
@@ -104,13 +117,15 @@ fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
 
 impl Assembly<'_> {
     fn finish(self, checked: &[SourceFile], settings: &DatasetSettings) -> Result<Assembled> {
-        let Self { names, media, pictured, unpictured, left_out, rejects, checks, is_described, .. } = self;
+        let Self { names, media, pictured, unpictured, left_out, rejects, mut checks, is_described, .. } =
+            self;
         let is_unscored = match settings.is_for_predictions {
             true => pictures::unscored(&pictured.files, &is_described, media.len()),
             false => Vec::new(),
         };
         let frame_rows = pictured.rows.len() + unpictured.len();
         let mut rows = FrameTable::concat([pictured.rows, unpictured].into_iter().chain(left_out).collect());
+        checks.extend(leftovers::check_groups(&rows));
         let ignored = names.with_synonyms(&settings.ignore);
         let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
@@ -159,7 +174,15 @@ impl Assembly<'_> {
             further_splits.extend(further.map(|split| (row, split.to_owned())));
         }
         let boxes = class_boxes(&frames, &names);
-        Ok(Assembled { frames, further_splits, boxes, rejects, checks, follows_paths: false })
+        Ok(Assembled {
+            frames,
+            further_splits,
+            boxes,
+            rejects,
+            checks,
+            reading: Reading::default(),
+            follows_paths: false,
+        })
     }
 }
 

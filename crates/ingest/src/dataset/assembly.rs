@@ -12,9 +12,10 @@ use serde::Serialize;
 use super::pictured::Pictured;
 use super::pictures;
 use super::tables::MetadataTable;
-use crate::class_names::ClassNames;
-use crate::frame_table::{FrameTable, VIDEO_OF_STILL};
-use crate::join::{BaseNames, ends_alike, join, rows_of_video};
+use crate::formats::without_video_extension;
+use crate::join::{BaseNames, ends_alike, join};
+use crate::meaning::class_names::ClassNames;
+use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
 use crate::media::Media;
 
 pub const NO_LABELS: &str =
@@ -51,7 +52,7 @@ pub struct Assembly<'a> {
 impl Assembly<'_> {
     pub fn add(
         &mut self,
-        MetadataTable { location, rows }: &MetadataTable,
+        MetadataTable { location, rows, .. }: &MetadataTable,
         is_only_table: bool,
     ) -> Result<()> {
         let keys = &rows.keys;
@@ -182,8 +183,7 @@ impl Assembly<'_> {
 
     /// Rows that name a video and no frame give a patient, a split or attributes to all of it. Returns the unmatched.
     fn add_whole_videos(&mut self, rows: &FrameTable, keyless: &[usize]) -> Result<Vec<usize>> {
-        let videos =
-            rows.attributes.iter().find(|(name, _)| name == VIDEO_OF_STILL).map(|(_, videos)| videos);
+        let videos = rows.named(VIDEO_OF_STILL);
         let video = |row: usize| videos.and_then(|videos| videos.get(row));
         if let Some(row) =
             keyless.iter().find(|row| video(**row).is_none() || rows.labels.get(**row).is_some())
@@ -198,7 +198,10 @@ impl Assembly<'_> {
         for frames in [&mut self.pictured.rows, &mut self.unpictured] {
             let mut pairs = Vec::new();
             for (row, video) in keyless.iter().filter_map(|row| Some((*row, video(*row)?))) {
-                let targets = rows_of_video(&frames.keys, video);
+                let mut spellings = [video, without_video_extension(video)]
+                    .into_iter()
+                    .map(|video| frames.keys.rows_of_video(video));
+                let targets = spellings.find(|rows| !rows.is_empty()).unwrap_or_default();
                 matched.extend((!targets.is_empty()).then_some(row));
                 pairs.extend(targets.map(|target| (row as u32, target as u32)));
             }
@@ -275,13 +278,13 @@ impl Assembly<'_> {
     /// A table may list more videos than there are files. But not while it also knows nothing of some that there are.
     fn misnamed_videos(&self) -> Option<Check> {
         let (pictured, tabled) = (&self.pictured.rows.keys, &self.unpictured);
-        let is_unknown = |video: &String| !self.is_described[rows_of_video(pictured, video)].contains(&true);
+        let is_unknown = |video: &String| !self.is_described[pictured.rows_of_video(video)].contains(&true);
         let unknown = pictured.video.values().into_iter().find(is_unknown)?;
         let labelled = (0..tabled.len()).filter(|row| tabled.labels.get(*row).is_some());
         let lacking = labelled
             .filter_map(|row| tabled.keys.video.get(row))
             .dedup()
-            .find(|video| rows_of_video(pictured, video).is_empty())?;
+            .find(|video| pictured.rows_of_video(video).is_empty())?;
         let seen =
             format!("the labelled video `{lacking}` has no pixels, and no table knows the video `{unknown}`");
         Some(Check::block(Code::UnmatchedLabels, seen, MATCHING_ADVICE))

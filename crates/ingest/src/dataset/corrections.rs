@@ -5,15 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Context, Result};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, LABEL_SEPARATOR};
 use endolake_frames::{ABSENT, Check, Checks, ClassRole, ClassRoles, Code};
+use endolake_io::encoding;
 use endolake_io::text::{self, simplified};
 
 use super::frames::DatasetFrames;
-use crate::class_names::{ClassNames, is_missing, parse_flag};
-use crate::keys::{Keys, PathRule};
-use crate::label_cells::Ignored;
-use crate::roles::{self, ColumnNames, Purpose, Role};
-use crate::settings::{DatasetSettings, borrowed};
-use crate::table::{self, Cells, Table, Wanted};
+use crate::formats::{Cells, Purpose, Table, Wanted, unguarded};
+use crate::meaning::class_names::{ClassNames, is_missing, parse_flag};
+use crate::meaning::keys::{Keys, PathRule};
+use crate::meaning::label_cells::Ignored;
+use crate::meaning::roles::{self, ColumnNames, Role};
+use crate::settings::DatasetSettings;
+use crate::sources;
 
 /// The column by which a review queue tells its corrected rows from the others.
 pub fn original_labels(table: &Table) -> Option<usize> {
@@ -23,12 +25,16 @@ pub fn original_labels(table: &Table) -> Option<usize> {
 /// Later rows and files win. `frames` are sorted.
 pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mut Checks) -> Result<()> {
     let columns = ColumnNames::default();
-    let wanted = Wanted::new(Purpose::Labels, &columns);
+    let wanted = Wanted {
+        encoding: settings.encoding.as_deref().map(encoding::named).transpose()?,
+        ..columns.wanted(Purpose::Labels)
+    };
     let rule = PathRule::new(settings.name_pattern.as_deref(), false)?;
     for location in &settings.corrections {
         let (index, mut classes) = (Index::new(frames), Classes::new(frames, settings));
         let mut changes = Vec::new();
-        for mut table in table::read(location, wanted)? {
+        for mut table in sources::tables(location, &columns, wanted)? {
+            table.checks.refuse()?;
             let roles = columns.assign(&table)?;
             let label = roles.get(Role::Label).ok_or_else(|| roles::missing(&table, Role::Label, ""))?;
             let (keys, original) = (Keys::read(&table, &roles, &rule)?, original_labels(&table));
@@ -64,7 +70,7 @@ pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mu
         frames.table.labels = column.finish();
     }
     if !settings.corrections.is_empty() && !settings.classes.is_empty() {
-        let names = ClassNames::new(borrowed(&settings.synonym), settings.roles());
+        let names = ClassNames::new(&settings.synonym, settings.roles());
         let kept: Vec<_> = settings.classes.iter().map(|class| names.identity(class)).collect();
         let is_kept = |label: &String| kept.contains(&names.identity(label));
         let labels = &frames.table.labels;
@@ -72,11 +78,6 @@ pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mu
         frames.rows.retain(|row| kept_sets.get(labels.codes()[*row] as usize) == Some(&true));
     }
     Ok(())
-}
-
-/// Without the apostrophe that keeps a spreadsheet from running an exported cell.
-fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@'])).unwrap_or(cell)
 }
 
 /// Finds the rows of the frames that a correction names.
@@ -128,7 +129,7 @@ struct Classes<'a> {
 
 impl<'a> Classes<'a> {
     fn new(frames: &DatasetFrames, settings: &'a DatasetSettings) -> Self {
-        let names = ClassNames::new(borrowed(&settings.synonym), settings.roles());
+        let names = ClassNames::new(&settings.synonym, settings.roles());
         Self { known: frames.class_counts().into_keys().collect(), names, roles: settings.roles() }
     }
 

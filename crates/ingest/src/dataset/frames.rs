@@ -7,7 +7,7 @@ use endolake_frames::{ABSENT, Dictionary, Frame, Unit};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::numbering::Numbering;
-use crate::frame_table::{FrameTable, VIDEO_OF_STILL};
+use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
 use crate::pixels::in_video;
 
 pub struct DatasetFrames {
@@ -55,7 +55,7 @@ impl DatasetFrames {
 
     /// The video that a frame comes from. A still may have one, without a place in it.
     pub fn video_of(&self, row: usize) -> Option<&str> {
-        let of_still = || self.table.attributes.iter().find(|(name, _)| name == VIDEO_OF_STILL)?.1.get(row);
+        let of_still = || self.table.named(VIDEO_OF_STILL)?.get(row);
         self.table.keys.video.get(row).or_else(of_still)
     }
 

@@ -8,7 +8,7 @@ mod frames;
 mod numbering;
 mod pictured;
 mod pictures;
-mod reading;
+mod remembered;
 mod split;
 mod tables;
 
@@ -16,10 +16,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::BufWriter;
 
 use anyhow::{Result, bail, ensure};
-use endolake_frames::{ABSENT, Check, Checks, ClassRoles, Code, Frame, kind};
+use endolake_frames::{ABSENT, Check, Checks, ClassRoles, Code, Frame, Reading, kind};
 use endolake_io::hash::content_hash;
 use endolake_io::text;
-use endolake_lake::{Built, Lake, Recipe, check_name};
+use endolake_lake::{Artifact, Built, Lake, Recipe, check_name};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -27,10 +27,10 @@ use self::assemble::{Assembled, ClassBox, assemble};
 use self::assembly::{NO_LABELS, Reject};
 use self::frames::DatasetFrames;
 pub use self::frames::LeftOutLabel;
-pub use self::pictures::ingest_pictures;
-use self::reading::Reading;
+
+use self::remembered::Remembered;
 use super::settings::{DatasetSettings, OnBadFrame};
-use crate::frame_table::VIDEO_OF_STILL;
+use crate::meaning::frame_table::VIDEO_OF_STILL;
 
 /// Of storing frames. A dataset's id hashes the frames themselves, so reading has a logic of its own.
 const LOGIC: &str = "2";
@@ -55,6 +55,9 @@ pub struct DatasetSummary {
     pub lesion: Vec<String>,
     pub capture_rate: Option<f64>,
     pub allow_leakage: bool,
+    /// How its tables were read when it was first stored. No part of its id, which a table saved another way must share.
+    #[serde(skip_serializing_if = "Reading::is_empty")]
+    pub reading: Reading,
     #[serde(flatten)]
     pub checks: Checks,
 }
@@ -79,7 +82,7 @@ pub fn video_of(frame: &Frame) -> Option<&str> {
 pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Built> {
     check_name(name)?;
     settings.check()?;
-    let reading = Reading::of(name, settings)?;
+    let reading = Remembered::of(name, settings)?;
     let trusted = reading.as_ref().filter(|_| !settings.recheck);
     if let Some(artifact) = trusted.map_or(Ok(None), |reading| reading.recall(lake, name))? {
         return Ok(Built { artifact, is_new: false });
@@ -89,13 +92,25 @@ pub fn ingest(lake: &Lake, name: &str, settings: &DatasetSettings) -> Result<Bui
     let reading = reading.filter(|_| !assembled.follows_paths && assembled.rejects.is_empty());
     let built = store(lake, name, settings, assembled)?;
     if let Some(reading) = reading {
-        reading.remember(Reading::of(name, settings)?, lake, name, &built.artifact)?;
+        reading.remember(Remembered::of(name, settings)?, lake, name, &built.artifact)?;
     }
     Ok(built)
 }
 
+/// An evaluation's id includes the dataset's, which must not change with a file that is not scored. So checks and
+/// rejects are not stored, and the checks are returned.
+pub fn ingest_pictures(lake: &Lake, name: &str, settings: DatasetSettings) -> Result<(Artifact, Checks)> {
+    let settings = DatasetSettings { is_for_predictions: true, ..settings };
+    check_name(name)?;
+    settings.check()?;
+    let mut assembled = read(&settings, Some((lake, name)))?;
+    assembled.rejects.clear();
+    let checks = std::mem::take(&mut assembled.checks);
+    Ok((store(lake, name, &settings, assembled)?.artifact, checks))
+}
+
 fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembled) -> Result<Built> {
-    let Assembled { mut frames, further_splits, boxes, rejects, checks, .. } = assembled;
+    let Assembled { mut frames, further_splits, boxes, rejects, checks, reading, .. } = assembled;
     let mut summary = DatasetSummary {
         rejects: rejects.len(),
         normal: settings.normal.clone(),
@@ -120,6 +135,7 @@ fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembl
     serde_json::to_writer(&mut hasher, &(&frames, &boxes, &rejects, counts, summary.checks.identity()))?;
     frames.left_out_labels().try_for_each(|label| serde_json::to_writer(&mut hasher, &label))?;
     let hash = content_hash(hasher.into_inner().map_err(std::io::Error::from)?);
+    summary.reading = reading;
     let split = serde_json::json!({ "split": settings.split.without_files() });
     let recipe = Recipe::new(kind::DATASET, LOGIC).input("content", hash).settings(&split)?;
     let built = lake.build(recipe, |draft| {
@@ -134,17 +150,20 @@ fn store(lake: &Lake, name: &str, settings: &DatasetSettings, assembled: Assembl
 }
 
 /// The frames with the splits that their files give them, and checks. A frame comes once for each of its splits.
-pub fn read_unsplit(settings: &DatasetSettings) -> Result<(Vec<Frame>, Checks)> {
-    let Assembled { frames, further_splits, mut checks, .. } = read(settings, None)?;
+pub fn read_unsplit(settings: &DatasetSettings) -> Result<(Vec<Frame>, Checks, Reading)> {
+    let Assembled { frames, further_splits, mut checks, reading, .. } = read(settings, None)?;
     checks.retain(|check| check.seen != NO_LABELS);
     let further =
         further_splits.into_iter().map(|(row, split)| Frame { split: Some(split), ..frames.frame(row) });
-    Ok((frames.iter().chain(further).collect(), checks))
+    Ok((frames.iter().chain(further).collect(), checks, reading))
 }
 
 fn read(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assembled> {
     let mut assembled = assemble(settings, lake)?;
     let Assembled { frames, rejects, checks, .. } = &mut assembled;
+    if !settings.is_for_predictions {
+        checks.refuse()?;
+    }
     if !rejects.is_empty() {
         let count = text::count(rejects.len(), "file");
         let line = |reject: &Reject| format!("\n  {}: {}", reject.path, reject.reason);

@@ -9,13 +9,13 @@ use endolake_image::decode;
 
 use super::numbering::Numbering;
 use super::tables::MetadataTable;
-use crate::frame_table::{FrameTable, two_paths};
+use crate::formats::{NO_INTEGER, stem};
 use crate::join::{BaseNames, join};
-use crate::keys::{Keys, PathRule, stem, take};
+use crate::meaning::frame_table::{FrameTable, two_paths};
+use crate::meaning::keys::{Keys, PathRule, take};
 use crate::media::Media;
 use crate::media::listing::SourceFile;
 use crate::settings::DatasetSettings;
-use crate::table::NO_INTEGER;
 
 /// Folders that hold files of any class.
 const NOT_CLASSES: [&str; 8] =
@@ -121,6 +121,7 @@ fn image_rows(images: &[&Media], tables: &[MetadataTable], rule: &PathRule) -> F
     let labels = one_each(classes);
     let mut rows = FrameTable::new(keys);
     rows.labels = labels;
+    rows.name_videos_of_stills(rule);
     rows.splits = one_each(images.iter().map(|image| image.folders().find_map(usual_split)));
     rows
 }

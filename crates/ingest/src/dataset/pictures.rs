@@ -3,26 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use anyhow::Result;
-use endolake_frames::{Check, Checks, Code};
+use endolake_frames::{Check, Code};
 use endolake_io::text;
-use endolake_lake::{Artifact, Lake, check_name};
 
-use super::{read, store};
-use crate::keys::Keys;
-use crate::settings::DatasetSettings;
-
-/// An evaluation's id includes the dataset's, which must not change with a file that is not scored. So checks and
-/// rejects are not stored, and the checks are returned.
-pub fn ingest_pictures(lake: &Lake, name: &str, settings: DatasetSettings) -> Result<(Artifact, Checks)> {
-    let settings = DatasetSettings { is_for_predictions: true, ..settings };
-    check_name(name)?;
-    settings.check()?;
-    let mut assembled = read(&settings, Some((lake, name)))?;
-    assembled.rejects.clear();
-    let checks = std::mem::take(&mut assembled.checks);
-    Ok((store(lake, name, &settings, assembled)?.artifact, checks))
-}
+use crate::meaning::keys::Keys;
 
 /// For each row, whether no frame of its file is scored. A video is kept whole, for the context of clips.
 pub fn unscored(file_of_row: &[u32], is_scored: &[bool], files: usize) -> Vec<bool> {

@@ -4,21 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use endolake_frames::{Checks, Dictionary, split_name};
+use endolake_frames::{Checks, Dictionary, Reading, split_name};
 use endolake_io::text::simplified;
-use endolake_io::{Entry, Location};
+use endolake_io::{Entry, Location, encoding};
 
-use crate::class_names::is_missing;
-use crate::frame_table::{FrameTable, MarkedBox};
-use crate::keys::PathRule;
-use crate::label_cells::Ignored;
+use crate::formats::{Cells, Purpose, Table, VideoLength, Wanted};
+use crate::meaning::class_names::{ClassNames, is_missing};
+use crate::meaning::frame_table::{FrameTable, MarkedBox};
+use crate::meaning::keys::PathRule;
+use crate::meaning::label_cells::Ignored;
+use crate::meaning::readers::{self, Ballot};
+use crate::meaning::roles::{self, ColumnNames, Role, Roles};
+use crate::meaning::source::{self, Source, SourceSettings};
+use crate::meaning::times::Clock;
+use crate::meaning::{clock, leftovers, one_hot, tracks};
 use crate::media::Media;
-use crate::one_hot;
-use crate::roles::{self, ColumnNames, Purpose, Role, Roles};
-use crate::settings::{DatasetSettings, borrowed};
-use crate::sources::{self, Source, SourceSettings};
-use crate::table::{Cells, Table, Wanted};
-use crate::times::Clock;
+use crate::settings::{DatasetSettings, Unlabelled};
+use crate::sources;
 
 /// The usual columns of a box, as x and y in turn.
 const BOX_COLUMNS: [&[&str]; 3] = [
@@ -30,18 +32,25 @@ const BOX_COLUMNS: [&[&str]; 3] = [
 pub struct MetadataTable {
     pub location: Location,
     pub rows: FrameTable,
+    pub lengths: Vec<VideoLength>,
 }
 
-pub fn read(settings: &DatasetSettings, rule: &PathRule, checks: &mut Checks) -> Result<Vec<MetadataTable>> {
-    let names = ColumnNames::new(borrowed(&settings.column))?;
+pub fn read(
+    settings: &DatasetSettings,
+    rule: &PathRule,
+    checks: &mut Checks,
+) -> Result<(Vec<MetadataTable>, Reading)> {
+    let names = ColumnNames::new(&settings.column, &settings.attribute)?;
     let wanted = Wanted {
         sheet: settings.sheet.as_deref(),
         header: &settings.header,
         on_bad_row: settings.on_bad_row,
-        ..Wanted::new(Purpose::Metadata, &names)
+        encoding: settings.encoding.as_deref().map(encoding::named).transpose()?,
+        ..names.wanted(Purpose::Metadata)
     };
     let source_settings = SourceSettings {
         wanted,
+        names: &names,
         video_pattern: settings.video_pattern.as_deref(),
         label_separator: settings.label_separator.as_deref(),
         clock: Clock { fps: settings.fps, first_frame: settings.first_frame.unwrap_or(0).into() },
@@ -50,28 +59,45 @@ pub fn read(settings: &DatasetSettings, rule: &PathRule, checks: &mut Checks) ->
     let split_files = settings.split.files.iter().map(|(split, file)| (Some(split), file.clone()));
     let (splits, locations): (Vec<_>, Vec<_>) =
         settings.metadata.iter().map(|file| (None, file.clone())).chain(split_files).unzip();
-    let mut sources = sources::read(&locations, source_settings)?.into_iter().peekable();
-    let mut tables = Vec::new();
+    let (mut sources, classes) =
+        (sources::read(&locations, source_settings)?, ClassNames::new(&settings.synonym, settings.roles()));
+    checks.extend(source::check_declared_classes(&sources));
+    let ignored = classes.with_synonyms(&settings.ignore);
+    let unlabelled_is_normal = settings.unlabelled == Unlabelled::Normal;
+    let ballot =
+        Ballot { rule: settings.readers, names: &classes, ignored: Ignored(&ignored), unlabelled_is_normal };
+    let (mut tables, mut agreement) = (Vec::new(), None);
     for (index, (split, location)) in splits.into_iter().zip(locations).enumerate() {
-        let mut parts = Vec::new();
-        while let Some(Source { roles, mut table, .. }) = sources.next_if(|source| source.location == index) {
-            parts.push(table.read_good_rows(settings.on_bad_row, |table| {
-                read_rows(table, roles.clone(), rule, settings)
-            })?);
+        let (mut parts, mut lengths) = (Vec::new(), Vec::new());
+        for source in sources.iter_mut().filter(|source| source.location == index) {
+            lengths.extend(clock::declared_lengths(source));
+            let (has_own_videos, Source { roles, table, .. }) = (source.has_own_videos(), source);
+            let rows;
+            (rows, *roles) = table.read_good_rows(settings.on_bad_row, |table| {
+                read_rows(table, roles.clone(), rule, settings, has_own_videos)
+            })?;
+            parts.push(rows);
             checks.append(&mut table.checks);
+            table.columns.clear();
         }
         let mut rows = FrameTable::concat(parts);
+        if let Some(vote) = readers::vote(&rows, ballot) {
+            (rows, agreement) = (vote.rows, Some(vote.agreement));
+            checks.extend(vote.check);
+        }
+        tracks::to_lesion_ids(&mut rows, &classes);
         if let Some(split) = split {
             rows.splits = Dictionary::repeated(vec![split_name(split)], rows.len());
         }
-        tables.push(MetadataTable { location, rows });
+        tables.push(MetadataTable { location, rows, lengths });
     }
     if !tables.is_empty() {
         names.check_all_found()?;
     }
     // Tables of whole videos go last, when every frame is known.
     tables.sort_by_key(|table| table.rows.keys.is_keyless(0));
-    Ok(tables)
+    checks.refuse()?;
+    Ok((tables, Reading::new(sources.iter().map(Source::describe), agreement)))
 }
 
 fn read_rows(
@@ -79,7 +105,8 @@ fn read_rows(
     mut roles: Roles,
     rule: &PathRule,
     settings: &DatasetSettings,
-) -> Result<FrameTable> {
+    has_own_videos: bool,
+) -> Result<(FrameTable, Roles)> {
     ensure!(
         super::corrections::original_labels(table).is_none(),
         "{} is a review queue, whose labels replace others: give it as --corrections, or `corrections` in a pipeline file",
@@ -93,7 +120,7 @@ fn read_rows(
         let find = |name: &&str| roles.others().find(|column| simplified(&table.headers[*column]) == *name);
         names.iter().map(find).collect::<Option<Vec<usize>>>()
     });
-    roles.claim(box_columns.as_deref().unwrap_or_default());
+    roles.claim(box_columns.as_deref().unwrap_or_default(), "box");
     let one_hot = if roles.has(Role::Label) {
         None
     } else {
@@ -105,12 +132,13 @@ fn read_rows(
             Ignored(&settings.ignore),
         )?
     };
-    let mut rows = FrameTable::read(table, &roles, rule)?;
+    let keys = leftovers::read_keys(table, &roles, rule, has_own_videos)?;
+    let mut rows = FrameTable::read(table, &roles, keys, rule)?;
     rows.labels = one_hot.unwrap_or(rows.labels);
     if let Some(columns) = box_columns {
         rows.boxes = read_boxes(table, &columns, &rows.labels)?;
     }
-    Ok(rows)
+    Ok((rows, roles))
 }
 
 fn read_boxes(

@@ -16,9 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::Media;
 
 const TABLE: &str = "source_files";
-const LOGIC: &str = "2";
-/// Listings of this logic know all about images, and too little about videos.
-const LOGIC_OF_IMAGES: &str = "1";
+const LOGIC: &str = "3";
 
 /// A row of `source_files`.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -78,9 +76,11 @@ fn known_files(lake: &Lake, name: &str) -> Result<Vec<SourceFile>> {
         let newest = others.max_by(|a, b| a.named_at.cmp(&b.named_at));
         listing = newest.map_or(Ok(None), |newest| lake.stored(&newest.artifact))?;
     }
-    listing
-        .filter(|listing| [LOGIC, LOGIC_OF_IMAGES].contains(&listing.recipe.logic.as_str()))
-        .map_or(Ok(Vec::new()), |listing| lake.read_rows(&listing, TABLE))
+    let Some(listing) = listing else { return Ok(Vec::new()) };
+    let mut files: Vec<SourceFile> = lake.read_rows(&listing, TABLE)?;
+    // Earlier listings know all about images, and too little about videos.
+    files.retain(|file| file.frames.is_none() || listing.recipe.logic == LOGIC);
+    Ok(files)
 }
 
 impl SourceFile {

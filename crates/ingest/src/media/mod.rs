@@ -11,8 +11,8 @@ use endolake_io::archive::Reuse;
 use endolake_io::file_types::{ARCHIVES, IMAGES, METADATA, OTHER_IMAGES, VIDEOS, has_extension};
 use endolake_io::{Entry, Location, Stamp, archive, limits, text};
 
-use super::class_names::composed;
-use super::settings::DatasetSettings;
+use crate::meaning::class_names::composed;
+use crate::settings::DatasetSettings;
 
 /// An image or a video.
 pub struct Media {

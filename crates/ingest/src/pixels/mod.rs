@@ -1,6 +1,7 @@
 //! The pixels of a dataset's frames, from images, archives or videos.
 
 mod sections;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -9,14 +10,15 @@ use std::borrow::Borrow;
 use anyhow::{Context, Result, ensure};
 use endolake_frames::Frame;
 use endolake_image::{Filter, Framing, Rgb, decode};
+use endolake_io::archive;
 use endolake_io::hash::hash_bytes;
 use endolake_io::runtime::with_many_requests;
-use endolake_io::video::{self, Decoder, Selection};
-use endolake_io::{Location, PinnedFile, archive};
+use endolake_io::video::{Decoder, Selection};
 use rayon::prelude::*;
 
 pub use self::sections::{Section, sections};
-use super::media::Source;
+use self::sources::{CHANGED, checked_file, ffmpeg_size, place_in_video, selection, source, video_source};
+use crate::media::Source;
 
 /// Raise it when [`for_network`] would give a video's frame other pixels. It is part of the id of all that is made
 /// from them, so features of two kinds are never mixed.
@@ -24,8 +26,6 @@ pub const VIDEO_LOGIC: &str = "2";
 
 /// The role of [`VIDEO_LOGIC`] among a recipe's inputs.
 pub const VIDEO_ROLE: &str = "video_pixels";
-
-const CHANGED: &str = "it has changed since the dataset was made; ingest it again";
 
 /// The frames in order, framed for a network. Each must have a `content_hash`. A video is decoded with that
 /// many `threads`, and images in parallel unless it is 1.
@@ -39,12 +39,6 @@ pub fn for_network<F: Borrow<Frame> + Sync>(
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
     Reader { framing: Some(framing), ffmpeg_size: ffmpeg_size(framing), threads, video: None, held: None }
         .batches(frames, batch_size)
-}
-
-/// ffmpeg's faster scaling stands in only for a bilinear resize of the whole frame.
-fn ffmpeg_size(framing: Framing) -> Option<[usize; 2]> {
-    let is_bilinear = matches!(framing.filter, Filter::Bilinear | Filter::RoughBilinear);
-    (is_bilinear && framing.crop.is_none()).then_some(framing.size)
 }
 
 /// As [`for_network`], but slower: a video's frame gets the very pixels that it would get as a lossless image.
@@ -86,28 +80,6 @@ pub fn hash_is_of_video_frame(content_hash: &str) -> bool {
 
 pub fn is_in_video_file(frame: &Frame) -> bool {
     frame.content_hash.as_deref().is_some_and(hash_is_of_video_frame)
-}
-
-/// The hash of a frame's video file, and its index there.
-fn place_in_video(frame: &Frame) -> Option<(&str, i64)> {
-    let (hash, index) = frame.content_hash.as_deref()?.split_once('#')?;
-    Some((hash, index.parse().ok()?))
-}
-
-/// The sparsest selection with `first` and all the later frames that follow it in the same video.
-fn selection<'a>((hash, first): (&str, i64), following: impl Iterator<Item = &'a Frame>) -> Selection {
-    let (mut step, mut latest) = (0, first);
-    for (_, index) in following.filter_map(place_in_video).take_while(|(other, _)| *other == hash) {
-        if index < latest {
-            break;
-        }
-        (step, latest) = (greatest_common_divisor(step, index - latest), index);
-    }
-    Selection { first, step: step.max(1), ..Selection::ALL }
-}
-
-fn greatest_common_divisor(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
 enum Pixels<'a> {
@@ -210,26 +182,6 @@ impl Reader {
             }
         }
     }
-}
-
-/// Where a frame's pixels are, and their hash.
-fn source(frame: &Frame) -> Result<(Source, &str)> {
-    let (source, hash) = frame.source.as_deref().zip(frame.content_hash.as_deref()).with_context(|| {
-        format!("`{}` has no pixels; ingest the dataset with its images or videos", frame.frame_key)
-    })?;
-    Ok((Source { location: Location::parse(source), member: frame.source_member.clone() }, hash))
-}
-
-fn video_source(frame: &Frame) -> Result<Source> {
-    let member = frame.source_member.as_deref().and_then(|member| member.rsplit_once('#'));
-    let member = member.map(|(member, _)| member.to_owned()).filter(|member| !member.is_empty());
-    Ok(Source { member, ..source(frame)?.0 })
-}
-
-fn checked_file(source: &Source, hash: &str) -> Result<PinnedFile> {
-    let file = PinnedFile::new(source.file()?);
-    ensure!(video::hash_file(&file)? == hash, CHANGED);
-    Ok(file)
 }
 
 fn read_image(source: &Source, hash: &str) -> Result<Rgb> {

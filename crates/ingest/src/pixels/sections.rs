@@ -14,7 +14,7 @@ use endolake_io::PinnedFile;
 use endolake_io::hash::hash_bytes;
 use endolake_io::video::{Decoder, Keyframe, Selection, keyframes};
 
-use super::{checked_file, ffmpeg_size, place_in_video, selection, video_source};
+use super::sources::{checked_file, ffmpeg_size, place_in_video, selection, video_source};
 
 /// Where two sections meet.
 struct Seam {

@@ -2,6 +2,7 @@ use std::path::Path;
 use std::process::Command;
 
 use endolake_image::{Crop, CropOffset, Filter, Resize, encode_jpeg, encode_png, resize};
+use endolake_io::{PinnedFile, video};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

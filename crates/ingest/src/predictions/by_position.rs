@@ -5,10 +5,11 @@ use arrow::array::ArrayRef;
 use endolake_io::text;
 use itertools::Itertools;
 
-use crate::frame_table::{FrameTable, can_group_by};
-use crate::keys::Keys;
-use crate::sources::Source;
-use crate::table::Cells;
+use crate::formats::{Cells, stem, without_video_extension};
+use crate::meaning::frame_table::{FrameTable, can_group_by};
+use crate::meaning::keys::Keys;
+use crate::meaning::leftovers::holds_images;
+use crate::meaning::source::Source;
 
 /// Of several files, each is a video whose frames count from 0.
 pub fn number_each_file(sources: &mut [Source]) -> Result<()> {
@@ -27,8 +28,9 @@ pub fn number_as_labelled(sources: &mut [Source], labels: &Keys) -> Result<()> {
     if unkeyed.peek().is_none() {
         return Ok(());
     }
-    let rows_by_video =
-        (0..labels.len()).filter_map(|row| Some((labels.video.get(row)?, row))).into_group_map();
+    let rows_by_video = (0..labels.len())
+        .filter_map(|row| Some((without_video_extension(labels.video.get(row)?), row)))
+        .into_group_map();
     for source in unkeyed {
         let Some(rows) = source.video.as_deref().and_then(|video| rows_by_video.get(video)) else { continue };
         let (count, last) = (source.table.len(), rows.iter().map(|row| labels.last(*row)).max().unwrap_or(0));
@@ -65,6 +67,27 @@ pub fn long_shared_columns(predictions: &[Source], labels: &[Source]) -> Vec<Sha
         sides.iter().all(is_long).then(|| SharedColumn { name: name.clone(), sides })
     });
     shared.collect()
+}
+
+/// Where rows would join by position, the names of their images must agree, whatever their columns are called.
+pub fn check_images(predictions: &[Source], labels: &[Source]) -> Result<()> {
+    let ([predictions], [labels]) = (predictions, labels) else { return Ok(()) };
+    let Some(keyless) = [predictions, labels].into_iter().find(|source| !source.roles.has_key()) else {
+        return Ok(());
+    };
+    let images = |source: &Source| source.table.columns.iter().position(holds_images);
+    let (Some(own), Some(theirs), Some(unnamed)) = (images(predictions), images(labels), images(keyless))
+    else {
+        return Ok(());
+    };
+    let [own, theirs] = [&predictions.table.columns[own], &labels.table.columns[theirs]];
+    ensure!(
+        own.len() == theirs.len()
+            && (0..own.len()).all(|row| stem(&own.text(row)) == stem(&theirs.text(row))),
+        "predictions and labels would join row for row, but they name their images in different orders; give --column path={}",
+        keyless.table.headers[unnamed]
+    );
+    Ok(())
 }
 
 /// Gives rows that have no keys those of the labels, row for row. Returns whether it has.

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use endolake_frames::{Check, Checks, ClassRoles, Code, Scored, Truths};
 use itertools::Itertools;
 
-use super::{PredictionInput, ScoreKind};
+use super::input::PredictionInput;
+use crate::meaning::scores::ScoreKind;
 
 /// What was seen of the files, and is not in their scored frames.
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub struct Clues {
     pub vague_score: Option<String>,
     /// A column beside it that may hold the class that the model chose.
     pub class_column: Option<String>,
+    /// The left-over attributes that may be the truth, each with whether only the files of labels have it.
+    pub leftovers: Vec<(String, bool)>,
 }
 
 pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: ClassRoles) -> Result<Checks> {
@@ -22,7 +25,7 @@ pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: Cl
         .vague_score
         .as_ref()
         .filter(|_| is_probability)
-        .and_then(|score| Some((score, floor(scored, roles)?)))
+        .and_then(|score| Some((score, looks_like_top_class_confidence(scored, roles)?)))
     {
         let check = Check::block(
             Code::Scores,
@@ -72,8 +75,8 @@ Code::Roles,
     Ok(checks)
 }
 
-/// The count of classes, if no score is below one in so many, and most normal frames score above a half.
-fn floor(scored: &Scored, roles: ClassRoles) -> Option<usize> {
+/// `Some(k)` if there are k classes, every score is at least 1/k, and most normal frames score above a half.
+fn looks_like_top_class_confidence(scored: &Scored, roles: ClassRoles) -> Option<usize> {
     let sets = scored.labels.values();
     let classes = sets.iter().flatten().unique().count().max(2);
     let is_above = scored.p_lesion.iter().all(|score| score * classes as f64 >= 0.999);

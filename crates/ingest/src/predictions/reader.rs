@@ -6,56 +6,77 @@ use std::mem;
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
 use endolake_frames::{
-    ABSENT, Check, Checks, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT,
-    Scored,
+    ABSENT, Check, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT, Scored,
 };
 use endolake_io::text;
 use itertools::Itertools;
 
+use super::by_position;
 use super::doubts::{self, Clues};
-use super::lesion_score::set_scores;
-use super::scores::Scores;
+use super::intervals;
+use super::tables::Reader;
 use super::unscored::{missing_labels, rows_without_scores};
-use super::{PredictionInput, by_position, hard_labels};
-use crate::class_names::{ClassNames, parse_flag};
-use crate::folder_doubt;
-use crate::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
-use crate::join::{BaseNames, Matches, join, rows_of_video};
-use crate::keys::PathRule;
-use crate::label_cells::Ignored;
+use crate::formats::parse_number;
+use crate::join::{BaseNames, Matches, join};
+use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
+use crate::meaning::label_cells::Ignored;
+use crate::meaning::roles::Role;
+use crate::meaning::scores::lesion_score::set_scores;
+use crate::meaning::scores::{Scores, hard_labels};
+use crate::meaning::source::{self, Source};
+use crate::meaning::{class_numbers, clock, folder_doubt, leftovers};
 use crate::settings::{Unlabelled, commonest_normal};
-use crate::sources::Source;
-use crate::table::parse_number;
 
 /// With more of the frames than this in two of the model's classes, a softmax is unlikely to be right.
 const SHARE_WITH_SEVERAL_CLASSES: f64 = 0.02;
 
-pub struct Reader<'a> {
-    pub input: &'a PredictionInput,
-    pub roles: ClassRoles<'a>,
-    pub is_multi_label: bool,
-    pub rule: PathRule,
-    pub names: ClassNames<'a>,
-    pub checks: Checks,
-}
-
 impl Reader<'_> {
     pub fn read(
-        mut self,
-        mut predictions: Vec<Source>,
-        mut labels: Vec<Source>,
+        &mut self,
+        predictions: &mut [Source],
+        labels: &mut [Source],
     ) -> Result<(Scored, MissingLabels)> {
-        self.name_numbered_classes(&mut predictions, &mut labels)?;
-        by_position::share_lone_video(&mut predictions, &mut labels);
-        by_position::number_each_file(&mut labels)?;
-        let shared = by_position::long_shared_columns(&predictions, &labels);
-        if labels.is_empty() {
-            labels = self.own_labels(&mut predictions);
+        let in_files = predictions.iter().map(|source| &source.table.class_names).all_equal_value().ok();
+        let classes = Some(&self.input.classes)
+            .filter(|names| !names.is_empty())
+            .or(in_files)
+            .cloned()
+            .unwrap_or_default();
+        let mut all = predictions.iter_mut().chain(labels.iter_mut()).collect_vec();
+        class_numbers::name(
+            &mut all,
+            &classes,
+            &mut self.names,
+            Ignored(&self.input.ignore),
+            self.is_multi_label,
+        )?;
+        by_position::check_images(predictions, labels)?;
+        by_position::share_lone_video(predictions, labels);
+        by_position::number_each_file(labels)?;
+        let shared = by_position::long_shared_columns(predictions, labels);
+        let mut own_labels = if labels.is_empty() { self.own_labels(predictions) } else { Vec::new() };
+        let labels = if labels.is_empty() { &mut own_labels[..] } else { labels };
+        self.checks.extend(source::check_declared_classes(labels));
+        let mut label_rows = (!labels.is_empty()).then(|| self.labels(labels)).transpose()?;
+        let (mut rows, mut scores, mut clues) = match &label_rows {
+            Some(labels) if predictions.is_empty() => {
+                let frames = intervals::labelled_frames(labels)?;
+                let columns = vec![vec![0.5; frames.len()]];
+                (frames, Scores { columns, ..Scores::default() }, Clues::default())
+            }
+            _ => self.predictions(predictions, label_rows.as_mut())?,
+        };
+        if !self.columns.is_chosen(Role::Label) && !predictions.is_empty() {
+            let of_labels = label_rows.iter().flat_map(|labels| labels.leftovers.difference(&rows.leftovers));
+            clues.leftovers = rows
+                .leftovers
+                .iter()
+                .map(|name| (name.clone(), false))
+                .chain(of_labels.map(|name| (name.clone(), true)))
+                .collect();
         }
-        let label_rows = (!labels.is_empty()).then(|| self.labels(&mut labels)).transpose()?;
-        let (mut rows, mut scores, clues) = self.predictions(&mut predictions, label_rows.as_ref())?;
 
-        let sources = [&predictions[..], &labels[..]];
+        let sources = [&*predictions, &*labels];
         let (mut labels, mut unscored, mut classes) = (label_rows, FrameTable::default(), Vec::new());
         let mut labels_are_apart = !self.input.labels.is_empty();
         let has_keys = |table: &FrameTable| !table.keys.is_keyless(0);
@@ -76,10 +97,24 @@ impl Reader<'_> {
         if let Some(labels) = labels {
             labels.check_one_path_a_frame(|key| filed_twice.contains(key))?;
             unscored = self.attach(&mut rows, &labels)?;
+            let declared = sources[1].iter().flat_map(clock::declared_lengths).collect_vec();
+            let had_times = sources[1].iter().any(|source| source.had_times);
+            let is_settled = self.input.label_offset.is_some();
+            self.checks.extend(clock::check_spans(
+                &labels.keys,
+                &rows.keys,
+                &declared,
+                had_times,
+                is_settled,
+            ));
             classes = labels.labels.values().concat();
         }
         if scores.are_hard {
-            scores = hard_labels::to_scores(&self.predicted_classes(&rows), scores)?;
+            let predicted =
+                if rows.predicted.has_values() { &rows.predicted } else { &Dictionary::absent(rows.len()) };
+            let predicted = self.with_one_spelling(predicted);
+            scores.is_multi_label |= predicted.values().iter().any(|set| set.len() > 1);
+            (scores.classes, scores.columns) = hard_labels::to_columns(&predicted)?;
         }
         let ignored = self.names.with_synonyms(&self.input.ignore);
         let ignored = Ignored(&ignored);
@@ -99,7 +134,7 @@ impl Reader<'_> {
             self.roles.check_against(&Vec::from_iter(BTreeSet::from_iter(classes)))?;
         }
         self.check_labels(&rows, &scores);
-        self.checks.extend(folder_doubt::check(&rows, &self.rule));
+        self.checks.extend(folder_doubt::check(&rows, &self.rule).or_else(|| leftovers::check_groups(&rows)));
         let missing = MissingLabels {
             are_apart: labels_are_apart,
             class_of_the_rest: if labels_are_apart { self.class_of_the_rest(&rows) } else { BTreeMap::new() },
@@ -112,21 +147,15 @@ impl Reader<'_> {
     /// For each video in which a frame that the labels do not mention is normal.
     fn class_of_the_rest(&self, rows: &FrameTable) -> BTreeMap<String, String> {
         let class = commonest_normal(&rows.labels, self.roles);
-        let is_filled = |video: &String| {
-            self.input.unlabelled == Unlabelled::Normal || rows.reviewed_videos.contains(video)
-        };
+        let is_filled =
+            |video: &String| self.input.unlabelled == Unlabelled::Normal || rows.is_reviewed(video);
         rows.keys.video.values().into_iter().filter(is_filled).map(|video| (video, class.clone())).collect()
-    }
-
-    /// Whether a frame may have any number of labels, none included.
-    pub(super) fn has_label_sets(&self) -> bool {
-        self.is_multi_label || !self.roles.lesion.is_empty()
     }
 
     /// Sorts the rows. Also returns the keys of the frames that came under two paths.
     fn merge_repeats(
         &mut self,
-        rows: FrameTable,
+        mut rows: FrameTable,
         scores: Scores,
     ) -> Result<(FrameTable, Scores, HashSet<String>)> {
         let mut filed_twice = HashSet::new();
@@ -148,6 +177,14 @@ impl Reader<'_> {
                 (None, false) => {}
             }
         }
+        if !order.repeats.is_empty()
+            && self.input.labels.is_empty()
+            && let Some(taken) = self.vote(&mut rows)
+        {
+            let (order, scores) = (rows.keys.order(), scores.take(&taken));
+            let Some(order) = order else { return Ok((rows, scores, filed_twice)) };
+            return Ok((rows.merged(&order), scores.take(&order.kept), filed_twice));
+        }
         if let Some((_, repeat)) = order.pairs().next().filter(|_| !(scores.are_hard && self.is_multi_label))
         {
             let repeats = text::count(order.repeats.len(), "repeated row");
@@ -160,7 +197,8 @@ impl Reader<'_> {
     /// Returns the labels that lack a score.
     fn attach(&mut self, rows: &mut FrameTable, labels: &FrameTable) -> Result<FrameTable> {
         let Matches { pairs, mut has_row, .. } = join(&labels.keys, &rows.keys, BaseNames::Anywhere);
-        labels.reviewed_videos.iter().for_each(|video| has_row[rows_of_video(&rows.keys, video)].fill(true));
+        let reviewed = rows.keys.video.values().into_iter().filter(|video| labels.is_reviewed(video));
+        reviewed.for_each(|video| has_row[rows.keys.rows_of_video(&video)].fill(true));
         ensure!(
             has_row.contains(&true),
             "no label matches a prediction: the predictions have {}, and the labels have {}. They join on video and \
@@ -177,7 +215,7 @@ impl Reader<'_> {
         let is_inside = |row: &u32| {
             let (frame, video) = (unscored.keys.frame[*row as usize], unscored.keys.video.get(*row as usize));
             video.is_none_or(|video| {
-                let scored = &rows.keys.frame[rows_of_video(&rows.keys, video)];
+                let scored = &rows.keys.frame[rows.keys.rows_of_video(video)];
                 scored.first().zip(scored.last()).is_none_or(|(first, last)| (first..=last).contains(&&frame))
             })
         };
@@ -187,7 +225,7 @@ impl Reader<'_> {
     fn absorb_labels(&mut self, rows: &mut FrameTable, labels: &FrameTable, pairs: &[(u32, u32)]) {
         let own = mem::take(&mut rows.labels);
         rows.labels = Dictionary::absent(rows.len());
-        if labels.lesion_ids().is_some() {
+        if labels.named(LESION_ID).is_some() {
             rows.attributes.retain(|(name, _)| name != LESION_ID);
         }
         rows.absorb(labels, pairs);
@@ -209,29 +247,6 @@ impl Reader<'_> {
 rows.keys.describe(row)
 ));
         }
-    }
-
-    /// Each row's hard labels, with one spelling for each class.
-    fn predicted_classes(&self, rows: &FrameTable) -> Dictionary<Vec<String>> {
-        let mut spellings: Vec<String> = rows.predicted.values().concat();
-        let are_flags = spellings.iter().all(|class| parse_flag(class).is_some());
-        let normal = if are_flags { "0".to_owned() } else { self.roles.plain_normal() };
-        spellings.push(normal.clone());
-        let mut predicted = rows.predicted.to_builder();
-        let code = predicted.code(&vec![normal]);
-        predicted.codes.resize(rows.len(), ABSENT);
-        predicted.codes.iter_mut().filter(|old| **old == ABSENT).for_each(|old| *old = code);
-        let first_spelling = |class: &String| {
-            let is_same = |other: &&String| match are_flags {
-                true => parse_flag(other) == parse_flag(class),
-                false => self.names.identity(other) == self.names.identity(class),
-            };
-            spellings.iter().find(is_same).cloned()
-        };
-        predicted
-            .finish()
-            .map(|set| Some(Vec::from_iter(BTreeSet::from_iter(set.iter().filter_map(first_spelling)))))
-            .sorted()
     }
 
     /// Gives a class one name in the labels, the scores and the labels that have no score.
@@ -283,7 +298,7 @@ rows.keys.describe(row)
         }
     }
 
-    fn finish(self, rows: FrameTable, mut scores: Scores, clues: &Clues) -> Result<Scored> {
+    fn finish(&mut self, rows: FrameTable, mut scores: Scores, clues: &Clues) -> Result<Scored> {
         let FrameTable { keys, labels, splits, patient, mut attributes, .. } = rows;
         if splits.has_values() {
             attributes.push((SPLIT.to_owned(), splits.map(|set| Some(set.join("+")))));
@@ -304,11 +319,12 @@ rows.keys.describe(row)
             ood_score: scores.ood_score.take(),
             is_ood: scores.is_ood.take(),
             attributes: attributes.into_iter().map(|(name, column)| (name, column.sorted())).collect(),
-            checks: self.checks,
+            checks: self.checks.clone(),
             ..Scored::default()
         };
 
         set_scores(&mut scored, scores, self.roles)?;
+        scored.checks.extend(leftovers::check_truth(&scored, &clues.leftovers, &self.names));
         scored.checks.extend(doubts::checks(&scored, clues, self.input, self.roles)?);
         Ok(scored)
     }

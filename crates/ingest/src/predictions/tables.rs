@@ -1,63 +1,62 @@
 //! Reads each table of predictions or labels, and puts those of a kind together.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL};
-use endolake_frames::{ABSENT, Check, Code, Dictionary, LESION_ID};
+use anyhow::{Context, Result, ensure};
+use arrow::array::UInt32Array;
+use endolake_frames::classes::BINARY_LESION;
+use endolake_frames::{ABSENT, Agreement, Check, Checks, ClassRoles, Code, Dictionary, LESION_ID};
 use endolake_io::text::simplified;
 use itertools::Itertools;
 
-use super::class_columns::Family;
 use super::doubts::Clues;
-use super::reader::Reader;
-use super::scores::{Hints, Scores};
-use super::{ScoreKind, by_position, hard_labels, top_class};
-use crate::class_names::parse_flag;
-use crate::frame_table::FrameTable;
-use crate::keys::PathRule;
-use crate::label_cells::{Ignored, label_sets};
-use crate::one_hot;
-use crate::roles::{self, Purpose, Role, Roles};
-use crate::settings::{OnBadRow, Unlabelled};
-use crate::sources::Source;
-use crate::table::{Cells, parse_number};
+use super::input::PredictionInput;
+use super::{by_position, intervals};
+use crate::formats::{Cells, OnBadRow, Purpose, Table};
+use crate::meaning::class_names::{ClassNames, parse_flag};
+use crate::meaning::frame_table::FrameTable;
+use crate::meaning::keys::PathRule;
+use crate::meaning::label_cells::{Ignored, label_sets};
+use crate::meaning::readers::{self, Ballot, Vote};
+use crate::meaning::roles::{self, ColumnNames, Role, Roles};
+use crate::meaning::scores::class_columns::Family;
+use crate::meaning::scores::top_class::{self, Rank};
+use crate::meaning::scores::{Hints, ScoreKind, Scores, hard_labels, has_scores};
+use crate::meaning::source::Source;
+use crate::meaning::{leftovers, one_hot, tracks};
+use crate::settings::Unlabelled;
+
+pub struct Reader<'a> {
+    pub input: &'a PredictionInput,
+    pub roles: ClassRoles<'a>,
+    pub is_multi_label: bool,
+    pub columns: &'a ColumnNames,
+    pub rule: PathRule,
+    pub names: ClassNames<'a>,
+    pub checks: Checks,
+    pub agreement: Option<Agreement>,
+}
 
 impl Reader<'_> {
-    /// Lets the number of a class stand for its name, in labels and in columns.
-    pub fn name_numbered_classes(&mut self, predictions: &mut [Source], labels: &mut [Source]) -> Result<()> {
-        let in_files = predictions.iter().map(|source| &source.table.class_names).all_equal_value().ok();
-        let names = Some(&self.input.classes)
-            .filter(|names| !names.is_empty())
-            .or(in_files)
-            .cloned()
-            .unwrap_or_default();
-        for (index, name) in
-            names.iter().enumerate().filter(|_| names.iter().all(|name| parse_number(name).is_none()))
-        {
-            self.names.add_synonym(&index.to_string(), name);
-        }
-        for Source { roles, table, .. } in predictions.iter_mut().chain(labels) {
-            let Some(column) = roles.get(Role::Label) else { continue };
-            let cells = &mut table.columns[column];
-            if !names.is_empty() && simplified(&table.headers[column]) == "islesion" {
-                let as_word =
-                    |cell: &String| Some(parse_flag(cell).map_or(cell.clone(), |flag| flag.to_string()));
-                *cells = Arc::new(cells.dictionary().map(as_word).array().clone());
-            } else if names.is_empty() && self.roles.lesion.is_empty() && cells.holds_lists() {
-                let classes = label_sets(&cells.dictionary(), &table.class_names).values().concat();
-                let has = |class: &str| classes.iter().any(|other| other == class);
-                ensure!(
-                    !has("0")
-                        || !(has(BINARY_NORMAL) || (self.is_multi_label && self.roles.normal.is_empty())),
-                    "{}: the labels are sets of numbered classes, of which `0` may be a lesion like any other; \
-                     name them in order with --classes A,B,...",
-                    table.origin.name
-                );
-            }
-        }
-        Ok(())
+    /// Whether a frame may have any number of labels, none included.
+    pub fn has_label_sets(&self) -> bool {
+        self.is_multi_label || !self.roles.lesion.is_empty()
+    }
+
+    /// Where several readers have labelled `rows`, leaves what they decide, and returns the rows that this came from.
+    pub fn vote(&mut self, rows: &mut FrameTable) -> Option<UInt32Array> {
+        let ignored = self.names.with_synonyms(&self.input.ignore);
+        let unlabelled_is_normal = self.input.unlabelled == Unlabelled::Normal;
+        let ballot = Ballot {
+            rule: self.input.readers,
+            names: &self.names,
+            ignored: Ignored(&ignored),
+            unlabelled_is_normal,
+        };
+        let Vote { rows: voted, taken, agreement, check } = readers::vote(rows, ballot)?;
+        (*rows, self.agreement) = (voted, Some(agreement));
+        self.checks.extend(check);
+        Some(taken)
     }
 
     /// Takes the labels out of the predictions, where a label must outlast its row's score or move to another row.
@@ -80,8 +79,9 @@ impl Reader<'_> {
                 Role::Label,
                 Role::LesionId,
                 Role::Patient,
+                Role::Reader,
             ]);
-            source.roles.claim(source.roles.get(Role::Label).as_slice());
+            source.roles.claim(source.roles.get(Role::Label).as_slice(), "label");
             labels
         };
         predictions.iter_mut().map(labels_of).collect()
@@ -89,8 +89,10 @@ impl Reader<'_> {
 
     pub fn labels(&mut self, sources: &mut [Source]) -> Result<FrameTable> {
         let mut parts = Vec::new();
-        for Source { roles, table, .. } in sources {
-            parts.push(table.read_good_rows(self.input.on_bad_row, |table| {
+        for source in sources {
+            let (has_own_videos, Source { roles, table, .. }) = (source.has_own_videos(), source);
+            let rows;
+            (rows, *roles) = table.read_good_rows(self.input.on_bad_row, |table| {
                 let (mut roles, mut one_hot) = (roles.clone(), None);
                 if !roles.has(Role::Label) {
                     let ignored = Ignored(&self.input.ignore);
@@ -101,7 +103,8 @@ impl Reader<'_> {
                         roles::missing(table, Role::Label, ", and no 0/1 column for each class")
                     );
                 }
-                let mut rows = FrameTable::read(table, &roles, &self.rule)?;
+                let keys = leftovers::read_keys(table, &roles, &self.rule, has_own_videos)?;
+                let mut rows = FrameTable::read(table, &roles, keys, &self.rule)?;
                 rows.labels = one_hot.unwrap_or(rows.labels);
                 let is_blank_explained =
                     self.input.labels.is_empty() || self.input.unlabelled == Unlabelled::Normal;
@@ -110,12 +113,15 @@ impl Reader<'_> {
                         "fill in the class, remove the row, or give --unlabelled normal if it is normal";
                     table.checks.extend(rows.blank_labels(table, &roles, "a frame", advice));
                 }
-                Ok(rows)
-            })?);
+                Ok((rows, roles))
+            })?;
+            parts.push(rows);
             self.checks.append(&mut table.checks);
             table.columns.clear();
         }
         let mut labels = FrameTable::concat(parts);
+        self.vote(&mut labels);
+        tracks::to_lesion_ids(&mut labels, &self.names);
         if let Some(offset) = self.input.label_offset.filter(|offset| *offset != 0) {
             labels.keys.shift(offset.into());
         }
@@ -126,23 +132,19 @@ impl Reader<'_> {
     pub fn predictions(
         &mut self,
         sources: &mut [Source],
-        labels: Option<&FrameTable>,
+        mut labels: Option<&mut FrameTable>,
     ) -> Result<(FrameTable, Scores, Clues)> {
-        if sources.iter().any(|source| has_intervals(&source.roles)) {
-            let (rows, scores) = self.predicted_intervals(sources, labels)?;
-            return Ok((rows, scores, Clues::default()));
-        }
-        match labels {
+        let has_intervals = sources.iter().any(|source| source.roles.has_intervals());
+        match &labels {
             Some(labels) => by_position::number_as_labelled(sources, &labels.keys)?,
             None if sources.iter().all(|source| source.table.is_of_arrays) => {
                 by_position::number_each_file(sources)?
             }
             None => {}
         }
-        if let Some(Source { table, video: Some(video), .. }) = sources
-            .iter()
-            .find(|source| labels.is_none() && source.video.is_some() && source.roles.has(Role::Video))
-        {
+        if let Some(Source { table, video: Some(video), .. }) = sources.iter().find(|source| {
+            labels.is_none() && !has_intervals && source.video.is_some() && source.roles.has(Role::Video)
+        }) {
             self.checks.note(format!(
 "{} has no video column, so its name makes it the video `{video}`; --column video=NAME or --stills says otherwise",
                 table.origin.name
@@ -159,13 +161,13 @@ impl Reader<'_> {
         let class_column = class_column
             .filter(|column| !is_truth(column))
             .map(|column| sources[0].table.headers[column].clone());
-        let is_confidence = self.input.scores == Some(ScoreKind::Confidence);
+        let is_confidence = self.input.scores == Some(ScoreKind::Confidence) && !has_intervals;
         let ranks: Vec<_> = sources
             .iter_mut()
             .map(|source| top_class::ranks(source, is_confidence, has_other_labels))
             .try_collect()?;
 
-        let spellings = self.labelled_spellings(sources, labels);
+        let spellings = self.labelled_spellings(sources, labels.as_deref());
         let chosen = sources
             .iter()
             .zip(&ranks)
@@ -186,13 +188,23 @@ impl Reader<'_> {
         };
 
         let (mut parts, mut all) = (Vec::new(), None::<(String, Scores)>);
-        for (Source { roles, table, .. }, ranks) in sources.iter_mut().zip(&ranks) {
-            let (rows, scores) = table.read_good_rows(self.input.on_bad_row, |table| {
+        for (source, ranks) in sources.iter_mut().zip(&ranks) {
+            let (has_own_videos, Source { roles, table, .. }) = (source.has_own_videos(), source);
+            ensure!(
+                roles.has_intervals() == has_intervals,
+                "{} has a row for each frame, and another file has intervals",
+                table.origin.name
+            );
+            let (rows, scores);
+            (rows, scores, *roles) = table.read_good_rows(self.input.on_bad_row, |table| {
                 let mut roles = roles.clone();
-                let (scores, predicted) = Scores::read(table, &mut roles, ranks, &hints)?;
-                let mut rows = FrameTable::read(table, &roles, &self.rule)?;
-                rows.predicted = predicted.unwrap_or_default();
-                Ok((rows, scores))
+                let (scores, predicted) = self.scores(table, &mut roles, ranks, &hints)?;
+                let keys = leftovers::read_keys(table, &roles, &self.rule, has_own_videos)?;
+                Ok((
+                    FrameTable { predicted, ..FrameTable::read(table, &roles, keys, &self.rule)? },
+                    scores,
+                    roles,
+                ))
             })?;
             let name = &table.origin.name;
             let has_half_a_key =
@@ -219,9 +231,94 @@ impl Reader<'_> {
             }));
             table.columns.clear();
         }
-        let (_, scores) = all.context("there is no predictions file")?;
+        let (mut rows, (_, mut scores)) =
+            (FrameTable::concat(parts), all.context("there is no predictions file")?);
+        labels.iter_mut().for_each(|labels| labels.keys.spell_videos_as(&rows.keys.video.values()));
+        if has_intervals {
+            ensure!(!rows.keys.video.codes().contains(&ABSENT), "a predicted interval is in no video");
+            // Only the labels tell lesions apart.
+            rows.attributes.retain(|(name, _)| name != LESION_ID);
+            scores = self.by_class(scores, &rows.predicted)?;
+            (rows, scores) = intervals::spread(
+                &rows,
+                scores,
+                labels.as_deref(),
+                self.input.unlabelled == Unlabelled::Normal,
+            )?;
+        }
         let vague_score = scores.header.clone().filter(|header| simplified(header) != "plesion");
-        Ok((FrameTable::concat(parts), scores, Clues { vague_score, class_column }))
+        Ok((rows, scores, Clues { vague_score, class_column, leftovers: Vec::new() }))
+    }
+
+    /// A table's scores, and the classes that the model chose where they count.
+    fn scores(
+        &self,
+        table: &mut Table,
+        roles: &mut Roles,
+        ranks: &[Rank],
+        hints: &Hints,
+    ) -> Result<(Scores, Dictionary<Vec<String>>)> {
+        let (scores, predicted) = if roles.has_intervals() {
+            // With no other labels, those of scored intervals are their truth.
+            let is_scored = has_scores(table, roles, hints);
+            let label = roles.get(Role::Label).filter(|_| !is_scored || !self.input.labels.is_empty());
+            let column = roles.prediction(&table.headers).or(label);
+            let predicted = column.map(|column| hard_labels::read(table, column)).transpose()?;
+            roles.claim(column.as_slice(), if column == label { "label" } else { "prediction" });
+            if is_scored {
+                let scores = Scores::read(table, roles, ranks, hints)?.0;
+                let says_the_class = scores.classes.is_empty()
+                    && matches!(hints.kind, None | Some(ScoreKind::Confidence | ScoreKind::Logit));
+                (scores, predicted.filter(|_| says_the_class))
+            } else {
+                let scores =
+                    Scores { are_hard: true, is_multi_label: self.is_multi_label, ..Scores::default() };
+                (
+                    scores,
+                    predicted.or(Some(Dictionary::repeated(vec![BINARY_LESION.to_owned()], table.len()))),
+                )
+            }
+        } else {
+            Scores::read(table, roles, ranks, hints)?
+        };
+        let predicted = predicted.unwrap_or_default();
+        let are_decisions = scores.columns.iter().flatten().all(|score| *score == 0.0 || *score == 1.0);
+        if are_decisions && !self.columns.is_chosen(Role::Prediction) && !self.columns.is_chosen(Role::Score)
+        {
+            let decided = |row: usize| {
+                scores
+                    .columns
+                    .first()
+                    .map_or_else(|| predicted.codes()[row] == 0, |column| column[row] == 0.0)
+            };
+            table.checks.extend(leftovers::check_confidence(table, roles, decided));
+        }
+        Ok((scores, predicted))
+    }
+
+    /// An interval that has a class and a score is a proposal for that class alone.
+    fn by_class(&self, scores: Scores, predicted: &Dictionary<Vec<String>>) -> Result<Scores> {
+        if scores.are_hard || !predicted.has_values() {
+            return Ok(scores);
+        }
+        let (mut classes, mut columns) = hard_labels::to_columns(&self.with_one_spelling(predicted))?;
+        let is_normal = |class: &String| !self.names.is_lesion(class) && !self.names.is_context(class);
+        ensure!(
+            !classes.iter().any(is_normal) || self.input.scores.is_some(),
+            "a normal interval has a score, which may be the confidence in its class or the probability of a lesion; \
+             give --scores confidence or --scores probability"
+        );
+        let lowest = if scores.are_logits { f64::MIN } else { 0.0 };
+        for column in &mut columns {
+            column
+                .iter_mut()
+                .zip(&scores.columns[0])
+                .for_each(|(mark, score)| *mark = if *mark > 0.0 { *score } else { lowest });
+        }
+        if classes.iter().all(|class| self.names.identity(class) == "1") {
+            classes = vec![BINARY_LESION.to_owned()];
+        }
+        Ok(Scores { classes, columns, is_multi_label: true, ..scores })
     }
 
     /// The classes that the labels have, where a table's columns may be named as they are.
@@ -260,41 +357,25 @@ impl Reader<'_> {
         }
     }
 
-    /// A frame that no interval holds is predicted to be normal.
-    fn predicted_intervals(
-        &mut self,
-        sources: &mut [Source],
-        labels: Option<&FrameTable>,
-    ) -> Result<(FrameTable, Scores)> {
-        let mut parts = Vec::new();
-        for Source { roles, table, .. } in sources {
-            let name = table.origin.name.clone();
-            ensure!(has_intervals(roles), "{name} has a row for each frame, and another file has intervals");
-            if let Some(score) = roles.get(Role::Score) {
-                bail!(
-                    "{name} has intervals with a `{}`, but only a row for each frame can have a score; \
-                     keep the intervals that should alert, and remove that column",
-                    table.headers[score]
-                );
-            }
-            let column = roles.prediction(&table.headers).or(roles.get(Role::Label));
-            let predicted = column.map(|column| hard_labels::read(table, column)).transpose()?;
-            roles.claim(column.as_slice());
-            let mut rows = FrameTable::read(table, roles, &self.rule)?;
-            ensure!(!rows.keys.video.codes().contains(&ABSENT), "{name} has an interval that is in no video");
-            rows.predicted =
-                predicted.unwrap_or_else(|| Dictionary::repeated(vec![BINARY_LESION.to_owned()], rows.len()));
-            // Only the labels tell lesions apart.
-            rows.attributes.retain(|(name, _)| name != LESION_ID);
-            parts.push(rows);
-            self.checks.append(&mut table.checks);
-        }
-        let fills_gaps = self.input.unlabelled == Unlabelled::Normal;
-        let frames = hard_labels::frames_of(&FrameTable::concat(parts), labels, fills_gaps)?;
-        Ok((frames, Scores { are_hard: true, is_multi_label: self.is_multi_label, ..Scores::default() }))
+    /// One spelling for each predicted class. A frame with none is predicted to be normal.
+    pub fn with_one_spelling(&self, predicted: &Dictionary<Vec<String>>) -> Dictionary<Vec<String>> {
+        let mut spellings: Vec<String> = predicted.values().concat();
+        let are_flags = spellings.iter().all(|class| parse_flag(class).is_some());
+        let normal = if are_flags { "0".to_owned() } else { self.roles.plain_normal() };
+        spellings.push(normal.clone());
+        let mut predicted = predicted.to_builder();
+        let code = predicted.code(&vec![normal]);
+        predicted.codes.iter_mut().filter(|old| **old == ABSENT).for_each(|old| *old = code);
+        let first_spelling = |class: &String| {
+            let is_same = |other: &&String| match are_flags {
+                true => parse_flag(other) == parse_flag(class),
+                false => self.names.identity(other) == self.names.identity(class),
+            };
+            spellings.iter().find(is_same).cloned()
+        };
+        predicted
+            .finish()
+            .map(|set| Some(Vec::from_iter(BTreeSet::from_iter(set.iter().filter_map(first_spelling)))))
+            .sorted()
     }
-}
-
-fn has_intervals(roles: &Roles) -> bool {
-    roles.has(Role::StartFrame) && !roles.has(Role::Frame)
 }

@@ -2,7 +2,7 @@
 
 use endolake_frames::{ABSENT, Frame, MissingLabels};
 
-use crate::frame_table::FrameTable;
+use crate::meaning::frame_table::FrameTable;
 
 /// The labelled rows of which some frame has no score. `pairs` are those of the join.
 pub fn rows_without_scores(labels: &FrameTable, pairs: &[(u32, u32)]) -> FrameTable {

@@ -29,6 +29,13 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
     }
 }
 
+pub fn parse_pair(text: &str) -> Result<(String, String), String> {
+    let pair =
+        text.split_once('=').filter(|(left, right)| !left.trim().is_empty() && !right.trim().is_empty());
+    pair.map(|(left, right)| (left.trim().to_owned(), right.trim().to_owned()))
+        .ok_or("write two names with `=` between".into())
+}
+
 /// A table in a pipeline file, and repeated `KEY=VALUE` flags on the command line.
 pub mod pairs {
     use std::collections::BTreeMap;

@@ -4,19 +4,21 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::is_normal;
-use endolake_frames::{ABSENT, ClassRoles, Dictionary, usual_split};
+use endolake_frames::{ABSENT, ClassRoles, Dictionary, Readers, usual_split};
 use endolake_io::Location;
 use endolake_io::file_types::{
     ARCHIVES, IMAGES, OTHER_IMAGES, OTHER_TABLES, PARQUET, TEXT_TABLES, VIDEOS, has_extension,
 };
 use serde::{Deserialize, Serialize};
 
-use super::keys::{PathRule, stem};
-use super::roles::ColumnNames;
+use crate::formats::{OnBadRow, is_of_roboflow, stem};
+use crate::meaning::keys::PathRule;
+use crate::meaning::roles::ColumnNames;
 
 pub mod lists;
 mod split;
 
+use self::lists::parse_pair;
 pub use self::split::{SplitBy, SplitSettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -55,11 +57,21 @@ pub struct DatasetSettings {
     /// What to do about a missing, truncated or undecodable image or video. A skipped one stops a pass
     #[arg(long, value_enum, default_value_t)]
     pub on_bad_frame: OnBadFrame,
-    /// The column for a role: video, frame, path, label, class, patient, split, lesion_id, start_frame, end_frame,
+    /// The column for a role: video, frame, path, label, class, patient, split, reader, lesion_id, start_frame, end_frame,
     /// start_time or end_time
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair, help_heading = "Tables and names")]
     #[serde(with = "lists::pairs")]
     pub column: Vec<(String, String)>,
+    /// A column that only groups frames, whatever it looks like. May be repeated
+    #[arg(long, value_name = "NAME", help_heading = "Tables and names")]
+    #[serde(deserialize_with = "lists::one_or_many")]
+    pub attribute: Vec<String>,
+    /// The encoding of text that is not UTF-8, such as windows-1250 or gbk [default: guessed, and named]
+    #[arg(long, value_name = "NAME", help_heading = "Tables and names")]
+    pub encoding: Option<String>,
+    /// How many of a frame's readers must mark a lesion
+    #[arg(long, value_enum, help_heading = "Tables and names")]
+    pub readers: Option<Readers>,
     /// The sheet of a workbook [default: the first that has the columns]
     #[arg(long, value_name = "NAME", help_heading = "Tables and names")]
     pub sheet: Option<String>,
@@ -80,7 +92,7 @@ pub struct DatasetSettings {
     /// Finds the video in the path of a table that has no video column [default: the file's name]
     #[arg(long, value_name = "REGEX", help_heading = "Tables and names")]
     pub video_pattern: Option<String>,
-    /// Frames in a second, for intervals that are given as times
+    /// The videos' frames in a second, for labels that are times or come from Label Studio
     #[arg(long, value_name = "RATE", help_heading = "Tables and names")]
     pub fps: Option<f64>,
     /// What stands between several labels in one cell
@@ -127,6 +139,12 @@ pub struct ReadingSettings {
     /// The column for a role: video, frame, path, label, class, patient or split
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair)]
     pub column: Vec<(String, String)>,
+    /// A column that only groups frames, whatever it looks like. May be repeated
+    #[arg(long, value_name = "NAME")]
+    pub attribute: Vec<String>,
+    /// The encoding of text that is not UTF-8, such as windows-1250 or gbk [default: guessed, and named]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
     /// The sheet of a workbook [default: the first that has the columns]
     #[arg(long, value_name = "NAME")]
     pub sheet: Option<String>,
@@ -146,9 +164,9 @@ pub struct ReadingSettings {
 
 impl From<ReadingSettings> for DatasetSettings {
     fn from(
-        ReadingSettings { column, sheet, name_pattern, stills, synonym, normal }: ReadingSettings,
+        ReadingSettings { column, attribute, encoding, sheet, name_pattern, stills, synonym, normal }: ReadingSettings,
     ) -> Self {
-        Self { column, sheet, name_pattern, stills, synonym, normal, ..Self::default() }
+        Self { column, attribute, encoding, sheet, name_pattern, stills, synonym, normal, ..Self::default() }
     }
 }
 
@@ -166,15 +184,6 @@ pub enum CountFrames {
 pub enum OnBadFrame {
     #[default]
     Fail,
-    Skip,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum OnBadRow {
-    #[default]
-    Fail,
-    /// Leave it out. A label that is lost so keeps the gates from passing
     Skip,
 }
 
@@ -214,17 +223,6 @@ pub fn check_reading(fps: Option<f64>, label_separator: Option<&str>) -> Result<
     Ok(())
 }
 
-pub fn parse_pair(text: &str) -> Result<(String, String), String> {
-    let pair =
-        text.split_once('=').filter(|(left, right)| !left.trim().is_empty() && !right.trim().is_empty());
-    pair.map(|(left, right)| (left.trim().to_owned(), right.trim().to_owned()))
-        .ok_or("write two names with `=` between".into())
-}
-
-pub fn borrowed(pairs: &[(String, String)]) -> impl Iterator<Item = (&str, &str)> {
-    pairs.iter().map(|(left, right)| (left.as_str(), right.as_str()))
-}
-
 /// Reads `SPLIT=PATH` or a plain `PATH`.
 pub fn split_argument(argument: &str) -> (Option<&str>, Location) {
     match argument.split_once('=') {
@@ -259,7 +257,13 @@ impl DatasetSettings {
         let holds = |entries: &[endolake_io::Entry], extensions: &[&str]| {
             entries.iter().any(|entry| has_extension(&entry.path, extensions))
         };
-        let (has_images, has_videos) = match location.list()? {
+        let entries = location.list()?;
+        let of_roboflow =
+            entries.iter().flatten().filter(|entry| is_of_roboflow(&entry.location.file_name()));
+        let of_roboflow: Vec<Location> = of_roboflow.map(|entry| entry.location.clone()).collect();
+        of_roboflow.iter().try_for_each(|table| self.add_path(split, table.clone()))?;
+        let (has_images, has_videos) = match entries {
+            Some(entries) if !of_roboflow.is_empty() && !holds(&entries, IMAGES) => return Ok(()),
             Some(entries) if holds(&entries, ARCHIVES) => (true, true),
             Some(entries) if holds(&entries, PARQUET) => (holds(&entries, IMAGES), holds(&entries, VIDEOS)),
             Some(entries) if !holds(&entries, &[IMAGES, OTHER_IMAGES, VIDEOS].concat()) => {
@@ -283,7 +287,10 @@ impl DatasetSettings {
         let word = stem.trim_end_matches(|letter: char| letter.is_ascii_digit());
         let is_fold = word != stem
             && ["split", "fold"].contains(&word.trim_end_matches(['_', '-']).to_lowercase().as_str());
-        match split.or((is_fold || usual_split(stem).is_some()).then_some(stem)) {
+        let place = location.to_string();
+        let of_folder =
+            place.rsplit(['/', '\\']).nth(1).and_then(usual_split).filter(|_| is_of_roboflow(&name));
+        match split.or(of_folder).or((is_fold || usual_split(stem).is_some()).then_some(stem)) {
             Some(split) => self.split.files.push((split.to_owned(), location)),
             None => self.metadata.push(location),
         }
@@ -297,7 +304,7 @@ impl DatasetSettings {
             "a dataset needs `metadata`, `images` or `videos`"
         );
         PathRule::new(self.name_pattern.as_deref(), self.stills)?;
-        ColumnNames::new(borrowed(&self.column))?;
+        ColumnNames::new(&self.column, &self.attribute)?;
         self.roles().check()?;
         check_reading(self.fps, self.label_separator.as_deref())?;
         ensure!(self.every != Some(0), "`every` must be 1 or more");

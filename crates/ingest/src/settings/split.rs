@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use endolake_io::Location;
 use serde::{Deserialize, Serialize};
 
-use super::{lists, parse_pair};
+use super::lists::{self, parse_pair};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { by = \"video\", test = 0.2 }")]

@@ -49,7 +49,7 @@ fn read(files: &[(&str, &[u8])], arguments: &str) -> Result<Scored> {
         .chain(&mut input.labels)
         .for_each(|file| file.resolve(&Location::Local(folder.path().into())));
     let roles = endolake_frames::ClassRoles { normal: &normal, lesion: &[] };
-    let (scored, missing) = read_predictions(&input, roles, false)?;
+    let ((scored, missing), _) = read_predictions(&input, roles, false)?;
     scored.account_for(missing, roles, endolake_frames::Silence::Nothing)
 }
 

@@ -1,0 +1,176 @@
+//! Tells a file's format from its content, never from its name, and keeps to the limits while it is loaded.
+
+use std::io::{self, Cursor, Read};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use endolake_frames::Checks;
+use endolake_io::encoding::{self, UTF_8};
+use endolake_io::file_types::{has_extension, is_litter};
+use endolake_io::limits::{self, Inflation};
+use endolake_io::{Location, Opened, PinnedFile, memory, shielded, text};
+use flate2::read::MultiGzDecoder;
+
+use super::folder::{self, Part};
+use super::parquet::Unpacked;
+use super::table::{Table, check_line};
+use super::wanted::Wanted;
+use super::{cvat, delimited, json, numpy, parquet, workbook};
+
+const ZIP: &[u8] = b"PK\x03\x04";
+
+/// Reads a file, or the tables in a folder. There is at least one row.
+pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
+    let (mut checks, entries) = (Checks::default(), location.list()?);
+    let cannot_read = |location: &Location| format!("cannot read {location}");
+    let parts = match &entries {
+        None => vec![Part { location: location.clone(), partitions: Vec::new() }],
+        Some(entries) => folder::parts(entries, &mut checks).with_context(|| cannot_read(location))?,
+    };
+    let (mut tables, mut unpacked) = (Vec::new(), Unpacked::default());
+    for Part { location, partitions } in parts {
+        let mut table = location.read_unchanged(|| {
+            parse(location.open()?, &location, wanted, &mut unpacked).with_context(|| cannot_read(&location))
+        })?;
+        table.origin.name = format!("{location}{}", table.origin.name);
+        table.checks = table.checks.prefixed(&format!("{}: ", table.origin.name));
+        // Spark numbers its files.
+        if location != Location::Stdin && !location.file_name().starts_with("part-") {
+            table.file = location.to_string().replace('\\', "/");
+        }
+        for (name, value) in partitions {
+            if !table.headers.contains(&name) {
+                table.push_constant(&name, &value);
+            }
+        }
+        tables.push(table);
+    }
+    if let Some(entries) = entries {
+        folder::check_unchanged(location, &entries).with_context(|| cannot_read(location))?;
+    }
+    tables.retain(|table| table.len() > 0);
+    let first = tables.first_mut().with_context(|| format!("{location} has no rows of data"))?;
+    first.checks.extend(checks.prefixed(&format!("{location}: ")));
+    Ok(tables)
+}
+
+fn parse(
+    Opened { size, reader }: Opened,
+    location: &Location,
+    wanted: Wanted,
+    unpacked: &mut Unpacked,
+) -> Result<Table> {
+    let (mut start, mut reader) = peek(reader)?;
+    // A Parquet file on disk is read by column, so its size says little.
+    if let (b"PAR1", Location::Local(path), Some(_)) = (&start[..], location, size) {
+        let file = PinnedFile::new(path);
+        return parquet::read(|| file.open(), wanted, unpacked);
+    }
+    limits::check_size(
+        size.unwrap_or(0),
+        if start == ZIP { limits::WORKBOOK_BYTES } else { limits::TABLE_BYTES },
+    )?;
+    if start.starts_with(b"\x1f\x8b") {
+        let inflation = Inflation::new(limits::TABLE_BYTES);
+        (start, reader) = peek(Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader)))))?;
+    }
+    // A compressed file's size is the least that it unpacks to.
+    let size = size.unwrap_or(0);
+    match &start[..] {
+        [] => bail!("it is empty"),
+        b"PAR1" => {
+            let bytes = Bytes::from(read_all(reader, size, limits::TABLE_BYTES, false)?);
+            parquet::read(|| Ok(bytes.clone()), wanted, unpacked)
+        }
+        numpy::MAGIC => numpy::read_npy(&read_all(reader, size, limits::TABLE_BYTES, false)?, wanted),
+        ZIP => {
+            let bytes = read_all(reader, size, limits::WORKBOOK_BYTES, false)?;
+            shielded(|| read_zip(&bytes, wanted))
+        }
+        b"\xd0\xcf\x11\xe0" => {
+            bail!("it is an old or password-protected workbook; save it as plain xlsx or CSV")
+        }
+        [0x80, 2..=5, ..] => {
+            bail!("it is a Python pickle, which can run code; save it with `numpy.savez` or as CSV")
+        }
+        _ => {
+            // JSON and XML may well be on one line.
+            let has_lines = !start.iter().any(|byte| b"[{<".contains(byte));
+            read_text(read_all(reader, size, limits::TABLE_BYTES, has_lines)?, wanted)
+        }
+    }
+}
+
+fn read_text(bytes: Vec<u8>, wanted: Wanted) -> Result<Table> {
+    // One `--encoding` serves all the files of a command, so it spares those that are plainly UTF-8.
+    let chosen = wanted.encoding.filter(|_| bytes.contains(&0) || str::from_utf8(&bytes).is_err());
+    let (text, encoding) = encoding::decode(bytes, chosen)?;
+    let table = if json::is_json(&text) {
+        json::read(&text, wanted)?
+    } else if cvat::is_xml(&text) {
+        cvat::read(&text)?
+    } else {
+        delimited::read(text, wanted)?
+    };
+    Ok(Table { encoding: (encoding != UTF_8).then(|| encoding.name()), ..table })
+}
+
+fn read_zip(bytes: &[u8], wanted: Wanted) -> Result<Table> {
+    let mut zip = zip::ZipArchive::new(Cursor::new(bytes)).context("it is damaged or cut short")?;
+    // Members are loaded whole, and the sizes that a zip declares may be false.
+    let declared = zip.decompressed_size().unwrap_or(0);
+    limits::check_size(declared.try_into().unwrap_or(u64::MAX), limits::WORKBOOK_BYTES)?;
+    let inflation = Inflation::new(limits::WORKBOOK_BYTES);
+    inflation.add_packed(bytes.len() as u64);
+    inflation.expect(declared as u64)?;
+    memory::ensure_room(declared as u64)?;
+    for index in 0..zip.len() {
+        io::copy(&mut inflation.unpacked(zip.by_index(index)?), &mut io::sink())?;
+    }
+    let is_export = |name: &&str| {
+        (has_extension(name, &["json"]) || name.rsplit('/').next() == Some("annotations.xml"))
+            && !is_litter(name)
+    };
+    let exports: Vec<String> = zip.file_names().filter(is_export).map(str::to_owned).collect();
+    if zip.file_names().all(|name| name.ends_with(".npy")) {
+        numpy::read_npz(&mut zip, wanted)
+    } else if let Some(name) = exports.first() {
+        ensure!(
+            exports.len() == 1,
+            "it holds {}; unpack it, and give those that you mean",
+            text::list(&exports)
+        );
+        read_text(read_all(zip.by_name(name)?, 0, limits::WORKBOOK_BYTES, false)?, wanted)
+    } else if zip.file_names().any(|name| name.ends_with("data.pkl")) {
+        bail!("it is a file of `torch.save`; save the tensors with `numpy.savez`")
+    } else {
+        workbook::read(bytes, wanted)
+    }
+}
+
+/// The first four bytes, and a reader that still yields them.
+fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
+    let mut start = Vec::new();
+    reader.by_ref().take(4).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))
+}
+
+/// Stops at a limit without reading the rest. `size` is the least that is expected.
+fn read_all(mut reader: impl Read, size: u64, limit: u64, has_lines: bool) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        // Only after the first lines, since an endless line is the better explanation of a vast file.
+        if bytes.len() == 2 * limits::LINE_BYTES {
+            // Once for the bytes, and once for the columns that are made of them.
+            memory::ensure_room(2 * size)?;
+            bytes.reserve_exact(size as usize);
+        }
+        if reader.by_ref().take(limits::LINE_BYTES as u64).read_to_end(&mut bytes)? == 0 {
+            return Ok(bytes);
+        }
+        limits::check_size(bytes.len() as u64, limit)?;
+        if has_lines {
+            check_line(bytes.iter().rev().take_while(|byte| !matches!(byte, b'\n' | b'\r')).count())?;
+        }
+    }
+}

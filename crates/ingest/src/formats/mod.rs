@@ -1,0 +1,32 @@
+//! The lowest floor: bytes to a [`Table`], one file a format. Nothing here knows what a column means.
+
+mod bad_rows;
+mod builder;
+mod cells;
+mod coco;
+mod cvat;
+mod delimited;
+mod events;
+mod file;
+mod folder;
+mod json;
+mod label_studio;
+pub mod lists;
+mod marks;
+mod numpy;
+mod pandas;
+mod parquet;
+mod paths;
+mod quotes;
+mod rows;
+mod table;
+mod wanted;
+mod workbook;
+
+pub use self::bad_rows::{BadRows, OnBadRow};
+pub use self::cells::{Cells, NO_INTEGER, parse_integer, parse_number, unguarded};
+pub use self::file::read;
+pub use self::folder::is_of_roboflow;
+pub use self::paths::{stem, trailing_number, without_video_extension};
+pub use self::table::{Declared, ODD_INDEX, Origin, Table, VideoLength};
+pub use self::wanted::{Purpose, Suitability, Vocabulary, Wanted};

@@ -1,0 +1,73 @@
+//! What a column's values and name suggest that it holds.
+
+use arrow::array::ArrayRef;
+use endolake_frames::{Check, Code};
+use endolake_io::file_types::{IMAGES, OTHER_IMAGES, VIDEOS, has_extension};
+use endolake_io::text::{shell_word, simplified};
+use itertools::Itertools;
+
+use crate::formats::{Cells, parse_number};
+
+/// What people group frames by, as the start of a word.
+const HARMLESS: &str = "age batch blur camera capsule categor cent class clean clinic comment config dataset date device \
+    epoch fold gender grade hosp institut label model note phase pred quality run scanner section seed segment sex site \
+    source vendor version ward year";
+pub const OF_PATIENTS: &str = "case mrn participant pat person pid subj";
+
+/// Whether a word of `name` starts with one of `starts`.
+pub fn has_word(name: &str, starts: &str) -> bool {
+    let words = name.split(|letter: char| !letter.is_alphabetic()).map(simplified);
+    words.cartesian_product(starts.split(' ')).any(|(word, start)| word.starts_with(start))
+}
+
+pub fn is_harmless(name: &str) -> bool {
+    has_word(name, HARMLESS) && !has_word(name, OF_PATIENTS) && !has_word(name, "vid truth true gt")
+}
+
+pub fn holds_images(column: &ArrayRef) -> bool {
+    !column.is_empty()
+        && [0, column.len() - 1]
+            .iter()
+            .all(|row| [IMAGES, OTHER_IMAGES].iter().any(|kinds| has_extension(&column.text(*row), kinds)))
+}
+
+/// For different values in the order of their rows. `P01`, `0017`, `88213` and `1, 2, 3` are ids, but ages and dates are not.
+pub fn are_ids(values: &[String]) -> bool {
+    let is_code = |value: &String| {
+        let has = |kind: fn(char) -> bool| value.contains(kind);
+        let is_word = has(char::is_alphabetic) && has(char::is_numeric) && value.split(' ').count() <= 2;
+        has_extension(value, VIDEOS)
+            || (is_word
+                && !value.contains([':', '<', '>'])
+                && !is_measure(value)
+                && !has_word(value, HARMLESS))
+    };
+    let numbers: Option<Vec<u64>> = values.iter().map(|value| value.parse().ok()).collect();
+    let Some(numbers) = numbers else { return values.len() > 1 && values.iter().all(is_code) };
+    let is_padded = values.iter().any(|value| value.len() > 1 && value.starts_with('0'));
+    let is_serial = numbers.first().is_some_and(|first| !(2..=100).contains(first))
+        && numbers.iter().tuple_windows().all(|(a, b)| b.checked_sub(*a) == Some(1));
+    let is_year = |number: &u64| (1900..2100).contains(number);
+    is_padded
+        || (values.len() > 2
+            && !numbers.iter().all(is_year)
+            && (is_serial || numbers.iter().all(|number| *number >= 1000)))
+}
+
+/// As `5 mm` and `1e-3` are.
+fn is_measure(value: &str) -> bool {
+    let unit = value.trim_start_matches(|letter: char| !letter.is_alphabetic());
+    parse_number(value).is_some()
+        || (unit != value && unit.chars().all(char::is_alphabetic) && value.len() < 8)
+}
+
+/// `roles` are those that the column may have.
+pub fn refusal(seen: String, name: &str, roles: &[&str]) -> Check {
+    let flags =
+        roles.iter().map(|role| format!("--column {}", shell_word(&format!("{role}={name}")))).join(" or ");
+    Check::refusal(
+        Code::Columns,
+        seen,
+        format!("give {flags}, or --attribute {} if it only groups frames", shell_word(name)),
+    )
+}
