@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use endolake_frames::{ABSENT, Checks, ClassRoles, Code, Reading, Scored, TEST};
+use endolake_frames::{ABSENT, Checks, ClassRoles, Code, Level, Reading, Scored, TEST};
 use endolake_ingest::{PredictionInput, Predictions};
 use endolake_io::describe_error;
 use endolake_io::text::shell_word;
@@ -112,26 +112,29 @@ impl Inspection {
         Ok(())
     }
 
-    /// A column that a check doubts gets no flag: which one it needs is for the user to say.
+    /// There are none while the reading is in doubt, since they would settle it by the guess.
     fn flags(&self) -> Vec<String> {
+        let is_open =
+            |code: Code| self.checks.iter().any(|check| check.code == code && check.level != Level::Note);
+        if self.problem.is_some() || is_open(Code::Columns) {
+            return Vec::new();
+        }
         let columns = self.reading.tables.iter().flat_map(|table| &table.columns);
-        let is_doubted = |name: &str| {
-            let texts =
-                self.checks.iter().filter(|check| check.code == Code::Columns).map(|check| &check.seen);
-            texts.chain(&self.problem).any(|text| text.contains(&format!("`{name}`")))
-        };
         let has_role = |name: &str| columns.clone().any(|other| other.name == name && other.role.is_some());
         let of_columns = columns.clone().filter_map(|column| match column.role.as_deref() {
             Some("attribute") => Some(["--attribute".to_owned(), column.name.clone()]),
-            None if is_doubted(&column.name) || has_role(&column.name) || self.problem.is_some() => None,
+            None if has_role(&column.name) => None,
             None => Some(["--attribute".to_owned(), column.name.clone()]),
             Some(role) if role.contains(' ') || role == "box" => None,
             Some(role) => Some(["--column".to_owned(), format!("{role}={}", column.name)]),
         });
         let encodings = self.reading.tables.iter().filter_map(|table| table.encoding.clone());
         let of_encoding = encodings.unique().exactly_one().ok().map(|name| ["--encoding".to_owned(), name]);
-        let is_named =
-            |class: &&Class| !["lesion", "normal"].contains(&class.class.as_str()) && class.role != "context";
+        let is_named = |class: &&Class| {
+            !["lesion", "normal"].contains(&class.class.as_str())
+                && class.role != "context"
+                && !is_open(Code::Roles)
+        };
         let of_classes = self
             .classes
             .iter()

@@ -83,8 +83,10 @@ fn page(inspection: &Inspection, format: Format) -> Page {
         page.heading("Unexplained");
         page.items(open);
     }
-    page.heading("To say all this outright, add");
-    page.code(&inspection.flags_for_a_shell());
+    if !inspection.flags.is_empty() {
+        page.heading("To say all this outright, add");
+        page.code(&inspection.flags_for_a_shell());
+    }
     page
 }
 

@@ -92,7 +92,7 @@ impl<'a> FilePredictions<'a> {
 
     pub fn check_labels(&self, allow_unlabelled: bool) -> Result<()> {
         if self.scored.labels.codes().iter().all(|&code| code == ABSENT) {
-            let lack = "no frame has a label; add a `label` column, name it with --column label=NAME, or give --labels FILE";
+            let lack = "no frame has a label; fill a `label` column, name another with --column label=NAME, or give --labels FILE";
             ensure!(allow_unlabelled, "{lack}. With --name, the frames are stored for drift and review");
             tracing::info!("{lack}, for metrics");
         }

@@ -28,6 +28,8 @@ impl Readers {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Agreement {
+    /// The column that names the readers. Empty where each file is a reader's.
+    pub column: String,
     pub rule: Option<Readers>,
     /// The most that one frame has.
     pub readers: usize,
@@ -50,8 +52,8 @@ struct Sums {
 }
 
 impl Agreement {
-    pub fn new(rule: Option<Readers>) -> Self {
-        Self { rule, ..Self::default() }
+    pub fn new(column: &str, rule: Option<Readers>) -> Self {
+        Self { column: column.to_owned(), rule, ..Self::default() }
     }
 
     /// Adds frames in which `marks` of the `readers` see a lesion.

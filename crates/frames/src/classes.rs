@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, bail};
 use endolake_io::text;
 use icu_normalizer::ComposingNormalizerBorrowed;
+use itertools::Itertools;
 
 /// The class names that labels such as 0 and 1 are given.
 pub const BINARY_NORMAL: &str = "normal";
@@ -94,7 +95,7 @@ pub fn normal_mask(classes: &[String], normal: &[String]) -> Result<Vec<bool>> {
         bail!(
             "none of the classes {} is normal; name the normal ones with --normal or the lesions with --lesion \
              (`normal` and `lesion` in a pipeline file)",
-            text::list(classes)
+            text::list(classes.iter().unique())
         );
     }
     Ok(mask)

@@ -51,6 +51,12 @@ impl Reading {
                 None => tables.push(file),
             }
         }
+        let is_of_readers = |column: &&mut ColumnReading| {
+            readers.as_ref().is_some_and(|readers| readers.column == column.name)
+        };
+        for column in tables.iter_mut().flat_map(|table| &mut table.columns).filter(is_of_readers) {
+            column.role = Some("reader".to_owned());
+        }
         Self { tables, readers }
     }
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{ClassRoles, Dictionary, Scored, classes};
+use itertools::Itertools;
+
+use crate::{ABSENT, ClassRoles, Dictionary, Scored, classes};
 
 const BINS: usize = 256;
 const REVERSED_AUROC: f64 = 0.3;
@@ -51,6 +53,17 @@ impl<'a> Truths<'a> {
 
     pub fn differs_from(&self, other: &Truths) -> bool {
         self.rows().any(|(row, is_lesion)| other.of_code(other.labels.codes()[row]) == Some(!is_lesion))
+    }
+
+    /// Whether rows with the same labels in `other` always have the same here.
+    pub fn follow_from(&self, other: &Truths) -> bool {
+        let pairs = other
+            .labels
+            .codes()
+            .iter()
+            .zip(self.labels.codes())
+            .filter(|(a, b)| **a != ABSENT && **b != ABSENT);
+        pairs.dedup().unique().map(|(theirs, _)| theirs).all_unique()
     }
 
     /// Whether every label is what the model says at a threshold of a half, or is its top class.

@@ -28,7 +28,9 @@ pub fn print_summary(summary: &Summary, verdict: &Verdict, format: Format) -> Re
             let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
             screen.page.reading(&summary.reading);
             verdict::write(&mut screen.page, verdict);
-            screen.page.blank_line();
+            if !verdict.gates.is_empty() || summary.reading.is_empty() {
+                screen.page.blank_line();
+            }
             screen.write();
             screen.page.print()
         }

@@ -1,10 +1,18 @@
 //! Predictions and labels as training code, datasets and annotation tools write them. All are synthetic.
 
+mod columns;
 mod doubts;
+mod encodings;
+mod inspect;
 mod labels;
+mod moved_columns;
 mod predictions;
 mod python;
+mod readers;
+mod times;
+mod tools;
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::support::{Scratch, words};
@@ -36,6 +44,25 @@ fn refusal(scratch: &Scratch, arguments: &str) -> String {
 /// tp, fp, fn and tn.
 fn counts(result: &Value) -> [u64; 4] {
     ["tp", "fp", "fn", "tn"].map(|name| result["metrics"][name].as_u64().unwrap())
+}
+
+/// The lesions that were found, and all of them.
+fn lesions(result: &Value) -> [u64; 2] {
+    ["lesions_found", "lesions"].map(|name| result["metrics"][name].as_u64().unwrap())
+}
+
+/// The codes of the checks that keep a result from passing.
+fn open_checks(result: &Value) -> Vec<&str> {
+    let open = result["checks"].as_array().unwrap().iter().filter(|check| check["level"] != "note");
+    open.map(|check| check["code"].as_str().unwrap()).collect()
+}
+
+/// Scores of 0.9 on the frames in `alerts` of each video, and of 0.1 on its other frames.
+fn scores_of(videos: &[&str], frames: i64, alerts: std::ops::Range<i64>) -> String {
+    let line =
+        |(video, frame)| format!("{video},{frame},{}\n", if alerts.contains(&frame) { 0.9 } else { 0.1 });
+    "video_id,frame_number,p_lesion\n".to_owned()
+        + &videos.iter().cartesian_product(0..frames).map(line).join("")
 }
 
 fn warnings(result: &Value) -> String {

@@ -14,7 +14,7 @@ use super::numbering::{self, Numbering};
 use super::pictured::Pictured;
 use super::pictures;
 use super::tables::{self, MetadataTable};
-use crate::formats::VideoLength;
+
 use crate::meaning::class_names::{ClassNames, parse_flag};
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::PathRule;
@@ -70,16 +70,17 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
     for table in &mut tables {
         table.rows.keys.spell_videos_as(&videos);
         videos = videos.into_iter().chain(table.rows.keys.video.values()).unique().collect();
-        let frames = |length: &VideoLength| {
-            pictured.videos.get(length.video.as_ref()?).map(|frames| [frames.end - frames.start; 2])
-        };
-        checks.extend(clock::check_lengths(&table.lengths, frames));
+        for length in &table.lengths {
+            let frames = length.video.as_ref().and_then(|video| pictured.videos.get(video));
+            let count = frames.map(|frames| frames.end - frames.start).filter(|count| *count < i64::MAX);
+            checks.extend(count.and_then(|count| clock::check_length(length, count, count)));
+        }
     }
 
     let count = pictured.rows.len();
     let from_folders = std::mem::replace(&mut pictured.rows.labels, Dictionary::absent(count));
     let mut assembly = Assembly {
-        names: ClassNames::new(&settings.synonym, settings.roles()),
+        names: settings.class_names(),
         media: &media,
         is_for_predictions: settings.is_for_predictions,
         pictured,
@@ -126,7 +127,7 @@ impl Assembly<'_> {
         let frame_rows = pictured.rows.len() + unpictured.len();
         let mut rows = FrameTable::concat([pictured.rows, unpictured].into_iter().chain(left_out).collect());
         checks.extend(leftovers::check_groups(&rows));
-        let ignored = names.with_synonyms(&settings.ignore);
+        let ignored = names.ignored();
         let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, settings.roles());

@@ -70,7 +70,7 @@ pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mu
         frames.table.labels = column.finish();
     }
     if !settings.corrections.is_empty() && !settings.classes.is_empty() {
-        let names = ClassNames::new(&settings.synonym, settings.roles());
+        let names = settings.class_names();
         let kept: Vec<_> = settings.classes.iter().map(|class| names.identity(class)).collect();
         let is_kept = |label: &String| kept.contains(&names.identity(label));
         let labels = &frames.table.labels;
@@ -129,7 +129,7 @@ struct Classes<'a> {
 
 impl<'a> Classes<'a> {
     fn new(frames: &DatasetFrames, settings: &'a DatasetSettings) -> Self {
-        let names = ClassNames::new(&settings.synonym, settings.roles());
+        let names = settings.class_names();
         Self { known: frames.class_counts().into_keys().collect(), names, roles: settings.roles() }
     }
 

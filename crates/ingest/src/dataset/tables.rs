@@ -9,7 +9,7 @@ use endolake_io::text::simplified;
 use endolake_io::{Entry, Location, encoding};
 
 use crate::formats::{Cells, Purpose, Table, VideoLength, Wanted};
-use crate::meaning::class_names::{ClassNames, is_missing};
+use crate::meaning::class_names::is_missing;
 use crate::meaning::frame_table::{FrameTable, MarkedBox};
 use crate::meaning::keys::PathRule;
 use crate::meaning::label_cells::Ignored;
@@ -59,22 +59,20 @@ pub fn read(
     let split_files = settings.split.files.iter().map(|(split, file)| (Some(split), file.clone()));
     let (splits, locations): (Vec<_>, Vec<_>) =
         settings.metadata.iter().map(|file| (None, file.clone())).chain(split_files).unzip();
-    let (mut sources, classes) =
-        (sources::read(&locations, source_settings)?, ClassNames::new(&settings.synonym, settings.roles()));
+    let (mut sources, classes) = (sources::read(&locations, source_settings)?, settings.class_names());
     checks.extend(source::check_declared_classes(&sources));
-    let ignored = classes.with_synonyms(&settings.ignore);
+
     let unlabelled_is_normal = settings.unlabelled == Unlabelled::Normal;
-    let ballot =
-        Ballot { rule: settings.readers, names: &classes, ignored: Ignored(&ignored), unlabelled_is_normal };
+    let ballot = Ballot { rule: settings.readers, names: &classes, unlabelled_is_normal };
     let (mut tables, mut agreement) = (Vec::new(), None);
     for (index, (split, location)) in splits.into_iter().zip(locations).enumerate() {
         let (mut parts, mut lengths) = (Vec::new(), Vec::new());
         for source in sources.iter_mut().filter(|source| source.location == index) {
             lengths.extend(clock::declared_lengths(source));
-            let (has_own_videos, Source { roles, table, .. }) = (source.has_own_videos(), source);
+            let Source { roles, table, .. } = source;
             let rows;
             (rows, *roles) = table.read_good_rows(settings.on_bad_row, |table| {
-                read_rows(table, roles.clone(), rule, settings, has_own_videos)
+                read_rows(table, roles.clone(), rule, settings)
             })?;
             parts.push(rows);
             checks.append(&mut table.checks);
@@ -105,7 +103,6 @@ fn read_rows(
     mut roles: Roles,
     rule: &PathRule,
     settings: &DatasetSettings,
-    has_own_videos: bool,
 ) -> Result<(FrameTable, Roles)> {
     ensure!(
         super::corrections::original_labels(table).is_none(),
@@ -132,8 +129,8 @@ fn read_rows(
             Ignored(&settings.ignore),
         )?
     };
-    let keys = leftovers::read_keys(table, &roles, rule, has_own_videos)?;
-    let mut rows = FrameTable::read(table, &roles, keys, rule)?;
+    table.checks.extend(leftovers::check_presence(table, &roles));
+    let mut rows = leftovers::read_rows(table, &roles, rule)?;
     rows.labels = one_hot.unwrap_or(rows.labels);
     if let Some(columns) = box_columns {
         rows.boxes = read_boxes(table, &columns, &rows.labels)?;

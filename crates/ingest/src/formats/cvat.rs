@@ -175,7 +175,8 @@ impl Export {
             declared.droppable_classes = of_kind("any");
             self.push_video(video, &mut rows)?;
         } else {
-            self.push_images(video, source.is_some(), &mut rows)?;
+            let is_of_video = source.is_some() || self.images.iter().all(|image| !image.name.contains('.'));
+            self.push_images(video, is_of_video, &mut rows)?;
         }
         // A job may be any part of its video, and so is a task that starts late.
         let last = self
@@ -201,7 +202,7 @@ impl Export {
         for Image { name, subset, labels } in &self.images {
             let (first_row, subset) = (rows.count, subset.as_deref().filter(|_| has_subsets));
             // The frames of a video are named `frame_000012`.
-            let frame = trailing_number(stem(name)).filter(|_| is_of_video || !name.contains('.'));
+            let frame = trailing_number(stem(name)).filter(|_| is_of_video);
             for label in labels.iter().map(String::as_str).chain(labels.is_empty().then_some(BINARY_NORMAL)) {
                 match frame {
                     Some(frame) => {

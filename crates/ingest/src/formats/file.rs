@@ -105,6 +105,12 @@ fn read_text(bytes: Vec<u8>, wanted: Wanted) -> Result<Table> {
     // One `--encoding` serves all the files of a command, so it spares those that are plainly UTF-8.
     let chosen = wanted.encoding.filter(|_| bytes.contains(&0) || str::from_utf8(&bytes).is_err());
     let (text, encoding) = encoding::decode(bytes, chosen)?;
+    let below_remark = text.split_once('\n').filter(|(first, _)| first.starts_with(['#', '/', '`']));
+    let is_json_below = below_remark.is_some_and(|(_, rest)| json::is_json(rest) || cvat::is_xml(rest));
+    ensure!(
+        !is_json_below,
+        "its first line is a comment or a fence, which JSON and XML do not have; remove those"
+    );
     let table = if json::is_json(&text) {
         json::read(&text, wanted)?
     } else if cvat::is_xml(&text) {

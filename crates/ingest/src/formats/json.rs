@@ -29,11 +29,12 @@ pub fn is_json(text: &str) -> bool {
 }
 
 pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
-    // Python writes `NaN` and `Infinity`, which JSON does not have. Inside a string they stay.
-    static NOT_FINITE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)"#).expect("the pattern is valid")
-    });
-    let as_json = |found: &regex::Captures| found.get(1).map_or("null", |text| text.as_str()).to_owned();
+    // Python writes `NaN` and `Infinity`, which JSON does not have. Outside a string they become one.
+    static NOT_FINITE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|NaN|-?Infinity"#).expect("the pattern is valid"));
+    let as_json = |found: &regex::Captures| {
+        found.get(1).map_or_else(|| format!("\"{}\"", &found[0]), |text| text.as_str().into())
+    };
     let mended =
         (text.contains("NaN") || text.contains("Infinity")).then(|| NOT_FINITE.replace_all(text, as_json));
     let text = mended.as_deref().unwrap_or(text);
@@ -87,7 +88,7 @@ fn explain(error: serde_json::Error) -> anyhow::Error {
     if error.to_string().starts_with("recursion limit") {
         return anyhow!("line {} nests deeper than 128 levels, which is the limit", error.line());
     }
-    anyhow!(error).context(SHAPE)
+    if error.to_string().contains("Label Studio") { anyhow!(error) } else { anyhow!(error).context(SHAPE) }
 }
 
 #[derive(Default)]

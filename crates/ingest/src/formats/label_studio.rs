@@ -94,7 +94,7 @@ pub struct Export {
 impl Export {
     pub fn flatten(&mut self, task: Map<String, Value>, rows: &mut Rows) -> Result<()> {
         let Task { data, mut annotations } =
-            serde_json::from_value(task.into()).context("a Label Studio task")?;
+            serde_path_to_error::deserialize(Value::from(task)).context("a Label Studio task")?;
         let mut names = data.values().filter_map(Value::as_str).map(original_name);
         let file = names.find(|name| has_extension(name, VIDEOS) || has_extension(name, IMAGES));
         let file = file.context("a Label Studio task names no image or video in its `data`")?;

@@ -22,16 +22,11 @@ pub fn flatten(object: Object, wanted: Wanted, rows: &mut Rows) -> Result<()> {
         let name = |name: &Value| name.as_str().map_or_else(|| name.to_string(), str::to_owned);
         let names = list("columns").into_iter().flatten().map(name).collect_vec();
         return data.iter().enumerate().try_for_each(|(row, cells)| {
-            let index = list("index").and_then(|index| Some((String::new(), index.get(row)?.clone())));
             let listed = cells.as_array().filter(|cells| cells.len() == names.len());
-            let cells = listed
-                .map(|cells| names.iter().cloned().zip(cells.clone()).collect())
-                .or(cells.as_object().cloned());
-            rows.push(
-                index
-                    .into_iter()
-                    .chain(cells.with_context(|| format!("row {} of `data` lacks names", row + 1))?),
-            )
+            let listed = listed.map(|cells| names.iter().cloned().zip(cells.clone()).collect());
+            let cells = listed.or(cells.as_object().cloned()).context("a row of `data` lacks names")?;
+            let index = list("index").and_then(|index| Some((String::new(), index.get(row)?.clone())));
+            rows.push(index.into_iter().chain(cells))
         });
     }
     let known = |object: &Object| wanted.names.count_known(&object.keys().map(String::as_str).collect_vec());

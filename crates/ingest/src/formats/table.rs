@@ -20,6 +20,8 @@ pub struct Table {
     pub origin: Origin,
     pub headers: Vec<String>,
     pub columns: Vec<ArrayRef>,
+    /// The count of the file's own columns. Those after them were made from its name or from others.
+    pub own_columns: usize,
     pub checks: Checks,
     /// Its path or address, with forward slashes. Empty where its name says nothing of its rows.
     pub file: String,

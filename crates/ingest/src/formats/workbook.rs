@@ -114,8 +114,8 @@ fn choose_sheet(workbook: &mut Workbook, wanted: Wanted) -> Result<(Header, Opti
     let check = (best > Suitability::None && !headers.is_empty()).then(|| {
         let others = text::list(headers.iter().map(|header| &header.sheet));
         let flag = if wanted.purpose == Purpose::Labels { "--labels-sheet" } else { "--sheet" };
-        let seen = format!("the columns are on the sheet `{}`, and also on {others}", chosen.sheet);
-        Check::refusal(Code::Columns, seen, format!("choose one with {flag}"))
+        let seen = format!("the columns are also on {others}, which is not read");
+        Check::block(Code::Columns, seen, format!("{flag} chooses"))
     });
     Ok((chosen, check))
 }

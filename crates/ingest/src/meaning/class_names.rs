@@ -37,22 +37,21 @@ pub fn identity(spelling: &str) -> String {
 pub struct ClassNames<'a> {
     synonyms: HashMap<String, String>,
     pub roles: ClassRoles<'a>,
+    ignored: &'a [String],
 }
 
 impl<'a> ClassNames<'a> {
-    pub fn new(synonyms: &[(String, String)], roles: ClassRoles<'a>) -> Self {
-        Self {
-            synonyms: synonyms.iter().map(|(spelling, class)| (identity(spelling), class.clone())).collect(),
-            roles,
-        }
+    pub fn new(synonyms: &[(String, String)], roles: ClassRoles<'a>, ignored: &'a [String]) -> Self {
+        let synonyms = synonyms.iter().map(|(spelling, class)| (identity(spelling), class.clone()));
+        Self { synonyms: synonyms.collect(), roles, ignored }
     }
 
-    /// The names, and every spelling that stands for one of them.
-    pub fn with_synonyms(&self, names: &[String]) -> Vec<String> {
-        let is_meant = |class: &str| names.iter().any(|name| identity(name) == identity(class));
+    /// The labels that mean "do not judge this frame", and every spelling that stands for one of them.
+    pub fn ignored(&self) -> Vec<String> {
+        let is_meant = |class: &str| self.ignored.iter().any(|name| identity(name) == identity(class));
         let spellings =
             self.synonyms.iter().filter(|(_, class)| is_meant(class)).map(|(spelling, _)| spelling);
-        names.iter().chain(spellings).cloned().collect()
+        self.ignored.iter().chain(spellings).cloned().collect()
     }
 
     /// Unless the user has said otherwise of that spelling.

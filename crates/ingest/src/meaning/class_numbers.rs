@@ -1,6 +1,6 @@
 //! Lets the number of a class stand for its name. Python counts classes from 0, and R and MATLAB from 1.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -19,7 +19,7 @@ pub fn name(
     sources: &mut [&mut Source],
     classes: &[String],
     names: &mut ClassNames,
-    ignored: Ignored,
+
     is_multi_label: bool,
 ) -> Result<()> {
     for Source { roles, table, .. } in sources.iter_mut().map(|source| &mut **source) {
@@ -43,27 +43,29 @@ pub fn name(
     if classes.is_empty() || classes.iter().any(|class| parse_number(class).is_some()) {
         return Ok(());
     }
-    let (mut numbers, mut first_column) = (BTreeSet::new(), None);
+    let (mut numbers, mut families, ignored) = (BTreeSet::new(), Vec::new(), names.ignored());
     for Source { roles, table, .. } in sources.iter().map(|source| &**source) {
         let columns = [roles.get(Role::Label), roles.prediction(&table.headers)].into_iter().flatten();
         let cells =
             columns.flat_map(|column| label_sets(&table.columns[column].dictionary(), &[]).values().concat());
         let spellings = cells
             .chain(table.headers.clone())
-            .filter(|cell| !ignored.has(cell) && names.meaning(cell) == cell);
+            .filter(|cell| !Ignored(&ignored).has(cell) && names.meaning(cell) == cell);
         numbers.extend(spellings.filter_map(|cell| identity(&cell).parse::<usize>().ok()));
-        let family = Family::find(table, roles, false).columns;
-        let numbered = |first: &usize| {
-            family.iter().map(|(_, class)| class.parse().ok()).collect::<BTreeSet<_>>()
-                == (*first..first + classes.len()).map(Some).collect()
+        let number = |(column, class): (usize, String)| {
+            Some((class.parse::<usize>().ok()?, table.headers[column].clone()))
         };
-        first_column = first_column.or([0, 1].into_iter().find(numbered));
-        for (column, number) in family.iter().filter(|_| numbered(&1)) {
-            names.add_synonym(&table.headers[*column], &classes[number.parse::<usize>()? - 1]);
-        }
+        let family: BTreeMap<_, _> =
+            Family::find(table, roles, false).columns.into_iter().filter_map(number).collect();
+        families.extend(
+            [0, 1]
+                .into_iter()
+                .find(|first| family.keys().copied().eq(*first..first + classes.len()))
+                .zip(Some(family)),
+        );
     }
     let (count, highest) = (classes.len(), numbers.last().copied().unwrap_or(0));
-    let first = match (numbers.contains(&0), first_column) {
+    let first = match (numbers.contains(&0), families.first().map(|(first, _)| *first)) {
         (true, _) if highest < count => 0,
         (false, _) if highest == count => 1,
         (false, Some(first)) if highest < count => first,
@@ -74,6 +76,10 @@ pub fn name(
             text::list(numbers.iter().map(usize::to_string))
         ),
     };
+    // Columns such as `prob_1` may count in another way than the labels.
+    for (_, family) in families.iter().filter(|(own, _)| *own != first) {
+        family.values().zip(classes).for_each(|(header, class)| names.add_synonym(header, class));
+    }
     (first..).zip(classes).for_each(|(number, class)| names.add_synonym(&number.to_string(), class));
     Ok(())
 }

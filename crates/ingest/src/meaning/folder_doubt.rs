@@ -33,5 +33,5 @@ pub fn check(FrameTable { keys, labels, .. }: &FrameTable, rule: &PathRule) -> O
         folders[0],
         folders[1]
     );
-    Some(Check::refusal(Code::Columns, seen, FOLDER_ADVICE.replacen("Say", "say", 1)))
+    Some(Check::block(Code::Columns, seen, FOLDER_ADVICE.replacen("Say", "say", 1)))
 }

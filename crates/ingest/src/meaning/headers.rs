@@ -35,6 +35,7 @@ pub fn drop_unnamed(table: &mut Table, names: &ColumnNames, purpose: Purpose) {
             table.disorder = Some(ODD_INDEX);
         }
     }
+    table.own_columns = table.headers.len();
 }
 
 /// pandas names the columns of a bare matrix 0, 1, 2. Any other numbers are a row of data.
@@ -44,6 +45,7 @@ pub fn check_has_header(table: &Table, roles: &Roles, wanted: Wanted) -> Result<
         table.headers.iter().flat_map(|header| header.split(' ')).any(|word| parse_number(word).is_some());
     let has_roles = roles.others().count() < table.headers.len();
     let role = if wanted.purpose == Purpose::Predictions { "score" } else { "label" };
+    let key = if table.headers.iter().any(|cell| has_extension(cell, IMAGES)) { "path" } else { "frame" };
     let of_pandas = if count_up {
         format!("; or if `0` is the name that pandas gave it, give --column {role}=0")
     } else {
@@ -55,7 +57,7 @@ pub fn check_has_header(table: &Table, roles: &Roles, wanted: Wanted) -> Result<
             || (count_up && table.headers.len() > 1)
             || table.is_of_arrays
             || !wanted.header.is_empty(),
-        "{} seems to have no header; name its columns in order, as in {} frame,{role}{of_pandas}",
+        "{} seems to have no header; name its columns in order, as in {} {key},{role}{of_pandas}",
         table.origin.name,
         wanted.purpose.header_flag()
     );

@@ -48,7 +48,7 @@ pub fn read(
         let extra = columns.iter().position(|flags| is_extra(flags) && !is_finding(flags));
         if let Some(extra) = extra.filter(|_| !is_clear && columns.len() > 2) {
             let header = &table.headers[columns.remove(extra).column];
-            table.checks.push(Check::refusal(
+            table.checks.push(Check::block(
                 Code::Columns,
                 format!(
                     "{}: `{header}` is not taken for a class, since each row has one of the others",
@@ -63,14 +63,15 @@ pub fn read(
         }
         if !is_clear {
             let classes = text::list(columns.iter().map(|flags| &table.headers[flags.column]));
-            table.checks.push(Check::refusal(
-                Code::Columns,
-                format!(
-                    "{}: the classes are taken to be {classes}, though some rows have none or several",
-                    table.origin.name
-                ),
-                "name each class with --column class=NAME, or a column of labels with --column label=NAME. With --lesion, a row with none is normal",
-            ));
+            let name = &table.origin.name;
+            let seen = format!(
+                "{name}: the classes are taken to be {classes}, though some rows have none or several"
+            );
+            let advice = "name the labels with --column label=NAME, or each class with --column class=NAME. \
+                          Under --lesion or --multi-label, a row with none is normal";
+            // With no known class among them, they may be one label and other flags.
+            let check = if columns.iter().any(is_finding) { Check::block } else { Check::refusal };
+            table.checks.push(check(Code::Columns, seen, advice));
         }
     }
     for flags in &columns {

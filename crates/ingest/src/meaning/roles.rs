@@ -205,14 +205,14 @@ impl ColumnNames {
             }
         }
         let found = table.headers.iter().filter_map(|header| self.chosen_for(header));
-        self.found.borrow_mut().extend(found.map(|(_, name)| name.clone()));
+        self.found.borrow_mut().extend(found.map(|(_, name)| simplified(name)));
         self.seen.borrow_mut().extend(table.headers.iter().cloned());
         Ok(roles)
     }
 
     /// A name that no table has had is a slip, and must not fall back on the usual names.
     pub fn check_all_found(&self) -> Result<()> {
-        match self.chosen.iter().find(|(_, name)| !self.found.borrow().contains(name)) {
+        match self.chosen.iter().find(|(_, name)| !self.found.borrow().contains(&simplified(name))) {
             Some((_, name)) => {
                 bail!("no table has a column `{name}`. {}", text::suggest(name, &*self.seen.borrow()))
             }
@@ -351,6 +351,6 @@ pub fn missing(table: &Table, role: Role, alternative: &str) -> anyhow::Error {
         "{} has no {word} column ({}){alternative}. Its columns are {}; name one with --column {word}=NAME",
         table.origin.name,
         names.join(", "),
-        text::list(&table.headers)
+        text::list(table.headers.iter().take(table.own_columns))
     )
 }

@@ -25,8 +25,6 @@ pub struct Source {
     pub video: Option<String>,
     /// Whether its intervals were times.
     pub had_times: bool,
-    /// The count of the file's own columns. Those after them were made here.
-    width: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +58,7 @@ pub fn from_tables(tables: Vec<(usize, Table)>, settings: SourceSettings) -> Res
         for (column, separator) in classes.cartesian_product(settings.label_separator) {
             split_labels(&mut table, column, separator);
         }
-        let source = Source { location, width: table.headers.len(), roles, table, video: None, had_times };
+        let source = Source { location, roles, table, video: None, had_times };
         match labels.len() {
             0 | 1 => sources.push(source),
             _ => sources.extend(labels.iter().map(|column| source.of_reader(*column, &labels))),
@@ -162,13 +160,8 @@ impl Source {
         source.roles.claim(of_all_readers, "another reader's label");
         source.roles.set(column, Role::Label);
         source.table.push_constant("reader", &self.table.headers[column]);
-        source.roles.set(self.width, Role::Reader);
+        source.roles.set(self.table.own_columns, Role::Reader);
         source
-    }
-
-    /// Whether a column of the file itself names the videos.
-    pub fn has_own_videos(&self) -> bool {
-        self.roles.get(Role::Video).is_some_and(|column| column < self.width)
     }
 
     pub fn describe(&self) -> TableReading {
@@ -188,7 +181,7 @@ impl Source {
             files: 1,
             rows: self.table.len(),
             encoding: self.table.encoding.map(str::to_owned),
-            columns: self.table.headers[..self.width].iter().enumerate().map(column).collect(),
+            columns: self.table.headers[..self.table.own_columns].iter().enumerate().map(column).collect(),
         }
     }
 

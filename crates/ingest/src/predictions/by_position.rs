@@ -84,8 +84,8 @@ pub fn check_images(predictions: &[Source], labels: &[Source]) -> Result<()> {
     ensure!(
         own.len() == theirs.len()
             && (0..own.len()).all(|row| stem(&own.text(row)) == stem(&theirs.text(row))),
-        "predictions and labels would join row for row, but they name their images in different orders; give --column path={}",
-        keyless.table.headers[unnamed]
+        "predictions and labels would join row for row, but they name their images in different orders; give --column {}",
+        text::shell_word(&format!("path={}", keyless.table.headers[unnamed]))
     );
     Ok(())
 }

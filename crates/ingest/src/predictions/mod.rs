@@ -51,7 +51,7 @@ pub fn inspect(
         is_multi_label,
         columns: &columns,
         rule: PathRule::new(input.name_pattern.as_deref(), input.stills)?,
-        names: ClassNames::new(&input.synonym, roles),
+        names: ClassNames::new(&input.synonym, roles, &input.ignore),
         checks: Checks::default(),
         agreement: None,
     };

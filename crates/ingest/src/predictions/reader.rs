@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
 use endolake_frames::{
     ABSENT, Check, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT, Scored,
@@ -43,13 +43,7 @@ impl Reader<'_> {
             .cloned()
             .unwrap_or_default();
         let mut all = predictions.iter_mut().chain(labels.iter_mut()).collect_vec();
-        class_numbers::name(
-            &mut all,
-            &classes,
-            &mut self.names,
-            Ignored(&self.input.ignore),
-            self.is_multi_label,
-        )?;
+        class_numbers::name(&mut all, &classes, &mut self.names, self.is_multi_label)?;
         by_position::check_images(predictions, labels)?;
         by_position::share_lone_video(predictions, labels);
         by_position::number_each_file(labels)?;
@@ -96,17 +90,12 @@ impl Reader<'_> {
         (rows, scores, filed_twice) = self.merge_repeats(rows, scores)?;
         if let Some(labels) = labels {
             labels.check_one_path_a_frame(|key| filed_twice.contains(key))?;
-            unscored = self.attach(&mut rows, &labels)?;
-            let declared = sources[1].iter().flat_map(clock::declared_lengths).collect_vec();
-            let had_times = sources[1].iter().any(|source| source.had_times);
-            let is_settled = self.input.label_offset.is_some();
-            self.checks.extend(clock::check_spans(
-                &labels.keys,
-                &rows.keys,
-                &declared,
-                had_times,
-                is_settled,
-            ));
+            let has_offset = self.input.label_offset.is_some();
+            let clock = clock::check_scored(&labels.keys, sources[1], &rows.keys, has_offset);
+            let attached = self.attach(&mut rows, &labels);
+            unscored = attached.map_err(|error| clock.as_ref().map_or(error, |check| anyhow!("{check}")))?;
+            self.checks.extend(clock);
+            self.checks.extend(leftovers::note_on_folds(&rows, &unscored));
             classes = labels.labels.values().concat();
         }
         if scores.are_hard {
@@ -116,7 +105,7 @@ impl Reader<'_> {
             scores.is_multi_label |= predicted.values().iter().any(|set| set.len() > 1);
             (scores.classes, scores.columns) = hard_labels::to_columns(&predicted)?;
         }
-        let ignored = self.names.with_synonyms(&self.input.ignore);
+        let ignored = self.names.ignored();
         let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, self.roles);
@@ -127,11 +116,12 @@ impl Reader<'_> {
         ignored.finish(&mut rows.labels);
         check_labels_are_no_scores(&rows.labels, self.roles)?;
         check_classes_are_named(&rows.labels, &scores, self.roles)?;
-        let labelled: BTreeSet<String> =
+        let mut labelled: BTreeSet<String> =
             [&rows.labels, &unscored.labels].iter().flat_map(|labels| labels.values().concat()).collect();
         if !self.roles.lesion.is_empty() {
             classes.extend(labelled.iter().chain(&scores.classes).cloned());
             self.roles.check_against(&Vec::from_iter(BTreeSet::from_iter(classes)))?;
+            labelled.extend(self.roles.lesion.iter().filter(|_| self.agreement.is_some()).cloned());
         }
         self.check_labels(&rows, &scores);
         self.checks.extend(folder_doubt::check(&rows, &self.rule).or_else(|| leftovers::check_groups(&rows)));
@@ -168,7 +158,7 @@ impl Reader<'_> {
             match (scores.difference(first, repeat).or(two_classes), rows.have_two_paths(first, repeat)) {
                 (Some(_), true) => bail!("{}: {}", rows.origin(repeat), two_paths(&rows.keys, first, repeat)),
                 (Some(difference), false) => bail!(
-                    "{} repeats {} from {}, and the scores differ ({difference}); keep one of the rows",
+                    "{} repeats {} from {}, and the scores differ ({difference}); keep one of the rows. Of a detector's boxes, keep the surest",
                     rows.origin(repeat),
                     rows.keys.describe(first),
                     rows.origin(first)

@@ -45,14 +45,8 @@ impl Reader<'_> {
 
     /// Where several readers have labelled `rows`, leaves what they decide, and returns the rows that this came from.
     pub fn vote(&mut self, rows: &mut FrameTable) -> Option<UInt32Array> {
-        let ignored = self.names.with_synonyms(&self.input.ignore);
         let unlabelled_is_normal = self.input.unlabelled == Unlabelled::Normal;
-        let ballot = Ballot {
-            rule: self.input.readers,
-            names: &self.names,
-            ignored: Ignored(&ignored),
-            unlabelled_is_normal,
-        };
+        let ballot = Ballot { rule: self.input.readers, names: &self.names, unlabelled_is_normal };
         let Vote { rows: voted, taken, agreement, check } = readers::vote(rows, ballot)?;
         (*rows, self.agreement) = (voted, Some(agreement));
         self.checks.extend(check);
@@ -89,8 +83,7 @@ impl Reader<'_> {
 
     pub fn labels(&mut self, sources: &mut [Source]) -> Result<FrameTable> {
         let mut parts = Vec::new();
-        for source in sources {
-            let (has_own_videos, Source { roles, table, .. }) = (source.has_own_videos(), source);
+        for Source { roles, table, .. } in sources {
             let rows;
             (rows, *roles) = table.read_good_rows(self.input.on_bad_row, |table| {
                 let (mut roles, mut one_hot) = (roles.clone(), None);
@@ -103,16 +96,10 @@ impl Reader<'_> {
                         roles::missing(table, Role::Label, ", and no 0/1 column for each class")
                     );
                 }
-                let keys = leftovers::read_keys(table, &roles, &self.rule, has_own_videos)?;
-                let mut rows = FrameTable::read(table, &roles, keys, &self.rule)?;
+                table.checks.extend(leftovers::check_presence(table, &roles));
+                let mut rows = leftovers::read_rows(table, &roles, &self.rule)?;
                 rows.labels = one_hot.unwrap_or(rows.labels);
-                let is_blank_explained =
-                    self.input.labels.is_empty() || self.input.unlabelled == Unlabelled::Normal;
-                if rows.keys.last_frame.is_empty() && !is_blank_explained {
-                    let advice =
-                        "fill in the class, remove the row, or give --unlabelled normal if it is normal";
-                    table.checks.extend(rows.blank_labels(table, &roles, "a frame", advice));
-                }
+                self.check_blank_labels(table, &roles, &rows);
                 Ok((rows, roles))
             })?;
             parts.push(rows);
@@ -188,8 +175,7 @@ impl Reader<'_> {
         };
 
         let (mut parts, mut all) = (Vec::new(), None::<(String, Scores)>);
-        for (source, ranks) in sources.iter_mut().zip(&ranks) {
-            let (has_own_videos, Source { roles, table, .. }) = (source.has_own_videos(), source);
+        for (Source { roles, table, .. }, ranks) in sources.iter_mut().zip(&ranks) {
             ensure!(
                 roles.has_intervals() == has_intervals,
                 "{} has a row for each frame, and another file has intervals",
@@ -199,12 +185,11 @@ impl Reader<'_> {
             (rows, scores, *roles) = table.read_good_rows(self.input.on_bad_row, |table| {
                 let mut roles = roles.clone();
                 let (scores, predicted) = self.scores(table, &mut roles, ranks, &hints)?;
-                let keys = leftovers::read_keys(table, &roles, &self.rule, has_own_videos)?;
-                Ok((
-                    FrameTable { predicted, ..FrameTable::read(table, &roles, keys, &self.rule)? },
-                    scores,
-                    roles,
-                ))
+                let rows = FrameTable { predicted, ..leftovers::read_rows(table, &roles, &self.rule)? };
+                if self.input.labels.is_empty() {
+                    self.check_blank_labels(table, &roles, &rows);
+                }
+                Ok((rows, scores, roles))
             })?;
             let name = &table.origin.name;
             let has_half_a_key =
@@ -248,6 +233,17 @@ impl Reader<'_> {
         }
         let vague_score = scores.header.clone().filter(|header| simplified(header) != "plesion");
         Ok((rows, scores, Clues { vague_score, class_column, leftovers: Vec::new() }))
+    }
+
+    /// Beside scores, many empty labels are frames that nobody was to label, and a few are slips.
+    fn check_blank_labels(&self, table: &mut Table, roles: &Roles, rows: &FrameTable) {
+        let blanks = rows.labels.codes().iter().filter(|code| **code == ABSENT).count();
+        let are_meant = self.input.unlabelled == Unlabelled::Normal
+            || (self.input.labels.is_empty() && 10 * blanks > rows.len());
+        if rows.keys.last_frame.is_empty() && !are_meant {
+            let advice = "fill in the class, remove the row, or give --unlabelled normal if it is normal";
+            table.checks.extend(rows.blank_labels(table, roles, "a frame", advice));
+        }
     }
 
     /// A table's scores, and the classes that the model chose where they count.
@@ -330,7 +326,7 @@ impl Reader<'_> {
                 .map(|label| label_sets(&table.columns[label].dictionary(), &table.class_names));
             spellings.extend(own.into_iter().flat_map(|labels| labels.values().concat()));
         }
-        let ignored = self.names.with_synonyms(&self.input.ignore);
+        let ignored = self.names.ignored();
         spellings.retain(|spelling| !Ignored(&ignored).has(spelling));
         spellings.into_iter().unique().collect()
     }

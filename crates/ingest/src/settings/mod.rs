@@ -12,6 +12,7 @@ use endolake_io::file_types::{
 use serde::{Deserialize, Serialize};
 
 use crate::formats::{OnBadRow, is_of_roboflow, stem};
+use crate::meaning::class_names::ClassNames;
 use crate::meaning::keys::PathRule;
 use crate::meaning::roles::ColumnNames;
 
@@ -238,6 +239,10 @@ pub fn split_argument(argument: &str) -> (Option<&str>, Location) {
 impl DatasetSettings {
     pub fn roles(&self) -> ClassRoles<'_> {
         ClassRoles { normal: &self.normal, lesion: &self.lesion }
+    }
+
+    pub(crate) fn class_names(&self) -> ClassNames<'_> {
+        ClassNames::new(&self.synonym, self.roles(), &self.ignore)
     }
 
     pub fn resolve_paths(&mut self, base: &Location) {

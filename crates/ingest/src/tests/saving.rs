@@ -71,7 +71,6 @@ fn every_way_of_saving_gives_the_clean_result() {
     let binaries = [
         ("UTF-16", utf16(&marked, u16::to_le_bytes)),
         ("UTF-16, big-endian", utf16(&marked, u16::to_be_bytes)),
-        ("UTF-16, unmarked", utf16(CLEAN, u16::to_le_bytes)),
         ("Windows-1252", CLEAN.chars().map(|letter| letter as u8).collect()),
         ("gzip", gzip(CLEAN)),
         ("Parquet", parquet(CLEAN)),
@@ -172,10 +171,7 @@ fn a_broken_or_ambiguous_cell_is_named_with_its_row_and_column() {
         &["row 5, column `p_lesion`"],
     );
     assert_refused(read_one(parquet(&CLEAN.replace("0.75", ""))), &["row 2, column `p_lesion`: a null"]);
-    assert_refused(
-        read_one([CLEAN.as_bytes(), b"01,11,007,Polyp,1,\xe6"].concat()),
-        &["line 6 is not UTF-8"],
-    );
+    assert_refused(read_one(utf16(CLEAN, u16::to_le_bytes)), &["--encoding utf-16le"]);
     assert_refused(read_one(""), &["empty"]);
     assert_refused(read_one(CLEAN.lines().next().unwrap()), &["no rows"]);
 }

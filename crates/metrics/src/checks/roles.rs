@@ -60,6 +60,11 @@ pub fn checks(scored: &Scored, roles: ClassRoles) -> Checks {
     checks
 }
 
+/// As `<b>normal</b>` and Weka's `1:normal` are.
+fn is_marked_up_normal(name: &str) -> bool {
+    name.contains(['<', '*', '[', ':']) && name.replace("abnormal", "").contains("normal")
+}
+
 /// With an organ on every frame, a whole video is one lesion that any alert finds.
 fn nearly_all_lesions(scored: &Scored, roles: ClassRoles, classes: &ClassesByRole) -> Option<Check> {
     let sets = scored.labels.values();
@@ -92,7 +97,9 @@ fn no_lesion_by_its_name(class: &str, classes: &ClassesByRole) -> Option<Check> 
         (format!("like `{meant}` misspelt"), format!("give --synonym '{class}={meant}'"))
     } else if UNSURE_WORDS.contains(&name.as_str()) {
         ("like no label".to_owned(), format!("give --ignore={class}, or --normal={class} if it is normal"))
-    } else if name.split([' ', '-']).next().is_some_and(|word| NORMAL_WORDS.contains(&word)) {
+    } else if is_marked_up_normal(&name)
+        || name.split([' ', '-']).next().is_some_and(|word| NORMAL_WORDS.contains(&word))
+    {
         ("normal".to_owned(), "name it with --normal, beside the other normal classes".to_owned())
     } else {
         return None;

@@ -1,18 +1,20 @@
 //! What a column's values and name suggest that it holds.
 
+use std::collections::HashMap;
+
 use arrow::array::ArrayRef;
-use endolake_frames::{Check, Code};
+use endolake_frames::{ABSENT, Check, Code, Dictionary};
 use endolake_io::file_types::{IMAGES, OTHER_IMAGES, VIDEOS, has_extension};
 use endolake_io::text::{shell_word, simplified};
 use itertools::Itertools;
 
 use crate::formats::{Cells, parse_number};
+use crate::meaning::readers;
 
 /// What people group frames by, as the start of a word.
 const HARMLESS: &str = "age batch blur camera capsule categor cent class clean clinic comment config dataset date device \
     epoch fold gender grade hosp institut label model note phase pred quality run scanner section seed segment sex site \
     source vendor version ward year";
-pub const OF_PATIENTS: &str = "case mrn participant pat person pid subj";
 
 /// Whether a word of `name` starts with one of `starts`.
 pub fn has_word(name: &str, starts: &str) -> bool {
@@ -20,8 +22,14 @@ pub fn has_word(name: &str, starts: &str) -> bool {
     words.cartesian_product(starts.split(' ')).any(|(word, start)| word.starts_with(start))
 }
 
+pub fn is_of_patients(name: &str) -> bool {
+    has_word(name, "case mrn participant pat person pid subj") && !has_word(name, "patch path pattern")
+}
+
+/// A reader's column has a check of its own.
 pub fn is_harmless(name: &str) -> bool {
-    has_word(name, HARMLESS) && !has_word(name, OF_PATIENTS) && !has_word(name, "vid truth true gt")
+    readers::is_usual_name(name)
+        || (has_word(name, HARMLESS) && !is_of_patients(name) && !has_word(name, "vid tru gt"))
 }
 
 pub fn holds_images(column: &ArrayRef) -> bool {
@@ -59,6 +67,20 @@ fn is_measure(value: &str) -> bool {
     let unit = value.trim_start_matches(|letter: char| !letter.is_alphabetic());
     parse_number(value).is_some()
         || (unit != value && unit.chars().all(char::is_alphabetic) && value.len() < 8)
+}
+
+/// The values of `column` for the units in their order, if no unit has two. A row with no unit is one of its own.
+pub fn value_of_each(units: &[u32], column: &Dictionary<String>) -> Option<Vec<u32>> {
+    let (mut known, mut values) = (HashMap::new(), Vec::new());
+    let filled = units.iter().zip(column.codes()).filter(|(_, value)| **value != ABSENT);
+    for (unit, value) in filled.dedup_by(|a, b| a == b && *a.0 != ABSENT) {
+        match known.insert(*unit, *value).filter(|_| *unit != ABSENT) {
+            None => values.push(*value),
+            Some(earlier) if earlier != *value => return None,
+            Some(_) => {}
+        }
+    }
+    Some(values)
 }
 
 /// `roles` are those that the column may have.

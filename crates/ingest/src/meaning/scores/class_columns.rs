@@ -95,7 +95,7 @@ pub fn read_classes(table: &mut Table, roles: &Roles, hints: &Hints) -> Result<(
                     let (classes, kind) =
                         (text::list(headers), if hints.are_logits { "logits" } else { "scores" });
                     let seen = format!("{}: the {kind} are taken from {classes}", table.origin.name);
-                    table.checks.push(Check::refusal(
+                    table.checks.push(Check::block(
                         Code::Columns,
                         seen,
                         "name each class with --column class=NAME, or what is none with --attribute NAME",
