@@ -11,14 +11,13 @@ use endolake_lake::{Built, Lake, Recipe, split_reference};
 use endolake_nn::import::{self, CheckpointOptions, Config, Imported, OnnxOptions};
 use endolake_nn::{Preprocessing, Weights};
 
-use super::checks::unverified;
+use super::card::{IMPORTED, unverified};
 use super::files::{ModelFiles, local_weights};
 use super::{Model, ModelSource, Usage, classes_with_role, store};
 
 const LOGIC: &str = "1";
 /// Raise it when the same files and settings would give another model.
 const FILE_LOGIC: &str = "2";
-pub(super) const METHOD: &str = "imported";
 
 /// Whether the reference is to a model of the lake. A file may have an `@` in its name, which is then no version.
 pub fn is_stored(lake: &Lake, reference: &str) -> Result<bool> {
@@ -45,6 +44,20 @@ fn check_folder_is_unchanged(lake: &Lake, name: &str, model: &Model) -> Result<(
 }
 
 impl ModelSource {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.depth.is_none_or(|depth| [18, 34, 50, 101, 152].contains(&depth)),
+            "`depth` is 18, 34, 50, 101 or 152"
+        );
+        let distinct: BTreeSet<_> = self.classes.iter().map(|class| identity(class)).collect();
+        ensure!(distinct.len() == self.classes.len(), "a class repeats in {}", text::list(&self.classes));
+        self.roles().check()?;
+        if !self.classes.is_empty() && self.names_roles() {
+            self.roles().check_against(&self.classes)?;
+        }
+        self.check_preprocessing()
+    }
+
     /// The model that `weights` refers to: a name in the lake, else a file, else a Hugging Face name.
     /// Without `weights` it is random, from `seed`.
     pub fn import(&self, lake: &Lake, seed: u64) -> Result<Built> {
@@ -125,7 +138,7 @@ impl ModelSource {
                 CheckpointOptions { prefix: prefix.as_deref(), heads: *heads, pooling: *pooling, size };
             import::checkpoint(&files.weights, &files.config, options)?
         };
-        let mut base = Usage::bare(METHOD, &imported.weights);
+        let mut base = Usage::bare(IMPORTED, &imported.weights);
         base.choices.clone_from(&imported.choices);
         base.checks = imported.doubts.iter().map(|doubt| unverified(doubt)).collect();
         match configured {

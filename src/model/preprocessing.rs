@@ -1,73 +1,12 @@
 //! A model's preprocessing: what the user sets, over what came with the weights.
 
-use std::str::FromStr;
-
 use anyhow::{Context, Result, ensure};
-use endolake_image::{Crop, Resize};
+use endolake_image::Crop;
 use endolake_nn::Preprocessing;
 use endolake_nn::import::Config;
-use serde::{Deserialize, Serialize};
 
 use super::ModelSource;
-use super::checks::PREPROCESSING_SETTINGS;
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub struct Size {
-    pub width: usize,
-    pub height: usize,
-}
-
-impl FromStr for Size {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (width, height) = text.split_once(['x', '×']).unwrap_or((text, text));
-        match (width.trim().parse(), height.trim().parse()) {
-            (Ok(width), Ok(height)) => Ok(Self { width, height }),
-            _ => Err(format!("`{text}` is not a size such as 224 or \"320x240\"")),
-        }
-    }
-}
-
-impl TryFrom<toml::Value> for Size {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
-    }
-}
-
-pub fn channels(text: &str) -> Result<[f32; 3], &'static str> {
-    let numbers: Option<Vec<f32>> = text.split(',').map(|number| number.trim().parse().ok()).collect();
-    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or("give three numbers, as in 0.5,0.5,0.5")
-}
-
-/// The size before a crop, where one number is the shorter side.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(try_from = "toml::Value")]
-pub struct FirstSize(Resize);
-
-impl FromStr for FirstSize {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let Size { width, height } = text.parse()?;
-        Ok(Self(if text.contains(['x', '×']) {
-            Resize::To([width, height])
-        } else {
-            Resize::ShorterSide(width)
-        }))
-    }
-}
-
-impl TryFrom<toml::Value> for FirstSize {
-    type Error = String;
-
-    fn try_from(value: toml::Value) -> Result<Self, String> {
-        value.as_str().map_or_else(|| value.to_string().parse(), str::parse)
-    }
-}
+use super::card::PREPROCESSING_SETTINGS;
 
 impl ModelSource {
     /// All that can be checked without the weights.

@@ -1,19 +1,15 @@
 //! The flags and pipeline keys that describe a model.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Result, ensure};
 use endolake_frames::ClassRoles;
-use endolake_frames::classes::identity;
 use endolake_image::{CropOffset, Filter};
-use endolake_io::{Location, text};
+use endolake_io::Location;
 use endolake_nn::Pooling;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::files::local_weights;
 use super::hub;
-use super::preprocessing::{FirstSize, Size, channels};
+use super::size::{FirstSize, Size};
 
 /// Where a model's weights come from, and how to use them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
@@ -92,21 +88,12 @@ fn word<T: DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(text.into())
 }
 
-impl ModelSource {
-    pub fn check(&self) -> Result<()> {
-        ensure!(
-            self.depth.is_none_or(|depth| [18, 34, 50, 101, 152].contains(&depth)),
-            "`depth` is 18, 34, 50, 101 or 152"
-        );
-        let distinct: BTreeSet<_> = self.classes.iter().map(|class| identity(class)).collect();
-        ensure!(distinct.len() == self.classes.len(), "a class repeats in {}", text::list(&self.classes));
-        self.roles().check()?;
-        if !self.classes.is_empty() && self.names_roles() {
-            self.roles().check_against(&self.classes)?;
-        }
-        self.check_preprocessing()
-    }
+fn channels(text: &str) -> Result<[f32; 3], &'static str> {
+    let numbers: Option<Vec<f32>> = text.split(',').map(|number| number.trim().parse().ok()).collect();
+    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or("give three numbers, as in 0.5,0.5,0.5")
+}
 
+impl ModelSource {
     pub fn roles(&self) -> ClassRoles<'_> {
         ClassRoles { normal: &self.normal, lesion: &self.lesion }
     }

@@ -6,13 +6,17 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use endolake_image::Rgb;
 
-use crate::{
-    Architecture, Backend, Outputs, Precision, Preprocessing, ResNet, Uploaded, Weights, cpu, onnx, resnet,
-    vit,
-};
+use crate::{Preprocessing, Uploaded, cpu};
 
 /// How many stages a [`Staged`] network has. In a ResNet: the stem with its max-pool, then `layer1` to `layer4`.
 pub const STAGES: usize = 5;
+
+/// What a batch gives, a row an image.
+#[derive(Clone, Default, PartialEq, Debug)]
+pub struct Outputs {
+    pub features: Vec<f32>,
+    pub logits: Vec<f32>,
+}
 
 /// Images in, and features out. Only a ResNet gives logits too.
 pub(crate) trait Backbone: Send + Sync {
@@ -70,26 +74,4 @@ pub trait Staged {
     fn run_stage(&self, index: usize, input: &Tensor) -> Result<Tensor>;
     /// A stage's output as one row an image.
     fn pool(&self, output: &Tensor) -> Result<Tensor>;
-}
-
-/// The network that the weights are for.
-pub(crate) fn load(
-    weights: &Weights,
-    preprocessing: &Preprocessing,
-    backend: &Backend,
-    precision: Precision,
-) -> Result<Box<dyn Backbone>> {
-    match weights.architecture() {
-        Architecture::ResNet { .. } if weights.has_linear_head() => {
-            resnet::backbone::load(weights, preprocessing, backend, precision)
-        }
-        Architecture::ResNet { .. } => load(&weights.with_blank_head()?, preprocessing, backend, precision),
-        Architecture::Vit(spec) => vit::load(spec, weights, preprocessing, backend, precision),
-        Architecture::Onnx(spec) => Ok(Box::new(onnx::Network::new(spec, weights, preprocessing, backend)?)),
-    }
-}
-
-/// The same in stages, and in f32: a detector's nudge is smaller than the spacing of half-precision numbers.
-pub fn load_staged(weights: &Weights, backend: &Backend) -> Result<Box<dyn Staged>> {
-    Ok(Box::new(ResNet::frozen(weights, backend, Precision::F32)?))
 }

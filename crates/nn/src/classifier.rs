@@ -3,20 +3,15 @@
 use std::fmt;
 use std::ops::Range;
 
-use anyhow::{Error, Result, ensure};
+use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 use endolake_image::Rgb;
 
-use crate::backbone::{self, Backbone};
+use crate::backbone::{Backbone, Outputs};
+use crate::load::load;
+use crate::out_of_memory::is_out_of_memory;
 use crate::training::Readout;
 use crate::{Backend, Precision, Preprocessing, Uploaded, Weights};
-
-/// What a batch gives, a row an image.
-#[derive(Clone, Default, PartialEq, Debug)]
-pub struct Outputs {
-    pub features: Vec<f32>,
-    pub logits: Vec<f32>,
-}
 
 /// The error of a network whose output holds NaN or infinity.
 #[derive(Debug)]
@@ -56,7 +51,7 @@ impl Classifier {
         weights.check_input([preprocessing.width, preprocessing.height])?;
         backend.check_precision(precision)?;
         backend.bind_to_thread()?;
-        let network = backbone::load(weights, preprocessing, backend, precision)?;
+        let network = load(weights, preprocessing, backend, precision)?;
         let batch_limit = network.most_images(preprocessing);
         let (backend, preprocessing) = (backend.clone(), preprocessing.clone());
         let needs_readout =
@@ -164,14 +159,6 @@ fn in_batches(
         }
     }
     Ok(outputs)
-}
-
-/// The errors of the CUDA driver, cuBLAS, cuDNN and ONNX Runtime come boxed, so only their text tells them apart.
-pub(crate) fn is_out_of_memory(error: &Error) -> bool {
-    let text = format!("{error:#}");
-    ["OUT_OF_MEMORY", "ALLOC_FAILED", "ALLOCATION_FAILED", "Failed to allocate memory"]
-        .iter()
-        .any(|code| text.contains(code))
 }
 
 #[cfg(test)]

@@ -30,8 +30,10 @@ mod cuda;
 #[path = "../../../tests/fuzz.rs"]
 mod fuzz;
 pub mod import;
+mod load;
 mod onnx;
 mod ops;
+mod out_of_memory;
 mod prefetch;
 mod preprocessing;
 mod resnet;
@@ -40,14 +42,15 @@ pub mod training;
 mod vit;
 mod weights;
 
-pub use backbone::{STAGES, Staged, load_staged};
+pub use backbone::{Outputs, STAGES, Staged};
 pub use backend::{
     Agreement, Backend, DeviceChoice, Opened, Precision, Processor, Rate, Route, Uploaded, Work, gpus,
 };
 pub use candle_core;
-pub use classifier::{Classifier, Outputs};
+pub use classifier::Classifier;
 pub use cpu::{Gram, InstructionSet, Projection};
 pub use cuda::cuda_libraries;
+pub use load::load_staged;
 pub use onnx::{disable_onnx_telemetry, onnx_runtime_version};
 pub use prefetch::prefetch;
 pub use preprocessing::Preprocessing;

@@ -8,6 +8,22 @@ use anyhow::{Error, Result, bail, ensure};
 use candle_core::DType;
 use serde::{Deserialize, Serialize};
 
+/// The CPU, or one GPU.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Processor {
+    Cpu,
+    Gpu(usize),
+}
+
+impl fmt::Display for Processor {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cpu => out.write_str("cpu"),
+            Self::Gpu(index) => write!(out, "cuda:{index}"),
+        }
+    }
+}
+
 /// Devices as a user names them: `auto`, `cpu`, `cuda:N`, `cuda:N,M` or `cuda:all`.
 #[derive(Clone, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

@@ -1,18 +1,9 @@
 //! From a user's choice to backends that have been seen to work.
 
-use std::fmt;
-
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
-use super::{Backend, DeviceChoice, Route, Work};
+use super::{Backend, DeviceChoice, Processor, Route, Work};
 use crate::{cuda, onnx};
-
-/// The CPU, or one GPU.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
-pub enum Processor {
-    Cpu,
-    Gpu(usize),
-}
 
 /// A backend, and why any faster route was passed over.
 #[derive(Clone)]
@@ -84,15 +75,6 @@ impl Processor {
         }
         let routes = if route.is_some() { route.as_slice() } else { self.routes() };
         first_that_agrees(self, routes, work, |route| self.open_unchecked(route))
-    }
-}
-
-impl fmt::Display for Processor {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Cpu => out.write_str("cpu"),
-            Self::Gpu(index) => write!(out, "cuda:{index}"),
-        }
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use super::kernels::{InstructionSet, allocate};
+use super::instructions::InstructionSet;
+use super::kernels::allocate;
 
 /// Floats in a cache line.
 pub const LINE: usize = 16;

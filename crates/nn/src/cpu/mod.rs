@@ -8,6 +8,7 @@ mod claims;
 mod conv;
 mod engine;
 pub mod inference;
+mod instructions;
 #[allow(unsafe_code)]
 mod kernels;
 mod norm;
@@ -19,5 +20,6 @@ pub mod transformer;
 pub use bridge::{descend, outputs_last, with_elements, with_values};
 pub use claims::Claim;
 pub use engine::{Engine, in_pool};
+pub use instructions::InstructionSet;
 pub use kernels::dense::{Gram, Projection};
-pub use kernels::{InstructionSet, vectorised};
+pub use kernels::vectorised;

@@ -10,7 +10,8 @@ use super::rowwise::{gelu, layer_norm, softmax_undivided};
 use super::{InstructionSet, in_pool, with_values};
 use crate::Outputs;
 use crate::backbone::{Fill, HostBackbone};
-use crate::vit::{Block, Folded, Layer, Pooling, VitSpec};
+use crate::ops::Layer;
+use crate::vit::{Block, Folded, Pooling, VitSpec};
 
 /// Queries whose scores are held at once.
 const QUERY_BLOCK: usize = 48;

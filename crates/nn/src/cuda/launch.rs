@@ -5,10 +5,9 @@ use candle_core::{DType, Device, Shape, Tensor, Var};
 
 use crate::SgdSettings;
 use crate::ops::{
-    Affine, Convolutions, Norm, NormGradients, Normed, Ops, Products, TransformerOps, check_elements,
+    Affine, Convolutions, Layer, Norm, NormGradients, Normed, Ops, Products, TransformerOps, check_elements,
     folded_shape,
 };
-use crate::vit::Layer;
 
 /// Threads in a block.
 pub const BLOCK: usize = 256;

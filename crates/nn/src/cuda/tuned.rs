@@ -14,9 +14,8 @@ use cudarc::nvrtc;
 use super::cublas::Cublas;
 use super::cudnn::{Attention, Handle, Operation, Pass, Plan};
 use super::launch::{BLOCK, Launch, Queue};
-use crate::classifier::is_out_of_memory;
-use crate::ops::{Convolution, Convolutions, Products, stock_attention};
-use crate::vit::Layer;
+use crate::ops::{Convolution, Convolutions, Layer, Products, stock_attention};
+use crate::out_of_memory::is_out_of_memory;
 
 #[derive(Default)]
 struct Compiled {

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::foreign;
 use super::layouts::{LAYOUTS, Layout};
-use super::{Saved, foreign};
+use super::saved::Saved;
 
 /// What `DataParallel`, `torch.compile` and training scripts put around the one network that they train.
 const WRAPPERS: [&str; 6] = ["state_dict", "model_state_dict", "model", "net", "module", "_orig_mod"];

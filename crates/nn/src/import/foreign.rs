@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::{Error, Result, anyhow};
 
-use super::copies::Copy;
-
 const EXPORT_LINES: &str = "\
 Export it to ONNX, and give that file instead:
     model.eval()
@@ -58,8 +56,8 @@ pub fn unknown(names: &BTreeMap<String, usize>) -> Error {
 }
 
 /// Adds what may help to the error for a network that was found, and then proved unusable.
-pub fn explain(error: Error, names: &BTreeMap<String, usize>, copy: &Copy) -> Error {
-    let error = if copy.is_averaged {
+pub fn explain(error: Error, names: &BTreeMap<String, usize>, is_averaged: bool) -> Error {
+    let error = if is_averaged {
         error.context("in the averaged weights, which `prefix` can pass over")
     } else {
         error

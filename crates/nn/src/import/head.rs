@@ -4,7 +4,8 @@
 use anyhow::{Result, anyhow};
 
 use super::copies::{Copy, unwrapped};
-use super::{Saved, foreign};
+use super::foreign;
+use super::saved::Saved;
 use crate::weights::{HEAD_BIAS, HEAD_WEIGHT, Tensors};
 
 /// Words in the names of what only training uses.

@@ -4,70 +4,24 @@ mod config;
 mod copies;
 mod foreign;
 mod head;
+mod imported;
 mod layouts;
 mod onnx;
 mod pytorch;
+mod saved;
 mod transformer;
 mod transforms;
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, bail, ensure};
-use candle_core::{DType, Tensor};
 
 pub use self::config::Config;
+pub use self::imported::Imported;
 use self::layouts::Family;
 pub use self::onnx::{OnnxOptions, onnx};
+use self::saved::Saved;
+pub use self::transformer::CheckpointOptions;
 use crate::weights::{Tensors, depth_of, from_safetensors};
-use crate::{Architecture, Pooling, Weights};
-
-pub struct Imported {
-    pub weights: Weights,
-    /// The choices that were made.
-    pub choices: Vec<String>,
-    /// Reasons why this might not be the model that was trained.
-    pub doubts: Vec<String>,
-    /// Whether each output had a sigmoid and not all a softmax, where the file tells.
-    pub has_sigmoids: Option<bool>,
-    /// Whether averaged weights were taken.
-    pub is_averaged: bool,
-}
-
-impl From<Weights> for Imported {
-    fn from(weights: Weights) -> Self {
-        Self { weights, choices: Vec::new(), doubts: Vec::new(), has_sigmoids: None, is_averaged: false }
-    }
-}
-
-/// What a checkpoint may leave open.
-#[derive(Clone, Copy, Default)]
-pub struct CheckpointOptions<'a> {
-    /// The start of the names of the network to take, among several.
-    pub prefix: Option<&'a str>,
-    pub heads: Option<usize>,
-    pub pooling: Option<Pooling>,
-    /// The width and height at which it will run, if they are known.
-    pub size: Option<[usize; 2]>,
-}
-
-/// A file's contents, by the keys that lead to them, joined with dots.
-struct Saved<'a> {
-    /// Each tensor's name, and the length of the part of it that leads to its dict.
-    names: BTreeMap<String, usize>,
-    texts: Vec<(String, String)>,
-    /// Pickled objects, which are not read.
-    objects: Vec<String>,
-    load: Load<'a>,
-}
-
-type Load<'a> = Box<dyn FnMut(&str) -> Result<Tensor> + 'a>;
-
-impl Saved<'_> {
-    fn tensor(&mut self, name: &str) -> Result<Tensor> {
-        let tensor = (self.load)(name)?;
-        Ok(if tensor.dtype().is_float() { tensor.to_dtype(DType::F32)? } else { tensor })
-    }
-}
+use crate::{Architecture, Weights};
 
 impl Weights {
     /// A [`checkpoint`] that comes with no configuration.
@@ -140,7 +94,7 @@ fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Res
     };
     config.check_describes(&architecture)?;
     backbone.extend(head);
-    let weights =
-        Weights::new(architecture, backbone).map_err(|error| foreign::explain(error, &saved.names, &copy))?;
+    let weights = Weights::new(architecture, backbone)
+        .map_err(|error| foreign::explain(error, &saved.names, copy.is_averaged))?;
     Ok(Imported { choices, doubts, is_averaged: copy.is_averaged, ..weights.into() })
 }

@@ -12,7 +12,7 @@ use candle_core::pickle::{Object, Stack};
 use candle_core::{DType, Device, Tensor};
 use zip::ZipArchive;
 
-use super::Saved;
+use super::saved::Saved;
 
 /// Bounds what a damaged archive can make us allocate.
 const MAX_ENTRY_BYTES: u64 = 1 << 30;

@@ -3,11 +3,22 @@
 use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 
+use super::config::Config;
 use super::layouts::Origin;
-use super::{CheckpointOptions, Config};
 use crate::Pooling;
 use crate::vit::{Interpolation, VitSpec};
 use crate::weights::Tensors;
+
+/// What a checkpoint may leave open.
+#[derive(Clone, Copy, Default)]
+pub struct CheckpointOptions<'a> {
+    /// The start of the names of the network to take, among several.
+    pub prefix: Option<&'a str>,
+    pub heads: Option<usize>,
+    pub pooling: Option<Pooling>,
+    /// The width and height at which it will run, if they are known.
+    pub size: Option<[usize; 2]>,
+}
 
 /// Leaves `tensors` as timm would have them. `head_width` is the number of the head's inputs.
 pub fn spec(

@@ -5,15 +5,16 @@
 
 pub mod graph;
 mod runtime;
+mod spec;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use ort::session::Session;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 pub use self::runtime::{Files, disable_onnx_telemetry, gpu_count, onnx_runtime_version, run, session};
+pub use self::spec::OnnxSpec;
 use crate::backbone::{Fill, HostBackbone};
 use crate::cpu::{in_pool, with_elements};
 use crate::{Backend, Outputs, Preprocessing, Weights};
@@ -24,25 +25,6 @@ pub const EXTERNAL: &str = "onnx.external.";
 
 /// Each session holds its own copy of the weights, and together they may hold this much.
 const SESSION_BYTES: usize = 512 << 20;
-
-#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
-pub struct OnnxSpec {
-    pub input: String,
-    pub channels_last: bool,
-    /// Where the graph fixes it.
-    pub batch: Option<usize>,
-    /// The width and height, where the graph fixes them.
-    pub size: Option<[usize; 2]>,
-    /// The name of the value that is stored.
-    pub features: String,
-    pub feature_width: usize,
-}
-
-impl OnnxSpec {
-    pub fn input_shape(&self, images: usize, [width, height]: [usize; 2]) -> [usize; 4] {
-        if self.channels_last { [images, height, width, 3] } else { [images, 3, height, width] }
-    }
-}
 
 pub struct Network {
     spec: OnnxSpec,

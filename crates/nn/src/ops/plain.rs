@@ -3,9 +3,11 @@
 use anyhow::Result;
 use candle_core::{DType, Device, Shape, Tensor, Var};
 
-use super::{Affine, Norm, NormGradients, Normed, Ops, STEM_PADDING, folded_shape, statistics, windows};
+use super::interface::{Affine, Convolution, Convolutions, Ops, STEM_PADDING, folded_shape};
+use super::norm::{Norm, NormGradients, Normed, observe, statistics};
+use super::transformer::{Layer, Products, TransformerOps};
+use super::windows::{self, Windows, multipliable};
 use crate::SgdSettings;
-use crate::resnet::observe;
 
 pub struct Plain(pub Device);
 
@@ -118,5 +120,61 @@ impl Ops for Plain {
         velocity.set(&moved)?;
         let direction = if nesterov { ((moved * momentum)? + gradient)? } else { moved };
         Ok(value.set(&(present - (direction * learning_rate)?)?)?)
+    }
+}
+
+impl Convolutions for Plain {
+    fn convolve(&self, shapes: Convolution, x: &Tensor, kernel: &Tensor) -> Result<Tensor> {
+        let matrix = multipliable(kernel)?.flatten_from(1)?.t()?;
+        Windows::forward(x, shapes)?.multiply(x, &matrix, shapes.output())
+    }
+
+    fn input_gradient(&self, shapes: Convolution, kernel: &Tensor, dy: &Tensor) -> Result<Tensor> {
+        let matrix = multipliable(kernel)?.permute((1, 2, 0, 3))?.flatten_to(2)?;
+        Windows::backward(dy, shapes)?.multiply(dy, &matrix, shapes.input)
+    }
+
+    fn kernel_gradient(&self, shapes: Convolution, x: &Tensor, dy: &Tensor) -> Result<Tensor> {
+        let (dtype, x, dy) = (x.dtype(), multipliable(x)?, multipliable(dy)?);
+        let windows = Windows::forward(&x, shapes)?;
+        let mut sum = Tensor::zeros(&shapes.kernel, DType::F32, x.device())?;
+        for (first, count) in windows.chunks(&x) {
+            let dy = dy.narrow(0, first, count)?.flatten_to(2)?;
+            let term = dy.t()?.matmul(&windows.gather(&x, (first, count))?.flatten_from(1)?)?;
+            sum = (sum + term.reshape(&shapes.kernel)?.to_dtype(DType::F32)?)?;
+        }
+        Ok(sum.to_dtype(dtype)?)
+    }
+}
+
+impl Products for Plain {}
+
+impl TransformerOps for Plain {
+    fn patches(&self, images: &Tensor, patch: usize, prefix: usize, dtype: DType) -> Result<Tensor> {
+        let (count, height, width, _) = images.dims4()?;
+        let (rows, columns, length) = (height / patch, width / patch, patch * patch * 3);
+        let whole = images.narrow(1, 0, rows * patch)?.narrow(2, 0, columns * patch)?;
+        let patches = whole.reshape((count, rows, patch, columns, patch * 3))?.transpose(2, 3)?;
+        let patches = patches.reshape((count, rows * columns, length))?;
+        let padded = patches.pad_with_zeros(2, 0, length.next_multiple_of(8) - length)?;
+        Ok(padded.pad_with_zeros(1, prefix, 0)?.to_dtype(dtype)?.contiguous()?)
+    }
+
+    fn add_norm(
+        &self,
+        x: Tensor,
+        branch: &Tensor,
+        [gamma, beta]: &Layer,
+        epsilon: f32,
+    ) -> Result<(Tensor, Tensor)> {
+        let sum = (x + branch.to_dtype(DType::F32)?)?;
+        let centred = sum.broadcast_sub(&sum.mean_keepdim(2)?)?;
+        let deviation = (centred.sqr()?.mean_keepdim(2)? + f64::from(epsilon))?.sqrt()?;
+        let normed = centred.broadcast_div(&deviation)?.broadcast_mul(gamma)?.broadcast_add(beta)?;
+        Ok((sum, normed.to_dtype(branch.dtype())?))
+    }
+
+    fn gelu(&self, x: Tensor) -> Result<Tensor> {
+        Ok(x.to_dtype(DType::F32)?.gelu_erf()?.to_dtype(x.dtype())?)
     }
 }

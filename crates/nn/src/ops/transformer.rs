@@ -1,10 +1,10 @@
-//! The operations of a transformer, on tensors of shape (images, tokens, values), and their plain route.
+//! The operations of a transformer, on tensors of shape (images, tokens, values).
 
 use anyhow::Result;
 use candle_core::{D, DType, Tensor};
 
-use super::Plain;
-use crate::vit::Layer;
+/// A weight and a bias. A linear layer's weight has a row for each output.
+pub type Layer = [Tensor; 2];
 
 /// The products that a vendor's library supplies. Each defaults to candle's stock operations.
 pub trait Products {
@@ -41,36 +41,4 @@ pub trait TransformerOps: Products {
     fn add_norm(&self, x: Tensor, branch: &Tensor, norm: &Layer, epsilon: f32) -> Result<(Tensor, Tensor)>;
 
     fn gelu(&self, x: Tensor) -> Result<Tensor>;
-}
-
-impl Products for Plain {}
-
-impl TransformerOps for Plain {
-    fn patches(&self, images: &Tensor, patch: usize, prefix: usize, dtype: DType) -> Result<Tensor> {
-        let (count, height, width, _) = images.dims4()?;
-        let (rows, columns, length) = (height / patch, width / patch, patch * patch * 3);
-        let whole = images.narrow(1, 0, rows * patch)?.narrow(2, 0, columns * patch)?;
-        let patches = whole.reshape((count, rows, patch, columns, patch * 3))?.transpose(2, 3)?;
-        let patches = patches.reshape((count, rows * columns, length))?;
-        let padded = patches.pad_with_zeros(2, 0, length.next_multiple_of(8) - length)?;
-        Ok(padded.pad_with_zeros(1, prefix, 0)?.to_dtype(dtype)?.contiguous()?)
-    }
-
-    fn add_norm(
-        &self,
-        x: Tensor,
-        branch: &Tensor,
-        [gamma, beta]: &Layer,
-        epsilon: f32,
-    ) -> Result<(Tensor, Tensor)> {
-        let sum = (x + branch.to_dtype(DType::F32)?)?;
-        let centred = sum.broadcast_sub(&sum.mean_keepdim(2)?)?;
-        let deviation = (centred.sqr()?.mean_keepdim(2)? + f64::from(epsilon))?.sqrt()?;
-        let normed = centred.broadcast_div(&deviation)?.broadcast_mul(gamma)?.broadcast_add(beta)?;
-        Ok((sum, normed.to_dtype(branch.dtype())?))
-    }
-
-    fn gelu(&self, x: Tensor) -> Result<Tensor> {
-        Ok(x.to_dtype(DType::F32)?.gelu_erf()?.to_dtype(x.dtype())?)
-    }
 }

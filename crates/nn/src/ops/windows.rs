@@ -5,7 +5,7 @@
 use anyhow::{Context, Result};
 use candle_core::{DType, Shape, Tensor};
 
-use super::{Convolution, Convolutions, Plain, check_elements};
+use super::interface::{Convolution, check_elements};
 
 /// `index_select` gives zeros for this index.
 const PADDING: u32 = u32::MAX;
@@ -15,7 +15,7 @@ const CPU_CHUNK: usize = 1 << 21;
 const GPU_CHUNK: usize = 1 << 27;
 
 /// For each pixel of a map, the pixels of another that lie under its taps.
-struct Windows {
+pub struct Windows {
     indices: Tensor,
     taps: usize,
 }
@@ -44,14 +44,14 @@ impl Windows {
     }
 
     /// The input's pixels that each output pixel reads.
-    fn forward(x: &Tensor, shapes: Convolution) -> Result<Self> {
+    pub fn forward(x: &Tensor, shapes: Convolution) -> Result<Self> {
         let Convolution { kernel, stride, padding, .. } = shapes;
         let [_, height, width, _] = shapes.output();
         Self::new(x, [height, width], kernel[1], |at, tap| (at * stride + tap).checked_sub(padding))
     }
 
     /// The output's pixels that read each input pixel.
-    fn backward(dy: &Tensor, shapes: Convolution) -> Result<Self> {
+    pub fn backward(dy: &Tensor, shapes: Convolution) -> Result<Self> {
         let Convolution { input: [_, height, width, _], kernel, stride, padding } = shapes;
         Self::new(dy, [height, width], kernel[1], |at, tap| {
             (at + padding)
@@ -62,7 +62,7 @@ impl Windows {
     }
 
     /// Consecutive images of `source`, few enough to gather at once, as their first index and their count.
-    fn chunks(&self, source: &Tensor) -> impl Iterator<Item = (usize, usize)> + use<> {
+    pub fn chunks(&self, source: &Tensor) -> impl Iterator<Item = (usize, usize)> + use<> {
         let (images, channels) = (source.dims()[0], source.dims()[3]);
         let budget = if source.device().is_cpu() { CPU_CHUNK } else { GPU_CHUNK };
         let length = (budget / (self.indices.elem_count() * channels)).max(1);
@@ -70,13 +70,13 @@ impl Windows {
     }
 
     /// The windows of some images: (pixels, taps, channels).
-    fn gather(&self, source: &Tensor, (first, count): (usize, usize)) -> Result<Tensor> {
+    pub fn gather(&self, source: &Tensor, (first, count): (usize, usize)) -> Result<Tensor> {
         let pixels = source.narrow(0, first, count)?.flatten(1, 2)?;
         Ok(pixels.index_select(&self.indices, 1)?.reshape(((), self.taps, source.dim(3)?))?)
     }
 
     /// Each window of `source` times a matrix of (taps × channels, outputs).
-    fn multiply(&self, source: &Tensor, matrix: &Tensor, output: [usize; 4]) -> Result<Tensor> {
+    pub fn multiply(&self, source: &Tensor, matrix: &Tensor, output: [usize; 4]) -> Result<Tensor> {
         let (dtype, source) = (source.dtype(), multipliable(source)?);
         let product = |chunk| Ok(self.gather(&source, chunk)?.flatten_from(1)?.matmul(matrix)?);
         let products: Vec<_> = self.chunks(&source).map(product).collect::<Result<_>>()?;
@@ -85,32 +85,8 @@ impl Windows {
 }
 
 /// A GPU multiplies half precision into f32 accumulators. A CPU does the like by widening first.
-fn multipliable(tensor: &Tensor) -> Result<Tensor> {
+pub fn multipliable(tensor: &Tensor) -> Result<Tensor> {
     Ok(if tensor.device().is_cpu() { tensor.to_dtype(DType::F32)? } else { tensor.clone() })
-}
-
-impl Convolutions for Plain {
-    fn convolve(&self, shapes: Convolution, x: &Tensor, kernel: &Tensor) -> Result<Tensor> {
-        let matrix = multipliable(kernel)?.flatten_from(1)?.t()?;
-        Windows::forward(x, shapes)?.multiply(x, &matrix, shapes.output())
-    }
-
-    fn input_gradient(&self, shapes: Convolution, kernel: &Tensor, dy: &Tensor) -> Result<Tensor> {
-        let matrix = multipliable(kernel)?.permute((1, 2, 0, 3))?.flatten_to(2)?;
-        Windows::backward(dy, shapes)?.multiply(dy, &matrix, shapes.input)
-    }
-
-    fn kernel_gradient(&self, shapes: Convolution, x: &Tensor, dy: &Tensor) -> Result<Tensor> {
-        let (dtype, x, dy) = (x.dtype(), multipliable(x)?, multipliable(dy)?);
-        let windows = Windows::forward(&x, shapes)?;
-        let mut sum = Tensor::zeros(&shapes.kernel, DType::F32, x.device())?;
-        for (first, count) in windows.chunks(&x) {
-            let dy = dy.narrow(0, first, count)?.flatten_to(2)?;
-            let term = dy.t()?.matmul(&windows.gather(&x, (first, count))?.flatten_from(1)?)?;
-            sum = (sum + term.reshape(&shapes.kernel)?.to_dtype(DType::F32)?)?;
-        }
-        Ok(sum.to_dtype(dtype)?)
-    }
 }
 
 fn pool_shapes(input: [usize; 4]) -> Convolution {

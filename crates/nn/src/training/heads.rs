@@ -9,7 +9,7 @@ use super::HeadKind;
 use super::readout::{CONFIDENCE, DIVISOR, DIVISOR_NORM, DIVISOR_STATISTICS, on_host, unit_rows};
 use crate::Weights;
 use crate::architecture::NORM_EPSILON;
-use crate::resnet::observe;
+use crate::ops::observe;
 
 /// `weights` without the layers of ConfBranch or G-ODIN, which mean nothing beside a new head.
 pub fn without_extra_layers(weights: &Weights) -> Weights {

@@ -6,9 +6,7 @@ use candle_core::{DType, Device, Tensor};
 
 use super::VitSpec;
 use crate::Weights;
-
-/// A weight and a bias. A linear layer's weight has a row for each output.
-pub type Layer = [Tensor; 2];
+use crate::ops::Layer;
 
 /// `L` is a linear layer and `N` a layer norm, in the form that a route needs.
 pub struct Block<L = Layer, N = Layer> {

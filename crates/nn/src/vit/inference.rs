@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::{DType, Tensor};
 
-use super::{Folded, Layer, Pooling, VitSpec};
+use super::{Folded, Pooling, VitSpec};
 use crate::backbone::Backbone;
-use crate::ops::{MAX_ELEMENTS, Ops};
+use crate::ops::{Layer, MAX_ELEMENTS, Ops};
 use crate::{Outputs, Preprocessing, Uploaded};
 
 pub struct Network {

@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::linear::{Start, multiply};
 use super::packed::Packed;
 use super::product::{Matrix, transposed_product};
-use super::{InstructionSet, PANEL, vectorised};
+use super::{PANEL, vectorised};
 use crate::cpu::Engine;
+use crate::cpu::InstructionSet;
 
 /// The slab of so many rows stays in the first-level cache.
 const GRAM_ROWS: usize = 128;

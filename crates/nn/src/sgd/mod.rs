@@ -1,22 +1,17 @@
 //! Stochastic gradient descent with momentum and weight decay, as PyTorch's `SGD` defines it.
 
+mod settings;
+
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 
+pub use self::settings::SgdSettings;
 use crate::Backend;
 use crate::backend::Implementation;
 use crate::cpu::{self, Claim};
-
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub struct SgdSettings {
-    pub learning_rate: f64,
-    pub momentum: f64,
-    pub nesterov: bool,
-    pub weight_decay: f64,
-}
 
 struct Parameter {
     name: String,
