@@ -47,6 +47,12 @@ pub struct Usage {
     /// The settings of its preprocessing that nobody stated.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub assumed: Vec<String>,
+    /// For a graph that normalises its own input: the value of a white pixel there, 1 or 255.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input_range: Option<u8>,
+    /// Its logits are only the logarithms of a graph's probabilities.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_logits: bool,
     /// What its import took from the file, such as which of several networks. Said whenever the model is used.
     #[serde(default, rename = "notes", skip_serializing_if = "Vec::is_empty")]
     pub choices: Vec<String>,
@@ -71,6 +77,13 @@ impl Usage {
             preprocessing: Preprocessing { width, height, ..usual },
             ..Self::default()
         }
+    }
+
+    /// If the graph normalises its own input and the preprocessing does too: the std that, with a mean of 0, does not.
+    pub(super) fn needed_std(&self) -> Option<f32> {
+        let (plain, Preprocessing { mean, std, .. }) =
+            (1.0 / f32::from(self.input_range?), &self.preprocessing);
+        (*mean != [0.0; 3] || std.iter().any(|std| (std / plain - 1.0).abs() > 0.01)).then_some(plain)
     }
 
     /// What stands for it in a fingerprint. Wording is no part of that.

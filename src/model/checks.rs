@@ -40,9 +40,17 @@ impl Model {
             }
             None => {
                 checks.extend(doubts);
+                checks.extend(self.card.usage.needed_std().map(|std| {
+                    let seen = "the graph normalises its own input, and `mean` and `std` do so a second time";
+                    Check::block(
+                        Code::UnverifiedModel,
+                        seen,
+                        format!("give --mean 0,0,0 --std {std},{std},{std}, or {PROOF}"),
+                    )
+                }));
                 checks.extend((!assumed.is_empty()).then(|| {
                     let seen = format!(
-                        "no configuration came with the weights, so these are assumed: {}",
+                        "no configuration of the weights settles these, so they are assumed: {}",
                         text::list(assumed)
                     );
                     Check::block(

@@ -8,16 +8,17 @@ use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, identity};
 use endolake_frames::{ClassRole, kind};
 use endolake_io::text;
 use endolake_lake::{Built, Lake, Recipe, split_reference};
-use endolake_nn::import::{self, CheckpointOptions, Config, Imported, OnnxOptions};
+use endolake_nn::import::{self, CheckpointOptions, Imported, Labels, OnnxOptions};
 use endolake_nn::{Preprocessing, Weights};
 
 use super::card::{IMPORTED, unverified};
+use super::classes::classes_of;
 use super::files::{ModelFiles, local_weights};
 use super::{Model, ModelSource, Usage, classes_with_role, store};
 
 const LOGIC: &str = "1";
 /// Raise it when the same files and settings would give another model.
-const FILE_LOGIC: &str = "2";
+const FILE_LOGIC: &str = "3";
 
 /// Whether the reference is to a model of the lake. A file may have an `@` in its name, which is then no version.
 pub fn is_stored(lake: &Lake, reference: &str) -> Result<bool> {
@@ -113,22 +114,21 @@ impl ModelSource {
             .into_iter()
             .fold(self.recipe(FILE_LOGIC)?, |recipe, (role, hash)| recipe.input(role, hash));
         lake.build(recipe, |draft| {
-            let (imported, usage) = self.read(files, configured).with_context(|| files.refusal())?;
-            store(draft, &imported.weights, usage)
+            let (weights, usage) = self.read(files, configured).with_context(|| files.refusal())?;
+            store(draft, &weights, usage)
         })
     }
 
-    fn read(&self, files: &ModelFiles, configured: Option<Preprocessing>) -> Result<(Imported, Usage)> {
+    fn read(&self, files: &ModelFiles, configured: Option<Preprocessing>) -> Result<(Weights, Usage)> {
         let Self { prefix, heads, pooling, onnx_input, onnx_output, .. } = self;
         let size = self.input_size().or(configured.as_ref().map(|configured| configured.framing().size));
-        let mut imported = if files.is_onnx() {
+        let imported = if files.is_onnx() {
             ensure!(
                 prefix.is_none() && heads.is_none() && pooling.is_none(),
                 "`prefix`, `heads` and `pooling` are for a checkpoint"
             );
-            let size = size.unwrap_or(Preprocessing::default().framing().size);
             let options = OnnxOptions { input: onnx_input.as_deref(), output: onnx_output.as_deref(), size };
-            import::onnx(&files.weights, &files.external, options)?
+            import::onnx(&files.weights, &files.external, &files.config, options)?
         } else {
             ensure!(
                 onnx_input.is_none() && onnx_output.is_none(),
@@ -138,48 +138,57 @@ impl ModelSource {
                 CheckpointOptions { prefix: prefix.as_deref(), heads: *heads, pooling: *pooling, size };
             import::checkpoint(&files.weights, &files.config, options)?
         };
-        let mut base = Usage::bare(IMPORTED, &imported.weights);
-        base.choices.clone_from(&imported.choices);
-        base.checks = imported.doubts.iter().map(|doubt| unverified(doubt)).collect();
-        match configured {
-            Some(configured) => base.preprocessing = configured,
-            None => base.assumed = self.assumed(),
-        }
+        let base = self.usage_of_files(&imported, configured)?;
+        let Imported { mut weights, has_sigmoids, labels, .. } = imported;
         ensure!(
-            !self.multi_label || imported.has_sigmoids != Some(false),
+            !self.multi_label || has_sigmoids != Some(false),
             "it ends in a softmax, so it is not `multi_label`"
         );
-        let multi_label = self.multi_label || imported.has_sigmoids.unwrap_or(files.config.is_multi_label());
+        let stated = files.config.is_multi_label();
+        ensure!(
+            weights.classes() == 1 || has_sigmoids.zip(stated).is_none_or(|(shown, stated)| shown == stated),
+            "the graph's last activation contradicts `problem_type` in config.json: correct that key, or export the logits"
+        );
+        let named = Labels::merged([("its configuration", files.config.classes()), ("its metadata", labels)]);
         let mut source = Self {
-            classes: self.classes_of(&files.config, imported.weights.classes())?,
-            multi_label,
+            classes: classes_of(&self.classes, named, weights.classes())?,
+            multi_label: self.multi_label || has_sigmoids.or(stated).unwrap_or(false),
             ..self.clone()
         };
-        if imported.weights.classes() == 1 {
-            imported.weights = source.with_two_outputs(&imported.weights)?;
+        if weights.classes() == 1 {
+            weights = source.with_two_outputs(&weights)?;
         }
-        let usage = source.usage(imported.weights.depth(), base)?;
-        Ok((imported, usage))
+        let usage = source.usage(weights.depth(), base)?;
+        Ok((weights, usage))
     }
 
-    /// Those that are given, or else the configuration's.
-    fn classes_of(&self, config: &Config, outputs: usize) -> Result<Vec<String>> {
-        ensure!(
-            outputs > 0 || self.classes.is_empty(),
-            "it has no head, so it has no `classes`: train a head on it"
-        );
-        let identities = |classes: &[String]| Vec::from_iter(classes.iter().map(|class| identity(class)));
-        let distinct = |classes: &[String]| BTreeSet::from_iter(identities(classes));
-        let named = config
-            .classes()
-            .filter(|named| named.len() == outputs && distinct(named).len() == outputs)
-            .unwrap_or_default();
-        ensure!(
-            distinct(&named) != distinct(&self.classes) || identities(&named) == identities(&self.classes),
-            "`classes` are in another order than in its config.json, which has {}",
-            text::list(&named)
-        );
-        Ok(if self.classes.is_empty() { named } else { self.classes.clone() })
+    /// What the files say, before any setting is laid over it.
+    fn usage_of_files(&self, imported: &Imported, configured: Option<Preprocessing>) -> Result<Usage> {
+        let mut usage = Usage {
+            choices: imported.choices.clone(),
+            checks: imported.doubts.iter().map(|doubt| unverified(doubt)).collect(),
+            input_range: imported.input_range,
+            lacks_logits: imported.lacks_logits,
+            ..Usage::bare(IMPORTED, &imported.weights)
+        };
+        if let (Some(beside), Some(own)) = (&configured, &imported.preprocessing) {
+            ensure!(
+                beside == own,
+                "its metadata takes {own}, and the configuration beside it takes {beside}: keep the two apart"
+            );
+        }
+        match configured.or(imported.preprocessing.clone()) {
+            Some(stated) => usage.preprocessing = stated,
+            None => usage.assumed = self.assumed(),
+        }
+        if let Some((range, std)) = usage.input_range.zip(usage.needed_std()) {
+            (usage.preprocessing.mean, usage.preprocessing.std) = ([0.0; 3], [std; 3]);
+            usage.choices.push(format!("the graph normalises its own input, so it takes 0 to {range}"));
+            if usage.assumed.is_empty() {
+                usage.assumed = ["mean", "std"].map(str::to_owned).into();
+            }
+        }
+        Ok(usage)
     }
 
     /// Beside a logit of 0, a lone logit's softmax is its sigmoid. It is that of the last class that is named.

@@ -2,6 +2,7 @@
 
 mod card;
 mod checks;
+mod classes;
 mod files;
 mod fit;
 mod hub;

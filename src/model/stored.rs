@@ -11,7 +11,7 @@ use endolake_nn::{Preprocessing, Weights};
 use serde_json::json;
 
 use super::card::{IMPORTED, ModelCard, Usage};
-use super::upgrade::upgrade;
+use super::upgrade::{unread_settings, upgrade};
 
 const WEIGHTS_FILE: &str = "model.safetensors";
 const CARD_FILE: &str = "model.json";
@@ -30,6 +30,7 @@ impl Model {
         if artifact.details.get("checks").is_none() {
             upgrade(&artifact, &mut card.usage);
         }
+        card.usage.checks.extend(unread_settings(&artifact, &card));
         Ok(Self { card, artifact, readout: Arc::default() })
     }
 

@@ -1,8 +1,9 @@
 //! The cards of models that earlier releases stored.
 
+use endolake_frames::{Check, Code};
 use endolake_lake::Artifact;
 
-use super::card::{PREPROCESSING_SETTINGS, Usage, unverified};
+use super::card::{ModelCard, PREPROCESSING_SETTINGS, PROOF, Usage, unverified};
 
 /// Reads what a card from before there were checks says in plain text.
 pub fn upgrade(artifact: &Artifact, usage: &mut Usage) {
@@ -24,4 +25,13 @@ pub fn upgrade(artifact: &Artifact, usage: &mut Usage) {
         let is_unstated = |name: &&str| artifact.recipe.settings[name].is_null();
         usage.assumed = PREPROCESSING_SETTINGS.into_iter().filter(is_unstated).map(str::to_owned).collect();
     }
+}
+
+/// The doubt about a graph or a transformer that was imported before every setting of its files was read.
+pub fn unread_settings(artifact: &Artifact, card: &ModelCard) -> Option<Check> {
+    let is_early = artifact.recipe.logic == "2" && artifact.recipe.inputs.contains_key("weights");
+    (is_early && card.architecture.is_some()).then(|| {
+        let seen = "an earlier release imported it, and may have passed over settings in its files";
+        Check::block(Code::UnverifiedModel, seen, format!("give `infer` its file again, or {PROOF}"))
+    })
 }

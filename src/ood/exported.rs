@@ -12,6 +12,7 @@ use endolake_frames::split_name;
 use endolake_frames::{TEST, TRAIN, VALIDATION};
 use endolake_io::limits::WEIGHTS_BYTES;
 use endolake_io::{Location, shielded, text};
+use endolake_nn::Scores;
 use endolake_ood::{Head, Matrix, Model};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -25,6 +26,9 @@ const COLUMNS: [&str; 5] = ["split", "ood_set", "label", "features", "logits"];
 const WIDEST: usize = 8192;
 const ROWS_PER_BATCH: usize = 1024;
 const ROWS_CHECKED_AGAINST_HEAD: usize = 100;
+/// Fewer rows of logits may look like probabilities by chance.
+const TELLING_ROWS: usize = 5;
+const OTHER_HEAD: &str = "the head does not turn the features into the stored logits; is it this model's?";
 
 pub fn benchmark(file: &Location, head: Option<&Location>, choice: &DetectorChoice) -> Result<Benchmark> {
     choice.check()?;
@@ -137,7 +141,57 @@ impl FeatureFile {
         Ok(())
     }
 
+    /// Replaces probabilities in the column `logits`. Returns whether only their logarithms could take their place.
+    fn settle_logits(&mut self, head: Option<&Head>, warnings: &mut Vec<String>) -> Result<bool> {
+        let Some(width) = self.widths[1] else { return Ok(false) };
+        let kind = Scores::of(self.groups.values().flat_map(|group| group.lists[1].chunks(width)));
+        if kind == Scores::Logits {
+            // Splits are often exported by different scripts.
+            let is_odd = |group: &&Group| {
+                let own = Scores::of(group.lists[1].chunks(width));
+                group.rows >= TELLING_ROWS && matches!(own, Scores::Probabilities | Scores::LogProbabilities)
+            };
+            if let Some(Group { first_row, .. }) = self.groups.values().find(is_odd) {
+                bail!(
+                    "`logits` holds probabilities in the split and set of row {first_row}, and logits elsewhere: export the logits for all"
+                );
+            }
+            return Ok(false);
+        }
+        if let Some((head, feature_width)) = head.zip(self.widths[0]) {
+            let mut unlike = 0;
+            for Group { lists: [features, stored], .. } in self.groups.values_mut() {
+                let logits = head.logits(&Matrix::new(features.clone(), feature_width)?)?;
+                ensure!(
+                    logits.width() == width,
+                    "the head has {} outputs, and `logits` has {width}",
+                    logits.width()
+                );
+                unlike += logits
+                    .rows()
+                    .zip(stored.chunks(width))
+                    .filter(|(own, stored)| top_class(own) != top_class(stored))
+                    .count();
+                *stored = logits.values().to_vec();
+            }
+            warnings.push("`logits` holds probabilities, so the head gives the logits".to_owned());
+            warnings.extend((unlike * 20 > self.count).then(|| OTHER_HEAD.to_owned()));
+            return Ok(false);
+        }
+        ensure!(
+            kind != Scores::Bounded,
+            "every value of `logits` could be a sigmoid's probability or a percentage: export the logits, or give `features` and --head, which make them"
+        );
+        if kind == Scores::Probabilities {
+            let values = self.groups.values_mut().flat_map(|group| &mut group.lists[1]);
+            values.for_each(|value| *value = value.max(f32::MIN_POSITIVE).ln());
+        }
+        warnings.push("`logits` holds probabilities or their logarithms, and is read as such".to_owned());
+        Ok(true)
+    }
+
     fn divide(&mut self, head: Option<Head>, warnings: &mut Vec<String>) -> Result<(Study, TestSets)> {
+        let lacks_logits = self.settle_logits(head.as_ref(), warnings)?;
         let mut groups: Vec<_> = std::mem::take(&mut self.groups).into_iter().collect();
         groups.sort_by_key(|(_, group)| group.first_row);
         let (mut id, mut ood, mut tuning) = (BTreeMap::new(), Vec::new(), Group::default());
@@ -172,7 +226,7 @@ impl FeatureFile {
         }
         let ood_validation = Some(self.outputs(tuning, head.as_ref())?);
         let model = Model { head, ..Model::default() };
-        Ok((Study { model, train, id_validation, ood_validation }, TestSets { id: test, ood }))
+        Ok((Study { model, lacks_logits, train, id_validation, ood_validation }, TestSets { id: test, ood }))
     }
 
     fn outputs(&self, group: Group, head: Option<&Head>) -> Result<Outputs> {
@@ -238,7 +292,9 @@ fn disagreement(head: &Head, train: &Outputs) -> Result<Option<String>> {
     let largest = expected.values().iter().fold(1.0, |largest, logit| logit.abs().max(largest));
     let mut pairs = expected.values().iter().zip(logits.values());
     let differs = pairs.any(|(expected, stored)| (expected - stored).abs() > 0.02 * largest);
-    Ok(differs.then(|| {
-        "the head does not turn the features into the stored logits; is it this model's?".to_owned()
-    }))
+    Ok(differs.then(|| OTHER_HEAD.to_owned()))
+}
+
+fn top_class(scores: &[f32]) -> Option<usize> {
+    (0..scores.len()).max_by(|a, b| scores[*a].total_cmp(&scores[*b]))
 }

@@ -137,6 +137,7 @@ impl<'a> DetectorData<'a> {
         let features = infer::features(self.lake, self.dataset, self.model, self.compute)?;
         let study = Study {
             model: endolake_ood::Model::from_weights(&weights)?,
+            lacks_logits: self.model.card.usage.lacks_logits,
             train: reader.labelled(&features, &self.train)?,
             id_validation: Some(reader.labelled(&features, &self.id_validation)?),
             ood_validation: Some(reader.outputs(&features, &self.ood_validation)?),

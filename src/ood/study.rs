@@ -6,9 +6,12 @@ use anyhow::{Result, ensure};
 use endolake_image::Rgb;
 use endolake_io::progress::Progress;
 use endolake_io::{describe_error, text};
-use endolake_ood::{Detector, Fitter, Images, Matrix, Model, Need, Network, Samples, Settings};
+use endolake_ood::{Detector, Fitter, Images, Kind, Matrix, Model, Need, Network, Samples, Settings};
 
 use super::choice::Wanted;
+
+const TRUE_LOGITS: &str =
+    "logits, which probabilities do not give back; export the values before the softmax";
 
 pub type Stream = Box<dyn Fn(&mut dyn FnMut(&[Rgb]) -> Result<()>) -> Result<()>>;
 
@@ -34,6 +37,8 @@ impl Outputs {
 
 pub struct Study {
     pub model: Model,
+    /// The logits are only logarithms of probabilities.
+    pub lacks_logits: bool,
     pub train: Outputs,
     pub id_validation: Option<Outputs>,
     pub ood_validation: Option<Outputs>,
@@ -52,6 +57,13 @@ impl Study {
             fitter =
                 fitter.with_validation(id.samples(), self.ood_validation.as_ref().map(Outputs::samples))?;
         }
+        let (unfit, wanted): (Vec<Wanted>, Vec<_>) =
+            wanted.iter().partition(|wanted| self.lacks_logits && needs_true_logits(wanted.kind));
+        if let Some(Wanted { kind, .. }) =
+            unfit.iter().find(|wanted| wanted.is_named || !settings.of(wanted.kind).is_empty())
+        {
+            anyhow::bail!("{kind} needs {TRUE_LOGITS}");
+        }
         for wanted in wanted.iter().filter(|wanted| wanted.is_named) {
             if let Some(need) = fitter.missing(wanted.kind) {
                 anyhow::bail!("{} needs {need}{}", wanted.kind, remedy(need));
@@ -60,7 +72,7 @@ impl Study {
 
         let progress = Progress::new("fitting", wanted.len() as u64, "detectors");
         let (mut skipped, mut lacking, mut fitted) = (Vec::new(), Vec::<(Need, Vec<String>)>::new(), 0);
-        for &Wanted { kind, is_named } in wanted {
+        for Wanted { kind, is_named } in wanted {
             let is_required = is_named || !settings.of(kind).is_empty();
             match (fitter.missing(kind).filter(|_| !is_required), || fitter.fit(kind, settings)) {
                 // A model has at most one of these heads, so the lack of one is not worth a word.
@@ -86,9 +98,19 @@ impl Study {
         for (need, names) in lacking {
             skipped.push(format!("skipped {} for lack of {need}{}", text::list(names), remedy(need)));
         }
+        if !unfit.is_empty() {
+            let names = text::list(unfit.iter().map(|wanted| wanted.kind.name()));
+            skipped.push(format!("skipped {names} for lack of {TRUE_LOGITS}"));
+        }
         ensure!(fitted > 0, "no detector can be fitted: {}", skipped.join("; "));
         Ok(skipped)
     }
+}
+
+/// Probabilities have lost the offset that an image's logits share, which is all that energy measures.
+fn needs_true_logits(kind: Kind) -> bool {
+    let reads_logits = kind.needs().iter().any(|need| matches!(need, Need::Logits | Need::Head));
+    reads_logits && !kind.needs_images() && ![Kind::Msp, Kind::Gen].contains(&kind)
 }
 
 fn remedy(need: Need) -> &'static str {

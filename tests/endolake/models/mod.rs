@@ -1,6 +1,8 @@
 //! Models from outside: checkpoints, transformers, ONNX files and Hugging Face.
 
 mod checkpoints;
+mod configurations;
+mod graphs;
 mod heads;
 mod hub;
 mod identity;
@@ -63,6 +65,17 @@ pub fn file(parts: &[(&str, &Tensors)]) -> Vec<u8> {
         part.iter().map(move |(name, tensor)| (format!("{prefix}{name}"), tensor))
     });
     to_safetensors(Vec::from_iter(named).iter().map(|(name, tensor)| (&**name, *tensor))).unwrap()
+}
+
+/// The warnings of a gated evaluation on `d`, if `unverified-model` leaves it undecided.
+fn doubts(scratch: &Scratch, model: &str) -> Option<String> {
+    let run =
+        scratch.run(&words(&format!("eval --dataset d --model {model} --gate accuracy>=0 --format json")));
+    let summary = run.json();
+    summary["checks"].to_string().contains("unverified-model").then(|| {
+        assert_eq!(summary["verdict"], "undecided");
+        summary["warnings"].to_string()
+    })
 }
 
 /// A column of vectors of one model, in the order of the frames' keys.

@@ -7,7 +7,7 @@ use endolake_image::{Rgb, decode, encode_jpeg, encode_png};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::vectors;
+use super::{doubts, vectors};
 use crate::support::{Scratch, assert_contains, finish, project_file, python, real_data, words};
 
 #[derive(Deserialize)]
@@ -41,12 +41,16 @@ pub fn prepare(group: &str) -> (Scratch, Vec<Case>) {
     scratch.ok(&words("ingest jpg --name d --stills"));
     let script = project_file("tests/endolake/models/save_models.py");
     finish(python().current_dir(scratch.path("")).args([&script, group])).expect_code(0);
-    // As in a shell with the peers' environment activated, where the `onnxruntime` package is found by itself.
+    use_pythons_runtime(&mut scratch);
+    let cases = serde_json::from_str(&scratch.read("cases.json")).unwrap();
+    (scratch, cases)
+}
+
+/// As in a shell with the peers' environment activated, where the `onnxruntime` package is found by itself.
+pub fn use_pythons_runtime(scratch: &mut Scratch) {
     let programs = PathBuf::from(python().get_program()).with_file_name("");
     scratch.set_variable("PATH", programs.to_str().unwrap());
     scratch.set_variable("ENDOLAKE_ONNXRUNTIME", "");
-    let cases = serde_json::from_str(&scratch.read("cases.json")).unwrap();
-    (scratch, cases)
 }
 
 fn largest_difference(actual: &[Vec<f64>], expected: &[Vec<f64>]) -> f64 {
@@ -114,9 +118,45 @@ fn checkpoints_agree_with_the_libraries_that_saved_them() {
 
 #[test]
 #[ignore = "needs Python and real data"]
+fn a_transformers_configuration_is_followed_or_refused() {
+    let (scratch, cases) = prepare("configurations");
+    check_all(&scratch, &cases, 5, 2e-4);
+    for (model, causes) in [
+        ("own_pooling", ["`MeanVit`", "`pooling`"]),
+        ("wider", ["`hidden_size` is 256", "keep the two apart"]),
+        ("deeper", ["`num_hidden_layers` is 3", "keep the two apart"]),
+        ("larger", ["`image_size` is 64×64", "positions for 32×32"]),
+        ("dinov2", ["describes `dinov2`", "keep the two apart"]),
+        ("timm_unstated", ["`embed_dim` is 384", "keep the two apart"]),
+    ] {
+        // The lake has a model called `own_pooling` by now.
+        assert_contains(&scratch.error(&words(&format!("infer --dataset d --model ./{model}"))), &causes);
+    }
+    let doubts_of = |model: &str| {
+        let labelled = super::four_frames();
+        let path = scratch.path(model).display().to_string();
+        labelled.ok(&[
+            "infer",
+            "--dataset",
+            "d",
+            "--model",
+            &path,
+            "--classes",
+            "Normal,Polyp,Ulcer",
+            "--pooling",
+            "mean",
+        ]);
+        doubts(&labelled, model)
+    };
+    assert_contains(&doubts_of("own_pooling").unwrap(), &["`MeanVit`", "--reference"]);
+    assert_eq!(["plain", "timm_saved"].map(doubts_of), [None, None]);
+}
+
+#[test]
+#[ignore = "needs Python and real data"]
 fn onnx_files_agree_with_pytorch_however_they_were_exported() {
     let (scratch, cases) = prepare("onnx");
-    check_all(&scratch, &cases, 10, 1e-4);
+    check_all(&scratch, &cases, 11, 1e-4);
     let widths = ["external", "nhwc", "softmax", "matmul", "no_linear"]
         .map(|name| vectors(&scratch, "features", name)[0].len());
     assert_eq!(widths, [96, 96, 96, 96, 3]);
@@ -135,7 +175,6 @@ fn onnx_files_agree_with_pytorch_however_they_were_exported() {
         ("one_probability.onnx", "holds probabilities"),
         ("flips.onnx", "holds probabilities"),
         ("random.onnx", "other logits each time"),
-        ("hidden_softmax.onnx", "holds probabilities"),
         ("softmax.onnx --multi-label", "ends in a softmax"),
         ("softmax.onnx --onnx-input x", "`images`"),
         ("nhwc.onnx --size 64", "takes only 40×32"),

@@ -3,6 +3,7 @@
 import argparse
 import copy
 import json
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,7 @@ from PIL import Image
 from timm.models._hub import save_for_hf
 from torch import Tensor, nn
 from torchvision import transforms
+from torchvision.models.vision_transformer import interpolate_embeddings
 
 Transform = Callable[[Image.Image], Tensor]
 IMAGENET = transforms.Compose(
@@ -216,6 +218,61 @@ def checkpoints() -> None:
     )
 
 
+class MeanVit(transformers.ViTPreTrainedModel):
+    """It has the very tensors of `ViTForImageClassification`."""
+
+    def __init__(self, config: transformers.ViTConfig) -> None:
+        super().__init__(config)
+        self.vit = transformers.ViTModel(config, add_pooling_layer=False)
+        self.classifier = nn.Linear(config.hidden_size, config.num_labels)
+        self.post_init()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(self.vit(images).last_hidden_state[:, 1:].mean(1))
+
+
+def copy_with(source: str, folder: str, change: Callable[[dict], object]) -> None:
+    shutil.copytree(source, folder)
+    path = Path(folder, "config.json")
+    config = json.loads(path.read_text())
+    change(config)
+    path.write_text(json.dumps(config))
+
+
+def configurations() -> None:
+    shape = {"hidden_size": 128, "num_hidden_layers": 2, "intermediate_size": 256, "num_attention_heads": 4}
+    config = transformers.ViTConfig(image_size=32, patch_size=8, num_labels=3, **shape)
+    processor = transformers.ViTImageProcessorPil(size={"height": 32, "width": 32})
+    plain, own = stirred(transformers.ViTForImageClassification(config)), stirred(MeanVit(config))
+    for name, model in [("plain", plain), ("own_pooling", own)]:
+        model.save_pretrained(name)
+        processor.save_pretrained(name)
+    expect("plain", "plain", lambda images: plain(images).logits, of_processor(processor))
+    expect("own_pooling", "own_pooling --pooling mean", own, of_processor(processor))
+    copy_with("plain", "wider", lambda config: config.update(hidden_size=256))
+    copy_with("plain", "deeper", lambda config: config.update(num_hidden_layers=3))
+    copy_with("plain", "larger", lambda config: config.update(image_size=64))
+    copy_with("plain", "dinov2", lambda config: config.update(model_type="dinov2"))
+
+    # It keeps ViT-S's six heads at half the width, where three are usual.
+    arguments = {"img_size": 48, "embed_dim": 192, "depth": 2, "num_classes": 3}
+    model = stirred(timm.create_model("vit_small_patch16_224", **arguments))
+    save_for_hf(model, "timm_saved", model_args=arguments, safe_serialization=True)
+    copy_with("timm_saved", "timm_unstated", lambda config: config["model_args"].pop("embed_dim"))
+    copy_with(
+        "timm_saved", "timm_stale", lambda config: config["pretrained_cfg"].update(input_size=[3, 224, 224])
+    )
+    for name in ("timm_saved", "timm_stale"):
+        model = timm.create_model(f"local-dir:{name}", pretrained=True).eval()
+        expect(name, name, model, of_timm(model))
+
+    model = stirred(torchvision.models.VisionTransformer(32, 8, 2, 2, 128, 192, num_classes=3))
+    torch.save(model.state_dict(), "torchvision.pt")
+    larger = torchvision.models.VisionTransformer(56, 8, 2, 2, 128, 192, num_classes=3).eval()
+    larger.load_state_dict(interpolate_embeddings(56, 8, model.state_dict()))
+    expect("torchvision", "torchvision.pt --size 56", larger, whole(56, 56))
+
+
 class Wired(nn.Module):
     """A small network, whose outputs `wiring` makes from itself and the input."""
 
@@ -264,11 +321,12 @@ def onnx() -> None:
     expect("centred", "centred.onnx --size 40x32", lambda x: net(x - x.mean((1, 2, 3), keepdim=True)), small)
     for name in ("cast", "nhwc", "softmax", "sigmoid", "matmul", "with_features"):
         expect(name, f"{name}.onnx --size 40x32", net, small)
+    expect("hidden_softmax", "hidden_softmax.onnx --size 40x32", lambda x: net(x).log_softmax(1), small)
     expect("no_linear", "no_linear.onnx --size 40x32", lambda images: net(images) / 2, small)
     expect("second", "two_heads.onnx --size 40x32 --onnx-input images --onnx-output second", net, small)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    {"published": published, "checkpoints": checkpoints, "onnx": onnx}[sys.argv[1]]()
+    {group.__name__: group for group in (published, checkpoints, configurations, onnx)}[sys.argv[1]]()
     Path("cases.json").write_text(json.dumps(cases))

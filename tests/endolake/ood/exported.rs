@@ -39,16 +39,21 @@ fn rows() -> Vec<Row> {
 }
 
 fn write(rows: &[Row], without: &str) -> Scratch {
-    let lists = |length: usize| -> ArrayRef {
-        let lists = rows.iter().map(|row| Some(row.features.iter().take(length).copied().map(Some)));
+    write_scored(rows, without, |row| row.features[..2].to_vec())
+}
+
+/// `scores` gives what stands in the column `logits`.
+fn write_scored(rows: &[Row], without: &str, scores: fn(&Row) -> Vec<f64>) -> Scratch {
+    let lists = |values: fn(&Row) -> Vec<f64>| -> ArrayRef {
+        let lists = rows.iter().map(|row| Some(values(row).into_iter().map(Some)));
         Arc::new(ListArray::from_iter_primitive::<Float64Type, _, _>(lists))
     };
     let columns: [(&str, ArrayRef); 5] = [
         ("split", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| row.split)))),
         ("ood_set", Arc::new(StringArray::from_iter(rows.iter().map(|row| row.ood_set)))),
         ("label", Arc::new(Int64Array::from_iter(rows.iter().map(|row| row.label)))),
-        ("features", lists(usize::MAX)),
-        ("logits", lists(2)),
+        ("features", lists(|row| row.features.clone())),
+        ("logits", lists(scores)),
     ];
     let batch = RecordBatch::try_from_iter(columns.into_iter().filter(|(name, _)| *name != without)).unwrap();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
@@ -106,6 +111,45 @@ fn detectors_run_on_what_the_file_has() {
     assert_contains(&scratch.ok(&WITH_HEAD).stderr, &["is it this model's"]);
     write_head(&scratch, &[1.0; 8]);
     assert_contains(&scratch.error(&WITH_HEAD), &["width 3", "width 4"]);
+}
+
+/// The softmax of a quarter of the logits, which keeps their order and does not round to 1.
+fn probabilities(row: &Row) -> Vec<f64> {
+    let second = 1.0 / (1.0 + ((row.features[0] - row.features[1]) / 4.0).exp());
+    vec![1.0 - second, second]
+}
+
+#[test]
+fn probabilities_are_never_taken_for_logits() {
+    let logarithms: fn(&Row) -> Vec<f64> = |row| probabilities(row).into_iter().map(f64::ln).collect();
+    for scores in [probabilities, logarithms] {
+        let scratch = write_scored(&rows(), "features", scores);
+        let all = scratch.json(&WITH_HEAD[..2]);
+        assert_eq!(column(&all["results"], "detector"), ["msp", "gen"]);
+        assert_close(&all["results"][0]["auroc"], 0.95, 1e-12);
+        assert_contains(&all["warnings"].to_string(), &["skipped `maxlogit`, `energy`"]);
+        assert_contains(
+            &scratch.error(&["ood", "f.parquet", "--detectors", "energy"]),
+            &["before the softmax"],
+        );
+    }
+
+    let sigmoids: fn(&Row) -> Vec<f64> =
+        |row| row.features[..2].iter().map(|logit| 1.0 / (1.0 + (-logit).exp())).collect();
+    let of_logits = write(&rows(), "").json(&WITH_HEAD);
+    for scores in [probabilities, sigmoids] {
+        let with_head = write_scored(&rows(), "", scores).json(&WITH_HEAD);
+        assert_eq!(with_head["results"], of_logits["results"]);
+        assert!(!with_head["warnings"].to_string().contains("is it this model's"));
+    }
+    let scratch = write_scored(&rows(), "", sigmoids);
+    assert_contains(&scratch.error(&WITH_HEAD[..2]), &["a sigmoid's probability", "--head"]);
+    write_head(&scratch, &[0.0, 1.0, 0.0, 1.0, 0.0, 0.0]);
+    assert_contains(&scratch.ok(&WITH_HEAD).stderr, &["is it this model's"]);
+
+    let mixed =
+        |row: &Row| if row.ood_set.is_some() { probabilities(row) } else { row.features[..2].to_vec() };
+    assert_contains(&write_scored(&rows(), "", mixed).error(&WITH_HEAD), &["row 41", "logits elsewhere"]);
 }
 
 #[test]

@@ -5,17 +5,18 @@ mod copies;
 mod foreign;
 mod head;
 mod imported;
+mod labels;
 mod layouts;
 mod onnx;
 mod pytorch;
 mod saved;
 mod transformer;
-mod transforms;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 pub use self::config::Config;
 pub use self::imported::Imported;
+pub use self::labels::Labels;
 use self::layouts::Family;
 pub use self::onnx::{OnnxOptions, onnx};
 use self::saved::Saved;
@@ -40,7 +41,8 @@ pub fn checkpoint(bytes: &[u8], config: &Config, options: CheckpointOptions) -> 
                     options.heads.is_none() && options.pooling.is_none(),
                     "endolake exported this model with its `heads` and `pooling`, so leave them out"
                 );
-                return Ok(Weights::new(architecture, tensors)?.into());
+                let doubts = config.leftovers(&architecture);
+                return Ok(Imported { doubts, ..Weights::new(architecture, tensors)?.into() });
             }
             (tensors, None) => Saved {
                 names: tensors.keys().map(|name| (name.clone(), 0)).collect(),
@@ -92,9 +94,21 @@ fn network(mut saved: Saved, config: &Config, options: CheckpointOptions) -> Res
             Architecture::Vit(spec.map_err(foreign::with_export_lines)?)
         }
     };
-    config.check_describes(&architecture)?;
     backbone.extend(head);
     let weights = Weights::new(architecture, backbone)
         .map_err(|error| foreign::explain(error, &saved.names, copy.is_averaged))?;
+    config.check_describes(&weights, copy.layout.family)?;
+    if let Some(class) = config.unknown_class(head_width.is_some()) {
+        let seen = format!(
+            "config.json's `architectures` has `{class}`, and endolake does not know how that class gets its scores"
+        );
+        if head_width.is_some() && weights.depth().is_none() && options.pooling.is_none() {
+            bail!(foreign::with_export_lines(anyhow!(
+                "{seen}. If only its pooling is its own, give `pooling` and a `reference`"
+            )));
+        }
+        doubts.push(seen);
+    }
+    doubts.extend(config.leftovers(weights.architecture()));
     Ok(Imported { choices, doubts, is_averaged: copy.is_averaged, ..weights.into() })
 }

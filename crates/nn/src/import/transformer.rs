@@ -53,18 +53,16 @@ pub fn spec(
     let is_deit3 = tensors.contains_key("blocks.0.ls1.gamma") && (patch != 14 || width == 1280);
     let may_lack_position = origin == Origin::Timm && (prefix_tokens > 1 || is_deit3);
     let prefixes = [1, prefix_tokens].into_iter().chain(may_lack_position.then_some(0));
-    let (prefix_positions, grid) =
-        grid(positions, prefixes, options.size.map(|size| size.map(|side| side / patch)))?;
+    let size = config.image_size()?.map(|(_, size)| size).or(options.size);
+    let (prefix_positions, grid) = grid(positions, prefixes, size.map(|size| size.map(|side| side / patch)))?;
     let is_dinov2 =
         tensors.contains_key("blocks.0.ls1.gamma") && (has_mask_token || origin == Origin::Transformers);
 
     let heads = options.heads.or(config.heads()?).unwrap_or_else(|| {
         let usual = if width == 1280 { 16 } else { width / 64 };
-        if !config.is_there() {
-            doubts.push(format!(
-                "{usual} attention heads are assumed, as is usual at a width of {width}; `heads` sets them"
-            ));
-        }
+        doubts.push(format!(
+            "{usual} attention heads are assumed, as is usual at a width of {width}; `heads` sets them"
+        ));
         usual
     });
     let pooling = options.pooling.or(config.pooling()?).unwrap_or_else(|| {
@@ -75,7 +73,10 @@ pub fn spec(
         } else {
             (Pooling::Class, "class")
         };
-        if !config.is_there() {
+        // Of the libraries' own classifiers, only transformers' DINOv2 takes both tokens, and it takes nothing else.
+        let takes_both = is_dinov2 && origin == Origin::Transformers;
+        if !config.names_code() || (head_width.is_some() && takes_both != (pooling == Pooling::ClassAndMean))
+        {
             doubts.push(format!("the pooling `{name}` is assumed; `pooling` sets another"));
         }
         pooling
@@ -96,7 +97,8 @@ pub fn spec(
             _ if prefix_tokens > 1 => Interpolation::Antialiased,
             Origin::Timm if is_dinov2 => Interpolation::BicubicWithOffset,
             Origin::Timm => Interpolation::Antialiased,
-            Origin::Transformers | Origin::Torchvision => Interpolation::Bicubic,
+            Origin::Transformers => Interpolation::Bicubic,
+            Origin::Torchvision => Interpolation::BicubicAlignedCorners,
         },
     })
 }

@@ -7,6 +7,7 @@ use prost::Message;
 
 /// `TensorProto.FLOAT`.
 pub const FLOAT: i32 = 1;
+pub const LOGARITHM: &str = "endolake.logarithm";
 
 #[derive(Clone, PartialEq, Message)]
 struct Model {
@@ -16,6 +17,18 @@ struct Model {
     graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     operator_sets: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "14")]
+    metadata: Vec<Entry>,
+    #[prost(message, repeated, tag = "25")]
+    functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Function {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, repeated, tag = "7")]
+    nodes: Vec<Node>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -27,13 +40,15 @@ struct OperatorSet {
 #[derive(Clone, PartialEq, Message)]
 pub struct Graph {
     #[prost(message, repeated, tag = "1")]
-    nodes: Vec<Node>,
+    pub nodes: Vec<Node>,
     #[prost(message, repeated, tag = "5")]
     initializers: Vec<Stored>,
     #[prost(message, repeated, tag = "11")]
     inputs: Vec<Value>,
     #[prost(message, repeated, tag = "12")]
     pub outputs: Vec<Value>,
+    #[prost(message, repeated, tag = "16")]
+    metadata: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -41,7 +56,7 @@ pub struct Node {
     #[prost(string, repeated, tag = "1")]
     pub inputs: Vec<String>,
     #[prost(string, repeated, tag = "2")]
-    outputs: Vec<String>,
+    pub outputs: Vec<String>,
     #[prost(string, tag = "4")]
     pub operator: String,
     #[prost(message, repeated, tag = "5")]
@@ -62,6 +77,10 @@ struct Attribute {
 
 #[derive(Clone, PartialEq, Message)]
 struct Stored {
+    #[prost(int32, tag = "2")]
+    element: i32,
+    #[prost(float, repeated, tag = "4")]
+    floats: Vec<f32>,
     #[prost(string, tag = "8")]
     name: String,
     #[prost(message, repeated, tag = "13")]
@@ -133,10 +152,44 @@ impl Node {
     }
 }
 
+/// What a file holds beside its graph.
+pub struct Annex {
+    /// Keys and values.
+    pub metadata: Vec<(String, String)>,
+    functions: Vec<Function>,
+}
+
+impl Annex {
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        let Model { metadata, functions, graph, .. } = Model::read(bytes)?;
+        let entries = metadata.into_iter().chain(graph.into_iter().flat_map(|graph| graph.metadata));
+        Ok(Self { metadata: entries.map(|entry| (entry.key, entry.value)).collect(), functions })
+    }
+
+    /// A node's own operator, and all inside the local function that it calls or the graphs that it holds.
+    pub fn operators<'a>(&'a self, node: &'a Node) -> BTreeSet<&'a str> {
+        let (mut waiting, mut found) = (vec![node], BTreeSet::new());
+        while let Some(node) = waiting.pop() {
+            let graphs = node.attributes.iter().flat_map(|attribute| &attribute.graph);
+            waiting.extend(graphs.flat_map(|graph| &graph.nodes));
+            if found.insert(node.operator.as_str()) {
+                let called = self.functions.iter().filter(|function| function.name == node.operator);
+                waiting.extend(called.flat_map(|function| &function.nodes));
+            }
+        }
+        found
+    }
+}
+
+impl Model {
+    fn read(bytes: &[u8]) -> Result<Self> {
+        Self::decode(bytes).context("it is cut short, or no ONNX file")
+    }
+}
+
 impl Graph {
     pub fn read(bytes: &[u8]) -> Result<Self> {
-        let model = Model::decode(bytes).context("it is cut short, or no ONNX file")?;
-        model.graph.context("it holds no ONNX graph")
+        Model::read(bytes)?.graph.context("it holds no ONNX graph")
     }
 
     /// Those that a caller must give. Older exporters list the weights as inputs too.
@@ -172,6 +225,25 @@ pub fn with_outputs(mut bytes: Vec<u8>, names: &[&str]) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Adds the value [`LOGARITHM`], of the probabilities in `name`. It stays finite where one has rounded to 0.
+pub fn with_logarithm(mut bytes: Vec<u8>, name: &str) -> Result<Vec<u8>> {
+    let [least, positive] = ["endolake.least", "endolake.positive"];
+    let node = |operator: &str, inputs: &[&str], output: &str| Node {
+        inputs: inputs.iter().map(|&input| input.to_owned()).collect(),
+        outputs: vec![output.to_owned()],
+        operator: operator.to_owned(),
+        ..Node::default()
+    };
+    let floats = vec![f32::MIN_POSITIVE];
+    let graph = Graph {
+        nodes: vec![node("Max", &[name, least], positive), node("Log", &[positive], LOGARITHM)],
+        initializers: vec![Stored { element: FLOAT, floats, name: least.to_owned(), ..Stored::default() }],
+        ..Graph::default()
+    };
+    Model { graph: Some(graph), ..Model::default() }.encode(&mut bytes)?;
+    Ok(bytes)
+}
+
 /// A model that does next to nothing, to see whether a device opens.
 pub fn smallest_model() -> Vec<u8> {
     let kind = Kind { tensor: Some(TensorKind { element: FLOAT, shape: None }) };
@@ -183,6 +255,11 @@ pub fn smallest_model() -> Vec<u8> {
         ..Node::default()
     };
     let graph = Graph { nodes: vec![node], inputs: value("x"), outputs: value("y"), ..Graph::default() };
-    Model { ir_version: 8, graph: Some(graph), operator_sets: vec![OperatorSet { version: 17 }] }
-        .encode_to_vec()
+    Model {
+        ir_version: 8,
+        graph: Some(graph),
+        operator_sets: vec![OperatorSet { version: 17 }],
+        ..Model::default()
+    }
+    .encode_to_vec()
 }

@@ -12,6 +12,8 @@ pub enum Interpolation {
     Bicubic,
     /// The same, scaled as if there were 0.1 patches more: DINOv2's own code.
     BicubicWithOffset,
+    /// The same, with the first and last positions kept in place: torchvision.
+    BicubicAlignedCorners,
     /// Pillow's bicubic filter: timm, and DINOv2 with registers everywhere.
     Antialiased,
 }
@@ -38,7 +40,10 @@ impl Interpolation {
                 row[first..].iter_mut().zip(weights).for_each(|(entry, weight)| *entry = weight as f32);
                 continue;
             }
-            let centre = (position as f64 + 0.5) * scale - 0.5;
+            let centre = match self {
+                Self::BicubicAlignedCorners => (position * (source - 1)) as f64 / (resized - 1).max(1) as f64,
+                _ => (position as f64 + 0.5) * scale - 0.5,
+            };
             for at in [-1.0, 0.0, 1.0, 2.0].map(|step| centre.floor() + step) {
                 row[(at as usize).min(source - 1)] += keys_cubic((at - centre).abs()) as f32;
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 
 use crate::onnx::OnnxSpec;
-use crate::onnx::graph::{FLOAT, Graph, Value};
+use crate::onnx::graph::{Annex, FLOAT, Graph, Value};
 
 /// The names of the values in `logits = features · weight + bias`.
 pub struct LastLinear<'a> {
@@ -91,27 +91,40 @@ pub fn output_of<'a>(graph: &'a Graph, name: Option<&str>) -> Result<&'a str> {
     Ok(&output.name)
 }
 
-/// Whether a sigmoid or softmax stands anywhere between a value and the last products before it.
-pub fn follows_activation(graph: &Graph, name: &str) -> bool {
+/// Whether a sigmoid or softmax stands anywhere between a value and the last products before it. A local function or
+/// an inner graph counts as one if it holds one.
+pub fn follows_activation(graph: &Graph, annex: &Annex, name: &str) -> bool {
+    let is_activation =
+        |operator: &str| operator.contains("Softmax") || operator.contains("Sigmoid") || operator == "Exp";
+    let is_product =
+        |operator: &str| ["Gemm", "MatMul", "Conv"].iter().any(|product| operator.contains(product));
     let (mut waiting, mut seen) = (vec![name], BTreeSet::new());
     while let Some(name) = waiting.pop() {
-        match graph.producer(name).filter(|_| seen.insert(name)) {
-            Some(node)
-                if node.operator.contains("Softmax")
-                    || node.operator.contains("Sigmoid")
-                    || node.operator == "Exp" =>
-            {
-                return true;
-            }
-            Some(node)
-                if !["Gemm", "MatMul", "Conv"].iter().any(|product| node.operator.contains(product)) =>
-            {
-                waiting.extend(node.inputs.iter().map(String::as_str));
-            }
-            _ => {}
+        let Some(node) = graph.producer(name).filter(|_| seen.insert(name)) else { continue };
+        let operators = annex.operators(node);
+        if operators.iter().copied().any(is_activation) {
+            return true;
+        }
+        if !operators.into_iter().any(is_product) {
+            waiting.extend(node.inputs.iter().map(String::as_str));
         }
     }
     false
+}
+
+/// The image as the first layer gets it, after every step that only moves its pixels or scales their values.
+pub fn first_layer_input<'a>(graph: &'a Graph, input: &'a str) -> Option<&'a str> {
+    let steps = "Add Sub Mul Div BatchNormalization Clip Cast Identity Transpose Reshape Squeeze Unsqueeze \
+        Pad Resize Slice Split Gather Concat";
+    let mut images = BTreeSet::from([input]);
+    for node in graph.nodes.iter().filter(|node| node.operator != "Shape") {
+        let Some(image) = node.inputs.iter().find(|name| images.contains(name.as_str())) else { continue };
+        if !steps.split_whitespace().any(|step| step == node.operator) {
+            return Some(image.as_str()).filter(|image| *image != input);
+        }
+        images.extend(node.outputs.iter().map(String::as_str));
+    }
+    None
 }
 
 /// The value from which `name` differs only in shape or precision.
@@ -198,7 +211,7 @@ mod tests {
             let Ok(graph) = Graph::read(bytes) else { return false };
             let (Ok(_), Ok(output)) = (input_of(&graph, None), output_of(&graph, None)) else { return false };
             let (logits, _) = before_activation(&graph, output);
-            !follows_activation(&graph, logits)
+            !follows_activation(&graph, &Annex::read(bytes).unwrap(), logits)
                 && last_linear(&graph, logits).is_some_and(|linear| linear.features == "b")
         };
         assert!(fuzz(&model, 5000, traces) < 1.0);

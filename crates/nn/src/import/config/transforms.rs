@@ -11,9 +11,24 @@ pub fn read<T: DeserializeOwned>(config: &Value, key: &str) -> Result<Option<T>>
     serde_json::from_value(config[key].clone()).with_context(|| format!("cannot use `{key}`"))
 }
 
-/// As `timm.data.create_transform` makes it for evaluation.
-pub fn of_timm(config: &Value) -> Result<Preprocessing> {
+/// A width and height, from one number or from a height and width.
+pub fn sides(config: &Value, key: &str) -> Result<Option<[usize; 2]>> {
+    match config[key].as_u64() {
+        Some(side) => Ok(Some([side as usize; 2])),
+        None => Ok(read::<[usize; 2]>(config, key)?.map(|[height, width]| [width, height])),
+    }
+}
+
+/// As `timm.data.create_transform` makes it for evaluation. `arguments` are the `model_args`.
+pub fn of_timm(config: &Value, arguments: &Value) -> Result<Preprocessing> {
     let [_, height, width]: [usize; 3] = read(config, "input_size")?.context("there is no `input_size`")?;
+    // `input_size` may still be that of the weights that training started from.
+    let own @ [across, down] = sides(arguments, "img_size")?.unwrap_or([width, height]);
+    ensure!(
+        own == [width, height] || arguments["dynamic_img_size"] != true,
+        "`img_size` is {across}×{down} and `input_size` {width}×{height}, and the network runs at either"
+    );
+    let [width, height] = own;
     let share: f64 = read(config, "crop_pct")?.unwrap_or(0.875);
     let resized = [width, height].map(|side| (side as f64 / share) as usize);
     let resize = match read::<String>(config, "crop_mode")?.as_deref() {
@@ -37,12 +52,8 @@ pub fn of_transformers(config: &Value, model_type: Option<&str>) -> Result<Prepr
     let name =
         config["image_processor_type"].as_str().or(config["feature_extractor_type"].as_str()).or(model_type);
     let name = name.context("it names no image processor")?;
-    let kind = name
-        .split("Image")
-        .next()
-        .and_then(|kind| kind.split("Feature").next())
-        .unwrap_or(name)
-        .to_lowercase();
+    let endings = ["ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"];
+    let kind = endings.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name).to_lowercase();
     let halves = [[0.5; 3]; 2];
     let clip = [[0.481_454_66, 0.457_827_5, 0.408_210_73], [0.268_629_54, 0.261_302_6, 0.275_777_1]];
     let (is_square, crops, filter, [mean, std]) = match kind.as_str() {
@@ -63,6 +74,7 @@ pub fn of_transformers(config: &Value, model_type: Option<&str>) -> Result<Prepr
     let cropped = |resize, size| (size, Some(Crop { resize, offset: CropOffset::Floor }));
     let ([width, height], crop) = match size(config, "size", is_square)? {
         Resize::ShorterSide(side) if ["convnext", "resnet"].contains(&kind.as_str()) => {
+            ensure!(!flag("do_center_crop", false)?, "`do_center_crop` after `crop_pct` is not supported");
             let share: f64 = read(config, "crop_pct")?.unwrap_or(0.875);
             let resize = Resize::ShorterSide((side as f64 / share) as usize);
             if side < 384 { cropped(resize, [side; 2]) } else { ([side; 2], None) }
