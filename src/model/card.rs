@@ -32,6 +32,9 @@ pub struct ModelCard {
 pub struct Usage {
     pub method: String,
     pub classes: Vec<String>,
+    /// The model's own files gave the order of `classes`, so no setting may change it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_own_order: bool,
     /// Those of `classes` that are no lesion.
     pub normal: Vec<String>,
     /// Those of `classes` that are neither normal nor a lesion, such as organs.

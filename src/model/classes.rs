@@ -36,12 +36,12 @@ pub fn classes_of(given: &[String], named: Result<Labels>, outputs: usize) -> Re
 }
 
 /// A lone logit may have a name for either sign.
-fn names_each(named: &Labels, outputs: usize) -> bool {
+pub fn names_each(named: &Labels, outputs: usize) -> bool {
     named.0.keys().copied().eq(0..outputs) || (outputs == 1 && named.0.keys().copied().eq(0..2))
 }
 
 /// A class may get a new name, but not the place of another.
-fn check_order(given: &[String], named: &Labels, outputs: usize) -> Result<()> {
+pub fn check_order(given: &[String], named: &Labels, outputs: usize) -> Result<()> {
     let names: Vec<_> = named.0.values().cloned().collect();
     let is_in_order = if names_each(named, outputs) {
         // The names of a lone logit end with its own, so both lists are read from their ends.

@@ -12,7 +12,7 @@ use endolake_nn::import::{self, CheckpointOptions, Imported, Labels, OnnxOptions
 use endolake_nn::{Preprocessing, Weights};
 
 use super::card::{IMPORTED, unverified};
-use super::classes::classes_of;
+use super::classes::{check_order, classes_of, names_each};
 use super::files::{ModelFiles, local_weights};
 use super::{Model, ModelSource, Usage, classes_with_role, store};
 
@@ -138,7 +138,7 @@ impl ModelSource {
                 CheckpointOptions { prefix: prefix.as_deref(), heads: *heads, pooling: *pooling, size };
             import::checkpoint(&files.weights, &files.config, options)?
         };
-        let base = self.usage_of_files(&imported, configured)?;
+        let mut base = self.usage_of_files(&imported, configured)?;
         let Imported { mut weights, has_sigmoids, labels, .. } = imported;
         ensure!(
             !self.multi_label || has_sigmoids != Some(false),
@@ -150,6 +150,8 @@ impl ModelSource {
             "the graph's last activation contradicts `problem_type` in config.json: correct that key, or export the logits"
         );
         let named = Labels::merged([("its configuration", files.config.classes()), ("its metadata", labels)]);
+        base.has_own_order =
+            weights.classes() > 0 && named.as_ref().is_ok_and(|named| names_each(named, weights.classes()));
         let mut source = Self {
             classes: classes_of(&self.classes, named, weights.classes())?,
             multi_label: self.multi_label || has_sigmoids.or(stated).unwrap_or(false),
@@ -211,6 +213,13 @@ impl ModelSource {
     /// `model` itself, or a copy of it with the classes and preprocessing given here.
     fn adapt(&self, lake: &Lake, model: &Model) -> Result<Built> {
         self.check_no_file_settings()?;
+        if let Usage { has_own_order: true, classes, .. } = &model.card.usage {
+            check_order(
+                &self.classes,
+                &Labels(classes.iter().cloned().enumerate().collect()),
+                classes.len(),
+            )?;
+        }
         let usage = self.usage(model.card.depth, model.card.usage.clone())?;
         if usage == model.card.usage {
             return Ok(Built { artifact: model.artifact.clone(), is_new: false });

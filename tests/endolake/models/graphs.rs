@@ -1,5 +1,7 @@
 //! ONNX files with metadata, a normalisation of their own, or probabilities for outputs, worked by hand.
 
+use endolake_frames::kind;
+use endolake_lake::{Lake, Recipe};
 use serde_json::json;
 
 use super::peers::use_pythons_runtime;
@@ -8,6 +10,10 @@ use crate::support::{Scratch, assert_contains, finish, project_file, python, wor
 
 const TWO: &str = "--classes Normal,Polyp";
 const PLAIN: &str = "--size 32 --filter bilinear --mean 0,0,0 --std 1,1,1";
+const WITH_ENERGY: &str = r#"version = 1
+datasets.more = { images = "more", allow_leakage = true, split = { by = "frame", validation = 0.3, test = 0.3 } }
+models.merged = { weights = "merged.onnx", dataset = "more", classes = ["Normal", "Polyp"], fit = { detector = "energy" } }
+"#;
 
 fn with_graphs() -> Scratch {
     let mut scratch = four_frames();
@@ -41,7 +47,9 @@ fn metadata_is_used_refused_or_named() {
     assert_contains(&check_scores(&scratch, "ultralytics.onnx", ""), &["the shorter side to 32"]);
     assert_eq!(scratch.sql("SELECT classes FROM models"), json!([{"classes": ["Normal", "Polyp"]}]));
     assert_eq!(doubts(&scratch, "m"), None);
-    assert_contains(&refusal(&scratch, "ultralytics.onnx --classes Polyp,Normal"), &["another order"]);
+    for model in ["ultralytics.onnx", "m"] {
+        assert_contains(&refusal(&scratch, &format!("{model} --classes Polyp,Normal")), &["another order"]);
+    }
     assert_contains(&refusal(&scratch, "detector.onnx"), &["`task` `detect`"]);
 
     check_scores(&scratch, "bgr.onnx", PLAIN);
@@ -78,26 +86,9 @@ fn probabilities_get_no_second_activation() {
         let (class, red) = [("Normal", frame), ("Polyp", 200 + frame)][usize::from(frame % 2)];
         scratch.write_png(&format!("more/{class}/v{frame}_0.png"), 32, |_, _| [red, 0, 0]);
     }
-    scratch.write(
-        "pipeline.toml",
-        format!("{PIPELINE}fit = {{ detector = \"energy\", detectors = [\"energy\"] }}"),
-    );
+    scratch.write("pipeline.toml", WITH_ENERGY);
     assert_contains(&scratch.run(&["run"]).expect_code(2).stderr, &["Energy needs logits"]);
 }
-
-const PIPELINE: &str = r#"
-version = 1
-
-[datasets.more]
-images = "more"
-allow_leakage = true
-split = { by = "frame", validation = 0.3, test = 0.3 }
-
-[models.merged]
-weights = "merged.onnx"
-dataset = "more"
-classes = ["Normal", "Polyp"]
-"#;
 
 #[test]
 #[ignore = "needs Python"]
@@ -111,4 +102,23 @@ fn a_folder_whose_external_data_changed_is_never_served_from_the_lake() {
     std::fs::copy(scratch.path("blind/model.onnx.data"), scratch.path("saved/model.onnx.data")).unwrap();
     assert_contains(&refusal(&scratch, "saved"), &["other weights", "./saved"]);
     assert_eq!(infer("./saved"), 0.0);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_graph_that_an_earlier_release_imported_runs_and_is_doubted_until_it_is_given_again() {
+    let scratch = with_graphs();
+    check_scores(&scratch, "ultralytics.onnx", "");
+    let lake = Lake::open(scratch.path(".endolake").to_str().unwrap(), &endolake_metrics::TABLES).unwrap();
+    let model = lake.resolve(kind::MODEL, "m").unwrap();
+    let early = lake.build(Recipe::new(kind::MODEL, "2").input("weights", "a hash"), |draft| {
+        draft.write_blob("model.safetensors", &lake.read_blob(&model, "model.safetensors")?)?;
+        Ok(model.details.clone())
+    });
+    lake.set_name("m", &early.unwrap().artifact).unwrap();
+
+    check_scores(&scratch, "m", "");
+    assert_contains(&doubts(&scratch, "m").unwrap(), &["an earlier release", "its file again"]);
+    check_scores(&scratch, "ultralytics.onnx", "");
+    assert_eq!(doubts(&scratch, "m"), None);
 }

@@ -70,7 +70,8 @@ pub fn file(parts: &[(&str, &Tensors)]) -> Vec<u8> {
 /// The warnings of a gated evaluation on `d`, if `unverified-model` leaves it undecided.
 fn doubts(scratch: &Scratch, model: &str) -> Option<String> {
     let run =
-        scratch.run(&words(&format!("eval --dataset d --model {model} --gate accuracy>=0 --format json")));
+        scratch.run(&words(&format!("eval --dataset d --model {model} --gate accuracy>=0.01 --format json")));
+    assert_ne!(run.code, Some(2), "{}", run.stderr);
     let summary = run.json();
     summary["checks"].to_string().contains("unverified-model").then(|| {
         assert_eq!(summary["verdict"], "undecided");

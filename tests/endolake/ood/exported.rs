@@ -127,7 +127,7 @@ fn probabilities_are_never_taken_for_logits() {
         let all = scratch.json(&WITH_HEAD[..2]);
         assert_eq!(column(&all["results"], "detector"), ["msp", "gen"]);
         assert_close(&all["results"][0]["auroc"], 0.95, 1e-12);
-        assert_contains(&all["warnings"].to_string(), &["skipped `maxlogit`, `energy`"]);
+        assert_contains(&all["warnings"].to_string(), &["`maxlogit`, `energy`", "for lack of logits"]);
         assert_contains(
             &scratch.error(&["ood", "f.parquet", "--detectors", "energy"]),
             &["before the softmax"],

@@ -21,6 +21,7 @@ use self::layouts::Family;
 pub use self::onnx::{OnnxOptions, onnx};
 use self::saved::Saved;
 pub use self::transformer::CheckpointOptions;
+use crate::onnx::graph::LOGARITHM;
 use crate::weights::{Tensors, depth_of, from_safetensors};
 use crate::{Architecture, Weights};
 
@@ -42,7 +43,9 @@ pub fn checkpoint(bytes: &[u8], config: &Config, options: CheckpointOptions) -> 
                     "endolake exported this model with its `heads` and `pooling`, so leave them out"
                 );
                 let doubts = config.leftovers(&architecture);
-                return Ok(Imported { doubts, ..Weights::new(architecture, tensors)?.into() });
+                let lacks_logits =
+                    matches!(&architecture, Architecture::Onnx(spec) if spec.features == LOGARITHM);
+                return Ok(Imported { doubts, lacks_logits, ..Weights::new(architecture, tensors)?.into() });
             }
             (tensors, None) => Saved {
                 names: tensors.keys().map(|name| (name.clone(), 0)).collect(),

@@ -10,7 +10,7 @@ use crate::import::labels::Labels;
 const OF_CLASSES: [&str; 7] =
     ["names", "classes", "class_names", "labels", "label_names", "id2label", "label2id"];
 /// These tell where the file came from, or repeat what the graph shows.
-const HARMLESS: [&str; 16] = [
+const HARMLESS: [&str; 15] = [
     "author",
     "description",
     "date",
@@ -26,7 +26,6 @@ const HARMLESS: [&str; 16] = [
     "stride",
     "batch",
     "channels",
-    "task",
 ];
 /// Exporters' notes on their own work start so.
 const OF_EXPORTERS: [&str; 3] = ["pkg.torch.", "pkg.onnxscript.", "onnx.quant."];
@@ -48,7 +47,7 @@ impl Metadata<'_> {
     pub fn check_is_classifier(&self) -> Result<()> {
         let task = self.get("task").unwrap_or("classify");
         ensure!(
-            task.to_lowercase().contains("classif"),
+            task == "classify" || !self.is_of_ultralytics(),
             "its metadata has the `task` `{task}`, and only a classifier runs: give its predictions to `eval`"
         );
         Ok(())
@@ -79,6 +78,7 @@ impl Metadata<'_> {
                 || HARMLESS.contains(&key)
                 || OF_EXPORTERS.iter().any(|start| key.starts_with(start))
                 || (self.is_of_ultralytics() && OF_ULTRALYTICS.contains(&key))
+                || (key == "task" && value.to_lowercase().contains("classif"))
                 || (key, value) == ("Image.BitmapPixelFormat", "Rgb8")
         };
         unused(
