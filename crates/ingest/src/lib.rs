@@ -15,15 +15,12 @@ mod media;
 mod own_table;
 pub mod pixels;
 mod predictions;
-
 mod settings;
 mod sources;
-
 #[cfg(test)]
 mod tests;
 
 pub use self::dataset::{DatasetSummary, LeftOutLabel, ingest, ingest_pictures, read_unsplit, video_of};
-
 pub use self::join::ends_alike;
 pub use self::meaning::roles::is_reserved_column;
 pub use self::meaning::scores::float32::as_float32_prints;

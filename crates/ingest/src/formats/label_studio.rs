@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::classes::BINARY_NORMAL;
-
 use endolake_io::file_types::{IMAGES, VIDEOS, has_extension};
 use endolake_io::{Location, text};
 use itertools::Itertools;

@@ -19,7 +19,6 @@ pub fn name(
     sources: &mut [&mut Source],
     classes: &[String],
     names: &mut ClassNames,
-
     is_multi_label: bool,
 ) -> Result<()> {
     for Source { roles, table, .. } in sources.iter_mut().map(|source| &mut **source) {

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use endolake_frames::classes::{BINARY_NORMAL, KVASIR, same_class};
-use endolake_frames::{Check, Code};
-use endolake_frames::{Dictionary, DictionaryBuilder};
+use endolake_frames::{Check, Code, Dictionary, DictionaryBuilder};
 use endolake_io::text;
 use itertools::Itertools;
 
@@ -48,14 +47,14 @@ pub fn read(
         let extra = columns.iter().position(|flags| is_extra(flags) && !is_finding(flags));
         if let Some(extra) = extra.filter(|_| !is_clear && columns.len() > 2) {
             let header = &table.headers[columns.remove(extra).column];
-            table.checks.push(Check::block(
-                Code::Columns,
-                format!(
-                    "{}: `{header}` is not taken for a class, since each row has one of the others",
-                    table.origin.name
-                ),
-                format!("give --attribute {header} if it is none, or else name each class with --column class=NAME, or the lesions with --lesion"),
-            ));
+            let (name, flag) = (&table.origin.name, text::shell_word(header));
+            let seen =
+                format!("{name}: `{header}` is not taken for a class, since each row has one of the others");
+            let advice = format!(
+                "give --attribute {flag} if it is none, or else name each class with --column class=NAME, \
+                 or the lesions with --lesion"
+            );
+            table.checks.push(Check::block(Code::Columns, seen, advice));
             is_clear = true;
         }
         if columns.len() < 2 || (!is_clear && purpose == Purpose::Metadata && single * 10 < table.len() * 9) {

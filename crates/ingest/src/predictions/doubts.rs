@@ -58,12 +58,9 @@ pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: Cl
         && !has_normal_frame()
         && roles.lesion.is_empty()
     {
-        checks.push(Check::block(
-Code::Roles,
-"no frame is labelled normal",
-"if the labels are 0 and 1 for no lesion and lesion, and no numbers of classes, name their column `is_lesion`; \
-             if both classes are lesions, name them with --lesion",
-));
+        let advice = "if the labels are 0 and 1 for no lesion and lesion, and no numbers of classes, name their \
+                      column `is_lesion`; if both classes are lesions, name them with --lesion";
+        checks.push(Check::block(Code::Roles, "no frame is labelled normal", advice));
     }
     if let Some(shift) = input.label_offset.is_none().then(|| truths.shift()).flatten() {
         checks.push(Check::block(

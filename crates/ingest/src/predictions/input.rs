@@ -27,7 +27,7 @@ pub struct PredictionInput {
     #[arg(skip)]
     pub classes: Vec<String>,
     /// The column for a role: video, frame, path, label, score, class, patient, split, prediction, reader,
-    /// lesion_id, unknown, ood_score, start_frame, end_frame, start_time or end_time
+    /// lesion_id, track, unknown, ood_score, start_frame, end_frame, start_time or end_time
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair, help_heading = "Input")]
     #[serde(deserialize_with = "lists::pairs::deserialize")]
     pub column: Vec<(String, String)>,

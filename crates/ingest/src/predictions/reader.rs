@@ -158,7 +158,8 @@ impl Reader<'_> {
             match (scores.difference(first, repeat).or(two_classes), rows.have_two_paths(first, repeat)) {
                 (Some(_), true) => bail!("{}: {}", rows.origin(repeat), two_paths(&rows.keys, first, repeat)),
                 (Some(difference), false) => bail!(
-                    "{} repeats {} from {}, and the scores differ ({difference}); keep one of the rows. Of a detector's boxes, keep the surest",
+                    "{} repeats {} from {}, and the scores differ ({difference}); keep one of the rows. \
+                     Of a detector's boxes, keep the surest",
                     rows.origin(repeat),
                     rows.keys.describe(first),
                     rows.origin(first)
@@ -232,10 +233,8 @@ impl Reader<'_> {
                 .is_some_and(|(own, given)| own != given)
         };
         if let Some(row) = own.codes().iter().zip(rows.labels.codes()).position(differs) {
-            self.checks.note(format!(
-"the label column of the predictions is not used, since --labels is given; the two differ on {}",
-rows.keys.describe(row)
-));
+            let unused = "the label column of the predictions is not used, since --labels is given";
+            self.checks.note(format!("{unused}; the two differ on {}", rows.keys.describe(row)));
         }
     }
 

@@ -132,10 +132,8 @@ impl Reader<'_> {
         if let Some(Source { table, video: Some(video), .. }) = sources.iter().find(|source| {
             labels.is_none() && !has_intervals && source.video.is_some() && source.roles.has(Role::Video)
         }) {
-            self.checks.note(format!(
-"{} has no video column, so its name makes it the video `{video}`; --column video=NAME or --stills says otherwise",
-                table.origin.name
-            ));
+            let seen = format!("{} has no video column, so its name makes it the video", table.origin.name);
+            self.checks.note(format!("{seen} `{video}`; --column video=NAME or --stills says otherwise"));
         }
         let has_other_labels = !self.input.labels.is_empty();
         let class_column = top_class::class_column(&sources[0], has_other_labels);
@@ -196,9 +194,8 @@ impl Reader<'_> {
                 roles.has(Role::Video) != roles.has(Role::Frame) && !matches!(self.rule, PathRule::Stills);
             if has_half_a_key && rows.keys.video.codes().contains(&ABSENT) {
                 let lacking = if roles.has(Role::Video) { "frame" } else { "video" };
-                self.checks.note(format!(
-"{name} has no {lacking} column, so its rows are stills; --column {lacking}=NAME names one"
-                ));
+                let seen = format!("{name} has no {lacking} column, so its rows are stills");
+                self.checks.note(format!("{seen}; --column {lacking}=NAME names one"));
             }
             match &mut all {
                 None => all = Some((name.clone(), scores)),

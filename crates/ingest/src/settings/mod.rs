@@ -58,8 +58,8 @@ pub struct DatasetSettings {
     /// What to do about a missing, truncated or undecodable image or video. A skipped one stops a pass
     #[arg(long, value_enum, default_value_t)]
     pub on_bad_frame: OnBadFrame,
-    /// The column for a role: video, frame, path, label, class, patient, split, reader, lesion_id, start_frame, end_frame,
-    /// start_time or end_time
+    /// The column for a role: video, frame, path, label, class, patient, split, reader, lesion_id, track,
+    /// start_frame, end_frame, start_time or end_time
     #[arg(long, value_name = "ROLE=NAME", value_parser = parse_pair, help_heading = "Tables and names")]
     #[serde(with = "lists::pairs")]
     pub column: Vec<(String, String)>,
