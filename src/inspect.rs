@@ -116,7 +116,7 @@ impl Inspection {
     fn flags(&self) -> Vec<String> {
         let is_open =
             |code: Code| self.checks.iter().any(|check| check.code == code && check.level != Level::Note);
-        if self.problem.is_some() || is_open(Code::Columns) {
+        if self.problem.is_some() || is_open(Code::Columns) || is_open(Code::Clock) {
             return Vec::new();
         }
         let columns = self.reading.tables.iter().flat_map(|table| &table.columns);
@@ -140,7 +140,12 @@ impl Inspection {
             .iter()
             .filter(is_named)
             .map(|class| [format!("--{}", class.role), class.class.clone()]);
-        of_columns.chain(of_encoding).chain(of_classes).unique().flatten().collect()
+        // On its own, a value such as `-1` would be taken for a flag.
+        let words = |[flag, value]: [String; 2]| match value.starts_with('-') {
+            true => vec![format!("{flag}={value}")],
+            false => vec![flag, value],
+        };
+        of_columns.chain(of_encoding).chain(of_classes).unique().flat_map(words).collect()
     }
 
     pub fn flags_for_a_shell(&self) -> String {

@@ -47,12 +47,25 @@ impl<'a> Truths<'a> {
     }
 
     /// Each labelled row, with its truth.
-    fn rows(&self) -> impl Iterator<Item = (usize, bool)> {
+    pub fn rows(&self) -> impl Iterator<Item = (usize, bool)> {
         self.labels.codes().iter().enumerate().filter_map(|(row, code)| Some((row, self.of_code(*code)?)))
     }
 
-    pub fn differs_from(&self, other: &Truths) -> bool {
-        self.rows().any(|(row, is_lesion)| other.of_code(other.labels.codes()[row]) == Some(!is_lesion))
+    /// Counts the rows that both have, by the truth here and then by that of `other`. Normal comes first.
+    pub fn against(&self, other: &Truths) -> [[usize; 2]; 2] {
+        let mut counts = [[0; 2]; 2];
+        for (row, own) in self.rows() {
+            if let Some(theirs) = other.of_code(other.labels.codes()[row]) {
+                counts[usize::from(own)][usize::from(theirs)] += 1;
+            }
+        }
+        counts
+    }
+
+    /// The share of the labels that are not what the model says at a threshold of a half.
+    pub fn error_rate(&self) -> f64 {
+        let errors = self.rows().filter(|(row, is_lesion)| *is_lesion != (self.scored.p_lesion[*row] > 0.5));
+        errors.count() as f64 / self.rows().count() as f64
     }
 
     /// Whether rows with the same labels in `other` always have the same here.

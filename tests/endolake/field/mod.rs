@@ -5,6 +5,7 @@ mod doubts;
 mod encodings;
 mod inspect;
 mod labels;
+mod leftovers;
 mod moved_columns;
 mod predictions;
 mod python;

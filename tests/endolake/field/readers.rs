@@ -35,7 +35,7 @@ fn readers_vote_however_their_labels_are_laid_out() {
         ("own.csv", &("video,frame,score,label,reader".to_owned() + &MARKS.map(with_scores).concat())),
     ]);
     for marks in MARKS {
-        scratch.write(&format!("each/{}.csv", marks.0), of_reader("video,frame,label", (&"", marks.1)));
+        scratch.write(&format!("each/{}.csv", marks.0), of_reader("video,frame,label", ("", marks.1)));
     }
     for files in [
         "scores.csv --labels named.csv",

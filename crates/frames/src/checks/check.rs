@@ -111,6 +111,8 @@ pub enum Scope {
     FalseEvents,
     /// Those, and the ones on reading time.
     Burden,
+    /// Those on false events, and the ones such as precision that are perfect where no alert can be false.
+    Precision,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -248,9 +248,7 @@ impl Assembly<'_> {
                 "the table's label is used for {count} in another class's folder, such as `{example}`"
             ));
         }
-        let mut folders = FrameTable::default();
-        folders.labels = from_folders.clone();
-        rows.absorb(&folders, &pairs);
+        rows.absorb(&FrameTable { labels: from_folders.clone(), ..FrameTable::default() }, &pairs);
     }
 
     pub fn report_mismatches(&mut self, has_tables: bool) {

@@ -9,9 +9,10 @@ use icu_normalizer::ComposingNormalizerBorrowed;
 
 use crate::formats::parse_number;
 
-/// What R, pandas and spreadsheets write for no value.
+/// What R, pandas, MATLAB and spreadsheets write for no value.
 pub fn is_missing(text: &str) -> bool {
-    ["", "na", "n/a", "#n/a", "nan", "null", "<na>"].iter().any(|word| text.eq_ignore_ascii_case(word))
+    let words = ["", "na", "n/a", "#n/a", "nan", "null", "<na>", "<undefined>", "<missing>"];
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 pub fn parse_flag(text: &str) -> Option<bool> {

@@ -192,6 +192,7 @@ impl ColumnNames {
         {
             roles.fall_back(Role::Path, &["framekey"], &table.headers);
         }
+        self.settle_unused(&mut roles, &table.headers);
         for (role, word, _) in ROLES {
             let candidates: Vec<&String> = roles.all(role).map(|column| &table.headers[column]).collect();
             // Columns of labels that the user has all named are several readers'.
@@ -208,6 +209,24 @@ impl ColumnNames {
         self.found.borrow_mut().extend(found.map(|(_, name)| simplified(name)));
         self.seen.borrow_mut().extend(table.headers.iter().cloned());
         Ok(roles)
+    }
+
+    /// A usual name must not hide that nothing reads its column.
+    fn settle_unused(&self, roles: &mut Roles, headers: &[String]) {
+        let mut unused = Vec::new();
+        if !self.is_for(Purpose::Predictions) {
+            unused.extend([Role::Score, Role::Unknown, Role::OodScore]);
+        }
+        match [Role::Frame, Role::StartFrame, Role::EndFrame].map(|role| roles.get(role)) {
+            [Some(frame), None, Some(end)] if self.chosen_for(&headers[end]).is_some() => {
+                roles.set(frame, Role::StartFrame);
+            }
+            [Some(_), None, Some(end)] => roles.0[end] = None,
+            [Some(_), ..] => unused.extend([Role::StartFrame, Role::EndFrame]),
+            _ => {}
+        }
+        let columns: Vec<usize> = unused.into_iter().flat_map(|role| roles.all(role)).collect();
+        roles.claim(&columns, "not used");
     }
 
     /// A name that no table has had is a slip, and must not fall back on the usual names.

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use super::headers::check_has_header;
+use super::leftovers::check_open_ends;
 use super::roles::{ColumnNames, Role, Roles};
 use super::times::{self, Clock};
 use crate::formats::{Cells, Declared, Purpose, Table, Wanted, lists, stem};
@@ -49,6 +50,7 @@ pub fn from_tables(tables: Vec<(usize, Table)>, settings: SourceSettings) -> Res
             let mut roles = roles.clone();
             Ok((times::to_frames(table, &mut roles, settings.clock, purpose)?, roles))
         })?;
+        table.checks.extend((!had_times).then(|| check_open_ends(&table, &roles)).flatten());
         times::to_video_rate(&mut table, &roles, settings.clock);
         if purpose == Purpose::Predictions && roles.has_intervals() {
             roles.fall_back(Role::Score, &["confidence", "conf"], &table.headers);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::Int64Array;
+use endolake_frames::{Check, Code};
 use endolake_io::text::simplified;
 
 use super::roles::{Role, Roles};
@@ -39,6 +40,14 @@ pub fn to_frames(table: &mut Table, roles: &mut Roles, clock: Clock, purpose: Pu
             table.origin.name
         )
     })?;
+    for column in roles.named(&["fps", "framerate"], &table.headers) {
+        let other = table.columns[column].numbers().into_iter().find(|own| (own - fps).abs() > 0.005);
+        table.checks.extend(other.map(|own| {
+            let seen =
+                format!("{}: `{}` is {own}, and --fps is {fps}", table.origin.name, table.headers[column]);
+            Check::block(Code::Clock, seen, "correct --fps, or give frames where the videos' rates differ")
+        }));
+    }
     let [mut starts, mut ends] = [start, end].map(|column| {
         let unit = unit(&table.headers[column]);
         let in_seconds = |text: &str| Some(seconds(text)? * if text.contains(':') { 1.0 } else { unit });

@@ -5,7 +5,7 @@ use endolake_frames::{Check, Checks, ClassRoles, Code, Scored, Truths};
 use itertools::Itertools;
 
 use super::input::PredictionInput;
-use crate::meaning::scores::ScoreKind;
+use crate::meaning::scores::{ScoreKind, of_one_sign};
 
 /// What was seen of the files, and is not in their scored frames.
 #[derive(Default)]
@@ -51,6 +51,19 @@ pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: Cl
             (None, _) => "if the score is the probability of being normal, give --scores normal",
         };
         checks.push(Check::block(Code::Scores, seen, advice));
+    }
+    let logits = scored.lesion_logit.as_ref().filter(|_| scored.class_scores.is_none() && scored.len() >= 10);
+    if let Some(other) = logits.and_then(|logits| of_one_sign(logits))
+        && !truths.rows().map(|(_, is_lesion)| is_lesion).all_equal()
+        && !scored.checks.iter().any(|check| check.code == Code::Scores)
+    {
+        let advice =
+            format!("if they are {other}, and give them as probabilities; or else give --accept scores");
+        checks.push(Check::block(
+            Code::Scores,
+            "the logits of lesions and of normal frames all have one sign",
+            advice,
+        ));
     }
     let has_normal_frame = || scored.labels.values().iter().any(|set| !roles.has_lesion(set));
     if scored.class_scores.is_some()

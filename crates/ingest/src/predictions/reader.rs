@@ -124,7 +124,9 @@ impl Reader<'_> {
             labelled.extend(self.roles.lesion.iter().filter(|_| self.agreement.is_some()).cloned());
         }
         self.check_labels(&rows, &scores);
-        self.checks.extend(folder_doubt::check(&rows, &self.rule).or_else(|| leftovers::check_groups(&rows)));
+        // While a column is refused, the rows may lack the keys that groups are told by.
+        let of_groups = || self.checks.refuse().ok().and_then(|()| leftovers::check_groups(&rows));
+        self.checks.extend(folder_doubt::check(&rows, &self.rule).or_else(of_groups));
         let missing = MissingLabels {
             are_apart: labels_are_apart,
             class_of_the_rest: if labels_are_apart { self.class_of_the_rest(&rows) } else { BTreeMap::new() },
@@ -158,11 +160,11 @@ impl Reader<'_> {
             match (scores.difference(first, repeat).or(two_classes), rows.have_two_paths(first, repeat)) {
                 (Some(_), true) => bail!("{}: {}", rows.origin(repeat), two_paths(&rows.keys, first, repeat)),
                 (Some(difference), false) => bail!(
-                    "{} repeats {} from {}, and the scores differ ({difference}); keep one of the rows. \
-                     Of a detector's boxes, keep the surest",
+                    "{} repeats {} from {}, and the scores differ ({difference}); keep one of the rows. {}",
                     rows.origin(repeat),
                     rows.keys.describe(first),
-                    rows.origin(first)
+                    rows.origin(first),
+                    advice_on_repeats(&rows, first, repeat)
                 ),
                 (None, true) => _ = filed_twice.insert(rows.keys.key(first)),
                 (None, false) => {}
@@ -316,6 +318,18 @@ impl Reader<'_> {
         scored.checks.extend(leftovers::check_truth(&scored, &clues.leftovers, &self.names));
         scored.checks.extend(doubts::checks(&scored, clues, self.input, self.roles)?);
         Ok(scored)
+    }
+}
+
+/// For two rows of one frame.
+fn advice_on_repeats(rows: &FrameTable, a: usize, b: usize) -> String {
+    let differing = rows.attributes.iter().filter(|(_, column)| column.get(a) != column.get(b));
+    let columns = text::list(differing.clone().map(|(name, _)| name));
+    let advice = "For several models, give a file of each; for classes, a column of each; for a detector's boxes, the surest";
+    if differing.count() == 0 {
+        advice.to_owned()
+    } else {
+        format!("They also differ in {columns}. {advice}")
     }
 }
 

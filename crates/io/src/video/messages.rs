@@ -80,7 +80,7 @@ pub fn check(lines: &[String], has_failed: bool) -> Result<Option<String>> {
             bail!(NO_FFMPEG);
         }
         if has_failed && first.is_none() && line.contains("matches no streams") {
-            bail!("the file has no video stream; a cover picture does not count");
+            bail!("the file is cut short, or has no video stream; a cover picture does not count");
         }
         let message = own_message(line);
         if tells_of_damage(line) && (has_failed || message.is_some()) {

@@ -4,8 +4,8 @@ mod coverage;
 mod leakage;
 mod roles;
 
-use anyhow::{Result, bail};
-use endolake_frames::{Check, Checks, ClassRoles, Code, Scored};
+use anyhow::{Result, anyhow, bail};
+use endolake_frames::{ABSENT, Check, Checks, ClassRoles, Code, Scored};
 use endolake_io::text;
 
 pub use self::leakage::{shared_with_learning, training_rows};
@@ -31,7 +31,17 @@ pub fn check_classes(scored: &Scored, roles: ClassRoles) -> Result<()> {
     roles::checks(scored, roles).refuse()?;
     let mut classes = present_classes(scored);
     classes.extend(scored.unscored.classes.iter().cloned());
-    roles.check_against(&classes)
+    roles.check_against(&classes).map_err(|error| {
+        let has_only_marks = roles.lesion.is_empty()
+            && classes.iter().all(|class| roles.is_lesion(class))
+            && scored.labels.codes().contains(&ABSENT);
+        let advice = "if only the lesions were marked, give --unlabelled normal";
+        if has_only_marks {
+            anyhow!("no frame is labelled normal; {advice}. Otherwise, {error}")
+        } else {
+            error
+        }
+    })
 }
 
 /// For frames that have labels.
@@ -41,7 +51,7 @@ pub fn raised_by(frames: &JudgedFrames, measurements: &Measurements) -> Checks {
     if frames.judges_lesions() {
         checks.extend(coverage::unknown_coverage(frames));
         checks.extend(coverage::split_lesions(frames, &measurements.lesions));
-        checks.extend(frames.coverage.check());
+        checks.extend(frames.coverage.check(frames.cells.truths.contains(&Some(false))));
     }
     checks.extend(coverage::unlabelled(frames));
     checks.extend(classes_without_scores(frames));

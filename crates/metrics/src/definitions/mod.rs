@@ -63,6 +63,10 @@ impl Definition {
                     || ["lesions", "f1"].contains(&base.name.as_str())
             }
             Scope::FalseEvents => is_of_false_events,
+            Scope::Precision => {
+                let is_named = |word: &str| ["fp", "precision", "f1", "ap", "accuracy"].contains(&word);
+                is_of_false_events || base.name.split('_').any(is_named)
+            }
             Scope::Burden => is_of_false_events || base.rests_on.contains(&Sum::ScoredVideos),
         }
     }

@@ -47,7 +47,8 @@ impl Coverage {
         self.labelled > 0.0 && self.labelled < WHOLE_SHARE * self.spanned
     }
 
-    pub fn check(self) -> Option<Check> {
+    pub fn check(self, has_normal_frames: bool) -> Option<Check> {
+        let of_alerts = if has_normal_frames { Scope::FalseEvents } else { Scope::Precision };
         let seen = format!(
             "only {:.0}% of the frames that the videos span have a label, so false events on the others go uncounted",
             (100.0 * self.labelled / self.spanned).floor()
@@ -59,9 +60,9 @@ impl Coverage {
             ),
             false if self.unlabelled_videos > 0 => (
                 "give --unlabelled normal if the other frames are normal, or name the labelled videos with --only-videos",
-                Scope::FalseEvents,
+                of_alerts,
             ),
-            false => ("give --unlabelled normal if the other frames are normal", Scope::FalseEvents),
+            false => ("give --unlabelled normal if the other frames are normal", of_alerts),
         };
         self.is_partial().then(|| Check::block(Code::PartialVideos, seen, advice).only_for(scope))
     }

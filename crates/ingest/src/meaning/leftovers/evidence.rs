@@ -13,8 +13,8 @@ use crate::meaning::readers;
 
 /// What people group frames by, as the start of a word.
 const HARMLESS: &str = "age batch blur camera capsule categor cent class clean clinic comment config dataset date device \
-    epoch fold gender grade hosp institut label model note phase pred quality run scanner section seed segment sex site \
-    source vendor version ward year";
+    elapsed epoch firmware fold gender gpu grade hosp icd inference institut label latency loss model note phase pred \
+    quality resolution run scanner section seed segment sex shard site source vendor version ward year zip";
 
 /// Whether a word of `name` starts with one of `starts`.
 pub fn has_word(name: &str, starts: &str) -> bool {
@@ -56,16 +56,17 @@ pub fn are_ids(values: &[String]) -> bool {
     let is_serial = numbers.first().is_some_and(|first| !(2..=100).contains(first))
         && numbers.iter().tuple_windows().all(|(a, b)| b.checked_sub(*a) == Some(1));
     let is_year = |number: &u64| (1900..2100).contains(number);
+    let are_long = numbers.iter().all(|number| *number >= 1000);
     is_padded
-        || (values.len() > 2
-            && !numbers.iter().all(is_year)
-            && (is_serial || numbers.iter().all(|number| *number >= 1000)))
+        || (!numbers.iter().all(is_year)
+            && values.len() > if are_long { 1 } else { 2 }
+            && (is_serial || are_long))
 }
 
-/// As `5 mm` and `1e-3` are.
+/// As `5 mm`, `1e-3` and `336x336` are.
 fn is_measure(value: &str) -> bool {
     let unit = value.trim_start_matches(|letter: char| !letter.is_alphabetic());
-    parse_number(value).is_some()
+    value.split(['x', '×']).all(|side| parse_number(side).is_some())
         || (unit != value && unit.chars().all(char::is_alphabetic) && value.len() < 8)
 }
 

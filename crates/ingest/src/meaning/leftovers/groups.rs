@@ -5,7 +5,11 @@ use endolake_io::text::shell_word;
 use itertools::Itertools;
 
 use super::evidence::{are_ids, has_word, is_harmless, is_of_patients, refusal, value_of_each};
+use crate::meaning::class_names::parse_flag;
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
+
+/// These have ids as patients do.
+const OF_STAFF: &str = "doctor endoscopist operator physician";
 
 /// For rows that have all their attributes.
 pub fn check_groups(rows: &FrameTable) -> Option<Check> {
@@ -14,10 +18,21 @@ pub fn check_groups(rows: &FrameTable) -> Option<Check> {
         let splits: Option<Vec<&str>> = column.values().iter().map(|value| usual_split(value)).collect();
         match splits.is_some_and(|splits| splits.contains(&TEST)) && !rows.splits.has_values() {
             true => Some(refusal(format!("`{name}` holds splits, which would be mixed"), name, &["split"])),
-            false if rows.patient.has_values() || is_harmless(name) => None,
+            false if is_flag_of_a_split(name, column) && !rows.splits.has_values() => {
+                let seen = format!("`{name}` tells two splits apart, of which --split must choose one");
+                Some(refusal(seen, name, &["split"]))
+            }
+            false if rows.patient.has_values() || is_harmless(name) || has_word(name, OF_STAFF) => None,
             false => check_patients(rows, name, column),
         }
     })
+}
+
+fn is_flag_of_a_split(name: &str, column: &Dictionary<String>) -> bool {
+    let words =
+        name.split(|letter: char| !letter.is_alphabetic()).filter(|word| !["is", "in", "set"].contains(word));
+    words.exactly_one().is_ok_and(|word| usual_split(word).is_some())
+        && column.values().iter().all(|value| parse_flag(value).is_some())
 }
 
 fn check_patients(rows: &FrameTable, name: &str, column: &Dictionary<String>) -> Option<Check> {

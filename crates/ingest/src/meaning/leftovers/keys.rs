@@ -7,6 +7,7 @@ use endolake_io::file_types::{VIDEOS, has_extension};
 use itertools::Itertools;
 
 use super::evidence::{are_ids, holds_images, is_harmless, refusal, value_of_each};
+use super::extent::check_ends;
 use crate::formats::{Cells, Table, parse_integer};
 use crate::meaning::frame_table::{FrameTable, can_group_by};
 use crate::meaning::keys::{Keys, PathRule};
@@ -21,6 +22,7 @@ pub fn read_rows(table: &mut Table, roles: &Roles, rule: &PathRule) -> Result<Fr
         Some(column) if column < table.own_columns => None,
         _ => check_named_videos(table, roles, &keys),
     };
+    let check = check.or_else(|| check_ends(table, roles, &keys));
     table.checks.extend(check.map(|check| check.prefixed(&format!("{}: ", table.origin.name))));
     FrameTable::read(table, roles, keys, rule)
 }

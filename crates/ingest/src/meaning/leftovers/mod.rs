@@ -2,12 +2,16 @@
 //!
 //! Values decide. A name only settles what values cannot, such as whether `C1` and `C2` are centres or patients.
 
+mod confidence;
 mod evidence;
+mod extent;
 mod groups;
 mod keys;
-mod model;
+mod truth;
 
+pub use self::confidence::check_confidence;
 pub use self::evidence::holds_images;
+pub use self::extent::{check_open_ends, check_presence};
 pub use self::groups::{check_groups, note_on_folds};
 pub use self::keys::read_rows;
-pub use self::model::{check_confidence, check_presence, check_truth};
+pub use self::truth::check_truth;

@@ -1,6 +1,7 @@
 //! What a column of scores may hold, and what is known about it beforehand.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -62,6 +63,8 @@ pub fn read_scores(table: &Table, column: usize, are_logits: bool) -> Result<Vec
         ),
         false => "if these are logits, give --scores logit".to_owned(),
     };
+    let advice = advice
+        + of_one_sign(&scores).map_or(String::new(), |other| format!(". If they are {other}")).as_str();
     let in_range = table.check_cells(
         column,
         |row| !is_probability(&scores[row]),
@@ -70,6 +73,16 @@ pub fn read_scores(table: &Table, column: usize, are_logits: bool) -> Result<Vec
     in_range.map_err(|error| error.downcast().map_or_else(|error| error, |bad| bad_if_few(bad, table)))?;
     scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
     Ok(scores)
+}
+
+/// What else than logits such numbers may be, and how to make probabilities of them.
+pub fn of_one_sign(scores: &[f64]) -> Option<&'static str> {
+    let all_in = |range: RangeInclusive<f64>| scores.iter().all(|score| range.contains(score));
+    match (all_in(0.0..=100.0), all_in(-1000.0..=0.0)) {
+        (true, false) => Some("percentages, divide them by 100"),
+        (false, true) => Some("logarithms of probabilities, take their exponentials"),
+        _ => None,
+    }
 }
 
 /// Where many rows are out of range, the others are misread too, so none may be skipped.

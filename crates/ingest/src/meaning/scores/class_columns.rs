@@ -10,8 +10,8 @@ use crate::formats::{BadRows, Cells, Table, parse_number};
 use crate::meaning::roles::{self, Role, Roles};
 
 const SUM_TOLERANCE: f64 = 0.01;
-const OF_PROBABILITIES: [&str; 9] =
-    ["prob", "probs", "proba", "probability", "p", "score", "conf", "pred", "class"];
+const OF_PROBABILITIES: [&str; 10] =
+    ["prob", "probs", "proba", "probability", "p", "score", "scores", "conf", "pred", "class"];
 const OF_LOGITS: [&str; 2] = ["logit", "logits"];
 
 /// Columns such as `prob_0` and `prob_1`, or `polyp_logit` and `ulcer_logit`.
