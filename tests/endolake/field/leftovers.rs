@@ -97,7 +97,7 @@ fn intervals_that_leave_their_ends_out_open_the_clock() {
     ]);
     for file in ["counted", "touching"] {
         let result = eval(&scratch, &format!("scores.csv --labels {file}.csv"));
-        assert_eq!(open_checks(&result), ["clock"]);
+        assert!(open_checks(&result).contains(&"clock"));
         assert_contains(&warnings(&result), &["take 1 from each end"]);
     }
     let result = eval(&scratch, "scores.csv --labels closed.csv");

@@ -72,7 +72,9 @@ pub fn check_open_ends(table: &Table, roles: &Roles) -> Option<Check> {
     let numbers = |role| Some(table.columns[roles.get(role)?].integers());
     let (starts, ends) = (numbers(Role::StartFrame)?, numbers(Role::EndFrame)?);
     let lengths = ends.iter().zip(&starts).map(|(end, start)| end.saturating_sub(*start)).collect_vec();
-    let is_length = |column: &usize| lengths.len() > 1 && table.columns[*column].integers() == lengths;
+    // A column that numbers the rows would equal lengths of 1, 2, 3 by chance.
+    let are_telling = lengths.iter().tuple_windows().any(|(a, b)| a.saturating_add(1) != *b);
+    let is_length = |column: &usize| are_telling && table.columns[*column].integers() == lengths;
     let changes = |role, row: usize| {
         roles.get(role).is_some_and(|at| table.columns[at].text(row - 1) != table.columns[at].text(row))
     };
