@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use arrow::array::{
-    Array, ArrayRef, AsArray, Float64Builder, Int64Builder, LargeListArray, LargeStringArray,
-    LargeStringBuilder, RecordBatch,
+    Array, ArrayRef, AsArray, Float64Builder, Int64Builder, LargeListArray, LargeStringBuilder, RecordBatch,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
@@ -52,10 +51,12 @@ impl TableBuilder {
     /// Appends a frame that polars has read as text.
     pub fn append_frame(&mut self, frame: &DataFrame) -> Result<()> {
         self.columns.par_iter_mut().zip(frame.columns()).try_for_each(|(column, cells)| {
-            column.append(
-                &(Arc::new(LargeStringArray::from_iter(cells.str()?.iter().map(|cell| cell.map(unguarded))))
-                    as ArrayRef),
-            )
+            let ColumnBuilder::Texts(texts) = column else { bail!("a frame can only fill columns of text") };
+            cells
+                .str()?
+                .iter()
+                .for_each(|cell| texts.append_value(trim(unguarded(cell.unwrap_or_default()))));
+            Ok(())
         })
     }
 

@@ -13,7 +13,7 @@ use polars_io::prelude::{CsvReadOptions, SerReader};
 
 use super::bad_rows::OnBadRow;
 use super::builder::TableBuilder;
-use super::cells::{Cells, trim};
+use super::cells::trim;
 use super::quotes::{Mended, take_mended};
 use super::table::{Table, check_line};
 use super::wanted::{HeaderRank, TITLE_ROWS, Wanted};
@@ -76,13 +76,9 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
         );
         chunk = appended.and(next)?;
     }
-    let mut table = table.finish(numbers.clone());
-    let is_fence = |row: usize| {
-        table.columns[0].text(row).starts_with("```")
-            && table.columns[1..].iter().all(|cells| cells.text(row).is_empty())
-    };
-    let is_lost = |row: &usize| is_fence(*row) || too_wide.binary_search(&numbers[*row]).is_ok();
-    table.remove_rows(&(0..table.len()).filter(is_lost).collect_vec())?;
+    let wide_rows = too_wide.iter().filter_map(|line| numbers.binary_search(line).ok()).collect_vec();
+    let mut table = table.finish(numbers);
+    table.remove_rows(&wide_rows)?;
     table.keep_data_rows(header_line)?;
     table.checks.extend(swallowed.map(|(before, rows)| {
         let seen = format!(
@@ -131,16 +127,19 @@ fn given_header<'a>(text: &'a str, wanted: Wanted) -> Result<(Vec<String>, Rest<
 /// Tries each separator on the first records. Of equally good ones, the highest in the file wins.
 fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<(Vec<String>, Rest<'a>)> {
     let (mut candidates, mut problem) = (Vec::new(), None);
+    let top = || text.lines().filter(|line| !trim(line).is_empty()).take(TITLE_ROWS);
     for separator in SEPARATORS {
+        let has_other = |(rank, _): &(HeaderRank, _)| rank.known_names > 0 || rank.width > 1;
+        let occurs = separator == ',' || top().any(|line| line.contains(separator));
+        if !occurs || (separator == ' ' && candidates.iter().any(has_other)) {
+            continue;
+        }
         let rows = Rest { text, separator, lines_read: 0 }.first_rows(TITLE_ROWS);
         let rows = rows.map_err(|error| _ = problem.get_or_insert(error)).unwrap_or_default();
         let ranked = rows.into_iter().enumerate().map(|(index, row)| (wanted.rank(&row.0, index == 0), row));
-        let has_other = |(rank, _): &(HeaderRank, _)| rank.known_names > 0 || rank.width > 1;
-        if separator != ' ' || !candidates.iter().any(has_other) {
-            candidates.extend(
-                ranked.filter(|(rank, _)| separator != ' ' || (1..usize::MAX).contains(&rank.known_names)),
-            );
-        }
+        candidates.extend(
+            ranked.filter(|(rank, _)| separator != ' ' || (1..usize::MAX).contains(&rank.known_names)),
+        );
     }
     match (
         candidates.into_iter().min_by_key(|(rank, (_, below))| (Reverse(*rank), below.lines_read)),
@@ -158,32 +157,25 @@ fn find_header<'a>(text: &'a str, wanted: Wanted) -> Result<(Vec<String>, Rest<'
 }
 
 impl<'a> Rest<'a> {
-    /// Records of `bytes` or a little more, without the empty ones. There are none only at the end.
+    /// Records of `bytes` or a little more, without the empty ones and Markdown's fences. There are none only at the end.
     fn take(&mut self, bytes: usize, width: usize) -> Result<Chunk> {
         let mut chunk = Chunk::default();
         while chunk.records.is_empty() && !self.text.is_empty() {
             let Mended { text, swallowed } =
                 take_mended(&mut self.text, bytes, self.separator, width, self.lines_read)?;
             chunk.swallowed = swallowed;
-            let (mut start, mut line, mut is_quoted, mut cells, mut filled) =
-                (0, self.lines_read + 1, false, 1, 0);
-            for (at, byte) in text.bytes().chain((!text.ends_with('\n')).then_some(b'\n')).enumerate() {
-                match byte {
-                    b'"' => is_quoted ^= true,
-                    b'\n' if is_quoted => self.lines_read += 1,
-                    b'\n' => {
-                        check_line(at - start).with_context(|| format!("row {line}"))?;
-                        if filled > 0 {
-                            chunk.records.push((line as u32, filled));
-                            chunk.text.extend(["\n", &text[start..at]]);
-                        }
-                        self.lines_read += 1;
-                        (start, line, cells, filled) = (at + 1, self.lines_read + 1, 1, 0);
-                    }
-                    _ if byte == self.separator as u8 && !is_quoted => cells += 1,
-                    b'!'.. => filled = cells,
-                    _ => {}
+            let mut records = &*text;
+            chunk.text.reserve(records.len() + 1);
+            while !records.is_empty() {
+                let (record, lines, filled) = first_record(records, self.separator);
+                let line = self.lines_read + 1;
+                check_line(record.len()).with_context(|| format!("row {line}"))?;
+                if filled > 1 || (filled == 1 && !record.starts_with("```")) {
+                    chunk.records.push((line as u32, filled));
+                    chunk.text.extend(["\n", record]);
                 }
+                self.lines_read += lines;
+                records = records.get(record.len() + 1..).unwrap_or_default();
             }
         }
         Ok(chunk)
@@ -212,6 +204,22 @@ impl<'a> Rest<'a> {
         };
         all.records.iter().enumerate().map(cells).zip(rests).map(|(cells, rest)| Ok((cells?, rest))).collect()
     }
+}
+
+/// The first record of standard CSV, with the counts of its lines and of its cells up to the last that is filled.
+fn first_record(text: &str, separator: char) -> (&str, usize, usize) {
+    let (mut lines, mut is_quoted, mut cells, mut filled) = (1, false, 1, 0);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'"' => is_quoted ^= true,
+            b'\n' if is_quoted => lines += 1,
+            b'\n' => return (&text[..at], lines, filled),
+            _ if byte == separator as u8 && !is_quoted => cells += 1,
+            b'!'.. => filled = cells,
+            _ => {}
+        }
+    }
+    (text, lines, filled)
 }
 
 impl Chunk {

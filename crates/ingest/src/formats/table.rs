@@ -10,6 +10,7 @@ use arrow::datatypes::DataType;
 use endolake_frames::{Checks, Dictionary};
 use endolake_io::limits;
 use indicatif::HumanBytes;
+use rayon::prelude::*;
 
 use super::cells::Cells;
 
@@ -141,9 +142,13 @@ impl Table {
     pub(super) fn keep_data_rows(&mut self, header_number: u32) -> Result<()> {
         let cells = |row: usize| self.columns.iter().map(move |column| column.text(row));
         let is_no_data = |row: &usize| {
-            cells(*row).all(|cell| cell.is_empty()) || cells(*row).eq(self.headers.iter().map(String::as_str))
+            let first_filled = cells(*row).zip(&self.headers).find(|(cell, _)| !cell.is_empty());
+            first_filled.is_none_or(|(cell, header)| {
+                cell == *header && cells(*row).eq(self.headers.iter().map(String::as_str))
+            })
         };
-        self.remove_rows(&(0..self.len()).filter(is_no_data).collect::<Vec<_>>())?;
+        let rows = (0..self.len()).into_par_iter().with_min_len(1 << 14);
+        self.remove_rows(&rows.filter(is_no_data).collect::<Vec<_>>())?;
         let Some(last) = self.len().checked_sub(1) else { return Ok(()) };
         let number = self.origin.number(last);
         self.disorder = ((number - header_number) as usize > self.len()).then_some("it has empty rows");

@@ -11,6 +11,7 @@ use endolake_frames::classes::{BINARY_NORMAL, LABEL_SEPARATOR};
 use endolake_frames::{ABSENT, Check, Code, Dictionary, DictionaryValue, Frame, LESION_ID, split_name};
 use endolake_io::text::simplified;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::class_names::{identity, is_missing};
 use super::keys::{Keys, Order, PathRule, video_of_roboflow_image};
@@ -106,10 +107,11 @@ impl FrameTable {
         }
         let only_groups =
             |column: &usize| matches!(roles.of(*column), None | Some(Role::Attribute | Role::Reader));
-        for column in (0..table.headers.len())
-            .filter(only_groups)
-            .filter(|column| can_group_by(&table.columns[*column]))
-        {
+        let encoded = |column: usize| {
+            can_group_by(&table.columns[column]).then(|| (column, table.columns[column].dictionary()))
+        };
+        let columns = (0..table.headers.len()).into_par_iter().filter(only_groups);
+        for (column, values) in columns.filter_map(encoded).collect::<Vec<_>>() {
             let header = &table.headers[column];
             // An attribute whose name clashes with one of ours is renamed.
             let is_ours = [VIDEO_OF_STILL, "split", LESION_ID]
@@ -120,7 +122,7 @@ impl FrameTable {
             let name = if is_taken { format!("{header} (column {})", column + 1) } else { header.clone() };
             rows.leftovers.extend((roles.of(column).is_none() && !is_taken).then(|| name.clone()));
             rows.reader = rows.reader.or((roles.of(column) == Some(Role::Reader)).then(|| name.clone()));
-            rows.attributes.push((name, table.columns[column].dictionary()));
+            rows.attributes.push((name, values));
         }
         rows.origins.push(Arc::new(table.origin.clone()));
         Ok(rows)
