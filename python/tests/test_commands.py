@@ -21,8 +21,9 @@ def test_a_failed_gate_is_a_false_result_that_shows_its_verdict():
     result = endolake.evaluate(video("a", [0.1, 0.6, 0.9, 0.9]), gates=["recall>=1", "specificity>=0.9"])
     assert not result.passed and not result
     assert [gate[:3] for gate in result.gates] == [("recall>=1", True, 1.0), ("specificity>=0.9", False, 0.5)]
-    assert "FAIL" in repr(result).splitlines()[0]
-    assert "FAIL" in result._repr_markdown_().splitlines()[0]
+    for shown in [repr(result), result._repr_markdown_()]:
+        reading, verdict = [line for line in shown.splitlines() if line][:2]
+        assert reading.startswith("Read ") and "FAIL" in verdict
     assert endolake.evaluate(video("a", [0.1, 0.6, 0.9, 0.9]), gates="specificity>=0.9", threshold=0.7).passed
 
 
