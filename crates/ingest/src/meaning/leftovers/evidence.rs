@@ -9,6 +9,7 @@ use endolake_io::text::{shell_word, simplified};
 use itertools::Itertools;
 
 use crate::formats::{Cells, parse_number};
+use crate::meaning::class_names::parse_flag;
 use crate::meaning::readers;
 
 /// What people group frames by, as the start of a word.
@@ -30,6 +31,11 @@ pub fn is_of_patients(name: &str) -> bool {
 pub fn is_harmless(name: &str) -> bool {
     readers::is_usual_name(name)
         || (has_word(name, HARMLESS) && !is_of_patients(name) && !has_word(name, "vid tru gt"))
+}
+
+/// The column's different values, if each is a flag.
+pub fn flags_in(column: &Dictionary<String>) -> Option<Vec<bool>> {
+    column.values().iter().map(|value| parse_flag(value)).collect()
 }
 
 pub fn holds_images(column: &ArrayRef) -> bool {
@@ -57,10 +63,8 @@ pub fn are_ids(values: &[String]) -> bool {
         && numbers.iter().tuple_windows().all(|(a, b)| b.checked_sub(*a) == Some(1));
     let is_year = |number: &u64| (1900..2100).contains(number);
     let are_long = numbers.iter().all(|number| *number >= 1000);
-    is_padded
-        || (!numbers.iter().all(is_year)
-            && values.len() > if are_long { 1 } else { 2 }
-            && (is_serial || are_long))
+    let are_telling = (are_long && values.len() > 1) || (is_serial && values.len() > 2);
+    is_padded || (are_telling && !numbers.iter().all(is_year))
 }
 
 /// As `5 mm`, `1e-3` and `336x336` are.
@@ -88,9 +92,18 @@ pub fn value_of_each(units: &[u32], column: &Dictionary<String>) -> Option<Vec<u
 pub fn refusal(seen: String, name: &str, roles: &[&str]) -> Check {
     let flags =
         roles.iter().map(|role| format!("--column {}", shell_word(&format!("{role}={name}")))).join(" or ");
+    refusal_until(&format!("give {flags}, or"), seen, name)
+}
+
+/// For a column that no role would settle, but only a `change` to the file.
+pub fn by_hand(seen: String, change: &str, name: &str) -> Check {
+    refusal_until(&format!("{change}, or give"), seen, name)
+}
+
+fn refusal_until(remedy: &str, seen: String, name: &str) -> Check {
     Check::refusal(
         Code::Columns,
         seen,
-        format!("give {flags}, or --attribute {} if it only groups frames", shell_word(name)),
+        format!("{remedy} --attribute {} if it only groups frames", shell_word(name)),
     )
 }

@@ -1,12 +1,10 @@
 //! Left-over columns that would cancel a row, or change the frames that it holds.
 
 use endolake_frames::{Check, Code};
-use endolake_io::text::shell_word;
 use itertools::Itertools;
 
-use super::evidence::{has_word, is_harmless, refusal, value_of_each};
+use super::evidence::{by_hand, flags_in, has_word, is_harmless, refusal, value_of_each};
 use crate::formats::{Cells, Table, parse_number};
-use crate::meaning::class_names::parse_flag;
 use crate::meaning::keys::Keys;
 use crate::meaning::roles::{Role, Roles};
 
@@ -16,11 +14,7 @@ const CANCELLED: &str = "absent cancel delet discard exclud ignor outside reject
 pub fn check_presence(table: &Table, roles: &Roles) -> Option<Check> {
     roles.others().filter(|_| roles.has(Role::Label)).find_map(|column| {
         let (name, file, cells) = (&table.headers[column], &table.origin.name, &table.columns[column]);
-        let has = |wanted: bool| {
-            let flags: Option<Vec<bool>> =
-                cells.dictionary().values().iter().map(|cell| parse_flag(cell)).collect();
-            flags.is_some_and(|flags| flags.contains(&wanted))
-        };
+        let has = |wanted: bool| flags_in(&cells.dictionary()).is_some_and(|flags| flags.contains(&wanted));
         if has_word(name, "confidence presen positive exist visible value") && has(false) {
             let seen = format!("{file}: a 0 in `{name}` may say that the row's class is absent");
             return Some(refusal(seen, name, &["label"]));
@@ -90,10 +84,4 @@ pub fn check_open_ends(table: &Table, roles: &Roles) -> Option<Check> {
     };
     let advice = "both ends count here, so take 1 from each end, or give --accept clock if they are right";
     Some(Check::block(Code::Clock, format!("{}: {seen}", table.origin.name), advice))
-}
-
-/// For a column that no role would settle.
-fn by_hand(seen: String, change: &str, name: &str) -> Check {
-    let advice = format!("{change}, or give --attribute {} if it only groups frames", shell_word(name));
-    Check::refusal(Code::Columns, seen, advice)
 }

@@ -4,8 +4,7 @@ use endolake_frames::{Check, Code, Dictionary, TEST, usual_split};
 use endolake_io::text::shell_word;
 use itertools::Itertools;
 
-use super::evidence::{are_ids, has_word, is_harmless, is_of_patients, refusal, value_of_each};
-use crate::meaning::class_names::parse_flag;
+use super::evidence::{are_ids, flags_in, has_word, is_harmless, is_of_patients, refusal, value_of_each};
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
 
 /// These have ids as patients do.
@@ -31,8 +30,7 @@ pub fn check_groups(rows: &FrameTable) -> Option<Check> {
 fn is_flag_of_a_split(name: &str, column: &Dictionary<String>) -> bool {
     let words =
         name.split(|letter: char| !letter.is_alphabetic()).filter(|word| !["is", "in", "set"].contains(word));
-    words.exactly_one().is_ok_and(|word| usual_split(word).is_some())
-        && column.values().iter().all(|value| parse_flag(value).is_some())
+    words.exactly_one().is_ok_and(|word| usual_split(word).is_some()) && flags_in(column).is_some()
 }
 
 fn check_patients(rows: &FrameTable, name: &str, column: &Dictionary<String>) -> Option<Check> {

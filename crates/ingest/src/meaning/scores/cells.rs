@@ -56,23 +56,28 @@ pub fn read_scores(table: &Table, column: usize, are_logits: bool) -> Result<Vec
     if are_logits {
         return Ok(scores);
     }
-    let advice = match scores.iter().all(|score| score.fract() == 0.0 && *score >= 0.0) {
-        true => format!(
-            "if these are classes, give --column prediction={}; for logits, --scores logit",
-            table.headers[column]
-        ),
-        false => "if these are logits, give --scores logit".to_owned(),
-    };
-    let advice = advice
-        + of_one_sign(&scores).map_or(String::new(), |other| format!(". If they are {other}")).as_str();
-    let in_range = table.check_cells(
-        column,
-        |row| !is_probability(&scores[row]),
-        &format!("is not a probability from 0 to 1; {advice}"),
-    );
-    in_range.map_err(|error| error.downcast().map_or_else(|error| error, |bad| bad_if_few(bad, table)))?;
+    if !scores.iter().all(is_probability) {
+        let problem =
+            format!("is not a probability from 0 to 1; {}", advice_on_range(&scores, &table.headers[column]));
+        let in_range = table.check_cells(column, |row| !is_probability(&scores[row]), &problem);
+        in_range
+            .map_err(|error| error.downcast().map_or_else(|error| error, |bad| bad_if_few(bad, table)))?;
+    }
     scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
     Ok(scores)
+}
+
+fn advice_on_range(scores: &[f64], header: &str) -> String {
+    let advice = match scores.iter().all(|score| score.fract() == 0.0 && *score >= 0.0) {
+        true => {
+            format!("if these are classes, give --column prediction={header}; for logits, --scores logit")
+        }
+        false => "if these are logits, give --scores logit".to_owned(),
+    };
+    match of_one_sign(scores) {
+        Some(other) => format!("{advice}. If they are {other}"),
+        None => advice,
+    }
 }
 
 /// What else than logits such numbers may be, and how to make probabilities of them.
