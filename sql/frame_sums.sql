@@ -1,7 +1,12 @@
 -- One row a cell and bin of probability: the sums behind the count and calibration metrics.
 
 WITH labelled_frames AS (
-    SELECT cell, video_id, labels, is_lesion, alert, p_lesion, CAST(is_lesion AS DOUBLE) AS y
+    SELECT
+        cell, video_id, labels, is_lesion, alert, p_lesion,
+        CAST(is_lesion AS DOUBLE) AS y,
+        -- The 1e-300 makes 0 log 0 come out as 0, and changes nothing else.
+        ln(p_lesion + 1e-300) AS log_p,
+        ln(1 - p_lesion + 1e-300) AS log_q
     FROM judged_frames
     WHERE is_lesion IS NOT NULL
 ),
@@ -13,9 +18,8 @@ terms AS (
         CAST(alert AS DOUBLE) AS alert,
         CAST((p_lesion >= CAST($threshold AS DOUBLE)) <> is_lesion AS DOUBLE) AS raw_error,
         (p_lesion - y) * (p_lesion - y) AS squared_error,
-        -ln(greatest(y * p_lesion + (1 - y) * (1 - p_lesion), 1e-15)) AS log_loss,
-        -- The 1e-300 makes 0 log 0 come out as 0, and changes nothing else.
-        -(p_lesion * log2(p_lesion + 1e-300) + (1 - p_lesion) * log2(1 - p_lesion + 1e-300)) AS entropy
+        -greatest(y * log_p + (1 - y) * log_q, ln(1e-15)) AS log_loss,
+        (p_lesion * log_p + (1 - p_lesion) * log_q) / ln(0.5) AS entropy
     FROM labelled_frames
 )
 

@@ -1,6 +1,6 @@
 -- One row a frame of a stored evaluation, as the other queries take it.
 --
--- While an evaluation is being made, these rows come from memory, with numbers in place of the names.
+-- This is an input. While an evaluation is being made, its rows come from memory, with numbers in place of the names.
 
 -- With the parameter `finding`, that class is the only lesion, and the score and the alert are its own.
 WITH frames AS (

@@ -1,112 +1,40 @@
--- One row a lesion, as in the table `lesions`, and whether an alert finds it.
--- Lesions follow from the labels alone. A video's labels are in `label_runs` if its scored frames do not hold them all.
+-- One row a lesion, as in the table `lesions`. It is found when an alert lies on it, or within the tolerance of it.
+--
+-- What a span holds is a running total at its end, less that before its start. A join of spans with runs would be quadratic.
 
-WITH with_nearest_alerts AS (
+WITH marks AS (
     SELECT
-        video_id, frame_number, position, is_lesion,
-        attributes['lesion_id'] AS lesion_id,
-        max(CASE WHEN alert THEN frame_number END)
-            OVER (PARTITION BY video_id ORDER BY frame_number ROWS UNBOUNDED PRECEDING) AS alert_before,
-        min(CASE WHEN alert THEN frame_number END)
-            OVER (PARTITION BY video_id ORDER BY frame_number DESC ROWS UNBOUNDED PRECEDING) AS alert_after
-    FROM judged_frames
-    WHERE video_id IS NOT NULL AND is_lesion IS NOT NULL
-),
-
-lesion_frames AS (
-    SELECT
-        video_id, frame_number, position, lesion_id,
-        coalesce(least(frame_number - alert_before, alert_after - frame_number) <= CAST($tolerance AS BIGINT), false) AS found
-    FROM with_nearest_alerts
+        video_id, first_frame AS frame_number, 0 AS sign,
+        CAST(NULL AS BIGINT) AS lesion_start, lesion_id,
+        n_frames,
+        CASE WHEN alert_distance <= CAST($tolerance AS BIGINT) THEN n_frames ELSE 0 END AS near_frames
+    FROM labelled_runs
     WHERE is_lesion
+    UNION ALL
+    SELECT
+        video_id, unnest([span_start - 1, span_end]) AS frame_number, unnest([-1, 1]) AS sign,
+        lesion_start, lesion_id,
+        0 AS n_frames, 0 AS near_frames
+    FROM lesion_spans
 ),
 
-runs AS (
+totals AS (
     SELECT
-        *,
-        CASE $max_gap
-            WHEN 'auto' THEN step
-            WHEN 'none' THEN 9223372036854775807
-            ELSE TRY_CAST($max_gap AS BIGINT)
-        END AS max_gap,
-        max(last_frame) OVER (
-            PARTITION BY video_id ORDER BY first_frame RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ) AS labelled_until
-    FROM label_runs
-    WHERE evaluation = $evaluation
-),
-
-lesion_runs AS (
-    SELECT
-        *,
-        max(last_frame) OVER (
-            PARTITION BY video_id, lesion_id ORDER BY first_frame, last_frame
-            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ) AS end_before
-    FROM runs
-    WHERE array_has_any(labels, $lesion_classes)
-),
-
--- Runs with one id are one lesion, wherever they lie. `max_gap` bridges only frames that have no label at all.
-numbered_runs AS (
-    SELECT
-        video_id, first_frame, last_frame, lesion_id,
-        sum(CASE
-            WHEN lesion_id IS NOT NULL THEN 0
-            WHEN first_frame - end_before <= greatest(step, CAST($lesion_gap AS BIGINT) + 1) THEN 0
-            WHEN first_frame - end_before <= max_gap AND labelled_until <= end_before THEN 0
-            ELSE 1
-        END) OVER (PARTITION BY video_id, lesion_id ORDER BY first_frame, last_frame) AS lesion
-    FROM lesion_runs
-),
-
-lesions_of_runs AS (
-    SELECT
-        r.video_id,
-        min(r.first_frame) AS first_frame,
-        max(r.last_frame) AS last_frame,
-        r.lesion_id,
-        count(DISTINCT f.frame_number) AS n_frames,
-        coalesce(bool_or(f.found), false) AS found
-    FROM numbered_runs AS r
-    LEFT JOIN lesion_frames AS f ON f.video_id = r.video_id AND f.frame_number BETWEEN r.first_frame AND r.last_frame
-    GROUP BY r.video_id, r.lesion_id, r.lesion
-),
-
-other_frames AS (
-    SELECT
-        *,
-        lag(position) OVER in_order AS previous_position,
-        lag(frame_number) OVER in_order AS previous_frame
-    FROM lesion_frames
-    WHERE video_id NOT IN (SELECT video_id FROM label_runs WHERE evaluation = $evaluation)
-    WINDOW in_order AS (PARTITION BY video_id, lesion_id ORDER BY frame_number)
-),
-
-numbered_frames AS (
-    SELECT
-        video_id, frame_number, lesion_id, found,
-        sum(CASE
-            WHEN lesion_id IS NOT NULL OR position = previous_position + 1 THEN 0
-            WHEN frame_number - previous_frame - 1 <= CAST($lesion_gap AS BIGINT) THEN 0
-            ELSE 1
-        END) OVER (PARTITION BY video_id, lesion_id ORDER BY frame_number ROWS UNBOUNDED PRECEDING) AS lesion
-    FROM other_frames
-),
-
-lesions_of_frames AS (
-    SELECT
-        video_id,
-        min(frame_number) AS first_frame,
-        max(frame_number) AS last_frame,
-        lesion_id,
-        count(*) AS n_frames,
-        bool_or(found) AS found
-    FROM numbered_frames
-    GROUP BY video_id, lesion_id, lesion
+        video_id, lesion_start, lesion_id, frame_number,
+        sign * sum(n_frames) OVER so_far AS n_frames,
+        sign * sum(near_frames) OVER so_far AS near_frames
+    FROM marks
+    WINDOW so_far AS (PARTITION BY video_id ORDER BY frame_number, abs(sign) ROWS UNBOUNDED PRECEDING)
 )
 
-SELECT * FROM lesions_of_runs
-UNION ALL
-SELECT * FROM lesions_of_frames
-ORDER BY video_id, first_frame
+SELECT
+    video_id,
+    lesion_start AS first_frame,
+    max(frame_number) AS last_frame,
+    lesion_id,
+    sum(n_frames) AS n_frames,
+    sum(near_frames) > 0 AS found
+FROM totals
+WHERE lesion_start IS NOT NULL
+GROUP BY video_id, lesion_start, lesion_id
+ORDER BY video_id, first_frame, lesion_id

@@ -48,4 +48,4 @@ SELECT
     fpd,
     fp_per_1000 * fpd AS vrbi
 FROM rates
-ORDER BY video_id, segment
+ORDER BY video_id, first_frame

@@ -1,23 +1,23 @@
 -- One row a segment, as in the table `segments`: its metrics, with the class and the attributes of most of its frames.
 
-WITH segment_frames AS (
+WITH segment_runs AS (
     SELECT
-        f.video_id, f.is_lesion, f.labels, f.attributes,
-        max(s.first_frame) OVER (PARTITION BY f.video_id ORDER BY f.frame_number) AS first_frame
-    FROM judged_frames AS f
-    LEFT JOIN segment_metrics AS s ON s.video_id = f.video_id AND s.first_frame = f.frame_number
-    WHERE f.video_id IS NOT NULL AND f.is_lesion IS NOT NULL
+        r.video_id, r.is_lesion, r.n_frames, r.labels, r.attributes,
+        max(s.first_frame) OVER (PARTITION BY r.video_id ORDER BY r.first_frame ROWS UNBOUNDED PRECEDING) AS first_frame
+    FROM frame_runs AS r
+    LEFT JOIN segment_metrics AS s ON s.video_id = r.video_id AND s.first_frame = r.first_frame
+    WHERE r.is_lesion IS NOT NULL
 ),
 
-frame_classes AS (
-    SELECT video_id, first_frame, is_lesion, unnest(labels) AS class
-    FROM segment_frames
+run_classes AS (
+    SELECT video_id, first_frame, is_lesion, n_frames, unnest(labels) AS class
+    FROM segment_runs
 ),
 
 -- A lesion frame may have normal classes too, which never name its segment.
 class_counts AS (
-    SELECT video_id, first_frame, class, count(*) AS frames
-    FROM frame_classes
+    SELECT video_id, first_frame, class, sum(n_frames) AS frames
+    FROM run_classes
     WHERE NOT is_lesion OR array_has($lesion_classes, class)
     GROUP BY video_id, first_frame, class
 ),
@@ -28,14 +28,14 @@ classes AS (
     GROUP BY video_id, first_frame
 ),
 
-frame_attributes AS (
-    SELECT video_id, first_frame, unnest(map_keys(attributes)) AS name, unnest(map_values(attributes)) AS value
-    FROM segment_frames
+run_attributes AS (
+    SELECT video_id, first_frame, n_frames, unnest(map_keys(attributes)) AS name, unnest(map_values(attributes)) AS value
+    FROM segment_runs
 ),
 
 value_counts AS (
-    SELECT video_id, first_frame, name, value, count(*) AS frames
-    FROM frame_attributes
+    SELECT video_id, first_frame, name, value, sum(n_frames) AS frames
+    FROM run_attributes
     GROUP BY video_id, first_frame, name, value
 ),
 

@@ -121,11 +121,7 @@ pub fn store(lake: &Lake, request: &CompareRequest) -> Result<Built> {
         .input("baseline", &baseline.id)
         .input("candidate", &candidate.id)
         .settings(&json!({"names": [baseline_name, candidate_name], "bootstrap": bootstrap, "seed": seed, "by": by, "terms": terms}))?;
-    lake.build(recipe, |draft| {
-        let comparison = request.compare(lake)?;
-        draft.write_rows("drift", &comparison.drift.videos)?;
-        Ok(comparison)
-    })
+    lake.build(recipe, |draft| request.compare(lake)?.store(draft))
 }
 
 pub fn comparison_json(comparison: &Comparison, verdict: &Verdict) -> Value {

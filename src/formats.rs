@@ -9,8 +9,9 @@ use arrow::json::writer::{JsonArray, WriterBuilder};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use comfy_table::presets::NOTHING;
 use comfy_table::{CellAlignment, Table, TableComponent};
-use serde::Serialize;
-use serde_json::Value;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -24,19 +25,29 @@ pub enum Format {
 }
 
 /// Writes values whose fields are the columns, in any format but JSON.
-pub fn write_rows(out: impl Write, format: Format, rows: &[impl Serialize]) -> Result<()> {
-    let rows: Vec<serde_json::Map<String, Value>> = serde_json::from_value(serde_json::to_value(rows)?)?;
-    let Some(first) = rows.first() else {
+pub fn write_rows(
+    out: impl Write,
+    format: Format,
+    rows: impl IntoIterator<Item = impl Serialize>,
+) -> Result<()> {
+    let mut rows = rows
+        .into_iter()
+        .map(|row| anyhow::Ok(Map::<String, Value>::deserialize(serde_json::to_value(row)?)?));
+    let Some(first) = rows.next().transpose()? else {
         return Ok(());
     };
+    let header: Vec<String> = first.keys().cloned().collect();
     let cell = |value: Option<&Value>| match value {
         None | Some(Value::Null) => Cell::Number(String::new()),
         Some(Value::String(text)) => Cell::Text(text.clone()),
         Some(Value::Number(number)) => Cell::Number(number.to_string()),
         Some(other) => Cell::Text(other.to_string()),
     };
-    let cells = rows.iter().map(|row| first.keys().map(|column| cell(row.get(column))).collect());
-    write_cells(out, format, first.keys().cloned().collect(), cells.map(Ok))
+    let cells = [Ok(first)]
+        .into_iter()
+        .chain(rows)
+        .map_ok(|row| header.iter().map(|column| cell(row.get(column))).collect());
+    write_cells(out, format, header.clone(), cells)
 }
 
 pub fn write_batches(

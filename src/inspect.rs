@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use endolake_frames::{ABSENT, Checks, ClassRoles, Code, Level, Reading, Scored, TEST};
+use endolake_frames::{Checks, ClassRoles, Code, Level, Reading, Scored, TEST};
 use endolake_ingest::{PredictionInput, Predictions};
 use endolake_io::describe_error;
 use endolake_io::text::shell_word;
-use endolake_metrics::{Engine, Metric, Selection, Settings, evaluate};
+use endolake_metrics::parts::Overview;
+use endolake_metrics::{Metric, Parts, Selection, Settings, evaluate};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -86,26 +87,28 @@ pub fn inspect(input: &PredictionInput, selection: &Selection, given: &Settings)
 impl Inspection {
     fn add_frames(
         &mut self,
-        (scored, mut missing): Predictions,
+        (scored, missing): Predictions,
         selection: &Selection,
         settings: &Settings,
         has_scores: bool,
     ) -> Result<()> {
-        let scored = selection.apply(scored, &mut missing, TEST)?;
-        let scored = scored.account_for(missing, settings.roles(), settings.silence())?;
-        self.classes = classes(&scored, settings.roles());
-        self.rows = some_rows(&scored, has_scores);
+        let parts = selection.apply(Parts::of(scored, missing)?, TEST)?;
+        let parts = parts.account_for(settings.roles(), settings.silence())?;
+        let overview = &parts.overview;
+        self.classes = classes(overview, settings.roles());
+        self.rows =
+            parts.visit(|scored| Ok(some_rows(scored, has_scores)))?.into_iter().next().unwrap_or_default();
         self.counts = Counts {
-            videos: scored.videos().count(),
-            patients: scored.patient.value_count(),
-            frames: scored.len(),
-            stills: scored.still_keys.len(),
-            labelled: scored.labels.codes().iter().filter(|code| **code != ABSENT).count(),
+            videos: overview.videos.len(),
+            patients: overview.patients.len(),
+            frames: overview.frames,
+            stills: overview.stills.len(),
+            labelled: overview.labelled_frames(),
             lesions: None,
         };
         // The evaluation counts the lesions, so that this count cannot differ from its own.
-        let summary = evaluate(&scored, settings, &Engine::Local);
-        self.checks = summary.as_ref().map_or(&scored.checks, |summary| &summary.checks).clone();
+        let summary = evaluate(&parts, settings);
+        self.checks = summary.as_ref().map_or(&parts.checks, |summary| &summary.checks).clone();
         self.checks.retain(|check| has_scores || check.code != Code::Scores);
         let lesions = Metric::find(&summary?.metrics, "lesions").and_then(|metric| metric.value);
         self.counts.lesions = lesions.map(|count| count as usize);
@@ -153,12 +156,12 @@ impl Inspection {
     }
 }
 
-fn classes(scored: &Scored, roles: ClassRoles) -> Vec<Class> {
-    let with_scores = scored.class_scores.as_ref().map_or(&[][..], |scores| &scores.classes);
+fn classes(overview: &Overview, roles: ClassRoles) -> Vec<Class> {
+    let with_scores = &overview.scores.classes;
     let mut frames: BTreeMap<String, usize> =
-        with_scores.iter().chain(&scored.unscored.classes).map(|class| (class.clone(), 0)).collect();
-    for (set, count) in scored.labels.values().into_iter().zip(scored.labels.counts()) {
-        set.into_iter().for_each(|class| *frames.entry(class).or_default() += count);
+        with_scores.iter().chain(&overview.unscored.classes).map(|class| (class.clone(), 0)).collect();
+    for (set, counts) in &overview.label_sets {
+        set.iter().for_each(|class| *frames.entry(class.clone()).or_default() += counts.frames);
     }
     let class = |(class, labelled_frames): (String, usize)| Class {
         role: roles.of(&class).name(),

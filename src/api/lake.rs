@@ -8,7 +8,7 @@ use endolake_ingest::{DatasetSettings, ingest};
 use endolake_lake::check_name;
 use endolake_metrics::compare::{Gate, Outcome};
 use endolake_metrics::sql::QueryResult;
-use endolake_metrics::{Engine, Settings, TABLES};
+use endolake_metrics::{Engine, Settings, Summary, TABLES};
 use serde_json::{Value, json};
 
 use super::{Metrics, Result, call, location, parse, take_selection};
@@ -136,7 +136,7 @@ impl Lake {
             };
             let evaluation = predictions.evaluate(lake, &settings, &Engine::Local)?.artifact;
             lake.set_name(name, &evaluation)?;
-            Ok(Metrics::new(evaluation.details()?, settings))
+            Ok(Metrics::new(Summary::read(lake, &evaluation)?, settings))
         })
     }
 

@@ -7,7 +7,8 @@ use endolake_nn::{DeviceChoice, Route};
 
 use super::Outcome;
 use super::output::print_line;
-use crate::infer::{self, Compute};
+use crate::executor;
+use crate::infer::Compute;
 
 /// Start a scheduler or an executor, for commands that are given --cluster
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ pub fn run(args: Args) -> Result<Outcome> {
             let compute = Compute { device, route, ..Compute::default() };
             // Opened now, so that an executor with a faulty device never takes a task.
             let devices = compute.for_inference(None)?.len();
-            server::executor(settings, devices, infer::worker(compute, devices))?;
+            server::executor(settings, devices, executor::worker(compute, devices))?;
         }
     }
     Ok(Outcome::Passed)

@@ -11,7 +11,7 @@ use endolake_cluster::{Address, Cluster};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
 use endolake_lake::check_name;
-use endolake_metrics::compare::{Gate, Verdict, check_draws, with_columns_of};
+use endolake_metrics::compare::{Gate, Verdict, check_draws};
 use endolake_metrics::{Engine, Selection, Settings};
 
 use super::verdict::exit_status;
@@ -74,7 +74,7 @@ pub struct Args {
     /// Also write a report: one HTML file that works offline
     #[arg(long, value_name = "FILE", value_parser = report_path)]
     report: Option<Location>,
-    /// Run the queries on this scheduler's executors, which get the rows through the lake
+    /// Evaluate on this scheduler's executors, which share their work through the lake
     #[arg(long, value_name = "URL")]
     cluster: Option<Address>,
     /// A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: 0.5]
@@ -88,7 +88,7 @@ pub struct Args {
 
 pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
     args.report.iter().for_each(mark_outdated);
-    let mut settings = Settings { by: with_columns_of(&args.gates, &args.settings.by), ..args.settings };
+    let mut settings = args.settings.with_groups_of(&args.gates);
     args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
     // What is left open may yet come from a fit.
     settings.check()?;
@@ -130,9 +130,9 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
         )?,
         None => {
             let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
-            FilePredictions::read(&input, &args.selection, &settings, fit.as_ref())?
+            FilePredictions::read(&input, &args.selection, &settings, fit.as_ref(), &engine)?
                 .with_pictures(&args.pictures, name.unwrap_or(DEFAULT_NAME))
-                .evaluate(&engine, destination)?
+                .evaluate(destination)?
         }
     };
     let verdict = &Verdict::alone(&args.gates, &evaluated.summary, &settings.accept);

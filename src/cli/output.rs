@@ -34,9 +34,9 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 }
 
 /// Prints values whose fields are the columns.
-pub fn print_rows(format: Format, rows: &[impl Serialize]) -> Result<()> {
+pub fn print_rows(format: Format, rows: impl IntoIterator<Item = impl Serialize>) -> Result<()> {
     if format == Format::Json {
-        return print_json(&rows);
+        return print_json(&Vec::from_iter(rows));
     }
     unless_closed(write_rows(BufWriter::new(stdout().lock()), format, rows))
 }

@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         if matches!(context.format, Format::Table | Format::Markdown) {
             print_line(format!("One row for each {}.\n", table.grain))?;
         }
-        print_rows(context.format, &columns(table))?;
+        print_rows(context.format, columns(table))?;
     } else {
         let rows: Vec<_> = TABLES
             .iter()

@@ -1,19 +1,20 @@
 //! Evaluates the predictions in a user's files.
 
 use anyhow::{Result, ensure};
-use endolake_frames::{ABSENT, Reading, Scored, TEST, kind};
-use endolake_ingest::{PredictionInput, as_float32_prints, read_predictions};
+use endolake_frames::{Reading, TEST, kind};
+use endolake_ingest::{PredictionInput, as_float32_prints};
 use endolake_io::TempFolder;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::{
-    Engine, Selection, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store, logic_version,
-    training_rows,
+    Engine, Parts, Selection, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store,
+    logic_version, training_rows,
 };
 use serde_json::json;
 
 use crate::fit::FileFit;
 use crate::model::Fit;
 use crate::pictures::{self, PictureFiles};
+use crate::prediction_files::read_parts;
 
 /// Where an evaluation's tables go.
 #[derive(Clone, Copy)]
@@ -36,7 +37,11 @@ pub struct Evaluated {
 
 impl Evaluated {
     pub(super) fn from_lake(lake: Lake, evaluation: Artifact) -> Result<Self> {
-        Ok(Self { summary: evaluation.details()?, stored: Some((lake, evaluation)), _temporary_lake: None })
+        Ok(Self {
+            summary: Summary::read(&lake, &evaluation)?,
+            stored: Some((lake, evaluation)),
+            _temporary_lake: None,
+        })
     }
 }
 
@@ -44,7 +49,7 @@ impl Evaluated {
 pub struct FilePredictions<'a> {
     input: &'a PredictionInput,
     fit: Option<&'a FileFit>,
-    scored: Scored,
+    parts: Parts,
     reading: Reading,
     settings: Settings,
     /// With the name of the dataset that they become.
@@ -57,15 +62,15 @@ impl<'a> FilePredictions<'a> {
         selection: &Selection,
         given: &Settings,
         fit: Option<&'a FileFit>,
+        engine: &Engine,
     ) -> Result<Self> {
         let mut settings =
             fit.map_or_else(|| Ok(given.clone()), |fit| fit.complete(given.clone()))?.as_used()?;
-        let ((scored, mut missing), reading) =
-            read_predictions(input, settings.roles(), settings.multi_label)?;
-        let mut scored = selection.apply(scored, &mut missing, TEST)?;
-        scored.checks.extend(training_rows(&scored));
+        let (parts, reading) = read_parts(input, &settings, engine)?;
+        let mut parts = selection.apply(parts, TEST)?;
+        parts.checks.extend(training_rows(&parts.overview));
         let changes_scores = fit.is_some_and(FileFit::changes_scores);
-        if scored.were_float32 && !changes_scores {
+        if parts.overview.scores.were_float32 && !changes_scores {
             // A threshold that was chosen among the scores must still equal its score.
             let thresholds = settings
                 .threshold
@@ -75,14 +80,13 @@ impl<'a> FilePredictions<'a> {
             thresholds.for_each(|threshold| *threshold = as_float32_prints(*threshold));
         }
         if let Some(fit) = fit {
-            fit.apply(&mut scored, &settings)?;
-            fit.drop_own_labels(&mut missing);
+            parts = fit.apply(parts, &settings)?;
         }
-        let scored = scored.account_for(missing, settings.roles(), settings.silence())?;
+        let parts = parts.account_for(settings.roles(), settings.silence())?;
         if fit.is_some() {
-            Fit::drop_idle_thresholds(&mut settings, given, &scored);
+            Fit::drop_idle_thresholds(&mut settings, given, &parts);
         }
-        Ok(Self { input, fit, scored, reading, settings, pictures: None })
+        Ok(Self { input, fit, parts, reading, settings, pictures: None })
     }
 
     /// Gives the evaluation that is stored as `name` its pictures, if there are any.
@@ -91,7 +95,7 @@ impl<'a> FilePredictions<'a> {
     }
 
     pub fn check_labels(&self, allow_unlabelled: bool) -> Result<()> {
-        if self.scored.labels.codes().iter().all(|&code| code == ABSENT) {
+        if self.parts.overview.labelled_frames() == 0 {
             let lack = "no frame has a label; fill a `label` column, name another with --column label=NAME, or give --labels FILE";
             ensure!(allow_unlabelled, "{lack}. With --name, the frames are stored for drift and review");
             tracing::info!("{lack}, for metrics");
@@ -99,45 +103,45 @@ impl<'a> FilePredictions<'a> {
         Ok(())
     }
 
-    pub fn store(&self, lake: &Lake, engine: &Engine) -> Result<Built> {
-        let Self { input, fit, scored, reading, settings, pictures } = self;
+    pub fn store(&self, lake: &Lake) -> Result<Built> {
+        let Self { input, fit, parts, reading, settings, pictures } = self;
         let mut recorded = serde_json::to_value(settings)?;
         recorded["input"] =
             json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..(*input).clone() });
         let mut recipe = Recipe::new(kind::EVALUATION, &logic_version())
-            .input("scored_frames", content_hash(scored))
+            .input("scored_frames", content_hash(parts)?)
             .settings(&recorded)?;
         if let Some(fit) = fit {
             recipe = recipe.input("fit", &fit.fit.artifact.id);
         }
         if let Some((files, name)) = pictures {
-            recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, scored, input)?.id);
+            recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, parts, input)?.id);
         }
         lake.build(recipe, |draft| {
-            Ok(Summary { reading: reading.clone(), ..evaluate_and_store(scored, settings, engine, draft)? })
+            Ok(Summary { reading: reading.clone(), ..evaluate_and_store(parts, settings, draft)? })
         })
     }
 
-    pub fn evaluate(&self, engine: &Engine, destination: Destination) -> Result<Evaluated> {
+    pub fn evaluate(&self, destination: Destination) -> Result<Evaluated> {
         self.check_labels(matches!(destination, Destination::Lake { allow_unlabelled: true, .. }))?;
         let (lake, temporary) = match destination {
             Destination::Nowhere => {
-                let summary = Summary {
-                    reading: self.reading.clone(),
-                    ..evaluate(&self.scored, &self.settings, engine)?
-                };
+                let summary =
+                    Summary { reading: self.reading.clone(), ..evaluate(&self.parts, &self.settings)? };
                 return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
             }
+            // Executors cannot reach a folder of this machine, so their tables go into the lake, under no name.
+            Destination::Temporary if let Some(lake) = self.parts.workspace.lake() => (lake.clone(), None),
             Destination::Temporary => {
                 let folder = TempFolder::new()?;
                 (Lake::create(&folder.path().to_string_lossy(), &TABLES)?, Some(folder))
             }
             Destination::Lake { location, .. } => (Lake::create(location, &TABLES)?, None),
         };
-        let artifact = self.store(&lake, engine)?.artifact;
+        let artifact = self.store(&lake)?.artifact;
         Ok(Evaluated {
             // The stored evaluation may have come of the same frames, saved in another way.
-            summary: Summary { reading: self.reading.clone(), ..artifact.details()? },
+            summary: Summary { reading: self.reading.clone(), ..Summary::read(&lake, &artifact)? },
             stored: Some((lake, artifact)),
             _temporary_lake: temporary,
         })

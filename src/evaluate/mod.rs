@@ -7,4 +7,4 @@ mod seen;
 
 pub use self::file::{Destination, FilePredictions};
 pub use self::inferred::evaluate_inferred;
-pub use self::model::ModelPredictions;
+pub use self::model::{LookForSigns, ModelPredictions};

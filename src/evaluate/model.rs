@@ -2,14 +2,17 @@
 
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{is_among, is_normal, same_class};
-use endolake_frames::{Check, Checks, Code, Frame, Scope, Scored, Truths, kind, most_common_step};
+use endolake_frames::{Check, Checks, ClassRoles, Code, Frame, Scope, Scored, Signs, Truths, kind};
 use endolake_ingest::video_of;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
+use endolake_metrics::parts::Question;
 use endolake_metrics::{
-    Engine, Selection, Settings, Summary, evaluate_and_store, logic_version, training_rows,
+    Engine, Parts, Selection, Settings, Summary, evaluate_and_store, logic_version, training_rows,
 };
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::fit::Adjustment;
 use crate::infer;
 use crate::leakage::Audited;
 use crate::model::{Fit, Model};
@@ -43,9 +46,7 @@ impl ModelPredictions<'_> {
             recipe = recipe.input("fit", &fit.artifact.id);
         }
         lake.build(recipe, |draft| {
-            let (scored, mut missing) =
-                infer::labelled_scores(lake, dataset, model, self.predictions, split)?;
-            let mut scored = self.selection.keep_videos(scored, &mut missing)?;
+            let mut parts = self.selection.keep_videos(infer::labelled_scores(lake, dataset, model, self.predictions, split, engine)?)?;
             let is_judged = |frame: &Frame| {
                 let is_listed = only_videos.is_empty()
                     || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
@@ -53,21 +54,19 @@ impl ModelPredictions<'_> {
             };
                         // `ingest` draws splits where none are given, also for data that is only to be judged.
             let advice = "judge another with --split, or ingest the dataset with --split-all test if no model learns from it";
-            let marked = training_rows(&scored).map(|check| check.with_advice(advice));
+            let marked = training_rows(&parts.overview).map(|check| check.with_advice(advice));
             let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(marked);
             let allowed = |leak: Check| leak.into_note().with_advice("the dataset has `allow_leakage`");
             checks.extend(leaks.map(|leak| if dataset.summary.allow_leakage { allowed(leak) } else { leak }));
             checks.extend(infer::note_on(self.predictions)?);
-            checks.extend(self.labels_lost_to_sampling(lake, &scored)?);
-            checks.extend(mismatches(&scored, &settings));
-            scored.checks = checks;
+            checks.extend(self.labels_lost_to_sampling(lake, &parts)?);
+            checks.extend(mismatches(&parts, &settings)?); parts.checks = checks;
             if let Some(smoother) = self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten() {
-                smoother.apply(&mut scored, &settings)?;
+                parts = Adjustment::smoothing(smoother, &settings).apply_to(parts)?;
             }
-            let mut scored = scored.account_for(missing, settings.roles(), settings.silence())?;
-            infer::drop_other_classes(&mut scored, model);
-            Fit::drop_idle_thresholds(&mut settings, given, &scored);
-            Ok(Summary { reading: dataset.summary.reading.clone(), ..evaluate_and_store(&scored, &settings, engine, draft)? })
+            let parts = infer::drop_other_classes(parts.account_for(settings.roles(), settings.silence())?, model)?;
+ Fit::drop_idle_thresholds(&mut settings, given, &parts);
+Ok(Summary { reading: dataset.summary.reading.clone(), ..evaluate_and_store(&parts, &settings, draft)? })
         })
     }
 
@@ -107,9 +106,9 @@ impl ModelPredictions<'_> {
     }
 
     /// A dataset from before `left_out_labels` dropped the labels between the frames that `every` took.
-    fn labels_lost_to_sampling(&self, lake: &Lake, scored: &Scored) -> Result<Option<Check>> {
+    fn labels_lost_to_sampling(&self, lake: &Lake, parts: &Parts) -> Result<Option<Check>> {
         let dataset = &self.data.dataset;
-        let is_sampled = || scored.videos().any(|(_, rows)| most_common_step(&scored.frame_number[rows]) > 1);
+        let is_sampled = || parts.overview.videos.iter().any(|video| video.step > 1);
         let has_lost =
             dataset.artifact.recipe.logic == "1" && is_sampled() && dataset.has_video_files(lake)?;
         let seen = "an earlier release stored this dataset without the labels between its sampled frames, so lesions may be missing";
@@ -118,14 +117,32 @@ impl ModelPredictions<'_> {
     }
 }
 
-/// Signs that the scores and the labels do not mean what they are taken to.
-fn mismatches(scored: &Scored, settings: &Settings) -> impl Iterator<Item = Check> + use<> {
-    let truths = Truths::of(scored, settings.roles());
-    let reversed = truths
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LookForSigns {
+    normal: Vec<String>,
+    lesion: Vec<String>,
+}
+
+impl Question for LookForSigns {
+    const NAME: &str = "Setting the scores beside the labels";
+    type Answer = Signs;
+
+    fn ask(&self, scored: &Scored) -> Signs {
+        Truths::of(scored, ClassRoles { normal: &self.normal, lesion: &self.lesion }).signs()
+    }
+}
+
+/// Checks on signs that the scores and the labels do not mean what they are taken to.
+fn mismatches(parts: &Parts, settings: &Settings) -> Result<Vec<Check>> {
+    let signs =
+        parts.ask(LookForSigns { normal: settings.normal.clone(), lesion: settings.lesion.clone() })?;
+    let Some(signs) = signs.into_iter().reduce(Signs::merge) else { return Ok(Vec::new()) };
+    let reversed = signs
         .reversal()
         .map(|seen| Check::block(Code::Scores, seen, "check the order of the model's `classes`"));
     let advice = "check the dataset's `first_frame` and `count_frames`, or whether the labels count from 1";
-    reversed
+    Ok(reversed
         .into_iter()
-        .chain(truths.shift().map(|shift| Check::block(Code::Clock, shift.to_string(), advice)))
+        .chain(signs.shift().map(|shift| Check::block(Code::Clock, shift.to_string(), advice)))
+        .collect())
 }

@@ -4,18 +4,22 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::identity;
-use endolake_frames::{ABSENT, Checks, MissingLabels, Scored, Silence, VALIDATION, kind};
-use endolake_ingest::{PredictionInput, read_predictions};
+use endolake_frames::{Checks, Silence, VALIDATION, kind};
+use endolake_ingest::PredictionInput;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
-use endolake_metrics::{LOGIC_ROLE, Selection, Settings, Smoother, content_hash, logic_version};
+use endolake_metrics::{
+    Engine, LOGIC_ROLE, Parts, Selection, Settings, Smoother, content_hash, logic_version,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::adjustment::Adjustment;
 use super::alerts::{fit_alerts, write_tables};
 use super::origin::Origin;
 use super::{FitSettings, LOGIC, temperature};
 use crate::model::{Fit, FitDetails};
+use crate::prediction_files::read_parts;
 
 const SCORES_ROLE: &str = "scored_frames";
 
@@ -30,7 +34,7 @@ struct Roles {
 /// The labelled scores of validation videos.
 pub struct Validation<'a> {
     input: &'a PredictionInput,
-    scored: Scored,
+    parts: Parts,
     /// Those of reading the files. What a model left out of them is for an evaluation to hold against it.
     checks: Checks,
     plain: Settings,
@@ -47,26 +51,24 @@ impl<'a> Validation<'a> {
     ) -> Result<Self> {
         settings.check_for_files()?;
         given.roles().check()?;
-        let ((scored, mut missing), reading) = read_predictions(input, given.roles(), given.multi_label)?;
+        let (parts, reading) = read_parts(input, given, &Engine::Local)?;
         reading.line().inspect(|line| tracing::info!("{line}"));
-        let scored = selection.apply(scored, &mut missing, VALIDATION)?;
-        let checks = scored.checks.clone();
-        let scored = scored.account_for(missing, given.roles(), Silence::Nothing)?;
+        let parts = selection.apply(parts, VALIDATION)?;
+        let checks = parts.checks.clone();
+        let parts = parts.account_for(given.roles(), Silence::Nothing)?;
+        let scores = &parts.overview.scores;
         ensure!(
-            scored.labels.codes().iter().any(|&code| code != ABSENT),
+            parts.overview.labelled_frames() > 0,
             "no frame has a label to fit on; add a `label` column, or give --labels FILE"
         );
         ensure!(
-            !scored.has_hard_labels || settings.smooth || settings.rule.is_some() || settings.temperature,
+            !scores.has_hard_labels || settings.smooth || settings.rule.is_some() || settings.temperature,
             "these predictions are hard labels, which have no threshold; fit `smooth` or a `rule`"
         );
         let plain = Settings {
             normal: given.normal.clone(),
             lesion: given.lesion.clone(),
-            multi_label: scored
-                .class_scores
-                .as_ref()
-                .map_or(given.multi_label, |scores| scores.is_multi_label),
+            multi_label: if scores.classes.is_empty() { given.multi_label } else { scores.is_multi_label },
             max_gap: settings.max_gap.unwrap_or(given.max_gap),
             ..Settings::default()
         };
@@ -77,29 +79,34 @@ impl<'a> Validation<'a> {
                 || !settings.has_goal() && (settings.smooth || settings.temperature),
             "no class is a lesion, so there is no threshold to fit; `smooth`, `temperature` and `by` remain"
         );
-        Ok(Self { input, scored, checks, plain, settings })
+        Ok(Self { input, parts, checks, plain, settings })
     }
 
     pub fn fit(self, lake: &Lake) -> Result<Built> {
-        let Self { input, mut scored, checks, plain, settings } = self;
+        let Self { input, mut parts, checks, plain, settings } = self;
         let Settings { normal, lesion, multi_label, max_gap, .. } = plain.clone();
         let recipe = Recipe::new(kind::FIT, LOGIC)
             .input(LOGIC_ROLE, logic_version())
-            .input(SCORES_ROLE, content_hash(&scored))
+            .input(SCORES_ROLE, content_hash(&parts)?)
             .settings(&json!({
                 "fit": settings.as_used()?, "roles": Roles { normal, lesion, multi_label }, "max_gap": max_gap, "input": input,
             }))?;
 
         lake.build(recipe, |draft| {
-            Origin::of(&scored).write(draft)?;
-            let validation_frames = scored.labels.codes().iter().filter(|&&code| code != ABSENT).count();
+            Origin::of(&parts, None)?.write(draft)?;
+            let validation_frames = parts.overview.labelled_frames();
             let mut found = FitDetails { validation_frames, checks, ..FitDetails::default() };
             if settings.temperature {
-                let temperature = *found.temperature.insert(temperature::of_scores(&scored, plain.roles())?);
-                temperature::apply(&mut scored, temperature, plain.roles())?;
+                let temperature = *found.temperature.insert(temperature::of_scores(&parts, plain.roles())?);
+                parts = Adjustment {
+                    temperature: Some(temperature),
+                    settings: plain.clone(),
+                    ..Adjustment::default()
+                }
+                .apply_to(parts)?;
                 found.checks.extend(temperature::note(temperature));
             }
-            fit_alerts(scored, &plain, settings, &mut found, draft)?;
+            fit_alerts(parts, &plain, settings, &mut found, draft)?;
             write_tables(&found, draft)?;
             Ok(found)
         })
@@ -159,17 +166,11 @@ impl FileFit {
         self.smoother.is_some() || self.fit.details.temperature.is_some()
     }
 
-    /// One file often has the labels of both. Those that the fit learnt from are not due a score here.
-    pub fn drop_own_labels(&self, missing: &mut MissingLabels) {
-        missing.labels.retain(|label| !self.origin.has(&label.about));
-    }
-
-    pub fn apply(&self, scored: &mut Scored, settings: &Settings) -> Result<()> {
-        scored.checks.extend(self.origin.check_apart_from(&Origin::of(scored))?);
-        scored.checks.extend(self.fit.inherited_checks(&scored.checks));
-        if let Some(temperature) = self.fit.details.temperature {
-            temperature::apply(scored, temperature, settings.roles())?;
-        }
-        self.smoother.iter().try_for_each(|smoother| smoother.apply(scored, settings))
+    pub fn apply(&self, mut parts: Parts, settings: &Settings) -> Result<Parts> {
+        parts.checks.extend(self.origin.check_apart_from(&Origin::of(&parts, Some(&self.origin))?)?);
+        parts.checks.extend(self.fit.inherited_checks(&parts.checks));
+        let (temperature, smoother, learnt_from) =
+            (self.fit.details.temperature, self.smoother.clone(), self.origin.videos_and_stills());
+        Adjustment { settings: settings.clone(), temperature, smoother, learnt_from }.apply_to(parts)
     }
 }

@@ -2,6 +2,7 @@
 //! Of a dataset it reads `validation`, and `train` for the detectors, and never `test`; the result names its model.
 //! A model outside the lake is fitted on a [`file`] of its predictions.
 
+mod adjustment;
 mod alerts;
 mod file;
 mod origin;
@@ -13,12 +14,14 @@ use endolake_frames::{Check, Checks, Code, Level, Silence, VALIDATION, kind};
 use endolake_ingest::pixels;
 use endolake_io::{log, text};
 use endolake_lake::{Built, Draft, Lake};
-use endolake_metrics::{LOGIC_ROLE, Settings, logic_version};
+use endolake_metrics::{Engine, LOGIC_ROLE, Settings, logic_version};
 use endolake_ood::Kind as DetectorKind;
 use serde_json::json;
 
+pub use self::adjustment::Adjustment;
 use self::alerts::{fit_alerts, write_tables};
 pub use self::file::{FileFit, Validation};
+pub use self::origin::HashScores;
 pub use self::settings::FitSettings;
 use crate::dataset::{Dataset, hash_examples};
 use crate::infer::{self, Compute, Scorer};
@@ -91,11 +94,11 @@ pub fn fit(
             let predictions = infer::predict(lake, dataset, &scorer, compute)?.built.artifact;
             let max_gap = settings.max_gap.unwrap_or_default();
             let plain = Settings { normal, lesion, max_gap, ..Default::default() };
-            let (scored, missing) =
-                infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION))?;
-            let mut scored = scored.account_for(missing, plain.roles(), Silence::Nothing)?;
-            infer::drop_other_classes(&mut scored, model);
-            fit_alerts(scored, &plain, settings, &mut found, draft)?;
+            let parts =
+                infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION), &Engine::Local)?;
+            let parts =
+                infer::drop_other_classes(parts.account_for(plain.roles(), Silence::Nothing)?, model)?;
+            fit_alerts(parts, &plain, settings, &mut found, draft)?;
         }
         write_tables(&found, draft)?;
         Ok(found)

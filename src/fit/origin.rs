@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use arrow::datatypes::ToByteSlice;
-use endolake_frames::{Check, Checks, Code, Frame, Scored};
+use endolake_frames::{Check, Checks, Code, ScoreColumn, Scored};
 use endolake_io::file_types::{VIDEOS, has_extension};
-use endolake_io::hash::sha256;
+use endolake_io::hash::{sha256, sha256_of_written};
 use endolake_io::text;
 use endolake_lake::{Artifact, Draft, Lake};
+use endolake_metrics::parts::Question;
+use endolake_metrics::{Feed, Parts, Ranking};
 use itertools::Itertools;
-use rayon::slice::ParallelSliceMut;
 use serde::{Deserialize, Serialize};
+use sha2::Digest;
 
 const FILE: &str = "origin.json";
 /// Two videos may well have the same few scores.
@@ -52,21 +54,61 @@ fn respelt<'a>(
     judged.into_iter().filter(|name| known.contains(&plain(name))).collect()
 }
 
+/// Asks for the hash of each video's scores, and for the keys of the stills.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct HashScores;
+
+impl Question for HashScores {
+    const NAME: &str = "Hashing the scores";
+    type Answer = (Vec<(String, Option<String>)>, Vec<String>);
+
+    fn ask(&self, scored: &Scored) -> Self::Answer {
+        let videos = scored.videos().map(|(id, rows)| (id.to_owned(), telling_hash(&scored.p_lesion[rows])));
+        (videos.collect(), scored.still_keys.iter().filter(|key| !is_row_number(key)).cloned().collect())
+    }
+}
+
+/// The [`telling_hash`] of all the scores, the lowest first.
+fn hash_in_order(parts: &Parts) -> Result<Option<String>> {
+    let pieces = parts.with_rows().map(|(part, ..)| part).collect_vec();
+    let read = |piece: usize, feed: Feed| {
+        pieces[piece]
+            .with_scores(&ScoreColumn::Probability, &parts.workspace.scratch, |scores| feed(scores, 0))
+    };
+    let mut distinct = 0;
+    let hash = sha256_of_written(|hasher| {
+        Ranking { pieces: pieces.len(), count: parts.overview.frames, read: &read }.walk(
+            |score| -score,
+            |slices| {
+                distinct += slices.iter().flatten().map(|frames| frames.score).dedup().count();
+                let scores = slices
+                    .iter()
+                    .flatten()
+                    .flat_map(|frames| std::iter::repeat_n(0.0 - frames.score, frames.count as usize));
+                scores.for_each(|score| hasher.update(score.to_ne_bytes()));
+            },
+        )
+    })?;
+    Ok((distinct > FEWEST_TELLING_SCORES).then_some(hash))
+}
+
 impl Origin {
-    pub fn of(scored: &Scored) -> Self {
-        let videos =
-            scored.videos().map(|(id, rows)| (id.to_owned(), telling_hash(&scored.p_lesion[rows]))).collect();
-        let patients = scored.patient.codes().iter().dedup().filter_map(|&code| scored.patient.value(code));
-        let mut sorted = scored.p_lesion.clone();
-        sorted.par_sort_unstable_by(f64::total_cmp);
-        Self {
-            videos,
-            stills: scored.still_keys.iter().filter(|key| !is_row_number(key)).cloned().collect(),
-            patients: patients.map(str::to_owned).collect(),
-            all_scores: telling_hash(&sorted),
-            has_stills: !scored.still_keys.is_empty(),
-            has_hard_labels: scored.has_hard_labels,
-        }
+    /// `fitted` is the origin that this one will be checked against. The hash of all scores is needed only beside stills.
+    pub fn of(parts: &Parts, fitted: Option<&Self>) -> Result<Self> {
+        let (videos, stills): (Vec<_>, Vec<_>) = parts.ask(HashScores)?.into_iter().unzip();
+        let has_stills = !parts.overview.stills.is_empty();
+        Ok(Self {
+            videos: videos.into_iter().flatten().collect(),
+            stills: stills.into_iter().flatten().collect(),
+            patients: parts.overview.patients.clone(),
+            all_scores: if has_stills || fitted.is_none_or(|fitted| fitted.has_stills) {
+                hash_in_order(parts)?
+            } else {
+                None
+            },
+            has_stills,
+            has_hard_labels: parts.overview.scores.has_hard_labels,
+        })
     }
 
     pub fn write(&self, draft: &mut Draft) -> Result<()> {
@@ -77,12 +119,8 @@ impl Origin {
         Ok(serde_json::from_slice(&lake.read_blob(fit, FILE)?)?)
     }
 
-    /// Whether the fit learnt from this frame's video, or from this still.
-    pub fn has(&self, frame: &Frame) -> bool {
-        frame
-            .video_id
-            .as_ref()
-            .map_or_else(|| self.stills.contains(&frame.frame_key), |video| self.videos.contains_key(video))
+    pub fn videos_and_stills(&self) -> [BTreeSet<String>; 2] {
+        [self.videos.keys().cloned().collect(), self.stills.clone()]
     }
 
     /// Refuses shared videos and stills. Returns checks on lesser overlaps.

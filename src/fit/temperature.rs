@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 use endolake_frames::classes::{is_among, largest_lesion_score, lesion_logit, sigmoid, softmax};
 use endolake_frames::{Check, ClassRoles, Code, Scored};
-use endolake_nn::training::fit_temperature;
+use endolake_lake::Kept;
+use endolake_metrics::Parts;
+use endolake_nn::training::{best_temperature, fit_temperature, mean_cross_entropy};
 use itertools::Itertools;
 
 /// Stands for the logit of a probability that was rounded to 0 or 1.
@@ -39,8 +41,37 @@ fn lesion_logit_of(scored: &Scored, row: usize) -> f64 {
 }
 
 /// A sigmoid is a problem of two classes. So is a softmax whose classes the labels do not name.
-pub fn of_scores(scored: &Scored, roles: ClassRoles) -> Result<f64> {
-    ensure!(!scored.has_hard_labels, "a temperature needs scores, and these predictions are hard labels");
+pub fn of_scores(parts: &Parts, roles: ClassRoles) -> Result<f64> {
+    let (overview, scratch) = (&parts.overview, &parts.workspace.scratch);
+    ensure!(
+        !overview.scores.has_hard_labels,
+        "a temperature needs scores, and these predictions are hard labels"
+    );
+    let named = overview
+        .scores
+        .classes
+        .iter()
+        .filter(|class| overview.label_sets.keys().any(|set| is_among(class, set)));
+    let is_by_class = overview.scores.is_multi_label || named.count() > 1;
+    let examples = parts.visit(|scored| {
+        let (logits, labels) = examples(scored, roles, is_by_class);
+        let (classes, bytes) =
+            (labels.iter().copied().dedup().take(2).collect_vec(), 4 * (logits.len() + labels.len()));
+        Ok((classes, scratch.keep((logits, labels), bytes)?))
+    })?;
+    let has_two_classes = !examples.iter().flat_map(|(classes, _)| classes).all_equal();
+    ensure!(has_two_classes, "a temperature needs frames of two or more of the model's classes");
+    best_temperature(|temperature| {
+        let loss_of = |kept: &Kept<(Vec<f32>, Vec<u32>)>| {
+            let (logits, labels) = &**kept.get(scratch)?;
+            Ok(mean_cross_entropy(logits, labels, temperature)? * labels.len() as f64)
+        };
+        examples.iter().filter(|(classes, _)| !classes.is_empty()).map(|(_, kept)| loss_of(kept)).sum()
+    })
+}
+
+/// Rows of logits, and the true class of each.
+fn examples(scored: &Scored, roles: ClassRoles, is_by_class: bool) -> (Vec<f32>, Vec<u32>) {
     let sets = scored.labels.values();
     let rows = || {
         scored
@@ -55,10 +86,7 @@ pub fn of_scores(scored: &Scored, roles: ClassRoles) -> Result<f64> {
         logits.extend(row.iter().map(|&logit| logit as f32));
         labels.push(label as u32);
     };
-    let is_named = |classes: &[String]| {
-        classes.iter().filter(|class| sets.iter().any(|set| is_among(class, set))).count() > 1
-    };
-    match scored.class_scores.as_ref().filter(|scores| scores.is_multi_label || is_named(&scores.classes)) {
+    match scored.class_scores.as_ref().filter(|_| is_by_class) {
         Some(scores) => {
             let has_each = sets
                 .iter()
@@ -78,8 +106,7 @@ pub fn of_scores(scored: &Scored, roles: ClassRoles) -> Result<f64> {
             add(&[0.0, lesion_logit_of(scored, row)], set.iter().any(|class| roles.is_lesion(class)).into())
         }),
     }
-    ensure!(!labels.iter().all_equal(), "a temperature needs frames of two or more of the model's classes");
-    of_logits(&logits, &labels)
+    (logits, labels)
 }
 
 /// Divides the logits behind every score.

@@ -1,6 +1,8 @@
 //! Puts a dataset's labels beside a model's predictions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem;
+use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
@@ -9,12 +11,17 @@ use endolake_frames::classes::is_among;
 use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored};
 use endolake_ingest::LeftOutLabel;
 use endolake_io::text;
-use endolake_lake::{Artifact, Lake};
+use endolake_lake::{Artifact, Lake, Scratch, to_rows};
+use endolake_metrics::parts::{Change, Contents, NewPart, Task, part_frames};
+use endolake_metrics::{Engine, Parts, TABLES};
 use itertools::Itertools;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::dataset::Dataset;
 use crate::model::Model;
 
+const OTHER_FRAMES: &str = "the stored predictions are not those of this dataset";
 const COLUMNS: [&str; 6] = ["frame_key", "p_lesion", "lesion_logit", "probabilities", "ood_score", "is_ood"];
 
 /// The scored frames of one split, or of the whole dataset. With them come its labels that have no score.
@@ -24,7 +31,8 @@ pub fn labelled_scores(
     model: &Model,
     predictions: &Artifact,
     split: Option<&str>,
-) -> Result<(Scored, MissingLabels)> {
+    engine: &Engine,
+) -> Result<Parts> {
     model.check_has_head()?;
     let classes = &model.card.usage.classes;
     ensure!(
@@ -32,37 +40,166 @@ pub fn labelled_scores(
         "the model gives no lesion probability: it needs normal and lesion classes, and has {}; name them with `classes` and `normal`",
         text::list(classes)
     );
-    let class_scores = ClassScores::new(classes.clone(), model.card.usage.multi_label);
-    let mut rows = ScoredBuilder { class_scores, ..ScoredBuilder::default() };
-    let classes = dataset.summary.classes.keys().cloned().collect();
-    let mut missing = MissingLabels { are_apart: true, classes, ..MissingLabels::default() };
+    let stored = Stored {
+        lake: lake.root().to_owned(),
+        dataset: dataset.artifact.id.clone(),
+        predictions: predictions.id.clone(),
+        split: split.map(str::to_owned),
+        classes: classes.clone(),
+        is_multi_label: model.card.usage.multi_label,
+        labelled_classes: dataset.summary.classes.keys().cloned().collect(),
+    };
+    let workspace = engine.workspace()?;
+    let rows = workspace.run_one(FindUnits(stored.clone(), part_frames()))?;
+    let parts = workspace.run(rows.into_iter().map(|rows| ReadUnits(stored.clone(), rows)).collect())?;
+    let parts = Parts::new(workspace, parts);
+    if let Some(split) = split.filter(|_| parts.overview.frames == 0) {
+        let advice = text::suggest(split, dataset.summary.splits.keys().filter(|name| *name != split));
+        bail!("the dataset `{}` has no frame with pixels in the split `{split}`. {advice}", dataset.name);
+    }
+    Ok(parts)
+}
+
+/// A dataset and a model's predictions on it, as an executor finds them.
+#[derive(Clone, Serialize, Deserialize)]
+struct Stored {
+    lake: String,
+    dataset: String,
+    predictions: String,
+    split: Option<String>,
+    classes: Vec<String>,
+    is_multi_label: bool,
+    labelled_classes: BTreeSet<String>,
+}
+
+/// Where one part's videos lie in the tables `frames`, `predictions` and `left_out_labels`.
+#[derive(Default, Serialize, Deserialize)]
+pub struct UnitRows {
+    frames: Range<u64>,
+    predictions: Range<u64>,
+    left_out: Vec<Range<u64>>,
+}
+
+impl Stored {
+    fn open(&self) -> Result<(Lake, Artifact, Artifact)> {
+        let lake = Lake::open(&self.lake, &TABLES)?;
+        let (dataset, predictions) = (lake.artifact(&self.dataset)?, lake.artifact(&self.predictions)?);
+        Ok((lake, dataset, predictions))
+    }
+}
+
+/// Cuts a dataset into parts of about this many frames. Its stills, which come last, lie in one.
+#[derive(Serialize, Deserialize)]
+pub struct FindUnits(Stored, usize);
+
+impl Task for FindUnits {
+    const NAME: &str = "Finding the videos in the lake";
+    type Output = Vec<UnitRows>;
+
+    fn run(self, _: &Scratch) -> Result<Vec<UnitRows>> {
+        let (lake, dataset, predictions) = self.0.open()?;
+        let mut scored = rows_by_video(&lake, &predictions, "predictions")?.into_iter().peekable();
+        let (mut parts, mut open, mut part_of_video) = (Vec::new(), UnitRows::default(), HashMap::new());
+        for (video, rows) in rows_by_video(&lake, &dataset, "frames")? {
+            if open.frames.end - open.frames.start >= self.1 as u64 {
+                let [frames, predictions] = [open.frames.end, open.predictions.end].map(|end| end..end);
+                parts.push(mem::replace(&mut open, UnitRows { frames, predictions, left_out: Vec::new() }));
+            }
+            open.frames.end = rows.end;
+            open.predictions.end = scored
+                .next_if(|(other, _)| *other == video)
+                .map_or(open.predictions.end, |(_, rows)| rows.end);
+            part_of_video.insert(video, parts.len());
+        }
+        ensure!(scored.next().is_none(), OTHER_FRAMES);
+        parts.push(open);
+        for (video, rows) in rows_by_video(&lake, &dataset, "left_out_labels")? {
+            let part = part_of_video.get(&video).copied().unwrap_or(parts.len() - 1);
+            parts[part].left_out.push(rows);
+        }
+        parts.iter_mut().for_each(|part| {
+            part.left_out = part
+                .left_out
+                .drain(..)
+                .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
+                .collect()
+        });
+        Ok(parts)
+    }
+}
+
+/// Each run of rows with one `video_id`.
+fn rows_by_video(lake: &Lake, artifact: &Artifact, table: &str) -> Result<Vec<(Option<String>, Range<u64>)>> {
+    let mut runs = Vec::<(Option<String>, Range<u64>)>::new();
+    for batch in lake.read_batches(artifact, table, &["video_id"]) {
+        for (length, video) in batch?["video_id"].as_string::<i32>().iter().dedup_with_count() {
+            let start = runs.last().map_or(0, |(_, rows)| rows.end);
+            match runs.last_mut() {
+                Some((last, rows)) if last.as_deref() == video => rows.end += length as u64,
+                _ => runs.push((video.map(str::to_owned), start..start + length as u64)),
+            }
+        }
+    }
+    Ok(runs)
+}
+
+fn rows_in<'a, T: DeserializeOwned + 'a>(
+    lake: &'a Lake,
+    artifact: &'a Artifact,
+    table: &'a str,
+    rows: Range<u64>,
+) -> impl Iterator<Item = Result<T>> + 'a {
+    lake.read_batches_in(artifact, table, &[], rows).map(|batch| to_rows::<T>(&batch?)).flatten_ok()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadUnits(Stored, UnitRows);
+
+impl Task for ReadUnits {
+    const NAME: &str = "Reading the stored predictions";
+    type Output = NewPart;
+
+    fn run(self, scratch: &Scratch) -> Result<NewPart> {
+        NewPart::new(read_units(self.0, self.1)?, scratch)
+    }
+}
+
+fn read_units(stored: Stored, units: UnitRows) -> Result<Contents> {
+    let ((lake, dataset, predictions), split) = (stored.open()?, stored.split.as_deref());
+    let mut rows = ScoredBuilder {
+        class_scores: ClassScores::new(stored.classes, stored.is_multi_label),
+        ..ScoredBuilder::default()
+    };
+    // A part with no rows has the columns of the others.
+    let first_row =
+        lake.read_batches_in(&predictions, "predictions", &["ood_score"], 0..1).next().transpose()?;
+    let has_ood = first_row.is_some_and(|row| row["ood_score"].is_valid(0));
+    let mut missing =
+        MissingLabels { are_apart: true, classes: stored.labelled_classes, ..MissingLabels::default() };
     let is_wanted = |frame: &Frame| split.is_none() || frame.split.as_deref() == split;
     // Both tables are stored in one order, so they are read side by side.
-    let frames = lake.rows::<Frame>(&dataset.artifact, "frames");
+    let frames = rows_in::<Frame>(&lake, &dataset, "frames", units.frames);
     let frames = frames.inspect(|frame| {
         let unscored =
             frame.iter().filter(|frame| is_wanted(frame) && !frame.has_pixels() && !frame.labels.is_empty());
         unscored.for_each(|frame| missing.push(frame.clone(), None))
     });
     let mut frames = frames.filter_ok(Frame::has_pixels);
-    for batch in lake.read_batches(predictions, "predictions", &COLUMNS) {
+    for batch in lake.read_batches_in(&predictions, "predictions", &COLUMNS, units.predictions) {
         let batch = batch?;
         for (row, key) in batch["frame_key"].as_string::<i32>().iter().enumerate() {
             let frame = frames.next().transpose()?.filter(|frame| Some(&*frame.frame_key) == key);
-            let frame = frame.context("the stored predictions are not those of this dataset")?;
+            let frame = frame.context(OTHER_FRAMES)?;
             if is_wanted(&frame) {
                 rows.push_scores(&batch, row);
                 rows.push_frame(frame);
             }
         }
     }
-    ensure!(frames.next().transpose()?.is_none(), "the stored predictions are not those of this dataset");
+    ensure!(frames.next().transpose()?.is_none(), OTHER_FRAMES);
     drop(frames);
-    if let Some(split) = split.filter(|_| rows.p_lesion.is_empty()) {
-        let advice = text::suggest(split, dataset.summary.splits.keys().filter(|name| *name != split));
-        bail!("the dataset `{}` has no frame with pixels in the split `{split}`. {advice}", dataset.name);
-    }
-    for label in lake.rows(&dataset.artifact, "left_out_labels") {
+    for label in units.left_out.into_iter().flat_map(|rows| rows_in(&lake, &dataset, "left_out_labels", rows))
+    {
         let LeftOutLabel {
             frame_key,
             video_id,
@@ -88,17 +225,28 @@ pub fn labelled_scores(
             missing.push(frame, last_frame);
         }
     }
-    Ok((rows.finish(), missing))
+    Ok((rows.finish(has_ood), missing))
 }
 
 /// Metrics by class need the model to speak of the classes that the labels do.
-pub fn drop_other_classes(scored: &mut Scored, model: &Model) {
+pub fn drop_other_classes(parts: Parts, model: &Model) -> Result<Parts> {
     let usage = &model.card.usage;
-    if !usage.multi_label
-        && !scored.labels.values().iter().flatten().all(|label| is_among(label, &usage.classes))
-    {
+    let are_alike = usage.multi_label
+        || parts.overview.label_sets.keys().flatten().all(|label| is_among(label, &usage.classes));
+    if are_alike { Ok(parts) } else { Ok(parts.change(DropClassScores)?.0) }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct DropClassScores;
+
+impl Change for DropClassScores {
+    const NAME: &str = "Dropping the scores by class";
+    type Output = ();
+
+    fn apply(&self, (mut scored, missing): Contents) -> Result<(Contents, ())> {
         scored.class_scores = None;
         scored.raw.iter_mut().for_each(|raw| raw.class_scores = None);
+        Ok(((scored, missing), ()))
     }
 }
 
@@ -151,8 +299,7 @@ impl ScoredBuilder {
         }
     }
 
-    fn finish(self) -> Scored {
-        let has_ood = !self.ood_score.is_empty();
+    fn finish(self, has_ood: bool) -> Scored {
         Scored {
             video: self.video.finish(),
             frame_number: self.frame_number,

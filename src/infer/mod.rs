@@ -16,7 +16,7 @@ mod worker;
 
 pub use self::compute::Compute;
 pub use self::features::{Features, features};
-pub use self::join::{drop_other_classes, labelled_scores};
+pub use self::join::{DropClassScores, FindUnits, ReadUnits, drop_other_classes, labelled_scores};
 pub use self::named::{infer_named, stored_predictions};
 pub use self::predictions::{note_on, predict};
 pub use self::reference::verify;

@@ -10,7 +10,7 @@ use endolake_ingest::{PredictionInput, ends_alike, read_predictions};
 use endolake_io::file_types::{IMAGES, has_extension};
 use endolake_io::{Location, text};
 use endolake_lake::{Built, Lake, Recipe};
-use endolake_metrics::content_hash;
+use endolake_metrics::{Parts, content_hash};
 use endolake_nn::{Preprocessing, Weights};
 use itertools::{Itertools, iproduct};
 
@@ -57,7 +57,7 @@ pub fn verify(
     let recipe = Recipe::new(kind::REFERENCE, LOGIC)
         .input("model", &model.artifact.id)
         .input("pixels", hash_pixels(&reference.frames)?)
-        .input("scores", content_hash(&reference.scored))
+        .input("scores", content_hash(&Parts::of(reference.scored.clone(), Default::default())?)?)
         .input("precision", compute.precision.to_string());
     let built = lake.build(recipe, |_| reference.prove(lake, compute))?;
     lake.set_name(&model.artifact.id, &built.artifact)?;

@@ -26,7 +26,6 @@ pub(super) struct Task {
 pub(super) enum Work {
     /// `frames_path` is a temporary object with the frames of one video.
     Infer {
-        #[serde(rename = "parcel")]
         frames_path: String,
         precision: String,
         batch_size: Option<NonZeroUsize>,

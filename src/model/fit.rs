@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use endolake_frames::classes::is_among;
-use endolake_frames::{Checks, Scored, kind};
+use endolake_frames::{Checks, kind};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
-use endolake_metrics::{AlertRule, Settings, Smoother, finding_classes};
+use endolake_metrics::{AlertRule, Parts, Settings, Smoother, finding_classes};
 use endolake_ood::{Detector, Kind as DetectorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -113,8 +113,8 @@ impl Fit {
     }
 
     /// A fit may have thresholds for classes that these labels do not speak of. Those that were `given` stay.
-    pub fn drop_idle_thresholds(settings: &mut Settings, given: &Settings, scored: &Scored) {
-        let findings = finding_classes(scored, settings);
+    pub fn drop_idle_thresholds(settings: &mut Settings, given: &Settings, parts: &Parts) {
+        let findings = finding_classes(parts, settings);
         settings
             .thresholds
             .retain(|class, _| given.threshold_of(class).is_some() || is_among(class, &findings));

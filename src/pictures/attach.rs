@@ -12,6 +12,7 @@ use endolake_ingest::{
 };
 use endolake_io::{Location, TempFolder, log, text};
 use endolake_lake::{Artifact, Lake};
+use endolake_metrics::Parts;
 use parquet::arrow::ArrowWriter;
 use serde::Deserialize;
 use serde_json::json;
@@ -61,12 +62,12 @@ impl PictureFiles {
         &self,
         lake: &Lake,
         name: &str,
-        scored: &Scored,
+        parts: &Parts,
         input: &PredictionInput,
     ) -> Result<Artifact> {
         let folder = TempFolder::new()?;
         let keys = folder.path().join("predictions.parquet");
-        write_keys(scored, &keys)?;
+        write_keys(parts, &keys)?;
         let settings = DatasetSettings {
             metadata: vec![Location::Local(keys)],
             images: self.images.clone(),
@@ -84,32 +85,46 @@ impl PictureFiles {
         let (dataset, mut checks) = ingest_pictures(lake, name, settings).context(advice)?;
         let summary: DatasetSummary = dataset.details()?;
         let lacking = summary.frames - summary.frames_with_pixels;
-        ensure!(lacking < scored.len(), advice);
+        ensure!(lacking < parts.overview.frames, advice);
         if lacking > 0 {
-            checks
-                .note(format!("there is no picture for {lacking} of {}", text::count(scored.len(), "frame")));
+            checks.note(format!(
+                "there is no picture for {lacking} of {}",
+                text::count(parts.overview.frames, "frame")
+            ));
         }
         log::warn_all(checks.prefixed(&format!("{name}: ")));
         Ok(dataset)
     }
 }
 
-fn write_keys(scored: &Scored, file: &Path) -> Result<()> {
+fn write_keys(parts: &Parts, file: &Path) -> Result<()> {
+    let (has_videos, has_stills, mut writer) =
+        (!parts.overview.videos.is_empty(), !parts.overview.stills.is_empty(), None);
+    for (part, ..) in parts.with_rows() {
+        let columns = keys(&part.load_keys(&parts.workspace.scratch)?.0)
+            .into_iter()
+            .zip([has_videos, has_videos, has_stills, has_stills]);
+        let columns =
+            columns.filter(|(_, is_filled)| *is_filled).map(|((name, cells), _)| (name, cells, true));
+        let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
+        let opened = writer
+            .take()
+            .map_or_else(|| ArrowWriter::try_new(File::create(file)?, batch.schema(), None), Ok)?;
+        writer.insert(opened).write(&batch)?;
+    }
+    writer.map(ArrowWriter::close).transpose()?;
+    Ok(())
+}
+
+fn keys(scored: &Scored) -> [(&'static str, ArrayRef); 4] {
     let (rows, stills_from) = (|| 0..scored.len(), scored.video_frames());
     let numbers = rows().map(|row| (row < stills_from).then(|| scored.frame_number[row]));
     let paths = rows().map(|row| scored.still_keys.get(row.checked_sub(stills_from)?));
     let paths = Arc::new(StringArray::from_iter(paths));
-    let columns: [(&str, ArrayRef); 4] = [
+    [
         ("video_id", Arc::new(StringArray::from_iter(rows().map(|row| scored.video.get(row))))),
         ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
         ("path", paths.clone()),
         (super::STILL_KEY, paths),
-    ];
-    let batch = RecordBatch::try_from_iter(
-        columns.into_iter().filter(|(_, cells)| cells.null_count() < cells.len()),
-    )?;
-    let mut writer = ArrowWriter::try_new(File::create(file)?, batch.schema(), None)?;
-    writer.write(&batch)?;
-    writer.close()?;
-    Ok(())
+    ]
 }

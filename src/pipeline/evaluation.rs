@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use endolake_frames::kind;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built};
-use endolake_metrics::compare::with_columns_of;
+
 use endolake_metrics::{Settings, Summary};
 
 use super::entries::{Baseline, EvaluationEntry, Subject};
@@ -44,8 +44,7 @@ impl<'a> Runner<'a> {
     /// `None` when a dry run finds it out of date, or what it needs could not be read.
     pub fn evaluation(&mut self, name: &'a str, entry: &'a EvaluationEntry) -> Result<Option<Artifact>> {
         let (lake, selection) = (self.lake, &entry.selection);
-        let settings =
-            Settings { by: with_columns_of(&entry.gates, &entry.settings.by), ..entry.settings.clone() };
+        let settings = entry.settings.clone().with_groups_of(&entry.gates);
         let named = |built: Built| {
             lake.set_name(name, &built.artifact)?;
             let detail = text::count(built.artifact.details::<Summary>()?.counts.frames, "frame");
@@ -70,11 +69,16 @@ impl<'a> Runner<'a> {
             Subject::Files(files) => {
                 let fit = self.file_fit(name, files, &settings)?;
                 self.steps.run("evaluate", name, || {
-                    let predictions =
-                        FilePredictions::read(&files.input, selection, &settings, ready(&fit)?.as_ref())?
-                            .with_pictures(&files.pictures, name);
+                    let predictions = FilePredictions::read(
+                        &files.input,
+                        selection,
+                        &settings,
+                        ready(&fit)?.as_ref(),
+                        &self.engine,
+                    )?
+                    .with_pictures(&files.pictures, name);
                     predictions.check_labels(true)?;
-                    named(predictions.store(lake, &self.engine)?)
+                    named(predictions.store(lake)?)
                 })
             }
         }

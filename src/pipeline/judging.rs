@@ -114,7 +114,7 @@ impl Runner<'_> {
             };
             *checks = checks.iter().cloned().map(settle).collect();
         }
-        let mut summary: Summary = evaluation.details()?;
+        let mut summary = Summary::read(self.lake, evaluation)?;
         let is_paired =
             waiver.is_none() && comparisons.first().is_some_and(|comparison| comparison.shared_frames > 0);
         if let Some((_, baseline)) =
@@ -184,7 +184,11 @@ impl Runner<'_> {
             if is_shown {
                 lake.set_name(name, &built.artifact)?;
             }
-            Ok(Made { value: built.artifact.details()?, built, detail: format!("against {}", baseline.0) })
+            Ok(Made {
+                value: Comparison::read(lake, &built.artifact)?,
+                built,
+                detail: format!("against {}", baseline.0),
+            })
         })
     }
 

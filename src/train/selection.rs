@@ -5,7 +5,7 @@ use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, sigmoid};
 use endolake_frames::{ClassRoles, Dictionary, DictionaryBuilder, Scored};
 use endolake_io::text;
 use endolake_metrics::{
-    Better, DEFINITIONS, Metric, Settings, ThresholdGoal, definition, fit_threshold, overall_metrics,
+    Better, DEFINITIONS, Metric, Parts, Settings, ThresholdGoal, definition, fit_threshold, overall_metrics,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -121,10 +121,11 @@ impl<'a> Judge<'a> {
     }
 
     fn measure(&self) -> Result<[Metric; 3]> {
-        let threshold = Some(fit_threshold(&self.frames, ClassRoles::default(), ThresholdGoal::Youden)?);
+        let parts = Parts::of(self.frames.clone(), Default::default())?;
+        let threshold = Some(fit_threshold(&parts, ClassRoles::default(), ThresholdGoal::Youden)?);
         let settings =
             Settings { threshold, min_segment: self.goal.min_segment, bootstrap: 0, ..Settings::default() };
-        let metrics = overall_metrics(&self.frames, &settings)?;
+        let metrics = overall_metrics(&parts, &settings)?;
         Ok(["lesion_sensitivity", "specificity", self.goal.metric]
             .map(|name| Metric::find(&metrics, name).expect("every metric is there").clone()))
     }

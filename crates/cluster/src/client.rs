@@ -10,7 +10,7 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use async_trait::async_trait;
+
 use axum::body::{Body, to_bytes};
 use axum::http::Request;
 use ballista_core::extension::{SessionConfigExt, SessionStateExt};
@@ -111,6 +111,17 @@ impl Cluster {
         }
     }
 
+    async fn collect(&self, query: DataFrame) -> Result<Vec<RecordBatch>> {
+        for _ in 1..ATTEMPTS {
+            if let Ok(batches) = self.watched(query.clone().collect()).await? {
+                return Ok(batches);
+            }
+        }
+        let last = self.watched(query.collect()).await?;
+        self.executors().await?;
+        last.with_context(|| self.failed())
+    }
+
     fn failed(&self) -> String {
         format!("the job failed on the cluster {}", self.address)
     }
@@ -146,7 +157,6 @@ impl Cluster {
     }
 }
 
-#[async_trait]
 impl Remote for Cluster {
     fn session(&self, partitions: usize) -> Result<SessionState> {
         let config = SessionConfig::new_with_ballista()
@@ -182,14 +192,7 @@ impl Remote for Cluster {
         Ok(Box::pin(RecordBatchStreamAdapter::new(rows.schema(), stream::iter(batches))))
     }
 
-    async fn collect(&self, query: DataFrame) -> Result<Vec<RecordBatch>> {
-        for _ in 1..ATTEMPTS {
-            if let Ok(batches) = self.watched(query.clone().collect()).await? {
-                return Ok(batches);
-            }
-        }
-        let last = self.watched(query.collect()).await?;
-        self.executors().await?;
-        last.with_context(|| self.failed())
+    fn run_all(&self, tasks: Vec<serde_json::Value>, done: &dyn Fn()) -> Result<()> {
+        self.run_tasks(tasks.into_iter().map(|task| Ok((task, ()))), |()| done())
     }
 }

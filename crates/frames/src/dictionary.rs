@@ -75,7 +75,7 @@ impl<T: DictionaryValue> Default for Dictionary<T> {
 
 impl<T: DictionaryValue> PartialEq for Dictionary<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.codes() == other.codes() && self.values() == other.values()
+        self.values() == other.values() && (self.codes() == other.codes() || !self.has_values())
     }
 }
 
@@ -99,6 +99,16 @@ impl<T: DictionaryValue> Dictionary<T> {
 
     fn of(array: DictionaryArray<UInt32Type>) -> Self {
         Self { array, value_type: PhantomData }
+    }
+
+    /// From a dictionary array that came of [`Self::array`].
+    pub fn from_array(array: &dyn Array) -> Self {
+        let own = Self::of(array.as_dictionary().clone());
+        if array.null_count() == 0 {
+            return own;
+        }
+        // Arrow leaves the code behind a NULL undefined.
+        Self::new(&own.values(), own.array.keys().iter().map(|code| code.unwrap_or(ABSENT)).collect())
     }
 
     pub fn absent(rows: usize) -> Self {
@@ -149,9 +159,18 @@ impl<T: DictionaryValue> Dictionary<T> {
 
     /// Sorts the values, and drops those that no row has.
     pub fn sorted(&self) -> Self {
+        self.sorted_keeping(|_| false)
+    }
+
+    /// The same, but some values stay though no row has them.
+    pub fn sorted_keeping(&self, is_kept: impl Fn(&T) -> bool) -> Self {
         let counts = self.counts();
-        let mut used: Vec<(T, usize)> =
-            self.values().into_iter().zip(0..).filter(|(_, old)| counts[*old] > 0).collect();
+        let mut used: Vec<(T, usize)> = self
+            .values()
+            .into_iter()
+            .zip(0..)
+            .filter(|(value, old)| counts[*old] > 0 || is_kept(value))
+            .collect();
         used.sort();
         let mut new_codes = vec![ABSENT; counts.len()];
         for (new, (_, old)) in used.iter().enumerate() {

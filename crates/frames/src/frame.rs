@@ -89,6 +89,13 @@ pub(crate) fn write_video_frame_key(
 
 /// Between sorted frame numbers: the smallest on a tie, and 1 for a lone frame.
 pub fn most_common_step(numbers: &[i64]) -> i64 {
+    if numbers
+        .first()
+        .zip(numbers.last())
+        .is_some_and(|(first, last)| last.abs_diff(*first) + 1 == numbers.len() as u64)
+    {
+        return 1;
+    }
     let mut counts = BTreeMap::new();
     let steps = numbers.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
     for (length, step) in steps.dedup_with_count() {

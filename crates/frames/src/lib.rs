@@ -3,6 +3,7 @@
 mod agreement;
 mod checks;
 pub mod classes;
+mod columns;
 mod dictionary;
 mod frame;
 pub mod kind;
@@ -16,6 +17,7 @@ mod unscored;
 
 pub use self::agreement::{Agreement, Readers};
 pub use self::checks::{Check, Checks, Code, Level, Scope};
+pub use self::columns::{Metadata, ScoreColumn, is_class_column, named_columns};
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
 pub use self::frame::{
     Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, split_name, usual_split, video_frame_key,
@@ -24,5 +26,5 @@ pub use self::missing::{MissingLabel, MissingLabels};
 pub use self::reading::{ColumnReading, Reading, TableReading};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
 pub use self::scored::{ClassScores, LESION_ID, RawScores, SOURCE_VIDEO, SPLIT, Scored};
-pub use self::truths::Truths;
-pub use self::unscored::{LabelRun, Silence, Unscored, merged};
+pub use self::truths::{Signs, Truths};
+pub use self::unscored::{Accounting, LabelRun, Omissions, Silence, Unscored, merged};

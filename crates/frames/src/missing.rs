@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::{Frame, SPLIT, Scored};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MissingLabels {
     pub labels: Vec<MissingLabel>,
     /// False where the labels came only with the scores, so that nobody knows what was left out.
@@ -18,11 +20,12 @@ pub struct MissingLabels {
 }
 
 /// A labelled still, frame or interval. Some frames of an interval may have a score.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MissingLabel {
     /// `0..=0` for a still.
     pub frames: RangeInclusive<i64>,
     /// Its video or key, classes, patient and attributes. The split is among the attributes.
+    #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")]
     pub about: Arc<Frame>,
 }
 
@@ -75,4 +78,12 @@ impl MissingLabel {
     pub fn attribute(&self, name: &str) -> Option<&str> {
         self.about.attributes.get(name).map(String::as_str)
     }
+}
+
+fn write_shared<S: Serializer>(frame: &Arc<Frame>, out: S) -> Result<S::Ok, S::Error> {
+    Frame::serialize(frame, out)
+}
+
+fn read_shared<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Frame>, D::Error> {
+    Frame::deserialize(input).map(Arc::new)
 }

@@ -3,8 +3,6 @@
 use std::fmt;
 use std::ops::Range;
 
-use arrow::array::UInt32Array;
-
 use crate::frame::write_video_frame_key;
 use crate::{Checks, Dictionary, Unscored};
 
@@ -103,41 +101,6 @@ impl Scored {
     /// The video of a frame, or the one that a still was taken from. A dataset calls that attribute `video_id`.
     pub fn source_video(&self, row: usize) -> Option<&str> {
         self.video.get(row).or_else(|| self.attribute(SOURCE_VIDEO).or(self.attribute("video_id"))?.get(row))
-    }
-
-    /// Some of the rows, with the videos' before the stills. The label runs of videos that are gone go too.
-    pub fn take(self, rows: &[usize]) -> Self {
-        let indices = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
-        let floats = |values: Vec<f64>| rows.iter().map(|&row| values[row]).collect::<Vec<_>>();
-        let by_class = |scores: ClassScores| ClassScores {
-            columns: scores.columns.into_iter().map(floats).collect(),
-            ..scores
-        };
-        let names = |column: &Dictionary<String>| column.take(&indices).sorted();
-        let stills = rows.iter().filter_map(|row| row.checked_sub(self.video_frames()));
-        let still_keys = stills.map(|still| self.still_keys[still].clone()).collect();
-        let (video, mut unscored) = (names(&self.video), self.unscored);
-        let videos = video.values();
-        unscored.label_runs.retain(|run| videos.binary_search(&run.video_id).is_ok());
-        Self {
-            video,
-            frame_number: rows.iter().map(|&row| self.frame_number[row]).collect(),
-            still_keys,
-            patient: names(&self.patient),
-            labels: self.labels.take(&indices).sorted(),
-            p_lesion: floats(self.p_lesion),
-            lesion_logit: self.lesion_logit.map(floats),
-            class_scores: self.class_scores.map(by_class),
-            raw: self.raw.map(|raw| RawScores {
-                p_lesion: floats(raw.p_lesion),
-                class_scores: raw.class_scores.map(by_class),
-            }),
-            ood_score: self.ood_score.map(floats),
-            is_ood: self.is_ood.map(|flags| rows.iter().map(|&row| flags[row]).collect()),
-            attributes: self.attributes.iter().map(|(name, column)| (name.clone(), names(column))).collect(),
-            unscored,
-            ..self
-        }
     }
 
     pub fn frame_key(&self, row: usize) -> String {

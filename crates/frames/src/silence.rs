@@ -49,19 +49,16 @@ impl SilentFrames {
         frames.into_iter().for_each(|frame| _ = of_video.entry(frame).or_insert(label.about.clone()));
     }
 
-    pub fn added_to(&self, scored: Scored, roles: ClassRoles) -> Scored {
+    pub fn added_to(&self, scored: Scored, roles: ClassRoles, lowest_ood_score: f64) -> Scored {
         if self.len() == 0 {
             return scored;
         }
         let rows = self.rows(&scored);
         let mut still_keys = scored.still_keys.clone();
         still_keys.extend(self.stills.keys().cloned());
-        let lowest_ood_score = scored.ood_score.iter().flatten().copied().fold(f64::INFINITY, f64::min);
-        let mut all = Scored {
-            still_keys,
-            ..scored.take(&rows.iter().map(|row| row.source.unwrap_or(0)).collect_vec())
-        };
 
+        let sources = rows.iter().map(|row| row.source.map(|source| source as u32)).collect();
+        let mut all = Scored { still_keys, ..scored.take_or_blank(&sources) };
         let silent =
             || rows.iter().enumerate().filter_map(|(index, row)| Some((index, row.source, row.silent?)));
         // What the labels do not say of a frame is as in the rest of its video.

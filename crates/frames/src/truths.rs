@@ -3,6 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::{ABSENT, ClassRoles, Dictionary, Scored, classes};
 
@@ -113,25 +114,13 @@ impl<'a> Truths<'a> {
         self.of_label_set.get(code as usize).copied()
     }
 
-    /// Says so if lesions score far below normal frames.
-    pub fn reversal(&self) -> Option<&'static str> {
-        let mut bins = [[0.0_f64; 2]; BINS];
+    pub fn signs(&self) -> Signs {
+        let mut bins = vec![[0.0; 2]; BINS];
         for (code, score) in self.scored.labels.codes().iter().zip(&self.scored.p_lesion) {
             if let Some(is_lesion) = self.of_code(*code) {
                 bins[((score * BINS as f64) as usize).min(BINS - 1)][usize::from(is_lesion)] += 1.0;
             }
         }
-        let (mut normals, mut lesions, mut ordered_pairs) = (0.0, 0.0, 0.0);
-        for [normal, lesion] in bins {
-            ordered_pairs += lesion * (normals + normal / 2.0);
-            (normals, lesions) = (normals + normal, lesions + lesion);
-        }
-        (lesions.min(normals) >= 2.0 && ordered_pairs < REVERSED_AUROC * lesions * normals)
-            .then_some("lesions score far lower than normal frames")
-    }
-
-    /// Where a lesion starts or ends, the score should jump. It may do so one frame early or late instead.
-    pub fn shift(&self) -> Option<Shift> {
         let Scored { labels, video, frame_number, p_lesion, .. } = self.scored;
         let (codes, videos) = (labels.codes(), video.codes());
         let (mut jumps, mut smallest_step) = (Vec::<[f64; 3]>::new(), i64::MAX);
@@ -150,6 +139,45 @@ impl<'a> Truths<'a> {
                 smallest_step = smallest_step.min(step);
             }
         }
+        Signs { bins, jumps, smallest_step }
+    }
+}
+
+/// What shows that scores are reversed, or that labels are shifted. Those of several parts merge.
+#[derive(Serialize, Deserialize)]
+pub struct Signs {
+    /// The normal frames and the lesion frames, by score.
+    bins: Vec<[f64; 2]>,
+    /// At each edge of a lesion, how far the score moves its way: one frame early, on time, and one frame late.
+    jumps: Vec<[f64; 3]>,
+    smallest_step: i64,
+}
+
+impl Signs {
+    pub fn merge(mut self, other: Self) -> Self {
+        self.bins
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(other.bins.as_flattened())
+            .for_each(|(sum, more)| *sum += more);
+        self.jumps.extend(other.jumps);
+        Self { smallest_step: self.smallest_step.min(other.smallest_step), ..self }
+    }
+
+    /// Says so if lesions score far below normal frames.
+    pub fn reversal(&self) -> Option<&'static str> {
+        let (mut normals, mut lesions, mut ordered_pairs) = (0.0_f64, 0.0_f64, 0.0);
+        for [normal, lesion] in &self.bins {
+            ordered_pairs += lesion * (normals + normal / 2.0);
+            (normals, lesions) = (normals + normal, lesions + lesion);
+        }
+        (lesions.min(normals) >= 2.0 && ordered_pairs < REVERSED_AUROC * lesions * normals)
+            .then_some("lesions score far lower than normal frames")
+    }
+
+    /// Where a lesion starts or ends, the score should jump. It may do so one frame early or late instead.
+    pub fn shift(&self) -> Option<Shift> {
+        let Self { jumps, smallest_step, .. } = self;
         let count = jumps.len() as f64;
         let mean = |of: &dyn Fn(&[f64; 3]) -> f64| jumps.iter().map(of).sum::<f64>() / count;
         let is_better = |side: usize| {

@@ -25,6 +25,6 @@ pub use self::join::ends_alike;
 pub use self::meaning::roles::is_reserved_column;
 pub use self::meaning::scores::float32::as_float32_prints;
 pub use self::own_table::read_table;
-pub use self::predictions::{PredictionInput, Predictions, inspect, read_predictions};
+pub use self::predictions::{PredictionInput, Predictions, in_full, inspect, read_predictions, shards};
 pub use self::settings::lists::one_or_many;
 pub use self::settings::{CountFrames, DatasetSettings, OnBadFrame, ReadingSettings, split_argument};

@@ -11,7 +11,11 @@ use crate::meaning::source::{self, Source, SourceSettings};
 pub fn read(locations: &[Location], settings: SourceSettings) -> Result<Vec<Source>> {
     let read_all =
         || locations.iter().map(|location| tables(location, settings.names, settings.wanted)).collect();
-    let tables: Vec<Vec<Table>> = Location::read_together(locations, read_all)?;
+    from_tables(Location::read_together(locations, read_all)?, settings)
+}
+
+/// `tables` are by location.
+pub fn from_tables(tables: Vec<Vec<Table>>, settings: SourceSettings) -> Result<Vec<Source>> {
     let placed = tables
         .into_iter()
         .enumerate()

@@ -26,8 +26,8 @@ pub mod text;
 pub mod video;
 
 pub use self::error::describe_error;
-pub use self::location::{Entry, Location, Opened, Stamp};
-pub use self::pinned::PinnedFile;
+pub use self::location::{Entry, Location, ObjectReader, Opened, Stamp};
+pub use self::pinned::{CHANGED, PinnedFile};
 pub use self::shield::shielded;
 pub use self::temporary::TempFolder;
 

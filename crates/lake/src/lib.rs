@@ -21,6 +21,7 @@ mod marker;
 mod names;
 mod read;
 pub mod schema;
+mod scratch;
 mod seal;
 mod store;
 mod table_writer;
@@ -42,15 +43,16 @@ use serde::Serialize;
 
 pub use self::artifact::{Artifact, Built, Kind, Recipe, StoredFile};
 pub use self::checked::CheckedFiles;
-pub use self::draft::Draft;
+pub use self::draft::{Draft, SharedDraft};
 use self::job::Job;
 pub use self::job::TempObject;
 use self::layout::{FORMAT_VERSION, MANIFESTS, id_in, manifest_path};
 pub use self::listing::NamedFiles;
 use self::marker::MarkerState;
 pub use self::names::{Pointer, check_name, split_reference};
-pub use self::read::to_rows;
+pub use self::read::{select_rows, to_rows};
 use self::schema::Tables;
+pub use self::scratch::{Kept, Key, Reservation, Scratch, ScratchAddress, decode_batch, encode_batch};
 use self::store::Store;
 
 /// Stands for the artifact in a version of a name whose own file was damaged.
@@ -180,7 +182,7 @@ impl Lake {
         let job = self.job()?;
         self.store.create_folder_like_manifests(&format!("data/{}", recipe.kind))?;
         let mut draft =
-            Draft::new(self.store.clone(), self.tables, job.clone(), format!("data/{}/{id}", recipe.kind));
+            Draft::new(self.store.clone(), self.tables, job.id.clone(), format!("data/{}/{id}", recipe.kind));
         let details = serde_json::to_value(make(&mut draft)?)?;
         for file in draft.files.iter().filter(|file| job.has_lapsed() && file.path.contains(&job.id)) {
             block_on(self.store.objects.head(&Path::parse(&file.path)?))
@@ -213,6 +215,12 @@ impl Lake {
         let mut job = self.job.lock().expect("starting a job does not panic");
         let started = job.take().map_or_else(|| Job::start(&self.store).map(Arc::new), Ok)?;
         Ok(job.insert(started).clone())
+    }
+
+    /// A scratch space that other machines can reach.
+    pub fn scratch(&self) -> Result<Scratch> {
+        self.ensure_writable()?;
+        Ok(Scratch::in_lake(self.store.clone(), self.job()?))
     }
 
     pub fn put_temp_object(&self, ending: &str, bytes: Vec<u8>) -> Result<TempObject> {

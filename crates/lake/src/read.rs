@@ -1,8 +1,8 @@
 //! Reads an artifact's files back, a row group at a time.
 
-use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
+use std::{iter, mem};
 
 use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use object_store::ObjectStore;
 use object_store::path::Path;
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, RowSelection};
 use parquet::arrow::async_reader::{AsyncFileReader, ParquetRecordBatchStream};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::errors::{ParquetError, Result as ParquetResult};
@@ -37,8 +37,24 @@ impl Lake {
         table: &'a str,
         columns: &'a [&'a str],
     ) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
-        let open = move |file| async move { (file, self.open_parquet(file, columns).await) };
-        let mut files = stream::iter(artifact.files_of(table)).map(open).buffered(CONCURRENT_REQUESTS);
+        self.read_batches_in(artifact, table, columns, 0..u64::MAX)
+    }
+
+    /// The same for some of the rows, which count from 0 through all of the table's files.
+    pub fn read_batches_in<'a>(
+        &'a self,
+        artifact: &'a Artifact,
+        table: &'a str,
+        columns: &'a [&'a str],
+        rows: Range<u64>,
+    ) -> impl Iterator<Item = Result<RecordBatch>> + 'a {
+        let wanted = artifact.files_of(table).scan(0, move |start, file| {
+            let first = mem::replace(start, *start + file.rows.unwrap_or(0));
+            Some((file, overlap(&rows, first..*start)))
+        });
+        let wanted = wanted.filter(|(_, rows)| !rows.is_empty());
+        let open = move |(file, rows)| async move { (file, self.open_parquet(file, columns, rows).await) };
+        let mut files = stream::iter(wanted).map(open).buffered(CONCURRENT_REQUESTS);
         iter::from_fn(move || block_on(files.next())).flat_map(move |(file, opened)| {
             let mut opened = Some(opened);
             let batches = iter::from_fn(move || match opened.take()? {
@@ -89,6 +105,7 @@ impl Lake {
         &self,
         file: &StoredFile,
         columns: &[&str],
+        rows: Range<u64>,
     ) -> Result<ParquetRecordBatchStream<Reader>> {
         let whole = match file.bytes <= READ_WHOLE_BYTES {
             true => Some(self.read_whole(file).await?),
@@ -101,8 +118,32 @@ impl Lake {
         let wanted =
             fields.filter(|(_, field)| columns.is_empty() || columns.contains(&field.name().as_str()));
         let mask = ProjectionMask::roots(builder.parquet_schema(), wanted.map(|(index, _)| index));
+        let (row_groups, selection) = select_rows(builder.metadata(), &[rows]);
+        let builder = builder.with_row_groups(row_groups).with_row_selection(selection);
         Ok(builder.with_projection(mask).with_batch_size(ROWS_PER_BATCH).build()?)
     }
+}
+
+/// Those of `wanted` that lie in `part`, counted from the start of `part`.
+fn overlap(wanted: &Range<u64>, part: Range<u64>) -> Range<u64> {
+    let inside = |row: u64| row.clamp(part.start, part.end) - part.start;
+    inside(wanted.start)..inside(wanted.end)
+}
+
+/// The row groups of a Parquet file that hold some rows, and where the rows lie in those. `rows` are in order.
+pub fn select_rows(metadata: &ParquetMetaData, rows: &[Range<u64>]) -> (Vec<usize>, RowSelection) {
+    let (mut row_groups, mut ranges, mut start, mut taken) = (Vec::new(), Vec::new(), 0, 0);
+    for (index, group) in metadata.row_groups().iter().enumerate() {
+        let (end, before) = (start + group.num_rows() as u64, ranges.len());
+        let inside = rows.iter().map(|rows| overlap(rows, start..end)).filter(|rows| !rows.is_empty());
+        ranges.extend(inside.map(|rows| taken + rows.start as usize..taken + rows.end as usize));
+        if ranges.len() > before {
+            row_groups.push(index);
+            taken += group.num_rows() as usize;
+        }
+        start = end;
+    }
+    (row_groups, RowSelection::from_consecutive_ranges(ranges.into_iter(), taken))
 }
 
 /// Turns a batch into values whose fields are its columns.

@@ -1,14 +1,15 @@
 //! Scored frames to metrics with intervals, and the lake as SQL tables.
 //!
-//! An evaluation has three steps, each of which reads only those before it:
+//! An evaluation goes through [`Parts`] of a few whole videos, in steps that each read only those before them:
 //!
-//! 1. `judged` applies the alert rule and finds each frame's truth.
-//! 2. `measure` makes one pass over those frames: it runs the queries in `sql/`, and sorts the scores.
-//! 3. `estimate` applies the formulas of `definitions` to any group and bootstrap draw, with no further query.
+//! 1. `study` settles, from an overview of all the parts, which problems and groups there are.
+//! 2. `judged` applies the alert rule to one part, and finds each frame's truth.
+//! 3. `measure` runs the files of `sql/` on that part, and `state` keeps what merges with the other parts.
+//! 4. `estimate` ranks the scores, and applies the formulas of `definitions` to any group and bootstrap draw.
 //!
-//! `evaluation` takes those steps for any lesion and then for each finding. `rules` tries other alert rules, `tables` stores an evaluation, and [`compare`] sets two side by side.
-//! Before any of this, a [`Selection`] chooses the frames and a [`Smoother`] changes their scores. `checks` finds what
-//! keeps the figures from carrying a pass.
+//! `evaluation` runs those steps as tasks, here or on a cluster. `rules` tries other alert rules, `tables` stores an
+//! evaluation, and [`compare`] sets two side by side. Before any of this, a [`Selection`] chooses the frames and a
+//! [`Smoother`] changes their scores. `checks` finds what keeps the figures from carrying a pass.
 
 mod checks;
 pub mod compare;
@@ -17,62 +18,61 @@ mod estimate;
 mod evaluation;
 mod judged;
 mod measure;
+pub mod parts;
+mod ranking;
+mod rule;
 mod rules;
 mod schemas;
 mod selection;
 mod settings;
 mod smoothing;
 pub mod sql;
+mod state;
+mod study;
 mod summary;
 mod tables;
 #[cfg(test)]
 mod tests;
 
 use anyhow::Result;
-use endolake_frames::Scored;
 use endolake_io::hash::sha256;
 
-use self::checks::check_classes;
 pub use self::checks::training_rows;
 pub use self::definitions::{Better, DEFINITIONS, Definition, SEGMENT_METRICS, SegmentKind, definition};
-use self::evaluation::Evaluation;
-pub use self::judged::{AlertRule, BY_FINDING, ClassesByRole};
+pub use self::evaluation::{evaluate, evaluate_and_store, fulfil};
 pub use self::measure::Segment;
+pub use self::parts::{Engine, Parts, content_hash};
+pub use self::ranking::{Feed, Ranking};
+pub use self::rule::AlertRule;
 pub use self::rules::{Abstention, RuleGoal, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
 pub use self::schemas::TABLES;
 pub use self::selection::{EVERY_SPLIT, Selection};
 pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, UnscoredLesions, parse_value};
 pub use self::smoothing::Smoother;
-pub use self::sql::Engine;
+pub use self::study::{BY_FINDING, ClassesByRole};
 pub use self::summary::{GroupMetrics, Metric, Summary};
-pub use self::tables::{content_hash, evaluate_and_store, load};
+pub use self::tables::load;
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 6;
+const LOGIC_VERSION: u32 = 7;
 
 /// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
 pub const LOGIC_ROLE: &str = "evaluation_logic";
 
-/// What an evaluation's fingerprint depends on, besides its frames and settings.
+/// What an evaluation's fingerprint depends on, besides its frames and settings: the files of `sql/` that it runs.
 pub fn logic_version() -> String {
-    let queries: String = sql::FILES.iter().map(|(_, query)| *query).collect();
-    sha256(format!("{LOGIC_VERSION}\n{queries}"))
-}
-
-/// Frames with no labels at all are valid: they give alerts, and no metrics.
-pub fn evaluate(scored: &Scored, settings: &Settings, engine: &Engine) -> Result<Summary> {
-    check_classes(scored, settings.roles())?;
-    Ok(Summary::new(&Evaluation::new(scored, settings, engine, None)?))
+    let run = sql::FILES.iter().filter(|(name, _)| sql::inputs::input_schema(name).is_none());
+    sha256(format!("{LOGIC_VERSION}\n{}", run.map(|(_, query)| *query).collect::<String>()))
 }
 
 /// The metrics of all labelled frames alone, for frames whose classes are known to be right.
-pub fn overall_metrics(scored: &Scored, settings: &Settings) -> Result<Vec<Metric>> {
+pub fn overall_metrics(parts: &Parts, settings: &Settings) -> Result<Vec<Metric>> {
     // These figures rank the epochs of one model on one set of frames, which need not be whole videos.
     let settings = Settings { accepts_partial_videos: true, ..settings.clone() };
-    Ok(Metric::all(&Evaluation::new(scored, &settings, &Engine::Local, None)?.overall.metrics))
+    Ok(evaluation::evaluate_unchecked(parts, &settings)?.metrics)
 }
 
 /// The classes that can be judged each on its own.
-pub fn finding_classes(scored: &Scored, settings: &Settings) -> Vec<String> {
-    judged::findings(scored, settings).into_iter().map(|finding| finding.class).collect()
+pub fn finding_classes(parts: &Parts, settings: &Settings) -> Vec<String> {
+    study::findings(&parts.overview, settings).into_iter().map(|finding| finding.class).collect()
 }

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::checks;
+use crate::parts::{Change, Contents, Parts};
 
 /// In place of a split's name.
 pub const EVERY_SPLIT: &str = "all";
@@ -75,46 +76,73 @@ impl Selection {
     }
 
     /// Keeps the chosen frames and labels.
-    pub fn apply(
-        &self,
-        mut scored: Scored,
-        missing: &mut MissingLabels,
-        usual_split: &str,
-    ) -> Result<Scored> {
-        let of_rows = scored.attribute(SPLIT).map(|splits| splits.values()).unwrap_or_default();
-        let of_labels = missing.labels.iter().filter_map(|label| label.attribute(SPLIT)).dedup();
-        let splits = of_rows
-            .iter()
-            .map(String::as_str)
-            .chain(of_labels)
-            .flat_map(|splits| splits.split('+'))
-            .collect();
+    pub fn apply(&self, mut parts: Parts, usual_split: &str) -> Result<Parts> {
+        let splits = parts.overview.sources_by_split.keys().map(String::as_str).collect();
         if let Some(split) = self.split_among(&splits, usual_split)? {
-            let leak = checks::shared_with_learning(&scored, missing, &split).filter(|_| usual_split == TEST);
-            scored = keep_split(scored, missing, &split)?;
-            scored.checks.extend(leak);
+            let leak = checks::shared_with_learning(&parts.overview, &split).filter(|_| usual_split == TEST);
+            let unsplit;
+            (parts, unsplit) = parts.change(KeepSplit(split.clone()))?;
+            ensure!(
+                parts.overview.frames > 0,
+                "no frame of the split `{split}` has a score; choose another with --split, or give --split {EVERY_SPLIT}"
+            );
+            if let unsplit @ 1.. = unsplit.into_iter().sum() {
+                let frames = text::count(unsplit, "labelled frame");
+                parts
+                    .checks
+                    .note(format!("no split is given for {frames}, which the split `{split}` leaves out"));
+            }
+            parts.checks.extend(leak);
         }
-        self.keep_videos(scored, missing)
+        self.keep_videos(parts)
     }
 
-    pub fn keep_videos(&self, scored: Scored, missing: &mut MissingLabels) -> Result<Scored> {
+    pub fn keep_videos(&self, parts: Parts) -> Result<Parts> {
         if self.only_videos.is_empty() {
-            return Ok(scored);
+            return Ok(parts);
         }
-        let of_rows = (0..scored.len()).filter_map(|row| scored.source_video(row)).dedup();
-        let known: BTreeSet<&str> = of_rows.chain(missing.labels.iter().filter_map(video_of)).collect();
+        let (parts, known) = parts.change(KeepVideos(self.only_videos.iter().cloned().collect()))?;
+        let known: BTreeSet<String> = known.into_iter().flatten().collect();
         if let Some(name) = self.only_videos.iter().find(|name| !known.contains(name.as_str())) {
             bail!(
                 "`only_videos` has `{name}`, which is no file, and no video of the frames that are taken. {}",
                 text::suggest(name, &known)
             );
         }
-        let wanted: HashSet<&str> = self.only_videos.iter().map(String::as_str).collect();
-        let is_wanted = |video: Option<&str>| video.is_some_and(|video| wanted.contains(video));
+        ensure!(parts.overview.frames > 0, "none of `only_videos` has a score");
+        Ok(parts)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KeepVideos(HashSet<String>);
+
+impl Change for KeepVideos {
+    const NAME: &str = "Choosing the videos";
+    /// The videos that the part had, with a score or with only labels.
+    type Output = BTreeSet<String>;
+
+    fn apply(&self, (scored, mut missing): Contents) -> Result<(Contents, Self::Output)> {
+        let of_rows = (0..scored.len()).filter_map(|row| scored.source_video(row)).dedup();
+        let known = of_rows.chain(missing.labels.iter().filter_map(video_of)).map(str::to_owned).collect();
+        let is_wanted = |video: Option<&str>| video.is_some_and(|video| self.0.contains(video));
         missing.labels.retain(|label| is_wanted(video_of(label)));
         let rows = (0..scored.len()).filter(|&row| is_wanted(scored.source_video(row))).collect_vec();
-        ensure!(!rows.is_empty(), "none of `only_videos` has a score");
-        Ok(scored.take(&rows))
+        Ok(((scored.take(&rows), missing), known))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KeepSplit(String);
+
+impl Change for KeepSplit {
+    const NAME: &str = "Choosing the split";
+    /// The labelled frames that are left out because they have no split.
+    type Output = usize;
+
+    fn apply(&self, (scored, mut missing): Contents) -> Result<(Contents, usize)> {
+        let (scored, unsplit) = keep_split(scored, &mut missing, &self.0);
+        Ok(((scored, missing), unsplit))
     }
 }
 
@@ -123,7 +151,7 @@ fn video_of(label: &MissingLabel) -> Option<&str> {
 }
 
 /// A frame or a label with no split of its own goes with its video.
-fn keep_split(mut scored: Scored, missing: &mut MissingLabels, split: &str) -> Result<Scored> {
+fn keep_split(scored: Scored, missing: &mut MissingLabels, split: &str) -> (Scored, usize) {
     let is_chosen = |splits: &str| splits.split('+').any(|other| other == split);
     let (codes, chosen) = match scored.attribute(SPLIT) {
         Some(column) => {
@@ -158,17 +186,7 @@ fn keep_split(mut scored: Scored, missing: &mut MissingLabels, split: &str) -> R
         of_row(*row).unwrap_or_else(|| scored.video.get(*row).is_some_and(|video| inside.contains(video)))
     };
     let (rows, others): (Vec<_>, Vec<_>) = (0..scored.len()).partition(is_kept);
-    ensure!(
-        !rows.is_empty(),
-        "no frame of the split `{split}` has a score; choose another with --split, or give --split {EVERY_SPLIT}"
-    );
     let unsplit =
         others.iter().filter(|&&row| of_row(row).is_none() && scored.labels.get(row).is_some()).count();
-    if unsplit > 0 {
-        scored.checks.note(format!(
-            "no split is given for {}, which the split `{split}` leaves out",
-            text::count(unsplit, "labelled frame")
-        ));
-    }
-    Ok(if others.is_empty() { scored } else { scored.take(&rows) })
+    (if others.is_empty() { scored } else { scored.take(&rows) }, unsplit)
 }

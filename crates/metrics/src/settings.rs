@@ -9,7 +9,7 @@ use endolake_frames::classes::same_class;
 use endolake_frames::{ClassRoles, Code, Silence};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::judged::AlertRule;
+use crate::rule::AlertRule;
 
 pub const DEFAULT_DRAWS: usize = 1000;
 const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -111,6 +111,10 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub accepts_partial_videos: bool,
+    /// `by` has `finding` only for a gate on every finding, which does not ask for the context classes.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub skips_context: bool,
 }
 
 impl Default for Settings {
@@ -143,6 +147,7 @@ impl Default for Settings {
             seed: 0,
             accept: Vec::new(),
             accepts_partial_videos: false,
+            skips_context: false,
         }
     }
 }

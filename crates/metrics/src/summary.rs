@@ -2,22 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use endolake_frames::classes::same_class;
-use endolake_frames::{ABSENT, Checks, Reading, SPLIT};
+use endolake_frames::{Check, Checks, Reading};
 use endolake_io::text;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::checks;
-use crate::definitions::{DEFINITIONS, segment_metric_index};
-use crate::estimate::{ClassMetrics, ENOUGH_CLUSTERS, Estimate, FEWEST_CLUSTERS, class_metrics};
-use crate::evaluation::{Evaluation, GroupEstimates};
-use crate::judged::{ClassesByRole, JudgedFrames};
-use crate::measure::{Lesion, MeasuredSegment, Segment};
-use crate::rules::{Abstention, abstention};
+use crate::definitions::DEFINITIONS;
+use crate::estimate::{ENOUGH_CLUSTERS, Estimate, FEWEST_CLUSTERS, GroupEstimates};
+use crate::evaluation::Evaluation;
+use crate::parts::Parts;
+use crate::rules::Abstention;
 use crate::settings::Settings;
-
-const WORST_SEGMENTS: usize = 5;
+use crate::state::{ClassMetrics, WorstSegments};
+use crate::study::{ClassesByRole, Study};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,7 +33,7 @@ pub struct Summary {
     /// Where no frame has a label, the metrics that need none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub burden: Vec<Metric>,
-    /// For the columns in `settings.by`.
+    /// For the columns in `settings.by`. A manifest leaves them to the table `metrics`, and [`Self::read`] puts them back.
     pub groups: Vec<GroupMetrics>,
     pub roles: ClassesByRole,
     /// Each lesion class as a binary problem of its own. Empty where the model has one score for several classes.
@@ -97,18 +95,6 @@ pub struct GroupMetrics {
     pub group_by: String,
     pub group_value: Option<String>,
     pub metrics: Vec<Metric>,
-}
-
-/// The worst first, and none that is faultless.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WorstSegments {
-    /// Lesions of any length with no alert, by length.
-    pub missed: Vec<Segment>,
-    /// By `tji`.
-    pub jitter: Vec<Segment>,
-    /// By `vrbi`.
-    pub burden: Vec<Segment>,
 }
 
 impl Metric {
@@ -226,85 +212,79 @@ impl Summary {
         let ahead = "These results look ahead in time: they hold for recorded video, and not for live use.";
         few.into_iter().chain(self.looks_ahead().then(|| ahead.to_owned())).collect()
     }
+}
 
-    pub(crate) fn new(evaluation: &Evaluation) -> Self {
-        let Evaluation { frames, measurements, overall, unlabelled, groups, findings } = evaluation;
-        let (scored, segments) = (frames.scored, &measurements.segments);
-        let mut summary = Self {
-            settings: frames.settings.clone(),
-            split: scored.attribute(SPLIT).and_then(|splits| splits.values().into_iter().exactly_one().ok()),
-            counts: count(frames),
-            roles: ClassesByRole::new(scored, frames.settings.roles()),
-            has_hard_labels: scored.has_hard_labels,
-            is_smoothed: scored.raw.is_some(),
-            class_names: scored
-                .class_scores
-                .as_ref()
-                .map(|scores| scores.classes.clone())
-                .unwrap_or_default(),
-            checks: scored.checks.clone(),
-            ..Self::default()
+/// What a summary takes from the overview of the frames, before any of them is judged.
+#[derive(Serialize, Deserialize)]
+pub struct Opening {
+    summary: Summary,
+    /// The evaluation's own checks: those that come before the one on split lesions, and those after it.
+    checks: [Vec<Check>; 2],
+}
+
+impl Opening {
+    pub fn new(parts: &Parts, study: &Study) -> Self {
+        let overview = &parts.overview;
+        let summary = Summary {
+            settings: study.settings().clone(),
+            split: overview.splits.keys().exactly_one().ok().cloned(),
+            counts: Counts {
+                frames: overview.frames,
+                videos: overview.videos.len(),
+                stills: overview.stills.len(),
+                patients: overview.patients.len(),
+                unlabelled: overview.frames - overview.labelled_frames(),
+                alerts: 0,
+                flagged_ood: overview.scores.has_ood_flags.then_some(0),
+                silent_videos: overview.unscored.silent_videos.clone(),
+            },
+            roles: study.roles.clone(),
+            has_hard_labels: overview.scores.has_hard_labels,
+            is_smoothed: overview.scores.is_smoothed,
+            class_names: overview.scores.classes.clone(),
+            checks: parts.checks.clone(),
+            ..Summary::default()
         };
+        Self {
+            summary,
+            checks: if study.has_labels { checks::raised_by(overview, study) } else { Default::default() },
+        }
+    }
 
-        if !frames.has_labels() {
-            summary.burden = Metric::all(unlabelled);
+    pub fn complete(self, evaluation: &Evaluation) -> Summary {
+        let (Evaluation { study, tally, overall, groups, findings, class_aurocs, .. }, mut summary) =
+            (evaluation, self.summary);
+        summary.counts.alerts = tally.alerts;
+        summary.counts.flagged_ood = summary.counts.flagged_ood.and(Some(tally.flagged_ood));
+        if !study.has_labels {
+            summary.burden = Metric::all(overall);
             summary.burden.retain(|metric| ["reading_minutes", "review_fraction"].contains(&&*metric.metric));
             return summary;
         }
-        summary.metrics = Metric::all(&overall.metrics);
-        summary.classes = class_metrics(frames, measurements, &overall.class_aurocs);
-        summary.groups = groups.iter().map(GroupMetrics::new).collect();
+        summary.metrics = Metric::all(overall);
+        summary.classes = tally.confusion.class_metrics(&study.model_classes, class_aurocs);
+        summary.groups = groups
+            .iter()
+            .filter(|group| study.settings().by.contains(&group.by))
+            .map(GroupMetrics::new)
+            .collect();
         let headline = findings.iter().filter(|finding| finding.is_headline);
         summary.findings = headline.map(|finding| GroupMetrics::new(&finding.as_group())).collect();
-        if findings.is_empty() && summary.counts.videos > 0 {
-            let classes = summary.roles.lesion.iter();
-            summary.lesions_by_class = classes.map(|class| class_lesions(class, frames, segments)).collect();
+        if study.counts_lesions_by_class() {
+            let of_class = |class: &String| {
+                let place = study.labelled_lesions.iter().position(|labelled| labelled == class);
+                let [lesions, found] = place.map_or([0; 2], |place| tally.lesions_by_class[place]);
+                ClassLesions { class: class.clone(), lesions, found }
+            };
+            summary.lesions_by_class = study.roles.lesion.iter().map(of_class).collect();
         }
-        let [tji, vrbi] = ["tji", "vrbi"].map(segment_metric_index);
-        summary.worst_segments = WorstSegments {
-            missed: worst(frames, segments, |segment| {
-                (segment.is_lesion && segment.alerts.frames == 0).then_some(segment.n_frames as f64)
-            }),
-            jitter: worst(frames, segments, |segment| segment.summarised_metric(tji)),
-            burden: worst(frames, segments, |segment| segment.summarised_metric(vrbi)),
-        };
-        summary.abstention = abstention(frames, measurements);
-        summary.checks.extend(checks::raised_by(frames, measurements));
-        summary.own_checks = summary.checks.len() - scored.checks.len();
+        summary.worst_segments = tally.worst_segments.clone();
+        summary.abstention = Abstention::rows(&tally.abstention, study.settings());
+        let ([before, after], inherited) = (self.checks, summary.checks.len());
+        summary
+            .checks
+            .extend(before.into_iter().chain(tally.lesion_gaps.check(&study.any_lesion)).chain(after));
+        summary.own_checks = summary.checks.len() - inherited;
         summary
     }
-}
-
-fn class_lesions(class: &str, frames: &JudgedFrames, segments: &[MeasuredSegment]) -> ClassLesions {
-    let mut lesions = Lesion::all(frames, segments, &|other| same_class(other, class));
-    lesions.retain(|lesion| lesion.is_counted(frames));
-    let found = lesions.iter().filter(|lesion| lesion.is_found).count();
-    ClassLesions { class: class.to_owned(), lesions: lesions.len(), found }
-}
-
-fn count(frames: &JudgedFrames) -> Counts {
-    let scored = frames.scored;
-    let set = |flags: &Vec<bool>| flags.iter().filter(|flag| **flag).count();
-    let patients = scored.patient.codes().chunk_by(|a, b| a == b).map(|run| run[0]);
-    Counts {
-        frames: scored.len(),
-        videos: frames.timeline.videos.len(),
-        stills: scored.still_keys.len(),
-        patients: patients.filter(|&code| code != ABSENT).collect::<BTreeSet<_>>().len(),
-        unlabelled: frames.cells.truths.iter().filter(|truth| truth.is_none()).count(),
-        alerts: set(&frames.alerts),
-        flagged_ood: scored.is_ood.as_ref().map(set),
-        silent_videos: scored.unscored.silent_videos.clone(),
-    }
-}
-
-fn worst(
-    frames: &JudgedFrames,
-    segments: &[MeasuredSegment],
-    badness: impl Fn(&MeasuredSegment) -> Option<f64>,
-) -> Vec<Segment> {
-    let rated = segments.iter().filter_map(|segment| Some((badness(segment)?, segment)));
-    let mut rated: Vec<_> = rated.filter(|(badness, _)| *badness > 0.0).collect();
-    rated.sort_by(|a, b| b.0.total_cmp(&a.0));
-    rated.iter().take(WORST_SEGMENTS).map(|(_, segment)| segment.named(frames)).collect()
 }

@@ -58,7 +58,7 @@ pub fn print_comparison(comparison: &Comparison, verdict: &Verdict, format: Form
             if comparison.groups.is_empty() {
                 return print_rows(format, &comparison.metrics);
             }
-            print_rows(format, &grouped_rows(comparison))
+            print_rows(format, grouped_rows(comparison))
         }
         Format::Table | Format::Markdown => page(comparison, verdict, format).print(),
     }

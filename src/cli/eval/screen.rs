@@ -23,7 +23,7 @@ pub fn print_summary(summary: &Summary, verdict: &Verdict, format: Format) -> Re
     verdict::log(verdict, format);
     match format {
         Format::Json => print_json(&summary_json(summary, verdict)),
-        Format::Csv => print_rows(format, &summary.rows()),
+        Format::Csv => print_rows(format, summary.rows()),
         Format::Table | Format::Markdown => {
             let mut screen = Screen { summary, page: Page::new(format), shown: Vec::new() };
             screen.page.reading(&summary.reading);

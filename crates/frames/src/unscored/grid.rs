@@ -1,12 +1,11 @@
 //! Tells frames that were skipped from frames that lie between two regular samples.
 
-use std::cmp::Reverse;
 use std::iter::StepBy;
 use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 
-use crate::{Scored, most_common_step};
+use crate::most_common_step;
 
 /// Videos that were recorded at other rates and sampled alike have steps that differ by up to this factor.
 const STEP_SPREAD: i64 = 3;
@@ -15,17 +14,6 @@ const STEP_SPREAD: i64 = 3;
 pub struct Grid<'a> {
     numbers: &'a [i64],
     pub step: i64,
-}
-
-/// The step of the videos that hold most of the frames.
-pub fn usual_step(scored: &Scored) -> i64 {
-    let steps =
-        scored.videos().map(|(_, rows)| (most_common_step(&scored.frame_number[rows.clone()]), rows.len()));
-    let frames_by_step = steps.into_grouping_map().sum();
-    frames_by_step
-        .into_iter()
-        .max_by_key(|&(step, frames)| (frames, Reverse(step)))
-        .map_or(1, |(step, _)| step)
 }
 
 impl<'a> Grid<'a> {

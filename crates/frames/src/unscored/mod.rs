@@ -9,9 +9,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::grid::merged;
-pub use self::tally::Silence;
+pub use self::tally::{Accounting, Omissions, Silence};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unscored {
     /// False where the labels came only with the scores. The two counts then mean nothing.
     pub labels_are_apart: bool,
@@ -25,6 +25,14 @@ pub struct Unscored {
     pub label_runs: Vec<LabelRun>,
     /// Every class of the labels, scored or not. Naming one of them as a lesion is no slip.
     pub classes: BTreeSet<String>,
+}
+
+impl Unscored {
+    /// Empty where a video's lesions follow from its scored frames.
+    pub fn runs_of(&self, video: &str) -> &[LabelRun] {
+        let from = &self.label_runs[self.label_runs.partition_point(|run| *run.video_id < *video)..];
+        &from[..from.partition_point(|run| run.video_id == video)]
+    }
 }
 
 /// Neighbouring frames with the same labels: a row of the `label_runs` table.

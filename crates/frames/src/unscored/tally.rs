@@ -7,9 +7,10 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use endolake_io::text;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::Unscored;
-use super::grid::{Grid, length, merged, usual_step};
+use super::grid::{Grid, length, merged};
 use super::runs::VideoLabels;
 use crate::classes::LABEL_SEPARATOR;
 use crate::silence::SilentFrames;
@@ -19,7 +20,7 @@ use crate::{Check, ClassRoles, Code, Frame, LESION_ID, MissingLabel, MissingLabe
 const MOST_SILENT_FRAMES: usize = 20_000_000;
 
 /// Which labelled frames with no score become frames that do not alert.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Silence {
     /// None. Those that were skipped raise a check.
     Nothing,
@@ -29,25 +30,47 @@ pub enum Silence {
     Lesions,
 }
 
-/// What has no score, over all videos.
+/// How to account for labels with no score. A part cannot tell these from its own frames.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Accounting {
+    pub silence: Silence,
+    /// The step of the videos that hold most of the frames.
+    pub usual_step: i64,
+    /// Whether any frame has two lesion ids.
+    pub has_overlapping_ids: bool,
+    /// A silent frame gets this.
+    pub lowest_ood_score: f64,
+}
+
+/// What the model left out, as the checks name it.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Omissions {
+    videos: BTreeSet<String>,
+    skipped: usize,
+    /// The first of them by video and number, and the first still.
+    first_frame: Option<(String, i64)>,
+    first_still: Option<String>,
+}
+
 #[derive(Default)]
 struct Tally {
     unscored: Unscored,
-    unscored_videos: Vec<String>,
-    skipped: usize,
-    first_skipped: Option<String>,
+    omissions: Omissions,
     silent: SilentFrames,
 }
 
 impl Scored {
-    /// Sets [`Self::unscored`], and raises the checks on what the model left out.
+    /// Sets [`Self::unscored`], and says what the model left out.
     pub fn account_for(
         mut self,
         mut missing: MissingLabels,
         roles: ClassRoles,
-        silence: Silence,
-    ) -> Result<Self> {
-        self.set_aside_overlapping_lesion_ids(&mut missing);
+        accounting: Accounting,
+    ) -> Result<(Self, Omissions)> {
+        let Accounting { silence, usual_step, has_overlapping_ids, lowest_ood_score } = accounting;
+        if has_overlapping_ids {
+            self.set_aside_lesion_ids(&mut missing);
+        }
         let mut by_video: BTreeMap<&str, (Range<usize>, Vec<&MissingLabel>)> =
             self.videos().map(|(video, rows)| (video, (rows, Vec::new()))).collect();
         let (mut tally, mut stills) = (Tally::default(), BTreeSet::new());
@@ -64,36 +87,35 @@ impl Scored {
                 }
             }
         }
-        let is_complete = missing.labels.is_empty() && missing.class_of_the_rest.is_empty();
-        let usual_step = if is_complete { 1 } else { usual_step(&self) };
         for (video_id, (rows, mut labels)) in by_video {
             labels.sort_by_key(|label| *label.frames.start());
             let video = VideoLabels { scored: &self, video_id, rows, missing: &labels, roles };
             tally.add_video(&video, usual_step, missing.class_of_the_rest.get(video_id), silence)?;
         }
         tally.unscored.frames = tally.unscored.frames.saturating_add(stills.len());
-        tally.skipped = tally.skipped.saturating_add(stills.len());
-        tally.first_skipped = tally.first_skipped.take().or_else(|| Some(format!("`{}`", stills.first()?)));
-        if silence == Silence::Nothing {
-            self.checks.extend(tally.checks());
-        }
-        let Tally { unscored, silent, .. } = tally;
-        let mut scored = silent.added_to(self, roles);
+        let Tally { unscored, mut omissions, silent } = tally;
+        omissions.skipped = omissions.skipped.saturating_add(stills.len());
+        omissions.first_still = stills.first().map(|key| key.to_string());
+        let mut scored = silent.added_to(self, roles, lowest_ood_score);
         scored.unscored =
             Unscored { labels_are_apart: missing.are_apart, classes: missing.classes, ..unscored };
-        Ok(scored)
+        Ok((scored, omissions))
+    }
+
+    pub fn row_with_two_lesion_ids(&self) -> Option<usize> {
+        self.attribute(LESION_ID)?.position(|id| id.contains(LABEL_SEPARATOR))
     }
 
     /// A frame in two lesions has both ids, joined. They do not say which class each belongs to, so then no id is used.
-    fn set_aside_overlapping_lesion_ids(&mut self, missing: &mut MissingLabels) {
-        let Some((name, ids)) = self.attributes.iter_mut().find(|(name, _)| name == LESION_ID) else {
-            return;
-        };
-        let Some(row) = ids.position(|id| id.contains(LABEL_SEPARATOR)) else { return };
-        *name = "lesion_ids".to_owned();
+    fn set_aside_lesion_ids(&mut self, missing: &mut MissingLabels) {
         for label in &mut missing.labels {
             Arc::make_mut(&mut label.about).attributes.remove(LESION_ID);
         }
+        let row = self.row_with_two_lesion_ids();
+        for (name, _) in self.attributes.iter_mut().filter(|(name, _)| name == LESION_ID) {
+            *name = "lesion_ids".to_owned();
+        }
+        let Some(row) = row else { return };
         self.checks.push(Check::block(
             Code::Columns,
             format!(
@@ -145,16 +167,16 @@ impl Tally {
         let skipped = grid.count_skipped(&expected);
         unscored = unscored.saturating_add(skipped - grid.count_skipped(&labelled));
         self.unscored.frames = self.unscored.frames.saturating_add(unscored);
-        self.skipped = self.skipped.saturating_add(skipped);
+        self.omissions.skipped = self.omissions.skipped.saturating_add(skipped);
         if let Some(frame) = expected.iter().flat_map(|frames| grid.skipped_among(frames)).flatten().next() {
-            self.first_skipped.get_or_insert_with(|| format!("frame {frame} of video `{}`", video.video_id));
+            self.omissions.first_frame.get_or_insert_with(|| (video.video_id.to_owned(), frame));
         }
         if numbers.is_empty() {
             self.unscored.videos += 1;
             self.unscored.silent_videos.extend(
                 (silence != Silence::Nothing && !lesions.is_empty()).then(|| video.video_id.to_owned()),
             );
-            self.unscored_videos.push(video.video_id.to_owned());
+            self.omissions.videos.insert(video.video_id.to_owned());
         }
 
         if silence == Silence::Skipped && !numbers.is_empty() {
@@ -185,16 +207,30 @@ impl Tally {
         );
         Ok(())
     }
+}
 
-    fn checks(&self) -> impl Iterator<Item = Check> {
-        let videos = self.unscored_videos.first().map(|video| {
+impl Omissions {
+    pub fn merge(mut self, other: Self) -> Self {
+        self.videos.extend(other.videos);
+        Self {
+            videos: self.videos,
+            skipped: self.skipped.saturating_add(other.skipped),
+            first_frame: self.first_frame.into_iter().chain(other.first_frame).min(),
+            first_still: self.first_still.into_iter().chain(other.first_still).min(),
+        }
+    }
+
+    pub fn checks(&self) -> impl Iterator<Item = Check> {
+        let videos = self.videos.first().map(|video| {
             Check::block(
                 Code::UnscoredVideos,
-                format!("there is no score for {}, such as `{video}`", text::count(self.unscored_videos.len(), "labelled video")),
+                format!("there is no score for {}, such as `{video}`", text::count(self.videos.len(), "labelled video")),
                 "score them, name the videos to judge with --only-videos, or count their lesions with --unscored missed",
             )
         });
-        let frames = self.first_skipped.as_ref().map(|example| {
+        let frame =
+            self.first_frame.as_ref().map(|(video, frame)| format!("frame {frame} of video `{video}`"));
+        let frames = frame.or_else(|| Some(format!("`{}`", self.first_still.as_ref()?))).map(|example| {
             Check::block(
                 Code::UnscoredFrames,
                 format!("the model skips {}, such as {example}", text::count(self.skipped, "labelled frame")),

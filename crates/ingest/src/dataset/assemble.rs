@@ -132,7 +132,7 @@ impl Assembly<'_> {
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, settings.roles());
         rows.labels = names.unify(&rows.labels, &mut [])?;
-        settings.unlabelled.apply(&mut rows.labels, settings.roles());
+        settings.unlabelled.apply(&mut rows.labels, &names);
         ignored.finish(&mut rows.labels);
         let is_kept = kept_label_sets(&rows.labels, &settings.classes, &names)?;
 

@@ -40,23 +40,51 @@ struct Chunk {
     swallowed: Option<(usize, usize)>,
 }
 
-pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
+/// How the rows of a text are laid out, and how many of its lines have been read.
+pub struct Layout {
+    headers: Vec<String>,
+    separator: char,
+    lines_read: usize,
+}
+
+pub fn read(text: String, wanted: Wanted) -> Result<Table> {
+    read_block(text, &mut None, true, wanted)
+}
+
+/// Reads a text in blocks of whole records. The first block has the header, and sets `layout` for the others.
+pub fn read_block(
+    mut text: String,
+    layout: &mut Option<Layout>,
+    is_last: bool,
+    wanted: Wanted,
+) -> Result<Table> {
     for line_end in ["\r\n", "\r"] {
         if text.contains(line_end) {
             text = text.replace(line_end, "\n");
         }
     }
-    let (mut headers, mut rest) =
-        if wanted.header.is_empty() { find_header(&text, wanted)? } else { given_header(&text, wanted)? };
-    if has_row_names(rest, headers.len()) {
-        headers.insert(0, String::new());
-    }
+    let (headers, mut rest) = match layout.take() {
+        Some(Layout { headers, separator, lines_read }) => {
+            (headers, Rest { text: &text, separator, lines_read })
+        }
+        None => {
+            let (mut headers, rest) = if wanted.header.is_empty() {
+                find_header(&text, wanted)?
+            } else {
+                given_header(&text, wanted)?
+            };
+            if has_row_names(rest, headers.len()) {
+                headers.insert(0, String::new());
+            }
+            (headers, rest)
+        }
+    };
     let (width, separator, header_line) = (headers.len(), rest.separator, rest.lines_read as u32);
     let rows = rest.text.bytes().filter(|byte| *byte == b'\n').count();
     limits::check_shape(rows, width)?;
     memory::ensure_room_for_cells(rows, width)?;
 
-    let mut table = TableBuilder::of_texts(headers);
+    let mut table = TableBuilder::of_texts(headers.clone());
     let (mut numbers, mut too_wide, mut swallowed) = (Vec::new(), Vec::new(), None);
     let mut chunk = rest.take(CHUNK_BYTES, width)?;
     while !chunk.records.is_empty() {
@@ -79,7 +107,11 @@ pub fn read(mut text: String, wanted: Wanted) -> Result<Table> {
     let wide_rows = too_wide.iter().filter_map(|line| numbers.binary_search(line).ok()).collect_vec();
     let mut table = table.finish(numbers);
     table.remove_rows(&wide_rows)?;
-    table.keep_data_rows(header_line)?;
+    table.drop_rows_without_data()?;
+    if is_last {
+        table.drop_totals(header_line)?;
+    }
+    *layout = Some(Layout { headers, separator, lines_read: rest.lines_read });
     table.checks.extend(swallowed.map(|(before, rows)| {
         let seen = format!(
             "a quote in row {} takes the next {} into one cell",

@@ -28,22 +28,8 @@ pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
         Some(entries) => folder::parts(entries, &mut checks).with_context(|| cannot_read(location))?,
     };
     let (mut tables, mut unpacked) = (Vec::new(), Unpacked::default());
-    for Part { location, partitions } in parts {
-        let mut table = location.read_unchanged(|| {
-            parse(location.open()?, &location, wanted, &mut unpacked).with_context(|| cannot_read(&location))
-        })?;
-        table.origin.name = format!("{location}{}", table.origin.name);
-        table.checks = table.checks.prefixed(&format!("{}: ", table.origin.name));
-        // Spark numbers its files.
-        if location != Location::Stdin && !location.file_name().starts_with("part-") {
-            table.file = location.to_string().replace('\\', "/");
-        }
-        for (name, value) in partitions {
-            if !table.headers.contains(&name) {
-                table.push_constant(&name, &value);
-            }
-        }
-        tables.push(table);
+    for part in parts {
+        tables.push(read_part(&part, wanted, &mut unpacked)?);
     }
     if let Some(entries) = entries {
         folder::check_unchanged(location, &entries).with_context(|| cannot_read(location))?;
@@ -52,6 +38,14 @@ pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
     let first = tables.first_mut().with_context(|| format!("{location} has no rows of data"))?;
     first.checks.extend(checks.prefixed(&format!("{location}: ")));
     Ok(tables)
+}
+
+pub(super) fn read_part(part: &Part, wanted: Wanted, unpacked: &mut Unpacked) -> Result<Table> {
+    let location = &part.location;
+    let read = || {
+        parse(location.open()?, location, wanted, unpacked).with_context(|| format!("cannot read {location}"))
+    };
+    Ok(part.name(location.read_unchanged(read)?))
 }
 
 fn parse(
@@ -64,7 +58,7 @@ fn parse(
     // A Parquet file on disk is read by column, so its size says little.
     if let (b"PAR1", Location::Local(path), Some(_)) = (&start[..], location, size) {
         let file = PinnedFile::new(path);
-        return parquet::read(|| file.open(), wanted, unpacked);
+        return parquet::read(|| file.open(), wanted, None, unpacked);
     }
     limits::check_size(
         size.unwrap_or(0),
@@ -80,7 +74,7 @@ fn parse(
         [] => bail!("it is empty"),
         b"PAR1" => {
             let bytes = Bytes::from(read_all(reader, size, limits::TABLE_BYTES, false)?);
-            parquet::read(|| Ok(bytes.clone()), wanted, unpacked)
+            parquet::read(|| Ok(bytes.clone()), wanted, None, unpacked)
         }
         numpy::MAGIC => numpy::read_npy(&read_all(reader, size, limits::TABLE_BYTES, false)?, wanted),
         ZIP => {
@@ -155,7 +149,7 @@ fn read_zip(bytes: &[u8], wanted: Wanted) -> Result<Table> {
 }
 
 /// The first four bytes, and a reader that still yields them.
-fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
+pub(super) fn peek(mut reader: Box<dyn Read>) -> Result<(Vec<u8>, Box<dyn Read>)> {
     let mut start = Vec::new();
     reader.by_ref().take(4).read_to_end(&mut start)?;
     Ok((start.clone(), Box::new(Cursor::new(start).chain(reader))))

@@ -7,16 +7,38 @@ use endolake_frames::{Check, Checks, Code};
 use endolake_io::file_types::{OTHER_TABLES, PARQUET, TEXT_TABLES, has_extension};
 use endolake_io::{Entry, Location, limits};
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::table::Table;
 
 const DELTA_LOG: &str = "_delta_log/";
 const AS_PARQUET: &str = "write the table as plain Parquet, and give that";
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     pub location: Location,
     /// The columns that the file leaves out, each with its one value.
     pub partitions: Vec<(String, String)>,
+}
+
+impl Part {
+    /// Gives one of its tables what only the file's path says.
+    pub(super) fn name(&self, mut table: Table) -> Table {
+        let location = &self.location;
+        table.origin.name = format!("{location}{}", table.origin.name);
+        table.checks = table.checks.prefixed(&format!("{}: ", table.origin.name));
+        // Spark numbers its files.
+        if *location != Location::Stdin && !location.file_name().starts_with("part-") {
+            table.file = location.to_string().replace('\\', "/");
+        }
+        for (name, value) in &self.partitions {
+            if !table.headers.contains(name) {
+                table.push_constant(name, value);
+            }
+        }
+        table
+    }
 }
 
 pub fn parts(entries: &[Entry], checks: &mut Checks) -> Result<Vec<Part>> {

@@ -11,6 +11,7 @@ mod file;
 mod folder;
 mod json;
 mod label_studio;
+pub mod large;
 pub mod lists;
 mod marks;
 mod numpy;

@@ -1,15 +1,19 @@
 //! Parquet: row groups in parallel, and repeated texts never spelled out.
 
+use std::iter;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
 use endolake_io::{limits, memory, shielded};
+use endolake_lake::select_rows;
 use indicatif::HumanCount;
+use itertools::Itertools;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
 };
 use parquet::file::reader::ChunkReader;
 use rayon::prelude::*;
@@ -36,8 +40,14 @@ pub struct Unpacked {
 }
 
 impl Unpacked {
-    /// Refuses a small file that would fill the memory.
-    fn add(&mut self, file_bytes: u64, metadata: &ArrowReaderMetadata, columns: &[usize]) -> Result<()> {
+    /// Refuses a small file that would fill the memory. `share` is that of its rows which are read.
+    fn add(
+        &mut self,
+        file_bytes: u64,
+        metadata: &ArrowReaderMetadata,
+        columns: &[usize],
+        share: f64,
+    ) -> Result<()> {
         let mut needed = 0_u64;
         for (leaf, chunk) in
             metadata.metadata().row_groups().iter().flat_map(|group| group.columns().iter().enumerate())
@@ -61,30 +71,68 @@ impl Unpacked {
             "it unpacks to {} cells, over {CELLS_A_BYTE} for each of its bytes, which is the limit",
             HumanCount(self.cells)
         );
-        limits::check_size(self.text_bytes, limits::TABLE_BYTES)?;
+        let of_share = |bytes: u64| (bytes as f64 * share) as u64;
+        limits::check_size(of_share(self.text_bytes), limits::TABLE_BYTES)?;
         // Once for the batches, and once for the columns that are made of them.
-        memory::ensure_room(needed.saturating_mul(2))
+        memory::ensure_room(of_share(needed).saturating_mul(2))
             .with_context(|| format!("it unpacks to {} cells", HumanCount(self.cells)))
     }
+}
+
+/// Some of a file's rows, and perhaps only some of its columns.
+#[derive(Clone, Copy)]
+pub struct Excerpt<'a> {
+    /// In order.
+    pub rows: &'a [Range<u64>],
+    pub headers: Option<&'a [String]>,
+}
+
+/// The counts of a file's rows and columns.
+pub fn shape(file: &impl ChunkReader) -> Result<[u64; 2]> {
+    let metadata = shielded(|| {
+        Ok(ArrowReaderMetadata::load(file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?)
+    })?;
+    Ok([row_count(&metadata) as u64, metadata.schema().fields().len() as u64])
+}
+
+fn row_count(metadata: &ArrowReaderMetadata) -> usize {
+    metadata
+        .metadata()
+        .row_groups()
+        .iter()
+        .fold(0, |rows, group| rows.saturating_add(group.num_rows() as usize))
 }
 
 /// Each row group gets a reader of its own from `open`, since readers of one file share a position.
 pub fn read<R: ChunkReader + 'static>(
     open: impl Fn() -> Result<R> + Sync,
     wanted: Wanted,
+    excerpt: Option<Excerpt>,
     unpacked: &mut Unpacked,
 ) -> Result<Table> {
     let metadata = shielded(|| load_metadata(&open()?))?;
-    let (fields, read_columns) = (metadata.schema().fields(), columns_to_read(metadata.schema(), wanted));
-    let row_groups = metadata.metadata().row_groups();
-    let rows = row_groups.iter().fold(0usize, |rows, group| rows.saturating_add(group.num_rows() as usize));
+    let (fields, mut read_columns) = (metadata.schema().fields(), columns_to_read(metadata.schema(), wanted));
+    if let Some(headers) = excerpt.and_then(|excerpt| excerpt.headers) {
+        // The first one stays in any case, for the count of rows.
+        let first = read_columns.first().copied();
+        read_columns.retain(|&index| Some(index) == first || headers.contains(fields[index].name()));
+    }
+    let all_rows = row_count(&metadata);
+    let ranges =
+        excerpt.map_or_else(|| iter::once(0..all_rows as u64).collect(), |excerpt| excerpt.rows.to_vec());
+    let rows: usize = ranges.iter().map(|rows| (rows.end - rows.start) as usize).sum();
     limits::check_shape(rows, read_columns.len())?;
-    shielded(|| unpacked.add(open()?.len(), &metadata, &read_columns))?;
-
-    let read_row_group = |index| {
+    shielded(|| unpacked.add(open()?.len(), &metadata, &read_columns, rows as f64 / all_rows.max(1) as f64))?;
+    let (row_groups, mut selection) = shielded(|| Ok(select_rows(metadata.metadata(), &ranges)))?;
+    let row_groups = row_groups
+        .into_iter()
+        .map(|index| (index, selection.split_off(metadata.metadata().row_group(index).num_rows() as usize)))
+        .collect_vec();
+    let read_row_group = |(index, selection): &(usize, RowSelection)| {
         let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(open()?, metadata.clone())
             .with_projection(ProjectionMask::roots(metadata.parquet_schema(), read_columns.iter().copied()))
-            .with_row_groups(vec![index])
+            .with_row_groups(vec![*index])
+            .with_row_selection(selection.clone())
             .with_batch_size(1 << 16)
             .build()?;
         Ok(batches.collect::<Result<Vec<RecordBatch>, _>>()?)
@@ -92,21 +140,24 @@ pub fn read<R: ChunkReader + 'static>(
     let mut table = TableBuilder::new(
         read_columns.iter().map(|&index| (fields[index].name().clone(), fields[index].data_type().clone())),
     );
-    for indices in Vec::from_iter(0..row_groups.len()).chunks(rayon::current_num_threads()) {
-        let batches = indices.par_iter().map(|&index| shielded(|| read_row_group(index)));
+    for row_groups in row_groups.chunks(rayon::current_num_threads()) {
+        let batches = row_groups.par_iter().map(|group| shielded(|| read_row_group(group)));
         table.append(&batches.collect::<Result<Vec<_>>>()?.concat())?;
     }
-    let mut table = table.finish(Vec::new());
+    let places = || ranges.iter().cloned().flatten();
+    let is_numbered = excerpt.is_some_and(|excerpt| excerpt.headers.is_none());
+    let mut table =
+        table.finish(if is_numbered { places().map(|row| row as u32 + 1).collect() } else { Vec::new() });
     ensure!(table.columns.iter().all(|column| column.len() == rows), "it is damaged: rows are missing");
     for RangeIndex { name, start, stop, step } in range_indexes(&metadata) {
         let Some(name) = name else {
             table.disorder = table.disorder.or(((start, step) != (0, 1)).then_some(ODD_INDEX));
             continue;
         };
-        let numbers = (0..table.len() as i64).map(|row| start.saturating_add(row.saturating_mul(step)));
+        let numbers = places().map(|row| start.saturating_add((row as i64).saturating_mul(step)));
         // A tool that has filtered the rows since may have kept the note, which then tells nothing.
         let is_current = start
-            .checked_add(step.saturating_mul(table.len() as i64))
+            .checked_add(step.saturating_mul(all_rows as i64))
             .is_some_and(|end| end.abs_diff(stop) < step.unsigned_abs());
         let with_it: Vec<&str> = [&name].into_iter().chain(&table.headers).map(String::as_str).collect();
         let known = |names| wanted.names.count_known(names);

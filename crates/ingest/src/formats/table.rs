@@ -140,6 +140,11 @@ impl Table {
 
     /// Leaves out empty rows, the headers that joined files repeat, and a last row of totals.
     pub(super) fn keep_data_rows(&mut self, header_number: u32) -> Result<()> {
+        self.drop_rows_without_data()?;
+        self.drop_totals(header_number)
+    }
+
+    pub(super) fn drop_rows_without_data(&mut self) -> Result<()> {
         let cells = |row: usize| self.columns.iter().map(move |column| column.text(row));
         let is_no_data = |row: &usize| {
             let first_filled = cells(*row).zip(&self.headers).find(|(cell, _)| !cell.is_empty());
@@ -148,7 +153,11 @@ impl Table {
             })
         };
         let rows = (0..self.len()).into_par_iter().with_min_len(1 << 14);
-        self.remove_rows(&rows.filter(is_no_data).collect::<Vec<_>>())?;
+        self.remove_rows(&rows.filter(is_no_data).collect::<Vec<_>>())
+    }
+
+    /// Also notes whether rows are missing between the header and the end.
+    pub(super) fn drop_totals(&mut self, header_number: u32) -> Result<()> {
         let Some(last) = self.len().checked_sub(1) else { return Ok(()) };
         let number = self.origin.number(last);
         self.disorder = ((number - header_number) as usize > self.len()).then_some("it has empty rows");

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use endolake_frames::classes::{self, BINARY_LESION, BINARY_NORMAL, KVASIR, KVASIR_ONLY, same_class};
 use endolake_frames::{ClassRole, ClassRoles, Dictionary};
 use icu_normalizer::ComposingNormalizerBorrowed;
+use itertools::Itertools;
 
 use crate::formats::parse_number;
 
@@ -39,12 +40,14 @@ pub struct ClassNames<'a> {
     synonyms: HashMap<String, String>,
     pub roles: ClassRoles<'a>,
     ignored: &'a [String],
+    /// For a shard: how often the whole input has each spelling, so that all shards name its classes alike.
+    pub uses_in_whole: Vec<(String, usize)>,
 }
 
 impl<'a> ClassNames<'a> {
     pub fn new(synonyms: &[(String, String)], roles: ClassRoles<'a>, ignored: &'a [String]) -> Self {
         let synonyms = synonyms.iter().map(|(spelling, class)| (identity(spelling), class.clone()));
-        Self { synonyms: synonyms.collect(), roles, ignored }
+        Self { synonyms: synonyms.collect(), roles, ignored, uses_in_whole: Vec::new() }
     }
 
     /// The labels that mean "do not judge this frame", and every spelling that stands for one of them.
@@ -74,6 +77,22 @@ impl<'a> ClassNames<'a> {
         identity(self.meaning(spelling))
     }
 
+    /// The commonest normal class of the whole input, for a shard.
+    pub fn commonest_normal_in_whole(&self) -> Option<String> {
+        let uses = self
+            .uses_in_whole
+            .iter()
+            .map(|(spelling, count)| (self.meaning(spelling), *count))
+            .into_grouping_map()
+            .sum();
+        let uses = BTreeMap::from_iter(uses);
+        let (spelling, _) = uses
+            .iter()
+            .filter(|(spelling, _)| self.roles.of(spelling) == ClassRole::Normal)
+            .max_by_key(|(_, count)| **count)?;
+        self.choose_names(&uses).remove(&identity(spelling)).filter(|name| parse_flag(name).is_none())
+    }
+
     /// For a spelling that [`Self::unify`] has not seen yet.
     pub fn is_lesion(&self, spelling: &str) -> bool {
         let class = self.meaning(spelling);
@@ -96,6 +115,13 @@ impl<'a> ClassNames<'a> {
         for (set, count) in sets.iter().zip(labels.counts()).filter(|(_, count)| *count > 0) {
             set.iter().for_each(|spelling| *uses.entry(self.meaning(spelling)).or_default() += count);
         }
+        uses.extend(
+            self.uses_in_whole
+                .iter()
+                .map(|(spelling, count)| (self.meaning(spelling), *count))
+                .into_grouping_map()
+                .sum(),
+        );
         let in_columns: Vec<String> = columns.iter().map(|column| self.meaning(column).to_owned()).collect();
         let is_listed = |spelling: &str| {
             !self.roles.has_lesions() || self.listed().any(|name| identity(name) == identity(spelling))

@@ -128,13 +128,12 @@ fn split_labels(table: &mut Table, column: usize, separator: &str) {
 
 /// By the pattern, or else by each file's name, its folder's or its whole path, whichever first tells the files apart.
 fn name_videos(sources: &mut [Source], pattern: Option<&str>) -> Result<()> {
-    let pattern =
-        pattern.map(Regex::new).transpose().context("the video pattern is not a regular expression")?;
+    let pattern = pattern.map(video_pattern).transpose()?;
     let lacks_video = |Source { roles, table, .. }: &&mut Source| {
         !roles.has(Role::Video) && !roles.has(Role::Path) && !table.file.is_empty()
     };
     let unnamed = sources.iter_mut().filter(lacks_video).collect_vec();
-    let by_name: fn(&str) -> &str = |file| stem(file.trim_end_matches(".gz"));
+
     let by_folder: fn(&str) -> &str = |file| file.rsplit('/').nth(1).unwrap_or(file);
     let tells_apart = |name_of: &fn(&str) -> &str| {
         unnamed.iter().map(|source| &source.table.file).unique().map(|file| name_of(file)).all_unique()
@@ -142,18 +141,32 @@ fn name_videos(sources: &mut [Source], pattern: Option<&str>) -> Result<()> {
     let name_of = [by_name, by_folder].into_iter().find(tells_apart).unwrap_or(|file| file);
     for source in unnamed {
         let file = &source.table.file;
-        source.video = Some(match &pattern {
-            Some(pattern) => {
-                let found = pattern.captures(file).and_then(|groups| groups.iter().take(2).flatten().last());
-                found
-                    .with_context(|| format!("the video pattern matches nothing in {file}"))?
-                    .as_str()
-                    .to_owned()
-            }
-            None => name_of(file).to_owned(),
-        });
+        source.video = Some(
+            pattern
+                .as_ref()
+                .map_or_else(|| Ok(name_of(file)), |pattern| video_by_pattern(file, pattern))?
+                .to_owned(),
+        );
     }
     Ok(())
+}
+
+fn by_name(file: &str) -> &str {
+    stem(file.trim_end_matches(".gz"))
+}
+
+fn video_by_pattern<'a>(file: &'a str, pattern: &Regex) -> Result<&'a str> {
+    let found = pattern.captures(file).and_then(|groups| groups.iter().take(2).flatten().last());
+    Ok(found.with_context(|| format!("the video pattern matches nothing in {file}"))?.as_str())
+}
+
+/// The video that a file stands for, where the names of the files tell them apart.
+pub fn video_of_file<'a>(file: &'a str, pattern: Option<&str>) -> Result<&'a str> {
+    pattern.map_or(Ok(by_name(file)), |pattern| video_by_pattern(file, &video_pattern(pattern)?))
+}
+
+fn video_pattern(pattern: &str) -> Result<Regex> {
+    Regex::new(pattern).context("the video pattern is not a regular expression")
 }
 
 impl Source {

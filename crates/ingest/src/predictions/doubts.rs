@@ -1,7 +1,7 @@
 //! Where a file has a likelier second reading than the one that is taken.
 
 use anyhow::{Result, bail};
-use endolake_frames::{Check, Checks, ClassRoles, Code, Scored, Truths};
+use endolake_frames::{Check, Checks, ClassRoles, Code, Scored, Signs, Truths};
 use itertools::Itertools;
 
 use super::input::PredictionInput;
@@ -18,7 +18,14 @@ pub struct Clues {
     pub leftovers: Vec<(String, bool)>,
 }
 
-pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: ClassRoles) -> Result<Checks> {
+/// A shard gives no `signs`, since those of all the shards are judged together.
+pub fn checks(
+    scored: &Scored,
+    clues: &Clues,
+    input: &PredictionInput,
+    roles: ClassRoles,
+    signs: Option<&Signs>,
+) -> Result<Checks> {
     let (truths, mut checks) = (Truths::of(scored, roles), Checks::default());
     let is_probability = input.scores.is_none() && scored.lesion_logit.is_none();
     if let Some((score, floor)) = clues
@@ -39,19 +46,9 @@ pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: Cl
         }
         checks.push(check);
     }
-    if let Some(seen) = truths.reversal().filter(|_| input.scores != Some(ScoreKind::Probability)) {
-        let advice = match (&scored.class_scores, input.scores) {
-            (Some(_), _) => "if the classes are in another order, name them with --classes",
-            (None, Some(ScoreKind::Normal | ScoreKind::NormalLogit)) => {
-                "if the score is a lesion's, --scores must not say `normal`"
-            }
-            (None, _) if scored.lesion_logit.is_some() => {
-                "if the score is the logit of being normal, give --scores normal-logit"
-            }
-            (None, _) => "if the score is the probability of being normal, give --scores normal",
-        };
-        checks.push(Check::block(Code::Scores, seen, advice));
-    }
+    checks.extend(signs.and_then(|signs| {
+        reversed(signs, input, scored.class_scores.is_some(), scored.lesion_logit.is_some())
+    }));
     let logits = scored.lesion_logit.as_ref().filter(|_| scored.class_scores.is_none() && scored.len() >= 10);
     if let Some(other) = logits.and_then(|logits| of_one_sign(logits))
         && !truths.rows().map(|(_, is_lesion)| is_lesion).all_equal()
@@ -75,14 +72,32 @@ pub fn checks(scored: &Scored, clues: &Clues, input: &PredictionInput, roles: Cl
                       column `is_lesion`; if both classes are lesions, name them with --lesion";
         checks.push(Check::block(Code::Roles, "no frame is labelled normal", advice));
     }
-    if let Some(shift) = input.label_offset.is_none().then(|| truths.shift()).flatten() {
-        checks.push(Check::block(
-            Code::Clock,
-            format!("{shift}, as when one side counts from 1"),
-            format!("give --label-offset {}, or --label-offset 0 if they are right", shift.0),
-        ));
-    }
+    checks.extend(signs.and_then(|signs| shifted(signs, input)));
     Ok(checks)
+}
+
+pub fn reversed(
+    signs: &Signs,
+    input: &PredictionInput,
+    has_classes: bool,
+    has_logits: bool,
+) -> Option<Check> {
+    let seen = signs.reversal().filter(|_| input.scores != Some(ScoreKind::Probability))?;
+    let advice = match input.scores {
+        _ if has_classes => "if the classes are in another order, name them with --classes",
+        Some(ScoreKind::Normal | ScoreKind::NormalLogit) => {
+            "if the score is a lesion's, --scores must not say `normal`"
+        }
+        _ if has_logits => "if the score is the logit of being normal, give --scores normal-logit",
+        _ => "if the score is the probability of being normal, give --scores normal",
+    };
+    Some(Check::block(Code::Scores, seen, advice))
+}
+
+pub fn shifted(signs: &Signs, input: &PredictionInput) -> Option<Check> {
+    let shift = signs.shift().filter(|_| input.label_offset.is_none())?;
+    let advice = format!("give --label-offset {}, or --label-offset 0 if they are right", shift.0);
+    Some(Check::block(Code::Clock, format!("{shift}, as when one side counts from 1"), advice))
 }
 
 /// `Some(k)` if there are k classes, every score is at least 1/k, and most normal frames score above a half.

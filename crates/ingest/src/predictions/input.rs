@@ -119,6 +119,31 @@ impl PredictionInput {
     }
 }
 
+/// For `#[serde(with)]`: an input on its way to another machine. It is otherwise written for a manifest and read from a pipeline.
+pub mod in_full {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_json::{Map, Value};
+
+    use super::PredictionInput;
+
+    pub fn serialize<S: Serializer>(input: &PredictionInput, out: S) -> Result<S::Ok, S::Error> {
+        (input, &input.files, &input.column, &input.synonym).serialize(out)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<PredictionInput, D::Error> {
+        let (mut others, files, column, synonym): (Map<String, Value>, _, _, _) =
+            Deserialize::deserialize(input)?;
+        others.retain(|key, _| !["files", "column", "synonym"].contains(&key.as_str()));
+        Ok(PredictionInput {
+            files,
+            column,
+            synonym,
+            ..PredictionInput::deserialize(others).map_err(D::Error::custom)?
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
 use endolake_frames::{
     ABSENT, Check, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT, Scored,
+    Truths,
 };
 use endolake_io::text;
 use itertools::Itertools;
@@ -19,7 +20,7 @@ use super::unscored::{missing_labels, rows_without_scores};
 use crate::formats::parse_number;
 use crate::join::{BaseNames, Matches, join};
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
-use crate::meaning::label_cells::Ignored;
+use crate::meaning::label_cells::{Ignored, label_sets};
 use crate::meaning::roles::Role;
 use crate::meaning::scores::lesion_score::set_scores;
 use crate::meaning::scores::{Scores, hard_labels};
@@ -52,6 +53,7 @@ impl Reader<'_> {
         let labels = if labels.is_empty() { &mut own_labels[..] } else { labels };
         self.checks.extend(source::check_declared_classes(labels));
         let mut label_rows = (!labels.is_empty()).then(|| self.labels(labels)).transpose()?;
+        self.learn_uses_in_whole(label_rows.as_ref(), labels.first().or(predictions.first()));
         let (mut rows, mut scores, mut clues) = match &label_rows {
             Some(labels) if predictions.is_empty() => {
                 let frames = intervals::labelled_frames(labels)?;
@@ -73,6 +75,11 @@ impl Reader<'_> {
         let sources = [&*predictions, &*labels];
         let (mut labels, mut unscored, mut classes) = (label_rows, FrameTable::default(), Vec::new());
         let mut labels_are_apart = !self.input.labels.is_empty();
+        if let Some((shard, labels)) = self.shard.as_mut().zip(labels.as_ref()) {
+            let joins_by_path =
+                labels.keys.has_paths() && rows.keys.has_paths() && !labels.keys.has_video_column;
+            shard.needs_whole = joins_by_path || labels.keys.video.codes().contains(&ABSENT);
+        }
         let has_keys = |table: &FrameTable| !table.keys.is_keyless(0);
         let predictions_have_keys = has_keys(&rows);
         if let Some(by_row) = &labels
@@ -112,7 +119,7 @@ impl Reader<'_> {
         unscored.labels =
             unscored.labels.map(|set| Some(ignored.remainder(set, self.roles)).filter(|set| !set.is_empty()));
         self.unify_classes(&mut rows.labels, &mut unscored.labels, &mut scores.classes)?;
-        self.input.unlabelled.apply(&mut rows.labels, self.roles);
+        self.input.unlabelled.apply(&mut rows.labels, &self.names);
         ignored.finish(&mut rows.labels);
         check_labels_are_no_scores(&rows.labels, self.roles)?;
         check_classes_are_named(&rows.labels, &scores, self.roles)?;
@@ -120,7 +127,10 @@ impl Reader<'_> {
             [&rows.labels, &unscored.labels].iter().flat_map(|labels| labels.values().concat()).collect();
         if !self.roles.lesion.is_empty() {
             classes.extend(labelled.iter().chain(&scores.classes).cloned());
-            self.roles.check_against(&Vec::from_iter(BTreeSet::from_iter(classes)))?;
+            // A shard may well lack a listed class. The evaluation looks for them in all the frames.
+            if self.shard.is_none() {
+                self.roles.check_against(&Vec::from_iter(BTreeSet::from_iter(classes)))?;
+            }
             labelled.extend(self.roles.lesion.iter().filter(|_| self.agreement.is_some()).cloned());
         }
         self.check_labels(&rows, &scores);
@@ -136,9 +146,31 @@ impl Reader<'_> {
         Ok((self.finish(rows, scores, &clues)?, missing))
     }
 
+    /// `source` is one of the tables that the labels come from.
+    fn learn_uses_in_whole(&mut self, labels: Option<&FrameTable>, source: Option<&Source>) {
+        let Some(shard) = &self.shard else { return };
+        let counted: Vec<(Vec<String>, usize)> = match (shard.label_cells, labels) {
+            ([], Some(labels)) if !self.input.labels.is_empty() => {
+                labels.labels.values().into_iter().zip(labels.labels.counts()).collect()
+            }
+            (cells, _) => {
+                let column: Dictionary<String> = cells.iter().map(|(cell, _)| Some(cell)).collect();
+                let sets = label_sets(&column, source.map_or(&[], |source| &source.table.class_names));
+                let set_of = |row: usize| sets.get(row).into_iter().flatten().map(str::to_owned).collect();
+                cells.iter().enumerate().map(|(row, (_, count))| (set_of(row), *count)).collect()
+            }
+        };
+        let uses = counted
+            .into_iter()
+            .flat_map(|(set, count)| set.into_iter().map(move |spelling| (spelling, count)));
+        let ignored = self.names.ignored();
+        self.names.uses_in_whole =
+            uses.filter(|(spelling, count)| *count > 0 && !Ignored(&ignored).has(spelling)).collect();
+    }
+
     /// For each video in which a frame that the labels do not mention is normal.
     fn class_of_the_rest(&self, rows: &FrameTable) -> BTreeMap<String, String> {
-        let class = commonest_normal(&rows.labels, self.roles);
+        let class = commonest_normal(&rows.labels, &self.names);
         let is_filled =
             |video: &String| self.input.unlabelled == Unlabelled::Normal || rows.is_reviewed(video);
         rows.keys.video.values().into_iter().filter(is_filled).map(|video| (video, class.clone())).collect()
@@ -192,15 +224,26 @@ impl Reader<'_> {
         let Matches { pairs, mut has_row, .. } = join(&labels.keys, &rows.keys, BaseNames::Anywhere);
         let reviewed = rows.keys.video.values().into_iter().filter(|video| labels.is_reviewed(video));
         reviewed.for_each(|video| has_row[rows.keys.rows_of_video(&video)].fill(true));
-        ensure!(
-            has_row.contains(&true),
-            "no label matches a prediction: the predictions have {}, and the labels have {}. They join on video and \
-             frame or on the path; --column, --name-pattern and --video-pattern say where those are",
-            rows.keys.describe(0),
-            labels.keys.describe(0)
-        );
+        if !has_row.contains(&true) {
+            let problem = format!(
+                "no label matches a prediction: the predictions have {}, and the labels have {}. They join on video and \
+                 frame or on the path; --column, --name-pattern and --video-pattern say where those are",
+                rows.keys.describe(0),
+                labels.keys.describe(0)
+            );
+            let shard = self.shard.as_mut().context(problem.clone())?;
+            shard.lacks_matches = Some(problem);
+        }
         self.absorb_labels(rows, labels, &pairs);
-        let unscored = rows_without_scores(labels, &pairs);
+        let is_own = labels
+            .keys
+            .video
+            .values()
+            .iter()
+            .map(|video| self.shard.as_ref().is_none_or(|shard| (shard.owns)(video)))
+            .collect_vec();
+        let unscored =
+            rows_without_scores(labels, &pairs, |video| is_own.get(video as usize) != Some(&false));
         if !self.input.labels.is_empty() || self.input.label_offset.is_none() {
             return Ok(unscored);
         }
@@ -316,7 +359,8 @@ impl Reader<'_> {
 
         set_scores(&mut scored, scores, self.roles)?;
         scored.checks.extend(leftovers::check_truth(&scored, &clues.leftovers, &self.names));
-        scored.checks.extend(doubts::checks(&scored, clues, self.input, self.roles)?);
+        let signs = self.shard.is_none().then(|| Truths::of(&scored, self.roles).signs());
+        scored.checks.extend(doubts::checks(&scored, clues, self.input, self.roles, signs.as_ref())?);
         Ok(scored)
     }
 }

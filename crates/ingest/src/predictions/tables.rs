@@ -35,6 +35,20 @@ pub struct Reader<'a> {
     pub names: ClassNames<'a>,
     pub checks: Checks,
     pub agreement: Option<Agreement>,
+    /// `None` when the input is read whole.
+    pub shard: Option<ShardReading<'a>>,
+}
+
+/// What reading one shard has to know of the whole input, and what it finds out for the whole.
+pub struct ShardReading<'a> {
+    /// Whether the labels of a video that have no score are this shard's to account for.
+    pub owns: &'a dyn Fn(&str) -> bool,
+    /// How often the whole input has each cell of the labels' column. Empty where the shard has all the labels.
+    pub label_cells: &'a [(String, usize)],
+    /// The error that it would be if no other shard had a label with a prediction either.
+    pub lacks_matches: Option<String>,
+    /// A label could belong to a frame of another shard, as when they join by path.
+    pub needs_whole: bool,
 }
 
 impl Reader<'_> {
@@ -352,7 +366,8 @@ impl Reader<'_> {
 
     /// One spelling for each predicted class. A frame with none is predicted to be normal.
     pub fn with_one_spelling(&self, predicted: &Dictionary<Vec<String>>) -> Dictionary<Vec<String>> {
-        let mut spellings: Vec<String> = predicted.values().concat();
+        let named = predicted.values();
+        let mut spellings: Vec<String> = named.concat();
         let are_flags = spellings.iter().all(|class| parse_flag(class).is_some());
         let normal = if are_flags { "0".to_owned() } else { self.roles.plain_normal() };
         spellings.push(normal.clone());
@@ -366,9 +381,10 @@ impl Reader<'_> {
             };
             spellings.iter().find(is_same).cloned()
         };
-        predicted
-            .finish()
-            .map(|set| Some(Vec::from_iter(BTreeSet::from_iter(set.iter().filter_map(first_spelling)))))
-            .sorted()
+        let respelt =
+            |set: &Vec<String>| Vec::from_iter(BTreeSet::from_iter(set.iter().filter_map(first_spelling)));
+        // A shard keeps the classes that only other shards predict, so that all have the same columns.
+        let in_whole = named.iter().filter(|_| self.shard.is_some()).map(respelt).collect_vec();
+        predicted.finish().map(|set| Some(respelt(set))).sorted_keeping(|set| in_whole.contains(set))
     }
 }

@@ -4,13 +4,18 @@ use endolake_frames::{ABSENT, Frame, MissingLabels};
 
 use crate::meaning::frame_table::FrameTable;
 
-/// The labelled rows of which some frame has no score. `pairs` are those of the join.
-pub fn rows_without_scores(labels: &FrameTable, pairs: &[(u32, u32)]) -> FrameTable {
+/// The labelled rows of which some frame has no score. `pairs` are those of the join, and `is_own` takes a video's code.
+pub fn rows_without_scores(
+    labels: &FrameTable,
+    pairs: &[(u32, u32)],
+    is_own: impl Fn(u32) -> bool,
+) -> FrameTable {
     let mut scored_frames = vec![0_u32; labels.len()];
     pairs.iter().for_each(|(row, _)| scored_frames[*row as usize] += 1);
     let lacks_a_score = |row: &u32| {
         let row = *row as usize;
         labels.labels.codes()[row] != ABSENT
+            && is_own(labels.keys.video.codes()[row])
             && u64::from(scored_frames[row]) <= labels.keys.last(row).abs_diff(labels.keys.frame[row])
     };
     labels.take(&(0..labels.len() as u32).filter(lacks_a_score).collect())

@@ -198,21 +198,23 @@ pub enum Unlabelled {
 
 impl Unlabelled {
     /// Under `Normal`, gives the frames without a label the commonest normal class.
-    pub fn apply(self, labels: &mut Dictionary<Vec<String>>, roles: ClassRoles) {
+    pub fn apply(self, labels: &mut Dictionary<Vec<String>>, names: &ClassNames) {
         if self == Self::Unknown || !labels.codes().contains(&ABSENT) {
             return;
         }
         let mut column = labels.to_builder();
-        let code = column.code(&vec![commonest_normal(labels, roles)]);
+        let code = column.code(&vec![commonest_normal(labels, names)]);
         column.codes.iter_mut().filter(|old| **old == ABSENT).for_each(|old| *old = code);
         *labels = column.finish();
     }
 }
 
-pub fn commonest_normal(labels: &Dictionary<Vec<String>>, roles: ClassRoles) -> String {
+pub fn commonest_normal(labels: &Dictionary<Vec<String>>, names: &ClassNames) -> String {
+    let roles = names.roles;
     let sets = labels.values().into_iter().zip(labels.counts());
     let plain_normal = sets.filter(|(set, _)| matches!(&set[..], [class] if is_normal(class, roles.normal)));
-    plain_normal.max_by_key(|(_, count)| *count).map_or_else(|| roles.plain_normal(), |(set, _)| set.concat())
+    let own = || plain_normal.max_by_key(|(_, count)| *count).map(|(set, _)| set.concat());
+    names.commonest_normal_in_whole().or_else(own).unwrap_or_else(|| roles.plain_normal())
 }
 
 pub fn check_reading(fps: Option<f64>, label_separator: Option<&str>) -> Result<()> {

@@ -50,7 +50,15 @@ fn read(files: &[(&str, &[u8])], arguments: &str) -> Result<Scored> {
         .for_each(|file| file.resolve(&Location::Local(folder.path().into())));
     let roles = endolake_frames::ClassRoles { normal: &normal, lesion: &[] };
     let ((scored, missing), _) = read_predictions(&input, roles, false)?;
-    scored.account_for(missing, roles, endolake_frames::Silence::Nothing)
+    let accounting = endolake_frames::Accounting {
+        silence: endolake_frames::Silence::Nothing,
+        usual_step: 1,
+        has_overlapping_ids: false,
+        lowest_ood_score: 0.0,
+    };
+    let (mut scored, omissions) = scored.account_for(missing, roles, accounting)?;
+    scored.checks.extend(omissions.checks());
+    Ok(scored)
 }
 
 fn read_one(content: impl AsRef<[u8]>) -> Result<Scored> {

@@ -1,5 +1,6 @@
 //! Where a user's file is: on disk, in S3, on the web or on standard input.
 
+mod blocks;
 mod listing;
 mod reading;
 mod writing;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result};
 use object_store::ObjectMeta;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub use self::blocks::ObjectReader;
 pub use self::listing::Entry;
 pub use self::reading::Opened;
 use crate::s3;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use endolake_frames::{Check, Code, MissingLabels, SPLIT, Scored, TEST, TRAIN, VALIDATION};
+use endolake_frames::{Check, Code, TEST, TRAIN, VALIDATION};
 use endolake_io::text;
 use itertools::Itertools;
 
+use crate::parts::Overview;
+
 /// Frames that are marked as a model's training data.
-pub fn training_rows(scored: &Scored) -> Option<Check> {
-    let splits = scored.attribute(SPLIT)?;
-    let counts = splits.values().into_iter().zip(splits.counts());
-    let frames: usize = counts
+pub fn training_rows(overview: &Overview) -> Option<Check> {
+    let frames: usize = overview
+        .splits
+        .iter()
         .filter(|(splits, _)| splits.split('+').any(|split| split == TRAIN))
         .map(|(_, count)| count)
         .sum();
@@ -24,30 +26,16 @@ pub fn training_rows(scored: &Scored) -> Option<Check> {
 }
 
 /// Videos and patients of the split `judged` that a model also learnt from, or was tuned on.
-pub fn shared_with_learning(scored: &Scored, missing: &MissingLabels, judged: &str) -> Option<Check> {
+pub fn shared_with_learning(overview: &Overview, judged: &str) -> Option<Check> {
     let learnt_from: &[&str] = match judged {
         TRAIN => &[],
         TEST => &[TRAIN, VALIDATION],
         _ => &[TRAIN],
     };
-    let column = scored.attribute(SPLIT);
-    let of_rows = (0..scored.len()).map(|row| {
-        (column.and_then(|splits| splits.get(row)), scored.source_video(row), scored.patient.get(row))
-    });
-    let of_labels = missing.labels.iter().map(|label| {
-        (label.attribute(SPLIT), label.about.video_id.as_deref(), label.about.patient_id.as_deref())
-    });
-    let (mut inside, mut seen) = (BTreeSet::new(), BTreeSet::new());
-    for (splits, video, patient) in of_rows.chain(of_labels).dedup() {
-        let sources = [("patient", patient), ("video", video)].map(|(noun, name)| Some((noun, name?)));
-        for split in splits.into_iter().flat_map(|splits| splits.split('+')) {
-            if split == judged {
-                inside.extend(sources.into_iter().flatten());
-            } else if learnt_from.contains(&split) {
-                seen.extend(sources.into_iter().flatten());
-            }
-        }
-    }
+    let sources_of = |splits: &[&str]| {
+        BTreeSet::from_iter(splits.iter().filter_map(|split| overview.sources_by_split.get(*split)).flatten())
+    };
+    let (inside, seen) = (sources_of(&[judged]), sources_of(learnt_from));
     let (noun, name) = inside.intersection(&seen).next()?;
     let count = inside.intersection(&seen).filter(|(other, _)| other == noun).count();
     let seen = format!(

@@ -1,11 +1,12 @@
 //! The check `roles`: classes that are probably on the wrong side of "lesion".
 
 use endolake_frames::classes::{BINARY_NORMAL, identity, is_among};
-use endolake_frames::{Check, Checks, ClassRoles, Code, Scored};
+use endolake_frames::{Check, Checks, ClassRoles, Code};
 use endolake_io::text;
 use itertools::Itertools;
 
-use crate::judged::ClassesByRole;
+use crate::parts::Overview;
+use crate::study::ClassesByRole;
 
 const NORMAL_WORDS: [&str; 8] = ["normal", "healthy", "negative", "background", "clean", "no", "non", "none"];
 const UNSURE_WORDS: [&str; 11] = [
@@ -31,10 +32,10 @@ const SHORTEST_CHECKED_SPELLING: usize = 5;
 const LONGEST_GRADE: usize = 3;
 const IMPLAUSIBLE_LESION_SHARE: f64 = 0.95;
 
-pub fn checks(scored: &Scored, roles: ClassRoles) -> Checks {
-    let (classes, mut checks) = (ClassesByRole::new(scored, roles), Checks::default());
+pub fn checks(overview: &Overview, roles: ClassRoles) -> Checks {
+    let (classes, mut checks) = (ClassesByRole::new(overview, roles), Checks::default());
     if roles.lesion.is_empty() {
-        checks.extend(nearly_all_lesions(scored, roles, &classes));
+        checks.extend(nearly_all_lesions(overview, roles, &classes));
         checks.extend(classes.lesion.iter().filter_map(|class| no_lesion_by_its_name(class, &classes)));
         for (class, other) in
             classes.lesion.iter().tuple_combinations().filter(|(class, other)| is_one_slip_from(class, other))
@@ -66,12 +67,14 @@ fn is_marked_up_normal(name: &str) -> bool {
 }
 
 /// With an organ on every frame, a whole video is one lesion that any alert finds.
-fn nearly_all_lesions(scored: &Scored, roles: ClassRoles, classes: &ClassesByRole) -> Option<Check> {
-    let sets = scored.labels.values();
-    sets.iter().find(|set| set.len() > 1)?;
+fn nearly_all_lesions(overview: &Overview, roles: ClassRoles, classes: &ClassesByRole) -> Option<Check> {
     let (mut labelled, mut lesions, mut has_several) = (0, 0, false);
-    for (length, code) in scored.labels.codes()[..scored.video_frames()].iter().dedup_with_count() {
-        let Some(set) = sets.get(*code as usize) else { continue };
+    for (set, length) in overview
+        .label_sets
+        .iter()
+        .map(|(set, counts)| (set, counts.video_frames))
+        .filter(|(_, length)| *length > 0)
+    {
         labelled += length;
         lesions += if roles.has_lesion(set) { length } else { 0 };
         has_several |= set.len() > 1;

@@ -9,12 +9,13 @@ use serde::Serialize;
 use statrs::function::erf::erfc;
 
 use super::LEAST_SPECIFICITY;
-use super::shared::{SharedFrames, lacking_lesions};
+use super::shared::{Overlap, SharedFrames};
 use super::sides::Loaded;
 use crate::definitions::Subject;
 use crate::estimate::{Estimate, Z};
-use crate::evaluation::Evaluation;
-use crate::{Better, DEFINITIONS, Definition, Engine, Metric, Settings};
+use crate::evaluation::judge;
+use crate::study::Wanted;
+use crate::{Better, DEFINITIONS, Definition, Metric, Settings};
 
 const SIGNIFICANCE: f64 = 0.05;
 /// The first that every side has ranks them, unless another is asked for.
@@ -158,45 +159,40 @@ impl RankRequest<'_> {
         })
     }
 
-    /// All go by the last side's rule for what a lesion is. Sides are read twice, so that few are in memory at once.
+    /// All go by the last side's rule for what a lesion is.
     fn judge_on_shared_frames(&self, lake: &Lake) -> Result<Judged> {
         let Self { bootstrap, seed, accepts_partial_videos, .. } = *self;
-        let load = |side| Loaded::new(lake, side, self.split);
-        let Loaded { scored: mut common, settings: first, .. } = load(self.sides[0].1)?;
+        let loaded = Loaded::all(lake, &self.sides.iter().map(|(_, side)| *side).collect_vec(), self.split)?;
+        let (mut common, first) = (loaded[0].parts.clone(), loaded[0].settings.clone());
         let (mut rule, mut shared_frames) = (first.clone(), 0);
-        for (name, side) in &self.sides[1..] {
-            let Loaded { scored, settings, .. } = load(side)?;
+        for ((name, _), Loaded { parts, settings, .. }) in self.sides.iter().zip(&loaded).skip(1) {
             let SharedFrames { sides: [kept, _], labelled_frames, .. } =
-                SharedFrames::new([common, scored], [first.roles(), settings.roles()])?;
+                SharedFrames::new([common, parts.clone()], [first.roles(), settings.roles()])?;
             ensure!(labelled_frames > 0, "`{name}` shares no labelled frame with the evaluations before it");
-            (common, shared_frames, rule) = (kept, labelled_frames, settings);
+            (common, shared_frames, rule) = (kept, labelled_frames, settings.clone());
         }
         let rule = Settings { bootstrap, seed, by: Vec::new(), accepts_partial_videos, ..rule };
         let mut judged =
             Judged { sides: Vec::new(), shared_frames, unlike: Vec::new(), checks: Checks::default() };
-        for (name, side) in self.sides {
-            let Loaded { scored, settings, .. } = load(side)?;
-            judged.checks.extend(scored.checks.prefixed(&format!("in `{name}`, ")));
-            if scored.len() > common.len() {
-                let frames = text::count(scored.len() - common.len(), "frame");
-                let lesions = text::count(lacking_lesions([&scored, &common], settings.roles()), "lesion");
+        for ((name, _), Loaded { parts, settings, .. }) in self.sides.iter().zip(loaded) {
+            judged.checks.extend(parts.checks.prefixed(&format!("in `{name}`, ")));
+            if parts.overview.frames > common.overview.frames {
+                let frames = text::count(parts.overview.frames - common.overview.frames, "frame");
+                let lesions =
+                    text::count(Overlap::of([&parts, &common], settings.roles())?.lacking_lesions, "lesion");
                 judged.unlike.push(format!(
                     "left out of `{name}`, since another side lacks them: {frames}, with {lesions}"
                 ));
             }
-            let SharedFrames { sides: [scored, _], checks, .. } =
-                SharedFrames::new([scored, common.clone()], [settings.roles(), first.roles()])?;
+            let SharedFrames { sides: [parts, _], checks, .. } =
+                SharedFrames::new([parts, common.clone()], [settings.roles(), first.roles()])?;
             if checks.iter().any(|check| check.level > Level::Note) {
                 judged.unlike.push(format!(
                     "`{name}` has other labels than `{}`, and is judged by its own",
                     self.sides[0].0
                 ));
             }
-            judged.sides.push(
-                Evaluation::new(&scored, &rule.for_model_of(&settings), &Engine::Local, None)?
-                    .overall
-                    .metrics,
-            );
+            judged.sides.push(judge(&parts, &rule.for_model_of(&settings), Wanted::Summary)?.overall);
         }
         Ok(judged)
     }

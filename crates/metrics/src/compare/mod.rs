@@ -6,6 +6,7 @@ mod leaderboard;
 mod request;
 mod shared;
 mod sides;
+mod stored;
 mod terms;
 mod verdict;
 
@@ -25,8 +26,8 @@ pub use self::terms::{LabelsOf, Terms};
 pub use self::verdict::{Baselines, Outcome, Verdict};
 use crate::definitions::{MACRO_PREFIX, Subject};
 use crate::estimate::Estimate;
-use crate::evaluation::GroupEstimates;
-use crate::judged::{BY_CLASS, BY_FINDING};
+use crate::estimate::GroupEstimates;
+use crate::study::{BY_CLASS, BY_FINDING};
 use crate::{Better, DEFINITIONS, Metric, Segment, definition};
 
 /// Below this, a model's false alarms are few because they never end.

@@ -6,14 +6,15 @@ use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 
-use super::shared::{SharedFrames, lacking_frames, lacking_lesions, unlike};
+use super::shared::{Overlap, SharedFrames, unlike};
 use super::sides::Loaded;
 use super::terms::{LabelsOf, Terms};
 use super::{
     Comparison, Difference, Drift, SegmentChanges, Side, group_differences, pair_segments, segment_changes,
 };
-use crate::evaluation::Evaluation;
-use crate::{Engine, Settings, Summary};
+use crate::evaluation::{Evaluation, judge};
+use crate::study::Wanted;
+use crate::{Settings, Summary};
 
 /// How to compare. Each side is a name and its evaluation.
 pub struct CompareRequest<'a> {
@@ -65,15 +66,13 @@ impl CompareRequest<'_> {
     /// The baseline and the candidate with the labels that they are judged by, and a check on what the candidate lacks.
     fn load(&self, lake: &Lake, comparison: &mut Comparison) -> Result<[Loaded; 2]> {
         let Terms { split, labels_of, relabels_baseline, .. } = &self.terms;
-        let load = |(_, side): (&str, &Artifact)| Loaded::new(lake, side, split.as_deref());
-        let (old, new) = rayon::join(|| load(self.baseline), || load(self.candidate));
-        let (mut old, mut new) = (old?, new?);
-        let mut lacking = lacking_frames([&old.scored, &new.scored]);
-        let is_paired = old.scored.labels.counts().iter().sum::<usize>() > lacking;
-        let count_lesions =
-            |old: &Loaded, new: &Loaded| lacking_lesions([&old.scored, &new.scored], old.settings.roles());
-        comparison.lacking_lesions = if is_paired { count_lesions(&old, &new) } else { 0 };
-        let has_all_labels = new.scored.unscored.labels_are_apart;
+        let [mut old, mut new] = Loaded::pair(lake, [self.baseline.1, self.candidate.1], split.as_deref())?;
+        let overlap =
+            |old: &Loaded, new: &Loaded| Overlap::of([&old.parts, &new.parts], old.settings.roles());
+        let Overlap { lacking_frames: mut lacking, lacking_lesions, .. } = overlap(&old, &new)?;
+        let is_paired = old.parts.overview.labelled_frames() > lacking;
+        comparison.lacking_lesions = if is_paired { lacking_lesions } else { 0 };
+        let has_all_labels = new.parts.overview.unscored.labels_are_apart;
         match labels_of {
             _ if !is_paired => {
                 // Where the labels are given apart, new videos are a new release of the data, and nothing was left out.
@@ -85,8 +84,9 @@ impl CompareRequest<'_> {
             None if *relabels_baseline => {
                 old = old.with_labels_of(&new, Silence::Nothing)?;
                 if has_all_labels {
+                    let relabelled = overlap(&old, &new)?;
                     (lacking, comparison.lacking_lesions) =
-                        (lacking_frames([&old.scored, &new.scored]), count_lesions(&old, &new));
+                        (relabelled.lacking_frames, relabelled.lacking_lesions);
                 }
             }
             None => {}
@@ -107,33 +107,39 @@ impl CompareRequest<'_> {
     fn add_differences(&self, lake: &Lake, comparison: &mut Comparison) -> Result<Checks> {
         let Self { baseline, candidate, bootstrap, seed, .. } = *self;
         let [old, new] = self.load(lake, comparison)?;
-        let of_baseline = old.scored.checks.clone();
+        let of_baseline = old.parts.checks.clone();
         let accepts_partial_videos = self.terms.accepts_partial_videos;
-        let new_settings =
-            Settings { bootstrap, seed, by: self.by.to_vec(), accepts_partial_videos, ..new.settings };
+        let new_settings = Settings {
+            bootstrap,
+            seed,
+            by: self.by.to_vec(),
+            accepts_partial_videos,
+            skips_context: false,
+            ..new.settings
+        };
         let old_settings = new_settings.for_model_of(&old.settings);
         let SharedFrames { sides: [old, new], labelled_frames, checks } =
-            SharedFrames::new([old.scored, new.scored], [old_settings.roles(), new_settings.roles()])?;
+            SharedFrames::new([old.parts, new.parts], [old_settings.roles(), new_settings.roles()])?;
         let are_paired = labelled_frames > 0;
         ensure!(
             are_paired || self.terms.allow_unpaired,
             "`{}` and `{}` share no labelled frame; their first frames are `{}` and `{}`. --unpaired compares them as wholes",
             baseline.0,
             candidate.0,
-            old.frame_key(0),
-            new.frame_key(0)
+            old.overview.first_key.unwrap_or_default(),
+            new.overview.first_key.unwrap_or_default()
         );
         comparison.shared_frames = labelled_frames;
         comparison.checks.extend(checks);
 
         // Different patients must be drawn independently.
         let new_settings = Settings { seed: if are_paired { seed } else { !seed }, ..new_settings };
-        let judge = |scored, settings| Evaluation::new(scored, settings, &Engine::Local, None);
-        let (old, new) = (judge(&old, &old_settings)?, judge(&new, &new_settings)?);
+        let (old, new) =
+            (judge(&old, &old_settings, Wanted::Segments)?, judge(&new, &new_settings, Wanted::Segments)?);
         if are_paired && comparison.checks.iter().all(|check| check.level == Level::Note) {
             comparison.checks.extend(other_lesions(&old, &new));
         }
-        comparison.metrics = Difference::all(&old.overall.metrics, &new.overall.metrics, are_paired);
+        comparison.metrics = Difference::all(&old.overall, &new.overall, are_paired);
         comparison.groups = group_differences(&old.groups, &new.groups, are_paired);
         let [old_findings, new_findings] = [&old, &new].map(|side| {
             side.findings
@@ -145,10 +151,7 @@ impl CompareRequest<'_> {
         if !old_findings.is_empty() && !new_findings.is_empty() {
             comparison.findings = group_differences(&old_findings, &new_findings, are_paired);
         }
-        let [old_segments, new_segments] = [&old, &new].map(|side| {
-            side.measurements.segments.iter().map(|segment| segment.named(&side.frames)).collect_vec()
-        });
-        let pairs = pair_segments(&old_segments, &new_segments);
+        let pairs = pair_segments(&old.tally.segments, &new.tally.segments);
         comparison.worse_segments = segment_changes(&pairs, 1.0);
         comparison.better_segments = segment_changes(&pairs, -1.0);
         Ok(of_baseline)
@@ -157,7 +160,7 @@ impl CompareRequest<'_> {
 
 /// Labels can agree on every shared frame, and still differ in their lesion ids or in frames that neither side scored.
 fn other_lesions(old: &Evaluation, new: &Evaluation) -> Option<Check> {
-    let [old, new] = [old, new].map(|side| side.measurements.lesions.len());
+    let [old, new] = [old, new].map(|side| side.tally.lesion_gaps.lesions);
     (old != new).then(|| {
         unlike(format!(
             "the baseline's labels have {}, and the candidate's {new}",

@@ -3,17 +3,22 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use arrow::array::UInt32Array;
 use endolake_frames::classes::identity;
-use endolake_frames::{ABSENT, Check, Checks, ClassRoles, Code, LESION_ID, MissingLabels, Scored, Silence};
+use endolake_frames::{
+    ABSENT, Accounting, Check, Checks, ClassRoles, Code, LESION_ID, MissingLabels, Scored, Silence,
+};
 use endolake_io::text;
 use itertools::Itertools;
+
+use crate::parts::{Overview, Parts};
 
 const SIDES: [&str; 2] = ["baseline", "candidate"];
 
 pub struct SharedFrames {
     /// Cut to the same frames in the same order, with labels on the same frames and the same patients,
     /// so that they get the same draws. Whole, if they share no labelled frame.
-    pub sides: [Scored; 2],
+    pub sides: [Parts; 2],
     pub labelled_frames: usize,
     /// How they differed.
     pub checks: Checks,
@@ -28,38 +33,157 @@ pub fn unlike(seen: String) -> Check {
     )
 }
 
+/// Counts of how two sides differ. Those of their parts add up.
+#[derive(Clone, Copy, Default)]
+pub struct Overlap {
+    frames: usize,
+    /// Shared frames with a label on both sides.
+    labelled_frames: usize,
+    other_labels: usize,
+    other_patients: usize,
+    /// The baseline's labelled frames of which the candidate has no row.
+    pub lacking_frames: usize,
+    /// The baseline's lesions with a score, of which the candidate has no frame.
+    pub lacking_lesions: usize,
+}
+
+impl Overlap {
+    /// `roles` are the baseline's.
+    pub fn of(sides: [&Parts; 2], roles: ClassRoles) -> Result<Self> {
+        let add = |sum: Self, more: Self| Self {
+            frames: sum.frames + more.frames,
+            labelled_frames: sum.labelled_frames + more.labelled_frames,
+            other_labels: sum.other_labels + more.other_labels,
+            other_patients: sum.other_patients + more.other_patients,
+            lacking_frames: sum.lacking_frames + more.lacking_frames,
+            lacking_lesions: sum.lacking_lesions + more.lacking_lesions,
+        };
+        Ok(Parts::visit_pairs(sides, false, |sides| Self::of_part(sides, roles))?
+            .into_iter()
+            .fold(Self::default(), add))
+    }
+
+    fn of_part(sides @ [baseline, candidate]: [&Scored; 2], roles: ClassRoles) -> Self {
+        let [old_rows, new_rows] = shared_rows(sides);
+        let pairs = || old_rows.iter().copied().zip(new_rows.iter().copied());
+        let spelled_alike =
+            |set: &Vec<String>| set.iter().map(|class| identity(class)).sorted().collect_vec();
+        let [old_sets, new_sets] =
+            sides.map(|side| side.labels.values().iter().map(spelled_alike).collect_vec());
+        let (old_codes, new_codes) = (baseline.labels.codes(), candidate.labels.codes());
+        let runs =
+            pairs().map(|(old, new)| (old_codes[old], new_codes[new])).dedup_with_count().collect_vec();
+        let frames_where = |holds: &dyn Fn(u32, u32) -> bool| {
+            runs.iter().filter(|(_, (old, new))| holds(*old, *new)).map(|(frames, _)| frames).sum()
+        };
+        let shared_labelled: usize = frames_where(&|old, _| old != ABSENT);
+        Self {
+            frames: old_rows.len(),
+            labelled_frames: frames_where(&|old, new| old != ABSENT && new != ABSENT),
+            other_labels: frames_where(&|old, new| old_sets.get(old as usize) != new_sets.get(new as usize)),
+            other_patients: pairs()
+                .filter(|&(old, new)| baseline.patient.get(old) != candidate.patient.get(new))
+                .count(),
+            lacking_frames: baseline.labels.counts().iter().sum::<usize>() - shared_labelled,
+            lacking_lesions: lacking_lesions(baseline, &old_rows, roles),
+        }
+    }
+}
+
 impl SharedFrames {
-    pub fn new(sides: [Scored; 2], roles: [ClassRoles; 2]) -> Result<Self> {
-        let rows = shared_rows(sides.each_ref());
-        let is_labelled = |side: usize, at: usize| sides[side].labels.codes()[rows[side][at]] != ABSENT;
-        let labelled_frames =
-            (0..rows[0].len()).filter(|&at| is_labelled(0, at) && is_labelled(1, at)).count();
+    /// The parts of the two sides hold the same videos.
+    pub fn new([baseline, candidate]: [Parts; 2], roles: [ClassRoles; 2]) -> Result<Self> {
+        let Overlap { frames, labelled_frames, other_labels, other_patients, .. } =
+            Overlap::of([&baseline, &candidate], roles[0])?;
         if labelled_frames == 0 {
             let note =
                 Check::note(Code::Unlike, "they share no labelled frame, so the differences are not paired");
-            return Ok(Self { sides, labelled_frames, checks: Checks::from_iter([note]) });
+            return Ok(Self {
+                sides: [baseline, candidate],
+                labelled_frames,
+                checks: Checks::from_iter([note]),
+            });
         }
-        let mut checks = Checks::default();
-        for (name, side) in SIDES.iter().zip(&sides).filter(|(_, side)| side.len() > rows[0].len()) {
-            let frames = text::count(side.len() - rows[0].len(), "frame");
+        let (mut checks, whole) = (Checks::default(), [&baseline, &candidate]);
+        for (name, side) in SIDES.iter().zip(whole).filter(|(_, side)| side.overview.frames > frames) {
+            let frames = text::count(side.overview.frames - frames, "frame");
             checks.push(Check::note(
                 Code::Unlike,
                 format!("the differences leave out {frames} that only the {name} has"),
             ));
         }
-        let [baseline, candidate] = sides;
-        let mut sides = [keep_rows(baseline, &rows[0], roles[0])?, keep_rows(candidate, &rows[1], roles[1])?];
-        checks.extend(share_labelled_frames(&mut sides));
+        checks.extend(
+            (other_labels > 0)
+                .then(|| unlike(format!("the labels differ on {}", text::count(other_labels, "frame")))),
+        );
+        let share = |side: usize| {
+            let overviews = [whole[side], whole[1 - side]].map(|parts| &parts.overview);
+            let sharing = Sharing {
+                is_baseline: side == 0,
+                overviews,
+                roles: roles[side],
+                accounting: overviews[0].accounting(Silence::Nothing),
+            };
+            whole[side]
+                .clone()
+                .change_beside(whole[1 - side], |own, other| Ok((sharing.apply(own, other)?, ())))
+                .map(|(parts, _)| parts)
+        };
+        let sides = [share(0)?, share(1)?];
         checks.extend(other_lesion_classes(&sides, roles));
-        checks.extend(share_patients(&mut sides));
-        let [baseline, candidate] = &mut sides;
-        share_attributes(baseline, candidate);
+        if other_patients > 0 && whole.iter().all(|side| !side.overview.patients.is_empty()) {
+            let seen = format!(
+                "the patients differ on {}; the draws use the candidate's",
+                text::count(other_patients, "frame")
+            );
+            checks.push(Check::note(Code::Unlike, seen));
+        }
         Ok(Self { sides, labelled_frames, checks })
     }
 }
 
+/// How one side is cut to the frames that the other has too.
+struct Sharing<'a> {
+    is_baseline: bool,
+    /// Its own, then the other side's.
+    overviews: [&'a Overview; 2],
+    roles: ClassRoles<'a>,
+    accounting: Accounting,
+}
+
+impl Sharing<'_> {
+    fn apply(&self, own: Scored, other: &Scored) -> Result<Scored> {
+        let mut rows = shared_rows(if self.is_baseline { [&own, other] } else { [other, &own] });
+        rows.rotate_left(usize::from(!self.is_baseline));
+        let mut own = keep_rows(own, &rows[0], self.roles, self.accounting)?;
+        let theirs = UInt32Array::from_iter_values(rows[1].iter().map(|&row| row as u32));
+        // A frame that has a label on one side only loses it.
+        let mut labels = own.labels.to_builder();
+        labels
+            .codes
+            .iter_mut()
+            .zip(&rows[1])
+            .filter(|(_, row)| other.labels.codes()[**row] == ABSENT)
+            .for_each(|(code, _)| *code = ABSENT);
+        own.labels = labels.finish();
+        let [own_has_patients, other_has_patients] =
+            self.overviews.map(|overview| !overview.patients.is_empty());
+        if other_has_patients && (self.is_baseline || !own_has_patients) {
+            own.patient = other.patient.take(&theirs).sorted();
+        }
+        // A column that one side has describes the frames of both.
+        let only_theirs = other
+            .attributes
+            .iter()
+            .filter(|(name, _)| name != LESION_ID && !self.overviews[0].has_attribute(name));
+        own.attributes
+            .extend(only_theirs.map(|(name, column)| (name.clone(), column.take(&theirs).sorted())));
+        Ok(own)
+    }
+}
+
 /// The labels of the rows that go stay as label runs, so that no lesion is split or lost.
-fn keep_rows(scored: Scored, rows: &[usize], roles: ClassRoles) -> Result<Scored> {
+fn keep_rows(scored: Scored, rows: &[usize], roles: ClassRoles, accounting: Accounting) -> Result<Scored> {
     if rows.iter().copied().eq(0..scored.len()) {
         return Ok(scored);
     }
@@ -70,7 +194,7 @@ fn keep_rows(scored: Scored, rows: &[usize], roles: ClassRoles) -> Result<Scored
     }
     let kept = scored.take(rows);
     let mut unscored = kept.unscored.clone();
-    let kept = kept.account_for(missing, roles, Silence::Nothing)?;
+    let (kept, _) = kept.account_for(missing, roles, accounting)?;
     // A video that had label runs has all its labels in those.
     let has_runs =
         |video: &String| unscored.label_runs.binary_search_by(|run| run.video_id.cmp(video)).is_ok();
@@ -81,73 +205,16 @@ fn keep_rows(scored: Scored, rows: &[usize], roles: ClassRoles) -> Result<Scored
     Ok(Scored { unscored, ..kept })
 }
 
-/// Takes the label off a frame that has one on one side only.
-fn share_labelled_frames(sides: &mut [Scored; 2]) -> Option<Check> {
-    let spelled_alike = |set: &Vec<String>| set.iter().map(|class| identity(class)).sorted().collect_vec();
-    let [old_sets, new_sets] =
-        sides.each_ref().map(|side| side.labels.values().iter().map(spelled_alike).collect_vec());
-    let [mut old, mut new] = sides.each_ref().map(|side| side.labels.to_builder());
-    let mut differing = 0;
-    for (old, new) in old.codes.iter_mut().zip(&mut new.codes) {
-        differing += usize::from(old_sets.get(*old as usize) != new_sets.get(*new as usize));
-        if *old == ABSENT || *new == ABSENT {
-            (*old, *new) = (ABSENT, ABSENT);
-        }
-    }
-    (sides[0].labels, sides[1].labels) = (old.finish(), new.finish());
-    (differing > 0).then(|| unlike(format!("the labels differ on {}", text::count(differing, "frame"))))
-}
-
-fn other_lesion_classes(sides: &[Scored; 2], [old, new]: [ClassRoles; 2]) -> Option<Check> {
-    let classes = sides.iter().flat_map(|side| side.labels.values().concat()).sorted().dedup();
+fn other_lesion_classes(sides: &[Parts; 2], [old, new]: [ClassRoles; 2]) -> Option<Check> {
+    let classes = sides.iter().flat_map(|side| side.overview.label_sets.keys().flatten()).sorted().dedup();
     let disputed = classes.filter(|class| old.is_lesion(class) != new.is_lesion(class)).collect_vec();
     (!disputed.is_empty())
         .then(|| unlike(format!("only one side takes {} for a lesion", text::list(disputed))))
 }
 
-fn share_patients(sides: &mut [Scored; 2]) -> Option<Check> {
-    let [baseline, candidate] = &*sides;
-    let differing =
-        (0..baseline.len()).filter(|&row| baseline.patient.get(row) != candidate.patient.get(row)).count();
-    let are_both_known = baseline.patient.has_values() && candidate.patient.has_values();
-    let patients = sides[usize::from(candidate.patient.has_values())].patient.clone();
-    sides.iter_mut().for_each(|side| side.patient = patients.clone());
-    (are_both_known && differing > 0).then(|| {
-        Check::note(
-            Code::Unlike,
-            format!(
-                "the patients differ on {}; the draws use the candidate's",
-                text::count(differing, "frame")
-            ),
-        )
-    })
-}
-
-/// A column that one side has describes the frames of both.
-fn share_attributes(baseline: &mut Scored, candidate: &mut Scored) {
-    let only_in = |side: &Scored, other: &Scored| {
-        side.attributes
-            .iter()
-            .filter(|(name, _)| name != LESION_ID && other.attribute(name).is_none())
-            .cloned()
-            .collect::<Vec<_>>()
-    };
-    let (for_baseline, for_candidate) = (only_in(candidate, baseline), only_in(baseline, candidate));
-    baseline.attributes.extend(for_baseline);
-    candidate.attributes.extend(for_candidate);
-}
-
-/// The baseline's labelled frames of which the candidate has no row.
-pub fn lacking_frames(sides @ [baseline, _]: [&Scored; 2]) -> usize {
-    let [shared, _] = shared_rows(sides);
-    let is_labelled = |row: &usize| baseline.labels.codes()[*row] != ABSENT;
-    (0..baseline.len()).filter(is_labelled).count() - shared.into_iter().filter(is_labelled).count()
-}
-
-/// The baseline's lesions with a score, of which the candidate has no frame.
-pub fn lacking_lesions(sides @ [baseline, _]: [&Scored; 2], roles: ClassRoles) -> usize {
+fn lacking_lesions(baseline: &Scored, shared_rows: &[usize], roles: ClassRoles) -> usize {
     let mut is_shared = vec![false; baseline.len()];
-    shared_rows(sides)[0].iter().for_each(|&row| is_shared[row] = true);
+    shared_rows.iter().for_each(|&row| is_shared[row] = true);
     let is_lesion = baseline.labels.values().iter().map(|set| roles.has_lesion(set)).collect_vec();
     let stills = (baseline.video_frames()..baseline.len()).map(|row| row..row + 1);
     let count = |rows: std::ops::Range<usize>| {
@@ -162,15 +229,15 @@ pub fn lacking_lesions(sides @ [baseline, _]: [&Scored; 2], roles: ClassRoles) -
 
 /// Each side's rows of the frames that both have, in the baseline's order.
 pub fn shared_rows([baseline, candidate]: [&Scored; 2]) -> [Vec<usize>; 2] {
-    fn place(side: &Scored, row: usize) -> (Option<&str>, i64) {
-        (side.video.get(row), side.frame_number[row])
-    }
-    let mut pairs = Vec::new();
-    let mut theirs = (0..candidate.video_frames()).peekable();
-    for row in 0..baseline.video_frames() {
-        let wanted = place(baseline, row);
-        while theirs.next_if(|&other| place(candidate, other) < wanted).is_some() {}
-        pairs.extend(theirs.next_if(|&other| place(candidate, other) == wanted).map(|other| (row, other)));
+    let (mut pairs, their_videos) = (Vec::new(), candidate.videos().collect::<HashMap<_, _>>());
+    for (video, rows) in baseline.videos() {
+        let mut theirs = their_videos.get(video).cloned().unwrap_or_default().peekable();
+        for (row, wanted) in rows.map(|row| (row, baseline.frame_number[row])) {
+            while theirs.next_if(|&other| candidate.frame_number[other] < wanted).is_some() {}
+            pairs.extend(
+                theirs.next_if(|&other| candidate.frame_number[other] == wanted).map(|other| (row, other)),
+            );
+        }
     }
     let stills: HashMap<_, _> = candidate.still_keys.iter().zip(candidate.video_frames()..).collect();
     for (key, row) in baseline.still_keys.iter().zip(baseline.video_frames()..) {

@@ -2,18 +2,20 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use endolake_frames::{
-    ABSENT, Check, Code, DictionaryBuilder, Frame, LESION_ID, MissingLabels, Scored, Silence, TEST,
+    ABSENT, Accounting, Check, ClassRoles, Code, DictionaryBuilder, Frame, LESION_ID, MissingLabels, Scored,
+    Silence, TEST,
 };
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 
+use super::Gate;
 use super::shared::shared_rows;
-use super::{Gate, with_columns_of};
 use crate::checks::training_rows;
-use crate::evaluation::Evaluation;
-use crate::{DEFAULT_DRAWS, EVERY_SPLIT, Engine, Selection, Settings, Summary, load, logic_version};
+use crate::evaluation::evaluate_unchecked;
+use crate::tables::{StoredFrames, group_videos};
+use crate::{DEFAULT_DRAWS, EVERY_SPLIT, Parts, Selection, Settings, Summary, logic_version};
 
 /// The checks that are about a side's labels, and so end when it takes the other side's.
 const OF_LABELS: [Code; 4] =
@@ -21,87 +23,115 @@ const OF_LABELS: [Code; 4] =
 
 /// A stored evaluation's frames and settings.
 pub struct Loaded {
-    pub scored: Scored,
+    pub parts: Parts,
     pub settings: Settings,
     /// Whether these are all the frames that were stored, with the labels that they had.
     is_as_stored: bool,
 }
 
 impl Loaded {
-    /// Takes `split`, or else `test` if the evaluation has several splits.
-    pub fn new(lake: &Lake, evaluation: &Artifact, split: Option<&str>) -> Result<Self> {
-        let (scored, settings) = load(lake, evaluation)?;
-        let (rows, stale) = (scored.len(), training_rows(&scored));
-        let selection = Selection { split: split.map(str::to_owned), ..Selection::default() };
-        let mut scored = selection.apply(scored, &mut MissingLabels::default(), TEST)?;
-        let is_as_stored = scored.len() == rows;
+    /// Each evaluation with the same videos in the same part. Takes `split`, or else `test` where there are several splits.
+    pub fn all(lake: &Lake, evaluations: &[&Artifact], split: Option<&str>) -> Result<Vec<Self>> {
+        let sides = load_alike(lake, evaluations)?;
+        sides.into_iter().map(|(parts, settings)| Self::select(parts, settings, split)).collect()
+    }
+
+    pub fn pair(lake: &Lake, evaluations: [&Artifact; 2], split: Option<&str>) -> Result<[Self; 2]> {
+        Self::all(lake, &evaluations, split)?.into_iter().collect_array().context("two were loaded")
+    }
+
+    fn select(parts: Parts, settings: Settings, split: Option<&str>) -> Result<Self> {
+        let (rows, stale) = (parts.overview.frames, training_rows(&parts.overview));
+        let mut parts =
+            Selection { split: split.map(str::to_owned), ..Selection::default() }.apply(parts, TEST)?;
+        let is_as_stored = parts.overview.frames == rows;
         let is_stale = |check: &Check| {
             stale.as_ref().is_some_and(|stale| (&stale.seen, stale.level) == (&check.seen, check.level))
         };
-        if !is_as_stored && scored.checks.iter().any(is_stale) {
-            scored.checks.retain(|check| !is_stale(check));
-            scored.checks.extend(training_rows(&scored));
+        if !is_as_stored && parts.checks.iter().any(is_stale) {
+            parts.checks.retain(|check| !is_stale(check));
+            parts.checks.extend(training_rows(&parts.overview));
         }
-        Ok(Self { scored, settings, is_as_stored })
+        Ok(Self { parts, settings, is_as_stored })
     }
 
     /// Gives these scores another side's labels and classes. `silence` says what becomes of the frames that they lack.
     pub fn with_labels_of(self, other: &Self, silence: Silence) -> Result<Self> {
-        let (mut scored, theirs) = (self.scored, &other.scored);
         let settings = Settings {
             normal: other.settings.normal.clone(),
             lesion: other.settings.lesion.clone(),
             ..self.settings
         };
-        let (mut labels, mut ids) =
-            (DictionaryBuilder::<Vec<String>>::default(), DictionaryBuilder::<String>::default());
-        (labels.codes, ids.codes) = (vec![ABSENT; scored.len()], vec![ABSENT; scored.len()]);
-
-        // Their label runs come first, and reach the frames that they did not score.
-        let videos: HashMap<_, _> = scored.videos().collect();
-        let mut missing =
-            MissingLabels { are_apart: theirs.unscored.labels_are_apart, ..MissingLabels::default() };
-        for run in &theirs.unscored.label_runs {
-            let rows = videos.get(&*run.video_id).cloned().unwrap_or_default();
-            let numbers = &scored.frame_number[rows.clone()];
-            let inside = numbers.partition_point(|number| *number < run.first_frame)
-                ..numbers.partition_point(|number| *number <= run.last_frame);
-            for row in inside.map(|index| rows.start + index) {
-                let all = labels.value(labels.codes[row]).into_iter().flatten().chain(&run.labels);
-                labels.codes[row] = labels.code(&all.cloned().sorted().dedup().collect_vec());
-                ids.codes[row] = run.lesion_id.as_ref().map_or(ids.codes[row], |id| ids.code(id));
-            }
-        }
-        let (their_ids, [own_rows, their_rows]) =
-            (theirs.attribute(LESION_ID), shared_rows([&scored, theirs]));
-        let label_codes = theirs.labels.values().iter().map(|set| labels.code(set)).collect_vec();
-        let mut is_shared = vec![false; theirs.len()];
-        for (row, their_row) in own_rows.into_iter().zip(their_rows) {
-            labels.codes[row] =
-                label_codes.get(theirs.labels.codes()[their_row] as usize).copied().unwrap_or(ABSENT);
-            ids.codes[row] = their_ids.and_then(|ids| ids.get(their_row)).map_or(ABSENT, |id| ids.code(id));
-            is_shared[their_row] = true;
-        }
-        (0..theirs.len()).filter(|&row| !is_shared[row]).for_each(|row| missing.push_row(theirs, row));
-        for run in theirs.unscored.label_runs.iter().filter(|run| run.step == 1 || !run.has_score) {
-            let frame = Frame {
-                video_id: Some(run.video_id.clone()),
-                frame_number: Some(run.first_frame),
-                labels: run.labels.clone(),
-                attributes: run.lesion_id.iter().map(|id| (LESION_ID.to_owned(), id.clone())).collect(),
-                ..Frame::default()
-            };
-            missing.push(frame, Some(run.last_frame));
-        }
-
-        scored.labels = labels.finish().sorted();
-        scored.attributes.retain(|(name, _)| name != LESION_ID);
-        scored.attributes.extend(their_ids.map(|_| (LESION_ID.to_owned(), ids.finish())));
-        let mut checks = std::mem::take(&mut scored.checks);
-        checks.retain(|check| !OF_LABELS.contains(&check.code));
-        let scored = Scored { checks, ..scored.account_for(missing, settings.roles(), silence)? };
-        Ok(Self { scored, settings, is_as_stored: false })
+        // The lesion ids will be the other side's too.
+        let accounting = Accounting {
+            has_overlapping_ids: other.parts.overview.has_overlapping_ids,
+            ..self.parts.overview.accounting(silence)
+        };
+        let relabel =
+            |scored, theirs: &Scored| Ok((relabelled(scored, theirs, settings.roles(), accounting)?, ()));
+        let (mut parts, _) = self.parts.change_beside(&other.parts, relabel)?;
+        parts.checks.retain(|check| !OF_LABELS.contains(&check.code));
+        Ok(Self { parts, settings, is_as_stored: false })
     }
+}
+
+fn load_alike(lake: &Lake, evaluations: &[&Artifact]) -> Result<Vec<(Parts, Settings)>> {
+    let stored: Vec<_> =
+        evaluations.iter().map(|evaluation| StoredFrames::open(lake, evaluation)).try_collect()?;
+    let groups = group_videos(&stored);
+    stored.iter().map(|side| side.load(&groups)).collect()
+}
+
+fn relabelled(
+    mut scored: Scored,
+    theirs: &Scored,
+    roles: ClassRoles,
+    accounting: Accounting,
+) -> Result<Scored> {
+    let (mut labels, mut ids) =
+        (DictionaryBuilder::<Vec<String>>::default(), DictionaryBuilder::<String>::default());
+    (labels.codes, ids.codes) = (vec![ABSENT; scored.len()], vec![ABSENT; scored.len()]);
+
+    // Their label runs come first, and reach the frames that they did not score.
+    let videos: HashMap<_, _> = scored.videos().collect();
+    let mut missing =
+        MissingLabels { are_apart: theirs.unscored.labels_are_apart, ..MissingLabels::default() };
+    for run in &theirs.unscored.label_runs {
+        let rows = videos.get(&*run.video_id).cloned().unwrap_or_default();
+        let numbers = &scored.frame_number[rows.clone()];
+        let inside = numbers.partition_point(|number| *number < run.first_frame)
+            ..numbers.partition_point(|number| *number <= run.last_frame);
+        for row in inside.map(|index| rows.start + index) {
+            let all = labels.value(labels.codes[row]).into_iter().flatten().chain(&run.labels);
+            labels.codes[row] = labels.code(&all.cloned().sorted().dedup().collect_vec());
+            ids.codes[row] = run.lesion_id.as_ref().map_or(ids.codes[row], |id| ids.code(id));
+        }
+    }
+    let (their_ids, [own_rows, their_rows]) = (theirs.attribute(LESION_ID), shared_rows([&scored, theirs]));
+    let label_codes = theirs.labels.values().iter().map(|set| labels.code(set)).collect_vec();
+    let mut is_shared = vec![false; theirs.len()];
+    for (row, their_row) in own_rows.into_iter().zip(their_rows) {
+        labels.codes[row] =
+            label_codes.get(theirs.labels.codes()[their_row] as usize).copied().unwrap_or(ABSENT);
+        ids.codes[row] = their_ids.and_then(|ids| ids.get(their_row)).map_or(ABSENT, |id| ids.code(id));
+        is_shared[their_row] = true;
+    }
+    (0..theirs.len()).filter(|&row| !is_shared[row]).for_each(|row| missing.push_row(theirs, row));
+    for run in theirs.unscored.label_runs.iter().filter(|run| run.step == 1 || !run.has_score) {
+        let frame = Frame {
+            video_id: Some(run.video_id.clone()),
+            frame_number: Some(run.first_frame),
+            labels: run.labels.clone(),
+            attributes: run.lesion_id.iter().map(|id| (LESION_ID.to_owned(), id.clone())).collect(),
+            ..Frame::default()
+        };
+        missing.push(frame, Some(run.last_frame));
+    }
+
+    scored.labels = labels.finish().sorted();
+    scored.attributes.retain(|(name, _)| name != LESION_ID);
+    scored.attributes.extend(their_ids.map(|_| (LESION_ID.to_owned(), ids.finish())));
+    Ok(scored.account_for(missing, roles, accounting)?.0)
 }
 
 /// How a stored evaluation is judged by gates that need no baseline.
@@ -122,7 +152,7 @@ impl<'a> Rejudging<'a> {
 
     /// The stored summary if that serves, and otherwise one that is worked out again from the stored frames.
     pub fn summary(self, lake: &Lake, evaluation: &Artifact) -> Result<Summary> {
-        let summary: Summary = evaluation.details()?;
+        let summary = Summary::read(lake, evaluation)?;
         let own = self.gates.iter().filter(|gate| !gate.needs_baseline()).cloned().collect_vec();
         let accepts_partial_videos = self.accept.contains(&Code::PartialVideos);
         let lacks_draws = summary.settings.bootstrap < DEFAULT_DRAWS && own.iter().any(Gate::is_on_interval);
@@ -135,17 +165,17 @@ impl<'a> Rejudging<'a> {
         {
             return Ok(summary);
         }
-        let mut side = Loaded::new(lake, evaluation, self.split)?;
-        if let Some(other) = self.labels_of {
-            side = side.with_labels_of(&Loaded::new(lake, other, self.split)?, Silence::Lesions)?;
-        }
+        let side = match self.labels_of {
+            Some(other) => Loaded::pair(lake, [evaluation, other], self.split)
+                .and_then(|[own, other]| own.with_labels_of(&other, Silence::Lesions))?,
+            None => Loaded::all(lake, &[evaluation], self.split)?.remove(0),
+        };
         if serves && side.is_as_stored {
             return Ok(summary);
         }
         let bootstrap = if lacks_draws { DEFAULT_DRAWS } else { side.settings.bootstrap };
-        let settings =
-            Settings { by: with_columns_of(&own, &[]), bootstrap, accepts_partial_videos, ..side.settings };
-        Ok(Summary::new(&Evaluation::new(&side.scored, &settings, &Engine::Local, None)?))
+        let settings = Settings { by: Vec::new(), bootstrap, accepts_partial_videos, ..side.settings };
+        evaluate_unchecked(&side.parts, &settings.with_groups_of(&own))
     }
 }
 
@@ -155,8 +185,14 @@ pub fn have_same_scores(lake: &Lake, sides: [&Artifact; 2]) -> Result<bool> {
     if sides[0].id == sides[1].id || first.is_some() {
         return Ok(first == second);
     }
-    let (first, second) = (load(lake, sides[0])?.0, load(lake, sides[1])?.0);
-    let [first_rows, second_rows] = shared_rows([&first, &second]);
+    let loaded = load_alike(lake, &sides)?;
+    let by_part = Parts::visit_pairs([&loaded[0].0, &loaded[1].0], true, same_scores)?;
+    Ok(by_part.contains(&Some(true)) && !by_part.contains(&Some(false)))
+}
+
+/// `None` if they share no frame.
+fn same_scores(sides @ [first, second]: [&Scored; 2]) -> Option<bool> {
+    let [first_rows, second_rows] = shared_rows(sides);
     let are_equal = |a: &Vec<f64>, b: &Vec<f64>| {
         first_rows.iter().zip(&second_rows).all(|(first, second)| a[*first] == b[*second])
     };
@@ -167,5 +203,5 @@ pub fn have_same_scores(lake: &Lake, sides: [&Artifact; 2]) -> Result<bool> {
         }
         None => are_equal(&first.p_lesion, &second.p_lesion),
     };
-    Ok(are_equal && !first_rows.is_empty())
+    (!first_rows.is_empty()).then_some(are_equal)
 }

@@ -1,12 +1,11 @@
 //! What a metric is: its name, meaning and formula, and when it is undefined.
 
-use endolake_frames::Unscored;
 use indicatif::HumanCount;
 
 use super::scale::{Better, Unit};
 use super::segment::SEGMENT_METRICS;
-use crate::judged::JudgedFrames;
 use crate::measure::{Sum, Sums};
+use crate::study::Problem;
 
 pub const MACRO_PREFIX: &str = "macro_";
 /// The false events a video at which the FROC curve is read.
@@ -30,7 +29,7 @@ pub(crate) enum Formula {
     Froc(usize),
     UnscoredLesions,
     /// Of the whole input, and so of no group.
-    Unscored(fn(&Unscored) -> usize),
+    Unscored(fn(&Problem) -> usize),
     /// The mean over findings of the metric at this index of `DEFINITIONS`.
     Macro(usize),
 }
@@ -182,19 +181,19 @@ impl Definition {
     }
 
     /// Why these frames cannot give the metric, in any group.
-    pub(crate) fn why_inapplicable(&self, frames: &JudgedFrames) -> Option<&'static str> {
-        if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !frames.judges_lesions() {
+    pub(crate) fn why_inapplicable(&self, problem: &Problem) -> Option<&'static str> {
+        if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !problem.judges_lesions() {
             return Some("no class is a lesion");
         }
         let is_rate = matches!(self.model, Model::PoissonPer(_)) || matches!(self.formula, Formula::Froc(_));
-        frames
-            .why_unranked
+        problem
+            .why_unranked()
             .filter(|_| self.needs_scores)
-            .or((is_rate && !frames.gives_rates()).then_some(PARTLY_LABELLED))
+            .or((is_rate && !problem.gives_rates).then_some(PARTLY_LABELLED))
     }
 
-    pub(crate) fn why_undefined(&self, sums: &Sums, frames: &JudgedFrames) -> String {
-        let settings = &frames.settings;
+    pub(crate) fn why_undefined(&self, sums: &Sums, problem: &Problem) -> String {
+        let settings = &problem.settings;
         let none_is_long = |kind: &str| {
             format!(
                 "no {kind} segment has {} frames or more (min_segment {0}, max_gap {})",
@@ -212,7 +211,7 @@ impl Definition {
             Some(Sum::Certainty) => "every probability is 0.5",
             Some(Sum::TopClassFrames) => "every frame has several labels",
             Some(Sum::MulticlassFrames | Sum::SequenceVideos)
-                if settings.multi_label || frames.finding.is_some() =>
+                if settings.multi_label || problem.finding.is_some() =>
             {
                 "it needs one class a frame"
             }
@@ -236,9 +235,7 @@ impl Definition {
             None => match self.formula {
                 Formula::MulticlassAuroc => "the labels hold one class",
                 Formula::EventAp(_) | Formula::Froc(_) => PARTS_OF_VIDEOS,
-                Formula::UnscoredLesions | Formula::Unscored(_)
-                    if !frames.scored.unscored.labels_are_apart =>
-                {
+                Formula::UnscoredLesions | Formula::Unscored(_) if !problem.labels_are_apart => {
                     "the labels come only with the scores, so nobody knows what was left out; give them with --labels"
                 }
                 Formula::Unscored(_) => "frames with no score belong to no group",

@@ -67,8 +67,8 @@ pub fn definitions() -> Vec<Definition> {
         metric("lesions", Count, Neither, &[Videos], Of(|s| Some(s[Lesions])), "Lesions of any length"),
         metric("lesions_found", Count, Higher, &[Lesions], Of(|s| Some(s[FoundLesions])), "Lesions with an alert"),
         metric("unscored_lesions", Count, Lower, &[Frames], Formula::UnscoredLesions, "Labelled lesions of scored videos that have no scored frame").with(NoInterval),
-        metric("unscored_frames", Count, Lower, &[Frames], Unscored(|unscored| unscored.frames), "Labelled frames and stills with no score").with(NoInterval).about(Subject::Input),
-        metric("unscored_videos", Count, Lower, &[Frames], Unscored(|unscored| unscored.videos), "Labelled videos with no scored frame").with(NoInterval).about(Subject::Input),
+        metric("unscored_frames", Count, Lower, &[Frames], Unscored(|problem| problem.unscored_frames), "Labelled frames and stills with no score").with(NoInterval).about(Subject::Input),
+        metric("unscored_videos", Count, Lower, &[Frames], Unscored(|problem| problem.unscored_videos), "Labelled videos with no scored frame").with(NoInterval).about(Subject::Input),
         metric("events", Count, Neither, &[Videos], Of(|s| s.given(Events, Videos)), "Runs of alerts"),
     ]);
     all.extend([

@@ -5,8 +5,8 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Beta, Poisson};
 use rayon::prelude::*;
 
-use super::Estimate;
 use super::bootstrap::Draws;
+use super::interval::Estimate;
 use crate::definitions::definition;
 use crate::measure::{Sum, Sums, ratio};
 

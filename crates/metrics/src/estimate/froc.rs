@@ -3,16 +3,12 @@
 //! It is exact, and needs no pass for each threshold. As the threshold falls, an event appears at each local maximum
 //! of the score, and two merge at each local minimum.
 
-use std::ops::Range;
+use serde::{Deserialize, Serialize};
 
-use rayon::prelude::*;
-
-use super::areas::groups_of_cells;
 use super::bootstrap::Draws;
-use super::groups::Group;
 use crate::definitions::FROC_RATES;
-use crate::judged::JudgedFrames;
-use crate::measure::{Measurements, Tagged, descending, ties};
+use crate::ranking::{Tagged, descending, ties};
+use crate::state::VideoTrace;
 
 /// An alert that is nearly always on has few false events, each of them endless.
 /// So a threshold at which more than this share of the normal frames alert does not count.
@@ -42,6 +38,18 @@ pub struct Point {
     pub found: f64,
 }
 
+/// A row of the `froc` table.
+#[derive(Serialize, Deserialize)]
+pub struct FrocRow {
+    pub finding: Option<String>,
+    pub point: usize,
+    pub threshold: f64,
+    pub false_events_per_video: f64,
+    pub lesion_sensitivity: f64,
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+}
+
 pub struct Froc {
     /// The curve, thinned. It keeps the best point at each of [`FROC_RATES`].
     pub points: Vec<Point>,
@@ -50,57 +58,20 @@ pub struct Froc {
 }
 
 impl Froc {
-    /// For each group of whole videos that has a lesion.
-    pub fn of_groups(
-        frames: &JudgedFrames,
-        measurements: &Measurements,
-        groups: &[Group],
-        draws: &[Option<&Draws>],
-    ) -> Vec<Option<Self>> {
-        let is_wanted = |group: &Group| {
-            frames.why_unranked.is_none()
-                && frames.gives_rates()
-                && group.whole_videos.is_some()
-                && !group.lesions.is_empty()
-        };
-        let floors = flooding_scores(frames, measurements, groups, &is_wanted);
-        let curve = |((group, floor), draws): ((&Group, f64), &Option<&Draws>)| {
-            is_wanted(group).then(|| Self::new(frames, measurements, group, floor, *draws))
-        };
-        groups.par_iter().zip(floors).zip(draws).map(curve).collect()
-    }
-
-    fn new(
-        frames: &JudgedFrames,
-        measurements: &Measurements,
-        group: &Group,
+    /// `steps` are those of the videos above `floor`. Each lesion has its peak and its cluster.
+    pub fn new(
+        mut steps: Vec<Tagged>,
+        lesions: &[(Option<f64>, usize)],
         floor: f64,
+        videos: f64,
         draws: Option<&Draws>,
     ) -> Self {
-        let videos = group.whole_videos.as_deref().unwrap_or_default();
-        let floor = floor.max(end_of_curve(frames, measurements, videos, floor));
-        let steps_of = |&video: &usize| {
-            let (cluster, mut steps) = (frames.cells.cluster_of_video[video], Vec::new());
-            false_event_steps(frames, measurements, video, floor, |score, step| {
-                steps.push(tagged(score, cluster, step))
-            });
-            steps
-        };
-        let by_video: Vec<_> = videos.par_iter().map(steps_of).collect();
-        let finds = group.lesions.iter().filter_map(|lesion| {
-            let peak = lesion.peak(frames, frames.ranking_scores()).filter(|peak| *peak > floor)?;
-            Some(tagged(peak, lesion.cluster(frames), Step::LesionIsFound))
+        let finds = lesions.iter().filter_map(|&(peak, cluster)| {
+            Some(tagged(peak.filter(|peak| *peak > floor)?, cluster, Step::LesionIsFound))
         });
-        let finds: Vec<_> = finds.collect();
-        let steps = by_video.iter().flatten().chain(&finds).copied();
-        let steps = descending(by_video.iter().map(Vec::len).sum::<usize>() + finds.len(), steps);
-        drop(by_video);
-
-        let points = thinned_points(
-            &steps,
-            frames.timeline.count_scored(videos.iter().copied()),
-            group.lesions.len() as f64,
-        );
+        steps.extend(finds);
+        let steps = descending(&[&steps]);
+        let points = thinned_points(&steps, videos, lesions.len() as f64);
         let by_draw = draws.filter(|_| !points.is_empty()).map(|draws| resample(&steps, &points, draws));
         Self { points, by_draw: by_draw.unwrap_or_default() }
     }
@@ -118,7 +89,7 @@ impl Froc {
 }
 
 fn tagged(score: f64, cluster: usize, step: Step) -> Tagged {
-    Tagged { score, tag: cluster as u32 * STEPS + step as u32 }
+    Tagged::one(score, cluster as u32 * STEPS + step as u32)
 }
 
 /// What a step adds to the false events, and to the lesions found.
@@ -126,129 +97,99 @@ fn effect(step: &Tagged) -> [f64; 2] {
     [[1.0, 0.0], [-1.0, 0.0], [0.0, 1.0]][(step.tag % STEPS) as usize]
 }
 
-/// For each group that is wanted, the highest score at which too many of its normal frames alert.
-fn flooding_scores(
-    frames: &JudgedFrames,
-    measurements: &Measurements,
-    groups: &[Group],
-    is_wanted: &dyn Fn(&Group) -> bool,
-) -> Vec<f64> {
-    let cells = &frames.cells.cells;
-    let mut groups_of_cell =
-        groups_of_cells(groups.iter().enumerate().filter(|(_, group)| is_wanted(group)), cells.len());
-    let mut room = vec![0.0; groups.len()];
-    for ((cell, groups), sums) in cells.iter().zip(&mut groups_of_cell).zip(&measurements.frame_sums) {
-        if cell.is_lesion || cell.video.is_none() {
-            groups.clear();
-        }
-        let frames: f64 = sums.iter().map(|bin| bin.frames).sum();
-        groups.iter().for_each(|&group| room[group] += FLOOD * frames);
-    }
-    let mut floors = vec![f64::NEG_INFINITY; groups.len()];
-    let mut open = room.iter().filter(|room| **room > 0.0).count();
-    for frame in &measurements.ranking.0 {
-        if open == 0 {
-            break;
-        }
-        for &group in &groups_of_cell[frame.tag as usize] {
-            if (0.0..1.0).contains(&room[group]) {
-                floors[group] = frame.score;
-                open -= 1;
-            }
-            room[group] -= 1.0;
-        }
-    }
-    floors
+/// Scores that cut a ranking into bins of equally many frames. Bin i holds those above edge i, up to the edge before.
+pub struct Edges {
+    frames: usize,
+    passed: usize,
+    scores: Vec<f64>,
 }
 
-/// A score at and below which there are always over [`MOST_FALSE_EVENTS`], from counts in coarse bins.
-fn end_of_curve(frames: &JudgedFrames, measurements: &Measurements, videos: &[usize], floor: f64) -> f64 {
-    let ranking = &measurements.ranking.0;
-    // Bin i holds the scores above edge i, up to the edge before.
-    let edges: Vec<f64> =
-        (1..COARSE_BINS).map(|bin| ranking[bin * ranking.len() / COARSE_BINS].score).collect();
-    let count = |mut bins: Vec<[f64; 2]>, &video: &usize| {
-        false_event_steps(frames, measurements, video, floor, |score, step| {
-            bins[edges.partition_point(|edge| *edge >= score)][step as usize] += 1.0;
-        });
-        bins
-    };
-    let counts: Vec<_> = videos.par_iter().fold(|| vec![[0.0; 2]; COARSE_BINS], count).collect();
-    let (mut false_events, mut end) = (0.0, floor);
-    for bin in 0..COARSE_BINS {
-        let [appear, go] = [0, 1].map(|step| counts.iter().map(|bins| bins[bin][step]).sum::<f64>());
-        if false_events - go <= MOST_FALSE_EVENTS * videos.len() as f64 {
-            end = edges.get(bin).copied().unwrap_or(floor);
-        }
-        false_events += appear - go;
+/// For each bin, the false events that appear in it and those that go.
+pub type BinnedSteps = Vec<[u32; 2]>;
+
+impl Edges {
+    pub fn new(frames: usize) -> Self {
+        Self { frames, passed: 0, scores: Vec::new() }
     }
-    end
+
+    pub fn pass(&mut self, sorted: &[Tagged]) {
+        for frame in sorted {
+            self.passed += frame.count as usize;
+            while self.scores.len() + 1 < COARSE_BINS
+                && (self.scores.len() + 1) * self.frames / COARSE_BINS < self.passed
+            {
+                self.scores.push(frame.score);
+            }
+        }
+    }
+
+    pub fn count_steps(&self, video: &VideoTrace, scores: &[f64], floor: f64, bins: &mut BinnedSteps) {
+        bins.resize(COARSE_BINS, [0; 2]);
+        false_event_steps(video, scores, floor, |score, step| {
+            bins[self.scores.partition_point(|edge| *edge >= score)][step as usize] += 1
+        });
+    }
+
+    /// A score at and below which some videos always have over [`MOST_FALSE_EVENTS`] each, or else `floor`.
+    pub fn end_of_curve(&self, bins: &BinnedSteps, videos: usize, floor: f64) -> f64 {
+        let (mut false_events, mut end) = (0.0, floor);
+        for (bin, counts) in bins.iter().enumerate() {
+            let [appear, go] = counts.map(f64::from);
+            if false_events - go <= MOST_FALSE_EVENTS * videos as f64 {
+                end = self.scores.get(bin).copied().unwrap_or(floor);
+            }
+            false_events += appear - go;
+        }
+        end.max(floor)
+    }
+}
+
+pub fn add_steps(video: &VideoTrace, scores: &[f64], floor: f64, steps: &mut Vec<Tagged>) {
+    false_event_steps(video, scores, floor, |score, step| steps.push(tagged(score, video.cluster, step)));
 }
 
 /// Gives `push` each threshold above `floor` at which a video's count of false events changes.
 ///
 /// Between two frames that are near a lesion, that count is the frames that alert, less the pairs of neighbours that
 /// both do. When the whole stretch alerts, its one event has been taken away at both ends, so one is added back.
-fn false_event_steps(
-    frames: &JudgedFrames,
-    measurements: &Measurements,
-    video: usize,
-    floor: f64,
-    mut push: impl FnMut(f64, Step),
-) {
-    let (scores, numbers) = (frames.ranking_scores(), &frames.scored.frame_number);
-    let (rows, max_gap) = (frames.timeline.videos[video].rows.clone(), frames.timeline.videos[video].max_gap);
-    let is_near = near_a_true_run(frames, measurements, video, &rows);
-
+fn false_event_steps(video: &VideoTrace, scores: &[f64], floor: f64, mut push: impl FnMut(f64, Step)) {
     // `rising` is the last frame's step, which a higher neighbour cancels. `lowest` is since a frame near a lesion.
-    let (mut previous, mut rising, mut lowest) = (None::<usize>, None::<f64>, None::<f64>);
-    for row in frames.labelled_among(rows.clone()) {
-        let (score, near) = (scores[row], is_near[row - rows.start]);
-        if score <= floor {
-            previous = None;
-            continue;
-        }
-        let neighbour = previous.replace(row).filter(|&previous| numbers[row] - numbers[previous] <= max_gap);
-        let (before, mut own) = (rising.take(), (!near).then_some(score));
-        match neighbour {
-            Some(neighbour) if !near || !is_near[neighbour - rows.start] => {
-                let lower = score.min(scores[neighbour]);
-                lowest = lowest.map(|lowest| lowest.min(lower));
-                if before != Some(lower) {
-                    before.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
-                    if own.take_if(|own| *own == lower).is_none() {
-                        push(lower, Step::FalseEventGoes);
+    let (mut previous, mut rising, mut lowest) = (None::<(f64, bool)>, None::<f64>, None::<f64>);
+    for span in &video.spans {
+        previous = previous.filter(|_| span.follows);
+        for &score in &scores[span.rows.clone()] {
+            if score <= floor {
+                previous = None;
+                continue;
+            }
+            let near = span.is_near;
+            let neighbour = previous.replace((score, near));
+            let (before, mut own) = (rising.take(), (!near).then_some(score));
+            match neighbour {
+                Some((neighbour, was_near)) if !near || !was_near => {
+                    let lower = score.min(neighbour);
+                    lowest = lowest.map(|lowest| lowest.min(lower));
+                    if before != Some(lower) {
+                        before.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
+                        if own.take_if(|own| *own == lower).is_none() {
+                            push(lower, Step::FalseEventGoes);
+                        }
                     }
+                    lowest
+                        .filter(|_| near)
+                        .into_iter()
+                        .for_each(|lowest| push(lowest, Step::FalseEventAppears));
                 }
-                lowest.filter(|_| near).into_iter().for_each(|lowest| push(lowest, Step::FalseEventAppears));
+                _ => {
+                    before.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
+                    lowest = None;
+                }
             }
-            _ => {
-                before.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
-                lowest = None;
-            }
+            rising = own;
+            lowest = if near { Some(score) } else { lowest };
         }
-        rising = own;
-        lowest = if near { Some(score) } else { lowest };
     }
     rising.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
-}
-
-fn near_a_true_run(
-    frames: &JudgedFrames,
-    measurements: &Measurements,
-    video: usize,
-    rows: &Range<usize>,
-) -> Vec<bool> {
-    let segments =
-        &measurements.segments[measurements.segments.partition_point(|segment| segment.video < video)..];
-    let mut is_near = vec![false; rows.len()];
-    for run in
-        segments.iter().take_while(|segment| segment.video == video).filter(|segment| segment.is_lesion)
-    {
-        let reach = frames.timeline.widened(video, &run.rows, frames.settings.tolerance);
-        is_near[reach.start - rows.start..reach.end - rows.start].fill(true);
-    }
-    is_near
 }
 
 fn thinned_points(steps: &[Tagged], videos: f64, lesions: f64) -> Vec<Point> {

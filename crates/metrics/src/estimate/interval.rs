@@ -1,5 +1,7 @@
 //! A metric's value with its draws, and the interval of it, of a difference and of a mean.
 
+use serde::{Deserialize, Serialize};
+
 use super::bootstrap::percentile;
 use super::bounds::{
     TAIL, cautious_variance, clopper_pearson, effective_trials, gamma_interval, unseen_count, unseen_share,
@@ -7,7 +9,7 @@ use super::bounds::{
 use crate::definitions::{Definition, Model};
 use crate::measure::{Sums, mean};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Estimate {
     pub value: Option<f64>,
     /// Empty where there is no interval.

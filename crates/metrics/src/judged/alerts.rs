@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use endolake_frames::Scored;
 
-use super::Timeline;
-use super::rule::AlertRule;
+use super::timeline::Timeline;
+use crate::rule::AlertRule;
 use crate::settings::Abstain;
 
 /// What a rule's thresholds apply to, for rows that hold whole videos. Stills keep their own probability.
@@ -55,6 +55,9 @@ fn take_trailing_means(scores: &mut [f64], window: usize) {
 /// Whether each row alerts.
 pub fn alerts(scores: &[f64], timeline: &Timeline, rule: &AlertRule) -> Vec<bool> {
     let filtered = filtered(scores, timeline, &(0..scores.len()), rule);
+    if *rule == (AlertRule { median: rule.median, window: rule.window, ..AlertRule::at(rule.threshold) }) {
+        return filtered.iter().map(|&p| p >= rule.threshold).collect();
+    }
     let mut alerts = Vec::with_capacity(scores.len());
     for stretch in &timeline.stretches {
         let mut frames_on = 0;

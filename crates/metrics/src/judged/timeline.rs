@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use endolake_frames::{LabelRun, Scored, most_common_step};
-use rayon::prelude::*;
 
 use crate::settings::MaxGap;
 
-const ROWS_PER_PART: usize = 1 << 17;
+const ROWS_PER_CHUNK: usize = 1 << 17;
 const STILLS_PER_STEP: usize = 1 << 14;
 
 #[derive(Clone)]
@@ -18,8 +17,6 @@ pub struct Video {
     pub max_gap: i64,
     /// False if the model left it out, and it is here only for its lesions to be missed. It then adds to no burden.
     pub has_scores: bool,
-    /// Its part of the label runs.
-    label_runs: Range<usize>,
 }
 
 #[derive(Clone)]
@@ -32,10 +29,7 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn new(scored: &'a Scored, max_gap: MaxGap) -> Self {
-        let runs = &scored.unscored.label_runs;
         let lay_out = |(video_id, rows): (&str, Range<usize>)| {
-            let label_runs = runs.partition_point(|run| *run.video_id < *video_id)
-                ..runs.partition_point(|run| *run.video_id <= *video_id);
             let has_scores = !scored.unscored.silent_videos.contains(video_id);
             let numbers = &scored.frame_number[rows.clone()];
             let step = most_common_step(numbers);
@@ -45,14 +39,22 @@ impl<'a> Timeline<'a> {
                 MaxGap::Frames(frames) => frames,
             };
             let (mut stretches, mut row) = (Vec::new(), rows.start);
-            for stretch in numbers.chunk_by(|a, b| b.saturating_sub(*a) <= max_gap) {
+            // Frames that follow each other without a skip are one stretch, which spares a look at each.
+            let is_dense = numbers[numbers.len() - 1].abs_diff(numbers[0]) < numbers.len() as u64;
+            let whole = is_dense.then_some(numbers).into_iter();
+            for stretch in
+                whole.chain(numbers.chunk_by(|a, b| b.saturating_sub(*a) <= max_gap).take(if is_dense {
+                    0
+                } else {
+                    usize::MAX
+                }))
+            {
                 stretches.push(row..row + stretch.len());
                 row += stretch.len();
             }
-            (Video { rows, step, max_gap, has_scores, label_runs }, stretches)
+            (Video { rows, step, max_gap, has_scores }, stretches)
         };
-        let (videos, stretches): (Vec<_>, Vec<_>) =
-            Vec::from_iter(scored.videos()).into_par_iter().map(lay_out).unzip();
+        let (videos, stretches): (Vec<_>, Vec<_>) = scored.videos().map(lay_out).unzip();
         Self { scored, videos, stretches: stretches.concat() }
     }
 
@@ -62,7 +64,7 @@ impl<'a> Timeline<'a> {
 
     /// Empty where a video's lesions follow from its rows.
     pub fn label_runs(&self, video: usize) -> &'a [LabelRun] {
-        &self.scored.unscored.label_runs[self.videos[video].label_runs.clone()]
+        self.scored.unscored.runs_of(self.video_id(video))
     }
 
     /// How many of some videos the model scored.
@@ -84,6 +86,19 @@ impl<'a> Timeline<'a> {
         start..rows.start + numbers.partition_point(|&number| number <= last)
     }
 
+    /// As [`Self::rows_between`], for frames that are both there.
+    pub fn rows_of_frames(&self, video: usize, first: i64, last: i64) -> Range<usize> {
+        let (rows, numbers) = (&self.videos[video].rows, &self.scored.frame_number);
+        // Most videos have every frame, which spares the search.
+        let guess = |number: i64| {
+            let row = rows.start.checked_add(number.abs_diff(numbers[rows.start]) as usize)?;
+            (row < rows.end && numbers[row] == number).then_some(row)
+        };
+        guess(first)
+            .zip(guess(last))
+            .map_or_else(|| self.rows_between(video, first, last), |(first, last)| first..last + 1)
+    }
+
     /// Some rows of a video, with those within `frames` frame numbers of them.
     pub fn widened(&self, video: usize, rows: &Range<usize>, frames: u32) -> Range<usize> {
         let (numbers, all) = (&self.scored.frame_number, &self.videos[video].rows);
@@ -102,18 +117,18 @@ impl<'a> Timeline<'a> {
         &self.stretches[first_from(rows.start)..first_from(rows.end)]
     }
 
-    /// All rows in parts of whole videos, and of stills. No window reaches across videos, so parts are worked on alone.
-    pub fn parts(&self) -> Vec<Range<usize>> {
+    /// All rows in chunks of whole videos, and of stills, that are small enough for the cache.
+    pub fn chunks(&self) -> Vec<Range<usize>> {
         let (stills_start, len) = (self.scored.video_frames(), self.scored.len());
         let still_ends =
             (stills_start..len).step_by(STILLS_PER_STEP).map(|start| len.min(start + STILLS_PER_STEP));
-        let (mut parts, mut start) = (Vec::new(), 0);
+        let (mut chunks, mut start) = (Vec::new(), 0);
         for end in self.videos.iter().map(|video| video.rows.end).chain(still_ends) {
-            if end - start >= ROWS_PER_PART || end == len {
-                parts.push(start..end);
+            if end - start >= ROWS_PER_CHUNK || end == len {
+                chunks.push(start..end);
                 start = end;
             }
         }
-        parts
+        chunks
     }
 }

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use arrow::array::RecordBatch;
 
-use crate::sql::Query;
 use crate::sql::columns::{counts, floats};
 
 /// A row of `sql/frame_sums.sql`.
@@ -22,33 +21,28 @@ pub struct FrameSums {
 }
 
 impl FrameSums {
-    pub fn query() -> Query {
-        Query::of_file("frame_sums").without(&["video_id", "labels"])
-    }
-
-    pub fn by_cell(batches: &[RecordBatch], cells: usize) -> Result<Vec<Vec<Self>>> {
+    pub fn by_cell(batch: &RecordBatch, cells: usize) -> Result<Vec<Vec<Self>>> {
         let mut by_cell = vec![Vec::new(); cells];
-        for batch in batches {
-            let [cell, bin] = counts(batch, ["cell", "bin"])?;
-            let [frames, alerts, probability] = floats(batch, ["frames", "alerts", "probability"])?;
-            let [squared_error, log_loss, raw_errors] =
-                floats(batch, ["squared_error", "log_loss", "raw_errors"])?;
-            let [mean, variance, of_errors] =
-                floats(batch, ["mean_entropy", "entropy_variance", "entropy_of_errors"])?;
-            for (row, &cell) in cell.iter().enumerate() {
-                by_cell[cell].push(Self {
-                    bin: bin[row],
-                    frames: frames.value(row),
-                    alerts: alerts.value(row),
-                    probability: probability.value(row),
-                    squared_error: squared_error.value(row),
-                    log_loss: log_loss.value(row),
-                    raw_errors: raw_errors.value(row),
-                    mean_entropy: mean.value(row),
-                    entropy_variance: variance.value(row),
-                    entropy_of_errors: of_errors.value(row),
-                });
-            }
+
+        let [cell, bin] = counts(batch, ["cell", "bin"])?;
+        let [frames, alerts, probability] = floats(batch, ["frames", "alerts", "probability"])?;
+        let [squared_error, log_loss, raw_errors] =
+            floats(batch, ["squared_error", "log_loss", "raw_errors"])?;
+        let [mean, variance, of_errors] =
+            floats(batch, ["mean_entropy", "entropy_variance", "entropy_of_errors"])?;
+        for (row, &cell) in cell.iter().enumerate() {
+            by_cell[cell].push(Self {
+                bin: bin[row],
+                frames: frames.value(row),
+                alerts: alerts.value(row),
+                probability: probability.value(row),
+                squared_error: squared_error.value(row),
+                log_loss: log_loss.value(row),
+                raw_errors: raw_errors.value(row),
+                mean_entropy: mean.value(row),
+                entropy_variance: variance.value(row),
+                entropy_of_errors: of_errors.value(row),
+            });
         }
         Ok(by_cell)
     }
@@ -64,23 +58,18 @@ pub struct TopClassSums {
 }
 
 impl TopClassSums {
-    pub fn query() -> Query {
-        Query::of_file("top_class_sums").without(&["video_id", "labels"])
-    }
-
-    pub fn by_cell(batches: &[RecordBatch], cells: usize) -> Result<Vec<Vec<Self>>> {
+    pub fn by_cell(batch: &RecordBatch, cells: usize) -> Result<Vec<Vec<Self>>> {
         let mut by_cell = vec![Vec::new(); cells];
-        for batch in batches {
-            let [cell, top_class, bin] = counts(batch, ["cell", "top_class", "bin"])?;
-            let [frames, confidence] = floats(batch, ["frames", "confidence"])?;
-            for (row, &cell) in cell.iter().enumerate() {
-                by_cell[cell].push(Self {
-                    top_class: top_class[row],
-                    bin: bin[row],
-                    frames: frames.value(row),
-                    confidence: confidence.value(row),
-                });
-            }
+
+        let [cell, top_class, bin] = counts(batch, ["cell", "top_class", "bin"])?;
+        let [frames, confidence] = floats(batch, ["frames", "confidence"])?;
+        for (row, &cell) in cell.iter().enumerate() {
+            by_cell[cell].push(Self {
+                top_class: top_class[row],
+                bin: bin[row],
+                frames: frames.value(row),
+                confidence: confidence.value(row),
+            });
         }
         Ok(by_cell)
     }

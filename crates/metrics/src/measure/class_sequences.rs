@@ -1,6 +1,6 @@
 //! How a video's sequence of most probable classes differs from its true one.
 
-use rayon::prelude::*;
+use super::edit_distance::edit_distance;
 
 use crate::judged::{JudgedFrames, Multiclass};
 
@@ -13,7 +13,7 @@ pub struct ClassSequence {
 impl ClassSequence {
     /// For each video that has frames of one class, where the model gives one class a frame.
     pub fn of_videos(frames: &JudgedFrames) -> Vec<Option<Self>> {
-        let videos = (0..frames.timeline.videos.len()).into_par_iter();
+        let videos = 0..frames.timeline.videos.len();
         videos.map(|video| Self::new(frames, frames.multiclass.as_ref()?, video)).collect()
     }
 
@@ -41,7 +41,7 @@ impl ClassSequence {
         (longer > 0).then(|| Self {
             changes: changes[0],
             true_changes: changes[1],
-            edit_score: 1.0 - strsim::generic_levenshtein(&runs[0], &runs[1]) as f64 / longer as f64,
+            edit_score: 1.0 - edit_distance(&runs[0], &runs[1]) as f64 / longer as f64,
         })
     }
 }

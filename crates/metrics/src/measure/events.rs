@@ -1,4 +1,4 @@
-//! The result of `sql/event_runs.sql`: which events are false, and which match a true run.
+//! The result of `sql/events.sql`, and the greedy matching of those events with the true runs.
 
 use std::ops::Range;
 
@@ -6,10 +6,9 @@ use anyhow::Result;
 use arrow::array::RecordBatch;
 use itertools::Itertools;
 
-use super::MeasuredSegment;
-use super::segments::take_rows;
+use super::segments::{MeasuredSegment, rows_of};
 use crate::judged::JudgedFrames;
-use crate::sql::Query;
+
 use crate::sql::columns::{counts, floats};
 
 /// The least IoU of a match, in percent.
@@ -37,45 +36,32 @@ pub struct FalseAlarm {
 }
 
 impl Event {
-    /// The rows follow from the lengths, since the events hold every labelled frame that alerts.
-    pub fn query() -> Query {
-        Query::of_file("event_runs").without(&["first_frame", "last_frame"])
+    pub fn read(result: &RecordBatch, frames: &JudgedFrames) -> Result<Vec<Self>> {
+        let ([video, n_frames, is_false], [peak]) =
+            (counts(result, ["video_id", "n_frames", "is_false"])?, floats(result, ["peak"])?);
+        let event = |(index, rows)| Self {
+            video: video[index],
+            rows,
+            n_frames: n_frames[index],
+            peak: peak.value(index),
+            is_false: is_false[index] == 1,
+            matches: Matches::default(),
+        };
+        Ok(rows_of(result, frames)?.into_iter().enumerate().map(event).collect())
     }
 
-    pub fn read(batches: &[RecordBatch], frames: &JudgedFrames) -> Result<Vec<Self>> {
-        let mut events = Vec::new();
-        let mut alerting =
-            frames.labelled_among(0..frames.scored.video_frames()).filter(|&row| frames.alerts[row]);
-        for batch in batches {
-            let ([video, n_frames], [peak]) =
-                (counts(batch, ["video_id", "n_frames"])?, floats(batch, ["peak"])?);
-            for index in 0..batch.num_rows() {
-                events.push(Self {
-                    video: video[index],
-                    rows: take_rows(&mut alerting, n_frames[index])?,
-                    n_frames: n_frames[index],
-                    peak: peak.value(index),
-                    is_false: true,
-                    matches: Matches::default(),
-                });
-            }
-        }
-        Ok(events)
-    }
-
-    /// Marks the events that are near a true run, and those that match one. Returns the matches of each segment.
-    pub fn judge(events: &mut [Self], segments: &[MeasuredSegment], frames: &JudgedFrames) -> Vec<Matches> {
+    /// Marks the events that match a true run. Returns the matches of each segment.
+    pub fn match_true_runs(
+        events: &mut [Self],
+        segments: &[MeasuredSegment],
+        frames: &JudgedFrames,
+    ) -> Vec<Matches> {
         let mut pairs = Vec::new();
         for (run, segment) in segments.iter().enumerate().filter(|(_, segment)| segment.is_lesion) {
-            let reach = frames.timeline.widened(segment.video, &segment.rows, frames.settings.tolerance);
-            let first = events.partition_point(|event| event.rows.end <= reach.start);
-            let near = events
-                .iter_mut()
-                .enumerate()
-                .skip(first)
-                .take_while(|(_, event)| event.rows.start < reach.end);
-            for (index, event) in near {
-                event.is_false = false;
+            let first = events.partition_point(|event| event.rows.end <= segment.rows.start);
+            for (index, event) in
+                (first..).zip(&events[first..]).take_while(|(_, event)| event.rows.start < segment.rows.end)
+            {
                 let shared = event.rows.start.max(segment.rows.start)..event.rows.end.min(segment.rows.end);
                 let both = frames.labelled_among(shared).count();
                 pairs.push(Overlap {

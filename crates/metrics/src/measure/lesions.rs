@@ -1,20 +1,19 @@
-//! Lesions: runs of labelled frames that are joined across short gaps or by their ids, and whether an alert finds each.
-//!
-//! They follow from the labels alone. Where a video's rows hold all its labels, they are read off its segments, and
-//! otherwise off its label runs.
-//!
-//! `sql/lesions.sql` defines them, and a property test holds this to it. The sweep and the groups by class need
-//! them too, at a cost that no query has.
+//! The results of `sql/lesions.sql` and `sql/lesion_spans.sql`, placed among the frames.
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use endolake_frames::{ABSENT, LESION_ID, merged};
+use anyhow::Result;
+use arrow::array::{Array, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::take_record_batch;
+use endolake_frames::classes::same_class;
 use itertools::Itertools;
 
-use super::MeasuredSegment;
 use crate::judged::{JudgedFrames, truth_of_labels};
-use crate::settings::MaxGap;
+use crate::sql::Results;
+use crate::sql::columns::{counts, integers, texts, with_column};
+use crate::sql::inputs::JUDGED_LABELS;
 
 #[derive(Clone)]
 pub struct Lesion {
@@ -23,85 +22,115 @@ pub struct Lesion {
     pub first_frame: i64,
     pub last_frame: i64,
     pub id: Option<String>,
+    pub n_frames: usize,
+    pub is_found: bool,
+    pub has_score: bool,
     /// Its runs of rows. It has none when no frame of it has a score, unless such frames are taken as silent.
     pub runs: Vec<Range<usize>>,
-    /// The runs with the tolerance around them: the rows at which an alert finds it.
+    /// The runs with the tolerance around them: the rows at which an alert finds it. They do not overlap.
     pub reach: Vec<Range<usize>>,
-    pub has_score: bool,
-    pub is_found: bool,
-    /// The class of a lesion that has no rows to tell it.
-    labelled_class: String,
-}
-
-/// Neighbouring lesion frames with one id, or with none.
-struct Piece<'a> {
-    first_frame: i64,
-    last_frame: i64,
-    id: Option<&'a str>,
-    /// A piece with no id joins the one before if that one ends at this frame or later.
-    joins_from: i64,
-    class: &'a str,
-    has_score: bool,
 }
 
 impl Lesion {
-    /// Those of the classes of which `is_lesion` holds, by video and first frame.
-    pub fn all(
-        frames: &JudgedFrames,
-        segments: &[MeasuredSegment],
-        is_lesion: &dyn Fn(&str) -> bool,
-    ) -> Vec<Self> {
-        let (truths, mut lesions) = (truth_of_labels(frames.scored, is_lesion), Vec::new());
-        for video in 0..frames.timeline.videos.len() {
-            let pieces = if frames.timeline.label_runs(video).is_empty() {
-                let own = segments.partition_point(|segment| segment.video < video)
-                    ..segments.partition_point(|segment| segment.video <= video);
-                pieces_of_segments(frames, &segments[own], &truths)
-            } else {
-                pieces_of_label_runs(frames, video, is_lesion)
-            };
-            lesions.extend(join(pieces).iter().map(|pieces| Self::new(frames, video, pieces, &truths)));
-        }
-        lesions
+    /// By video and first frame.
+    pub fn all(frames: &JudgedFrames, results: &mut Results) -> Result<Vec<Self>> {
+        let truths = truth_of_labels(frames.scored, &|class| frames.problem.is_lesion_class(class));
+        Ok(Self::read(frames, results, &[truths])?.remove(0))
     }
 
-    fn new(frames: &JudgedFrames, video: usize, pieces: &[Piece], truths: &[Option<bool>]) -> Self {
-        let (timeline, labels) = (&frames.timeline, frames.scored.labels.codes());
-        let spans = merged(pieces.iter().map(|piece| piece.first_frame..=piece.last_frame));
-        let mut runs = Vec::new();
-        for span in &spans {
-            let rows = frames.labelled_among(timeline.rows_between(video, *span.start(), *span.end()));
-            for (is_lesion, rows) in &rows.chunk_by(|&row| truths[labels[row] as usize] == Some(true)) {
-                runs.extend(
-                    rows.minmax().into_option().filter(|_| is_lesion).map(|(first, last)| first..last + 1),
-                );
+    /// The lesions of each class on its own, under the same alerts. The queries run once, on a copy of the videos for each class.
+    pub fn of_classes(
+        frames: &JudgedFrames,
+        results: &mut Results,
+        classes: &[String],
+    ) -> Result<Vec<Vec<Self>>> {
+        let runs = results.of("labelled_runs")?;
+        let ([video, is_lesion], [first_frame]) =
+            (counts(&runs, ["video_id", "is_lesion"])?, integers(&runs, ["first_frame"])?);
+        let label_of = |run: usize| {
+            frames.scored.labels.codes()
+                [frames.timeline.rows_of_frames(video[run], first_frame[run], first_frame[run]).start]
+        };
+        let lesion_runs = is_lesion
+            .iter()
+            .positions(|is_lesion| *is_lesion == 1)
+            .map(|run| (run, label_of(run)))
+            .collect_vec();
+        let (mut taken, mut videos, mut labels, mut truths) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (copy, class) in classes.iter().enumerate() {
+            let (is_class, first_video) =
+                (|other: &str| same_class(other, class), copy * frames.timeline.videos.len());
+            truths.push(truth_of_labels(frames.scored, &is_class));
+            labels.push(frames.judged_labels(&is_class, first_video)?);
+            for &(run, _) in
+                lesion_runs.iter().filter(|(_, label)| truths[copy][*label as usize] == Some(true))
+            {
+                taken.push(run as u32);
+                videos.push((first_video + video[run]) as u32);
             }
         }
-        let reach =
-            runs.iter().map(|rows| timeline.widened(video, rows, frames.settings.tolerance)).collect_vec();
-        Self {
-            video,
-            first_frame: pieces[0].first_frame,
-            last_frame: spans.last().map_or(0, |span| *span.end()),
-            id: pieces[0].id.map(str::to_owned),
-            has_score: pieces.iter().any(|piece| piece.has_score),
-            is_found: reach
-                .iter()
-                .flat_map(|rows| frames.labelled_among(rows.clone()))
-                .any(|row| frames.alerts[row]),
-            labelled_class: pieces[0].class.to_owned(),
-            runs,
-            reach,
+        let copies = with_column(
+            &take_record_batch(&runs, &UInt32Array::from(taken))?,
+            "video_id",
+            Arc::new(UInt32Array::from(videos)),
+        )?;
+        let mut results = results.afresh();
+        results.supply("labelled_runs", vec![copies]);
+        results.supply(JUDGED_LABELS, labels);
+        Self::read(frames, &mut results, &truths)
+    }
+
+    /// `truths` says, for each copy of the videos, which labels are its lesions.
+    fn read(
+        frames: &JudgedFrames,
+        results: &mut Results,
+        truths: &[Vec<Option<bool>>],
+    ) -> Result<Vec<Vec<Self>>> {
+        let (spans, lesions) = (results.of("lesion_spans")?, results.of("lesions")?);
+        let (span_ids, ids) = (texts(&spans, "lesion_id")?, texts(&lesions, "lesion_id")?);
+        let spans_of_lesions = spans_by_lesion(&spans, &span_ids)?;
+        let [video, n_frames, found] = counts(&lesions, ["video_id", "n_frames", "found"])?;
+        let [first_frame, last_frame] = integers(&lesions, ["first_frame", "last_frame"])?;
+        let (videos, mut by_copy) = (frames.timeline.videos.len(), vec![Vec::new(); truths.len()]);
+        for (row, id) in ids.iter().enumerate() {
+            let spans =
+                spans_of_lesions.get(&(video[row], first_frame[row], id)).map_or(&[][..], Vec::as_slice);
+            let (copy, video) = (video[row] / videos, video[row] % videos);
+            let runs = runs_among(frames, video, spans, &truths[copy]);
+            let reach =
+                runs.iter().map(|rows| frames.timeline.widened(video, rows, frames.settings.tolerance));
+            by_copy[copy].push(Self {
+                video,
+                first_frame: first_frame[row],
+                last_frame: last_frame[row],
+                id: id.map(str::to_owned),
+                n_frames: n_frames[row],
+                is_found: found[row] == 1,
+                has_score: spans.iter().any(|span| span.has_score),
+                reach: reach
+                    .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) })
+                    .collect(),
+                runs,
+            });
         }
+        Ok(by_copy)
     }
 
     /// Whether it is among the lesions that sensitivity is taken over.
     pub fn is_counted(&self, frames: &JudgedFrames) -> bool {
-        !self.runs.is_empty() || frames.settings.counts_unscored_lesions()
+        self.n_frames > 0 || frames.settings.counts_unscored_lesions()
     }
 
-    pub fn class<'a>(&'a self, frames: &'a JudgedFrames) -> &'a str {
-        if self.runs.is_empty() { &self.labelled_class } else { frames.class_of(self.runs.clone()) }
+    /// That of most of its frames, or else the first that its labels give.
+    pub fn class<'a>(&self, frames: &'a JudgedFrames) -> &'a str {
+        if !self.runs.is_empty() {
+            return frames.class_of(self.runs.clone());
+        }
+        let runs = frames.timeline.label_runs(self.video);
+        let from_here = &runs[runs.partition_point(|run| run.first_frame < self.first_frame)..];
+        let mut classes = from_here.iter().filter(|run| run.lesion_id == self.id).flat_map(|run| &run.labels);
+        classes.find(|class| frames.problem.is_lesion_class(class)).map_or("", String::as_str)
     }
 
     /// The labelled rows that decide its group: its own, or else the nearest one of its video.
@@ -121,93 +150,45 @@ impl Lesion {
     pub fn cluster(&self, frames: &JudgedFrames) -> usize {
         frames.cells.cluster_of_video[self.video]
     }
-
-    /// The highest of `scores` within its reach.
-    pub fn peak(&self, frames: &JudgedFrames, scores: &[f64]) -> Option<f64> {
-        let rows = self.reach.iter().flat_map(|rows| frames.labelled_among(rows.clone()));
-        rows.map(|row| scores[row]).reduce(f64::max)
-    }
 }
 
-fn pieces_of_segments<'a>(
-    frames: &JudgedFrames<'a>,
-    segments: &[MeasuredSegment],
-    truths: &[Option<bool>],
-) -> Vec<Piece<'a>> {
-    let (scored, mut pieces) = (frames.scored, Vec::new());
-    let (labels, ids) = (scored.labels.codes(), scored.attribute(LESION_ID));
-    let kind = |&row: &usize| (truths[labels[row] as usize], ids.map_or(ABSENT, |ids| ids.codes()[row]));
-    for segment in segments.iter().filter(|segment| segment.is_lesion) {
-        for ((truth, id), rows) in &frames.labelled_among(segment.rows.clone()).chunk_by(kind) {
-            let Some((first, last)) = rows.minmax().into_option().filter(|_| truth == Some(true)) else {
-                continue;
-            };
-            pieces.push(Piece {
-                first_frame: scored.frame_number[first],
-                last_frame: scored.frame_number[last],
-                id: ids.and_then(|ids| ids.value(id)),
-                joins_from: scored.frame_number[first]
-                    .saturating_sub(i64::from(frames.settings.lesion_gap) + 1),
-                class: "",
-                has_score: true,
-            });
-        }
-    }
-    pieces
+struct Span {
+    start: i64,
+    end: i64,
+    has_score: bool,
 }
 
-fn pieces_of_label_runs<'a>(
-    frames: &JudgedFrames<'a>,
+/// A lesion's video, first frame and id.
+type LesionKey<'a> = (usize, i64, Option<&'a str>);
+
+fn spans_by_lesion<'a>(
+    spans: &RecordBatch,
+    ids: &'a StringArray,
+) -> Result<HashMap<LesionKey<'a>, Vec<Span>>> {
+    let [video, has_score] = counts(spans, ["video_id", "has_score"])?;
+    let [lesion, start, end] = integers(spans, ["lesion_start", "span_start", "span_end"])?;
+    let span = |row: usize| {
+        let key = (video[row], lesion[row], ids.is_valid(row).then(|| ids.value(row)));
+        (key, Span { start: start[row], end: end[row], has_score: has_score[row] == 1 })
+    };
+    Ok((0..spans.num_rows()).map(span).into_group_map())
+}
+
+/// The rows in some spans whose labels are lesions by `truths`.
+fn runs_among(
+    frames: &JudgedFrames,
     video: usize,
-    is_lesion: &dyn Fn(&str) -> bool,
-) -> Vec<Piece<'a>> {
-    let (settings, mut labelled_until, mut pieces) = (&frames.settings, i64::MIN, Vec::new());
-    // Telling a class is slow, and a video has few.
-    let mut verdicts = HashMap::new();
-    for runs in frames.timeline.label_runs(video).chunk_by(|a, b| a.first_frame == b.first_frame) {
-        for run in runs {
-            let class =
-                run.labels.iter().find(|class| *verdicts.entry(*class).or_insert_with(|| is_lesion(class)));
-            let Some(class) = class else { continue };
-            let max_gap = match settings.max_gap {
-                MaxGap::Auto => run.step,
-                MaxGap::Unlimited => i64::MAX,
-                MaxGap::Frames(frames) => frames,
-            };
-            // `max_gap` bridges only frames that have no label at all.
-            let across_a_gap = labelled_until.max(run.first_frame.saturating_sub(max_gap));
-            let as_a_neighbour =
-                run.first_frame.saturating_sub(run.step.max(i64::from(settings.lesion_gap) + 1));
-            pieces.push(Piece {
-                first_frame: run.first_frame,
-                last_frame: run.last_frame,
-                id: run.lesion_id.as_deref(),
-                joins_from: across_a_gap.min(as_a_neighbour),
-                class,
-                has_score: run.has_score,
-            });
-        }
-        labelled_until = runs.iter().map(|run| run.last_frame).fold(labelled_until, i64::max);
-    }
-    pieces
-}
-
-/// One video's pieces, which come by first frame, as lesions.
-fn join(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
-    let mut lesions = Vec::<Vec<Piece>>::new();
-    // For each id, and for none: its latest lesion, and where that ends.
-    let mut latest = HashMap::<Option<&str>, (usize, i64)>::new();
-    for piece in pieces {
-        match latest.get_mut(&piece.id) {
-            Some((lesion, end)) if piece.id.is_some() || *end >= piece.joins_from => {
-                *end = piece.last_frame.max(*end);
-                lesions[*lesion].push(piece);
-            }
-            _ => {
-                latest.insert(piece.id, (lesions.len(), piece.last_frame));
-                lesions.push(vec![piece]);
-            }
-        }
-    }
-    lesions
+    spans: &[Span],
+    truths: &[Option<bool>],
+) -> Vec<Range<usize>> {
+    let rows = spans
+        .iter()
+        .filter(|span| span.start <= span.end)
+        .map(|span| frames.timeline.rows_of_frames(video, span.start, span.end));
+    let runs = rows.flat_map(|rows| frames.cells.runs_in(rows)).filter(|(rows, _)| !rows.is_empty());
+    let of_lesions = runs.filter(|(_, cell)| truths[frames.cells.cells[*cell].label as usize] == Some(true));
+    of_lesions
+        .map(|(rows, _)| rows)
+        .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
+        .collect()
 }

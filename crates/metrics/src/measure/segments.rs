@@ -2,17 +2,16 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
-use endolake_frames::Dictionary;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::definitions::SEGMENT_METRICS;
 use crate::judged::JudgedFrames;
-use crate::sql::columns::{counts, float_column, optional};
-use crate::sql::{Engine, Query};
+use crate::sql::columns::{counts, float_column, integers, optional};
 
 /// Bursts are counted from each of these lengths on.
 pub const BURST_LENGTHS: [usize; 4] = [1, 2, 4, 8];
@@ -40,45 +39,27 @@ pub struct SegmentAlerts {
 }
 
 impl MeasuredSegment {
-    /// The frame numbers follow from the rows, which spares the query two windows.
-    pub fn query() -> Query {
-        Query::of_file("segment_metrics").without(&["first_frame", "last_frame"])
-    }
-
-    /// For a caller that needs no other measurement.
-    pub fn measure(frames: &JudgedFrames) -> Result<Vec<Self>> {
-        let [batches] = Engine::Local.run(frames, [Self::query()])?;
-        Self::read(&batches, frames)
-    }
-
-    /// The segments come in order, and together hold every labelled frame of a video.
-    pub fn read(batches: &[RecordBatch], frames: &JudgedFrames) -> Result<Vec<Self>> {
-        let mut segments = Vec::new();
-        let mut labelled = frames.labelled_among(0..frames.scored.video_frames());
-        for batch in batches {
-            let [video, n_frames, is_lesion, summarised] =
-                counts(batch, ["video_id", "n_frames", "is_lesion", "summarised"])?;
-            let [alerts, longest_burst] = counts(batch, ["alerts", "longest_burst"])?;
-            let bursts = counts(batch, ["bursts", "bursts_min_2", "bursts_min_4", "bursts_min_8"])?;
-            let metrics: Vec<_> =
-                SEGMENT_METRICS.iter().map(|metric| float_column(batch, metric.name)).try_collect()?;
-            for index in 0..batch.num_rows() {
-                segments.push(Self {
-                    video: video[index],
-                    rows: take_rows(&mut labelled, n_frames[index])?,
-                    n_frames: n_frames[index],
-                    is_lesion: is_lesion[index] == 1,
-                    summarised: summarised[index] == 1,
-                    alerts: SegmentAlerts {
-                        frames: alerts[index],
-                        longest_burst: longest_burst[index],
-                        bursts: bursts.each_ref().map(|column| column[index]),
-                        metrics: std::array::from_fn(|metric| optional(&metrics[metric], index)),
-                    },
-                });
-            }
-        }
-        Ok(segments)
+    pub fn read(result: &RecordBatch, frames: &JudgedFrames) -> Result<Vec<Self>> {
+        let [video, n_frames, is_lesion, summarised] =
+            counts(result, ["video_id", "n_frames", "is_lesion", "summarised"])?;
+        let [alerts, longest_burst] = counts(result, ["alerts", "longest_burst"])?;
+        let bursts = counts(result, ["bursts", "bursts_min_2", "bursts_min_4", "bursts_min_8"])?;
+        let metrics: Vec<_> =
+            SEGMENT_METRICS.iter().map(|metric| float_column(result, metric.name)).try_collect()?;
+        let segment = |(index, rows)| Self {
+            video: video[index],
+            rows,
+            n_frames: n_frames[index],
+            is_lesion: is_lesion[index] == 1,
+            summarised: summarised[index] == 1,
+            alerts: SegmentAlerts {
+                frames: alerts[index],
+                longest_burst: longest_burst[index],
+                bursts: bursts.each_ref().map(|column| column[index]),
+                metrics: std::array::from_fn(|metric| optional(&metrics[metric], index)),
+            },
+        };
+        Ok(rows_of(result, frames)?.into_iter().enumerate().map(segment).collect())
     }
 
     /// One of [`SEGMENT_METRICS`], if the segment counts in means and tails.
@@ -87,7 +68,7 @@ impl MeasuredSegment {
     }
 
     pub fn cluster(&self, frames: &JudgedFrames) -> usize {
-        frames.cells.of_labelled_row(self.rows.start).cluster
+        frames.cells.cluster_of_video[self.video]
     }
 
     /// In a video that is sampled, a frame stands for the whole step to the next.
@@ -99,15 +80,6 @@ impl MeasuredSegment {
 
     pub fn class<'a>(&self, frames: &'a JudgedFrames) -> &'a str {
         frames.class_of([self.rows.clone()])
-    }
-
-    /// The first by name on a tie.
-    pub fn most_frequent_value<'a>(
-        &self,
-        column: &'a Dictionary<String>,
-        frames: &JudgedFrames,
-    ) -> Option<&'a str> {
-        frames.most_frequent([self.rows.clone()], column.codes(), |code| column.value(code)).first().copied()
     }
 
     pub fn named(&self, frames: &JudgedFrames) -> Segment {
@@ -155,9 +127,13 @@ impl Segment {
     }
 }
 
-/// From the first to the last of the next `count` rows.
-pub(super) fn take_rows(rows: &mut impl Iterator<Item = usize>, count: usize) -> Result<Range<usize>> {
-    let mut rows = rows.take(count);
-    let first = rows.next().context("a query counted more frames than there are")?;
-    Ok(first..rows.last().unwrap_or(first) + 1)
+/// For each row of a result, the rows from its `first_frame` to its `last_frame`.
+pub(super) fn rows_of(result: &RecordBatch, frames: &JudgedFrames) -> Result<Vec<Range<usize>>> {
+    let ([video], [first, last]) =
+        (counts(result, ["video_id"])?, integers(result, ["first_frame", "last_frame"])?);
+    let rows = (0..result.num_rows())
+        .map(|row| frames.timeline.rows_of_frames(video[row], first[row], last[row]))
+        .collect_vec();
+    ensure!(!rows.iter().any(Range::is_empty), "a query gave frames that are not there");
+    Ok(rows)
 }

@@ -2,9 +2,13 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{
-    BURST_LENGTHS, ClassSequence, Event, FrameSums, Matches, OVERLAPS, SegmentAlerts, Shown, TopClassSums,
-};
+use serde::{Deserialize, Serialize};
+
+use super::burden::Shown;
+use super::cell_sums::{FrameSums, TopClassSums};
+use super::class_sequences::ClassSequence;
+use super::events::{Event, Matches, OVERLAPS};
+use super::segments::{BURST_LENGTHS, SegmentAlerts};
 use crate::definitions::SEGMENT_METRICS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,7 +89,8 @@ impl Total {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Packed", from = "Packed")]
 pub struct Sums {
     named: [f64; NAMED_SUMS],
     /// For each of [`OVERLAPS`], the events and the true runs that have a match.
@@ -105,6 +110,21 @@ pub struct ClassCounts {
     pub truly: f64,
     pub predicted: f64,
     pub right: f64,
+}
+
+/// The counts of bins and of classes, and every sum.
+type Packed = (usize, usize, Vec<f64>);
+
+impl From<Sums> for Packed {
+    fn from(sums: Sums) -> Self {
+        (sums.calibration_gaps.len(), sums.class_counts.len(), sums.to_row())
+    }
+}
+
+impl From<Packed> for Sums {
+    fn from((bins, classes, row): Packed) -> Self {
+        Self::new(bins, classes).with_row(&row)
+    }
 }
 
 impl Index<Sum> for Sums {
@@ -189,6 +209,13 @@ impl Sums {
         self.calibration_gaps[row.bin] += row.probability - if is_lesion { row.frames } else { 0.0 };
     }
 
+    /// Makes these the sums that a `centre` higher by `shift` would have given.
+    pub fn move_centre(&mut self, shift: f64) {
+        self[Sum::SquaredDeviation] += shift * (shift * self[Sum::Frames] - 2.0 * self[Sum::Deviation]);
+        self[Sum::Deviation] -= shift * self[Sum::Frames];
+        self[Sum::DeviationOfErrors] -= shift * self[Sum::RawErrors];
+    }
+
     pub fn add_top_class(&mut self, row: &TopClassSums, true_class: usize) {
         let right = if row.top_class == true_class { row.frames } else { 0.0 };
         self[Sum::TopClassFrames] += row.frames;
@@ -256,6 +283,12 @@ impl Sums {
         self[Sum::ClassChanges] += sequence.changes as f64;
         self[Sum::TrueClassChanges] += sequence.true_changes as f64;
         self[Sum::EditScores] += sequence.edit_score;
+    }
+
+    pub fn remove_class_sequences(&mut self) {
+        for sum in [Sum::SequenceVideos, Sum::ClassChanges, Sum::TrueClassChanges, Sum::EditScores] {
+            self[sum] = 0.0;
+        }
     }
 
     /// `sum`, unless there is none of `needed`.

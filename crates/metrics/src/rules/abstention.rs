@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::trials::{Trial, try_rules};
+use super::trials::{Trial, Trials, try_rules};
 use crate::judged::JudgedFrames;
-use crate::measure::{Measurements, Sum};
-use crate::settings::Abstain;
+use crate::measure::{Lesion, MeasuredSegment, Sum};
+use crate::settings::{Abstain, Settings};
 
 const POLICIES: [(&str, Option<Abstain>); 3] =
     [("none", None), ("suppress", Some(Abstain::Suppress)), ("review", Some(Abstain::Review))];
@@ -26,23 +26,27 @@ pub struct Abstention {
 }
 
 /// The alert rule with each way to treat the frames that are flagged, if there are flags.
-pub fn abstention(frames: &JudgedFrames, measurements: &Measurements) -> Vec<Abstention> {
+pub fn try_abstaining(frames: &JudgedFrames, segments: &[MeasuredSegment], lesions: &[Lesion]) -> Trials {
     if frames.scored.is_ood.is_none() {
-        return Vec::new();
+        return Trials::default();
     }
-    let trials =
-        try_rules(frames, measurements, &POLICIES.map(|(_, abstain)| (frames.settings.rule(), abstain)));
-    let row = |((name, abstain), trial): ((&str, _), Trial)| Abstention {
-        abstain: name.to_owned(),
-        is_current: abstain == frames.settings.abstain,
-        recall: trial.metric("recall"),
-        specificity: trial.metric("specificity"),
-        review_fraction: trial.metric("review_fraction"),
-        lesion_sensitivity: trial.metric("lesion_sensitivity"),
-        missed_lesions: (trial.sums[Sum::Lesions] - trial.sums[Sum::FoundLesions]) as usize,
-        false_alarms: trial.sums[Sum::FalseAlarms] as usize,
-        tji_mean: trial.metric("tji_mean"),
-        vrbi_mean: trial.metric("vrbi_mean"),
-    };
-    POLICIES.into_iter().zip(trials).map(row).collect()
+    try_rules(frames, segments, lesions, &POLICIES.map(|(_, abstain)| (frames.settings.rule(), abstain)))
+}
+
+impl Abstention {
+    pub(crate) fn rows(trials: &Trials, settings: &Settings) -> Vec<Self> {
+        let row = |((name, abstain), trial): ((&str, _), &Trial)| Abstention {
+            abstain: name.to_owned(),
+            is_current: abstain == settings.abstain,
+            recall: trial.metric("recall"),
+            specificity: trial.metric("specificity"),
+            review_fraction: trial.metric("review_fraction"),
+            lesion_sensitivity: trial.metric("lesion_sensitivity"),
+            missed_lesions: (trial.sums[Sum::Lesions] - trial.sums[Sum::FoundLesions]) as usize,
+            false_alarms: trial.sums[Sum::FalseAlarms] as usize,
+            tji_mean: trial.metric("tji_mean"),
+            vrbi_mean: trial.metric("vrbi_mean"),
+        };
+        POLICIES.into_iter().zip(trials.iter()).map(row).collect()
+    }
 }

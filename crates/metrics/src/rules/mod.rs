@@ -2,11 +2,14 @@
 
 mod abstention;
 mod fit;
+mod goals;
 mod sweep;
 mod trials;
 
-pub use self::abstention::{Abstention, abstention};
-pub use self::fit::{RuleGoal, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
-pub use self::sweep::sweep;
+pub use self::abstention::{Abstention, try_abstaining};
+pub use self::fit::{fit_finding_thresholds, fit_rule, fit_threshold};
+pub use self::goals::{RuleGoal, ThresholdGoal};
+pub use self::sweep::try_sweep;
+pub use self::trials::Trials;
 #[cfg(test)]
 pub use self::trials::try_rules;

@@ -2,9 +2,11 @@
 
 use serde::Serialize;
 
-use super::trials::{Trial, try_rules};
-use crate::judged::{AlertRule, JudgedFrames};
-use crate::measure::Measurements;
+use super::trials::{Trial, Trials, try_rules};
+use crate::judged::JudgedFrames;
+use crate::measure::{Lesion, MeasuredSegment, Sum};
+use crate::rule::AlertRule;
+use crate::study::Problem;
 
 const THRESHOLDS: [f64; 18] =
     [0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999];
@@ -52,8 +54,18 @@ pub struct SweepRow {
     looks_ahead: bool,
 }
 
+impl Trials {
+    /// Without segments there is nothing to show.
+    pub fn rows(&self, problem: &Problem, is_smoothed: bool) -> Vec<SweepRow> {
+        let with_segments = self
+            .iter()
+            .filter(|trial| trial.sums[Sum::LesionStretches] + trial.sums[Sum::NormalStretches] > 0.0);
+        with_segments.map(|trial| trial.row(problem, is_smoothed)).collect()
+    }
+}
+
 impl Trial {
-    pub fn row(&self, frames: &JudgedFrames) -> SweepRow {
+    fn row(&self, problem: &Problem, is_smoothed: bool) -> SweepRow {
         let count = |name| self.metric(name).unwrap_or(0.0) as usize;
         SweepRow {
             window: self.rule.window,
@@ -61,11 +73,11 @@ impl Trial {
             threshold: self.rule.threshold,
             off_threshold: self.rule.off_threshold,
             hysteresis: self.rule.off_threshold < self.rule.threshold,
-            is_current: self.rule == frames.settings.rule(),
+            is_current: self.rule == problem.settings.rule(),
             lesion_sensitivity: self.metric("lesion_sensitivity"),
             false_alarms: count("false_alarms"),
-            false_alarms_per_video: self.metric("false_alarms_per_video").filter(|_| frames.gives_rates()),
-            false_alarms_per_hour: self.metric("false_alarms_per_hour").filter(|_| frames.gives_rates()),
+            false_alarms_per_video: self.metric("false_alarms_per_video").filter(|_| problem.gives_rates),
+            false_alarms_per_hour: self.metric("false_alarms_per_hour").filter(|_| problem.gives_rates),
             review_fraction: self.metric("review_fraction"),
             recall: self.metric("recall"),
             specificity: self.metric("specificity"),
@@ -77,7 +89,7 @@ impl Trial {
             median: self.rule.median,
             close_gaps: self.rule.close_gaps,
             min_event: self.rule.min_event,
-            looks_ahead: self.rule.looks_ahead() || frames.scored.raw.is_some(),
+            looks_ahead: self.rule.looks_ahead() || is_smoothed,
         }
     }
 }
@@ -112,11 +124,21 @@ fn rules(current: &AlertRule, more_thresholds: &[f64]) -> Vec<AlertRule> {
     rules
 }
 
-/// Tries the rules on the labelled frames. Without segments there is nothing to try.
-pub fn sweep(frames: &JudgedFrames, measurements: &Measurements, more_thresholds: &[f64]) -> Vec<Trial> {
-    if measurements.segments.is_empty() || !frames.judges_lesions() {
-        return Vec::new();
+/// Tries the rules on one part.
+pub fn try_sweep(
+    frames: &JudgedFrames,
+    segments: &[MeasuredSegment],
+    lesions: &[Lesion],
+    more_thresholds: &[f64],
+) -> Trials {
+    if frames.study.videos == 0 || !frames.study.has_labels || !frames.problem.judges_lesions() {
+        return Trials::default();
     }
     let rules = rules(&frames.settings.rule(), more_thresholds).into_iter();
-    try_rules(frames, measurements, &rules.map(|rule| (rule, frames.settings.abstain)).collect::<Vec<_>>())
+    try_rules(
+        frames,
+        segments,
+        lesions,
+        &rules.map(|rule| (rule, frames.settings.abstain)).collect::<Vec<_>>(),
+    )
 }

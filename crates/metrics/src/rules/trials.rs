@@ -1,24 +1,27 @@
 //! Measures many alert rules on the same segments.
 //!
-//! This is a twin of the alert rule and of `sql/segment_metrics.sql` that works on bits and bursts, since a query for
+//! This is the one twin of `sql/` in Rust. It works on bits and bursts, since a query for
 //! each rule would take many times as long as the evaluation. A property test holds it to the SQL.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
 use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
-use endolake_io::progress::Progress;
+
 use itertools::Itertools;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use crate::definitions::{definition, segment_metric_index};
-use crate::judged::{AlertRule, JudgedFrames, filtered};
-use crate::measure::{BURST_LENGTHS, Lesion, MeasuredSegment, Measurements, SegmentAlerts, Sum, Sums};
+use crate::judged::{JudgedFrames, bits, filtered};
+use crate::measure::{BURST_LENGTHS, Lesion, MeasuredSegment, SegmentAlerts, Sum, Sums};
+use crate::rule::AlertRule;
 use crate::settings::{Abstain, TjiDenominator};
 
 /// A rule, and what it does. Of the per-segment metrics it has `tji`, `fdl` and `vrbi`.
+#[derive(Serialize, Deserialize)]
 pub struct Trial {
     pub rule: AlertRule,
     pub sums: Sums,
@@ -30,48 +33,80 @@ impl Trial {
     }
 }
 
+/// The same rules on each part.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Trials(Vec<Trial>);
+
+impl Trials {
+    pub fn add(&mut self, other: Self) {
+        if self.0.is_empty() {
+            *self = other;
+        } else {
+            self.0.iter_mut().zip(other.0).for_each(|(trial, more)| trial.sums.add(&more.sums));
+        }
+    }
+}
+
+impl Deref for Trials {
+    type Target = [Trial];
+
+    fn deref(&self) -> &[Trial] {
+        &self.0
+    }
+}
+
 /// Each rule with its way to abstain. It is quickest when the rules with one median and window stand together.
 pub fn try_rules(
     frames: &JudgedFrames,
-    measurements: &Measurements,
+    segments: &[MeasuredSegment],
+    lesions: &[Lesion],
     rules: &[(AlertRule, Option<Abstain>)],
-) -> Vec<Trial> {
-    let progress = Progress::new("Trying alert rules", frames.scored.len() as u64, "frames");
+) -> Trials {
     let try_on = |rows: Range<usize>| {
-        let sums = Part::new(frames, measurements, rows.clone()).try_rules(rules);
-        progress.advance(rows.len() as u64);
-        sums
+        let sums = Chunk::new(frames, segments, lesions, rows).try_rules(rules);
+        Trials(rules.iter().zip(sums).map(|(&(rule, _), sums)| Trial { rule, sums }).collect())
     };
-    let by_part: Vec<Vec<Sums>> =
-        frames.timeline.parts().into_par_iter().with_max_len(1).map(try_on).collect();
-    let trial = |(index, (rule, _)): (usize, &(AlertRule, _))| {
-        let mut sums = Sums::new(0, 0);
-        by_part.iter().for_each(|of_part| sums.add(&of_part[index]));
-        Trial { rule: *rule, sums }
-    };
-    rules.iter().enumerate().map(trial).collect()
+    let (by_chunk, mut trials): (Vec<_>, _) =
+        (frames.timeline.chunks().into_par_iter().map(try_on).collect(), Trials::default());
+    by_chunk.into_iter().for_each(|more| trials.add(more));
+    trials
 }
 
 /// Some whole videos, and stills. Each of its bitmaps has a bit for each of `rows`.
-struct Part<'a> {
+struct Chunk<'a> {
     frames: &'a JudgedFrames<'a>,
     segments: &'a [MeasuredSegment],
-    lesions: Vec<&'a Lesion>,
+    /// Those that are counted.
+    lesions: usize,
+    /// The rows at which an alert finds a lesion, with its number, by their start.
+    reaches: Vec<(Range<usize>, usize)>,
     rows: Range<usize>,
     is_labelled: BooleanArray,
     is_ood: Option<BooleanBuffer>,
     tji_fdl_and_vrbi: [usize; 3],
 }
 
-impl<'a> Part<'a> {
-    fn new(frames: &'a JudgedFrames<'a>, measurements: &'a Measurements, rows: Range<usize>) -> Self {
-        let Measurements { segments, lesions, .. } = measurements;
+impl<'a> Chunk<'a> {
+    fn new(
+        frames: &'a JudgedFrames<'a>,
+        segments: &'a [MeasuredSegment],
+        lesions: &[Lesion],
+        rows: Range<usize>,
+    ) -> Self {
         let is_here = |lesion: &&Lesion| rows.contains(&frames.timeline.videos[lesion.video].rows.start);
         let first_from = |row| segments.partition_point(|segment| segment.rows.start < row);
+        let lesions = lesions.iter().filter(is_here).filter(|lesion| lesion.is_counted(frames)).collect_vec();
+        let reaches = lesions
+            .iter()
+            .enumerate()
+            .flat_map(|(number, lesion)| lesion.reach.iter().map(move |reach| (reach, number)));
+        let reaches =
+            reaches.map(|(reach, number)| (reach.start - rows.start..reach.end - rows.start, number));
         Self {
             frames,
+            reaches: reaches.sorted_by_key(|(reach, _)| reach.start).collect(),
             segments: &segments[first_from(rows.start)..first_from(rows.end)],
-            lesions: lesions.iter().filter(is_here).filter(|lesion| lesion.is_counted(frames)).collect(),
+            lesions: lesions.len(),
             is_labelled: bits(&frames.cells.truths[rows.clone()], Option::is_some).into(),
             is_ood: frames.scored.is_ood.as_ref().map(|flags| bits(&flags[rows.clone()], |flag| *flag)),
             tji_fdl_and_vrbi: ["tji", "fdl", "vrbi"].map(segment_metric_index),
@@ -149,12 +184,9 @@ impl<'a> Part<'a> {
                 sums.add_counts(is_lesion, 1.0, f64::from(alerts.value(row - self.rows.start)));
             }
         }
-        let labelled_alerts = &alerts & self.is_labelled.values();
-        for lesion in &self.lesions {
-            let alerts_in =
-                |rows: &Range<usize>| labelled_alerts.slice(rows.start - self.rows.start, rows.len());
-            sums.add_lesion(lesion.reach.iter().any(|rows| alerts_in(rows).count_set_bits() > 0));
-        }
+        self.found_lesions(&(&alerts & self.is_labelled.values()))
+            .into_iter()
+            .for_each(|is_found| sums.add_lesion(is_found));
         // With the unlabelled frames gone, the segments lie end to end.
         let labelled = filter(&BooleanArray::from(alerts), &self.is_labelled).expect("both have a bit a row");
         let mut start = 0;
@@ -169,6 +201,24 @@ impl<'a> Part<'a> {
             start += segment.n_frames;
         }
         sums
+    }
+
+    /// The search for the next alert only moves forward, however far the lesions reach.
+    fn found_lesions(&self, alerts: &BooleanBuffer) -> Vec<bool> {
+        let (mut are_found, mut next_alert) = (vec![false; self.lesions], None);
+        for (reach, lesion) in &self.reaches {
+            let search = || {
+                alerts
+                    .slice(reach.start, alerts.len() - reach.start)
+                    .set_indices()
+                    .next()
+                    .map_or(usize::MAX, |row| reach.start + row)
+            };
+            let row = next_alert.filter(|row| *row >= reach.start).unwrap_or_else(search);
+            are_found[*lesion] |= row < reach.end;
+            next_alert = Some(row);
+        }
+        are_found
     }
 
     fn segment_alerts(&self, segment: &MeasuredSegment, is_alert: &BooleanBuffer) -> SegmentAlerts {
@@ -196,14 +246,4 @@ impl<'a> Part<'a> {
         }
         alerts
     }
-}
-
-fn bits<T>(values: &[T], is_set: impl Fn(&T) -> bool) -> BooleanBuffer {
-    // Whole words, so that the compiler compares many values at once.
-    let word = |values: &[T]| {
-        values.iter().enumerate().fold(0_u64, |word, (bit, value)| word | u64::from(is_set(value)) << bit)
-    };
-    let (whole_words, rest) = values.as_chunks::<64>();
-    let words = whole_words.iter().map(|values| word(values)).chain([word(rest)]);
-    BooleanBuffer::new(words.map(u64::to_le).collect::<Vec<_>>().into(), 0, values.len())
 }

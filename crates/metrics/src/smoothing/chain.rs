@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +17,16 @@ pub type Scores<'a> = [&'a [f64]];
 /// What a chain learns from.
 pub struct Labelled<'a> {
     pub scores: &'a Scores<'a>,
-    pub are_hard: bool,
+
     /// Each row's true state, where it has one.
     pub states: &'a [Option<u8>],
     /// The stretches of each video.
     pub videos: &'a [&'a [Range<usize>]],
+}
+
+/// Frames to learn from, a part at a time.
+pub trait LabelledParts {
+    fn map<T: Send>(&self, work: impl Fn(&Labelled) -> T + Sync) -> Result<Vec<T>>;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,14 +88,15 @@ impl Counts {
         Self { frames, steps, score_sums }
     }
 
-    fn without(&self, part: &Self) -> Self {
-        let less = |(all, part): (&Vec<f64>, &Vec<f64>)| {
-            all.iter().zip(part).map(|(all, part)| all - part).collect()
+    /// With `sign` times another's counts added.
+    fn plus(&self, sign: f64, other: &Self) -> Self {
+        let plus = |(own, other): (&Vec<f64>, &Vec<f64>)| {
+            own.iter().zip(other).map(|(own, other)| own + sign * other).collect()
         };
         Self {
-            frames: less((&self.frames, &part.frames)),
-            steps: self.steps.iter().zip(&part.steps).map(less).collect(),
-            score_sums: self.score_sums.iter().zip(&part.score_sums).map(less).collect(),
+            frames: plus((&self.frames, &other.frames)),
+            steps: self.steps.iter().zip(&other.steps).map(plus).collect(),
+            score_sums: self.score_sums.iter().zip(&other.score_sums).map(plus).collect(),
         }
     }
 
@@ -107,17 +114,21 @@ impl Counts {
 impl Chain {
     /// It takes the power with the least Brier score, each video being smoothed with the counts of the others.
     /// With its own counts, a video's mistakes would look foreseeable.
-    pub fn fit(frames: &Labelled) -> Self {
-        let all = Counts::of(frames, &frames.videos.concat());
-        let errors_of = |stretches: &&[Range<usize>]| {
-            let others = all.without(&Counts::of(frames, stretches));
+    pub fn fit(parts: &impl LabelledParts, are_hard: bool) -> Result<Self> {
+        let by_part = parts.map(|frames| Counts::of(frames, &frames.videos.concat()))?;
+        let all =
+            by_part.into_iter().reduce(|all, more| all.plus(1.0, &more)).context("there are no frames")?;
+        let errors_of = |frames: &Labelled, stretches: &[Range<usize>]| {
+            let others = all.plus(-1.0, &Counts::of(frames, stretches));
             let counts = if others.frames.iter().sum::<f64>() > 0.0 { &others } else { &all };
-            POWERS.map(|power| counts.chain(frames.are_hard, power).squared_error(frames, stretches))
+            POWERS.map(|power| counts.chain(are_hard, power).squared_error(frames, stretches))
         };
-        let by_video: Vec<_> = frames.videos.par_iter().map(errors_of).collect();
+        let by_video = parts
+            .map(|frames| frames.videos.par_iter().map(|video| errors_of(frames, video)).collect::<Vec<_>>())?
+            .concat();
         let error = |power: &usize| by_video.iter().map(|errors| errors[*power]).sum::<f64>();
         let best = (0..POWERS.len()).min_by(|a, b| error(a).total_cmp(&error(b))).unwrap_or_default();
-        all.chain(frames.are_hard, POWERS[best])
+        Ok(all.chain(are_hard, POWERS[best]))
     }
 
     fn squared_error(&self, Labelled { scores, states, .. }: &Labelled, stretches: &[Range<usize>]) -> f64 {
@@ -187,6 +198,12 @@ mod tests {
 
     use super::*;
 
+    impl LabelledParts for Labelled<'_> {
+        fn map<T: Send>(&self, work: impl Fn(&Labelled) -> T + Sync) -> Result<Vec<T>> {
+            Ok(vec![work(self)])
+        }
+    }
+
     #[test]
     fn the_posterior_is_the_sum_over_every_path() {
         let random = &mut ChaCha8Rng::seed_from_u64(1);
@@ -223,12 +240,9 @@ mod tests {
     fn steps_are_counted_only_between_labelled_neighbours() {
         let states = [Some(0), Some(0), Some(1), None, Some(1), Some(0), Some(0), Some(0)];
         let scores: [&[f64]; 2] = [&[1., 0., 0., 0., 0., 1., 1., 1.], &[0., 1., 1., 1., 1., 0., 0., 0.]];
-        let chain = Chain::fit(&Labelled {
-            scores: &scores,
-            are_hard: true,
-            states: &states,
-            videos: &[&[0..5, 5..8]],
-        });
+        let chain =
+            Chain::fit(&Labelled { scores: &scores, states: &states, videos: &[&[0..5, 5..8]] }, true)
+                .unwrap();
         assert_eq!(chain.start, [6.0 / 9.0, 3.0 / 9.0]);
         assert_eq!(chain.transitions, [[4.0 / 6.0, 2.0 / 6.0], [0.5, 0.5]]);
         assert_eq!(chain.evidence, Evidence::Confusion(vec![vec![5.0 / 7.0, 2.0 / 7.0], vec![0.25, 0.75]]));

@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use self::chain::{Chain, Scores};
 use self::states::{States, Videos, complements};
 use crate::checks::check_classes;
-use crate::judged::{Timeline, check_scores};
+use crate::judged::{Timeline, check_probabilities};
+use crate::parts::{Overview, Parts};
 use crate::settings::{MaxGap, Settings};
 
 /// It is stored with a fit, as JSON.
@@ -31,24 +32,26 @@ pub struct Smoother {
 }
 
 impl Smoother {
-    pub fn fit(scored: &Scored, settings: &Settings) -> Result<Self> {
-        check_scores(scored, settings)?;
-        check_classes(scored, settings.roles())?;
-        let timeline = Timeline::new(scored, settings.max_gap);
-        let has_label = |row: usize| scored.labels.codes()[row] != ABSENT;
+    pub fn fit(parts: &Parts, settings: &Settings) -> Result<Self> {
+        check_classes(&parts.overview, settings.roles())?;
+        let have_neighbours = parts.visit(|scored| {
+            check_probabilities(scored)?;
+            let has_label = |row: usize| scored.labels.codes()[row] != ABSENT;
+            let stretches = Timeline::new(scored, settings.max_gap).stretches;
+            Ok(stretches.into_iter().any(|rows| rows.skip(1).any(|row| has_label(row - 1) && has_label(row))))
+        })?;
         ensure!(
-            timeline
-                .stretches
-                .iter()
-                .any(|rows| rows.clone().skip(1).any(|row| has_label(row - 1) && has_label(row))),
+            have_neighbours.contains(&true),
             "`smooth` learns from labelled neighbours in a video, and there are none; `max_gap` says which frames are neighbours"
         );
-        let stretches = timeline.videos.iter().map(|video| timeline.stretches_in(&video.rows)).collect();
-        let videos = Videos { scored, stretches, roles: settings.roles() };
-        let states = match &scored.class_scores {
-            Some(scores) if scores.is_multi_label => videos.of_labels(scores),
-            Some(scores) => videos.of_classes(scores)?.or_else(|| videos.of_lesion()),
-            None => videos.of_lesion(),
+        let (videos, scores) =
+            (Videos { parts, max_gap: settings.max_gap, roles: settings.roles() }, &parts.overview.scores);
+        let states = match &scores.classes[..] {
+            [] => videos.of_lesion()?,
+            classes if scores.is_multi_label => videos.of_labels(classes)?,
+            classes => {
+                videos.of_classes(classes)?.map_or_else(|| videos.of_lesion(), |states| Ok(Some(states)))?
+            }
         };
         let Some(states) = states else {
             bail!(
@@ -57,10 +60,21 @@ impl Smoother {
         };
         Ok(Self {
             states,
-            takes_hard_labels: scored.has_hard_labels,
+            takes_hard_labels: scores.has_hard_labels,
             max_gap: settings.max_gap,
-            step: usual_step(&timeline),
+            step: usual_step(&parts.overview),
         })
+    }
+
+    /// Says so if the frames to be smoothed lie further apart, or closer, than those that it was fitted on.
+    pub fn note_on_step(&self, overview: &Overview) -> Option<Check> {
+        let step = usual_step(overview);
+        let is_smoothed = overview.videos.iter().any(|video| {
+            video.frames > 1 && !matches!(self.max_gap, MaxGap::Frames(gap) if gap < video.step)
+        });
+        let seen = format!("smoothing was fitted on frames {} apart, and these are {step} apart", self.step);
+        (step != self.step && is_smoothed)
+            .then(|| Check::note(Code::Model, seen).with_advice("fit it on videos that are scored alike"))
     }
 
     /// Puts the posterior in place of the scores of video frames, and keeps those in `raw`. It reads no label.
@@ -69,15 +83,7 @@ impl Smoother {
             self.takes_hard_labels == scored.has_hard_labels,
             "hard labels and scores are not smoothed alike"
         );
-        let timeline = Timeline::new(scored, self.max_gap);
-        let (step, stretches) = (usual_step(&timeline), timeline.stretches);
-        if step != self.step && stretches.iter().any(|rows| rows.len() > 1) {
-            let seen =
-                format!("smoothing was fitted on frames {} apart, and these are {step} apart", self.step);
-            scored
-                .checks
-                .push(Check::note(Code::Model, seen).with_advice("fit it on videos that are scored alike"));
-        }
+        let stretches = Timeline::new(scored, self.max_gap).stretches;
         let columns = self.columns(scored)?;
         scored.raw =
             Some(RawScores { p_lesion: scored.p_lesion.clone(), class_scores: scored.class_scores.clone() });
@@ -175,8 +181,8 @@ impl fmt::Display for Smoother {
     }
 }
 
-fn usual_step(timeline: &Timeline) -> i64 {
-    let steps = timeline.videos.iter().map(|video| video.step).sorted().dedup_with_count();
+fn usual_step(overview: &Overview) -> i64 {
+    let steps = overview.videos.iter().map(|video| video.step).sorted().dedup_with_count();
     steps.max().map_or(1, |(_, step)| step)
 }
 

@@ -1,25 +1,27 @@
-//! SQL through DataFusion: the [`Engine`] that measures with the files of `sql/`, and the [`Catalog`] in which users
-//! run the same files, and their own queries, on a lake.
+//! SQL through DataFusion: the `results` of the files of `sql/` on each part of an evaluation, and the [`Catalog`] in
+//! which users run the same files, and their own queries, on a lake.
 
 mod catalog;
 pub(crate) mod columns;
 mod depth;
-mod engine;
+pub(crate) mod inputs;
 mod parameters;
+mod plans;
 mod recut;
+mod results;
 mod scan;
 mod statement;
+mod windows;
 
 use anyhow::Result;
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
+
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::prelude::DataFrame;
 
 pub use self::catalog::{Catalog, HISTORY, QueryResult};
-pub use self::engine::Engine;
-pub(crate) use self::engine::Query;
+pub(crate) use self::plans::{File, ROWS_PER_BATCH};
+pub(crate) use self::results::Results;
 pub use self::scan::{Scan, Stores};
+pub(crate) use self::statement::{Parameters, of_settings};
 
 /// The name and text of each file of `sql/`.
 pub(crate) const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sql.rs"));
@@ -29,7 +31,6 @@ fn file(name: &str) -> Option<&'static str> {
 }
 
 /// Other machines that run queries.
-#[async_trait]
 pub trait Remote: Send + Sync {
     /// A session whose queries run there, each stage in this many tasks.
     fn session(&self, partitions: usize) -> Result<SessionState>;
@@ -37,5 +38,6 @@ pub trait Remote: Send + Sync {
     fn capacity(&self) -> Result<usize>;
     /// Waits for the first rows of a query from [`Self::session`], by when its job has ended.
     fn started(&self, rows: SendableRecordBatchStream) -> Result<SendableRecordBatchStream>;
-    async fn collect(&self, query: DataFrame) -> Result<Vec<RecordBatch>>;
+    /// Has the executors do each task, which is JSON. `done` is called as each ends.
+    fn run_all(&self, tasks: Vec<serde_json::Value>, done: &dyn Fn()) -> Result<()>;
 }

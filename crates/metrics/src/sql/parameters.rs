@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::statement::{Parameters, of_settings};
-use crate::judged::BY_CLASS;
 use crate::settings::Settings;
+use crate::study::BY_CLASS;
 use crate::summary::Summary;
 
 pub const EVALUATION: &str = "evaluation";
@@ -21,7 +21,7 @@ const FINDING: &str = "finding";
 const FINDING_POSITION: &str = "finding_position";
 const LESION_CLASSES: &str = "lesion_classes";
 /// The settings that files of `sql/` take, and that a user may give other values.
-const SETTINGS_IN_FILES: [&str; 8] = [
+const SETTINGS_IN_FILES: [&str; 9] = [
     "threshold",
     "min_segment",
     "max_gap",
@@ -30,6 +30,7 @@ const SETTINGS_IN_FILES: [&str; 8] = [
     "capture_rate",
     "lesion_gap",
     "tolerance",
+    "context",
 ];
 
 /// The values for a query that has the parameters `used`.

@@ -14,10 +14,11 @@ use endolake_io::describe_error;
 use endolake_io::runtime::on_own_thread;
 use endolake_lake::Lake;
 
-use crate::judged::JudgedFrames;
-use crate::measure::MeasuredSegment;
+use crate::judged::for_each_part;
+use crate::measure::{parameters, with_inputs};
 use crate::schemas::name_fields;
-use crate::tables::{load, segment_batches};
+use crate::study::{Study, Wanted};
+use crate::tables::{load, segments};
 use crate::{Settings, TABLES};
 
 pub const NAME: &str = "recut";
@@ -49,12 +50,12 @@ impl Recut {
         let threshold: f64 = threshold.to_string().parse().ok().context(USAGE)?;
         let min_segment: usize = min_segment.to_string().parse().ok().context(USAGE)?;
 
-        let (scored, stored) = load(&self.0, &self.0.resolve(kind::EVALUATION, name)?)?;
+        let (parts, stored) = load(&self.0, &self.0.resolve(kind::EVALUATION, name)?)?;
         let has_hysteresis = stored.off_threshold < stored.threshold;
         let off_threshold = stored.off_threshold.filter(|&off| has_hysteresis && off < threshold);
         let settings = Settings { threshold: Some(threshold), off_threshold, min_segment, ..stored };
         let settings = Settings { thresholds: Default::default(), by: Vec::new(), ..settings };
-        let frames = JudgedFrames::new(&scored, &settings)?;
+        let study = Study::new(&parts.overview, &settings, Wanted::Tables)?;
 
         let table = TABLES.get("segments")?;
         let schema: SchemaRef =
@@ -64,7 +65,9 @@ impl Recut {
             columns.extend_from_slice(table.conform(batch)?.columns());
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
         };
-        let batches = segment_batches(&frames, &MeasuredSegment::measure(&frames)?)?;
+        let batches = for_each_part(&parts, &study, |frames| {
+            segments(frames, &mut with_inputs(frames, &parameters(frames)?)?)
+        })?;
         Ok(MemTable::try_new(schema.clone(), vec![batches.iter().map(with_name).collect::<Result<_>>()?])?)
     }
 }

@@ -18,7 +18,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
-use endolake_lake::{CheckedFiles, Lake, TempObject};
+use endolake_lake::CheckedFiles;
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -46,14 +46,6 @@ pub(super) struct ScannedFile {
 
 fn no_columns() -> SchemaRef {
     Arc::new(Schema::new(Vec::<Field>::new()))
-}
-
-impl Scan {
-    pub(super) fn of_temp_object(lake: &Lake, object: &TempObject, schema: SchemaRef) -> Scan {
-        let path = CheckedFiles::path_of(&object.path, &object.sha256);
-        let file = ScannedFile { path, bytes: object.bytes, constants: Vec::new() };
-        Scan { root: lake.root().to_owned(), files: vec![file], schema, is_split: false }
-    }
 }
 
 #[async_trait]

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, ListBuilder, MapBuilder, RecordBatch,
-    StringBuilder, UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, ListArray, ListBuilder, RecordBatch, StringBuilder,
+    new_null_array,
 };
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
-use endolake_frames::{ClassScores, Dictionary, DictionaryValue, Scored};
-use endolake_io::progress::Progress;
+use endolake_frames::{ClassScores, Dictionary, Scored};
+
 use endolake_lake::Draft;
 
-use crate::judged::{Finding, JudgedFrames, batch_ranges};
+use crate::judged::{JudgedFrames, attribute_maps, batch_ranges, bits, label_lists};
+use crate::study::Finding;
 
 pub const TABLE: &str = "evaluated_frames";
 /// Bounds the memory of writers and readers, however many classes a frame has probabilities for.
@@ -24,8 +25,6 @@ const USUAL_VALUES_PER_ROW: usize = 8;
 
 pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
     let scored = frames.scored;
-    // A frame without a label is stored with an empty list.
-    let labels = Vec::to_array(&[scored.labels.values(), vec![Vec::new()]].concat());
     let classes = scored.class_scores.as_ref().map_or(0, |scores| scores.classes.len());
     let group_rows = VALUES_PER_ROW_GROUP.div_ceil(USUAL_VALUES_PER_ROW + classes);
     let row_groups: Vec<_> = (0..scored.len())
@@ -34,19 +33,17 @@ pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
         .collect();
 
     let alerts_for =
-        |finding: &Finding| (finding.class.clone(), BooleanBuffer::from(frames.alerts_for(finding)));
-    let finding_alerts: Vec<_> = frames.findings.iter().map(alerts_for).collect();
+        |finding: &Finding| (finding.class.clone(), bits(&frames.alerts_for(finding), |alert| *alert));
+    let finding_alerts: Vec<_> = frames.study.findings.iter().map(alerts_for).collect();
 
-    let progress = Progress::new("Storing the evaluation", scored.len() as u64, "frames");
     draft.write_in_parallel(TABLE, &row_groups, |rows| {
-        progress.advance(rows.len() as u64);
-        batch_ranges(rows.clone()).map(|rows| batch(frames, &labels, &finding_alerts, rows))
+        batch_ranges(rows.clone()).map(|rows| batch(frames, &finding_alerts, rows))
     })
 }
 
 fn batch(
     frames: &JudgedFrames,
-    labels: &ArrayRef,
+
     finding_alerts: &[(String, BooleanBuffer)],
     rows: Range<usize>,
 ) -> Result<RecordBatch> {
@@ -54,20 +51,16 @@ fn batch(
     let floats = |values: &[f64]| Arc::new(Float64Array::from(values[rows.clone()].to_vec()));
     let flags = |values: &[bool]| Arc::new(BooleanArray::from(values[rows.clone()].to_vec()));
     let numbers = rows.clone().map(|row| (row < scored.video_frames()).then(|| scored.frame_number[row]));
-    let no_label = labels.len() as u32 - 1;
-    let label_codes = UInt32Array::from_iter_values(
-        scored.labels.codes()[rows.clone()].iter().map(|&code| code.min(no_label)),
-    );
     let mut columns: Vec<(&str, ArrayRef)> = vec![
         ("frame_key", frame_keys(scored, rows.clone())?),
         ("video_id", names(&scored.video, &rows)?),
         ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
         ("patient_id", names(&scored.patient, &rows)?),
-        ("labels", take(labels, &label_codes, None)?),
+        ("labels", label_lists(scored, rows.clone())?),
         ("is_lesion", Arc::new(BooleanArray::from_iter(&frames.cells.truths[rows.clone()]))),
         ("p_lesion", floats(&scored.p_lesion)),
         ("alert", flags(&frames.alerts)),
-        ("attributes", attributes(scored, rows.clone())?),
+        ("attributes", attribute_maps(scored, rows.clone())?),
     ];
     for (name, values) in [("lesion_logit", &scored.lesion_logit), ("ood_score", &scored.ood_score)] {
         columns.extend(values.as_ref().map(|values| (name, floats(values) as ArrayRef)));
@@ -114,20 +107,6 @@ fn names(column: &Dictionary<String>, rows: &Range<usize>) -> Result<ArrayRef> {
         return Ok(new_null_array(&DataType::Utf8, rows.len()));
     }
     Ok(take(column.array().values(), &column.array().keys().slice(rows.start, rows.len()), None)?)
-}
-
-fn attributes(scored: &Scored, rows: Range<usize>) -> Result<ArrayRef> {
-    let mut maps = MapBuilder::new(None, StringBuilder::new(), StringBuilder::new());
-    for row in rows {
-        for (name, column) in &scored.attributes {
-            if let Some(value) = column.get(row) {
-                maps.keys().append_value(name);
-                maps.values().append_value(value);
-            }
-        }
-        maps.append(true)?;
-    }
-    Ok(Arc::new(maps.finish()))
 }
 
 fn probabilities(scores: &ClassScores, rows: Range<usize>) -> ArrayRef {

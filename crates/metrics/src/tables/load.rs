@@ -1,55 +1,146 @@
 //! Reads the frames of a stored evaluation back, to evaluate them again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::iter;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
-use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Scored, Unscored};
+use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, Scored, Unscored};
 use endolake_lake::{Artifact, Lake};
+use itertools::Itertools;
 
 use super::evaluated_frames::TABLE;
-use crate::checks::training_rows;
-use crate::settings::{Settings, UnscoredLesions};
+use super::upgrade::{had_own_labels, upgrade};
+use super::video_counts::VideoCounts;
+use crate::parts::{Engine, NewPart, Parts, part_frames, side_by_side};
+use crate::settings::Settings;
 use crate::sql::columns::column;
 use crate::summary::Summary;
 
-/// The frames of a stored evaluation, and the settings that it used.
-pub fn load(lake: &Lake, artifact: &Artifact) -> Result<(Scored, Settings)> {
-    let summary: Summary = artifact.details()?;
-    let mut loader = Loader::default();
-    loader.scored.has_hard_labels = summary.has_hard_labels;
-    loader.scored.class_scores = (!summary.class_names.is_empty())
-        .then(|| ClassScores::new(summary.class_names.clone(), summary.settings.multi_label));
-    let count = |name| Some(summary.metric(name)?.value? as usize);
-    loader.scored.unscored = Unscored {
-        labels_are_apart: count("unscored_frames").is_some(),
-        frames: count("unscored_frames").unwrap_or(0),
-        videos: count("unscored_videos").unwrap_or(0),
-        silent_videos: summary.counts.silent_videos.clone(),
-        label_runs: lake.read_rows(artifact, "label_runs")?,
-        classes: summary.settings.lesion.iter().cloned().collect(),
-    };
-    loader.scored.checks = summary.inherited_checks();
-    for batch in lake.read_batches(artifact, TABLE, &[]) {
-        let batch = batch?;
-        loader.add(&batch).with_context(|| format!("evaluation {} is damaged", artifact.id))?;
-    }
-    let (mut scored, mut settings) = (loader.finish(), summary.settings);
-    if artifact.details.get("checks").is_none() {
-        upgrade(artifact, &mut scored, &mut settings);
-    }
-    Ok((scored, settings))
+/// Only stills need the first.
+const COLUMNS: [&str; 11] = [
+    "frame_key",
+    "video_id",
+    "frame_number",
+    "patient_id",
+    "labels",
+    "p_lesion",
+    "lesion_logit",
+    "probabilities",
+    "ood_score",
+    "is_ood",
+    "attributes",
+];
+
+/// A video, or `None` for the stills.
+type Unit = Option<String>;
+
+/// Where each video of a stored evaluation lies among its frames.
+pub struct StoredFrames<'a> {
+    lake: &'a Lake,
+    artifact: &'a Artifact,
+    summary: Summary,
+    rows: HashMap<Unit, Range<u64>>,
+    label_runs: HashMap<String, Vec<LabelRun>>,
 }
 
-/// Reads an evaluation from before there were checks as it would be stored today.
-fn upgrade(artifact: &Artifact, scored: &mut Scored, settings: &mut Settings) {
-    // `apart` was the default, and labels that came with the scores were taken to be complete.
-    settings.unscored.take_if(|unscored| *unscored == UnscoredLesions::Apart);
-    let has_own_labels = artifact.recipe.settings["input"]["labels"].as_array().is_some_and(Vec::is_empty);
-    scored.unscored.labels_are_apart &= !has_own_labels;
-    scored.checks.extend(training_rows(scored));
+/// The frames of a stored evaluation, and the settings that it used.
+pub fn load(lake: &Lake, artifact: &Artifact) -> Result<(Parts, Settings)> {
+    let stored = StoredFrames::open(lake, artifact)?;
+    stored.load(&group_videos([&stored]))
+}
+
+/// Puts the videos of some evaluations into parts, so that each can be loaded with the same videos in the same part.
+pub fn group_videos<'a>(sides: impl IntoIterator<Item = &'a StoredFrames<'a>>) -> Vec<Vec<Unit>> {
+    let sizes =
+        sides.into_iter().flat_map(|side| &side.rows).map(|(unit, rows)| (unit, rows.end - rows.start));
+    let (mut groups, mut frames) = (Vec::<Vec<Unit>>::new(), u64::MAX);
+    for (unit, size) in
+        sizes.into_grouping_map().max().into_iter().sorted_by_key(|(unit, _)| (unit.is_none(), *unit))
+    {
+        if frames >= part_frames() as u64 {
+            groups.push(Vec::new());
+            frames = 0;
+        }
+        groups.last_mut().into_iter().for_each(|group| group.push(unit.clone()));
+        frames += size;
+    }
+    groups
+}
+
+impl<'a> StoredFrames<'a> {
+    pub fn open(lake: &'a Lake, artifact: &'a Artifact) -> Result<Self> {
+        let (mut rows, mut end) = (HashMap::new(), 0);
+        for VideoCounts { video_id, frames, .. } in lake.read_rows(artifact, "video_counts")? {
+            rows.insert(video_id, end..end + frames as u64);
+            end += frames as u64;
+        }
+        let stored: u64 = artifact.files_of(TABLE).filter_map(|file| file.rows).sum();
+        ensure!(
+            end == stored && end > 0,
+            "evaluation {} is damaged: its tables differ in their frames",
+            artifact.id
+        );
+        let label_runs = lake
+            .read_rows(artifact, "label_runs")?
+            .into_iter()
+            .into_group_map_by(|run: &LabelRun| run.video_id.clone());
+        Ok(Self { lake, artifact, summary: artifact.details()?, rows, label_runs })
+    }
+
+    /// A part for each group, with the settings that the evaluation used. It may lack any of a group's videos.
+    pub fn load(&self, groups: &[Vec<Unit>]) -> Result<(Parts, Settings)> {
+        let workspace = Engine::Local.workspace()?;
+        let parts = side_by_side(groups.iter().enumerate().collect(), |(index, units)| {
+            let scored = Scored { unscored: self.unscored(units, index == 0), ..self.read(units)? };
+            NewPart::new((scored, MissingLabels::default()), &workspace.scratch)
+        })?;
+        let mut parts = Parts::new(workspace, parts);
+        parts.checks = self.summary.inherited_checks();
+        let mut settings = self.summary.settings.clone();
+        upgrade(self.artifact, &mut parts, &mut settings);
+        Ok((parts, settings))
+    }
+
+    /// The counts are of the whole evaluation, so only one part has them.
+    fn unscored(&self, units: &[Unit], has_counts: bool) -> Unscored {
+        let count = |name| Some(self.summary.metric(name)?.value? as usize);
+        let videos = || units.iter().flatten();
+        Unscored {
+            labels_are_apart: count("unscored_frames").is_some() && !had_own_labels(self.artifact),
+            frames: count("unscored_frames").filter(|_| has_counts).unwrap_or(0),
+            videos: count("unscored_videos").filter(|_| has_counts).unwrap_or(0),
+            silent_videos: videos()
+                .filter(|video| self.summary.counts.silent_videos.contains(*video))
+                .cloned()
+                .collect(),
+            label_runs: videos().filter_map(|video| self.label_runs.get(video)).flatten().cloned().collect(),
+            classes: self.summary.settings.lesion.iter().cloned().collect(),
+        }
+    }
+
+    fn read(&self, units: &[Unit]) -> Result<Scored> {
+        let Summary { has_hard_labels, class_names, settings, .. } = &self.summary;
+        let mut loader = Loader::default();
+        loader.scored.has_hard_labels = *has_hard_labels;
+        loader.scored.class_scores =
+            (!class_names.is_empty()).then(|| ClassScores::new(class_names.clone(), settings.multi_label));
+        let ranges = units.iter().filter_map(|unit| self.rows.get(unit).cloned());
+        let ranges = ranges
+            .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
+            .collect_vec();
+        // A part with no rows has the columns of the others, which any one row shows.
+        let any_row = ranges.is_empty().then_some(0..1);
+        let columns = &COLUMNS[usize::from(!units.contains(&None) && any_row.is_none())..];
+        for rows in ranges.iter().cloned().chain(any_row.clone()) {
+            for batch in self.lake.read_batches_in(self.artifact, TABLE, columns, rows) {
+                loader.add(&batch?).with_context(|| format!("evaluation {} is damaged", self.artifact.id))?;
+            }
+        }
+        Ok(if any_row.is_some() { loader.finish().take(&[]) } else { loader.finish() })
+    }
 }
 
 #[derive(Default)]
@@ -68,9 +159,10 @@ impl Loader {
         let first_row = self.scored.len();
         let scored = &mut self.scored;
 
-        let (keys, videos) = (text("frame_key")?, text("video_id")?);
-        let stills = (0..batch.num_rows()).filter(|&row| videos.is_null(row));
-        scored.still_keys.extend(stills.map(|row| keys.value(row).to_owned()));
+        let videos = text("video_id")?;
+        for row in (0..batch.num_rows()).filter(|&row| videos.is_null(row)) {
+            scored.still_keys.push(text("frame_key")?.value(row).to_owned());
+        }
         for (builder, values) in [(&mut self.video, videos), (&mut self.patient, text("patient_id")?)] {
             values.iter().for_each(|value| builder.push(value));
         }
@@ -92,16 +184,23 @@ impl Loader {
         let lists = column(batch, "probabilities")?.as_list::<i32>();
         let values = lists.values().as_primitive::<Float64Type>().values();
         if let Some(scores) = &mut scored.class_scores {
-            spans(lists.offsets()).for_each(|span| scores.push_row(&values[span]));
+            for (class, column) in scores.columns.iter_mut().enumerate() {
+                column.extend(
+                    lists.offsets()[..lists.len()].iter().map(|&start| values[start as usize + class]),
+                );
+            }
         }
 
         let lists = column(batch, "labels")?.as_list::<i32>();
         let names = lists.values().as_string::<i32>();
-        for span in spans(lists.offsets()) {
-            let classes: Vec<String> = span.map(|at| names.value(at).to_owned()).collect();
-            self.labels.push((!classes.is_empty()).then_some(&classes));
+        let classes_in = |span: Range<usize>| span.map(|at| names.value(at));
+        for (length, span) in
+            spans(lists.offsets()).dedup_by_with_count(|a, b| classes_in(a.clone()).eq(classes_in(b.clone())))
+        {
+            let classes = classes_in(span).map(str::to_owned).collect_vec();
+            let code = if classes.is_empty() { ABSENT } else { self.labels.code(&classes) };
+            self.labels.codes.extend(iter::repeat_n(code, length));
         }
-
         let maps = column(batch, "attributes")?.as_map();
         let (names, values) = (maps.keys().as_string::<i32>(), maps.values().as_string::<i32>());
         for (row, span) in spans(maps.offsets()).enumerate() {

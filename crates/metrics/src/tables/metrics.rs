@@ -1,10 +1,11 @@
 //! The `metrics` table: those of the summary, and those of each class, video and finding.
 
-use serde::Serialize;
+use anyhow::Result;
+use arrow::array::AsArray;
+use arrow::compute::filter_record_batch;
+use endolake_lake::{Artifact, Lake, to_rows};
+use serde::{Deserialize, Serialize};
 
-use crate::estimate::{Group, estimate};
-use crate::evaluation::{Evaluation, GroupEstimates};
-use crate::judged::{BY_CLASS, BY_FINDING, BY_VIDEO};
 use crate::summary::{GroupMetrics, Metric, Summary};
 
 /// A row of the `metrics` table.
@@ -18,10 +19,43 @@ pub struct MetricRow<'a> {
 
 impl Summary {
     /// The overall metrics, then those of its groups.
-    pub fn rows(&self) -> Vec<MetricRow<'_>> {
+    pub fn rows(&self) -> impl Iterator<Item = MetricRow<'_>> {
         let overall =
             self.metrics.iter().map(|metric| MetricRow { group_by: None, group_value: None, metric });
-        overall.chain(self.groups.iter().flat_map(GroupMetrics::rows)).collect()
+        overall.chain(self.groups.iter().flat_map(GroupMetrics::rows))
+    }
+
+    /// A stored evaluation's summary, with its groups. Earlier manifests hold those themselves.
+    pub fn read(lake: &Lake, evaluation: &Artifact) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Row {
+            group_by: String,
+            group_value: Option<String>,
+            #[serde(flatten)]
+            metric: Metric,
+        }
+        let mut summary: Self = evaluation.details()?;
+        if summary.settings.by.is_empty() || !summary.groups.is_empty() {
+            return Ok(summary);
+        }
+        for batch in lake.read_batches(evaluation, "metrics", &[]) {
+            let batch = batch?;
+            let is_wanted =
+                |by: Option<&str>| Some(summary.settings.by.iter().any(|wanted| by == Some(wanted)));
+            let wanted = filter_record_batch(
+                &batch,
+                &batch["group_by"].as_string::<i32>().iter().map(is_wanted).collect(),
+            )?;
+            for Row { group_by, group_value, metric } in to_rows(&wanted)? {
+                match summary.groups.last_mut() {
+                    Some(last) if (&last.group_by, &last.group_value) == (&group_by, &group_value) => {
+                        last.metrics.push(metric)
+                    }
+                    _ => summary.groups.push(GroupMetrics { group_by, group_value, metrics: vec![metric] }),
+                }
+            }
+        }
+        Ok(summary)
     }
 }
 
@@ -30,16 +64,4 @@ impl GroupMetrics {
         let (group_by, group_value) = (Some(self.group_by.as_str()), self.group_value.as_deref());
         self.metrics.iter().map(move |metric| MetricRow { group_by, group_value, metric })
     }
-}
-
-/// The groups that are always stored, unless the summary has them already.
-pub fn standard_groups(evaluation: &Evaluation) -> Vec<GroupMetrics> {
-    let Evaluation { frames, measurements, findings, .. } = evaluation;
-    let is_missing = |by: &&str| !frames.settings.by.iter().any(|done| done == by);
-    let columns = [BY_CLASS, BY_VIDEO].into_iter().filter(is_missing);
-    let groups: Vec<_> = columns.flat_map(|by| Group::all_by(by, frames, measurements)).collect();
-    let estimates = groups.iter().zip(estimate(frames, measurements, &groups, false));
-    let groups = estimates.map(|(group, estimates)| GroupEstimates::new(group, estimates));
-    let findings = findings.iter().filter(|_| is_missing(&BY_FINDING)).map(|finding| finding.as_group());
-    groups.chain(findings).map(|group| GroupMetrics::new(&group)).collect()
 }

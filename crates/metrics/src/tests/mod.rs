@@ -1,12 +1,14 @@
 //! Tests of whole evaluations, and the frames that unit tests share.
 
+mod in_parts;
+mod random;
 mod twins;
 
 use endolake_frames::{ABSENT, Dictionary, Scored, kind};
 use endolake_lake::{Artifact, Lake, Recipe};
 use tempfile::TempDir;
 
-use crate::{Abstain, Engine, Settings, Summary, TABLES, evaluate_and_store, load};
+use crate::{Abstain, Parts, Settings, Summary, TABLES, evaluate_and_store, load};
 
 /// One video, from each frame's truth as `0` or `1` and its probability in tenths.
 pub fn video(truths: &str, tenths: &str) -> Scored {
@@ -22,11 +24,15 @@ pub fn video(truths: &str, tenths: &str) -> Scored {
     }
 }
 
+pub fn parts_of(scored: Scored) -> Parts {
+    Parts::of(scored, Default::default()).unwrap()
+}
+
 /// A new lake with one evaluation, named `e`.
-fn stored(scored: &Scored, settings: &Settings) -> (TempDir, Lake, Artifact) {
+fn stored(parts: &Parts, settings: &Settings) -> (TempDir, Lake, Artifact) {
     let folder = tempfile::tempdir().unwrap();
     let lake = Lake::create(folder.path().to_str().unwrap(), &TABLES).unwrap();
-    let store = |draft: &mut _| evaluate_and_store(scored, settings, &Engine::Local, draft);
+    let store = |draft: &mut _| evaluate_and_store(parts, settings, draft);
     let artifact = lake.build(Recipe::new(kind::EVALUATION, "test"), store).unwrap().artifact;
     lake.set_name("e", &artifact).unwrap();
     (folder, lake, artifact)
@@ -41,7 +47,7 @@ fn frames_with_no_labels_give_alert_events_and_load_back_unchanged() {
     let light = Dictionary::new(&["dim".to_owned()], vec![ABSENT, 0, ABSENT, 0, ABSENT]);
     scored.attributes = vec![("light".to_owned(), light)];
     let settings = Settings { abstain: Some(Abstain::Suppress), ..Settings::default() };
-    let (_folder, lake, artifact) = stored(&scored, &settings);
+    let (_folder, lake, artifact) = stored(&parts_of(scored.clone()), &settings);
 
     let tables: Vec<_> = artifact.files.iter().map(|file| (file.name.as_str(), file.rows.unwrap())).collect();
     assert_eq!(
@@ -50,5 +56,9 @@ fn frames_with_no_labels_give_alert_events_and_load_back_unchanged() {
     );
     let summary: Summary = artifact.details().unwrap();
     assert_eq!((summary.metrics.len(), summary.counts.alerts), (0, 2));
-    assert_eq!(load(&lake, &artifact).unwrap(), (scored, settings.as_used().unwrap()));
+    let (parts, used) = load(&lake, &artifact).unwrap();
+    assert_eq!(
+        (parts.visit(|scored| Ok(scored.clone())).unwrap(), used),
+        (vec![scored], settings.as_used().unwrap())
+    );
 }

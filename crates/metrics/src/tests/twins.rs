@@ -1,85 +1,19 @@
-//! Holds the Rust that stands in for SQL to that SQL, on random videos.
+//! Holds the sweep, and the inputs that an evaluation makes from memory, to the files of `sql/` on random videos.
 
-use endolake_frames::{Dictionary, DictionaryBuilder, Scored};
 use endolake_lake::to_rows;
-use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::Value;
 
-use super::stored;
-use crate::judged::JudgedFrames;
-use crate::measure::Measurements;
+use super::random::{random_frames, random_rule, random_settings};
+use super::{parts_of, stored, video};
+use crate::evaluation::summarise;
+use crate::judged::for_each_part;
+use crate::measure::{Measurements, parameters, with_inputs};
 use crate::rules::try_rules;
-use crate::settings::TjiDenominator;
 use crate::sql::{Catalog, FILES};
-use crate::{Abstain, AlertRule, Engine, MaxGap, Settings, evaluate};
-
-/// Videos with gaps, unlabelled frames, frames of several classes and ties, and then some stills.
-fn random_frames(random: &mut ChaCha8Rng) -> Scored {
-    let labels = [
-        &["Normal"][..],
-        &["Normal fold"],
-        &["Polyp"],
-        &["Ulcer"],
-        &["Normal cap", "Ulcer"],
-        &["Polyp", "Ulcer"],
-        &[],
-    ]
-    .map(|classes| classes.iter().map(|class| class.to_string()).collect::<Vec<_>>());
-    let (mut video, mut label, mut site) =
-        (DictionaryBuilder::default(), DictionaryBuilder::default(), DictionaryBuilder::default());
-    let mut scored = Scored::default();
-    for name in [Some("a"), Some("b'c"), Some("d"), None] {
-        let (mut number, step, mut classes) =
-            (random.random_range(0..50), random.random_range(1..4), &labels[0]);
-        for index in 0..random.random_range(1..if name.is_some() { 200 } else { 5 }) {
-            number += if random.random_bool(0.05) { random.random_range(1..9) } else { step };
-            if index > 0 && random.random_bool(0.15) {
-                classes = labels.choose(random).unwrap();
-            }
-            video.push(name);
-            label.push(Some(classes).filter(|classes| !classes.is_empty()));
-            site.push(*[None, None, Some("north"), Some("south")].choose(random).unwrap());
-            scored.frame_number.push(if name.is_some() { number } else { 0 });
-            scored.still_keys.extend(name.is_none().then(|| format!("still {index}")));
-            scored.p_lesion.push(f64::from(random.random_range(0..=10)) / 10.0);
-            scored.is_ood.get_or_insert_default().push(random.random_bool(0.1));
-        }
-    }
-    let (site, patient) = (site.finish(), Dictionary::absent(scored.len()));
-    let shouted = site.map(|name: &String| (name == "north").then(|| name.to_uppercase()));
-    let attributes = vec![("site".to_owned(), site), ("area".to_owned(), shouted)];
-    Scored { video: video.finish(), labels: label.finish(), patient, attributes, ..scored }
-}
-
-fn random_rule(random: &mut ChaCha8Rng) -> (AlertRule, Option<Abstain>) {
-    let threshold = f64::from(random.random_range(0..=10)) / 10.0;
-    let rule = AlertRule {
-        threshold,
-        off_threshold: threshold * [1.0, 0.5].choose(random).unwrap(),
-        window: *[1, 1, 3].choose(random).unwrap(),
-        min_run: *[1, 1, 2, 4].choose(random).unwrap(),
-        median: *[1, 1, 5].choose(random).unwrap(),
-        close_gaps: *[0, 0, 2].choose(random).unwrap(),
-        min_event: *[1, 1, 3].choose(random).unwrap(),
-    };
-    (rule, *[None, Some(Abstain::Suppress), Some(Abstain::Review)].choose(random).unwrap())
-}
-
-fn random_settings(random: &mut ChaCha8Rng) -> Settings {
-    Settings {
-        min_segment: random.random_range(0..6),
-        max_gap: *[MaxGap::Auto, MaxGap::Unlimited, MaxGap::Frames(4)].choose(random).unwrap(),
-        tji_denominator: *[TjiDenominator::Pairs, TjiDenominator::Frames].choose(random).unwrap(),
-        capture_rate: Some(3.0).filter(|_| random.random()),
-        lesion_gap: *[0, 0, 6].choose(random).unwrap(),
-        tolerance: *[0, 0, 3].choose(random).unwrap(),
-        accepts_partial_videos: true,
-        bootstrap: 0,
-        ..Settings::default()
-    }
-}
+use crate::study::{Study, Wanted};
+use crate::{Settings, evaluate};
 
 #[test]
 fn the_sweep_gives_each_rule_the_metrics_that_the_sql_gives_it() {
@@ -87,13 +21,18 @@ fn the_sweep_gives_each_rule_the_metrics_that_the_sql_gives_it() {
                            false_alarms_per_hour missed_segments tji_mean fdl_mean vrbi_mean";
     for seed in 0..10 {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
-        let (scored, settings) = (random_frames(random), random_settings(random));
-        let frames = JudgedFrames::new(&scored, &settings).unwrap();
+        let (parts, settings) = (parts_of(random_frames(random)), random_settings(random));
         let rules: Vec<_> = (0..5).map(|_| random_rule(random)).collect();
-        let trials = try_rules(&frames, &Measurements::new(&frames, &Engine::Local).unwrap(), &rules);
+        let study = Study::new(&parts.overview, &settings, Wanted::Summary).unwrap();
+        let trials = for_each_part(&parts, &study, |frames| {
+            let Measurements { segments, lesions, .. } =
+                Measurements::new(frames, &mut with_inputs(frames, &parameters(frames)?)?)?;
+            Ok(try_rules(frames, &segments, &lesions, &rules))
+        });
+        let trials = trials.unwrap().remove(0);
         for (trial, (rule, abstain)) in trials.iter().zip(rules) {
             let settings = Settings { abstain, ..settings.clone() }.or_rule(&rule);
-            let summary = evaluate(&scored, &settings, &Engine::Local).unwrap();
+            let summary = evaluate(&parts, &settings).unwrap();
             for name in METRICS.split(' ') {
                 let (twin, sql) = (trial.metric(name), summary.metric(name).unwrap().value);
                 let is_close = twin.zip(sql).is_some_and(|(twin, sql)| (twin - sql).abs() <= 1e-12 * sql);
@@ -112,7 +51,7 @@ fn the_stored_tables_and_recut_equal_the_files_of_sql_on_the_lake() {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
         let (rule, abstain) = random_rule(random);
         let settings = Settings { abstain, ..random_settings(random) }.or_rule(&rule);
-        let (_folder, lake, _) = stored(&random_frames(random), &settings);
+        let (_folder, lake, _) = stored(&parts_of(random_frames(random)), &settings);
         let rows = |query: &str| {
             let mut catalog = Catalog::new(&lake, None);
             if !query.starts_with("SELECT") {
@@ -140,5 +79,28 @@ fn the_stored_tables_and_recut_equal_the_files_of_sql_on_the_lake() {
             "seed {seed}"
         );
         assert_eq!(in_order("alert_events"), of_file("alert_events"), "seed {seed}");
+        for (table, columns) in
+            [("lesions", "lesion_id, n_frames, found"), ("events", "n_frames, peak, is_false")]
+        {
+            let stored =
+                in_order(&format!("(SELECT video_id, first_frame, last_frame, {columns} FROM {table})"));
+            assert_eq!(stored, of_file(table), "seed {seed}");
+        }
     }
+}
+
+#[test]
+fn another_rule_in_lesions_sql_moves_the_headline() {
+    // The three lesions have one alert, three and none.
+    let parts = parts_of(video("0111 0111 0111", "1911 1999 1111"));
+    let found_under = |rule: &str| {
+        let edit = |&(name, text): &(&'static str, &str)| {
+            (name, &*text.replace("sum(near_frames) > 0", rule).leak())
+        };
+        let mut study = Study::new(&parts.overview, &Settings::default(), Wanted::Summary).unwrap();
+        study.files = Vec::from_iter(FILES.iter().map(edit)).leak();
+        summarise(&parts, study, None).unwrap().metric("lesions_found").unwrap().value
+    };
+    assert_eq!(found_under("sum(near_frames) > 0"), Some(2.0));
+    assert_eq!(found_under("sum(near_frames) >= 2"), Some(1.0));
 }

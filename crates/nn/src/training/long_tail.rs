@@ -74,7 +74,12 @@ pub fn mean_cross_entropy(logits: &[f32], labels: &[u32], temperature: f64) -> R
 
 /// The temperature from 0.05 to 20 with the least cross-entropy, by golden-section search on its logarithm.
 pub fn fit_temperature(logits: &[f32], labels: &[u32]) -> Result<f64> {
-    let loss = |log_temperature: f64| mean_cross_entropy(logits, labels, log_temperature.exp());
+    best_temperature(|temperature| mean_cross_entropy(logits, labels, temperature))
+}
+
+/// The same search for any loss, such as one over more logits than the memory holds.
+pub fn best_temperature(loss_at: impl Fn(f64) -> Result<f64>) -> Result<f64> {
+    let loss = |log_temperature: f64| loss_at(log_temperature.exp());
     let golden = (5f64.sqrt() - 1.0) / 2.0;
     let (mut low, mut high) = (0.05f64.ln(), 20f64.ln());
     while high - low > 1e-4 {

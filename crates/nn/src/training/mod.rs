@@ -22,7 +22,7 @@ pub use feature_head::{HeadExamples, fit_feature_head};
 pub use heads::without_extra_layers;
 pub use linear_head::{fit_linear_head, fit_weighted_linear_head};
 pub use loader::{Batch, Loader};
-pub use long_tail::{LongTail, fit_temperature, mean_cross_entropy};
+pub use long_tail::{LongTail, best_temperature, fit_temperature, mean_cross_entropy};
 pub use readout::{CONFIDENCE_HEAD, COSINE_EPSILON, Readout};
 pub use recipe::{HeadKind, Mixup, Recipe};
 pub use sampling::draw_by_weight;

@@ -8,7 +8,7 @@ use super::reading::{Outcome, Reading};
 use super::{Gate, GateResult, Quantity, Selector};
 use crate::Summary;
 use crate::compare::Comparison;
-use crate::judged::{BY_CLASS, BY_CONTEXT, BY_FINDING, column_named};
+use crate::study::{BY_CLASS, BY_CONTEXT, BY_FINDING, column_named};
 
 impl Gate {
     /// A `delta.` or `drift.` gate reads the comparison, and any other the candidate's own summary.

@@ -9,8 +9,8 @@ use endolake_frames::Scope;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::judged::column_named;
-use crate::{DEFAULT_DRAWS, Definition, Summary};
+use crate::study::{BY_FINDING, column_named};
+use crate::{DEFAULT_DRAWS, Definition, Settings, Summary};
 
 type Test = fn(&f64, &f64) -> bool;
 
@@ -88,7 +88,25 @@ pub fn with_columns_of(gates: &[Gate], by: &[String]) -> Vec<String> {
     by.iter().cloned().chain(columns).unique().collect()
 }
 
+impl Settings {
+    /// Also groups by the columns that the gates name.
+    pub fn with_groups_of(self, gates: &[Gate]) -> Self {
+        let by = with_columns_of(gates, &self.by);
+        let has_finding = |by: &[String]| by.iter().any(|by| column_named(by, &[BY_FINDING]).is_some());
+        let skips_context =
+            has_finding(&by) && !has_finding(&self.by) && !gates.iter().any(Gate::names_a_finding);
+        Self { by, skips_context, ..self }
+    }
+}
+
 impl Gate {
+    /// As `[finding=colon]` does, which may be a context class.
+    fn names_a_finding(&self) -> bool {
+        self.selector.as_ref().is_some_and(|selector| {
+            selector.value.is_some() && column_named(&selector.column, &[BY_FINDING]).is_some()
+        })
+    }
+
     pub fn needs_baseline(&self) -> bool {
         !matches!(self.quantity, Quantity::Own(..))
     }
@@ -137,6 +155,7 @@ impl Gate {
     pub(super) fn has_its_groups_in(&self, summary: &Summary) -> bool {
         let columns: Vec<&str> = summary.settings.by.iter().map(String::as_str).collect();
         self.selector.as_ref().is_none_or(|selector| column_named(&selector.column, &columns).is_some())
+            && !(summary.settings.skips_context && self.names_a_finding())
     }
 
     /// How far a value is on the passing side of the bound.

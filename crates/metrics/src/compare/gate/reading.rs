@@ -7,7 +7,7 @@ use crate::compare::drift::Shift;
 use crate::compare::{Comparison, Difference, LACKING, LEAST_SPECIFICITY};
 use crate::definitions::{MACRO_PREFIX, Model, Subject};
 use crate::estimate::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
-use crate::judged::NO_SCORE_FOR_CLASS;
+use crate::study::NO_SCORE_FOR_CLASS;
 use crate::{Definition, Metric};
 
 /// From the worst to the best.

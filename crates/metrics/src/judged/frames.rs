@@ -1,0 +1,239 @@
+//! One part's frames under one problem.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use endolake_frames::{Dictionary, LESION_ID, ScoreColumn, Scored};
+use itertools::Itertools;
+
+use super::alerts::{after_abstaining, alerts};
+use super::cells::{CellRun, Cells, changes_among};
+use super::multiclass::Multiclass;
+use super::timeline::Timeline;
+use crate::parts::{Parts, side_by_side};
+use crate::settings::Settings;
+use crate::study::{BY_OOD, Clusters, Finding, Problem, Study, Wanted};
+
+pub struct JudgedFrames<'a> {
+    pub scored: &'a Scored,
+    pub study: &'a Study,
+    pub problem: &'a Problem,
+    /// Those of the problem.
+    pub settings: &'a Settings,
+    /// Each row's probability of the truth that is judged.
+    pub scores: Cow<'a, [f64]>,
+    pub timeline: Arc<Timeline<'a>>,
+    pub alerts: Vec<bool>,
+    /// The alerts before abstaining, where classes have their own thresholds and no one rule gives them.
+    pub alerts_by_class_thresholds: Option<Vec<bool>>,
+    /// The study's grouped columns.
+    pub columns: Vec<(&'a str, Dictionary<String>)>,
+    pub cells: Cells,
+    /// The frames of videos, cut wherever `sql/frame_runs.sql` ends a run for another reason than the alert.
+    pub pieces: Arc<Vec<CellRun>>,
+    pub multiclass: Option<Multiclass<'a>>,
+    deciding_classes: Vec<Vec<String>>,
+}
+
+impl<'a> JudgedFrames<'a> {
+    /// For any lesion.
+    pub fn new(scored: &'a Scored, study: &'a Study, clusters: &Clusters) -> Result<Self> {
+        check_probabilities(scored)?;
+        let (problem, settings) = (&study.any_lesion, study.settings());
+        let timeline = Timeline::new(scored, settings.max_gap);
+        let columns = study
+            .grouped_columns
+            .iter()
+            .map(|name| (name.as_str(), grouped_column(scored, study, name)))
+            .collect_vec();
+        let is_lesion = |class: &str| problem.is_lesion_class(class);
+        let codes = columns.iter().map(|(_, column)| column.codes()).collect_vec();
+        let cells = Cells::new(scored, &timeline, clusters, &codes).with_lesions(scored, &is_lesion);
+        let by_class = alerts_by_class_thresholds(scored, study, &timeline);
+        let alerts =
+            by_class.clone().unwrap_or_else(|| alerts(&scored.p_lesion, &timeline, &settings.rule()));
+        Ok(Self {
+            scores: Cow::Borrowed(&scored.p_lesion),
+            alerts: after_abstaining(alerts, scored, settings.abstain),
+            alerts_by_class_thresholds: by_class,
+            pieces: Arc::new(pieces(scored, &timeline, &cells, study.wanted == Wanted::Tables)),
+            multiclass: study.classes_of(problem).and_then(|classes| Multiclass::new(scored, classes)),
+            deciding_classes: deciding_classes(scored, &is_lesion),
+            timeline: Arc::new(timeline),
+            scored,
+            study,
+            problem,
+            settings,
+            columns,
+            cells,
+        })
+    }
+
+    /// The same frames and cells under a finding's problem.
+    pub fn of_finding(&self, problem: &'a Problem) -> Self {
+        let (scored, is_lesion) = (self.scored, |class: &str| problem.is_lesion_class(class));
+        let finding = problem.finding.as_ref().expect("the problem is a finding's");
+        Self {
+            settings: &problem.settings,
+            scores: scores_of(finding, scored).map_or_else(|| vec![0.0; scored.len()].into(), Cow::Borrowed),
+            timeline: self.timeline.clone(),
+            alerts: self.alerts_for(finding),
+            alerts_by_class_thresholds: None,
+            columns: Vec::new(),
+            cells: self.cells.clone().with_lesions(scored, &is_lesion),
+            pieces: self.pieces.clone(),
+            multiclass: None,
+            deciding_classes: deciding_classes(scored, &is_lesion),
+            study: self.study,
+            scored,
+            problem,
+        }
+    }
+
+    pub fn alerts_for(&self, finding: &Finding) -> Vec<bool> {
+        let Some(scores) = scores_of(finding, self.scored) else { return vec![false; self.scored.len()] };
+        let alerts = alerts(scores, &self.timeline, &self.settings.rule_of(&finding.class));
+        after_abstaining(alerts, self.scored, self.settings.abstain)
+    }
+
+    pub fn ranking_scores(&self) -> &[f64] {
+        self.problem.ranked_by.of(self.scored).unwrap_or(&self.scores)
+    }
+
+    pub fn labelled_among(&self, rows: Range<usize>) -> impl Iterator<Item = usize> + use<'_> {
+        let truths = &self.cells.truths[..];
+        rows.filter(move |&row| truths[row].is_some())
+    }
+
+    /// The classes that decide a label's truth: its lesions, or all of its classes when it has no lesion.
+    pub fn deciding_classes(&self, label: u32) -> impl Iterator<Item = &str> {
+        self.deciding_classes[label as usize].iter().map(String::as_str)
+    }
+
+    /// The names that most of the labelled frames among `rows` have, in order. `names` decodes one of `codes`.
+    pub fn most_frequent<'n, Names: IntoIterator<Item = &'n str>>(
+        &self,
+        rows: impl IntoIterator<Item = Range<usize>>,
+        codes: &[u32],
+        names: impl Fn(u32) -> Names,
+    ) -> Vec<&'n str> {
+        let mut counts = BTreeMap::new();
+        let labelled = rows.into_iter().flat_map(|rows| self.labelled_among(rows));
+        for (length, code) in labelled.map(|row| codes[row]).dedup_with_count() {
+            for name in names(code) {
+                *counts.entry(name).or_insert(0) += length;
+            }
+        }
+        counts
+            .into_iter()
+            .min_set_by_key(|&(_, count)| Reverse(count))
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect()
+    }
+
+    /// The deciding class of most of those frames; the first by name on a tie.
+    pub fn class_of(&self, rows: impl IntoIterator<Item = Range<usize>>) -> &str {
+        let classes =
+            self.most_frequent(rows, self.scored.labels.codes(), |label| self.deciding_classes(label));
+        classes.first().copied().unwrap_or_default()
+    }
+}
+
+/// Judges each part for any lesion, on this machine.
+pub fn for_each_part<T: Send>(
+    parts: &Parts,
+    study: &Study,
+    work: impl Fn(&JudgedFrames) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let clusters = Clusters::new(&parts.overview);
+    side_by_side(parts.with_rows().collect(), |(part, videos, stills)| {
+        work(&JudgedFrames::new(
+            &part.load(&parts.workspace.scratch)?.0,
+            study,
+            &clusters.of_part(videos, stills),
+        )?)
+    })
+}
+
+fn scores_of<'a>(finding: &Finding, scored: &'a Scored) -> Option<&'a [f64]> {
+    ScoreColumn::Class(finding.scored_as.clone()?).of(scored)
+}
+
+/// A part may lack an attribute that others have.
+fn grouped_column(scored: &Scored, study: &Study, name: &String) -> Dictionary<String> {
+    let column = match &scored.is_ood {
+        _ if study.grouped_attributes.contains(name) => scored.attribute(name).cloned().unwrap_or_default(),
+        Some(is_ood) if name == BY_OOD => Dictionary::new(
+            &["false", "true"].map(String::from),
+            is_ood.iter().map(|&is_ood| u32::from(is_ood)).collect(),
+        ),
+        _ => scored.patient.clone(),
+    };
+    if column.has_values() { column } else { Dictionary::absent(scored.len()) }
+}
+
+/// Only the table `segments` needs other attributes than the lesion's id.
+fn pieces(scored: &Scored, timeline: &Timeline, cells: &Cells, with_attributes: bool) -> Vec<CellRun> {
+    let attributes =
+        scored.attributes.iter().filter(|(name, _)| with_attributes || name == LESION_ID).collect_vec();
+    let (numbers, mut cuts) = (&scored.frame_number, Vec::new());
+    for (index, video) in timeline.videos.iter().enumerate() {
+        let rows = video.rows.clone();
+        cuts.extend(attributes.iter().flat_map(|(_, column)| changes_among(column.codes(), rows.clone())));
+        if numbers[rows.end - 1].abs_diff(numbers[rows.start]) >= rows.len() as u64 {
+            let is_uneven =
+                |&row: &usize| numbers[row] - numbers[row - 1] != video.step || video.step > video.max_gap;
+            cuts.extend(rows.clone().skip(1).filter(is_uneven));
+        }
+        for run in timeline.label_runs(index) {
+            let rows = timeline.rows_between(index, run.first_frame, run.last_frame);
+            cuts.extend([rows.start, rows.end]);
+        }
+    }
+    let (mut cuts, mut pieces) =
+        (cuts.into_iter().map(|row| row as u32).sorted_unstable().dedup().peekable(), Vec::new());
+    for &(mut rest) in cells.all_runs().take_while(|run| run.rows().start < scored.video_frames()) {
+        while let Some(cut) = cuts.next_if(|cut| *cut < rest.end) {
+            pieces.extend((cut > rest.start).then_some(CellRun { end: cut, ..rest }));
+            rest.start = rest.start.max(cut);
+        }
+        pieces.push(rest);
+    }
+    pieces
+}
+
+/// With independent scores, a frame alerts when any lesion class does.
+fn alerts_by_class_thresholds(scored: &Scored, study: &Study, timeline: &Timeline) -> Option<Vec<bool>> {
+    let settings =
+        Some(study.settings()).filter(|settings| settings.multi_label && !settings.thresholds.is_empty())?;
+    let lesions = study.findings.iter().filter(|finding| settings.roles().is_lesion(&finding.class));
+    lesions
+        .filter_map(|finding| {
+            Some(alerts(scores_of(finding, scored)?, timeline, &settings.rule_of(&finding.class)))
+        })
+        .reduce(|any, more| any.iter().zip(more).map(|(any, more)| any | more).collect())
+}
+
+fn deciding_classes(scored: &Scored, is_lesion: &dyn Fn(&str) -> bool) -> Vec<Vec<String>> {
+    let deciding = |classes: Vec<String>| {
+        let (lesions, others): (Vec<_>, Vec<_>) = classes.into_iter().partition(|class| is_lesion(class));
+        if lesions.is_empty() { others } else { lesions }
+    };
+    scored.labels.values().into_iter().map(deciding).collect()
+}
+
+pub fn check_probabilities(scored: &Scored) -> Result<()> {
+    if let Some(row) = scored.p_lesion.iter().position(|p| !(0.0..=1.0).contains(p)) {
+        bail!(
+            "frame `{}` has the score {}, which is no probability",
+            scored.frame_key(row),
+            scored.p_lesion[row]
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Runs the files of `sql/` that every evaluation needs.
+
+use anyhow::Result;
+
+use super::burden::Shown;
+use super::cell_sums::{FrameSums, TopClassSums};
+use super::class_sequences::ClassSequence;
+use super::events::{Event, Matches};
+use super::lesions::Lesion;
+use super::segments::MeasuredSegment;
+use crate::judged::JudgedFrames;
+use crate::sql::inputs::{FRAME_RUNS, JUDGED_FRAMES, JUDGED_LABELS};
+use crate::sql::{Parameters, Results, of_settings};
+use crate::study::BY_CLASS;
+
+pub struct Measurements {
+    pub segments: Vec<MeasuredSegment>,
+    /// By segment. Those of lesion frames are the true runs.
+    pub run_matches: Vec<Matches>,
+    pub events: Vec<Event>,
+    pub lesions: Vec<Lesion>,
+    /// For each of the study's labelled lesions, if they are counted or grouped by. Any alert finds them.
+    pub lesions_by_class: Vec<Vec<Lesion>>,
+    /// By cell.
+    pub frame_sums: Vec<Vec<FrameSums>>,
+    /// By cell.
+    pub top_class_sums: Vec<Vec<TopClassSums>>,
+    /// By cell, with those that have no label.
+    pub shown: Vec<Shown>,
+    /// By video.
+    pub class_sequences: Vec<Option<ClassSequence>>,
+}
+
+pub fn parameters(frames: &JudgedFrames) -> Result<Parameters> {
+    let mut parameters = of_settings(frames.settings)?;
+    parameters.insert("evaluation".to_owned(), "".into());
+    parameters.insert("lesion_classes".to_owned(), frames.study.labelled_lesions.clone().into());
+    Ok(parameters)
+}
+
+/// No file has run on them yet.
+pub fn with_inputs<'a>(frames: &JudgedFrames, parameters: &'a Parameters) -> Result<Results<'a>> {
+    let mut results = Results::new(frames.study.files, parameters);
+    results.supply(JUDGED_FRAMES, frames.judged_frames()?);
+    results.supply(FRAME_RUNS, vec![frames.frame_runs()?]);
+    results.supply(
+        JUDGED_LABELS,
+        vec![frames.judged_labels(&|class| frames.problem.is_lesion_class(class), 0)?],
+    );
+    Ok(results)
+}
+
+impl Measurements {
+    pub fn new(frames: &JudgedFrames, results: &mut Results) -> Result<Self> {
+        let (study, cells) = (frames.study, frames.cells.cells.len());
+        let frame_sums = FrameSums::by_cell(&results.of("frame_sums")?, cells)?;
+        let top_class_sums = TopClassSums::by_cell(&results.of("top_class_sums")?, cells)?;
+        let segments = MeasuredSegment::read(&results.of("segment_metrics")?, frames)?;
+        let mut events = Event::read(&results.of("events")?, frames)?;
+        let wants_classes =
+            study.counts_lesions_by_class() || study.groupings.iter().any(|by| by == BY_CLASS);
+        Ok(Self {
+            run_matches: Event::match_true_runs(&mut events, &segments, frames),
+            lesions: Lesion::all(frames, results)?,
+            lesions_by_class: match wants_classes && frames.problem.finding.is_none() {
+                true => Lesion::of_classes(frames, results, &study.labelled_lesions)?,
+                false => Vec::new(),
+            },
+            shown: Shown::by_cell(&results.of("reading_sums")?, frames)?,
+            class_sequences: ClassSequence::of_videos(frames),
+            frame_sums,
+            top_class_sums,
+            segments,
+            events,
+        })
+    }
+}

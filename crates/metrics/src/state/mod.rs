@@ -1,0 +1,16 @@
+//! What is kept of a part once it has been measured. A state holds no frame, and those of all parts merge.
+
+mod bins;
+mod confusion;
+mod group_state;
+mod groups;
+mod problem_state;
+mod review;
+mod tally;
+mod trace;
+
+pub use self::confusion::ClassMetrics;
+pub use self::group_state::GroupState;
+pub use self::problem_state::{CellFacts, ProblemState};
+pub use self::tally::{Tally, WorstSegments};
+pub use self::trace::{Trace, VideoTrace};

@@ -1,0 +1,105 @@
+//! The tables whose rows each belong to one video. Every part writes a file of each.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use endolake_frames::named_columns;
+use endolake_lake::Draft;
+use itertools::Itertools;
+
+use super::evaluated_frames;
+use super::video_counts::video_counts;
+use crate::judged::JudgedFrames;
+use crate::measure::{Lesion, Measurements, OVERLAPS, Peaks};
+use crate::sql::Results;
+use crate::sql::columns::{counts, with_column};
+
+/// One problem's rows, each with the name of its table.
+pub struct PartTables(Vec<(&'static str, RecordBatch)>);
+
+impl PartTables {
+    pub fn new(frames: &JudgedFrames, measurements: &Measurements, results: &mut Results) -> Result<Self> {
+        let mut tables = Vec::new();
+        if frames.problem.finding.is_none() {
+            tables.push(("alert_events", named(&results.of("alert_events")?, frames)?));
+            tables.push(("segments", segments(frames, results)?));
+        }
+        if frames.problem.judges_lesions() && frames.study.has_labels {
+            tables.push(("lesions", lesions(frames, &measurements.lesions)?));
+            let matches = OVERLAPS.iter().enumerate().map(|(level, percent)| {
+                let flags = measurements.events.iter().map(|event| event.matches[level]).collect_vec();
+                (format!("matches_{percent}"), Arc::new(BooleanArray::from(flags)) as ArrayRef)
+            });
+            let events = named(&results.of("events")?, frames)?;
+            let finding = ("finding".to_owned(), finding(frames, events.num_rows()));
+            tables.push((
+                "events",
+                RecordBatch::try_from_iter(named_columns(events).chain(matches).chain([finding]))?,
+            ));
+        }
+        Ok(Self(tables))
+    }
+
+    /// `frames` are judged for any lesion.
+    pub fn write(
+        of_problems: impl Iterator<Item = Self>,
+        frames: &JudgedFrames,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        evaluated_frames::write(frames, draft)?;
+        let batches =
+            of_problems.flat_map(|tables| tables.0).filter(|(_, rows)| rows.num_rows() > 0).into_group_map();
+        for (table, batches) in batches.into_iter().sorted_by_key(|(table, _)| *table) {
+            draft.write_batches(table, &batches)?;
+        }
+        draft.write_rows("video_counts", video_counts(frames))?;
+        draft.write_rows(
+            "label_runs",
+            frames.scored.unscored.label_runs.iter().filter(|_| frames.study.has_labels),
+        )
+    }
+}
+
+/// The rows of the table `segments`. The study must want its tables.
+pub fn segments(frames: &JudgedFrames, results: &mut Results) -> Result<RecordBatch> {
+    let mut segments = named(&results.of("segments")?, frames)?;
+    segments.remove_column(segments.schema().index_of("evaluation")?);
+    Ok(segments)
+}
+
+/// Puts names in place of the numbers in a result's `video_id`.
+fn named(result: &RecordBatch, frames: &JudgedFrames) -> Result<RecordBatch> {
+    let [videos] = counts(result, ["video_id"])?;
+    with_column(
+        result,
+        "video_id",
+        Arc::new(StringArray::from_iter_values(videos.iter().map(|&video| frames.timeline.video_id(video)))),
+    )
+}
+
+fn finding(frames: &JudgedFrames, rows: usize) -> ArrayRef {
+    Arc::new(StringArray::from(vec![frames.problem.class(); rows]))
+}
+
+fn lesions(frames: &JudgedFrames, lesions: &[Lesion]) -> Result<RecordBatch> {
+    let peaks = Peaks::new(frames, &frames.scores);
+    let integers = |of: fn(&Lesion) -> i64| Arc::new(Int64Array::from_iter_values(lesions.iter().map(of)));
+    let columns: [(&str, ArrayRef); _] = [
+        ("finding", finding(frames, lesions.len())),
+        (
+            "video_id",
+            Arc::new(StringArray::from_iter_values(
+                lesions.iter().map(|lesion| frames.timeline.video_id(lesion.video)),
+            )),
+        ),
+        ("first_frame", integers(|lesion| lesion.first_frame)),
+        ("last_frame", integers(|lesion| lesion.last_frame)),
+        ("lesion_id", Arc::new(StringArray::from_iter(lesions.iter().map(|lesion| lesion.id.as_ref())))),
+        ("class", Arc::new(StringArray::from_iter_values(lesions.iter().map(|lesion| lesion.class(frames))))),
+        ("n_frames", integers(|lesion| lesion.n_frames as i64)),
+        ("found", Arc::new(BooleanArray::from(lesions.iter().map(|lesion| lesion.is_found).collect_vec()))),
+        ("peak", Arc::new(Float64Array::from_iter(lesions.iter().map(|lesion| peaks.of(lesion))))),
+    ];
+    Ok(RecordBatch::try_from_iter(columns)?)
+}
