@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::export::{is_query, select};
 use crate::formats::{Format, write_rows};
-use crate::pictures::{Pictures, Reel};
+use crate::pictures::{FrameSeeker, Pictures};
 use crate::query::{self, QueryOptions};
 
 /// More is most likely a whole table by mistake.
@@ -113,20 +113,22 @@ fn write_all(
 ) -> Result<()> {
     let videos: HashSet<String> = clips.iter().filter_map(|(_, clip)| clip.video_id.clone()).collect();
     let mut by_video = clips.into_iter().into_group_map_by(|(_, clip)| clip.video_id.clone());
-    let write = |reel: Reel, clips: Vec<(usize, &mut Clip)>| {
-        let step = most_common_step(&reel.frames.iter().filter_map(|frame| frame.frame_number).collect_vec());
+    let write = |seeker: FrameSeeker, clips: Vec<(usize, &mut Clip)>| {
+        let step =
+            most_common_step(&seeker.frames.iter().filter_map(|frame| frame.frame_number).collect_vec());
         clips.into_iter().try_for_each(|(number, clip)| {
-            clip.write(number, &reel, step, folder, settings).map(|()| progress.advance(1))
+            clip.write(number, &seeker, step, folder, settings).map(|()| progress.advance(1))
         })
     };
     if let Some(stills) = by_video.remove(&None) {
-        let reel = pictures.stills(&stills.iter().filter_map(|(_, clip)| clip.path.as_deref()).collect())?;
-        write(reel, stills)?;
+        let seeker =
+            pictures.stills(&stills.iter().filter_map(|(_, clip)| clip.path.as_deref()).collect())?;
+        write(seeker, stills)?;
     }
-    pictures.for_each_reel(&videos.iter().map(String::as_str).collect(), |reel| {
-        let reel = reel?;
-        let clips = by_video.remove(&Some(reel.video_id().to_owned())).unwrap_or_default();
-        write(reel, clips)
+    pictures.for_each_seeker(&videos.iter().map(String::as_str).collect(), |seeker| {
+        let seeker = seeker?;
+        let clips = by_video.remove(&Some(seeker.video_id().to_owned())).unwrap_or_default();
+        write(seeker, clips)
     })
 }
 
@@ -167,7 +169,7 @@ impl Clip {
     fn write(
         &mut self,
         number: usize,
-        reel: &Reel,
+        seeker: &FrameSeeker,
         step: i64,
         folder: &Location,
         settings: &ClipSettings,
@@ -175,44 +177,44 @@ impl Clip {
         let Some((first, last)) = self.first_frame.zip(self.last_frame).filter(|_| self.video_id.is_some())
         else {
             let is_mine = |frame: &Frame| Some(&frame.frame_key) == self.path.as_ref();
-            let Some(row) = reel.frames.iter().position(is_mine) else { return Ok(()) };
-            let file = format!("{number:04}_{}.png", file_safe(&reel.frames[row].frame_key));
-            write_images(reel, &[row], |_| folder.join(&file))?;
+            let Some(row) = seeker.frames.iter().position(is_mine) else { return Ok(()) };
+            let file = format!("{number:04}_{}.png", file_safe(&seeker.frames[row].frame_key));
+            write_images(seeker, &[row], |_| folder.join(&file))?;
             (self.file, self.frames_shown) = (Some(file), 1);
             return Ok(());
         };
-        if reel.rows(first..=last).is_empty() {
+        if seeker.rows(first..=last).is_empty() {
             return Ok(());
         }
         let context = step.saturating_mul(settings.context.into());
-        let rows = reel.rows(first.saturating_sub(context)..=last.saturating_add(context)).collect_vec();
-        let mut file = format!("{number:04}_{}_{first}-{last}", file_safe(reel.video_id()));
+        let rows = seeker.rows(first.saturating_sub(context)..=last.saturating_add(context)).collect_vec();
+        let mut file = format!("{number:04}_{}_{first}-{last}", file_safe(seeker.video_id()));
         if settings.as_images {
             let name = |frame: &Frame| format!("{file}/{:06}.png", frame.frame_number.unwrap_or_default());
-            write_images(reel, &rows, |frame| folder.join(&name(frame)))?;
+            write_images(seeker, &rows, |frame| folder.join(&name(frame)))?;
         } else {
             file += ".mp4";
-            write_video(reel, &rows, settings.fps, &folder.join(&file))?;
+            write_video(seeker, &rows, settings.fps, &folder.join(&file))?;
         }
         (self.file, self.first_shown, self.frames_shown) =
-            (Some(file), reel.frames[rows[0]].frame_number, rows.len());
+            (Some(file), seeker.frames[rows[0]].frame_number, rows.len());
         Ok(())
     }
 }
 
-fn write_images(reel: &Reel, rows: &[usize], place: impl Fn(&Frame) -> Location) -> Result<()> {
+fn write_images(seeker: &FrameSeeker, rows: &[usize], place: impl Fn(&Frame) -> Location) -> Result<()> {
     for rows in rows.chunks(FRAMES_AT_ONCE) {
-        for (&row, png) in rows.iter().zip(reel.read(rows, |image| encode_png(&image))?) {
-            place(&reel.frames[row]).write(|file| Ok(file.write_all(&png)?))?;
+        for (&row, png) in rows.iter().zip(seeker.read(rows, |image| encode_png(&image))?) {
+            place(&seeker.frames[row]).write(|file| Ok(file.write_all(&png)?))?;
         }
     }
     Ok(())
 }
 
-fn write_video(reel: &Reel, rows: &[usize], fps: u32, place: &Location) -> Result<()> {
+fn write_video(seeker: &FrameSeeker, rows: &[usize], fps: u32, place: &Location) -> Result<()> {
     let mut encoder = None;
     for rows in rows.chunks(FRAMES_AT_ONCE) {
-        for image in reel.read(rows, Ok)? {
+        for image in seeker.read(rows, Ok)? {
             let encoder = match &mut encoder {
                 Some(encoder) => encoder,
                 none => none.insert(Encoder::start([image.width, image.height], fps)?),

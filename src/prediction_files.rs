@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use endolake_frames::{Checks, ClassRoles, Reading};
-use endolake_ingest::shards::{Findings, Listing, Shard};
+use endolake_frames::{Checks, ClassRoles, Reading, part_frames};
+use endolake_ingest::shards::{Listing, Shard, ShardNotes};
 use endolake_ingest::{PredictionInput, in_full, read_predictions};
 use endolake_io::Location;
 use endolake_lake::Scratch;
-use endolake_metrics::parts::{NewPart, Task, Workspace, part_frames};
+use endolake_metrics::parts::{NewPart, Task, Workspace};
 use endolake_metrics::{Engine, Parts, Settings};
 use serde::{Deserialize, Serialize};
 
@@ -84,10 +84,10 @@ impl Reader {
         let Some((shards, checks)) = self.run(vec![plan])?.remove(0) else { return Ok(None) };
         let read =
             self.run(shards.into_iter().map(|shard| ReadShard(self.request.clone(), shard)).collect())?;
-        let Some((parts, findings)) = read.into_iter().collect::<Option<(Vec<_>, Vec<_>)>>() else {
+        let Some((parts, notes)) = read.into_iter().collect::<Option<(Vec<_>, Vec<_>)>>() else {
             return Ok(None);
         };
-        Ok(Findings::join(findings, checks, &self.request.input)?.map(|(reading, checks)| {
+        Ok(ShardNotes::join(notes, checks, &self.request.input)?.map(|(reading, checks)| {
             let mut parts = Parts::new(self.workspace.clone(), parts);
             parts.checks = checks;
             (parts, reading)
@@ -135,11 +135,11 @@ pub struct ReadShard(Request, Shard);
 
 impl Task for ReadShard {
     const NAME: &str = "Reading the videos";
-    type Output = Option<(NewPart, Findings)>;
+    type Output = Option<(NewPart, ShardNotes)>;
 
     fn run(self, scratch: &Scratch) -> Result<Self::Output> {
         let read = self.1.read(&self.0.input, self.0.roles(), self.0.is_multi_label, scratch)?;
-        read.map(|(contents, findings)| Ok((NewPart::new(contents, scratch)?, findings))).transpose()
+        read.map(|(contents, notes)| Ok((NewPart::new(contents, scratch)?, notes))).transpose()
     }
 }
 

@@ -85,6 +85,11 @@ class Evaluation(Gated):
     """The result of `evaluate`."""
 
     @property
+    def headline(self) -> dict[str, Any]:
+        """The sentences and figures that the screen and the report open with."""
+        return dict(self.json["headline"])
+
+    @property
     def metrics(self) -> dict[str, float | None]:
         """`None` is for a metric that these frames leave undefined; `json["undefined"]` says why."""
         return dict(self.json["metrics"])

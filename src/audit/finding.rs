@@ -17,7 +17,7 @@ pub enum FindingKind {
 
 /// A row of `audit_findings`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Finding {
+pub struct AuditFinding {
     pub kind: FindingKind,
     /// A video, a patient, a class or a `frame_key`.
     pub subject: String,
@@ -27,7 +27,7 @@ pub struct Finding {
     pub distance: Option<f64>,
 }
 
-impl Finding {
+impl AuditFinding {
     pub(super) fn new(kind: FindingKind, subject: &str, split: Option<&str>) -> Self {
         let (subject, split) = (subject.to_owned(), split.map(str::to_owned));
         Self { kind, subject, split, other_split: None, closest_match: None, distance: None }

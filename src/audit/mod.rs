@@ -13,10 +13,10 @@ use endolake_lake::{Artifact, Built, Lake, Recipe, split_reference};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub use self::finding::{Finding, FindingKind};
+pub use self::finding::{AuditFinding, FindingKind};
 use self::finding::{in_splits, rank};
 
-const LOGIC: &str = "1";
+const LOGIC: &str = "2";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,7 +42,7 @@ pub fn run(lake: &Lake, name: &str, dataset: &Artifact) -> Result<Built> {
 }
 
 /// Audits `NAME`, or an older version as `NAME@ID`, which moves no name.
-pub fn of_stored(lake: &Lake, reference: &str) -> Result<(AuditSummary, Vec<Finding>)> {
+pub fn of_stored(lake: &Lake, reference: &str) -> Result<(AuditSummary, Vec<AuditFinding>)> {
     let dataset = lake.resolve(kind::DATASET, reference)?;
     let built = match split_reference(reference) {
         (name, None) => run(lake, name, &dataset)?,
@@ -64,7 +64,7 @@ fn build(lake: &Lake, dataset: &Artifact) -> Result<Built> {
 pub fn of_files(
     files: Vec<(Option<&str>, Location)>,
     settings: &DatasetSettings,
-) -> Result<(AuditSummary, Vec<Finding>, Checks, Reading)> {
+) -> Result<(AuditSummary, Vec<AuditFinding>, Checks, Reading)> {
     let (mut tables, mut folders) = (settings.clone(), Vec::new());
     for (split, location) in files {
         let mut alone = settings.clone();
@@ -101,7 +101,7 @@ pub fn of_files(
     Ok((summary, findings, checks, reading))
 }
 
-fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Finding>)> {
+fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<AuditFinding>)> {
     let mut summary = AuditSummary::default();
     for split in frames.iter().filter_map(|frame| frame.split.as_ref()) {
         *summary.splits.entry(split.clone()).or_default() += 1;
@@ -115,7 +115,7 @@ fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Findi
     findings.extend(missing_classes(frames));
     findings.extend(conflicting_labels(frames, roles));
 
-    for Finding { kind, subject, split, .. } in &findings {
+    for AuditFinding { kind, subject, split, .. } in &findings {
         let split = || split.clone().unwrap_or_default();
         match kind {
             FindingKind::SharedVideo => summary.shared_videos.push(subject.clone()),
@@ -137,7 +137,7 @@ fn audit(frames: &[Frame], roles: ClassRoles) -> Result<(AuditSummary, Vec<Findi
     Ok((summary, findings))
 }
 
-fn shared(frames: &[Frame], kind: FindingKind, owner: fn(&Frame) -> Option<&str>) -> Vec<Finding> {
+fn shared(frames: &[Frame], kind: FindingKind, owner: fn(&Frame) -> Option<&str>) -> Vec<AuditFinding> {
     let mut splits_of: BTreeMap<&str, BTreeSet<(usize, &str)>> = BTreeMap::new();
     for (owner, split) in in_splits(frames).filter_map(|(frame, split)| Some((owner(frame)?, split))) {
         splits_of.entry(owner).or_default().insert(rank(split));
@@ -145,8 +145,10 @@ fn shared(frames: &[Frame], kind: FindingKind, owner: fn(&Frame) -> Option<&str>
     let mut findings = Vec::new();
     for (owner, mut splits) in splits_of {
         let first = splits.pop_first().map(|(_, split)| split.to_owned());
-        let finding =
-            |(_, split)| Finding { other_split: first.clone(), ..Finding::new(kind, owner, Some(split)) };
+        let finding = |(_, split)| AuditFinding {
+            other_split: first.clone(),
+            ..AuditFinding::new(kind, owner, Some(split))
+        };
         findings.extend(splits.into_iter().map(finding));
     }
     findings
@@ -157,7 +159,7 @@ fn image_of(frame: &Frame) -> &str {
     frame.content_hash.as_deref().unwrap_or(&frame.frame_key)
 }
 
-fn identical(frames: &[Frame]) -> Vec<Finding> {
+fn identical(frames: &[Frame]) -> Vec<AuditFinding> {
     let mut earliest: HashMap<&str, (&Frame, &str)> = HashMap::new();
     for (frame, split) in in_splits(frames) {
         let first = earliest.entry(image_of(frame)).or_insert((frame, split));
@@ -167,23 +169,23 @@ fn identical(frames: &[Frame]) -> Vec<Finding> {
     }
     let finding = |(frame, split): (&Frame, &str)| {
         let (first, first_split) = earliest[image_of(frame)];
-        (first_split != split).then(|| Finding::of_pair(FindingKind::Identical, frame, first, 0.0))
+        (first_split != split).then(|| AuditFinding::of_pair(FindingKind::Identical, frame, first, 0.0))
     };
     in_splits(frames).filter_map(finding).collect()
 }
 
-fn missing_classes(frames: &[Frame]) -> Vec<Finding> {
+fn missing_classes(frames: &[Frame]) -> Vec<AuditFinding> {
     let mut classes_of: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
     in_splits(frames).for_each(|(frame, split)| classes_of.entry(split).or_default().extend(&frame.labels));
     let all: BTreeSet<&String> = classes_of.values().flatten().copied().collect();
     let missing = classes_of
         .iter()
         .flat_map(|(split, classes)| all.difference(classes).map(move |class| (*split, class)));
-    missing.map(|(split, class)| Finding::new(FindingKind::MissingClass, class, Some(split))).collect()
+    missing.map(|(split, class)| AuditFinding::new(FindingKind::MissingClass, class, Some(split))).collect()
 }
 
 /// A frame that is both normal and a lesion, or an image whose copy has other labels.
-fn conflicting_labels(frames: &[Frame], roles: ClassRoles) -> Vec<Finding> {
+fn conflicting_labels(frames: &[Frame], roles: ClassRoles) -> Vec<AuditFinding> {
     let (mut first_of, mut findings, mut seen) = (HashMap::new(), Vec::new(), HashSet::new());
     // A frame that files put into two splits comes twice.
     for frame in frames
@@ -192,12 +194,12 @@ fn conflicting_labels(frames: &[Frame], roles: ClassRoles) -> Vec<Finding> {
     {
         let first: &Frame = first_of.entry(image_of(frame)).or_insert(frame);
         if first.labels != frame.labels {
-            findings.push(Finding::of_pair(FindingKind::ConflictingLabels, frame, first, 0.0));
+            findings.push(AuditFinding::of_pair(FindingKind::ConflictingLabels, frame, first, 0.0));
         } else if [ClassRole::Normal, ClassRole::Lesion]
             .iter()
             .all(|role| frame.labels.iter().any(|class| roles.of(class) == *role))
         {
-            findings.push(Finding::new(
+            findings.push(AuditFinding::new(
                 FindingKind::ConflictingLabels,
                 &frame.frame_key,
                 frame.split.as_deref(),
@@ -218,7 +220,7 @@ impl AuditSummary {
         self.leaks() || !self.near_duplicates.is_empty()
     }
 
-    pub fn to_json(&self, findings: &[Finding]) -> Value {
+    pub fn to_json(&self, findings: &[AuditFinding]) -> Value {
         let mut json = json!(self);
         json["passed"] = (!self.fails()).into();
         json["findings"] = json!(findings);

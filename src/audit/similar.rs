@@ -13,7 +13,7 @@ use endolake_io::progress::Progress;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{Finding, FindingKind, in_splits, rank};
+use super::{AuditFinding, FindingKind, in_splits, rank};
 
 const NEAR_DISTANCE: f64 = 5.0;
 const SIDE: usize = 32;
@@ -33,7 +33,7 @@ struct Thumbnail {
 }
 
 /// The findings, apart from those already known to be `identical`, and how many images were compared.
-pub fn near_duplicates(frames: &[Frame], identical: &[Finding]) -> Result<(Vec<Finding>, usize)> {
+pub fn near_duplicates(frames: &[Frame], identical: &[AuditFinding]) -> Result<(Vec<AuditFinding>, usize)> {
     let mut frames: Vec<&Frame> =
         in_splits(frames).map(|(frame, _)| frame).filter(|frame| frame.has_pixels()).collect();
     let mut step = (0..frames.len().div_ceil(MOST_THUMBNAILS)).cycle();
@@ -64,7 +64,7 @@ pub fn near_duplicates(frames: &[Frame], identical: &[Finding]) -> Result<(Vec<F
         };
         findings.par_extend((0..frames.len()).into_par_iter().filter(is_open).filter_map(|index| {
             let (other, distance) = thumbnails[index].closest(&earlier)?;
-            Some(Finding::of_pair(FindingKind::NearDuplicate, frames[index], frames[other], distance))
+            Some(AuditFinding::of_pair(FindingKind::NearDuplicate, frames[index], frames[other], distance))
         }));
     }
     Ok((findings, frames.len()))

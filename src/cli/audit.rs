@@ -9,7 +9,7 @@ use endolake_lake::split_reference;
 use super::eval::page::Page;
 use super::output::{self, Format};
 use super::{Context, Outcome};
-use crate::audit::{self, AuditSummary, Finding};
+use crate::audit::{self, AuditFinding, AuditSummary};
 
 const FINDINGS_SHOWN: usize = 10;
 
@@ -59,7 +59,7 @@ fn dataset_named<'a>(targets: &'a [String], context: &Context) -> Result<Option<
     Ok((dataset.is_some() || !is_file).then_some(target))
 }
 
-fn print(summary: &AuditSummary, findings: &[Finding], format: Format) -> Result<()> {
+fn print(summary: &AuditSummary, findings: &[AuditFinding], format: Format) -> Result<()> {
     match format {
         Format::Csv => return output::print_rows(format, findings),
         Format::Json => return output::print_json(&summary.to_json(findings)),
@@ -81,7 +81,8 @@ fn print(summary: &AuditSummary, findings: &[Finding], format: Format) -> Result
     }
 
     let kinds = findings.chunk_by(|a, b| a.kind == b.kind);
-    let mut first: Vec<Finding> = kinds.flat_map(|kind| kind.iter().take(FINDINGS_SHOWN)).cloned().collect();
+    let mut first: Vec<AuditFinding> =
+        kinds.flat_map(|kind| kind.iter().take(FINDINGS_SHOWN)).cloned().collect();
     if !first.is_empty() {
         first
             .iter_mut()

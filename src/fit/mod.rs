@@ -83,7 +83,7 @@ pub fn fit(
         let mut found = FitDetails { validation_frames: frames.len(), checks, ..FitDetails::default() };
         if settings.temperature {
             data.check_validation_frames()?;
-            found.temperature = Some(temperature(&data)?);
+            found.temperature = Some(fit_temperature(&data)?);
             found.checks.extend(found.temperature.and_then(temperature::note));
         }
         if let Some((kind, threshold)) = detectors(&data, settings, draft, &mut found.checks)? {
@@ -105,7 +105,7 @@ pub fn fit(
     })
 }
 
-fn temperature(data: &DetectorData) -> Result<f64> {
+fn fit_temperature(data: &DetectorData) -> Result<f64> {
     let examples = &data.id_validation;
     ensure!(
         examples.class_counts().iter().filter(|&&count| count > 0).count() > 1,

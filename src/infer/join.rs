@@ -8,11 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 use endolake_frames::classes::is_among;
-use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored};
+use endolake_frames::{
+    ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored, part_frames,
+};
 use endolake_ingest::LeftOutLabel;
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake, Scratch, to_rows};
-use endolake_metrics::parts::{Change, Contents, NewPart, Task, part_frames};
+use endolake_metrics::parts::{Change, Contents, NewPart, Task};
 use endolake_metrics::{Engine, Parts, TABLES};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use endolake_frames::split_name;
 use endolake_frames::{TEST, TRAIN, VALIDATION};
 use endolake_io::limits::WEIGHTS_BYTES;
-use endolake_io::{Location, shielded, text};
+use endolake_io::{Location, catch_panic, text};
 use endolake_nn::Scores;
 use endolake_ood::{Head, Matrix, Model};
 use parquet::arrow::ProjectionMask;
@@ -36,7 +36,7 @@ pub fn benchmark(file: &Location, head: Option<&Location>, choice: &DetectorChoi
         Head::from_safetensors(&head.read(WEIGHTS_BYTES)?).with_context(|| format!("cannot use {head}"))
     };
     let head = head.map(read_head).transpose()?;
-    let mut rows = shielded(|| FeatureFile::read(file)).with_context(|| format!("cannot read {file}"))?;
+    let mut rows = catch_panic(|| FeatureFile::read(file)).with_context(|| format!("cannot read {file}"))?;
     let mut warnings = Vec::new();
     let (study, test) = rows.divide(head, &mut warnings).with_context(|| format!("in {file}"))?;
     let mut benchmark = Benchmark::run(&study, &test, &choice.wanted()?, &choice.settings()?)?;

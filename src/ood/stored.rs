@@ -12,7 +12,7 @@ use endolake_io::text;
 use endolake_lake::{Artifact, Built, Kind, Lake, Recipe};
 use endolake_nn::Precision;
 use endolake_nn::training::Readout;
-use endolake_ood::{Matrix, Network, Settings};
+use endolake_ood::{GradientNetwork, Matrix, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -123,7 +123,7 @@ impl<'a> DetectorData<'a> {
     fn study(&self, wanted: &[Wanted]) -> Result<(Study, Reader<'a>, Features)> {
         let weights = self.model.weights(self.lake)?;
         let network = || {
-            Network::new(
+            GradientNetwork::new(
                 &weights,
                 &self.model.card.usage.preprocessing,
                 &self.compute.for_gradients(Precision::F32)?,
@@ -292,7 +292,7 @@ struct Reader<'a> {
     lake: &'a Lake,
     model: &'a Model,
     readout: &'a Readout,
-    network: Option<Rc<Network>>,
+    network: Option<Rc<GradientNetwork>>,
 }
 
 impl Reader<'_> {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use endolake_image::Rgb;
 use endolake_io::progress::Progress;
 use endolake_io::{describe_error, text};
-use endolake_ood::{Detector, Fitter, Images, Kind, Matrix, Model, Need, Network, Samples, Settings};
+use endolake_ood::{Detector, Fitter, GradientNetwork, Images, Kind, Matrix, Model, Need, Samples, Settings};
 
 use super::choice::Wanted;
 
@@ -22,7 +22,7 @@ pub struct Outputs {
     pub logits: Option<Matrix>,
     /// Indices into the model's classes. OOD frames have none.
     pub labels: Option<Vec<u32>>,
-    pub images: Option<(Rc<Network>, Stream)>,
+    pub images: Option<(Rc<GradientNetwork>, Stream)>,
 }
 
 impl Outputs {

@@ -1,7 +1,7 @@
 //! The pixels behind an evaluation's frames, for people to look at.
 
 mod attach;
-mod reel;
+mod seeker;
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use endolake_image::{Rgb, encode_jpeg, resize};
 use endolake_lake::{Artifact, Lake, to_rows};
 
 pub use self::attach::PictureFiles;
-pub use self::reel::Reel;
+pub use self::seeker::FrameSeeker;
 
 /// Among an evaluation's inputs: the dataset that gives a predictions file its pixels.
 pub const ROLE: &str = "pictures";
@@ -39,10 +39,10 @@ impl<'a> Pictures<'a> {
     }
 
     /// Visits those of the videos that have pixels, in one pass over the dataset.
-    pub fn for_each_reel(
+    pub fn for_each_seeker(
         &self,
         videos: &HashSet<&str>,
-        mut visit: impl FnMut(Result<Reel>) -> Result<()>,
+        mut visit: impl FnMut(Result<FrameSeeker>) -> Result<()>,
     ) -> Result<()> {
         let mut frames: Vec<Frame> = Vec::new();
         for batch in self.lake.read_batches(&self.dataset, "frames", &COLUMNS) {
@@ -51,25 +51,25 @@ impl<'a> Pictures<'a> {
                 batch["video_id"].as_string::<i32>().iter().map(|id| Some(videos.contains(id?))).collect();
             for frame in with_pixels(&batch, &is_wanted)? {
                 if frames.last().is_some_and(|last| last.video_id != frame.video_id) {
-                    visit(Reel::new(std::mem::take(&mut frames)))?;
+                    visit(FrameSeeker::new(std::mem::take(&mut frames)))?;
                 }
                 frames.push(frame);
             }
         }
         if !frames.is_empty() {
-            visit(Reel::new(frames))?;
+            visit(FrameSeeker::new(frames))?;
         }
         Ok(())
     }
 
-    pub fn reel(&self, video: &str) -> Result<Option<Reel>> {
+    pub fn seeker(&self, video: &str) -> Result<Option<FrameSeeker>> {
         let mut found = None;
-        self.for_each_reel(&HashSet::from([video]), |reel| reel.map(|reel| found = Some(reel)))?;
+        self.for_each_seeker(&HashSet::from([video]), |seeker| seeker.map(|seeker| found = Some(seeker)))?;
         Ok(found)
     }
 
     /// Those of the stills that have pixels, under the keys that the evaluation has for them.
-    pub fn stills(&self, keys: &HashSet<&str>) -> Result<Reel> {
+    pub fn stills(&self, keys: &HashSet<&str>) -> Result<FrameSeeker> {
         let (columns, mut stills) = ([&COLUMNS[..], &["attributes"]].concat(), Vec::new());
         for batch in self.lake.read_batches(&self.dataset, "frames", &columns) {
             let batch = batch?;
@@ -78,7 +78,7 @@ impl<'a> Pictures<'a> {
                 stills.extend(keys.contains(still.frame_key.as_str()).then_some(still));
             }
         }
-        Reel::new(stills)
+        FrameSeeker::new(stills)
     }
 }
 

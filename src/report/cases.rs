@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use super::filmstrips::Place;
 use super::html::deflate;
-use super::shown::show;
 use super::stored::Stored;
+use crate::shown::{show, title};
 
 /// In all lists together. It keeps a file of millions of noisy frames small enough to mail.
 const MOST_ROWS: usize = 250_000;
@@ -169,8 +169,8 @@ fn changes(kind: &'static str, changes: &SegmentChanges) -> List {
                 "Lesion",
                 [old, new].map(|side| if side.is_missed() { "missed" } else { "found" }.to_owned()),
             ),
-            true => ("Flicker", [old, new].map(|side| show("tji_worst", side.metric("tji")))),
-            false => ("Burden", [old, new].map(|side| show("vrbi_worst", side.metric("vrbi")))),
+            true => (title("tji"), [old, new].map(|side| show("tji_worst", side.metric("tji")))),
+            false => (title("vrbi"), [old, new].map(|side| show("vrbi_worst", side.metric("vrbi")))),
         };
         (place_of(new), vec![json!(measure), json!(before), json!(after)])
     };

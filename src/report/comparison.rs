@@ -8,8 +8,8 @@ use endolake_metrics::compare::{
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::shown::{range, show, signed};
 use super::stored::Stored;
+use crate::shown::{range, show, signed};
 
 /// The baseline, and the comparison with every segment that changed. A stored one has only the largest changes.
 pub fn complete<'a>(

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::filmstrips::Filmstrips;
 use super::stored::Stored;
-use super::{left_out, rules, shown, timeline};
+use super::{rules, timeline};
+use crate::shown;
 
 const PLOTTED_TABLES: [&str; 8] = [
     "curves",
@@ -73,14 +74,11 @@ impl Stored<'_> {
             "has_hard_labels": summary.has_hard_labels,
             "counts": summary.counts,
             "roles": summary.roles,
-            "left_out": left_out(summary),
             "reading": summary.reading.line(),
-        "basis": summary.basis(),
             "split": summary.split,
             "limits": summary.limits(),
             "metrics": shown::metrics(&summary.metrics),
             "findings": summary.findings.iter().map(finding).collect_vec(),
-            "lesions_by_class": summary.lesions_by_class,
             "groups": groups,
             "timelines": timelines?,
             "tables": tables,

@@ -71,13 +71,13 @@ impl Filmstrips {
 
         let mut addresses = HashMap::new();
         let by_video = strips.iter().flatten().copied().into_group_map();
-        pictures.for_each_reel(&by_video.keys().copied().collect(), |reel| {
-            let Ok(reel) = reel.map_err(|error| failures.push(error)) else { return Ok(()) };
+        pictures.for_each_seeker(&by_video.keys().copied().collect(), |seeker| {
+            let Ok(seeker) = seeker.map_err(|error| failures.push(error)) else { return Ok(()) };
             let (&video, numbers) =
-                by_video.get_key_value(reel.video_id()).expect("only these videos are read");
-            let rows = numbers.iter().filter_map(|&number| reel.row(number)).sorted().dedup().collect_vec();
-            for (row, address) in reel.read_what_is_left(&rows, thumbnail, failures) {
-                addresses.insert((video, reel.frames[row].frame_number.unwrap_or_default()), address);
+                by_video.get_key_value(seeker.video_id()).expect("only these videos are read");
+            let rows = numbers.iter().filter_map(|&number| seeker.row(number)).sorted().dedup().collect_vec();
+            for (row, address) in seeker.read_skipping_missing(&rows, thumbnail, failures) {
+                addresses.insert((video, seeker.frames[row].frame_number.unwrap_or_default()), address);
             }
             Ok(())
         })?;

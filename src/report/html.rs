@@ -7,10 +7,10 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use endolake_io::Location;
 use endolake_io::file_types::has_extension;
-use endolake_metrics::DEFINITIONS;
+use endolake_metrics::{DEFINITIONS, Definition, SEGMENT_METRICS};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::background::command_line;
@@ -77,8 +77,17 @@ pub fn write(location: &Location, kind: Kind, data: impl FnOnce() -> Result<Valu
 }
 
 pub fn page(kind: Kind, delivery: Delivery, mut data: Value) -> String {
-    let meanings = DEFINITIONS.iter().map(|metric| (metric.name.to_owned(), metric.meaning.into()));
-    data["meanings"] = Map::from_iter(meanings).into();
+    let entry = |metric: &Definition| {
+        let Definition { name, title, meaning, section, unit, .. } = metric;
+        (
+            name.clone(),
+            json!({"title": title, "meaning": meaning, "section": section.title(), "place": *section as usize, "unit": unit}),
+        )
+    };
+    let of_segments = SEGMENT_METRICS
+        .iter()
+        .map(|metric| (metric.name.to_owned(), json!({"title": metric.title, "meaning": metric.meaning})));
+    data["catalog"] = Map::from_iter(DEFINITIONS.iter().map(entry).chain(of_segments)).into();
     data["program"] = concat!("endolake ", env!("CARGO_PKG_VERSION")).into();
     data["command"] =
         command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())).into();

@@ -9,11 +9,9 @@ mod comparison;
 mod evaluation;
 mod filmstrips;
 mod html;
-mod left_out;
 mod outdated;
 mod overviews;
 mod rules;
-mod shown;
 mod stills;
 mod stored;
 mod timeline;
@@ -28,14 +26,14 @@ use serde_json::{Value, json};
 use self::filmstrips::Filmstrips;
 pub use self::html::check_path;
 use self::html::{Delivery, Kind};
-pub use self::left_out::left_out;
 pub use self::outdated::{mark_current, mark_outdated};
 pub use self::overviews::{index_page, write_leaderboard};
 use self::stored::Stored;
+use crate::headline::Headline;
 use crate::pictures::Pictures;
 
 /// Raise it when a pipeline should draw its reports again.
-const LOGIC: &str = "3";
+const LOGIC: &str = "4";
 const LARGEST_PAGE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
@@ -111,6 +109,7 @@ impl Report<'_> {
             }
         }
         let mut data = json!({
+            "headline": Headline::new(&candidate.summary, self.verdict),
             "evaluation": view,
             "comparison": comparison_view,
             "lists": cases::pack(&lists)?,

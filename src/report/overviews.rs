@@ -9,9 +9,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::html::{self, Delivery, Kind};
-use super::shown::{self, range, show, signed};
 use super::stored::Stored;
 use crate::pictures::Pictures;
+use crate::shown::{self, range, show, signed};
 use crate::verdicts::Record;
 
 const LISTED_METRICS: [&str; 5] = ["frames", "lesions", "lesions_found", "false_events_per_video", "auroc"];

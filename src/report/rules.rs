@@ -5,8 +5,8 @@ use endolake_io::text::shell_word;
 use endolake_metrics::AlertRule;
 use serde_json::{Map, Value};
 
-use super::shown::show;
 use super::stored::Stored;
+use crate::shown::show;
 
 const SHOWN: [&str; 5] = ["lesion_sensitivity", "false_alarms", "review_fraction", "fdl_mean", "tji_mean"];
 

@@ -42,12 +42,13 @@ pub fn worst(stored: &Stored, pictures: &Pictures, failures: &mut Vec<Error>) ->
 
     let gallery = |mistakes: &[Mistake]| {
         let shown = &mistakes[..mistakes.len().min(SHOWN_OF_EACH_KIND)];
-        let reel = pictures.stills(&shown.iter().map(|mistake| mistake.frame_key.as_str()).collect())?;
-        let images = reel.read_what_is_left(&(0..reel.frames.len()).collect_vec(), thumbnail, failures);
+        let seeker = pictures.stills(&shown.iter().map(|mistake| mistake.frame_key.as_str()).collect())?;
+        let images =
+            seeker.read_skipping_missing(&(0..seeker.frames.len()).collect_vec(), thumbnail, failures);
         let view = |Mistake { frame_key, labels, p_lesion, .. }: &Mistake| {
             let image = images
                 .iter()
-                .find(|(row, _)| reel.frames[*row].frame_key == *frame_key)
+                .find(|(row, _)| seeker.frames[*row].frame_key == *frame_key)
                 .map(|(_, image)| image);
             let score = score_code(*p_lesion, stored.rule(None).threshold);
             json!({"key": frame_key, "labels": labels, "score": score, "image": image})

@@ -8,7 +8,7 @@ use endolake_image::Rgb;
 use endolake_ingest::pixels::is_in_video_file;
 use endolake_lake::{Artifact, Lake};
 
-use crate::pictures::{Pictures, Reel, jpeg};
+use crate::pictures::{FrameSeeker, Pictures, jpeg};
 
 const BLOCK_FRAMES: usize = 128;
 const BLOCKS_KEPT: usize = 24;
@@ -21,7 +21,7 @@ pub struct FrameCache(Mutex<Option<OpenVideo>>);
 
 struct OpenVideo {
     evaluation: String,
-    reel: Reel,
+    seeker: FrameSeeker,
     /// By their first row, the newest last.
     blocks: VecDeque<(usize, Vec<Vec<u8>>)>,
 }
@@ -29,26 +29,25 @@ struct OpenVideo {
 impl FrameCache {
     pub fn of_video(&self, lake: &Lake, evaluation: &Artifact, video: &str, number: i64) -> Result<Vec<u8>> {
         let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        open.take_if(|open| open.evaluation != evaluation.id || open.reel.video_id() != video);
-        let OpenVideo { reel, blocks, .. } = match &mut *open {
+        open.take_if(|open| open.evaluation != evaluation.id || open.seeker.video_id() != video);
+        let OpenVideo { seeker, blocks, .. } = match &mut *open {
             Some(open) => open,
             none => {
-                let reel =
-                    Pictures::of(lake, evaluation)?.reel(video)?.context("that video has no pictures")?;
-                none.insert(OpenVideo { evaluation: evaluation.id.clone(), reel, blocks: VecDeque::new() })
+                let seeker =
+                    Pictures::of(lake, evaluation)?.seeker(video)?.context("that video has no pictures")?;
+                none.insert(OpenVideo { evaluation: evaluation.id.clone(), seeker, blocks: VecDeque::new() })
             }
         };
-        let row = reel.row(number).context("that frame has no picture")?;
-        if !is_in_video_file(&reel.frames[row]) {
-            return Ok(reel.read(&[row], encode)?.concat());
+        let row = seeker.row(number).context("that frame has no picture")?;
+        if !is_in_video_file(&seeker.frames[row]) {
+            return Ok(seeker.read(&[row], encode)?.concat());
         }
         let first = row - row % BLOCK_FRAMES;
         let block =
             match blocks.iter().position(|(start, _)| *start == first).and_then(|at| blocks.remove(at)) {
                 Some((_, block)) => block,
-                None => {
-                    reel.read(&Vec::from_iter(first..reel.frames.len().min(first + BLOCK_FRAMES)), encode)?
-                }
+                None => seeker
+                    .read(&Vec::from_iter(first..seeker.frames.len().min(first + BLOCK_FRAMES)), encode)?,
             };
         let frame = block[row - first].clone();
         blocks.push_back((first, block));
@@ -57,9 +56,9 @@ impl FrameCache {
     }
 
     pub fn still(lake: &Lake, evaluation: &Artifact, key: &str) -> Result<Vec<u8>> {
-        let reel = Pictures::of(lake, evaluation)?.stills(&HashSet::from([key]))?;
-        reel.frames.first().context("that still has no picture")?;
-        Ok(reel.read(&[0], encode)?.concat())
+        let seeker = Pictures::of(lake, evaluation)?.stills(&HashSet::from([key]))?;
+        seeker.frames.first().context("that still has no picture")?;
+        Ok(seeker.read(&[0], encode)?.concat())
     }
 }
 

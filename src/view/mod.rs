@@ -11,7 +11,7 @@ use std::thread;
 
 use anyhow::{Result, anyhow};
 use endolake_frames::Code;
-use endolake_io::{describe_error, runtime, shielded};
+use endolake_io::{catch_panic, describe_error, runtime};
 use endolake_lake::Lake;
 use endolake_metrics::compare::Gate;
 use tiny_http::{Header, Method, Request, Response};
@@ -67,7 +67,7 @@ impl Server {
         } else if !matches!(request.method(), Method::Get | Method::Head) {
             Reply::text(405, "endolake view only reads")
         } else {
-            shielded(|| self.routes.get(request.url()))
+            catch_panic(|| self.routes.get(request.url()))
                 .unwrap_or_else(|error| Reply::text(404, &describe_error(&error)))
         };
         let mut response = Response::from_data(body).with_status_code(status);

@@ -149,7 +149,7 @@ fn each_floor_of_ingest_knows_only_the_one_below() {
     // The table, and what a caller says to get one. The other files of `formats` are each one format's.
     let plain =
         ["bad_rows", "cells", "lists", "paths", "table", "wanted"].map(|file| format!("formats/{file}.rs"));
-    let ways_in = ["formats/file.rs", "formats/folder.rs"];
+    let ways_in = ["formats/file.rs", "formats/folder.rs", "formats/large.rs"];
     for (file, used) in graph.iter().flat_map(|(file, used)| used.keys().map(move |used| (file, used))) {
         let is_allowed = match file.split('/').next().unwrap() {
             "formats" => used.starts_with("formats/"),

@@ -37,6 +37,18 @@ pub struct Frame {
     pub content_hash: Option<String>,
 }
 
+/// A part ends with the first video that takes it to this many frames.
+const PART_FRAMES: usize = 1 << 19;
+
+/// `ENDOLAKE_PART_FRAMES` lets a small input be read and judged in many parts.
+pub fn part_frames() -> usize {
+    std::env::var("ENDOLAKE_PART_FRAMES")
+        .ok()
+        .and_then(|frames| frames.parse().ok())
+        .filter(|frames| *frames > 0)
+        .unwrap_or(PART_FRAMES)
+}
+
 /// The unit of work: a video, or one of a few stable buckets of stills.
 /// A dataset is stored in the order of its units, then by frame number or key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

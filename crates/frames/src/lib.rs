@@ -20,7 +20,8 @@ pub use self::checks::{Check, Checks, Code, Level, Scope};
 pub use self::columns::{Metadata, ScoreColumn, is_class_column, named_columns};
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
 pub use self::frame::{
-    Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, split_name, usual_split, video_frame_key,
+    Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, part_frames, split_name, usual_split,
+    video_frame_key,
 };
 pub use self::missing::{MissingLabel, MissingLabels};
 pub use self::reading::{ColumnReading, Reading, TableReading};

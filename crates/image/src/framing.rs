@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::resample::{Axis, resample};
-use crate::{Filter, Rgb, check_size, resize};
+use crate::{Filter, Rgb, check_size};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Framing {
@@ -72,9 +72,7 @@ impl Framing {
     pub fn apply(&self, image: Rgb) -> Result<Rgb> {
         image.check()?;
         self.check()?;
-        if self.filter == Filter::RoughBilinear && self.crop.is_none() {
-            return resize(image, self.size[0], self.size[1]);
-        }
+
         let resized = self.crop.map_or(self.size, |crop| crop.resize.of(image.width, image.height));
         let axis = |index: usize, source: usize| {
             let margin = resized[index] - self.size[index];

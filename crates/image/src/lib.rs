@@ -6,9 +6,6 @@ mod resample;
 use std::io::Cursor;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::pixels::U8x3;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
@@ -118,20 +115,9 @@ fn decode_png(bytes: &[u8]) -> Result<Rgb> {
     Ok(Rgb { width, height, pixels })
 }
 
-/// Resizes the whole image, with [`Filter::RoughBilinear`].
+/// Resizes the whole image, with [`Filter::Bilinear`].
 pub fn resize(image: Rgb, width: usize, height: usize) -> Result<Rgb> {
-    image.check()?;
-    if (image.width, image.height) == (width, height) {
-        return Ok(image);
-    }
-    check_size(width, height)?;
-    // The typed interface compiles one pixel format where the dynamic one compiles thirteen.
-    let source = TypedImageRef::<U8x3>::from_buffer(image.width as u32, image.height as u32, &image.pixels)?;
-    let mut pixels = vec![0; width * height * 3];
-    let mut target = TypedImage::<U8x3>::from_buffer(width as u32, height as u32, &mut pixels)?;
-    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::Bilinear));
-    Resizer::new().resize_typed(&source, &mut target, &options)?;
-    Ok(Rgb { width, height, pixels })
+    Framing::whole([width, height]).apply(image)
 }
 
 /// Encodes a baseline JPEG at a quality from 1 to 100.

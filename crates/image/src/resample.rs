@@ -19,9 +19,6 @@ pub enum Filter {
     Bilinear,
     Bicubic,
     Lanczos,
-    /// Within one grey level of `Bilinear`, for thumbnails and for the models that were stored with it.
-    #[serde(rename = "rough-bilinear")]
-    RoughBilinear,
 }
 
 impl fmt::Display for Filter {
@@ -34,7 +31,7 @@ impl Filter {
     fn radius(self) -> f64 {
         match self {
             Self::Nearest => 0.5,
-            Self::Bilinear | Self::RoughBilinear => 1.0,
+            Self::Bilinear => 1.0,
             Self::Bicubic => 2.0,
             Self::Lanczos => 3.0,
         }
@@ -46,7 +43,7 @@ impl Filter {
         match self {
             _ if x >= self.radius() => 0.0,
             Self::Nearest => 1.0,
-            Self::Bilinear | Self::RoughBilinear => 1.0 - x,
+            Self::Bilinear => 1.0 - x,
             Self::Bicubic if x < 1.0 => (1.5 * x - 2.5) * x * x + 1.0,
             Self::Bicubic => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
             Self::Lanczos => sinc(x) * sinc(x / 3.0),

@@ -1,5 +1,6 @@
 //! Finds the frames that a table's rows are about.
 
+use crate::meaning::pairs::Pairs;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -17,15 +18,14 @@ pub enum BaseNames {
 }
 
 pub struct Matches {
-    /// A row and one of its targets.
-    pub pairs: Vec<(u32, u32)>,
+    pub pairs: Pairs,
     pub has_target: Vec<bool>,
     pub has_row: Vec<bool>,
 }
 
 impl Matches {
     fn add(&mut self, row: usize, target: usize) {
-        self.pairs.push((row as u32, target as u32));
+        self.pairs.push(row, target..target + 1);
         self.has_target[row] = true;
         self.has_row[target] = true;
     }
@@ -35,7 +35,7 @@ impl Matches {
 /// `targets` are in order, with no frame twice.
 pub fn join(rows: &Keys, targets: &Keys, base_names: BaseNames) -> Matches {
     let mut matches = Matches {
-        pairs: Vec::new(),
+        pairs: Pairs::default(),
         has_target: vec![false; rows.len()],
         has_row: vec![false; targets.len()],
     };
@@ -60,11 +60,15 @@ fn join_frames(rows: &Keys, targets: &Keys, matches: &mut Matches) {
             next =
                 video.start + targets.frame[video.clone()].partition_point(|frame| *frame < rows.frame[row]);
         }
-        while next < video.end && targets.frame[next] <= rows.last(row) {
-            matches.add(row, next);
-            next += 1;
-        }
+        let (first, last) = (next, rows.last(row));
+        next += match last == rows.frame[row] {
+            true => usize::from(next < video.end && targets.frame[next] == last),
+            false => targets.frame[next..video.end].partition_point(|frame| *frame <= last),
+        };
+        matches.pairs.push(row, first..next);
+        matches.has_target[row] = next > first;
     }
+    matches.pairs.once_for_each_key(|_| Some(0), |_, targets| matches.has_row[targets].fill(true));
 }
 
 fn join_paths(rows: &Keys, targets: &Keys, parts: usize, base_names: BaseNames, matches: &mut Matches) {

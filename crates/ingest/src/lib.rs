@@ -4,6 +4,7 @@
 //! for, and what is left unexplained. On top, [`read_predictions`] joins predictions with labels, and [`ingest`] joins
 //! labels with the images and videos that [`media`] finds and stores a dataset. [`pixels`] reads its frames back.
 
+mod by_video;
 mod dataset;
 mod formats;
 #[cfg(test)]

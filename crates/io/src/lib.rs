@@ -14,12 +14,12 @@ pub mod limits;
 mod location;
 pub mod log;
 pub mod memory;
+mod panics;
 mod pinned;
 pub mod private;
 pub mod progress;
 pub mod runtime;
 pub mod s3;
-mod shield;
 pub mod shutdown;
 mod temporary;
 pub mod text;
@@ -27,8 +27,8 @@ pub mod video;
 
 pub use self::error::describe_error;
 pub use self::location::{Entry, Location, ObjectReader, Opened, Stamp};
+pub use self::panics::catch_panic;
 pub use self::pinned::{CHANGED, PinnedFile};
-pub use self::shield::shielded;
 pub use self::temporary::TempFolder;
 
 /// The path in an environment variable. An empty variable is an unset one.

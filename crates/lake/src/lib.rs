@@ -11,6 +11,7 @@
 
 mod artifact;
 mod checked;
+mod checksum;
 mod draft;
 mod duckdb;
 mod gc;
@@ -22,7 +23,6 @@ mod names;
 mod read;
 pub mod schema;
 mod scratch;
-mod seal;
 mod store;
 mod table_writer;
 #[cfg(test)]

@@ -18,7 +18,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::seal::{seal, unseal};
+use super::checksum::{with_checksum, without_checksum};
 
 pub struct Listed {
     /// From the lake's root.
@@ -76,7 +76,7 @@ impl Store {
 
     /// Reads what [`Self::create_record`] wrote.
     pub async fn get_record<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
-        let record = self.get(path).await?.map(|bytes| unseal(&bytes));
+        let record = self.get(path).await?.map(|bytes| without_checksum(&bytes));
         record.transpose().with_context(|| {
             format!("{} is damaged; `endolake verify --repair` sets it aside", self.address(path))
         })
@@ -89,7 +89,7 @@ impl Store {
 
     /// Writes JSON with a checksum, as [`Self::create`] does.
     pub fn create_record(&self, path: &Path, value: &impl Serialize) -> Result<bool> {
-        self.create(path, seal(value)?)
+        self.create(path, with_checksum(value)?)
     }
 
     /// Writes the file whole and to disk, unless it exists. Returns whether it was written.

@@ -11,10 +11,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::artifact::{Artifact, StoredFile};
+use super::checksum::{with_checksum, without_checksum};
 use super::layout::{MANIFESTS, NAMES, id_in, manifest_path};
 use super::marker::{MARKER, MarkerState, marker_bytes};
 use super::names::Pointer;
-use super::seal::{seal, unseal};
 use super::{Lake, UNKNOWN_ID};
 
 const SET_ASIDE: &str = "damaged";
@@ -113,8 +113,9 @@ impl Lake {
         paths: Vec<String>,
         faults: &mut Vec<Fault>,
     ) -> Result<Vec<T>> {
-        let read =
-            |path: &String| Ok(block_on(self.store.get(&Path::parse(path)?))?.map(|bytes| unseal(&bytes)));
+        let read = |path: &String| {
+            Ok(block_on(self.store.get(&Path::parse(path)?))?.map(|bytes| without_checksum(&bytes)))
+        };
         let records: Vec<_> = self.in_parallel(|| paths.par_iter().map(read).collect::<Result<_>>())?;
         let mut whole = Vec::new();
         for (path, record) in paths.into_iter().zip(records) {
@@ -162,7 +163,8 @@ impl Lake {
             name: folder.rsplit_once('-').map_or(folder, |(name, _)| name).to_owned(),
             ..Pointer::default()
         });
-        seal(&Pointer { version, artifact: UNKNOWN_ID.to_owned(), named_at: now(), ..like }).map(Some)
+        with_checksum(&Pointer { version, artifact: UNKNOWN_ID.to_owned(), named_at: now(), ..like })
+            .map(Some)
     }
 
     pub(crate) async fn is_set_aside(&self, id: &str) -> Result<bool> {

@@ -38,7 +38,9 @@ use anyhow::Result;
 use endolake_io::hash::sha256;
 
 pub use self::checks::training_rows;
-pub use self::definitions::{Better, DEFINITIONS, Definition, SEGMENT_METRICS, SegmentKind, definition};
+pub use self::definitions::{
+    Better, DEFINITIONS, Definition, SEGMENT_METRICS, Section, SegmentKind, Unit, definition,
+};
 pub use self::evaluation::{evaluate, evaluate_and_store, fulfil};
 pub use self::measure::Segment;
 pub use self::parts::{Engine, Parts, content_hash};

@@ -17,7 +17,9 @@ pub(crate) fn load(
         }
         Architecture::ResNet { .. } => load(&weights.with_blank_head()?, preprocessing, backend, precision),
         Architecture::Vit(spec) => vit::load(spec, weights, preprocessing, backend, precision),
-        Architecture::Onnx(spec) => Ok(Box::new(onnx::Network::new(spec, weights, preprocessing, backend)?)),
+        Architecture::Onnx(spec) => {
+            Ok(Box::new(onnx::OnnxBackbone::new(spec, weights, preprocessing, backend)?))
+        }
     }
 }
 

@@ -21,19 +21,9 @@ pub struct Preprocessing {
     pub height: usize,
     pub mean: [f32; 3],
     pub std: [f32; 3],
-    // Models of the first release have neither of these, and their features are stored under a hash of the rest.
-    #[serde(default = "rough", skip_serializing_if = "is_rough")]
     pub filter: Filter,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crop: Option<Crop>,
-}
-
-fn rough() -> Filter {
-    Filter::RoughBilinear
-}
-
-fn is_rough(filter: &Filter) -> bool {
-    *filter == rough()
 }
 
 impl fmt::Display for Preprocessing {

@@ -42,5 +42,5 @@ pub use inputs::{Head, Model, Samples};
 pub use kind::{Kind, Need};
 pub use matrix::Matrix;
 pub use metrics::{Accuracy, Separation, rejection_threshold};
-pub use network::{Batches, Images, Network};
+pub use network::{Batches, GradientNetwork, Images};
 pub use settings::Settings;

@@ -18,12 +18,12 @@ const MAX_BATCH_PIXELS: usize = 16 * 224 * 224;
 pub type Batches<'a> = &'a dyn Fn(&mut dyn FnMut(&[Rgb]) -> Result<()>) -> Result<()>;
 
 /// A frozen network in evaluation mode.
-pub struct Network {
+pub struct GradientNetwork {
     stages: Box<dyn Staged>,
     preprocessing: Preprocessing,
 }
 
-impl Network {
+impl GradientNetwork {
     pub fn new(weights: &Weights, preprocessing: &Preprocessing, backend: &Backend) -> Result<Self> {
         preprocessing.check()?;
         Ok(Self { stages: load_staged(weights, backend)?, preprocessing: preprocessing.clone() })
@@ -38,7 +38,7 @@ impl Network {
 /// A set of images and the network to run them through.
 #[derive(Clone, Copy)]
 pub struct Images<'a> {
-    pub network: &'a Network,
+    pub network: &'a GradientNetwork,
     pub batches: Batches<'a>,
 }
 
@@ -87,7 +87,7 @@ impl Images<'_> {
 }
 
 pub(crate) struct Batch<'a> {
-    network: &'a Network,
+    network: &'a GradientNetwork,
     input: Tensor,
 }
 

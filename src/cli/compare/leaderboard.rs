@@ -5,8 +5,9 @@ use endolake_io::text;
 use endolake_metrics::compare::{Entry, Leaderboard, PairTest};
 
 use super::screen::signed;
-use crate::cli::eval::page::{Page, show};
+use crate::cli::eval::page::Page;
 use crate::cli::output::{Format, print_json, print_rows};
+use crate::shown::show;
 
 pub fn print(board: &Leaderboard, format: Format) -> Result<()> {
     endolake_io::log::warn_all(board.checks.iter());

@@ -8,10 +8,11 @@ use endolake_metrics::compare::{
 };
 use serde::Serialize;
 
-use crate::cli::eval::page::{Page, UNDEFINED, place, show};
+use crate::cli::eval::page::{Page, place};
 use crate::cli::output::{Format, print_json, print_rows};
 use crate::cli::verdict;
 use crate::compare::comparison_json;
+use crate::shown::{UNDEFINED, show};
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
 /// The metrics that are shown even when no gate names them.
@@ -198,10 +199,11 @@ fn segments(page: &mut Page, changes: &SegmentChanges, title: &str, amount: &str
         return;
     }
     page.heading(&format!(
-        "{title} segments: {} now {now}, {} with {amount} jitter, {} with {amount} burden",
+        "{title} segments: {} now {now}, {} with {amount} {jitter_word}, {} with {amount} burden",
         text::count(found.count, "lesion"),
         jitter.count,
-        burden.count
+        burden.count,
+        jitter_word = crate::shown::title("tji").to_lowercase()
     ));
     page.table("lllrl", &["", "video", "frames", "length", "class"], &rows);
 }

@@ -5,12 +5,11 @@ use comfy_table::CellAlignment;
 use endolake_frames::Reading;
 use endolake_io::text;
 
-use endolake_metrics::{Metric, Segment, definition};
+use endolake_metrics::{Metric, Segment};
 
 use crate::cli::output::{Format, markdown_text, print_line, printable};
 use crate::formats::{Gaps, aligned};
-
-pub const UNDEFINED: &str = "-";
+use crate::headline::Figure;
 
 pub struct Page {
     is_markdown: bool,
@@ -114,17 +113,15 @@ impl Page {
     }
 }
 
-pub fn show(metric: &str, value: Option<f64>) -> String {
-    let shown = definition(metric).zip(value).map(|(definition, value)| definition.show(value));
-    shown.unwrap_or_else(|| UNDEFINED.to_owned())
+/// A figure's interval, or nothing.
+pub fn bracketed(figure: &Figure) -> String {
+    figure.interval.as_ref().map_or(String::new(), |[low, high]| format!("[{low}, {high}]"))
 }
 
 /// A metric's value, and its interval or nothing.
 pub fn with_interval(metrics: &[Metric], name: &str) -> [String; 2] {
-    let metric = Metric::find(metrics, name);
-    let interval = metric.and_then(Metric::interval).map(|ends| ends.map(|end| show(name, Some(end))));
-    let value = show(name, metric.and_then(|metric| metric.value));
-    [value, interval.map_or(String::new(), |[low, high]| format!("[{low}, {high}]"))]
+    let figure = Figure::of(metrics, name);
+    [figure.shown.clone(), bracketed(&figure)]
 }
 
 /// The video, the frame range, the length and the class.

@@ -4,15 +4,18 @@ use anyhow::Result;
 use endolake_io::text;
 use endolake_metrics::compare::Verdict;
 use endolake_metrics::{
-    Abstain, Abstention, GroupMetrics, Metric, SEGMENT_METRICS, Segment, SegmentKind, Summary, definition,
+    Abstain, Abstention, GroupMetrics, Metric, SEGMENT_METRICS, Section, Segment, SegmentKind, Summary,
+    definition,
 };
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
 use super::headline;
-use super::page::{Page, place, show, with_interval};
+use super::page::{Page, place, with_interval};
 use crate::cli::output::{Format, print_json, print_rows};
 use crate::cli::verdict;
+use crate::headline::{Figure, Headline};
+use crate::shown::show;
 
 const WORST_OF_EACH_KIND: usize = 2;
 const GROUP_COLUMNS: [&str; 9] =
@@ -31,7 +34,7 @@ pub fn print_summary(summary: &Summary, verdict: &Verdict, format: Format) -> Re
             if !verdict.gates.is_empty() || summary.reading.is_empty() {
                 screen.page.blank_line();
             }
-            screen.write();
+            screen.write(&Headline::new(summary, verdict));
             screen.page.print()
         }
     }
@@ -46,6 +49,7 @@ pub fn summary_json(summary: &Summary, verdict: &Verdict) -> Value {
     };
     let mut json = metrics_json(summary.known_metrics());
     verdict.add_to(&mut json);
+    json["headline"] = json!(Headline::new(summary, verdict));
     json["reading"] = json!(summary.reading.line());
     json["readers"] = json!(summary.reading.readers);
     json["split"] = json!(summary.split);
@@ -90,12 +94,12 @@ struct Screen<'a> {
 }
 
 impl Screen<'_> {
-    fn write(&mut self) {
+    fn write(&mut self, headline: &Headline) {
         self.introduce();
         if self.summary.metrics.is_empty() {
             return;
         }
-        headline::write(&mut self.page, self.summary);
+        headline::write(&mut self.page, headline);
         if self.summary.settings.roles().has_lesions() {
             self.alerts();
         }
@@ -114,7 +118,8 @@ impl Screen<'_> {
     fn alerts(&mut self) {
         if self.number("videos") > 0 {
             self.page.heading(&format!(
-                "Events: {}, of which {} false",
+                "{}: {}, of which {} false",
+                Section::Events.title(),
                 self.value("events"),
                 self.value("false_events")
             ));
@@ -133,7 +138,7 @@ impl Screen<'_> {
             self.page.heading("Lesions, stability and burden are undefined: stills form no segments.");
         }
         let [tp, fp, tn, missed] = ["tp", "fp", "tn", "fn"].map(|name| self.value(name));
-        self.page.heading(&format!("Frames: tp {tp}, fp {fp}, tn {tn}, fn {missed}"));
+        self.page.heading(&format!("{}: tp {tp}, fp {fp}, tn {tn}, fn {missed}", Section::Frames.title()));
         self.two_a_line(&[
             "auroc",
             "auprc",
@@ -145,7 +150,7 @@ impl Screen<'_> {
             "balanced_accuracy",
         ]);
         if !self.summary.has_hard_labels {
-            self.page.heading("Calibration");
+            self.page.heading(Section::Calibration.title());
             self.two_a_line(&["ece", "ece_top_label", "brier", "nll", "uec", "uwds"]);
         }
         self.abstention();
@@ -163,7 +168,12 @@ impl Screen<'_> {
         if self.number("videos") > 0 {
             names.extend(["edit_score", "class_changes", "true_class_changes"]);
         }
-        self.page.heading("The most probable class");
+        // Where no class is a lesion, the headline has that heading.
+        self.page.heading(if self.summary.settings.roles().has_lesions() {
+            Section::Classes.title()
+        } else {
+            "In full"
+        });
         self.two_a_line(&names);
     }
 
@@ -222,13 +232,18 @@ impl Screen<'_> {
         let (lesions, normals) = (self.number("lesion_segments"), self.number("normal_segments"));
         let missed = self.value("missed_segments");
         self.page.heading(&format!(
-            "Stability: {} {long}, {missed} missed",
+            "{}: {} {long}, {missed} missed",
+            Section::Stability.title(),
             text::count(lesions, "lesion segment")
         ));
         if lesions > 0 {
             self.tails(SegmentKind::Lesion);
         }
-        self.page.heading(&format!("Burden: {} {long}", text::count(normals, "normal segment")));
+        self.page.heading(&format!(
+            "{}: {} {long}",
+            Section::Burden.title(),
+            text::count(normals, "normal segment")
+        ));
         if normals > 0 {
             self.tails(SegmentKind::Normal);
         }
@@ -239,7 +254,7 @@ impl Screen<'_> {
         let mut rows = Vec::new();
         for metric in SEGMENT_METRICS.iter().filter(|metric| metric.kind == kind) {
             let (name, (tail, _)) = (metric.name, metric.tail());
-            let mut row = vec![format!("{name} ({})", metric.label)];
+            let mut row = vec![format!("{name} ({})", metric.title.to_lowercase())];
             for summary in ["mean", tail, "worst"] {
                 row.push(format!("  {summary}"));
                 row.extend(self.with_interval(&format!("{name}_{summary}")));
@@ -315,7 +330,8 @@ impl Screen<'_> {
                     show(name, Metric::find(&group.metrics, name).and_then(|metric| metric.value))
                 };
                 let name = group.group_value.clone().unwrap_or_else(|| "(no value)".to_owned());
-                let found = if has_videos { headline::found(&group.metrics) } else { String::new() };
+                let found =
+                    if has_videos { Figure::lesions_found(&group.metrics).shown } else { String::new() };
                 [name, found].into_iter().chain(GROUP_COLUMNS.map(value)).collect()
             };
             let by = groups[0].group_by.as_str();

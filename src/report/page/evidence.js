@@ -48,9 +48,11 @@ function curvesSection() {
 
 /** @returns {Child} */
 function metricsSection() {
-  const rows = Object.entries(data.evaluation.metrics);
+  const rows = Object.entries(data.evaluation.metrics).sort(([a], [b]) => data.catalog[a].place - data.catalog[b].place);
   return rows.length > 0 && html("details", {}, html("summary", {}, `All ${count(rows.length, "metric")}`), table(rows, [
-    ["Metric", ([name]) => heading(name, name.startsWith("macro_") ? titleOf(name) : data.meanings[name])],
+    ["Section", ([name]) => data.catalog[name].section, "muted"],
+    ["Metric", ([name]) => heading(name)],
+    ["Meaning", ([name]) => data.catalog[name].meaning, "muted"],
     ["Value", ([, metric]) => metric.shown, "number"],
     ["95% interval, or why there is no value", ([, metric]) => metric.interval ?? metric.why_undefined, "muted"],
   ], { page: rows.length }));

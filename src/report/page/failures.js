@@ -26,11 +26,11 @@ const LISTS = {
   },
   flicker: {
     title: "Flickering lesions", noun: "lesion", about: `Lesions of ${data.evaluation.settings.min_segment} frames or more on which the alert turns on or off, the least steady first.`, table: "segments",
-    columns: () => [cell("Class", 3, ""), cell("Frames", 0), cell("Runs of alerts", 1), cell(heading("tji", "Flicker"), 2)],
+    columns: () => [cell("Class", 3, ""), cell("Frames", 0), cell("Runs of alerts", 1), cell(heading("tji"), 2)],
   },
   burden: {
     title: "Normal stretches that alert", noun: "segment", about: "Those with the most, and the longest, false alarms first.", table: "segments",
-    columns: () => [cell("Frames", 0), cell("Runs of alerts", 1), cell(heading("vrbi", "Review burden"), 2)],
+    columns: () => [cell("Frames", 0), cell("Runs of alerts", 1), cell(heading("vrbi"), 2)],
   },
   unlabelled: {
     title: "Alerts to review", noun: "alert", about: "Runs of alerts on frames that have no label, the longest first.", table: "alert_events",

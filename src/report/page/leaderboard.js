@@ -51,7 +51,7 @@ function frocSection() {
   return curves.length > 0 && [html("p", { class: "muted" }, "Each on all its own frames. Up and to the left is better."), frocChart(curves)];
 }
 
-showPage("Leaderboard", ["Ranked by ", html("code", {}, board.metric), ` on ${count(board.frames, "shared frame")}. ${data.meanings[board.metric]}.`], [
+showPage("Leaderboard", ["Ranked by ", html("code", {}, board.metric), ` on ${count(board.frames, "shared frame")}. ${data.catalog[board.metric].meaning}.`], [
   ["verdict", "Ranking", rankingSection],
   ["pairs", "Each pair", pairsSection],
   ["froc", "FROC", frocSection],

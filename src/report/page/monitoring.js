@@ -17,7 +17,7 @@ function trendSection() {
     grid(
       plot("Lesions found", "Higher is better.", "lesion_sensitivity"),
       plot("False alarms a video", "Lower is better.", "false_alarms_per_video"),
-      plot("Flicker on a lesion", "Lower is better.", "tji_mean"),
+      plot(titleOf("tji_mean"), "Lower is better.", "tji_mean"),
       plot("AUROC", "Higher is better.", "auroc"),
       plot("Alerts", "The share of all frames, labelled or not.", "alert_share"),
       plot("Unknown frames", "The share flagged as out of distribution.", "ood_share")),
@@ -57,7 +57,7 @@ function abstentionSection() {
     abstention.length > 0 && figure("Frames flagged as unknown", "What each treatment does. A lesion frame that is suppressed counts as missed.", table(abstention, [
       ["Unknown frames", (row) => (row.is_current ? html("b", {}, POLICIES[row.abstain]) : POLICIES[row.abstain])],
       ...numberColumns(0, ["Missed lesions", "missed_lesions"], ["False alarms", "false_alarms"]),
-      ...numberColumns(1, ["Review burden", "vrbi_mean"], ["Flicker", "tji_mean"]),
+      ...numberColumns(1, [titleOf("vrbi"), "vrbi_mean"], [titleOf("tji"), "tji_mean"]),
       ...numberColumns(4, ["Share of lesion frames found", "recall"], ["Share reviewed", "review_fraction"]),
     ])),
     grid(

@@ -18,7 +18,7 @@ function sweepSection() {
       const defined = rules.filter((row) => row[measure] != null).sort((a, b) => a.threshold - b.threshold);
       return { points: defined.map((row) => [row[measure], row.lesion_sensitivity]), tips: defined.map((row) => row.flags) };
     };
-    return rows.some((row) => row[measure] != null) && figure(title, about, chart(axis, { label: "Share of lesions found", range: [lowest, 1] },
+    return rows.some((row) => row[measure] != null) && figure(title, about, chart(axis, { label: titleOf("lesion_sensitivity"), range: [lowest, 1] },
       lines.map(({ rules, ...line }) => ({ ...line, ...trace(rules) })))[0]);
   };
   /** @type {(a: Row, b: Row) => boolean} */
@@ -38,7 +38,7 @@ function sweepSection() {
     html("div", { class: "grid three" },
       plot("False alarms", "What it costs a reader to find more lesions.", "false_alarms_per_video", { label: "False alarms a video", compress: true }),
       plot("Latency", "A rule that waits makes the first alert come later.", "fdl_mean", { label: "Mean frames before the first alert" }),
-      plot("Flicker", "Smoothing and hysteresis steady the alert.", "tji_mean", { label: "Changes of alert in 1,000 lesion frames" })),
+      plot(titleOf("tji"), "Smoothing and hysteresis steady the alert.", "tji_mean", { label: "Changes of alert in 1,000 lesion frames" })),
     legend(lines),
   ];
 }

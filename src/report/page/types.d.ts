@@ -57,15 +57,11 @@ interface Evaluation {
   alerts_by_finding: boolean;
   counts: Row;
   roles: { lesion: string[]; normal: string[]; context: string[] };
-  left_out: string[];
-  /** What the count of lesions rests on, as a phrase. */
   reading: string | null;
-  basis: string;
   split: string | null;
   limits: string[];
   metrics: Metrics;
   findings: Finding[];
-  lesions_by_class: { class: string; lesions: number; found: number }[];
   groups: Group[];
   timelines: PackedTimeline[];
   tables: Record<string, Row[]>;
@@ -78,14 +74,29 @@ type Verdict = "pass" | "fail" | "undecided" | "none";
 interface Gate { gate: string; passed: boolean; judged: boolean; why: string }
 interface Check { code: string; level: "note" | "block" | "refuse"; seen: string; advice: string | null; accepted: boolean }
 
+/** See `src/headline`. */
+interface Headline {
+  verdict: string;
+  roles: string[];
+  lead: string | null;
+  figures: Figure[];
+  remarks: { lead: string; text: string; is_fault: boolean }[];
+  findings: Findings | null;
+}
+interface Figure { metric: string; title: string; value: number | null; shown: string; interval: [string, string] | null }
+interface Findings { by: "finding" | "class"; caption: string; rows: FindingRow[] }
+interface FindingRow { name: string; figures: Figure[]; found: number | null; false_alerts: number; threshold: number | null }
+
 interface ReportData {
   program: string;
   command: string;
   is_served: boolean;
-  meanings: Record<string, string>;
+  /** The metrics of one segment have only a title and a meaning. */
+  catalog: Record<string, { title: string; meaning: string; section: string; place: number; unit: string }>;
   warnings: string[];
 
   // An evaluation's page has these.
+  headline: Headline;
   verdict: Verdict;
   gates: Gate[];
   checks: Check[];

@@ -1,6 +1,6 @@
-// The first screen, which says what the terminal's does: the verdict, the counts, each finding and subgroup, and FROC.
+// The first screen: it draws the headline that the terminal does, and then the subgroups and FROC.
 
-const { metrics: overall } = data.evaluation;
+const { headline, evaluation: { metrics: overall } } = data;
 const judgesLesions = !!overall.videos?.value && data.evaluation.has_lesion_classes;
 const sharesAllFrames = judged.every((side) => !data.comparison || side.metrics.frames?.value === data.comparison.frames);
 
@@ -11,36 +11,14 @@ const notes = data.checks.filter((check) => check.level === "note").map(checkTex
 /** @type {(metrics: Metrics, name: string) => number} */
 const valueOf = (metrics, name) => metrics[name]?.value ?? 0;
 
-/** What a reader would otherwise have to find in the table of findings. @returns {Child[]} */
-function alarms() {
-  const { findings, lesions_by_class } = data.evaluation;
-  const counts = findingNames.length ? findings.map(({ name, metrics }) => ({ class: name, lesions: valueOf(metrics, "lesions"), found: valueOf(metrics, "lesions_found") })) : lesions_by_class;
-  const blind = counts.filter(({ lesions, found }) => lesions > 0 && found === 0).sort((a, b) => b.lesions - a.lesions);
-  const loudest = findingNames.length ? findings.reduce((a, b) => (valueOf(b.metrics, "false_events") > valueOf(a.metrics, "false_events") ? b : a)) : null;
-  return [
-    blind.length > 0 && html("li", {}, html("b", { class: "bad" }, "Never found: "), blind.map((row) => `${row.class} (0 of ${count(row.lesions, "lesion")})`).join(", "), "."),
-    loudest && valueOf(loudest.metrics, "false_events") > 0 && html("li", {}, html("b", { class: "bad" }, "Most false events: "),
-      `${loudest.name}, with ${loudest.metrics.false_events_per_video.shown} a video. Its alerts take ${loudest.metrics.reading_minutes.shown} minutes a video to read`,
-      valueOf(loudest.metrics, "lesions") ? "." : ", and no frame has that label."),
-  ];
-}
-
 /** @returns {Child} */
 function verdictBox() {
-  const { counts, left_out, limits } = data.evaluation;
+  const { counts, limits } = data.evaluation;
   const rank = /** @type {(gate: Gate) => number} */ (gate) => 2 * Number(gate.passed) + Number(!gate.judged);
-  const failed = data.gates.filter((gate) => gate.judged && !gate.passed);
   const blocking = data.checks.filter((check) => check.level !== "note");
-  const applied = data.gates.filter((gate) => gate.judged).length;
-  const accepted = [...new Set(blocking.filter((check) => check.accepted).map((check) => check.code))];
-  const [style, headline] = {
-    none: ["", "No gates were set"],
-    pass: ["passed", `✓ Passes ${["its gate", "both gates"][applied - 1] ?? `all ${applied} gates`}${accepted.length ? `, with ${accepted.join(", ")} accepted` : ""}`],
-    fail: ["failed", `✗ Fails ${failed.length} of ${count(data.gates.length, "gate")}`],
-    undecided: ["undecided", `? Undecided: ${blocking.some((check) => !check.accepted) ? "a check is open" : "a gate could not be judged"}`],
-  }[data.verdict];
+  const [style, mark] = { none: ["", ""], pass: ["passed", "✓ "], fail: ["failed", "✗ "], undecided: ["undecided", "? "] }[data.verdict];
   return html("div", { class: `verdict ${style}` },
-    html("h2", {}, headline),
+    html("h2", {}, mark, headline.verdict),
     html("ul", {}, [...data.gates].sort((a, b) => rank(a) - rank(b)).map(({ gate, passed, judged, why }) =>
       html("li", {}, html("span", { class: judged ? (passed ? "good" : "bad") : "muted" }, judged ? (passed ? "✓ " : "✗ ") : passed ? "– " : "? "),
         html("code", {}, gate), " · ", html("small", {}, why.replaceAll("`", ""))))),
@@ -52,71 +30,50 @@ function verdictBox() {
       !sharesAllFrames && !!overall.frames && html("li", {}, html("b", {}, "Not the same frames: "),
         `the two share ${count(data.comparison?.frames ?? 0, "labelled frame")}. Differences are on those, if there are any, and every other figure is on all of one side's own.`),
       worseInBrief(),
-      judgesLesions && alarms(),
-      left_out.length > 0 && html("li", {}, html("b", {}, "Left out: "), `${left_out.join("; ")}.`),
+      headline.remarks.map(({ lead, text, is_fault }) => html("li", {}, html("b", { class: is_fault ? "bad" : null }, `${lead}: `), `${text}.`)),
       limits.map((limit) => html("li", {}, limit)),
       notes.length > 0 && html("li", {}, html("a", { href: "#caveats" }, `Read ${notes.length > 1 ? `the ${notes.length} notes` : "the note"}`), " below before you rely on this.")));
 }
 
-/** @type {(metric: string, title?: string, figure?: string) => Child} */
-function card(name, title = titleOf(name), figure) {
-  const [metric, difference] = [overall[name], data.comparison?.differences.find((row) => row.metric === name)];
-  return metric?.value != null && html("div", { class: "card", title: data.meanings[name] },
-    html("h3", {}, heading(name, title)),
-    html("strong", {}, figure ?? metric.shown),
-    html("p", {}, [figure && metric.shown, metric.interval && (figure ? `(${metric.interval})` : metric.interval)].filter(Boolean).join(" ")),
-    name === "lesion_sensitivity" && html("p", {}, data.evaluation.basis.replace(/^i/, "I")),
-    name === "lesion_sensitivity" && findingNames.length > 0 && html("p", {}, "By an alert for any finding"),
+/** @type {(figure: Figure) => Child} */
+function card({ metric, title, value, shown, interval }) {
+  const difference = data.comparison?.differences.find((row) => row.metric === metric);
+  return value != null && html("div", { class: "card", title: data.catalog[metric].meaning },
+    html("h3", {}, heading(metric, title)),
+    html("strong", {}, shown),
+    html("p", {}, interval?.join(" to ")),
+    metric === "lesion_sensitivity" && findingNames.length > 0 && html("p", {}, "By an alert for any finding"),
     difference && html("p", {}, `${sharesAllFrames ? "Baseline" : data.comparison?.frames ? "On shared frames, baseline" : "On other frames, baseline"} ${difference.baseline}, candidate ${difference.candidate}: `, changeMark(difference)));
-}
-
-/** @returns {Child[]} */
-function cards() {
-  if (judgesLesions) {
-    const found = card("lesion_sensitivity", "Lesions found", overall.lesions && lesionsFound(overall));
-    return [
-      found || html("div", { class: "card" }, html("h3", {}, "Lesions found"), "There are no lesions to find."),
-      card("false_events_per_video") || card("false_alarms_per_video"), card("reading_minutes"), card("review_fraction"),
-    ];
-  }
-  const ofFrames = [card("recall", "Lesion frames found", framesFound(overall)), card("specificity"), card("precision"), card("auroc")];
-  return data.evaluation.has_lesion_classes ? ofFrames : ["multiclass_accuracy", "macro_f1", "class_changes", "edit_score"].map((name) => card(name));
 }
 
 /** @type {(share: number, colour: string) => HTMLElement} */
 const bar = (share, colour) => html("span", { class: "bar" }, html("span", { style: `width: ${100 * share}%; background: ${colour}` }));
 
-/** @returns {Child} */
-function findingsTable() {
-  const { findings, lesions_by_class, settings, rule } = data.evaluation;
-  if (lesions_by_class.length) {
-    return figure(ofCandidate("By class"), "The model has one score, so an alert for anything counts.", table(lesions_by_class, [
-      ["Class", (row) => row.class],
-      [heading("lesions_found"), (row) => [`${fixed(row.found)} of ${fixed(row.lesions)}`, bar(row.found / row.lesions, COLOURS.blue)], "number"],
-    ]));
-  }
-  const hasOwnThresholds = Object.keys(settings.thresholds ?? {}).length > 0;
-  if (findings.length < 2 && !hasOwnThresholds) return null;
-  const [main, burden] = judgesLesions ? ["lesion_sensitivity", "false_events"] : ["recall", "fp"];
-  const most = Math.max(1, ...findings.map(({ metrics }) => valueOf(metrics, burden)));
-  /** @type {(row: Finding) => number} */
-  const merit = ({ metrics }) => (metrics[main].value === 0 ? -2 : valueOf(metrics, burden) === most ? -1 : metrics[main].value ?? 2);
-  const rows = [...findings].sort((a, b) => merit(a) - merit(b) || lesionFrames(b.metrics) - lesionFrames(a.metrics) || valueOf(b.metrics, burden) - valueOf(a.metrics, burden));
-  /** @type {(metric: string) => TableColumn<Finding>} */
-  const withBar = (metric) => [heading(metric), ({ metrics }) => [
-    html("span", { class: valueOf(metrics, burden) === most ? "bad strong" : null }, withInterval(metrics[metric])), bar(valueOf(metrics, burden) / most, COLOURS.red),
-  ], "number"];
-  /** @type {TableColumn<Finding>[]} */
+/** @type {(findings: Findings) => Child} */
+function findingsTable({ by, caption, rows }) {
+  const most = Math.max(1, ...rows.map((row) => row.false_alerts));
+  /** @type {(row: FindingRow) => number} */
+  const merit = ({ found, false_alerts }) => (found === 0 ? -2 : false_alerts === most ? -1 : found ?? 2);
+  const worstFirst = [...rows].sort((a, b) => merit(a) - merit(b) || b.false_alerts - a.false_alerts);
+  /** @type {(row: FindingRow, place: number) => Child} */
+  const cell = ({ figures, found, false_alerts }, place) => {
+    const { metric, shown, interval } = figures[place];
+    const text = withInterval({ shown, interval: interval?.join(" to ") });
+    if (place === 0) {
+      return found == null ? html("span", { class: "muted" }, "none to find") : [html("span", { class: found === 0 ? "bad strong" : null }, text), bar(found, COLOURS.blue)];
+    }
+    const isCost = metric === "false_events_per_video";
+    return isCost ? [html("span", { class: false_alerts === most ? "bad strong" : null }, text), bar(false_alerts / most, COLOURS.red)] : text;
+  };
+  const hasLists = by === "finding" && judgesLesions && findingNames.length > 0;
+  /** @type {TableColumn<FindingRow>[]} */
   const columns = [
-    ["Finding", ({ name }) => (judgesLesions && findingNames.length ? html("a", { href: listAddress(name) }, name) : name)],
-    [heading(judgesLesions ? "lesions_found" : "tp"), ({ metrics }) => metrics[main].value == null ? html("span", { class: "muted" }, "none to find") : [
-      html("span", { class: metrics[main].value === 0 ? "bad strong" : null }, judgesLesions ? lesionsFound(metrics) : framesFound(metrics)),
-      bar(valueOf(metrics, main), COLOURS.blue),
-    ], "number"],
-    ...(judgesLesions ? [withBar("false_events_per_video"), ...metricColumns(rows, "reading_minutes", main)] : [withBar("fp"), ...metricColumns(rows, main, "precision", "auroc")]),
+    [by === "finding" ? "Finding" : "Class", ({ name }) => (hasLists ? html("a", { href: listAddress(name) }, name) : name)],
+    ...rows[0].figures.map(({ metric, title }, place) => /** @type {TableColumn<FindingRow>} */ ([heading(metric, title), (row) => cell(row, place), "number"])),
   ];
-  if (hasOwnThresholds) columns.push(["Threshold", (row) => String((row.rule ?? rule).threshold), "number"]);
-  return fill(figure(ofCandidate("By finding"), "Only an alert for that class counts. Those that are never found come first, then the one with the most false alerts.", table(rows, columns, { noun: "finding" })), { id: "findings" }, []);
+  if (rows.some((row) => row.threshold != null)) columns.push(["Threshold", (row) => String(row.threshold ?? data.evaluation.rule.threshold), "number"]);
+  const order = `Here ${caption}. Those that are never found come first, then the one with the most false alerts.`;
+  return fill(figure(ofCandidate(`By ${by}`), order, table(worstFirst, columns, { noun: by })), { id: "findings" }, []);
 }
 
 /** @returns {Child} */
@@ -160,17 +117,16 @@ function frocFigures() {
 
 /** @returns {Child} */
 function verdictSection() {
-  const { lesion, normal, context } = data.evaluation.roles;
-  const roles = Object.entries({ Lesions: lesion, Normal: normal, Context: context }).filter(([, classes]) => classes.length);
   const hasIntervals = Object.values(overall).some((metric) => metric.interval);
   return [
     data.evaluation.reading && html("p", { class: "muted" }, html("small", {}, data.evaluation.reading)),
     verdictBox(),
-    html("div", { class: "cards" }, cards()),
-    findingsTable(),
+    headline.lead && html("h3", {}, headline.lead),
+    html("div", { class: "cards" }, headline.figures.map(card)),
+    headline.findings && findingsTable(headline.findings),
     html("p", { class: "muted" },
       data.evaluation.split && `Split: ${data.evaluation.split}. `,
-      roles.map(([role, classes]) => `${role}: ${classes.join(", ")}. `),
+      headline.roles.map((role) => `${role} `),
       hasIntervals && "Ranges are 95% intervals from resampling whole patients, videos or stills."),
     caveats(notes),
     subgroupTables(),

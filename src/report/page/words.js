@@ -1,21 +1,7 @@
-// What the page calls metrics and alert rules.
-
-/** A metric that is not here goes by its meaning. @type {Record<string, string>} */
-const TITLES = {
-  frames: "Frames", videos: "Videos", lesions_found: "Lesions found", lesion_sensitivity: "Share of lesions found",
-  false_events: "False events", false_events_per_video: "False events a video", false_alarms: "False alarms",
-  false_alarms_per_video: "False alarms a video", reading_minutes: "Reading minutes a video", review_fraction: "Share of frames that alert",
-  tp: "Lesion frames found", fp: "Normal frames that alert", recall: "Share of lesion frames found", precision: "Share of alerts that are right",
-  specificity: "Share of normal frames left alone", auroc: "Ranking", ece: "Calibration error", f1: "Balance of misses and false alerts",
-  tji_mean: "Flicker on a lesion", vrbi_mean: "Review burden", fdl_mean: "Frames before the first alert",
-  multiclass_accuracy: "Share of frames in the right class", macro_f1: "Mean F1 of the classes", class_changes: "Changes of class",
-};
+// How the page words metrics and alert rules. A metric's title is the catalog's.
 
 /** @type {(metric: string) => string} */
-function titleOf(metric) {
-  const isMean = metric.startsWith("macro_") && !TITLES[metric];
-  return isMean ? `${titleOf(metric.slice("macro_".length))}, as a mean over the findings` : TITLES[metric] ?? data.meanings[metric] ?? metric;
-}
+const titleOf = (metric) => data.catalog[metric]?.title ?? metric;
 
 /** Words, with the metric's name beneath. @type {(metric: string, words?: string) => Child} */
 const heading = (metric, words = titleOf(metric)) => [words, html("code", { class: "beneath" }, metric)];

@@ -135,11 +135,10 @@ fn a_hub_model_that_an_earlier_release_imported_gives_way_to_its_configuration()
     // That release knew an import by its weights and settings, wherever they came from.
     let imported = unzipped("lake-1-weights.safetensors.gz");
     hub.lock().unwrap().files.insert("/lab/net/resolve/main/model.safetensors".to_owned(), imported);
-    let stored = scratch.ok(&words("infer --dataset d --model m --format json"));
-    assert_eq!(stored.json()[0]["inferred_frames"], 0);
-    assert_contains(&stored.stderr, &["the whole frame to 16×16, rough-bilinear"]);
-
     scratch.ok(&words("ingest images --name d"));
+    let stored = scratch.ok(&words("infer --dataset d --model m"));
+    assert_contains(&stored.stderr, &["the whole frame to 16×16, bilinear"]);
+
     let of_hub = scratch.ok(&words("infer --dataset d --model lab/net --size 16")).stderr;
     assert!(of_hub.contains("the whole frame to 16×16, bicubic") && !of_hub.contains("warning"), "{of_hub}");
 }

@@ -61,7 +61,10 @@ fn names_cannot_leave_the_embedded_data() {
 #[ignore = "needs Chromium"]
 fn names_stay_text_and_one_alert_among_many_frames_is_drawn() {
     let seen = browse(&awkward_report(30_000), "out/report.html");
-    assert_contains(seen["text"].as_str().unwrap(), &[HOSTILE, "=1+1", "<b>Polyp", "Fails 1 of 1 gate"]);
+    assert_contains(
+        seen["text"].as_str().unwrap(),
+        &[HOSTILE, "=1+1", "<b>Polyp", "FAIL: 1 of 1 gate failed"],
+    );
     assert_eq!(seen["after_click"]["video"], HOSTILE);
     assert_eq!(seen["after_click"]["frames"], serde_json::json!([1000, 1000 + 300 * 39]));
     assert_eq!(seen["strips_with_false_alerts"], serde_json::json!(["=1+1"]));
@@ -121,7 +124,7 @@ fn a_comparison_has_a_report_too() {
     let seen = browse(&scratch, "compared.html");
     let expected = [
         "Candidate smoothed against baseline flickering",
-        "Passes its gate",
+        "PASS: 1 of 1 gate passed",
         "Segments that got better: 1",
         "Baseline's threshold 0.5",
         "Candidate's threshold 0.4",

@@ -2,31 +2,31 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use anyhow::{Result, ensure};
-use endolake_frames::{ABSENT, Checks, Dictionary, Reading};
-use endolake_io::text;
-use endolake_lake::Lake;
+use anyhow::Result;
+use endolake_frames::{ABSENT, Checks, Dictionary};
 use itertools::Itertools;
 
-use super::assembly::{Assembly, Reject};
+use super::assembly::{Assembly, Reject, Strangers};
 use super::frames::{DatasetFrames, PixelFile};
-use super::numbering::{self, Numbering};
+use super::numbering::Numbering;
 use super::pictured::Pictured;
 use super::pictures;
-use super::tables::{self, MetadataTable};
-
+use super::scope::Scope;
+use super::tables::MetadataTable;
 use crate::meaning::class_names::{ClassNames, parse_flag};
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::PathRule;
 use crate::meaning::label_cells::Ignored;
+use crate::meaning::leftovers::GroupSample;
 use crate::meaning::{clock, folder_doubt, leftovers};
-use crate::media::listing::{self, SourceFile};
-use crate::media::{self, Media};
+use crate::media::Media;
+use crate::media::listing::SourceFile;
 use crate::settings::DatasetSettings;
 
 /// A class, and the left, top, right and bottom of a box around it.
 pub type ClassBox = (String, [f64; 4]);
 
+/// A dataset's frames, or those of one shard.
 pub struct Assembled {
     pub frames: DatasetFrames,
     /// Rows that are given more than one split, with the others.
@@ -34,37 +34,35 @@ pub struct Assembled {
     pub boxes: Vec<(String, ClassBox)>,
     pub rejects: Vec<Reject>,
     pub checks: Checks,
-    pub reading: Reading,
-    /// Whether images were looked for at the paths in its tables.
-    pub follows_paths: bool,
+    pub strangers: Strangers,
+    /// Empty unless it is a shard.
+    pub groups: GroupSample,
+    /// How often the files use each spelling of a class.
+    pub spellings: Vec<(String, usize)>,
+    /// The classes before `classes` chose among them.
+    pub present: BTreeSet<String>,
 }
 
-pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Result<Assembled> {
-    let mut settings = settings.clone();
-    for location in settings.locations_mut() {
-        *location = location.absolute()?;
-    }
-    let mut rule = PathRule::new(settings.name_pattern.as_deref(), settings.stills)?;
-    let mut checks = Checks::default();
-    // Tables are read first where possible, so that a slip in one shows before an archive is unpacked.
-    let has_metadata = !settings.metadata.is_empty();
-    let tables = has_metadata.then(|| tables::read(&settings, &rule, &mut checks)).transpose()?;
-    let media::Found { mut media, metadata, checks: more, .. } = media::find(&settings)?;
-    checks.extend(more);
-    let (mut tables, reading) = tables.map_or_else(
-        || tables::read(&DatasetSettings { metadata, ..settings.clone() }, &rule, &mut checks),
-        Ok,
-    )?;
+/// The images and videos of one scope, each with what a look at it found.
+pub struct Files<'a> {
+    pub media: &'a [Media],
+    pub checked: &'a [SourceFile],
+    /// Whether the dataset has any, in this scope or another.
+    pub has_media: bool,
+}
+
+/// `spellings` are those of all the shards, so that each names its classes alike.
+pub fn assemble(
+    settings: &DatasetSettings,
+    scope: &Scope,
+    Files { media, checked, has_media }: Files,
+    mut tables: Vec<MetadataTable>,
+    spellings: &[(String, usize)],
+) -> Result<Assembled> {
+    let (mut rule, mut checks) =
+        (PathRule::new(settings.name_pattern.as_deref(), settings.stills)?, Checks::default());
     tables.iter().for_each(|table| rule.learn_videos(&table.rows.keys));
-    let has_local_paths =
-        |table: &MetadataTable| table.rows.keys.has_paths() && !table.location.is_in_bucket();
-    let follows_paths = settings.images.is_empty() && tables.iter().any(has_local_paths);
-    if follows_paths {
-        media.extend(tables::listed_images(&tables));
-    }
-    let checked = listing::inspect(&media, lake, settings.recheck)?;
-    checks.extend(numbering::checks(&media, &checked, settings.count_frames)?);
-    let mut pictured = Pictured::new(&media, &checked, &tables, &settings, &rule)?;
+    let mut pictured = Pictured::new(media, checked, &tables, settings, &rule)?;
 
     let mut videos = pictured.rows.keys.video.values();
     for table in &mut tables {
@@ -79,16 +77,20 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
 
     let count = pictured.rows.len();
     let from_folders = std::mem::replace(&mut pictured.rows.labels, Dictionary::absent(count));
+    let mut names = settings.class_names();
+    names.uses_in_whole = spellings.to_vec();
     let mut assembly = Assembly {
-        names: settings.class_names(),
-        media: &media,
+        names,
+        scope,
+        media,
+        has_media,
         is_for_predictions: settings.is_for_predictions,
         pictured,
         unpictured: FrameTable::default(),
         left_out: Vec::new(),
         is_described: vec![false; count],
         missing: HashSet::new(),
-        rejects: rejects(&media, &checked),
+        rejects: rejects(media, checked),
         checks,
     };
     for table in &tables {
@@ -101,7 +103,7 @@ pub fn assemble(settings: &DatasetSettings, lake: Option<(&Lake, &str)>) -> Resu
         assembly.report_mismatches(!tables.is_empty());
     }
     drop(tables);
-    Ok(Assembled { follows_paths, reading, ..assembly.finish(&checked, &settings)? })
+    assembly.finish(checked, settings)
 }
 
 fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
@@ -118,23 +120,39 @@ fn rejects(media: &[Media], checked: &[SourceFile]) -> Vec<Reject> {
 
 impl Assembly<'_> {
     fn finish(self, checked: &[SourceFile], settings: &DatasetSettings) -> Result<Assembled> {
-        let Self { names, media, pictured, unpictured, left_out, rejects, mut checks, is_described, .. } =
-            self;
+        let strangers = if settings.is_for_predictions { Strangers::default() } else { self.strangers() };
+        let Self {
+            names,
+            scope,
+            media,
+            pictured,
+            unpictured,
+            left_out,
+            rejects,
+            mut checks,
+            is_described,
+            ..
+        } = self;
         let is_unscored = match settings.is_for_predictions {
             true => pictures::unscored(&pictured.files, &is_described, media.len()),
             false => Vec::new(),
         };
         let frame_rows = pictured.rows.len() + unpictured.len();
         let mut rows = FrameTable::concat([pictured.rows, unpictured].into_iter().chain(left_out).collect());
-        checks.extend(leftovers::check_groups(&rows));
+        let groups = if scope.is_whole() { GroupSample::default() } else { GroupSample::of(&rows) };
+        checks.extend(scope.is_whole().then(|| leftovers::check_groups(&rows)).flatten());
         let ignored = names.ignored();
         let ignored = Ignored(&ignored);
         rows.label_reviewed_frames();
         ignored.apply(&mut rows.labels, settings.roles());
+        let uses = rows.labels.values().into_iter().zip(rows.labels.counts()).filter(|(_, count)| *count > 0);
+        let spellings =
+            uses.flat_map(|(set, count)| set.into_iter().map(move |spelling| (spelling, count))).collect();
         rows.labels = names.unify(&rows.labels, &mut [])?;
         settings.unlabelled.apply(&mut rows.labels, &names);
         ignored.finish(&mut rows.labels);
-        let is_kept = kept_label_sets(&rows.labels, &settings.classes, &names)?;
+        let is_kept = kept_label_sets(&rows.labels, &settings.classes, &names);
+        let present = rows.labels.values().into_iter().flatten().collect();
 
         let pixel_file = |(media, checked): (&Media, &SourceFile)| {
             Ok(PixelFile {
@@ -181,8 +199,10 @@ impl Assembly<'_> {
             boxes,
             rejects,
             checks,
-            reading: Reading::default(),
-            follows_paths: false,
+            strangers,
+            groups,
+            spellings,
+            present,
         })
     }
 }
@@ -204,21 +224,8 @@ fn class_boxes(frames: &DatasetFrames, names: &ClassNames) -> Vec<(String, Class
     boxes
 }
 
-fn kept_label_sets(
-    labels: &Dictionary<Vec<String>>,
-    classes: &[String],
-    names: &ClassNames,
-) -> Result<Vec<bool>> {
-    let present: BTreeSet<String> = labels.values().into_iter().flatten().collect();
-    for class in classes {
-        let is_present = present.iter().any(|other| names.identity(other) == names.identity(class));
-        ensure!(
-            is_present,
-            "`classes` lists `{class}`, but no frame has that label. {}",
-            text::suggest(class, &present)
-        );
-    }
+fn kept_label_sets(labels: &Dictionary<Vec<String>>, classes: &[String], names: &ClassNames) -> Vec<bool> {
     let is_listed =
         |label: &String| classes.iter().any(|class| names.identity(class) == names.identity(label));
-    Ok(labels.values().iter().map(|set| classes.is_empty() || set.iter().all(is_listed)).collect())
+    labels.values().iter().map(|set| classes.is_empty() || set.iter().all(is_listed)).collect()
 }

@@ -1,5 +1,7 @@
 //! Lays each of a dataset's tables over its frames, and keeps what lands on none.
 
+use super::scope::Scope;
+use crate::meaning::pairs::Pairs;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
@@ -35,7 +37,11 @@ pub struct Reject {
 
 pub struct Assembly<'a> {
     pub names: ClassNames<'a>,
+    pub scope: &'a Scope,
+    /// Those of the scope.
     pub media: &'a [Media],
+    /// Whether the dataset has any, in this scope or another.
+    pub has_media: bool,
     pub is_for_predictions: bool,
     pub pictured: Pictured,
     /// Frames that only tables know, in order.
@@ -73,16 +79,18 @@ impl Assembly<'_> {
             rows.check_one_path_a_frame(|key| !paths.is_empty() && !lacking.contains(key))?;
         }
         // A table whose paths lead to the images lists them. One that only has their names is a catalogue.
-        let lists_images = matches.pairs.iter().any(|(row, image)| {
-            let (path, image) = (keys.path(*row as usize), pictured.keys.path(*image as usize));
+        let lists_images = matches.pairs.iter().any(|(row, images)| {
+            let (path, image) = (keys.path(row), pictured.keys.path(images.start));
             !path.is_empty() && (path == image || (path.contains('/') && ends_alike(path, image)))
         });
 
-        let has_frames =
-            pictured.len() > 0 || (self.unpictured.len() > 0 && !self.unpictured.keys.is_keyless(0));
+        let has_frames = pictured.len() > 0
+            || (self.has_media && !self.scope.is_whole())
+            || (self.unpictured.len() > 0 && !self.unpictured.keys.is_keyless(0));
         let (mut rest, mut keyless, mut outside) = (Vec::new(), Vec::new(), Vec::new());
         let (mut past_an_end, mut left_out) = (Vec::new(), Vec::new());
-        for row in (0..rows.len()).filter(|row| !matches.has_target[*row]) {
+        let video_of = |row| keys.video.get(row).or_else(|| rows.named(VIDEO_OF_STILL)?.get(row));
+        for row in (0..rows.len()).filter(|row| !matches.has_target[*row] && self.scope.has(video_of(*row))) {
             let path = keys.path(row);
             match keys.video.get(row).and_then(|video| self.pictured.videos.get(video)) {
                 Some(frames) if frames.contains(&keys.frame[row]) => left_out.push(row),
@@ -158,13 +166,13 @@ impl Assembly<'_> {
     }
 
     /// Keeps the intervals that matched only some of their frames. Returns those that run past their video's end.
-    fn leave_out_parts_of_intervals(&mut self, table: &FrameTable, pairs: &[(u32, u32)]) -> Vec<usize> {
+    fn leave_out_parts_of_intervals(&mut self, table: &FrameTable, pairs: &Pairs) -> Vec<usize> {
         if table.keys.last_frame.is_empty() {
             return Vec::new();
         }
         let (mut table, mut partial, mut overlong) = (table.clone(), Vec::new(), Vec::new());
-        for matched in pairs.chunk_by(|a, b| a.0 == b.0) {
-            let (row, keys) = (matched[0].0 as usize, &mut table.keys);
+        for (row, matched) in pairs.iter() {
+            let keys = &mut table.keys;
             let end = keys
                 .video
                 .get(row)
@@ -196,22 +204,22 @@ impl Assembly<'_> {
         }
         let mut matched = HashSet::new();
         for frames in [&mut self.pictured.rows, &mut self.unpictured] {
-            let mut pairs = Vec::new();
+            let mut pairs = Pairs::default();
             for (row, video) in keyless.iter().filter_map(|row| Some((*row, video(*row)?))) {
                 let mut spellings = [video, without_video_extension(video)]
                     .into_iter()
                     .map(|video| frames.keys.rows_of_video(video));
                 let targets = spellings.find(|rows| !rows.is_empty()).unwrap_or_default();
                 matched.extend((!targets.is_empty()).then_some(row));
-                pairs.extend(targets.map(|target| (row as u32, target as u32)));
+                pairs.push(row, targets);
             }
             frames.absorb(rows, &pairs);
         }
         let row_of_video: HashMap<_, _> =
-            keyless.iter().filter_map(|row| Some((video(*row)?, *row as u32))).collect();
+            keyless.iter().filter_map(|row| Some((video(*row)?, *row))).collect();
         for labels in &mut self.left_out {
-            let pair = |target| Some((*row_of_video.get(labels.keys.video.get(target)?)?, target as u32));
-            let pairs: Vec<_> = (0..labels.len()).filter_map(pair).collect();
+            let pair = |target| Some((*row_of_video.get(labels.keys.video.get(target)?)?, target));
+            let pairs: Pairs = (0..labels.len()).filter_map(pair).collect();
             labels.absorb(rows, &pairs);
         }
         Ok(keyless.iter().copied().filter(|row| !matched.contains(row)).collect())
@@ -232,10 +240,10 @@ impl Assembly<'_> {
         }
         let rows = &mut self.pictured.rows;
         let in_tables: Vec<Vec<String>> = rows.labels.values().iter().map(identities).collect();
-        let (mut pairs, mut conflicts) = (Vec::new(), Vec::new());
+        let (mut pairs, mut conflicts) = (Pairs::default(), Vec::new());
         for (row, (ours, theirs)) in rows.labels.codes().iter().zip(from_folders.codes()).enumerate() {
             match (in_tables.get(*ours as usize), in_folders.get(*theirs as usize)) {
-                (None, Some(_)) => pairs.push((row as u32, row as u32)),
+                (None, Some(_)) => pairs.push(row, row..row + 1),
                 (Some(table), Some(folders)) if !folders.iter().any(|class| table.contains(class)) => {
                     conflicts.push(row)
                 }
@@ -263,26 +271,45 @@ impl Assembly<'_> {
         if has_tables && !rows.labels.has_values() && !self.unpictured.labels.has_values() {
             self.checks.note(NO_LABELS);
         }
-        if !self.media.is_empty() && self.unpictured.len() > 0 {
+        if self.has_media && self.unpictured.len() > 0 {
             let (count, example) =
                 (text::count(self.unpictured.len(), "frame"), self.unpictured.keys.describe(0));
             self.checks.note(format!(
                 "there is no image, and so will be no score, for {count} of the metadata, such as {example}"
             ));
-            self.checks.extend(self.misnamed_videos());
         }
     }
 
-    /// A table may list more videos than there are files. But not while it also knows nothing of some that there are.
-    fn misnamed_videos(&self) -> Option<Check> {
+    pub fn strangers(&self) -> Strangers {
         let (pictured, tabled) = (&self.pictured.rows.keys, &self.unpictured);
         let is_unknown = |video: &String| !self.is_described[pictured.rows_of_video(video)].contains(&true);
-        let unknown = pictured.video.values().into_iter().find(is_unknown)?;
         let labelled = (0..tabled.len()).filter(|row| tabled.labels.get(*row).is_some());
-        let lacking = labelled
-            .filter_map(|row| tabled.keys.video.get(row))
-            .dedup()
-            .find(|video| pictured.rows_of_video(video).is_empty())?;
+        let mut labelled = labelled.filter_map(|row| tabled.keys.video.get(row)).dedup();
+        Strangers {
+            unknown: pictured.video.values().into_iter().find(is_unknown),
+            without_pixels: labelled
+                .find(|video| pictured.rows_of_video(video).is_empty())
+                .map(str::to_owned),
+        }
+    }
+}
+
+/// The first video with pixels that no table knows, and the first labelled one with no pixels.
+#[derive(Default)]
+pub struct Strangers {
+    unknown: Option<String>,
+    without_pixels: Option<String>,
+}
+
+impl Strangers {
+    pub fn add(&mut self, other: Self) {
+        self.unknown = self.unknown.take().or(other.unknown);
+        self.without_pixels = self.without_pixels.take().or(other.without_pixels);
+    }
+
+    /// A table may list more videos than there are files. But not while it also knows nothing of some that there are.
+    pub fn check(self) -> Option<Check> {
+        let (unknown, lacking) = self.unknown.zip(self.without_pixels)?;
         let seen =
             format!("the labelled video `{lacking}` has no pixels, and no table knows the video `{unknown}`");
         Some(Check::block(Code::UnmatchedLabels, seen, MATCHING_ADVICE))

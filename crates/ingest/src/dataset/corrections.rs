@@ -1,5 +1,6 @@
 //! Labels that replace those of a dataset, such as those of a corrected review queue.
 
+use super::scope::Scope;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
@@ -22,16 +23,24 @@ pub fn original_labels(table: &Table) -> Option<usize> {
     table.headers.iter().position(|header| simplified(header) == "originallabel")
 }
 
-/// Later rows and files win. `frames` are sorted.
-pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mut Checks) -> Result<()> {
+/// Later rows and files win. `frames` are sorted, and `classes` are those of the whole dataset.
+pub fn apply(
+    frames: &mut DatasetFrames,
+    settings: &DatasetSettings,
+    scope: &Scope,
+    classes: &BTreeSet<String>,
+    checks: &mut Checks,
+) -> Result<()> {
     let columns = ColumnNames::default();
     let wanted = Wanted {
         encoding: settings.encoding.as_deref().map(encoding::named).transpose()?,
         ..columns.wanted(Purpose::Labels)
     };
     let rule = PathRule::new(settings.name_pattern.as_deref(), false)?;
+    let mut classes =
+        Classes { known: classes.clone(), names: settings.class_names(), roles: settings.roles() };
     for location in &settings.corrections {
-        let (index, mut classes) = (Index::new(frames), Classes::new(frames, settings));
+        let index = Index::new(frames);
         let mut changes = Vec::new();
         for mut table in sources::tables(location, &columns, wanted)? {
             table.checks.refuse()?;
@@ -45,13 +54,15 @@ pub fn apply(frames: &mut DatasetFrames, settings: &DatasetSettings, checks: &mu
                     continue;
                 }
                 let labels = Ignored(&settings.ignore).remainder(&labels, settings.roles());
-                let targets = index.find(&keys, row).with_context(|| {
-                    format!(
-                        "{}: the dataset does not have {}",
-                        table.origin.describe(row),
-                        keys.describe(row)
-                    )
-                })?;
+                let is_own = scope.has(keys.video.get(row).map(unguarded));
+                let targets =
+                    if is_own { index.find(&keys, row) } else { Some(Vec::new()) }.with_context(|| {
+                        format!(
+                            "{}: the dataset does not have {}",
+                            table.origin.describe(row),
+                            keys.describe(row)
+                        )
+                    })?;
                 checks.extend(
                     labels.iter().filter_map(|class| classes.note_if_new(class, &table.origin.describe(row))),
                 );
@@ -127,12 +138,7 @@ struct Classes<'a> {
     roles: ClassRoles<'a>,
 }
 
-impl<'a> Classes<'a> {
-    fn new(frames: &DatasetFrames, settings: &'a DatasetSettings) -> Self {
-        let names = settings.class_names();
-        Self { known: frames.class_counts().into_keys().collect(), names, roles: settings.roles() }
-    }
-
+impl Classes<'_> {
     /// As the dataset spells them. An empty cell takes the label away.
     fn in_cell(&self, cell: &str) -> Vec<String> {
         let class = |spelling: &str| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 use endolake_frames::{ABSENT, Dictionary, Frame, Unit};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::numbering::Numbering;
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
@@ -187,11 +187,5 @@ impl DatasetFrames {
             let key = keys.key(row);
             (Unit::of_still(&key), key)
         });
-    }
-}
-
-impl Serialize for DatasetFrames {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_seq(self.iter())
     }
 }

@@ -107,9 +107,10 @@ fn image_rows(images: &[&Media], tables: &[MetadataTable], rule: &PathRule) -> F
     // A table's own video and frame columns count for more than a file's name.
     let (mut videos, mut frame) = (vec![None; images.len()], vec![NO_INTEGER; images.len()]);
     for keys in tables.iter().map(|table| &table.rows.keys).filter(|keys| keys.has_video_column) {
-        for (row, image) in join(keys, &stills, BaseNames::SameFolders).pairs {
-            if let Some(video) = keys.video.get(row as usize) {
-                (videos[image as usize], frame[image as usize]) = (Some(video), keys.frame[row as usize]);
+        for (row, images) in join(keys, &stills, BaseNames::SameFolders).pairs.iter() {
+            if let Some(video) = keys.video.get(row) {
+                videos[images.clone()].fill(Some(video));
+                frame[images].fill(keys.frame[row]);
             }
         }
     }

@@ -1,14 +1,16 @@
 //! A dataset's tables: metadata and split files.
 
+use endolake_lake::Scratch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use endolake_frames::{Checks, Dictionary, Reading, split_name};
+use endolake_frames::{Agreement, Checks, Dictionary, split_name};
 use endolake_io::text::simplified;
 use endolake_io::{Entry, Location, encoding};
 
-use crate::formats::{Cells, Purpose, Table, VideoLength, Wanted};
+use crate::by_video::{Share, TablesRead, with_meaning};
+use crate::formats::{self, Cells, Purpose, Table, VideoLength, Wanted};
 use crate::meaning::class_names::is_missing;
 use crate::meaning::frame_table::{FrameTable, MarkedBox};
 use crate::meaning::keys::PathRule;
@@ -35,12 +37,23 @@ pub struct MetadataTable {
     pub lengths: Vec<VideoLength>,
 }
 
-pub fn read(
-    settings: &DatasetSettings,
-    rule: &PathRule,
-    checks: &mut Checks,
-) -> Result<(Vec<MetadataTable>, Reading)> {
-    let names = ColumnNames::new(&settings.column, &settings.attribute)?;
+/// The tables of a dataset, or of one shard.
+pub struct Tables {
+    pub tables: Vec<MetadataTable>,
+    pub read: TablesRead,
+    pub agreement: Option<Agreement>,
+    pub checks: Checks,
+}
+
+/// Those of the metadata, and then the split files.
+pub fn locations(settings: &DatasetSettings) -> Vec<Location> {
+    settings.metadata.iter().chain(settings.split.files.iter().map(|(_, file)| file)).cloned().collect()
+}
+
+pub fn source_settings<'a>(
+    settings: &'a DatasetSettings,
+    names: &'a ColumnNames,
+) -> Result<SourceSettings<'a>> {
     let wanted = Wanted {
         sheet: settings.sheet.as_deref(),
         header: &settings.header,
@@ -48,24 +61,43 @@ pub fn read(
         encoding: settings.encoding.as_deref().map(encoding::named).transpose()?,
         ..names.wanted(Purpose::Metadata)
     };
-    let source_settings = SourceSettings {
+    Ok(SourceSettings {
         wanted,
-        names: &names,
+        names,
         video_pattern: settings.video_pattern.as_deref(),
         label_separator: settings.label_separator.as_deref(),
         clock: Clock { fps: settings.fps, first_frame: settings.first_frame.unwrap_or(0).into() },
         stills: settings.stills,
+    })
+}
+
+/// `shares` has, by location, a shard's rows of each large table. The others are read whole.
+pub fn read(settings: &DatasetSettings, shares: &[Option<(Share, &Scratch)>]) -> Result<Tables> {
+    let names = ColumnNames::new(&settings.column, &settings.attribute)?;
+    let rule = &PathRule::new(settings.name_pattern.as_deref(), settings.stills)?;
+    let (how, locations, mut checks) =
+        (source_settings(settings, &names)?, locations(settings), Checks::default());
+    let mut sources = if shares.is_empty() {
+        sources::read(&locations, how)?
+    } else {
+        let read = |(location, share): (_, &Option<(Share, &Scratch)>)| match share {
+            Some((share, scratch)) => Ok(share.tables(how.wanted, scratch)?.into_iter().flatten().collect()),
+            None => formats::read(location, how.wanted),
+        };
+        with_meaning(locations.iter().zip(shares).map(read).collect::<Result<_>>()?, how)?
     };
-    let split_files = settings.split.files.iter().map(|(split, file)| (Some(split), file.clone()));
-    let (splits, locations): (Vec<_>, Vec<_>) =
-        settings.metadata.iter().map(|file| (None, file.clone())).chain(split_files).unzip();
-    let (mut sources, classes) = (sources::read(&locations, source_settings)?, settings.class_names());
+    let splits = settings
+        .metadata
+        .iter()
+        .map(|_| None)
+        .chain(settings.split.files.iter().map(|(split, _)| Some(split)));
+    let classes = settings.class_names();
     checks.extend(source::check_declared_classes(&sources));
 
     let unlabelled_is_normal = settings.unlabelled == Unlabelled::Normal;
     let ballot = Ballot { rule: settings.readers, names: &classes, unlabelled_is_normal };
     let (mut tables, mut agreement) = (Vec::new(), None);
-    for (index, (split, location)) in splits.into_iter().zip(locations).enumerate() {
+    for (index, (split, location)) in splits.zip(locations).enumerate() {
         let (mut parts, mut lengths) = (Vec::new(), Vec::new());
         for source in sources.iter_mut().filter(|source| source.location == index) {
             lengths.extend(clock::declared_lengths(source));
@@ -95,7 +127,10 @@ pub fn read(
     // Tables of whole videos go last, when every frame is known.
     tables.sort_by_key(|table| table.rows.keys.is_keyless(0));
     checks.refuse()?;
-    Ok((tables, Reading::new(sources.iter().map(Source::describe), agreement)))
+    let is_parted = |source: &Source| shares.get(source.location).is_some_and(Option::is_some);
+    let read =
+        sources.iter().map(|source| (source.table.origin.name.clone(), source.describe(), is_parted(source)));
+    Ok(Tables { tables, read: read.collect(), agreement, checks })
 }
 
 fn read_rows(

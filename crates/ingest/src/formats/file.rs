@@ -8,7 +8,7 @@ use endolake_frames::Checks;
 use endolake_io::encoding::{self, UTF_8};
 use endolake_io::file_types::{has_extension, is_litter};
 use endolake_io::limits::{self, Inflation};
-use endolake_io::{Location, Opened, PinnedFile, memory, shielded, text};
+use endolake_io::{Location, Opened, PinnedFile, catch_panic, memory, text};
 use flate2::read::MultiGzDecoder;
 
 use super::folder::{self, Part};
@@ -79,7 +79,7 @@ fn parse(
         numpy::MAGIC => numpy::read_npy(&read_all(reader, size, limits::TABLE_BYTES, false)?, wanted),
         ZIP => {
             let bytes = read_all(reader, size, limits::WORKBOOK_BYTES, false)?;
-            shielded(|| read_zip(&bytes, wanted))
+            catch_panic(|| read_zip(&bytes, wanted))
         }
         b"\xd0\xcf\x11\xe0" => {
             bail!("it is an old or password-protected workbook; save it as plain xlsx or CSV")

@@ -58,6 +58,11 @@ pub fn list(location: &Location) -> Result<Option<(Vec<ListedFile>, Checks)>> {
     Ok(Some((files.collect(), checks.prefixed(&format!("{location}: ")))))
 }
 
+/// About how many cells the files hold. One that does not open counts as empty, and reading it then names the cause.
+pub fn cells<'a>(files: impl IntoIterator<Item = &'a ListedFile>) -> usize {
+    files.into_iter().fold(0, |cells, file| cells.saturating_add(file.cells().unwrap_or(0) as usize))
+}
+
 impl ListedFile {
     fn cannot_read(&self) -> String {
         format!("cannot read {}", self.part.location)
@@ -70,7 +75,7 @@ impl ListedFile {
     }
 
     /// About how many cells it holds, without reading it.
-    pub fn cells(&self) -> Result<u64> {
+    fn cells(&self) -> Result<u64> {
         let is_small_object = self.part.location.is_in_bucket() && self.bytes < SMALL_OBJECT_BYTES;
         let shape = if is_small_object { None } else { self.parquet_shape()? };
         let ratio = if self.part.location.file_name().ends_with(".gz") { GZIP_RATIO } else { 1 };

@@ -10,7 +10,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use endolake_frames::{Checks, Dictionary};
 use endolake_io::text::{self, simplified};
-use endolake_io::{limits, memory, shielded};
+use endolake_io::{catch_panic, limits, memory};
 use itertools::Itertools;
 use npyz::half::f16;
 use npyz::{DType, Deserialize, NpyHeader, Order, TypeChar, TypeRead};
@@ -42,7 +42,7 @@ struct Array<'a> {
 }
 
 pub fn read_npy(bytes: &[u8], wanted: Wanted) -> Result<Table> {
-    shielded(|| {
+    catch_panic(|| {
         let mut arrays = arrays("", bytes)?;
         if let [array] = &mut arrays[..]
             && array.name.is_empty()
@@ -68,7 +68,7 @@ pub fn read_npz(zip: &mut zip::ZipArchive<Cursor<&[u8]>>, wanted: Wanted) -> Res
     }
     let (mut all, mut checks) = (Vec::new(), Checks::default());
     for (name, bytes) in &members {
-        match shielded(|| arrays(name, bytes)) {
+        match catch_panic(|| arrays(name, bytes)) {
             Ok(arrays) => all.extend(arrays),
             Err(error) if wanted.names.is_known(name) => {
                 return Err(error.context(format!("the array `{name}`")));
@@ -76,7 +76,7 @@ pub fn read_npz(zip: &mut zip::ZipArchive<Cursor<&[u8]>>, wanted: Wanted) -> Res
             Err(error) => checks.note(format!("the array `{name}` is not used: {error}")),
         }
     }
-    let mut table = shielded(|| table(all, wanted))?;
+    let mut table = catch_panic(|| table(all, wanted))?;
     table.checks.extend(checks);
     Ok(table)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
-use endolake_io::{limits, memory, shielded};
+use endolake_io::{catch_panic, limits, memory};
 use endolake_lake::select_rows;
 use indicatif::HumanCount;
 use itertools::Itertools;
@@ -89,7 +89,7 @@ pub struct Excerpt<'a> {
 
 /// The counts of a file's rows and columns.
 pub fn shape(file: &impl ChunkReader) -> Result<[u64; 2]> {
-    let metadata = shielded(|| {
+    let metadata = catch_panic(|| {
         Ok(ArrowReaderMetadata::load(file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?)
     })?;
     Ok([row_count(&metadata) as u64, metadata.schema().fields().len() as u64])
@@ -110,7 +110,7 @@ pub fn read<R: ChunkReader + 'static>(
     excerpt: Option<Excerpt>,
     unpacked: &mut Unpacked,
 ) -> Result<Table> {
-    let metadata = shielded(|| load_metadata(&open()?))?;
+    let metadata = catch_panic(|| load_metadata(&open()?))?;
     let (fields, mut read_columns) = (metadata.schema().fields(), columns_to_read(metadata.schema(), wanted));
     if let Some(headers) = excerpt.and_then(|excerpt| excerpt.headers) {
         // The first one stays in any case, for the count of rows.
@@ -122,8 +122,10 @@ pub fn read<R: ChunkReader + 'static>(
         excerpt.map_or_else(|| iter::once(0..all_rows as u64).collect(), |excerpt| excerpt.rows.to_vec());
     let rows: usize = ranges.iter().map(|rows| (rows.end - rows.start) as usize).sum();
     limits::check_shape(rows, read_columns.len())?;
-    shielded(|| unpacked.add(open()?.len(), &metadata, &read_columns, rows as f64 / all_rows.max(1) as f64))?;
-    let (row_groups, mut selection) = shielded(|| Ok(select_rows(metadata.metadata(), &ranges)))?;
+    catch_panic(|| {
+        unpacked.add(open()?.len(), &metadata, &read_columns, rows as f64 / all_rows.max(1) as f64)
+    })?;
+    let (row_groups, mut selection) = catch_panic(|| Ok(select_rows(metadata.metadata(), &ranges)))?;
     let row_groups = row_groups
         .into_iter()
         .map(|index| (index, selection.split_off(metadata.metadata().row_group(index).num_rows() as usize)))
@@ -141,7 +143,7 @@ pub fn read<R: ChunkReader + 'static>(
         read_columns.iter().map(|&index| (fields[index].name().clone(), fields[index].data_type().clone())),
     );
     for row_groups in row_groups.chunks(rayon::current_num_threads()) {
-        let batches = row_groups.par_iter().map(|group| shielded(|| read_row_group(group)));
+        let batches = row_groups.par_iter().map(|group| catch_panic(|| read_row_group(group)));
         table.append(&batches.collect::<Result<Vec<_>>>()?.concat())?;
     }
     let places = || ranges.iter().cloned().flatten();

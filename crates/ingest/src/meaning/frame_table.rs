@@ -1,5 +1,6 @@
 //! What a table says about frames, apart from scores: keys, labels, patients, splits and attributes.
 
+use super::pairs::Pairs;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 use std::sync::Arc;
@@ -249,32 +250,33 @@ impl FrameTable {
         }
         let repeated = self.take(&repeats.iter().map(|(row, _)| *row).collect());
         let mut merged = self.into_rows(kept);
-        merged.absorb(&repeated, &(0..).zip(repeats.iter().map(|(_, target)| *target)).collect::<Vec<_>>());
+        merged.absorb(&repeated, &repeats.iter().map(|(_, target)| *target as usize).enumerate().collect());
         merged
     }
 
     /// For each `(row, target)`, adds the labels and splits of `other`'s row, and fills in what is not known.
-    pub fn absorb(&mut self, other: &Self, pairs: &[(u32, u32)]) {
+    pub fn absorb(&mut self, other: &Self, pairs: &Pairs) {
         let rows = self.len();
         self.leftovers.extend(other.leftovers.iter().cloned());
         self.reviewed_videos.extend(other.reviewed_videos.iter().cloned());
-        combine(&mut self.labels, &other.labels, rows, pairs, |ours, theirs| union(ours, theirs));
-        combine(&mut self.predicted, &other.predicted, rows, pairs, |ours, theirs| union(ours, theirs));
-        combine(&mut self.splits, &other.splits, rows, pairs, |ours, theirs| union(ours, theirs));
+        combine(&mut self.labels, &other.labels, rows, pairs, Some(|ours, theirs| union(ours, theirs)));
+        combine(&mut self.predicted, &other.predicted, rows, pairs, Some(|ours, theirs| union(ours, theirs)));
+        combine(&mut self.splits, &other.splits, rows, pairs, Some(|ours, theirs| union(ours, theirs)));
+        let with_boxes =
+            pairs.iter().filter_map(|(row, targets)| Some((other.boxes.get(&(row as u32))?, targets)));
         for (theirs, target) in
-            pairs.iter().filter_map(|(row, target)| Some((other.boxes.get(row)?, *target)))
+            with_boxes.flat_map(|(boxes, targets)| targets.map(move |target| (boxes, target as u32)))
         {
             let ours = self.boxes.entry(target).or_insert_with(|| theirs.clone());
             if ours != theirs {
                 *ours = union(ours, theirs);
             }
         }
-        combine(&mut self.patient, &other.patient, rows, pairs, |ours, _| ours.clone());
+        combine(&mut self.patient, &other.patient, rows, pairs, None);
         for (name, theirs) in &other.attributes {
-            combine(self.attribute(name), theirs, rows, pairs, |ours, theirs| match name.as_str() {
-                LESION_ID => format!("{ours}{LABEL_SEPARATOR}{theirs}"),
-                _ => ours.clone(),
-            });
+            let join: fn(&String, &String) -> String =
+                |ours, theirs| format!("{ours}{LABEL_SEPARATOR}{theirs}");
+            combine(self.attribute(name), theirs, rows, pairs, (name == LESION_ID).then_some(join));
         }
     }
 
@@ -378,12 +380,13 @@ fn union<T: Clone + Ord>(ours: &[T], theirs: &[T]) -> Vec<T> {
 }
 
 /// Where both columns have a value, and they differ, `merge` decides.
+/// Without `merge`, a target keeps the first value that it gets.
 fn combine<T: DictionaryValue>(
     ours: &mut Dictionary<T>,
     theirs: &Dictionary<T>,
     rows: usize,
-    pairs: &[(u32, u32)],
-    merge: impl Fn(&T, &T) -> T,
+    pairs: &Pairs,
+    merge: Option<fn(&T, &T) -> T>,
 ) {
     if !theirs.has_values() {
         return;
@@ -392,19 +395,26 @@ fn combine<T: DictionaryValue>(
     column.codes.resize(rows, ABSENT);
     let new_codes: Vec<u32> = theirs.values().iter().map(|value| column.code(value)).collect();
     let mut merged = HashMap::new();
-    for &(row, target) in pairs {
-        let Some(&their) = new_codes.get(theirs.codes()[row as usize] as usize) else { continue };
-        let our = column.codes[target as usize];
-        let conflict = column.value(our).zip(column.value(their)).filter(|_| our != their);
-        column.codes[target as usize] = match (conflict, merged.get(&(our, their))) {
-            (None, _) => their,
-            (_, Some(&code)) => code,
-            (Some((ours, theirs)), None) => {
-                let code = column.code(&merge(ours, theirs));
-                merged.insert((our, their), code);
-                code
+    let their_code = |row: usize| new_codes.get(theirs.codes()[row] as usize).copied();
+    pairs.once_for_each_key(
+        |row| their_code(row).map(|code| if merge.is_some() { code } else { 0 }),
+        |row, targets| {
+            let their = their_code(row).unwrap_or(ABSENT);
+            for target in targets {
+                let our = column.codes[target];
+                let conflict = column.value(our).zip(column.value(their)).filter(|_| our != their);
+                column.codes[target] = match (conflict, merge, merged.get(&(our, their))) {
+                    (None, ..) => their,
+                    (_, None, _) => our,
+                    (.., Some(&code)) => code,
+                    (Some((ours, theirs)), Some(merge), None) => {
+                        let code = column.code(&merge(ours, theirs));
+                        merged.insert((our, their), code);
+                        code
+                    }
+                };
             }
-        };
-    }
+        },
+    );
     *ours = column.finish();
 }

@@ -10,6 +10,7 @@ pub mod keys;
 pub mod label_cells;
 pub mod leftovers;
 pub mod one_hot;
+pub mod pairs;
 pub mod readers;
 pub mod roles;
 pub mod scores;

@@ -76,11 +76,9 @@ fn known_files(lake: &Lake, name: &str) -> Result<Vec<SourceFile>> {
         let newest = others.max_by(|a, b| a.named_at.cmp(&b.named_at));
         listing = newest.map_or(Ok(None), |newest| lake.stored(&newest.artifact))?;
     }
-    let Some(listing) = listing else { return Ok(Vec::new()) };
-    let mut files: Vec<SourceFile> = lake.read_rows(&listing, TABLE)?;
-    // Earlier listings know all about images, and too little about videos.
-    files.retain(|file| file.frames.is_none() || listing.recipe.logic == LOGIC);
-    Ok(files)
+    listing
+        .filter(|listing| listing.recipe.logic == LOGIC)
+        .map_or(Ok(Vec::new()), |listing| lake.read_rows(&listing, TABLE))
 }
 
 impl SourceFile {

@@ -15,6 +15,7 @@ use crate::meaning::class_names::composed;
 use crate::settings::DatasetSettings;
 
 /// An image or a video.
+#[derive(Clone)]
 pub struct Media {
     /// From the folder or archive that the user named.
     pub path: String,
@@ -26,6 +27,7 @@ pub struct Media {
 }
 
 /// A file, or a member of an archive.
+#[derive(Clone)]
 pub struct Source {
     pub location: Location,
     pub member: Option<String>,

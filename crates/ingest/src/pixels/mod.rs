@@ -9,7 +9,7 @@ use std::borrow::Borrow;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::Frame;
-use endolake_image::{Filter, Framing, Rgb, decode};
+use endolake_image::{Framing, Rgb, decode};
 use endolake_io::archive;
 use endolake_io::hash::hash_bytes;
 use endolake_io::runtime::with_many_requests;
@@ -48,7 +48,7 @@ pub fn thumbnails<F: Borrow<Frame> + Sync>(
     batch_size: usize,
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
     let threads = rayon::current_num_threads();
-    let framing = Framing { filter: Filter::RoughBilinear, ..Framing::whole([side; 2]) };
+    let framing = Framing::whole([side; 2]);
     Reader { framing: Some(framing), ffmpeg_size: None, threads, video: None, held: None }
         .batches(frames, batch_size)
 }

@@ -12,8 +12,7 @@ pub const CHANGED: &str = "it has changed since the dataset was made; ingest it 
 
 /// ffmpeg's faster scaling stands in only for a bilinear resize of the whole frame.
 pub fn ffmpeg_size(framing: Framing) -> Option<[usize; 2]> {
-    let is_bilinear = matches!(framing.filter, Filter::Bilinear | Filter::RoughBilinear);
-    (is_bilinear && framing.crop.is_none()).then_some(framing.size)
+    (framing.filter == Filter::Bilinear && framing.crop.is_none()).then_some(framing.size)
 }
 
 /// The hash of a frame's video file, and its index there.

@@ -1,5 +1,6 @@
 //! Predicted intervals, spread over their frames.
 
+use crate::meaning::pairs::Pairs;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
@@ -27,21 +28,29 @@ pub fn spread(
     fills_gaps: bool,
 ) -> Result<(FrameTable, Scores)> {
     let are_clips = !scores.are_hard && !intervals.predicted.has_values() && are_clips(&intervals.keys);
-    let (frames, pairs) = frames_of(intervals, labels.filter(|_| !are_clips), fills_gaps && !are_clips)?;
+    let (frames, mut pairs) = frames_of(intervals, labels.filter(|_| !are_clips), fills_gaps && !are_clips)?;
     memory::ensure_room_for_cells(frames.len(), scores.columns.len())?;
     ensure!(
         are_clips || scores.is_multi_label || scores.classes.is_empty(),
         "intervals with a score for each class must be clips of one length; or give each one class and one score"
     );
     let of_frames = |column: &Vec<f64>| {
-        let lowest = if scores.are_logits && !are_clips { f64::MIN } else { 0.0 };
-        let mut totals = vec![(lowest, 0.0); frames.len()];
-        for &(row, frame) in &pairs {
-            let (score, (total, count)) = (column[row as usize], &mut totals[frame as usize]);
-            (*total, *count) =
-                if are_clips { (*total + score, *count + 1.0) } else { (score.max(*total), 1.0) };
+        if are_clips {
+            let mut totals = vec![(0.0, 0.0); frames.len()];
+            for (row, held) in pairs.iter() {
+                totals[held]
+                    .iter_mut()
+                    .for_each(|(total, count)| (*total, *count) = (*total + column[row], *count + 1.0));
+            }
+            return totals.into_iter().map(|(total, count)| total / f64::max(count, 1.0)).collect();
         }
-        totals.into_iter().map(|(total, count)| total / f64::max(count, 1.0)).collect()
+        let mut highest = vec![if scores.are_logits { f64::MIN } else { 0.0 }; frames.len()];
+        pairs.sort_by_row(|a, b| column[b].total_cmp(&column[a]));
+        pairs.once_for_each_key(
+            |_| Some(0),
+            |row, held| highest[held].iter_mut().for_each(|score| *score = column[row].max(*score)),
+        );
+        highest
     };
     let columns = scores.columns.iter().map(of_frames).collect();
     Ok((frames, Scores { columns, header: None, ood_score: None, is_ood: None, ..scores }))
@@ -74,7 +83,7 @@ fn frames_of(
     intervals: &FrameTable,
     labels: Option<&FrameTable>,
     fills_gaps: bool,
-) -> Result<(FrameTable, Vec<(u32, u32)>)> {
+) -> Result<(FrameTable, Pairs)> {
     let videos = intervals.keys.video.values();
     let mut spans = spans_by_video(&intervals.keys, &videos);
     if let Some(labels) = labels {

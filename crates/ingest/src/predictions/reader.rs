@@ -1,5 +1,7 @@
 //! Joins tables of predictions with tables of labels.
 
+use crate::meaning::leftovers::GroupSample;
+use crate::meaning::pairs::Pairs;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 
@@ -90,7 +92,7 @@ impl Reader<'_> {
             }
             // Labels with no keys cannot show that the predictions skip a frame of a video.
             labels_are_apart &= has_keys(by_row) || rows.keys.is_still(0);
-            self.absorb_labels(&mut rows, by_row, &(0..).zip(0..by_row.len() as u32).collect::<Vec<_>>());
+            self.absorb_labels(&mut rows, by_row, &(0..by_row.len()).enumerate().collect());
             labels = None;
         }
         let filed_twice;
@@ -135,7 +137,14 @@ impl Reader<'_> {
         }
         self.check_labels(&rows, &scores);
         // While a column is refused, the rows may lack the keys that groups are told by.
-        let of_groups = || self.checks.refuse().ok().and_then(|()| leftovers::check_groups(&rows));
+        self.shard.iter_mut().for_each(|shard| shard.groups = GroupSample::of(&rows));
+        let of_groups = || {
+            self.checks
+                .refuse()
+                .ok()
+                .filter(|()| self.shard.is_none())
+                .and_then(|()| leftovers::check_groups(&rows))
+        };
         self.checks.extend(folder_doubt::check(&rows, &self.rule).or_else(of_groups));
         let missing = MissingLabels {
             are_apart: labels_are_apart,
@@ -258,7 +267,7 @@ impl Reader<'_> {
         Ok(unscored.take(&(0..unscored.len() as u32).filter(is_inside).collect()))
     }
 
-    fn absorb_labels(&mut self, rows: &mut FrameTable, labels: &FrameTable, pairs: &[(u32, u32)]) {
+    fn absorb_labels(&mut self, rows: &mut FrameTable, labels: &FrameTable, pairs: &Pairs) {
         let own = mem::take(&mut rows.labels);
         rows.labels = Dictionary::absent(rows.len());
         if labels.named(LESION_ID).is_some() {

@@ -1,5 +1,6 @@
 //! Reads each table of predictions or labels, and puts those of a kind together.
 
+use crate::meaning::leftovers::GroupSample;
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Context, Result, ensure};
@@ -49,6 +50,7 @@ pub struct ShardReading<'a> {
     pub lacks_matches: Option<String>,
     /// A label could belong to a frame of another shard, as when they join by path.
     pub needs_whole: bool,
+    pub groups: GroupSample,
 }
 
 impl Reader<'_> {

@@ -1,17 +1,14 @@
 //! The labels that found no prediction.
 
+use crate::meaning::pairs::Pairs;
 use endolake_frames::{ABSENT, Frame, MissingLabels};
 
 use crate::meaning::frame_table::FrameTable;
 
 /// The labelled rows of which some frame has no score. `pairs` are those of the join, and `is_own` takes a video's code.
-pub fn rows_without_scores(
-    labels: &FrameTable,
-    pairs: &[(u32, u32)],
-    is_own: impl Fn(u32) -> bool,
-) -> FrameTable {
+pub fn rows_without_scores(labels: &FrameTable, pairs: &Pairs, is_own: impl Fn(u32) -> bool) -> FrameTable {
     let mut scored_frames = vec![0_u32; labels.len()];
-    pairs.iter().for_each(|(row, _)| scored_frames[*row as usize] += 1);
+    pairs.iter().for_each(|(row, frames)| scored_frames[row] += frames.len() as u32);
     let lacks_a_score = |row: &u32| {
         let row = *row as usize;
         labels.labels.codes()[row] != ABSENT

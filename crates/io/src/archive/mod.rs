@@ -19,7 +19,7 @@ use crate::file_types::{ARCHIVES, IMAGES, METADATA, OTHER_IMAGES, VIDEOS, has_ex
 use crate::hash::hash_bytes;
 use crate::limits::{self, Inflation};
 use crate::progress::Progress;
-use crate::{Location, PinnedFile, TempFolder, cache, shielded};
+use crate::{Location, PinnedFile, TempFolder, cache, catch_panic};
 
 /// Changes with the layout of the cache.
 const FORMAT: u32 = 1;
@@ -101,7 +101,7 @@ fn load(path: &Path, reuse: Reuse) -> Result<Archive> {
             fs::remove_dir_all(stale.path())?;
         }
         let draft = TempFolder::new_in(&home)?;
-        let unpacked = shielded(|| unpack(path, stamp.size, draft.path()));
+        let unpacked = catch_panic(|| unpack(path, stamp.size, draft.path()));
         pinned.check().and(unpacked)?;
         fs::rename(draft.path(), &folder)?;
     }

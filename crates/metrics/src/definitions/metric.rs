@@ -2,7 +2,7 @@
 
 use indicatif::HumanCount;
 
-use super::scale::{Better, Unit};
+use super::scale::{Better, Section, Unit};
 use super::segment::SEGMENT_METRICS;
 use crate::measure::{Sum, Sums};
 use crate::study::Problem;
@@ -67,10 +67,13 @@ pub(crate) enum Subject {
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub name: String,
+    /// What every screen and page calls it.
+    pub title: String,
+    pub section: Section,
     /// One line, for a reader who has not met the metric.
     pub meaning: &'static str,
     pub better: Better,
-    pub(super) unit: Unit,
+    pub unit: Unit,
     pub(crate) model: Model,
     pub(crate) subject: Subject,
     /// Hard labels cannot give it.

@@ -1,10 +1,10 @@
-//! Every metric by name. `metric` says what one is, and `table` lists them all.
+//! Every metric by name. `metric` says what one is, and `catalog` lists them all.
 
+mod catalog;
 mod formulas;
 mod metric;
 mod scale;
 mod segment;
-mod table;
 
 use std::sync::LazyLock;
 
@@ -12,8 +12,7 @@ use endolake_frames::Scope;
 
 pub use self::metric::{Definition, FROC_RATES, MACRO_PREFIX};
 pub(crate) use self::metric::{Formula, Model, Subject};
-pub use self::scale::Better;
-use self::scale::Unit;
+pub use self::scale::{Better, Section, Unit};
 pub use self::segment::{SEGMENT_METRICS, SegmentKind, SegmentMetric, segment_metric_index};
 use crate::measure::Sum;
 
@@ -22,7 +21,7 @@ pub fn definition(name: &str) -> Option<&'static Definition> {
 }
 
 /// The means over findings come last.
-pub static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(table::definitions);
+pub static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(catalog::definitions);
 
 impl Definition {
     /// The metric itself, or the one that it is the mean of.

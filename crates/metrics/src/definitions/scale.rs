@@ -1,4 +1,6 @@
-//! How a metric's values are read: their unit, and which way is better.
+//! How a metric's values are read: their section, their unit, and which way is better.
+
+use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Better {
@@ -8,10 +10,41 @@ pub enum Better {
     Neither,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Unit {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
     Count,
     /// Around 0 to 1.
     Share,
     Rate,
+}
+
+/// The heading that a metric stands under, in the order in which a reader needs them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    Lesions,
+    Events,
+    Stability,
+    Burden,
+    Frames,
+    Calibration,
+    Classes,
+    Findings,
+    Input,
+}
+
+impl Section {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Lesions => "Lesions",
+            Self::Events => "Events",
+            Self::Stability => "Stability",
+            Self::Burden => "Burden",
+            Self::Frames => "Frames",
+            Self::Calibration => "Calibration",
+            Self::Classes => "The most probable class",
+            Self::Findings => "Means over the findings",
+            Self::Input => "What was judged",
+        }
+    }
 }

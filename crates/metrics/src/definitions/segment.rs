@@ -8,7 +8,7 @@ const ALWAYS_DEFINED: &str = "no summarised segment has a value";
 pub const SEGMENT_METRICS: &[SegmentMetric] = &[
     SegmentMetric {
         name: "tji",
-        label: "jitter",
+        title: "Jitter",
         kind: SegmentKind::Lesion,
         better: Better::Lower,
         unit: Unit::Rate,
@@ -21,7 +21,7 @@ pub const SEGMENT_METRICS: &[SegmentMetric] = &[
     },
     SegmentMetric {
         name: "tdp",
-        label: "persistence",
+        title: "Persistence",
         kind: SegmentKind::Lesion,
         better: Better::Higher,
         unit: Unit::Share,
@@ -34,7 +34,7 @@ pub const SEGMENT_METRICS: &[SegmentMetric] = &[
     },
     SegmentMetric {
         name: "fdl",
-        label: "latency",
+        title: "Latency",
         kind: SegmentKind::Lesion,
         better: Better::Lower,
         unit: Unit::Rate,
@@ -47,7 +47,7 @@ pub const SEGMENT_METRICS: &[SegmentMetric] = &[
     },
     SegmentMetric {
         name: "fp_per_1000",
-        label: "rate",
+        title: "Alert rate",
         kind: SegmentKind::Normal,
         better: Better::Lower,
         unit: Unit::Rate,
@@ -60,7 +60,7 @@ pub const SEGMENT_METRICS: &[SegmentMetric] = &[
     },
     SegmentMetric {
         name: "fpd",
-        label: "duration",
+        title: "Alert duration",
         kind: SegmentKind::Normal,
         better: Better::Lower,
         unit: Unit::Rate,
@@ -73,7 +73,7 @@ pub const SEGMENT_METRICS: &[SegmentMetric] = &[
     },
     SegmentMetric {
         name: "vrbi",
-        label: "review burden",
+        title: "Review burden",
         kind: SegmentKind::Normal,
         better: Better::Lower,
         unit: Unit::Rate,
@@ -90,8 +90,8 @@ pub const SEGMENT_METRICS: &[SegmentMetric] = &[
 pub struct SegmentMetric {
     /// Its column in the query and in the table.
     pub name: &'static str,
-    /// A word or two for the screen.
-    pub label: &'static str,
+    /// A word or two, for every screen and page.
+    pub title: &'static str,
     pub kind: SegmentKind,
     pub better: Better,
     pub(super) unit: Unit,

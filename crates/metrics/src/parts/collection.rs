@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use endolake_frames::{Checks, MissingLabels, Scored, is_class_column};
+use endolake_frames::{Checks, MissingLabels, Scored, is_class_column, part_frames};
 use endolake_lake::Scratch;
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
@@ -16,18 +16,6 @@ use serde::{Deserialize, Serialize};
 use super::overview::Overview;
 use super::part::{Contents, Part};
 use super::workspace::{Engine, Task, Workspace, side_by_side};
-
-/// A part ends with the first video that takes it to this many frames.
-const PART_FRAMES: usize = 1 << 19;
-
-/// `ENDOLAKE_PART_FRAMES` lets a small input be judged in many parts.
-pub fn part_frames() -> usize {
-    std::env::var("ENDOLAKE_PART_FRAMES")
-        .ok()
-        .and_then(|frames| frames.parse().ok())
-        .filter(|frames| *frames > 0)
-        .unwrap_or(PART_FRAMES)
-}
 
 #[derive(Clone)]
 pub struct Parts {

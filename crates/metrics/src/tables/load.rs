@@ -7,14 +7,16 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
-use endolake_frames::{ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, Scored, Unscored};
+use endolake_frames::{
+    ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, Scored, Unscored, part_frames,
+};
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 
 use super::evaluated_frames::TABLE;
 use super::upgrade::{had_own_labels, upgrade};
 use super::video_counts::VideoCounts;
-use crate::parts::{Engine, NewPart, Parts, part_frames, side_by_side};
+use crate::parts::{Engine, NewPart, Parts, side_by_side};
 use crate::settings::Settings;
 use crate::sql::columns::column;
 use crate::summary::Summary;

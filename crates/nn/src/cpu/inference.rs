@@ -30,7 +30,7 @@ impl Folded {
     }
 }
 
-pub struct Network {
+pub struct TunedResNet {
     engine: Engine,
     stem_weights: Packed,
     stem_bias: [f32; PANEL],
@@ -43,7 +43,7 @@ pub struct Network {
     halfway: Dims,
 }
 
-impl Network {
+impl TunedResNet {
     pub fn new(
         weights: &Weights,
         preprocessing: &Preprocessing,
@@ -101,7 +101,7 @@ impl Network {
     }
 }
 
-impl HostBackbone for Network {
+impl HostBackbone for TunedResNet {
     fn batch_limit(&self) -> usize {
         (32 * GROUP_PIXELS / self.input.pixels()).max(2 * self.engine.threads() * self.group_size()).min(1024)
     }

@@ -4,9 +4,9 @@
 //! by the number of threads. So results are the same to the bit however the work is shared out.
 
 mod bridge;
-mod claims;
 mod conv;
 mod engine;
+mod gradient_slots;
 pub mod inference;
 mod instructions;
 #[allow(unsafe_code)]
@@ -18,8 +18,8 @@ pub mod stages;
 pub mod transformer;
 
 pub use bridge::{descend, outputs_last, with_elements, with_values};
-pub use claims::Claim;
 pub use engine::{Engine, in_pool};
+pub use gradient_slots::GradientSlot;
 pub use instructions::InstructionSet;
 pub use kernels::dense::{Gram, Projection};
 pub use kernels::vectorised;

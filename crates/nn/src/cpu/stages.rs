@@ -12,7 +12,7 @@ use super::engine::{Dims, Engine, Maps};
 use super::kernels::Finish;
 use super::norm::{self, Norm};
 use super::pool::{max_pool, max_pool_gradient};
-use super::{claims, in_pool, with_values};
+use super::{gradient_slots, in_pool, with_values};
 use crate::architecture::Block;
 use crate::autograd::Value;
 use crate::resnet::{ParameterGradients, Unit, attach_stage};
@@ -62,7 +62,8 @@ impl Record {
         let gradients = self.norm.backward(engine, &self.convolved, self.rectified.as_deref(), gradient);
         if kernel.track_op() {
             let of_kernel = conv::kernel_gradient(engine, spec.geometry, &self.input, &gradients.input);
-            let unclaimed = claims::offer(kernel.id(), of_kernel).map(|values| (kernel, values.to_vec()));
+            let unclaimed =
+                gradient_slots::offer(kernel.id(), of_kernel).map(|values| (kernel, values.to_vec()));
             for (parameter, values) in
                 unclaimed.into_iter().chain([(gamma, gradients.gamma), (beta, gradients.beta)])
             {

@@ -36,13 +36,13 @@ impl Linear {
 
 type Norm = [Vec<f32>; 2];
 
-pub struct Network {
+pub struct TunedVit {
     engine: Engine,
     layers: Folded<Linear, Norm>,
     positions: Vec<f32>,
 }
 
-impl Network {
+impl TunedVit {
     pub fn new(folded: Folded, instructions: InstructionSet) -> Result<Self> {
         let engine = Engine::new(instructions)?;
         let linear = |[weight, bias]: Layer| {
@@ -159,7 +159,7 @@ impl Network {
     }
 }
 
-impl HostBackbone for Network {
+impl HostBackbone for TunedVit {
     fn batch_limit(&self) -> usize {
         usize::MAX
     }

@@ -26,7 +26,7 @@ pub const EXTERNAL: &str = "onnx.external.";
 /// Each session holds its own copy of the weights, and together they may hold this much.
 const SESSION_BYTES: usize = 512 << 20;
 
-pub struct Network {
+pub struct OnnxBackbone {
     spec: OnnxSpec,
     size: [usize; 2],
     /// On a CPU, a session a core is faster than one for all, since no thread waits for another.
@@ -35,7 +35,7 @@ pub struct Network {
     at_once: usize,
 }
 
-impl Network {
+impl OnnxBackbone {
     pub fn new(
         spec: &OnnxSpec,
         weights: &Weights,
@@ -101,7 +101,7 @@ impl Network {
     }
 }
 
-impl HostBackbone for Network {
+impl HostBackbone for OnnxBackbone {
     fn batch_limit(&self) -> usize {
         usize::MAX
     }

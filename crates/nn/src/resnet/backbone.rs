@@ -21,15 +21,15 @@ pub fn load(
 ) -> Result<Box<dyn Backbone>> {
     Ok(match &backend.implementation {
         Implementation::Cpu(instructions) => {
-            Box::new(cpu::inference::Network::new(weights, preprocessing, *instructions)?)
+            Box::new(cpu::inference::TunedResNet::new(weights, preprocessing, *instructions)?)
         }
         Implementation::Ops(ops) => {
-            Box::new(inference::Network::new(weights, ops.clone(), precision.dtype())?)
+            Box::new(inference::TensorResNet::new(weights, ops.clone(), precision.dtype())?)
         }
     })
 }
 
-impl Backbone for inference::Network {
+impl Backbone for inference::TensorResNet {
     fn most_images(&self, preprocessing: &Preprocessing) -> usize {
         indexable_batch(preprocessing)
     }

@@ -26,7 +26,7 @@ impl Folded {
     }
 }
 
-pub struct Network {
+pub struct TensorResNet {
     ops: Arc<dyn Ops>,
     stem: Folded,
     blocks: Vec<Block<Folded>>,
@@ -34,7 +34,7 @@ pub struct Network {
     head_bias: Tensor,
 }
 
-impl Network {
+impl TensorResNet {
     pub fn new(weights: &Weights, ops: Arc<dyn Ops>, dtype: DType) -> Result<Self> {
         let device = ops.device().clone();
         let fold = |spec: &UnitSpec| {

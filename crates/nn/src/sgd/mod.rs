@@ -11,7 +11,7 @@ use candle_core::{DType, Device, Tensor, Var};
 pub use self::settings::SgdSettings;
 use crate::Backend;
 use crate::backend::Implementation;
-use crate::cpu::{self, Claim};
+use crate::cpu::{self, GradientSlot};
 
 struct Parameter {
     name: String,
@@ -90,11 +90,11 @@ impl Sgd {
 
     /// One step down the gradient of `loss`: the same as `step(&loss.backward()?)`, and faster on the CPU.
     pub fn minimise(&mut self, loss: &Tensor) -> Result<()> {
-        let claims: Vec<_> =
-            self.parameters.iter().map(|parameter| Claim::new(parameter.value.id())).collect();
+        let slots: Vec<_> =
+            self.parameters.iter().map(|parameter| GradientSlot::new(parameter.value.id())).collect();
         let gradients = loss.backward()?;
-        for (parameter, claim) in self.parameters.iter().zip(claims) {
-            let terms = claim.collect();
+        for (parameter, slot) in self.parameters.iter().zip(slots) {
+            let terms = slot.collect();
             parameter.update(
                 &self.backend,
                 &gradients,

@@ -11,13 +11,13 @@ use crate::backbone::Backbone;
 use crate::ops::{Layer, MAX_ELEMENTS, Ops};
 use crate::{Outputs, Preprocessing, Uploaded};
 
-pub struct Network {
+pub struct TensorVit {
     ops: Arc<dyn Ops>,
     layers: Folded,
     dtype: DType,
 }
 
-impl Network {
+impl TensorVit {
     pub fn new(folded: Folded, ops: Arc<dyn Ops>, dtype: DType) -> Result<Self> {
         let upload = |layer: Layer, dtype| {
             let [weight, bias] =
@@ -51,7 +51,7 @@ impl Network {
     }
 }
 
-impl Backbone for Network {
+impl Backbone for TensorVit {
     fn most_images(&self, _: &Preprocessing) -> usize {
         let (VitSpec { width, mlp_width, heads, patch, .. }, tokens) =
             (&self.layers.spec, self.layers.positions.dims()[0]);

@@ -25,9 +25,11 @@ pub fn load(
     spec.check(weights)?;
     let folded = Folded::new(spec, weights, [preprocessing.width, preprocessing.height])?;
     Ok(match &backend.implementation {
-        Implementation::Cpu(instructions) => Box::new(cpu::transformer::Network::new(folded, *instructions)?),
+        Implementation::Cpu(instructions) => {
+            Box::new(cpu::transformer::TunedVit::new(folded, *instructions)?)
+        }
         Implementation::Ops(ops) => {
-            Box::new(inference::Network::new(folded, ops.clone(), precision.dtype())?)
+            Box::new(inference::TensorVit::new(folded, ops.clone(), precision.dtype())?)
         }
     })
 }

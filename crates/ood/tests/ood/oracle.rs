@@ -7,7 +7,7 @@ use candle_core::{Device, Tensor};
 use endolake_image::Rgb;
 use endolake_nn::training::{HeadKind, Readout, Recipe, Trainer};
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights};
-use endolake_ood::{Detector, Fitter, Images, Kind, Matrix, Model, Network, Samples, Separation};
+use endolake_ood::{Detector, Fitter, GradientNetwork, Images, Kind, Matrix, Model, Samples, Separation};
 
 use crate::support::{Case, assert_close, cluster_head, clusters, images, settings};
 
@@ -118,7 +118,7 @@ fn network_detectors_and_training_agree_with_pytorch() {
         ("mdsens-openood", &plain, Kind::MdsEns, "mdsens.preset=openood"),
         ("mdsens-tuned", &plain, Kind::MdsEns, ""),
     ] {
-        let network = Network::new(weights, &preprocessing, &backend).unwrap();
+        let network = GradientNetwork::new(weights, &preprocessing, &backend).unwrap();
         let streams = sets.each_ref().map(|set| {
             move |visit: &mut dyn FnMut(&[Rgb]) -> anyhow::Result<()>| set.chunks(5).try_for_each(visit)
         });

@@ -1,5 +1,9 @@
 //! Left-over columns that look like a patient or a split. Unnoticed, they narrow the intervals or hide a leak.
 
+use crate::meaning::keys::Keys;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
 use endolake_frames::{Check, Code, Dictionary, TEST, usual_split};
 use endolake_io::text::shell_word;
 use itertools::Itertools;
@@ -25,6 +29,68 @@ pub fn check_groups(rows: &FrameTable) -> Option<Check> {
             false => check_patients(rows, name, column),
         }
     })
+}
+
+/// Enough of a shard's rows for [`check_groups`], which has to see all the videos at once.
+#[derive(Default, Serialize, Deserialize)]
+pub struct GroupSample {
+    /// Each with its video, and its values by left-over column.
+    rows: Vec<(Option<String>, BTreeMap<String, String>)>,
+    has_splits: bool,
+    has_patients: bool,
+}
+
+impl GroupSample {
+    /// Of each video: the two ends, and the first rows of the first values of each column.
+    pub fn of(table: &FrameTable) -> Self {
+        const VALUES: usize = 4;
+        let (mut rows, mut start) = (Vec::new(), 0);
+        for video in
+            table.keys.video.codes().chunk_by(|a, b| a == b).filter(|_| table.left_over().next().is_some())
+        {
+            let own = start..start + video.len();
+            let firsts = table.left_over().flat_map(|(_, column)| {
+                own.clone()
+                    .dedup_by(|a, b| column.get(*a) == column.get(*b))
+                    .unique_by(|row| column.get(*row))
+                    .take(VALUES)
+            });
+            rows.extend(firsts.chain([own.end - 1]).sorted().dedup());
+            start = own.end;
+        }
+        let values = |row| {
+            table
+                .left_over()
+                .filter_map(|(name, column)| Some((name.clone(), column.get(row)?.to_owned())))
+                .collect()
+        };
+        Self {
+            rows: rows
+                .into_iter()
+                .map(|row| (table.keys.video.get(row).map(str::to_owned), values(row)))
+                .collect(),
+            has_splits: table.splits.has_values(),
+            has_patients: table.patient.has_values(),
+        }
+    }
+
+    pub fn check<'a>(mut shards: impl Iterator<Item = &'a Self> + Clone) -> Option<Check> {
+        let rows = shards.clone().flat_map(|shard| &shard.rows).collect_vec();
+        let video = rows.iter().map(|(video, _)| video.as_deref()).collect();
+        let mut table = FrameTable::new(Keys { video, frame: vec![0; rows.len()], ..Keys::default() });
+        table.leftovers = rows.iter().flat_map(|(_, values)| values.keys().cloned()).collect();
+        let column = |name: &String| {
+            (name.clone(), rows.iter().map(|(_, values)| values.get(name).map(String::as_str)).collect())
+        };
+        table.attributes = table.leftovers.iter().map(column).collect();
+        if shards.clone().any(|shard| shard.has_splits) {
+            table.splits = Dictionary::repeated(Vec::new(), rows.len());
+        }
+        if shards.any(|shard| shard.has_patients) {
+            table.patient = Dictionary::repeated(String::new(), rows.len());
+        }
+        check_groups(&table)
+    }
 }
 
 fn is_flag_of_a_split(name: &str, column: &Dictionary<String>) -> bool {

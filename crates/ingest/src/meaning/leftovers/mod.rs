@@ -12,6 +12,6 @@ mod truth;
 pub use self::confidence::check_confidence;
 pub use self::evidence::holds_images;
 pub use self::extent::{check_open_ends, check_presence};
-pub use self::groups::{check_groups, note_on_folds};
+pub use self::groups::{GroupSample, check_groups, note_on_folds};
 pub use self::keys::read_rows;
 pub use self::truth::check_truth;

@@ -1,29 +1,23 @@
 //! Puts together what the shards found, and notices where they have read the files in different ways.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
 use endolake_frames::classes::identity;
-use endolake_frames::{Agreement, Check, Checks, Reading, SOURCE_VIDEO, Scored, Signs, TableReading};
-use indexmap::IndexMap;
+use endolake_frames::{Agreement, Checks, Reading, SOURCE_VIDEO, Scored, Signs};
 use itertools::Itertools;
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::by_video::{TablesRead, join_tables, once_each};
+use crate::meaning::leftovers::GroupSample;
 use crate::predictions::doubts;
 use crate::predictions::input::PredictionInput;
 
-/// What two checks of one fault differ in: counts, rows and names.
-static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:video|such as) `[^`]*`|\d[\d,. …-]*|s\b").expect("the pattern is valid")
-});
-
 /// What reading one shard found, besides its frames.
 #[derive(Serialize, Deserialize)]
-pub struct Findings {
-    /// Each with its file, and with whether other shards have other rows of that.
-    pub(super) tables: Vec<(String, TableReading, bool)>,
+pub struct ShardNotes {
+    pub(super) tables: TablesRead,
+    pub(super) groups: GroupSample,
     pub(super) agreement: Option<Agreement>,
     pub(super) checks: Checks,
     pub(super) signs: Signs,
@@ -65,7 +59,7 @@ impl Shape {
     }
 }
 
-impl Findings {
+impl ShardNotes {
     /// The reading and the checks of the whole input. `None` if it has to be read whole after all.
     pub fn join(
         shards: Vec<Self>,
@@ -78,17 +72,15 @@ impl Findings {
         {
             bail!("{problem}");
         }
-        let mut tables = IndexMap::<_, TableReading>::new();
-        for (file, table, is_parted) in shards.iter().flat_map(|shard| &shard.tables) {
-            let more_rows = if *is_parted { table.rows } else { 0 };
-            let layout = table.columns.iter().map(|column| &column.role).collect_vec();
-            tables.entry((file, layout)).and_modify(|known| known.rows += more_rows).or_insert(table.clone());
-        }
-        let reading = Reading::new(tables.into_values(), first.agreement.clone());
+        let Some(tables) = join_tables(shards.iter().map(|shard| &shard.tables)) else { return Ok(None) };
+        let reading = Reading::new(tables, first.agreement.clone());
+        let of_groups = GroupSample::check(shards.iter().map(|shard| &shard.groups));
         let (has_classes, has_logits) = (first.shape.classes.is_some(), first.shape.has_logits);
         let (checks, signs): (Vec<_>, Vec<_>) =
             shards.into_iter().map(|shard| (shard.checks, shard.signs)).unzip();
         let mut checks = once_each(surveyed.into_iter().chain(checks.into_iter().flatten()).collect());
+        checks.extend(of_groups);
+        checks.refuse()?;
         if let Some(signs) = signs.into_iter().reduce(Signs::merge) {
             checks.extend(doubts::reversed(&signs, input, has_classes, has_logits));
             checks.extend(doubts::shifted(&signs, input));
@@ -97,14 +89,7 @@ impl Findings {
     }
 
     fn agree(shards: &[Self]) -> bool {
-        let layouts_of = |shard: &Self| {
-            let layouts =
-                shard.tables.iter().map(|(file, table, _)| (file.clone(), format!("{:?}", table.columns)));
-            layouts.into_grouping_map().collect::<BTreeSet<_>>()
-        };
-        let layouts = shards.iter().flat_map(layouts_of).unique();
         shards.iter().map(|shard| &shard.shape).all_equal()
-            && layouts.map(|(file, _)| file).all_unique()
             && shards
                 .iter()
                 .flat_map(|shard| &shard.classes)
@@ -114,23 +99,4 @@ impl Findings {
             && shards.iter().flat_map(|shard| &shard.videos).all_unique()
             && shards.iter().filter(|shard| shard.has_stills).count() <= 1
     }
-}
-
-/// A fault that many shards show is named once, by its first case.
-fn once_each(checks: Checks) -> Checks {
-    let mut by_kind = IndexMap::<_, (Check, usize)>::new();
-    for check in checks {
-        let kind = (
-            check.code.name(),
-            check.level as u8,
-            check.scope as u8,
-            PARTICULARS.replace_all(&check.seen, "").into_owned(),
-        );
-        by_kind.entry(kind).or_insert((check, 0)).1 += 1;
-    }
-    let named = |(check, cases): (Check, usize)| match cases {
-        1 => check,
-        _ => Check { seen: format!("{} (the first of {cases} such cases)", check.seen), ..check },
-    };
-    by_kind.into_values().map(named).collect()
 }

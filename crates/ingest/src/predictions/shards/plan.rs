@@ -7,10 +7,10 @@ use endolake_lake::Scratch;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::shard::{Labels, Shard, Share};
-use super::survey::{Survey, Surveyor};
+use super::shard::{Labels, Shard};
+use crate::by_video::{Share, Survey, Surveyor};
 use crate::formats::Purpose;
-use crate::formats::large::{ListedFile, list};
+use crate::formats::large::{ListedFile, cells, list};
 use crate::predictions::input::PredictionInput;
 
 /// In cells for each frame of a shard: how large an input is read whole, how large a shard of many columns grows,
@@ -44,7 +44,7 @@ impl Listing {
 
     /// `frames` is the size of a shard. A file that does not open counts as small, as above.
     pub fn is_large(&self, frames: usize) -> bool {
-        cells(&self.predictions) > WHOLE_CELLS * frames
+        cells(self.predictions.iter().flatten()) > WHOLE_CELLS * frames
     }
 
     /// Shards of about `frames` each, with the checks that no shard will raise. `None` if the input has to be read whole.
@@ -68,7 +68,7 @@ impl Listing {
         else {
             return Ok(None);
         };
-        let labels = (cells(&self.labels) > SURVEY_CELLS * frames)
+        let labels = (cells(self.labels.iter().flatten()) > SURVEY_CELLS * frames)
             .then(|| survey(&self.labels, Purpose::Labels))
             .transpose()?
             .flatten();
@@ -108,10 +108,6 @@ impl Listing {
         );
         Ok(())
     }
-}
-
-fn cells(files: &[Vec<ListedFile>]) -> usize {
-    files.iter().flatten().fold(0, |cells, file| cells.saturating_add(file.cells().unwrap_or(0) as usize))
 }
 
 /// Each group has two videos or more, since a reader treats a lone file or a lone video in a way of its own.

@@ -1,20 +1,28 @@
-//! Metrics as the page prints them.
+//! Values of metrics as every screen and page prints them.
 
-use endolake_metrics::{Metric, definition};
+use endolake_metrics::{Metric, SEGMENT_METRICS, definition};
 use serde_json::{Map, Value, json};
 
+pub const UNDEFINED: &str = "-";
 /// Below this, a difference from 0 or 1 is that of arithmetic.
 const NOISE: f64 = 1e-12;
 
-/// As on the screen, but what is nearly 0 or 1 never looks exactly so.
+/// What is nearly 0 or 1 never looks exactly so.
 pub fn show(metric: &str, value: Option<f64>) -> String {
-    let Some((definition, value)) = definition(metric).zip(value) else { return "–".to_owned() };
+    let Some((definition, value)) = definition(metric).zip(value) else { return UNDEFINED.to_owned() };
     let shown = definition.show(value);
     match shown.as_str() {
         "1.0000" if value < 1.0 - NOISE => ">0.9999".to_owned(),
         "0.0000" | "0.00" if value > NOISE => format!("<{}1", &shown[..shown.len() - 1]),
         _ => shown,
     }
+}
+
+/// The catalog's title, for a metric of an evaluation or of one segment.
+pub fn title(metric: &str) -> &str {
+    let of_segments =
+        || SEGMENT_METRICS.iter().find(|known| known.name == metric).map_or(metric, |known| known.title);
+    definition(metric).map_or_else(of_segments, |definition| &definition.title)
 }
 
 pub fn signed(metric: &str, value: Option<f64>) -> String {

@@ -1,4 +1,4 @@
-//! One pass over the files of the predictions, or of the labels, that finds where each video's rows lie.
+//! One pass over some tables that finds where each video's rows lie.
 
 use std::ops::Range;
 

@@ -11,7 +11,7 @@ const LEAST_SECTION_FRAMES: i64 = 100;
 const BATCH: usize = 16;
 
 /// One video's frames in order, or some stills.
-pub struct Reel {
+pub struct FrameSeeker {
     pub frames: Vec<Frame>,
     /// Empty unless the frames are in one long video file.
     sections: Vec<Section>,
@@ -19,7 +19,7 @@ pub struct Reel {
     size: [usize; 2],
 }
 
-impl Reel {
+impl FrameSeeker {
     pub fn new(frames: Vec<Frame>) -> Result<Self> {
         let sections = pixels::sections(&frames, LEAST_SECTION_FRAMES)?;
         let mut size = [0; 2];
@@ -58,7 +58,7 @@ impl Reel {
     }
 
     /// As [`Self::read`], by row, but an image that is gone takes no other with it. Its error goes to `failures`.
-    pub fn read_what_is_left<T>(
+    pub fn read_skipping_missing<T>(
         &self,
         rows: &[usize],
         keep: impl Fn(Rgb) -> Result<T>,

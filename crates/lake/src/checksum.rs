@@ -12,14 +12,14 @@ fn ending(start: &[u8]) -> String {
 }
 
 /// `record` must be a struct.
-pub fn seal(record: &impl Serialize) -> Result<Vec<u8>> {
+pub fn with_checksum(record: &impl Serialize) -> Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec_pretty(record)?;
     bytes.truncate(bytes.len() - CLOSING.len());
     bytes.extend(ending(&bytes).into_bytes());
     Ok(bytes)
 }
 
-pub fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn without_checksum<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let (start, end) = bytes.split_at(bytes.len().saturating_sub(ending(&[]).len()));
     ensure!(end == ending(start).as_bytes(), "its checksum does not match");
     Ok(serde_json::from_slice(bytes)?)
@@ -33,12 +33,16 @@ mod tests {
 
     #[test]
     fn any_changed_byte_and_any_cut_is_noticed() {
-        let sealed = seal(&json!({"auroc": 0.25, "files": ["a"]})).unwrap();
-        assert_eq!(unseal::<Value>(&sealed).unwrap()["auroc"], 0.25);
-        for at in 0..sealed.len() {
-            let mut flipped = sealed.clone();
+        let stored = with_checksum(&json!({"auroc": 0.25, "files": ["a"]})).unwrap();
+        assert_eq!(without_checksum::<Value>(&stored).unwrap()["auroc"], 0.25);
+        for at in 0..stored.len() {
+            let mut flipped = stored.clone();
             flipped[at] ^= 1;
-            assert!(unseal::<Value>(&flipped).is_err() && unseal::<Value>(&sealed[..at]).is_err(), "{at}");
+            assert!(
+                without_checksum::<Value>(&flipped).is_err()
+                    && without_checksum::<Value>(&stored[..at]).is_err(),
+                "{at}"
+            );
         }
     }
 }
