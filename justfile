@@ -44,7 +44,7 @@ bench: release
     #!/usr/bin/env bash
     # One that misses its target must not keep the others from running.
     failed=""
-    for name in network transformer infer models detectors evaluation findings report python datasets bucket steadiness training feed; do
+    for name in network transformer infer models detectors evaluation findings trial report python datasets bucket steadiness training feed; do
         {{ quote(just_executable()) }} "bench-$name" || failed+=" $name"
     done
     [ -z "$failed" ] || { echo "Failed:$failed" >&2; exit 1; }
@@ -80,8 +80,12 @@ bench-detectors: release
     {{ python }} benches/detectors.py target/release/examples/detector_bench
 
 # Evaluation against DuckDB and Polars, with intervals, stored with its report, and at 47 million frames
-bench-evaluation: release
-    {{ python }} benches/evaluation.py {{ program }}
+bench-evaluation: release earlier-release
+    {{ python }} benches/evaluation.py {{ program }} target/0422d08/bin/endolake
+
+# The memory of 1,000 examinations with 17 labels: stored, compared, and on a cluster that loses an executor
+bench-trial: release
+    {{ python }} benches/trial.py {{ program }}
 
 # Galar's 17 labels by finding, with intervals, against DuckDB
 bench-findings: release
@@ -118,3 +122,8 @@ bench-training-search: release
 [private]
 release:
     cargo build --release --workspace --bins --examples
+
+# Built once, from this repository's history
+[private]
+earlier-release:
+    [ -e target/0422d08/bin/endolake ] || cargo install --locked --git "file://$PWD" --rev 0422d08 --root target/0422d08 endolake

@@ -39,6 +39,7 @@ def check_agreement(ours: dict[str, float], peer: dict[str, float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="a release build")
+    parser.add_argument("earlier", type=Path, help="a release build of 0422d08, which storing is held to")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -48,32 +49,26 @@ def main() -> None:
         for file, videos in ((small, VIDEOS), (large, 10 * VIDEOS)):
             timed(sys.executable, HERE / "predictions.py", file, str(videos))
         evaluate = [arguments.program, "eval", "--format", "json"]
+        storing = ["--name", "v1", "--lake", lake, "--report", report]
         commands = {
             "endolake": [*evaluate, small, "--bootstrap", "0"],
             "DuckDB": [sys.executable, HERE / "peers" / "with_duckdb.py", small],
             "Polars and NumPy": [sys.executable, HERE / "peers" / "with_polars.py", small],
             "endolake with intervals": [*evaluate, small],
             "endolake, ten times the frames": [*evaluate, large, "--bootstrap", "0"],
-            "endolake, stored, with the report": [
-                *evaluate,
-                small,
-                "--name",
-                "v1",
-                "--lake",
-                lake,
-                "--report",
-                report,
-            ],
+            "endolake, ten times the frames, stored": [*evaluate, large, *storing],
+            "0422d08, stored, with the report": [arguments.earlier, *evaluate[1:], small, *storing],
+            "endolake, stored, with the report": [*evaluate, small, *storing],
         }
         runs: dict[str, list[Timed]] = {name: [] for name in commands}
         # In turns, so that a busy moment slows all.
         for _ in range(arguments.rounds):
             for name, command in commands.items():
                 runs[name].append(timed(*command))
-            shutil.rmtree(lake)
+                shutil.rmtree(lake, ignore_errors=True)
         report_mb = report.stat().st_size / 1e6
 
-    ours, duckdb, polars, intervals, tenfold, stored = runs.values()
+    ours, duckdb, polars, intervals, tenfold, tenfold_stored, earlier, stored = runs.values()
     metrics = ours[0].json()["metrics"]
     for peer in (duckdb[0].json(), polars[0].json(), intervals[0].json()["metrics"]):
         check_agreement(metrics, peer)
@@ -85,11 +80,11 @@ def main() -> None:
     print_table(["", "Seconds", "Times as long", "Peak MiB"], rows)
     checks = {
         "DuckDB takes less than 1.25 times as long": seconds(duckdb) >= 1.25 * seconds(ours),
+        "Polars takes less than twice as long": seconds(polars) >= 2 * seconds(ours),
         "intervals more than double the time": seconds(intervals) <= 2 * seconds(ours),
         "ten times the frames take over 12 times as long": seconds(tenfold) <= 12 * seconds(ours),
-        "ten times the frames take 2 GiB or more": peak_mib(tenfold) < 2048,
-        "storing and reporting take over 4 times as long": seconds(stored)
-        <= 4 * min(seconds(ours), seconds(intervals)),
+        "ten times the frames take over 600 MiB": peak_mib(tenfold + tenfold_stored) <= 600,
+        "storing and reporting take longer than in 0422d08": seconds(stored) <= seconds(earlier),
         "the report has 10 MB or more": report_mb < 10,
     }
     sys.exit("\n".join(failure for failure, passed in checks.items() if not passed) or None)

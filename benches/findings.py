@@ -51,7 +51,7 @@ def main() -> None:
     ]
     print_table(["", "Seconds", "Times as long", "Peak MiB"], rows)
     checks = {
-        "DuckDB takes less than 1.5 times as long": seconds(duckdb) >= 1.5 * seconds(ours),
+        "DuckDB takes less than 4 times as long": seconds(duckdb) >= 4 * seconds(ours),
         "it takes 2 GiB or more": peak_mib(ours) < 2048,
     }
     sys.exit("\n".join(failure for failure, passed in checks.items() if not passed) or None)

@@ -88,6 +88,7 @@ impl Reader {
             return Ok(None);
         };
         Ok(ShardNotes::join(notes, checks, &self.request.input)?.map(|(reading, checks)| {
+            tracing::debug!("The files were read in {} shards of whole videos.", parts.len());
             let mut parts = Parts::new(self.workspace.clone(), parts);
             parts.checks = checks;
             (parts, reading)

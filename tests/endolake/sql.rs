@@ -46,9 +46,11 @@ fn cell(value: &Value) -> String {
 }
 
 fn store_evaluations(scratch: &Scratch) {
-    let [frames, classes] = ["frames", "classes"].map(|name| project_file(&format!("tests/sql/{name}.csv")));
+    let [frames, classes, sampled, intervals] = ["frames", "classes", "sampled", "intervals"]
+        .map(|name| project_file(&format!("tests/sql/{name}.csv")));
     scratch.ok(&["eval", &frames, "--name", "demo", "--min-segment", "3", "--capture-rate", "2"]);
     scratch.ok(&["eval", &classes, "--name", "classes"]);
+    scratch.ok(&["eval", &sampled, "--labels", &intervals, "--name", "sampled"]);
 }
 
 pub fn run_cases(scratch: &Scratch, flags: &[&str]) {

@@ -3,7 +3,9 @@
 mod compare;
 mod findings;
 mod frames;
+mod headline;
 mod intervals;
+mod large;
 mod leaderboard;
 mod plain_loop;
 mod real;
@@ -12,6 +14,7 @@ mod segments;
 mod whole_videos;
 mod wrong_figures;
 
+pub use self::large::{assert_alike, synthetic_rows, write_parquet};
 pub use self::whole_videos::galar;
 use serde_json::Value;
 

@@ -1,10 +1,11 @@
+use crate::evaluate::{assert_alike, synthetic_rows, write_parquet};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
 use serde_json::json;
 
-use super::servers::{Process, executor, free_address, scheduler, wait_until};
+use super::servers::{BUCKET, Process, S3, executor, free_address, point_at, scheduler, wait_until};
 use super::{assert_usual_tables, project, tables};
 use crate::pipeline::{FRAMES, VIDEOS, videos_inferred};
 use crate::support::{Scratch, assert_contains, words};
@@ -99,6 +100,57 @@ fn the_video_of_a_killed_executor_goes_to_the_other() {
         tables.get_mut(table).unwrap().retain(|row| row["model"] == "m");
     }
     assert_usual_tables(&tables);
+}
+
+/// Synthetic predictions in `p.parquet`, which make about ten parts.
+fn with_large_predictions(videos: usize, frames: usize) -> Scratch {
+    let mut scratch = Scratch::new();
+    write_parquet(&scratch, "p.parquet", &synthetic_rows(videos, frames, 0).1);
+    scratch.set_variable("ENDOLAKE_PART_FRAMES", &(videos * frames / 10).to_string());
+    scratch
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn executors_read_the_frames_themselves_and_one_may_be_lost() {
+    let scratch = with_large_predictions(20, 15_000);
+    let local = scratch.json(&words("eval p.parquet --bootstrap 50"));
+    let (_scheduler, url) = scheduler(&scratch);
+    let mut executors = [executor(&scratch, &url), executor(&scratch, &url)];
+    // A shell's count of bytes read includes those of the command that it has waited for.
+    let mut shell = scratch.other_command("sh");
+    shell.args(["-c", r#""$@" > result.json && cat /proc/$$/io >&2"#, "sh", env!("CARGO_BIN_EXE_endolake")]);
+    let mut client =
+        Process::start(shell.args(words("eval p.parquet --bootstrap 50 --format json --cluster")).arg(&url));
+    let is_judging = |executor: &Process| executor.messages().contains("Measuring the videos");
+    let doomed = wait_until(|| executors.iter().position(is_judging), || client.messages());
+    executors[doomed].kill();
+
+    assert_eq!(client.exit_code(), Some(0), "{}", client.messages());
+    assert_alike(&serde_json::from_str(&scratch.read("result.json")).unwrap(), &local);
+    let (read, input) = (client.wait_for("rchar: "), fs::metadata(scratch.path("p.parquet")).unwrap().len());
+    assert!(20 * read.parse::<u64>().unwrap() < input, "{read} of {input}");
+}
+
+#[test]
+#[ignore = "needs an S3 server"]
+fn executors_read_a_buckets_parquet_and_store_the_evaluation_there() {
+    let (mut scratch, s3) = (with_large_predictions(20, 3000), S3::start());
+    let local = scratch.json(&words("eval p.parquet --bootstrap 50 --name e"));
+    s3.upload(&scratch, "in");
+    point_at(&mut scratch, &s3.address);
+    let (_scheduler, url) = scheduler(&scratch);
+    let executors = [executor(&scratch, &url), executor(&scratch, &url)];
+    let line = format!(
+        "eval s3://{BUCKET}/in/p.parquet --bootstrap 50 --name e --lake s3://{BUCKET}/lake --cluster {url}"
+    );
+    assert_alike(&scratch.json(&words(&line)), &local);
+    assert!(executors.iter().any(|executor| executor.messages().contains("Reading the videos")));
+    let query = "SELECT count(*) AS n, sum(p_lesion) AS p FROM evaluated_frames WHERE evaluation = 'e'";
+    assert_alike(
+        &scratch.json(&["sql", query, "--lake", &format!("s3://{BUCKET}/lake")]),
+        &scratch.sql(query),
+    );
 }
 
 #[test]

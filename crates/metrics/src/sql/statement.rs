@@ -32,7 +32,7 @@ pub struct ParsedQuery {
 }
 
 impl ParsedQuery {
-    /// A name of which `is_table` holds never stands for a file.
+    /// A name of which `is_table` holds never stands for a file, unless `.sql` follows it.
     pub fn new(state: &SessionState, text: &str, is_table: &dyn Fn(&str) -> bool) -> Result<Self> {
         depth::check_text(text)?;
         let statement = state.sql_to_statement(text, &state.config_options().sql_parser.dialect)?;
@@ -40,7 +40,9 @@ impl ParsedQuery {
         let (mut views, mut tables) = (Vec::<(String, Statement)>::new(), BTreeSet::new());
         for reference in state.resolve_table_references(&statement)? {
             let name = reference.table();
-            let Some(text) = file(name).filter(|_| !is_table(name)) else {
+            let Some(text) =
+                name.strip_suffix(".sql").map_or_else(|| file(name).filter(|_| !is_table(name)), file)
+            else {
                 tables.insert(reference);
                 continue;
             };
@@ -105,7 +107,10 @@ impl ParsedQuery {
                 .map_err(|error| anyhow!(error.strip_backtrace()))
         };
         for (name, statement) in self.views {
-            session.register_table(name, Arc::new(ViewTable::new(plan(statement).await?, None)))?;
+            session.register_table(
+                TableReference::bare(name),
+                Arc::new(ViewTable::new(plan(statement).await?, None)),
+            )?;
         }
         plan(self.statement).await
     }
