@@ -1,6 +1,7 @@
 //! From a user's files of predictions to parts of whole videos. A cluster's executors read the files themselves where they can.
 
 use std::sync::Arc;
+use std::thread;
 
 use anyhow::Result;
 use endolake_frames::{Checks, ClassRoles, Reading, part_frames};
@@ -9,7 +10,7 @@ use endolake_ingest::{PredictionInput, in_full, read_predictions};
 use endolake_io::Location;
 use endolake_lake::Scratch;
 use endolake_metrics::parts::{NewPart, Task, Workspace};
-use endolake_metrics::{Engine, Parts, Settings};
+use endolake_metrics::{Engine, Parts, Settings, plan_ahead};
 use serde::{Deserialize, Serialize};
 
 /// What every task that reads needs to know.
@@ -22,7 +23,7 @@ struct Request {
     is_multi_label: bool,
 }
 
-/// Of `settings`, only the classes' roles count.
+/// Of `settings`, only the classes' roles bear on the result.
 pub fn read_parts(input: &PredictionInput, settings: &Settings, engine: &Engine) -> Result<(Parts, Reading)> {
     let workspace = engine.workspace()?;
     let mut request = Request {
@@ -54,7 +55,12 @@ pub fn read_parts(input: &PredictionInput, settings: &Settings, engine: &Engine)
     let reader = Reader { workspace, request, is_remote };
     if let Some(listing) = large {
         // A change also explains an error, so it is reported first.
-        let read = reader.read_in_shards(&listing);
+        let read = thread::scope(|scope| {
+            if !reader.workspace.is_remote() {
+                scope.spawn(|| plan_ahead(settings));
+            }
+            reader.read_in_shards(&listing)
+        });
         listing.check_unchanged(&reader.request.input)?;
         if let Some(read) = read? {
             return Ok(read);

@@ -1,6 +1,7 @@
 //! The lists of places to look at: missed lesions, false events, flicker and the rest, each with the worst first.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
@@ -9,7 +10,7 @@ use arrow::datatypes::{Float64Type, Int64Type};
 use endolake_metrics::Segment;
 use endolake_metrics::compare::{Comparison, SegmentChanges, SegmentPair};
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::filmstrips::Place;
@@ -28,6 +29,17 @@ pub struct List {
     finding: Option<String>,
     /// With the cells that follow the place. `LISTS` in `page/failures.js` names them.
     rows: Vec<(Place, Vec<Value>)>,
+    /// With the rows that there was no room for.
+    total: usize,
+}
+
+/// By finding: the worst runs, in order, and how many there are in all.
+type WorstRuns = BTreeMap<Option<String>, (Vec<Run>, usize)>;
+
+impl List {
+    fn whole(kind: &'static str, rows: Vec<(Place, Vec<Value>)>) -> Self {
+        Self { kind, finding: None, total: rows.len(), rows }
+    }
 }
 
 /// A row of `lesions` or `events`.
@@ -62,11 +74,7 @@ pub fn lists(stored: &Stored, comparison: Option<&Comparison>) -> Result<Vec<Lis
     let doubt = |Doubt { place, path, reason, label, n_frames }| {
         (place, vec![json!(n_frames), json!(reason), json!(label), json!(path)])
     };
-    lists.push(List {
-        kind: "review",
-        finding: None,
-        rows: stored.rows("review_queue")?.into_iter().map(doubt).collect(),
-    });
+    lists.push(List::whole("review", stored.rows("review_queue")?.into_iter().map(doubt).collect()));
     lists.retain(|list| !list.rows.is_empty());
     Ok(lists)
 }
@@ -97,28 +105,30 @@ fn runs(stored: &Stored) -> Result<Vec<List>> {
             Ok(rows.map(|(is_lesion, alerts)| Some(is_lesion && *alerts == 0)).collect())
         })?;
     }
-    let false_events = stored.rows_where("events", &columns(&["finding", "peak", "is_false"]), |batch| {
-        of_lesions(batch, batch["is_false"].as_boolean())
-    })?;
-    let mut unlabelled = Vec::new();
+    let false_events = stored.each_row_where(
+        "events",
+        columns(&["finding", "peak", "is_false"]),
+        |batch| of_lesions(batch, batch["is_false"].as_boolean()),
+        worst_runs,
+    )?;
+    let mut unlabelled = WorstRuns::new();
     if stored.summary.counts.unlabelled > 0 {
-        unlabelled = stored.rows_where(
+        unlabelled = stored.each_row_where(
             "alert_events",
-            &columns(&["peak_p_lesion", "lesion_frames", "normal_frames"]),
+            columns(&["peak_p_lesion", "lesion_frames", "normal_frames"]),
             |batch| {
                 let [lesion, normal] = ["lesion_frames", "normal_frames"]
                     .map(|name| batch[name].as_primitive::<Int64Type>().values());
                 Ok(lesion.iter().zip(normal).map(|(lesion, normal)| Some(lesion + normal == 0)).collect())
             },
+            worst_runs,
         )?;
     }
 
     let mut lists = Vec::new();
-    for (kind, mut runs) in [("missed", missed), ("false", false_events), ("unlabelled", unlabelled)] {
-        // The bits of numbers that are not negative sort as the numbers do.
-        let rank = |run: &Run| Reverse((run.n_frames, run.peak.map(f64::to_bits)));
-        runs.sort_by(|a, b| a.finding.cmp(&b.finding).then_with(|| rank(a).cmp(&rank(b))));
-        for (finding, runs) in &runs.into_iter().chunk_by(|run| run.finding.clone()) {
+    let missed = worst_runs(&mut missed.into_iter().map(Ok))?;
+    for (kind, by_finding) in [("missed", missed), ("false", false_events), ("unlabelled", unlabelled)] {
+        for (finding, (runs, total)) in by_finding {
             let threshold = stored.rule(finding.as_deref()).threshold;
             let row = |Run { video_id, first_frame, last_frame, n_frames, class, peak, .. }| {
                 let peak = peak.map(|peak| super::timeline::score_code(peak, threshold));
@@ -127,10 +137,40 @@ fn runs(stored: &Stored) -> Result<Vec<List>> {
                     vec![json!(n_frames), json!(peak), json!(class)],
                 )
             };
-            lists.push(List { kind, rows: runs.map(row).collect(), finding });
+            lists.push(List { kind, rows: runs.into_iter().map(row).collect(), finding, total });
         }
     }
     Ok(lists)
+}
+
+/// It holds little more than a page has room for, however many runs there are.
+fn worst_runs(runs: &mut dyn Iterator<Item = Result<Run>>) -> Result<WorstRuns> {
+    let trim = |all: &mut WorstRuns| {
+        let longest = longest_list(all.values().map(|(_, total)| *total));
+        for (runs, _) in all.values_mut() {
+            // The bits of numbers that are not negative sort as the numbers do.
+            runs.sort_by_cached_key(|run| Reverse((run.n_frames, run.peak.map(f64::to_bits))));
+            runs.truncate(longest);
+        }
+    };
+    let mut all = WorstRuns::new();
+    for (count, run) in (1..).zip(runs) {
+        let mut run = run?;
+        let (runs, total) = all.entry(run.finding.take()).or_default();
+        runs.push(run);
+        *total += 1;
+        if count % (MOST_ROWS / 2) == 0 {
+            trim(&mut all);
+        }
+    }
+    trim(&mut all);
+    Ok(all)
+}
+
+/// How many rows each of some lists may keep.
+fn longest_list(totals: impl Iterator<Item = usize> + Clone) -> usize {
+    let fits = |longest: &usize| totals.clone().map(|total| total.min(*longest)).sum::<usize>() <= MOST_ROWS;
+    (1..=MOST_ROWS / 100).rev().map(|hundreds| 100 * hundreds).find(fits).unwrap_or(100)
 }
 
 /// Flicker and burden, over the segments that count in their means.
@@ -156,7 +196,7 @@ fn segments(stored: &Stored) -> Result<Vec<List>> {
                 vec![json!(segment.n_frames), json!(segment.bursts), json!(shown), json!(segment.class)],
             )
         };
-        Ok(List { kind, finding: None, rows: segments.iter().map(row).collect() })
+        Ok(List::whole(kind, segments.iter().map(row).collect()))
     };
     [list("flicker", "tji"), list("burden", "vrbi")].into_iter().collect()
 }
@@ -176,7 +216,7 @@ fn changes(kind: &'static str, changes: &SegmentChanges) -> List {
     };
     let [found, jitter, burden] =
         [&changes.found, &changes.jitter, &changes.burden].map(|of| of.largest.iter().chain(&of.smaller));
-    List { kind, finding: None, rows: found.chain(jitter.interleave(burden)).map(row).collect() }
+    List::whole(kind, found.chain(jitter.interleave(burden)).map(row).collect())
 }
 
 fn place_of(segment: &Segment) -> Place {
@@ -200,25 +240,35 @@ pub fn first_places(lists: &[List]) -> Vec<Place> {
         .collect()
 }
 
+#[derive(Serialize)]
+struct Columns<'a> {
+    videos: Vec<&'a String>,
+    /// For each row, an index into `videos`.
+    video: Vec<usize>,
+    first_frame: Vec<i64>,
+    span: Vec<i64>,
+    cells: Vec<Vec<&'a Value>>,
+}
+
 /// Where there are too many rows, the longest lists lose their last ones.
 pub fn pack(lists: &[List]) -> Result<Vec<Value>> {
-    let fits =
-        |longest: &usize| lists.iter().map(|list| list.rows.len().min(*longest)).sum::<usize>() <= MOST_ROWS;
-    let longest = (1..=MOST_ROWS / 100).rev().map(|hundreds| 100 * hundreds).find(fits).unwrap_or(100);
-    let pack = |List { kind, finding, rows }: &List| {
+    let longest = longest_list(lists.iter().map(|list| list.total));
+    let pack = |List { kind, finding, rows, total }: &List| {
         // By column, since like values compress well together.
         let kept = &rows[..rows.len().min(longest)];
         let places = || kept.iter().map(|(place, _)| place);
         let videos = places().map(|place| &place.video_id).unique().sorted().collect_vec();
-        let columns = json!({
-            "videos": videos,
-            "video": places().map(|place| videos.partition_point(|video| **video < place.video_id)).collect_vec(),
-            "first_frame": places().map(|place| place.first_frame).collect_vec(),
-            "span": places().map(|place| place.last_frame - place.first_frame).collect_vec(),
-            "cells": (0..rows[0].1.len()).map(|column| kept.iter().map(|(_, cells)| &cells[column]).collect_vec()).collect_vec(),
-        });
+        let columns = Columns {
+            video: places().map(|place| videos.partition_point(|video| **video < place.video_id)).collect(),
+            first_frame: places().map(|place| place.first_frame).collect(),
+            span: places().map(|place| place.last_frame - place.first_frame).collect(),
+            cells: (0..rows[0].1.len())
+                .map(|column| kept.iter().map(|(_, cells)| &cells[column]).collect())
+                .collect(),
+            videos,
+        };
         Ok(
-            json!({"kind": kind, "finding": finding, "total": rows.len(), "rows": deflate(&serde_json::to_vec(&columns)?)?}),
+            json!({"kind": kind, "finding": finding, "total": total, "rows": deflate(&serde_json::to_vec(&columns)?)?}),
         )
     };
     lists.iter().map(pack).collect()

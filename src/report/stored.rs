@@ -48,11 +48,24 @@ impl<'a> Stored<'a> {
         columns: &[&str],
         is_wanted: impl Fn(&RecordBatch) -> Result<BooleanArray>,
     ) -> Result<Vec<T>> {
+        self.each_row_where(table, columns.to_vec(), is_wanted, |rows| rows.collect())
+    }
+
+    /// The same, for a reader that keeps only some of them.
+    pub fn each_row_where<T: DeserializeOwned, U>(
+        &self,
+        table: &str,
+        columns: Vec<&str>,
+        is_wanted: impl Fn(&RecordBatch) -> Result<BooleanArray>,
+        read: impl FnOnce(&mut dyn Iterator<Item = Result<T>>) -> U,
+    ) -> U {
         let of_batch = |batch: RecordBatch| to_rows(&filter_record_batch(&batch, &is_wanted(&batch)?)?);
-        self.lake
-            .read_batches(&self.artifact, table, columns)
-            .map(|batch| of_batch(batch?))
-            .flatten_ok()
-            .collect()
+        read(
+            &mut self
+                .lake
+                .read_batches(&self.artifact, table, &columns)
+                .map(|batch| of_batch(batch?))
+                .flatten_ok(),
+        )
     }
 }

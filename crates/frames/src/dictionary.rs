@@ -207,8 +207,14 @@ impl<T: DictionaryValue> Dictionary<T> {
     /// How many rows have each value.
     pub fn counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.value_count()];
-        for run in self.codes().chunk_by(|a, b| a == b).filter(|run| run[0] != ABSENT) {
-            counts[run[0] as usize] += run.len();
+        let mut add =
+            |run: &[u32]| counts.get_mut(run[0] as usize).into_iter().for_each(|count| *count += run.len());
+        for block in self.codes().chunks(64) {
+            // Most blocks hold one value, which the compiler finds for many rows at once.
+            match block.iter().fold(0, |bits, code| bits | (code ^ block[0])) {
+                0 => add(block),
+                _ => block.chunk_by(|a, b| a == b).for_each(&mut add),
+            }
         }
         counts
     }

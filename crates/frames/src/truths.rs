@@ -115,12 +115,14 @@ impl<'a> Truths<'a> {
     }
 
     pub fn signs(&self) -> Signs {
-        let mut bins = vec![[0.0; 2]; BINS];
+        let mut bins = vec![[0_u32; 2]; BINS];
         for (code, score) in self.scored.labels.codes().iter().zip(&self.scored.p_lesion) {
             if let Some(is_lesion) = self.of_code(*code) {
-                bins[((score * BINS as f64) as usize).min(BINS - 1)][usize::from(is_lesion)] += 1.0;
+                bins[(score * BINS as f64).min(BINS as f64 - 1.0) as u32 as usize][usize::from(is_lesion)] +=
+                    1;
             }
         }
+        let bins = bins.into_iter().map(|bin| bin.map(f64::from)).collect();
         let Scored { labels, video, frame_number, p_lesion, .. } = self.scored;
         let (codes, videos) = (labels.codes(), video.codes());
         let (mut jumps, mut smallest_step) = (Vec::<[f64; 3]>::new(), i64::MAX);

@@ -118,6 +118,7 @@ impl Usage {
 
 /// From now on, running out of memory ends the process with an error.
 pub fn watch() -> io::Result<()> {
+    keep_freed_blocks();
     *RESERVE.lock().expect("the reserve does not panic") = Vec::with_capacity(RESERVE_BYTES);
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
@@ -161,6 +162,22 @@ pub fn watch() -> io::Result<()> {
 pub(crate) fn stop_if_exhausted() {
     if !can_allocate(SMALL_BYTES) {
         hand_over_to_watcher(SMALL_BYTES as usize);
+    }
+}
+
+/// Each part of an evaluation needs the blocks that the last one freed. glibc would give them back to the system
+/// and fault them in again, which takes a fifth of the time. The two bounds are those that it would otherwise grow to.
+/// It would also keep eight heaps a core, none of which can use what another has freed, and that doubles the peak.
+fn keep_freed_blocks() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: each call only sets a number of the allocator's.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
+        libc::mallopt(
+            libc::M_ARENA_MAX,
+            thread::available_parallelism().map_or(2, |cores| cores.get().max(2) as i32),
+        );
     }
 }
 

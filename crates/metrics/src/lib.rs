@@ -42,7 +42,7 @@ pub use self::definitions::{
     Better, DEFINITIONS, Definition, SEGMENT_METRICS, Section, SegmentKind, Unit, definition,
 };
 pub use self::evaluation::{evaluate, evaluate_and_store, fulfil};
-pub use self::measure::Segment;
+pub use self::measure::{Segment, plan_ahead};
 pub use self::parts::{Engine, Parts, content_hash};
 pub use self::ranking::{Feed, Ranking};
 pub use self::rule::AlertRule;

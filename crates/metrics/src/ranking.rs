@@ -15,7 +15,7 @@ const MOST_RANGES: usize = 1 << 13;
 const SAMPLES_PER_RANGE: usize = 16;
 /// More scores than this wait on disk.
 const MOST_SCORES_HELD: usize = 6 << 20;
-const SCORES_SORTED_AT_ONCE: usize = 1 << 19;
+const SCORES_SORTED_AT_ONCE: usize = 1 << 18;
 const TABLE_BITS: u32 = 16;
 
 /// Frames with one score, and a number that says what else is needed of them.
@@ -52,7 +52,11 @@ pub struct Ranking<'a> {
 
 impl Ranking<'_> {
     /// Gives `visit` the scores a few slices at a time, the highest first. Those that tie come in one slice.
-    pub fn walk(&self, score: impl Fn(f64) -> f64 + Sync, visit: impl FnMut(&[Vec<Tagged>])) -> Result<()> {
+    pub fn walk(
+        &self,
+        score: impl Fn(f64) -> f64 + Sync,
+        visit: impl FnMut(&[Vec<Tagged>]) + Send,
+    ) -> Result<()> {
         self.walk_in_ranges(
             self.count.div_ceil(SCORES_PER_RANGE).min(MOST_RANGES),
             self.count > MOST_SCORES_HELD,
@@ -66,7 +70,7 @@ impl Ranking<'_> {
         ranges: usize,
         spills: bool,
         score: impl Fn(f64) -> f64 + Sync,
-        mut visit: impl FnMut(&[Vec<Tagged>]),
+        mut visit: impl FnMut(&[Vec<Tagged>]) + Send,
     ) -> Result<()> {
         let (splitters, scratch) = (self.splitters(ranges, &score)?, Scratch::on_this_machine());
         let deal = |piece| {
@@ -77,7 +81,7 @@ impl Ranking<'_> {
             (0..self.pieces).into_par_iter().with_max_len(1).map(deal).collect::<Result<_>>()?;
         let (count, at_once) =
             (splitters.keys.len() + 1, (SCORES_SORTED_AT_ONCE * ranges).div_ceil(self.count.max(1)).max(1));
-        for ranges in (0..count).step_by(at_once).map(|first| first..count.min(first + at_once)) {
+        let sort_all = |ranges: Range<usize>| {
             let read: Vec<_> = dealt
                 .par_iter()
                 .map(|piece| piece.read_back(ranges.clone(), &scratch))
@@ -89,8 +93,14 @@ impl Ranking<'_> {
                 });
                 descending(&of_pieces.collect_vec())
             };
-            visit(&ranges.clone().into_par_iter().map(sort).collect::<Vec<_>>());
+            anyhow::Ok(ranges.clone().into_par_iter().map(sort).collect::<Vec<_>>())
+        };
+        // The next ranges are sorted while these are visited.
+        let mut sorted = Vec::new();
+        for ranges in (0..count).step_by(at_once).map(|first| first..count.min(first + at_once)) {
+            sorted = rayon::join(|| visit(&sorted), || sort_all(ranges)).1?;
         }
+        visit(&sorted);
         Ok(())
     }
 
@@ -121,7 +131,7 @@ impl Ranking<'_> {
     ) -> Result<Vec<Vec<Tagged>>> {
         let ranges = splitters.keys.len() + 1;
         let mut by_range = (0..ranges)
-            .map(|_| Vec::<Tagged>::with_capacity(self.count / self.pieces / ranges))
+            .map(|_| Vec::<Tagged>::with_capacity(self.count / self.pieces / ranges * 5 / 4))
             .collect_vec();
         let mut counted_at = vec![usize::MAX; ranges];
         (self.read)(piece, &mut |values, tag| {

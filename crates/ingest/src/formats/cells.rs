@@ -1,5 +1,6 @@
 //! The cells of a column as text or numbers, whatever type its file gave it.
 
+use itertools::Itertools;
 use std::borrow::Cow;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, PrimitiveArray, StringViewArray};
@@ -82,7 +83,15 @@ impl Cells for ArrayRef {
                 let texts = self.texts();
                 return texts.iter().map(|text| text.filter(|text| !text.is_empty())).collect();
             }
-            DataType::Dictionary(_, values) => values.clone(),
+            DataType::Dictionary(_, values) => {
+                let spellings = self.as_any_dictionary().values().as_string_opt::<i32>();
+                let is_tidy =
+                    |text: Option<&str>| text.is_some_and(|text| !text.is_empty() && trim(text) == text);
+                if spellings.is_some_and(|texts| texts.iter().all(is_tidy) && texts.iter().all_unique()) {
+                    return Dictionary::from_array(self);
+                }
+                values.clone()
+            }
             plain => plain.clone().into(),
         };
         let encoded = cast(self, &DataType::Dictionary(DataType::UInt32.into(), values));
@@ -129,8 +138,16 @@ pub fn append_dictionary(builder: &mut DictionaryBuilder<String>, array: &Dictio
         text => builder.code(text),
     };
     let codes: Vec<u32> = (0..array.values().len()).map(code).collect();
-    let keys = with_nulls_as(array.keys(), ABSENT);
-    builder.codes.extend(keys.into_iter().map(|key| codes.get(key as usize).copied().unwrap_or(ABSENT)));
+    let recode = |key: u32| codes.get(key as usize).copied().unwrap_or(ABSENT);
+    match array.keys() {
+        keys if keys.null_count() > 0 => {
+            builder.codes.extend(keys.iter().map(|key| recode(key.unwrap_or(ABSENT))))
+        }
+        keys if codes.iter().copied().eq(0..codes.len() as u32) => {
+            builder.codes.extend_from_slice(keys.values())
+        }
+        keys => builder.codes.extend(keys.values().iter().copied().map(recode)),
+    }
 }
 
 fn with_nulls_as<T: ArrowPrimitiveType>(array: &PrimitiveArray<T>, null: T::Native) -> Vec<T::Native> {

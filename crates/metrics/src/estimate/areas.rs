@@ -95,27 +95,36 @@ impl<'a> Walk<'a> {
 
     /// Frames that tie come in one call.
     pub fn pass(&mut self, sorted: &[Tagged], members: &Members) {
-        for tied in ties(sorted) {
-            let frames = tied.iter().filter_map(|frame| Some((members[frame.tag as usize]?, frame.count)));
-            let (mut negatives, mut positives) = (0, 0);
-            for ((is_positive, _), count) in frames.clone() {
-                positives += u64::from(count) * u64::from(is_positive);
-                negatives += u64::from(count) * u64::from(!is_positive);
-            }
-            if negatives + positives == 0 {
-                continue;
-            }
-            let (negatives, positives) = (negatives as f64, positives as f64);
-            if let Some(histograms) = &mut self.histograms {
-                let start = histograms.add_to_bin(negatives, positives, &self.exact, self.totals);
-                for ((is_positive, cluster), count) in frames {
-                    let side = usize::from(is_positive) * histograms.clusters.len();
-                    histograms.counts[start + side + usize::from(histograms.places[cluster as usize])] +=
-                        count;
-                }
-            }
-            self.exact.pass(positives, negatives, true);
+        // Most of a ranking holds only negatives. Once their bin has no positive, their order changes nothing.
+        let is_positive = |frame: &Tagged| matches!(members[frame.tag as usize], Some((true, _)));
+        let is_open =
+            |histograms: &Histograms| histograms.bins.last().is_some_and(|bin| bin.positives == 0.0);
+        if self.histograms.as_ref().is_none_or(is_open) && !sorted.iter().any(is_positive) {
+            return self.pass_together(sorted, members);
         }
+        ties(sorted).for_each(|tied| self.pass_together(tied, members));
+    }
+
+    #[inline(always)]
+    fn pass_together(&mut self, tied: &[Tagged], members: &Members) {
+        let frames = tied.iter().filter_map(|frame| Some((members[frame.tag as usize]?, frame.count)));
+        let (mut negatives, mut positives) = (0, 0);
+        for ((is_positive, _), count) in frames.clone() {
+            positives += u64::from(count) * u64::from(is_positive);
+            negatives += u64::from(count) * u64::from(!is_positive);
+        }
+        if negatives + positives == 0 {
+            return;
+        }
+        let (negatives, positives) = (negatives as f64, positives as f64);
+        if let Some(histograms) = &mut self.histograms {
+            let start = histograms.add_to_bin(negatives, positives, &self.exact, self.totals);
+            for ((is_positive, cluster), count) in frames {
+                let side = usize::from(is_positive) * histograms.clusters.len();
+                histograms.counts[start + side + usize::from(histograms.places[cluster as usize])] += count;
+            }
+        }
+        self.exact.pass(positives, negatives, true);
     }
 
     pub fn finish(self) -> GroupAreas {

@@ -31,7 +31,7 @@ impl Sources<'_> {
     }
 
     /// Walks down the labelled frames by one column. Each is tagged with its cell.
-    pub fn rank(&self, column: &ScoreColumn, visit: impl FnMut(&[Vec<Tagged>])) -> Result<()> {
+    pub fn rank(&self, column: &ScoreColumn, visit: impl FnMut(&[Vec<Tagged>]) + Send) -> Result<()> {
         let read = |part: usize, feed: Feed| {
             let first_cell = self.state.first_cells[part] as u32;
             self.read(part, column, |trace, scores| {

@@ -43,12 +43,23 @@ fn centred_medians(medians: &mut [f64], scores: &[f64], reach: usize) {
 }
 
 fn take_trailing_means(scores: &mut [f64], window: usize) {
-    for row in (0..scores.len()).rev() {
-        // Summed anew each time: a running sum would carry its rounding along the video.
-        let seen = &scores[(row + 1).saturating_sub(window)..=row];
-        // Raised by the most that rounding can have lost, so that the mean of 0.7s reaches a threshold of 0.7.
-        let rounding = if seen.len() > 1 { (seen.len() + 2) as f64 * f64::EPSILON } else { 0.0 };
-        scores[row] = seen.iter().sum::<f64>() / seen.len() as f64 * (1.0 + rounding);
+    const BLOCK: usize = 512;
+    for start in (0..scores.len()).step_by(BLOCK).rev() {
+        // Each row is summed anew, from its oldest score on: a running sum would carry its rounding along the video.
+        let (mut sums, end) = ([0.0; BLOCK], scores.len().min(start + BLOCK));
+        for back in (0..window.min(end)).rev() {
+            let first = start.max(back);
+            sums[first - start..]
+                .iter_mut()
+                .zip(&scores[first - back..end - back])
+                .for_each(|(sum, score)| *sum += score);
+        }
+        for ((row, mean), sum) in (start..).zip(&mut scores[start..end]).zip(sums) {
+            let seen = window.min(row + 1) as f64;
+            // Raised by the most that rounding can have lost, so that the mean of 0.7s reaches a threshold of 0.7.
+            let rounding = if seen > 1.0 { (seen + 2.0) * f64::EPSILON } else { 0.0 };
+            *mean = sum / seen * (1.0 + rounding);
+        }
     }
 }
 

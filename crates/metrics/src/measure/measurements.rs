@@ -1,5 +1,6 @@
 //! Runs the files of `sql/` that every evaluation needs.
 
+use crate::settings::Settings;
 use anyhow::Result;
 
 use super::burden::Shown;
@@ -10,7 +11,7 @@ use super::lesions::Lesion;
 use super::segments::MeasuredSegment;
 use crate::judged::JudgedFrames;
 use crate::sql::inputs::{FRAME_RUNS, JUDGED_FRAMES, JUDGED_LABELS};
-use crate::sql::{Parameters, Results, of_settings};
+use crate::sql::{FILES, Parameters, Results, of_settings, plan};
 use crate::study::BY_CLASS;
 
 pub struct Measurements {
@@ -36,6 +37,17 @@ pub fn parameters(frames: &JudgedFrames) -> Result<Parameters> {
     parameters.insert("evaluation".to_owned(), "".into());
     parameters.insert("lesion_classes".to_owned(), frames.study.labelled_lesions.clone().into());
     Ok(parameters)
+}
+
+/// Plans the files that every evaluation runs, so that a caller can have it done while the frames are read.
+/// A failure shows again when the file is needed.
+pub fn plan_ahead(settings: &Settings) {
+    let Ok(parameters) = settings.clone().as_used().and_then(|settings| of_settings(&settings)) else {
+        return;
+    };
+    for name in ["frame_sums", "top_class_sums", "segment_metrics", "events", "lesions", "reading_sums"] {
+        _ = plan(FILES, name, &parameters);
+    }
 }
 
 /// No file has run on them yet.

@@ -14,7 +14,7 @@ mod sums;
 
 pub use self::events::{FalseAlarm, Matches, OVERLAPS};
 pub use self::lesions::Lesion;
-pub use self::measurements::{Measurements, parameters, with_inputs};
+pub use self::measurements::{Measurements, parameters, plan_ahead, with_inputs};
 pub use self::peaks::Peaks;
 pub use self::segments::{BURST_LENGTHS, MeasuredSegment, Segment, SegmentAlerts};
 pub use self::sums::{Sum, Sums, mean, ratio};

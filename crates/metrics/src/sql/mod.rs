@@ -4,15 +4,19 @@
 mod catalog;
 pub(crate) mod columns;
 mod depth;
+mod group_numbers;
 pub(crate) mod inputs;
+mod kernels;
 mod parameters;
 mod plans;
 mod recut;
 mod results;
 mod scan;
 mod statement;
+mod sums;
 mod windows;
 
+pub(crate) use self::plans::plan;
 use anyhow::Result;
 
 use datafusion::execution::{SendableRecordBatchStream, SessionState};

@@ -23,8 +23,9 @@ use futures::stream;
 use super::inputs::input_schema;
 use super::statement::{Parameters, ParsedQuery};
 use super::windows::over_whole_columns;
+use super::{kernels, sums};
 
-pub const ROWS_PER_BATCH: usize = 16_384;
+pub const ROWS_PER_BATCH: usize = 8192;
 /// A result with these columns is sorted by them, which spares the files that read it a sort.
 const ORDER: [&str; 2] = ["video_id", "first_frame"];
 /// A long-lived executor meets ever new settings.
@@ -113,7 +114,11 @@ impl Plan {
         if is_sorted(query.schema().inner()) && !matches!(query.logical_plan(), LogicalPlan::Sort(_)) {
             query = query.sort(ORDER.iter().map(|column| col(*column).sort(true, false)).collect())?;
         }
-        Ok(query.create_physical_plan().await?.transform_up(over_whole_columns)?.data)
+        let mut plan = query.create_physical_plan().await?;
+        for quicker in [over_whole_columns, sums::in_one_step, kernels::in_projections] {
+            plan = plan.transform_up(quicker)?.data;
+        }
+        Ok(plan)
     }
 
     pub fn schema(&self) -> SchemaRef {

@@ -112,9 +112,12 @@ impl Listing {
 
 /// Each group has two videos or more, since a reader treats a lone file or a lone video in a way of its own.
 fn group_videos(survey: &Survey, frames: usize) -> Vec<Vec<String>> {
+    // Some multiple of four leaves no core idle at the end. The count of cores must not decide, since sums would then round differently.
+    let all_rows: usize = survey.videos.values().map(|video| video.rows).sum();
+    let share = all_rows / all_rows.div_ceil(frames).max(1).next_multiple_of(4);
     let (mut groups, mut rows, mut cells) = (vec![Vec::new()], 0, 0);
     for (index, (name, video)) in survey.videos.iter().enumerate() {
-        let is_full = rows >= frames || cells >= SHARD_CELLS * frames;
+        let is_full = rows >= share || cells >= SHARD_CELLS * frames;
         if is_full && groups.last().is_some_and(|group| group.len() >= 2) && index + 2 <= survey.videos.len()
         {
             groups.push(Vec::new());
