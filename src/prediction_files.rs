@@ -65,7 +65,7 @@ pub fn read_parts(input: &PredictionInput, settings: &Settings, engine: &Engine)
         if let Some(read) = read? {
             return Ok(read);
         }
-        tracing::debug!("The files cannot be read a few videos at a time, so they are read whole.");
+        tracing::info!("The files cannot be read a few videos at a time, so they are read whole.");
     }
     let (parts, reading) = reader.run(vec![ReadWhole(reader.request.clone())])?.remove(0);
     Ok((Parts::new(reader.workspace, parts), reading))
@@ -94,7 +94,7 @@ impl Reader {
             return Ok(None);
         };
         Ok(ShardNotes::join(notes, checks, &self.request.input)?.map(|(reading, checks)| {
-            tracing::debug!("The files were read in {} shards of whole videos.", parts.len());
+            tracing::info!("The files were read in {} groups of whole videos.", parts.len());
             let mut parts = Parts::new(self.workspace.clone(), parts);
             parts.checks = checks;
             (parts, reading)

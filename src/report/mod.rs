@@ -18,7 +18,7 @@ mod timeline;
 
 use anyhow::Result;
 use endolake_io::hash::sha256;
-use endolake_io::{Location, describe_error, text};
+use endolake_io::{Location, describe_error, memory, text};
 use endolake_lake::{Artifact, Lake};
 use endolake_metrics::compare::{Comparison, Verdict};
 use serde_json::{Value, json};
@@ -72,6 +72,8 @@ impl Report<'_> {
     }
 
     fn data(&self, lake: &Lake, delivery: Delivery) -> Result<Value> {
+        // The evaluation may just have ended.
+        memory::give_back();
         let candidate = Stored::open(lake, self.name, self.evaluation.clone())?;
         let baseline = self
             .comparison

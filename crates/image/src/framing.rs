@@ -87,6 +87,11 @@ impl Framing {
     }
 }
 
+/// Resizes the whole image, with [`Filter::Bilinear`].
+pub fn resize(image: Rgb, width: usize, height: usize) -> Result<Rgb> {
+    Framing::whole([width, height]).apply(image)
+}
+
 impl Resize {
     fn of(self, width: usize, height: usize) -> [usize; 2] {
         match self {

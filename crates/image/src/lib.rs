@@ -11,7 +11,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-pub use self::framing::{Crop, CropOffset, Framing, Resize};
+pub use self::framing::{Crop, CropOffset, Framing, Resize, resize};
 pub use self::resample::Filter;
 
 /// The most pixels an image may have: 8192 × 8192, about twice an 8K video frame.
@@ -113,11 +113,6 @@ fn decode_png(bytes: &[u8]) -> Result<Rgb> {
         grey => samples.chunks_exact(grey).flat_map(|p| [p[0]; 3]).collect(),
     };
     Ok(Rgb { width, height, pixels })
-}
-
-/// Resizes the whole image, with [`Filter::Bilinear`].
-pub fn resize(image: Rgb, width: usize, height: usize) -> Result<Rgb> {
-    Framing::whole([width, height]).apply(image)
 }
 
 /// Encodes a baseline JPEG at a quality from 1 to 100.

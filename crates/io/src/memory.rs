@@ -167,17 +167,21 @@ pub(crate) fn stop_if_exhausted() {
 
 /// Each part of an evaluation needs the blocks that the last one freed. glibc would give them back to the system
 /// and fault them in again, which takes a fifth of the time. The two bounds are those that it would otherwise grow to.
-/// It would also keep eight heaps a core, none of which can use what another has freed, and that doubles the peak.
 fn keep_freed_blocks() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: each call only sets a number of the allocator's.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
-        libc::mallopt(
-            libc::M_ARENA_MAX,
-            thread::available_parallelism().map_or(2, |cores| cores.get().max(2) as i32),
-        );
+    }
+}
+
+/// Gives freed memory back to the system. What one thread has freed is otherwise of no use to another.
+pub fn give_back() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only blocks that are free.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 

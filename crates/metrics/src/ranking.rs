@@ -3,6 +3,7 @@
 //! A sample of the scores gives splitters. Each piece deals its scores into the ranges between those, on disk if there
 //! are many, and each range is then small enough to sort in the cache.
 
+use std::mem;
 use std::ops::Range;
 
 use anyhow::Result;
@@ -229,41 +230,47 @@ impl Dealt {
     }
 }
 
-/// The highest score first. Scores in a narrow range lie evenly, so their leading bits nearly sort them.
+/// The highest score first. Scores in a narrow range lie evenly, so a radix sort of their leading bits nearly sorts them.
 pub fn descending(pieces: &[&[Tagged]]) -> Vec<Tagged> {
-    const SMALL_BUCKET: usize = 24;
-    let all = || pieces.iter().copied().flatten();
-    let count: usize = pieces.iter().map(|piece| piece.len()).sum();
-    let (least, most) =
-        all().fold((u64::MAX, 0), |(least, most), frame| (frame.key().min(least), frame.key().max(most)));
-    let shift =
-        (u64::BITS - most.saturating_sub(least).leading_zeros()).saturating_sub(count.max(2).ilog2() + 1);
-    let bucket = |frame: &Tagged| ((frame.key() - least) >> shift) as usize;
-    let mut places = vec![0_u32; (most.saturating_sub(least) >> shift) as usize + 1];
-    all().for_each(|frame| places[bucket(frame)] += 1);
-    let (mut start, mut large) = (0, Vec::new());
-    for place in &mut places {
-        let size = std::mem::replace(place, start as u32) as usize;
-        large.extend((size > SMALL_BUCKET).then_some(start..start + size));
-        start += size;
+    const BITS: u32 = 10;
+    const DIGITS: usize = 1 << BITS;
+    let mut frames = pieces.concat();
+    let (least, most) = frames
+        .iter()
+        .fold((u64::MAX, 0), |(least, most), frame| (frame.key().min(least), frame.key().max(most)));
+    let shift = (u64::BITS - most.saturating_sub(least).leading_zeros()).saturating_sub(2 * BITS);
+    let lead = |frame: &Tagged| ((frame.key() - least) >> shift) as usize;
+    let digits = |frame: &Tagged| [lead(frame) % DIGITS, lead(frame) / DIGITS % DIGITS];
+    let mut places = [[0_u32; DIGITS]; 2];
+    for [low, high] in frames.iter().map(digits) {
+        places[0][low] += 1;
+        places[1][high] += 1;
     }
-    let mut sorted = vec![Tagged::default(); count];
-    all().for_each(|frame| {
-        let place = &mut places[bucket(frame)];
-        sorted[*place as usize] = *frame;
-        *place += 1;
-    });
-    large.into_iter().for_each(|bucket| sorted[bucket].sort_unstable_by_key(Tagged::key));
-    // What is still out of order lies within a small bucket, which insertion mends.
-    for next in 1..count {
-        let (frame, mut place) = (sorted[next], next);
-        while place > 0 && sorted[place - 1].score < frame.score {
-            sorted[place] = sorted[place - 1];
-            place -= 1;
+    let mut dealt = frames.clone();
+    for (digit, places) in places.iter_mut().enumerate() {
+        places.iter_mut().fold(0, |start, place| start + mem::replace(place, start));
+        for frame in &frames {
+            let place = &mut places[digits(frame)[digit]];
+            dealt[*place as usize] = *frame;
+            *place += 1;
         }
-        sorted[place] = frame;
+        mem::swap(&mut frames, &mut dealt);
     }
-    sorted
+    // What is still out of order lies among frames that share their leading bits.
+    let mut next = 1;
+    while let Some(offset) =
+        frames.get(next - 1..).and_then(|rest| rest.array_windows().position(|[a, b]| a.score < b.score))
+    {
+        let (at, shared) = (next + offset, lead(&frames[next + offset]));
+        let start =
+            frames[..at].iter().rposition(|frame| lead(frame) != shared).map_or(0, |before| before + 1);
+        next = frames[at..]
+            .iter()
+            .position(|frame| lead(frame) != shared)
+            .map_or(frames.len(), |after| at + after);
+        frames[start..next].sort_unstable_by_key(Tagged::key);
+    }
+    frames
 }
 
 /// Frames with one score at a time.

@@ -108,10 +108,10 @@ fn files_in_any_order_give_in_shards_what_they_give_whole() {
         "by_video",
         "scores.csv --labels labels.csv",
     ] {
-        let line = format!("eval {input} --by patient_id --bootstrap 50 --format json -v");
+        let line = format!("eval {input} --by patient_id --bootstrap 50 --format json");
         let [whole, parted] = scratches.each_ref().map(|scratch| scratch.ok(&words(&line)));
         assert!(
-            parted.stderr.contains("shards of whole videos") && !whole.stderr.contains("shards"),
+            parted.stderr.contains("groups of whole videos") && !whole.stderr.contains("groups of"),
             "{input}"
         );
         assert_alike(&parted.json(), &whole.json());
@@ -127,7 +127,7 @@ fn storing_fitting_comparing_and_recutting_give_in_parts_what_they_give_whole() 
             scratch.ok(&words(&format!("eval {name}.csv --name {name} --bootstrap 50")));
         }
         let mut results = vec![scratch.json(&words("compare old new --bootstrap 50"))["metrics"].clone()];
-        scratch.ok(&words("fit old.csv --name rule --temperature --smoothing hmm --threshold best-f1"));
+        scratch.ok(&words("fit old.csv --name rule --temperature --smooth --threshold best-f1"));
         for table in
             ["fits", "recut('new', 0.7, 5)", "lesions", "events", "froc", "sweep", "evaluated_frames"]
         {
@@ -154,7 +154,7 @@ fn a_dataset_is_the_same_in_shards_as_whole() {
                 + &(0..12).map(|video| format!("v{video},{}\n", ["north", "south"][video % 2])).join(""),
         );
         scratch.write("mend.csv", "video_id,frame_number,label\nv0,250,ulcer\nv9,1,Blood\n");
-        let stored = scratch.ok(&words("ingest labels.csv sites.csv --corrections mend.csv --name d -v"));
+        let stored = scratch.ok(&words("ingest labels.csv sites.csv --corrections mend.csv --name d"));
         let files = scratch.json(&words("tables frames --files"));
         let files = files.as_array().unwrap().iter().filter(|file| file["name"] == "d").count();
         (files, stored.stdout, scratch.sql("SELECT * FROM frames WHERE dataset = 'd' ORDER BY frame_key"))
@@ -183,7 +183,7 @@ fn a_gate_on_each_video_leaves_the_manifests_small() {
     let scratch = Scratch::new();
     let (header, rows) = synthetic_rows(300, 4, 0);
     scratch.write("p.csv", header.to_owned() + &rows.concat());
-    scratch.ok(&words("eval p.csv --name e --gate review_fraction[video_id=*]<=1"));
+    scratch.ok(&words("eval p.csv --name e --gate reading_minutes[video_id=*]<=1"));
     let files = walkdir::WalkDir::new(scratch.path(".endolake")).into_iter().map(Result::unwrap);
     let manifests = files.filter(|file| file.path().extension() == Some("json".as_ref()));
     // With its metrics, a video takes about 20 KB.

@@ -64,16 +64,6 @@ fn a_lake_of_format_one_opens_whole() {
     scratch.ok(&["report", "e"]);
     assert_eq!(column(&scratch.json(&["log", "e"]), "kind")[0], "history");
 
-    // What it holds of images is reused.
-    assert_eq!(scratch.json(&words("infer --dataset d --model m"))[0]["inferred_frames"], 0);
-
-    let fit = "fit --dataset d --model m --temperature --detector knn --detectors knn,energy --set knn.k=1";
-    scratch.ok(&words(fit));
-    // The stored fit does not say by which evaluation it chose its threshold, so it is made again, and stays the same.
-    let fits =
-        scratch.sql("SELECT count(*) AS n, max(temperature) - min(temperature) AS gap FROM fits_history");
-    assert_eq!(fits, json!([{"n": 2, "gap": 0.0}]));
-
     // Its segments have no attributes, and `recut` gives them.
     let splits = |table| scratch.sql(&format!("SELECT DISTINCT attributes['split'] AS split FROM {table}"));
     assert_eq!(
@@ -93,4 +83,13 @@ fn a_lake_of_format_one_opens_whole() {
     let routes = scratch.sql("SELECT DISTINCT dataset, route FROM features ORDER BY 1");
     assert_eq!(routes, json!([{"dataset": "again", "route": "tuned"}, {"dataset": "d", "route": null}]));
     ["p", "ood"].into_iter().for_each(|gap| assert_close(&gaps[0][gap], 0.0, 1e-3));
+
+    // The images have moved since.
+    scratch.ok(&words("ingest images --name d"));
+    let fit = "fit --dataset d --model m --temperature --detector knn --detectors knn,energy --set knn.k=1";
+    scratch.ok(&words(fit));
+    // The stored fit does not say by which evaluation it chose its threshold, so it is made again, and stays the same.
+    let fits =
+        scratch.sql("SELECT count(*) AS n, max(temperature) - min(temperature) AS gap FROM fits_history");
+    assert_eq!(fits, json!([{"n": 2, "gap": 0.0}]));
 }

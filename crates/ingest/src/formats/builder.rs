@@ -37,6 +37,18 @@ impl TableBuilder {
         Self { headers, columns }
     }
 
+    /// Spares the columns of numbers the copies that growing takes. They must still be empty.
+    pub fn reserve(&mut self, rows: usize) {
+        for column in &mut self.columns {
+            match column {
+                ColumnBuilder::Integers(integers) => *integers = Int64Builder::with_capacity(rows),
+                ColumnBuilder::Floats(floats) => *floats = Float64Builder::with_capacity(rows),
+                ColumnBuilder::Dictionary(builder) => builder.codes.reserve(rows),
+                ColumnBuilder::Texts(_) | ColumnBuilder::Lists { .. } => {}
+            }
+        }
+    }
+
     pub fn of_texts(headers: Vec<String>) -> Self {
         Self::new(headers.into_iter().map(|header| (header, DataType::LargeUtf8)))
     }

@@ -128,11 +128,10 @@ impl ListedFile {
         wanted: Wanted,
         mut visit: impl FnMut(Table) -> Result<bool>,
     ) -> Result<()> {
-        let (start, mut reader) = peek(self.part.location.open()?.reader)?;
-        if start.starts_with(b"\x1f\x8b") {
-            let inflation = Inflation::new(u64::MAX);
-            reader = Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader))));
+        if !self.is_delimited().with_context(|| self.cannot_read())? {
+            return visit(self.read_whole(wanted)?).map(drop);
         }
+        let mut reader = unpacked(self.part.location.open()?.reader)?;
         let block_bytes = (cells * BYTES_PER_CELL as usize).max(SMALLEST_BLOCK_BYTES);
         let (mut pending, mut layout, mut chosen) = (Vec::new(), None, wanted.encoding);
         loop {
@@ -142,7 +141,7 @@ impl ListedFile {
                 .read_to_end(&mut pending)
                 .with_context(|| self.cannot_read())?;
             let is_last = read < block_bytes;
-            if layout.is_none() && (is_last || !is_delimited(&pending)) {
+            if layout.is_none() && is_last {
                 return visit(self.read_whole(wanted)?).map(drop);
             }
             let rest = pending.split_off(if is_last { pending.len() } else { end_of_records(&pending) });
@@ -163,12 +162,27 @@ impl ListedFile {
             }
         }
     }
+    /// By its first bytes. Opening a bucket's file in full would fetch far more than those.
+    fn is_delimited(&self) -> Result<bool> {
+        let reader = match &self.part.location {
+            Location::S3 { bucket, key } => Box::new(ObjectReader::open(bucket, key)?),
+            location => location.open()?.reader,
+        };
+        let mut start = Vec::new();
+        unpacked(reader)?.take(SMALLEST_BLOCK_BYTES as u64).read_to_end(&mut start)?;
+        let text = String::from_utf8_lossy(&start);
+        let text = text.trim_start_matches('\u{feff}');
+        Ok(!text.contains('\0') && !json::is_json(text) && !cvat::is_xml(text))
+    }
 }
 
-fn is_delimited(start: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(&start[..start.len().min(SMALLEST_BLOCK_BYTES)]);
-    let text = text.trim_start_matches('\u{feff}');
-    !text.contains('\0') && !json::is_json(text) && !cvat::is_xml(text)
+fn unpacked(reader: Box<dyn Read>) -> Result<Box<dyn Read>> {
+    let ((start, reader), inflation) = (peek(reader)?, Inflation::new(u64::MAX));
+    Ok(if start.starts_with(b"\x1f\x8b") {
+        Box::new(inflation.unpacked(MultiGzDecoder::new(inflation.packed(reader))))
+    } else {
+        reader
+    })
 }
 
 /// After the last line end that lies outside quotes, or else after the last of all.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema};
+use endolake_frames::part_frames;
 use endolake_io::{catch_panic, limits, memory};
 use endolake_lake::select_rows;
 use indicatif::HumanCount;
@@ -142,6 +143,8 @@ pub fn read<R: ChunkReader + 'static>(
     let mut table = TableBuilder::new(
         read_columns.iter().map(|&index| (fields[index].name().clone(), fields[index].data_type().clone())),
     );
+    // A damaged file may claim far more rows than it has.
+    table.reserve(if excerpt.is_some() { rows.min(2 * part_frames()) } else { 0 });
     for row_groups in row_groups.chunks(rayon::current_num_threads()) {
         let batches = row_groups.par_iter().map(|group| catch_panic(|| read_row_group(group)));
         table.append(&batches.collect::<Result<Vec<_>>>()?.concat())?;

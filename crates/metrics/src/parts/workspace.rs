@@ -1,12 +1,12 @@
 //! Runs tasks a few at a time on this machine, or on the executors of a cluster.
 
 use std::sync::{Arc, Mutex};
-use std::thread;
 
 use anyhow::{Context, Result};
 use endolake_io::progress::Progress;
 use endolake_lake::{Key, Lake, Scratch, ScratchAddress};
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,6 @@ use crate::sql::Remote;
 
 /// Each task holds a part in memory, so more cores than this share the work inside the tasks.
 const MOST_TASKS_AT_ONCE: usize = 8;
-const STACK_BYTES: usize = 8 << 20;
 
 /// Where an evaluation runs.
 #[derive(Clone, Default)]
@@ -114,8 +113,8 @@ impl WorkOrder {
     }
 }
 
-/// Maps items on threads of its own, and gives the first error. With rayon, a thread that waits inside one item would
-/// start another, and so any number of them could be in memory at once.
+/// Maps a few items at a time, and gives the first error. In a plain parallel iterator, a thread that waits inside one
+/// item would start another, and so any number of them could be in memory at once.
 pub fn side_by_side<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> Result<U> + Sync) -> Result<Vec<U>> {
     let threads = rayon::current_num_threads().min(MOST_TASKS_AT_ONCE).min(items.len());
     if threads < 2 {
@@ -135,13 +134,7 @@ pub fn side_by_side<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> Result<
         }
         results
     };
-    let results = thread::scope(|scope| {
-        let start = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, take_turns);
-        let threads: Vec<_> = (0..threads).map(start).try_collect()?;
-        let finish = |thread: thread::ScopedJoinHandle<_>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        anyhow::Ok(threads.into_iter().flat_map(finish).collect_vec())
-    })?;
+    let results: Vec<_> =
+        (0..threads).into_par_iter().with_max_len(1).flat_map_iter(|_| take_turns()).collect();
     results.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, result)| result).collect()
 }

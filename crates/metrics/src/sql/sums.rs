@@ -138,11 +138,12 @@ impl Totals {
             .zip(arguments)
             .flat_map(|(aggregate, argument)| aggregate.terms(argument, group_of_row, groups))
             .collect_vec();
-        let terms = terms.iter().map(|column| &column[..group_of_row.len()]).collect_vec();
-        for (row, &group) in group_of_row.iter().enumerate() {
-            let sums = &mut self.sums[group as usize * self.width..][..self.width];
-            sums[0] += 1.0;
-            sums[1..].iter_mut().zip(&terms).for_each(|(sum, column)| *sum += column[row]);
+        let mut place = 1;
+        // With a fixed count of columns, the compiler unrolls the loop over them.
+        for columns in terms.chunks(ADD_ROWS.len() - 1).pad_using(1, |_| &[]) {
+            let add = ADD_ROWS[columns.len()];
+            add(&mut self.sums, self.width, place, group_of_row, columns);
+            place += columns.len();
         }
     }
 
@@ -166,6 +167,38 @@ impl Totals {
                 _ => Arc::new(Float64Array::from_iter(groups.map(value))),
             }
         })
+    }
+}
+
+type AddRows = fn(&mut [f64], usize, usize, &[u32], &[ScalarBuffer<f64>]);
+const ADD_ROWS: [AddRows; 10] = [
+    add_rows::<0>,
+    add_rows::<1>,
+    add_rows::<2>,
+    add_rows::<3>,
+    add_rows::<4>,
+    add_rows::<5>,
+    add_rows::<6>,
+    add_rows::<7>,
+    add_rows::<8>,
+    add_rows::<9>,
+];
+
+/// Adds `N` columns to each group's sums from `place` on. The first columns also count the rows.
+fn add_rows<const N: usize>(
+    sums: &mut [f64],
+    width: usize,
+    place: usize,
+    group_of_row: &[u32],
+    columns: &[ScalarBuffer<f64>],
+) {
+    let columns: [&[f64]; N] = std::array::from_fn(|column| &columns[column][..group_of_row.len()]);
+    for (row, &group) in group_of_row.iter().enumerate() {
+        let sums = &mut sums[group as usize * width..][..place + N];
+        if place == 1 {
+            sums[0] += 1.0;
+        }
+        (0..N).for_each(|column| sums[place + column] += columns[column][row]);
     }
 }
 
