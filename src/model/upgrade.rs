@@ -20,6 +20,9 @@ pub fn upgrade(artifact: &Artifact, usage: &mut Usage) {
             usage.choices.push(line);
         }
     }
+    if artifact.details["preprocessing"]["filter"].is_null() {
+        usage.choices.push("it was stored with a resizer that is up to one grey level off; give `fit` again for an OOD detector".to_owned());
+    }
     // The first release read no configuration, and kept no word of what it assumed.
     if artifact.recipe.logic == "1" && artifact.recipe.inputs.contains_key("weights") {
         let is_unstated = |name: &&str| artifact.recipe.settings[name].is_null();

@@ -48,7 +48,7 @@ fn an_organ_is_no_finding_unless_it_is_asked_for() {
     let scratch = Scratch::new();
     scratch.write(
         "p.csv",
-        "video_id,frame_number,label,polyp,ulcer,colon\nv,0,colon,0.1,0.1,0.1\nv,1,colon;polyp,0.9,0.1,0.1\n",
+        "video_id,frame_number,label,polyp,ulcer,colon\nv,0,colon,0.1,0.1,0.1\nv,1,colon + polyp,0.9,0.1,0.1\n",
     );
     let stored = |flags: &str| {
         scratch

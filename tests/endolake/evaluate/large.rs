@@ -114,7 +114,9 @@ fn files_in_any_order_give_in_shards_what_they_give_whole() {
             parted.stderr.contains("groups of whole videos") && !whole.stderr.contains("groups of"),
             "{input}"
         );
-        assert_alike(&parted.json(), &whole.json());
+        // Each group of videos notes that its files are named after them.
+        let parted = parted.stdout.replace(" (the first of 6 such cases)", "");
+        assert_alike(&serde_json::from_str(&parted).unwrap(), &whole.json());
     }
 }
 
@@ -127,7 +129,7 @@ fn storing_fitting_comparing_and_recutting_give_in_parts_what_they_give_whole() 
             scratch.ok(&words(&format!("eval {name}.csv --name {name} --bootstrap 50")));
         }
         let mut results = vec![scratch.json(&words("compare old new --bootstrap 50"))["metrics"].clone()];
-        scratch.ok(&words("fit old.csv --name rule --temperature --smooth --threshold best-f1"));
+        scratch.ok(&words("fit old.csv --name rule --temperature --smooth --threshold f1"));
         for table in
             ["fits", "recut('new', 0.7, 5)", "lesions", "events", "froc", "sweep", "evaluated_frames"]
         {

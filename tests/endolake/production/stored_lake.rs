@@ -73,23 +73,27 @@ fn a_lake_of_format_one_opens_whole() {
 
     // The stored model and its fit score the same frames, read anew under other names, as they did then.
     scratch.ok(&words("ingest images --name again --stills"));
-    assert_eq!(scratch.json(&words("infer --dataset again --model m"))[0]["inferred_frames"], 24);
+    let again = scratch.ok(&words("infer --dataset again --model m --format json"));
+    assert_eq!(again.json()[0]["inferred_frames"], 24);
+    assert_contains(&again.stderr, &["give `fit` again"]);
     let gaps = scratch.sql(
-        "SELECT count(*) AS n, max(abs(a.p_lesion - b.p_lesion)) AS p, max(abs(a.ood_score - b.ood_score)) AS ood
+        "SELECT count(*) AS n, max(abs(a.p_lesion - b.p_lesion)) AS p, count(b.ood_score) AS with_ood
          FROM predictions a JOIN frames f USING (dataset, frame_key) JOIN predictions b ON b.frame_key = f.path
          WHERE a.dataset = 'd' AND b.dataset = 'again'",
     );
     assert_eq!(gaps[0]["n"], 24);
     let routes = scratch.sql("SELECT DISTINCT dataset, route FROM features ORDER BY 1");
     assert_eq!(routes, json!([{"dataset": "again", "route": "tuned"}, {"dataset": "d", "route": null}]));
-    ["p", "ood"].into_iter().for_each(|gap| assert_close(&gaps[0][gap], 0.0, 1e-3));
+    assert_close(&gaps[0]["p"], 0.0, 1e-3);
+    assert_eq!(gaps[0]["with_ood"], 24);
 
     // The images have moved since.
     scratch.ok(&words("ingest images --name d"));
     let fit = "fit --dataset d --model m --temperature --detector knn --detectors knn,energy --set knn.k=1";
     scratch.ok(&words(fit));
-    // The stored fit does not say by which evaluation it chose its threshold, so it is made again, and stays the same.
+    // The stored fit does not say by which evaluation it chose its threshold, so it is made again, from pixels within one grey level.
     let fits =
         scratch.sql("SELECT count(*) AS n, max(temperature) - min(temperature) AS gap FROM fits_history");
-    assert_eq!(fits, json!([{"n": 2, "gap": 0.0}]));
+    assert_eq!(fits[0]["n"], 2);
+    assert_close(&fits[0]["gap"], 0.0, 1e-3);
 }

@@ -34,6 +34,7 @@ const GZIP_RATIO: u64 = 4;
 const SMALL_OBJECT_BYTES: u64 = 1 << 20;
 /// The header is looked for in the first block.
 const SMALLEST_BLOCK_BYTES: usize = 1 << 16;
+const FIRST_BLOCK_BYTES: usize = 1 << 19;
 
 /// One version of a file that can be read more than once.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -144,7 +145,12 @@ impl ListedFile {
             if layout.is_none() && is_last {
                 return visit(self.read_whole(wanted)?).map(drop);
             }
-            let rest = pending.split_off(if is_last { pending.len() } else { end_of_records(&pending) });
+            // The first block is short, since it often shows that the file has to be read whole.
+            let reach = if layout.is_none() { pending.len().min(FIRST_BLOCK_BYTES) } else { pending.len() };
+            let end = Some(end_of_records(&pending[..reach]))
+                .filter(|end| *end > 0)
+                .unwrap_or_else(|| end_of_records(&pending));
+            let rest = pending.split_off(if is_last { pending.len() } else { end });
             let block = mem::replace(&mut pending, rest);
             let parse = || {
                 check_line(
