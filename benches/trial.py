@@ -31,7 +31,7 @@ def wait_for(log: Path, pattern: str) -> str:
 
 
 def on_a_cluster(program: Path, folder: Path, command: list[str | Path]) -> tuple[Timed, int]:
-    """One of two executors is killed at work. Also returns the most bytes that can have reached the client."""
+    """Kills one of two executors at work. Also returns the most bytes that can have reached the client."""
     os.environ["ENDOLAKE_CLUSTER_KEY"] = str(folder / "cluster.pem")
     with ExitStack() as running:
 
@@ -93,7 +93,9 @@ def main() -> None:
         runs["`eval --name --cluster`, the client"] = remote
         size = scores.stat().st_size + labels.stat().st_size
 
-    print(f"{local.json()['metrics']['frames']:,} frames with 17 synthetic scores each, in {size / 1e9:.2f} GB")
+    print(
+        f"{local.json()['metrics']['frames']:,} frames with 17 synthetic scores each, in {size / 1e9:.2f} GB"
+    )
     print(f"At most {received / 1e6:.1f} MB reached the client, which is 1/{size / received:.0f} of that")
     rows = [[title, f"{run.seconds:.0f}", f"{run.peak_mib:.0f}"] for title, run in runs.items()]
     print_table(["", "Seconds", "Peak MiB"], rows)

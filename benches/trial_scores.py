@@ -25,7 +25,9 @@ def intervals(random: np.random.Generator) -> list[tuple[str, int, int]]:
     organs = list(zip(ORGANS, edges, edges[1:], strict=False))
     landmarks = [(label, start, start + 30) for label, start in zip(LANDMARKS, edges, strict=False)]
     starts = random.integers(0, FRAMES - 100, random.poisson(30))
-    lesions = [(random.choice(LESIONS), start, min(start + random.geometric(1 / 60), FRAMES)) for start in starts]
+    lesions = [
+        (random.choice(LESIONS), start, min(start + random.geometric(1 / 60), FRAMES)) for start in starts
+    ]
     return organs + landmarks + lesions
 
 

@@ -65,7 +65,9 @@ pub fn read_parts(input: &PredictionInput, settings: &Settings, engine: &Engine)
         if let Some(read) = read? {
             return Ok(read);
         }
-        tracing::info!("The files cannot be read a few videos at a time, so they are read whole.");
+        tracing::info!(
+            "The files are read whole, since a few videos at a time would not settle how to read them."
+        );
     }
     let (parts, reading) = reader.run(vec![ReadWhole(reader.request.clone())])?.remove(0);
     Ok((Parts::new(reader.workspace, parts), reading))
@@ -88,17 +90,23 @@ impl Reader {
         let plan =
             PlanShards { request: self.request.clone(), listing: listing.clone(), frames: part_frames() };
         let Some((shards, checks)) = self.run(vec![plan])?.remove(0) else { return Ok(None) };
-        let read =
-            self.run(shards.into_iter().map(|shard| ReadShard(self.request.clone(), shard)).collect())?;
-        let Some((parts, notes)) = read.into_iter().collect::<Option<(Vec<_>, Vec<_>)>>() else {
+        let read = self.run(shards.into_iter().map(|shard| ReadShard(self.request.clone(), shard)).collect());
+        let is_in_doubt =
+            read.as_ref().map_or(true, |read| read.iter().flatten().any(|(_, notes)| notes.is_in_doubt()));
+        if is_in_doubt && listing.can_be_read_whole() {
+            return Ok(None);
+        }
+        let Some((parts, notes)) = read?.into_iter().collect::<Option<(Vec<_>, Vec<_>)>>() else {
             return Ok(None);
         };
-        Ok(ShardNotes::join(notes, checks, &self.request.input)?.map(|(reading, checks)| {
-            tracing::info!("The files were read in {} groups of whole videos.", parts.len());
-            let mut parts = Parts::new(self.workspace.clone(), parts);
-            parts.checks = checks;
-            (parts, reading)
-        }))
+        Ok(ShardNotes::join(notes, checks, &self.request.input, self.request.roles())?.map(
+            |(reading, checks)| {
+                tracing::info!("The files were read in {} groups of whole videos.", parts.len());
+                let mut parts = Parts::new(self.workspace.clone(), parts);
+                parts.checks = checks;
+                (parts, reading)
+            },
+        ))
     }
 }
 

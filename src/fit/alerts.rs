@@ -1,7 +1,6 @@
 //! What is fitted on labelled scores alone, wherever they come from: smoothing, and then the alert rule.
 
 use anyhow::Result;
-
 use endolake_lake::Draft;
 use endolake_metrics::{
     Parts, Settings, Smoother, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold,

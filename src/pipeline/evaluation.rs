@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use endolake_frames::kind;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built};
-
 use endolake_metrics::{Settings, Summary};
 
 use super::entries::{Baseline, EvaluationEntry, Subject};

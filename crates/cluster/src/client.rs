@@ -10,7 +10,6 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-
 use axum::body::{Body, to_bytes};
 use axum::http::Request;
 use ballista_core::extension::{SessionConfigExt, SessionStateExt};

@@ -1,10 +1,10 @@
 //! Finds the frames that a table's rows are about.
 
-use crate::meaning::pairs::Pairs;
 use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::meaning::keys::Keys;
+use crate::meaning::pairs::Pairs;
 
 /// The deepest tail of folders that is tried, when paths start from different roots.
 const LONGEST_TAIL: usize = 4;

@@ -4,7 +4,6 @@ use anyhow::Result;
 use comfy_table::CellAlignment;
 use endolake_frames::Reading;
 use endolake_io::text;
-
 use endolake_metrics::{Metric, Segment};
 
 use crate::cli::output::{Format, markdown_text, print_line, printable};

@@ -181,6 +181,68 @@ fn patients_that_no_one_shard_shows_are_still_noticed() {
 }
 
 #[test]
+fn a_doubt_about_the_whole_file_is_settled_on_the_whole_file() {
+    type Cells = fn(usize, usize) -> (&'static str, f64);
+    let cases: [(&str, Cells, Option<&str>); 5] = [
+        // One video in thirty has lost its labels, and in the next case five have none.
+        (
+            "p_lesion",
+            |video, frame| {
+                (if video == 3 { "" } else { ["Polyp", "Normal"][frame.min(1)] }, 0.9 / (frame + 1) as f64)
+            },
+            Some("(200 in all)"),
+        ),
+        (
+            "p_lesion",
+            |video, frame| {
+                (
+                    if video < 5 || frame == 9 { "" } else { ["Polyp", "Normal"][frame.min(1)] },
+                    0.9 / (frame + 1) as f64,
+                )
+            },
+            None,
+        ),
+        // No group of videos has both kinds of frame.
+        (
+            "logit",
+            |video, frame| {
+                (["Polyp", "Normal"][video / 15], 90.0 - 3.0 * video as f64 + frame as f64 / 100.0)
+            },
+            Some("one sign"),
+        ),
+        (
+            "score",
+            |video, frame| (["Polyp", "Ulcer", "Normal"][video / 10], if frame == 0 { 0.35 } else { 0.9 }),
+            Some("below 1/3"),
+        ),
+        // Only the first videos never score below a half.
+        (
+            "score",
+            |video, frame| {
+                (
+                    ["Polyp", "Normal"][frame.min(1)],
+                    if video < 4 { 0.99 - frame as f64 / 1e3 } else { 0.99 / (frame + 1) as f64 },
+                )
+            },
+            None,
+        ),
+    ];
+    for (column, cells, seen) in cases {
+        let row = |(video, frame)| {
+            format!("v{video},{frame},{},{}\n", cells(video, frame).0, cells(video, frame).1)
+        };
+        let rows = (0..30).cartesian_product(0..200).map(row).join("");
+        let [whole, parted] = whole_and_parted().map(|scratch| {
+            scratch.write("p.csv", format!("video_id,frame_number,label,{column}\n{rows}"));
+            let result = scratch.ok(&words("eval p.csv --bootstrap 0 --format json"));
+            (result.stderr.contains("groups of whole videos"), result.json()["checks"].clone())
+        });
+        assert_eq!(parted, (true, whole.1.clone()), "{seen:?}");
+        assert!(seen.is_none_or(|seen| whole.1.to_string().contains(seen)), "{}", whole.1);
+    }
+}
+
+#[test]
 fn a_gate_on_each_video_leaves_the_manifests_small() {
     let scratch = Scratch::new();
     let (header, rows) = synthetic_rows(300, 4, 0);

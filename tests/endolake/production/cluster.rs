@@ -1,4 +1,3 @@
-use crate::evaluate::{assert_alike, synthetic_rows, write_parquet};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
@@ -7,6 +6,7 @@ use serde_json::json;
 
 use super::servers::{BUCKET, Process, S3, executor, free_address, point_at, scheduler, wait_until};
 use super::{assert_usual_tables, project, tables};
+use crate::evaluate::{assert_alike, synthetic_rows, write_parquet};
 use crate::pipeline::{FRAMES, VIDEOS, videos_inferred};
 use crate::support::{Scratch, assert_contains, words};
 

@@ -92,8 +92,8 @@ impl Surveyor<'_> {
             match file.parquet_shape()? {
                 Some([0, _]) => {}
                 Some([rows, _]) => is_by_video = self.add_parquet(&mut survey, file, rows)?,
-                None => file.read_blocks(self.cells, self.settings.wanted, |table| {
-                    is_by_video = table.len() == 0 || self.add_table(&mut survey, table)?;
+                None => file.read_blocks(self.cells, self.settings.wanted, |table, is_whole| {
+                    is_by_video = table.len() == 0 || self.add_table(&mut survey, table, is_whole)?;
                     Ok(is_by_video)
                 })?,
             }
@@ -130,7 +130,7 @@ impl Surveyor<'_> {
             let runs = videos.codes().chunk_by(|a, b| a == b).map(<[u32]>::len).collect_vec();
             if runs.len() > (keys.len() / SHORTEST_MEAN_RUN).max(2 * videos.value_count()) {
                 for rows in stretches(stretch, self.cells / width) {
-                    if !self.add_table(survey, read(rows, None)?)? {
+                    if !self.add_table(survey, read(rows, None)?, false)? {
                         return Ok(false);
                     }
                 }
@@ -163,10 +163,10 @@ impl Surveyor<'_> {
     }
 
     /// Sets the rows aside by video.
-    fn add_table(&self, survey: &mut Survey, mut table: Table) -> Result<bool> {
+    fn add_table(&self, survey: &mut Survey, mut table: Table, is_whole: bool) -> Result<bool> {
         let roles = self.settings.names.assign(&table)?;
         let Some(videos) = video_column(&roles).map(|column| table.columns[column].dictionary()) else {
-            return self.add_whole_file(survey, &table, table.len());
+            return Ok(is_whole && self.add_whole_file(survey, &table, table.len())?);
         };
         let Some(heading) = Heading::of(&table) else { return Ok(false) };
         survey.count_classes_of(&table, &roles);

@@ -1,7 +1,5 @@
 //! Lays each of a dataset's tables over its frames, and keeps what lands on none.
 
-use super::scope::Scope;
-use crate::meaning::pairs::Pairs;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
@@ -13,11 +11,13 @@ use serde::Serialize;
 
 use super::pictured::Pictured;
 use super::pictures;
+use super::scope::Scope;
 use super::tables::MetadataTable;
 use crate::formats::without_video_extension;
 use crate::join::{BaseNames, ends_alike, join};
 use crate::meaning::class_names::ClassNames;
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
+use crate::meaning::pairs::Pairs;
 use crate::media::Media;
 
 pub const NO_LABELS: &str =

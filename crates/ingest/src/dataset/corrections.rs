@@ -1,6 +1,5 @@
 //! Labels that replace those of a dataset, such as those of a corrected review queue.
 
-use super::scope::Scope;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
@@ -10,6 +9,7 @@ use endolake_io::encoding;
 use endolake_io::text::{self, simplified};
 
 use super::frames::DatasetFrames;
+use super::scope::Scope;
 use crate::formats::{Cells, Purpose, Table, Wanted, unguarded};
 use crate::meaning::class_names::{ClassNames, is_missing, parse_flag};
 use crate::meaning::keys::{Keys, PathRule};

@@ -1,6 +1,5 @@
 //! A dataset's tables: metadata and split files.
 
-use endolake_lake::Scratch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -8,6 +7,7 @@ use anyhow::{Result, ensure};
 use endolake_frames::{Agreement, Checks, Dictionary, split_name};
 use endolake_io::text::simplified;
 use endolake_io::{Entry, Location, encoding};
+use endolake_lake::Scratch;
 
 use crate::by_video::{Share, TablesRead, with_meaning};
 use crate::formats::{self, Cells, Purpose, Table, VideoLength, Wanted};

@@ -1,12 +1,12 @@
 //! The cells of a column as text or numbers, whatever type its file gave it.
 
-use itertools::Itertools;
 use std::borrow::Cow;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, PrimitiveArray, StringViewArray};
 use arrow::compute::cast;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float64Type, Int64Type, UInt32Type};
 use endolake_frames::{ABSENT, Dictionary, DictionaryBuilder};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::lists;

@@ -122,15 +122,15 @@ impl ListedFile {
     }
 
     /// Gives `visit` the rows of a delimited text, about `cells` at a time, until it returns false.
-    /// Any other file, and a text in UTF-16, comes as one table.
+    /// Any other file, and a text in UTF-16, comes as one table. The flag says that a table is the whole file.
     pub fn read_blocks(
         &self,
         cells: usize,
         wanted: Wanted,
-        mut visit: impl FnMut(Table) -> Result<bool>,
+        mut visit: impl FnMut(Table, bool) -> Result<bool>,
     ) -> Result<()> {
         if !self.is_delimited().with_context(|| self.cannot_read())? {
-            return visit(self.read_whole(wanted)?).map(drop);
+            return visit(self.read_whole(wanted)?, true).map(drop);
         }
         let mut reader = unpacked(self.part.location.open()?.reader)?;
         let block_bytes = (cells * BYTES_PER_CELL as usize).max(SMALLEST_BLOCK_BYTES);
@@ -143,7 +143,7 @@ impl ListedFile {
                 .with_context(|| self.cannot_read())?;
             let is_last = read < block_bytes;
             if layout.is_none() && is_last {
-                return visit(self.read_whole(wanted)?).map(drop);
+                return visit(self.read_whole(wanted)?, true).map(drop);
             }
             // The first block is short, since it often shows that the file has to be read whole.
             let reach = if layout.is_none() { pending.len().min(FIRST_BLOCK_BYTES) } else { pending.len() };
@@ -163,7 +163,7 @@ impl ListedFile {
                 let table = delimited::read_block(text, &mut layout, is_last, wanted)?;
                 anyhow::Ok(Table { encoding: (used != UTF_8).then(|| used.name()), ..table })
             };
-            if !visit(self.part.name(parse().with_context(|| self.cannot_read())?))? || is_last {
+            if !visit(self.part.name(parse().with_context(|| self.cannot_read())?), false)? || is_last {
                 return Ok(());
             }
         }

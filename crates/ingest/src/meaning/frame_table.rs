@@ -1,6 +1,5 @@
 //! What a table says about frames, apart from scores: keys, labels, patients, splits and attributes.
 
-use super::pairs::Pairs;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem;
 use std::sync::Arc;
@@ -17,6 +16,7 @@ use rayon::prelude::*;
 use super::class_names::{identity, is_missing};
 use super::keys::{Keys, Order, PathRule, video_of_roboflow_image};
 use super::label_cells::{is_list_of_fractions, label_sets};
+use super::pairs::Pairs;
 use super::roles::{Role, Roles};
 use crate::formats::{Cells, Origin, Table, without_video_extension};
 

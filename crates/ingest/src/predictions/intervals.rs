@@ -1,6 +1,5 @@
 //! Predicted intervals, spread over their frames.
 
-use crate::meaning::pairs::Pairs;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +11,7 @@ use itertools::Itertools;
 use crate::join::{BaseNames, join};
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::Keys;
+use crate::meaning::pairs::Pairs;
 use crate::meaning::scores::Scores;
 
 /// A slip in one interval's end must not fill the memory.

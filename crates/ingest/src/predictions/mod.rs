@@ -1,5 +1,6 @@
 //! Any model's predictions, with their labels, from files: whole, or a shard of a few videos at a time.
 
+mod blank_labels;
 mod by_position;
 mod doubts;
 mod input;

@@ -1,7 +1,5 @@
 //! Joins tables of predictions with tables of labels.
 
-use crate::meaning::leftovers::GroupSample;
-use crate::meaning::pairs::Pairs;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 
@@ -9,13 +7,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
 use endolake_frames::{
     ABSENT, Check, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT, Scored,
-    Truths,
 };
 use endolake_io::text;
 use itertools::Itertools;
 
 use super::by_position;
-use super::doubts::{self, Clues};
+use super::doubts::{Clues, Evidence};
 use super::intervals;
 use super::tables::Reader;
 use super::unscored::{missing_labels, rows_without_scores};
@@ -23,6 +20,8 @@ use crate::formats::parse_number;
 use crate::join::{BaseNames, Matches, join};
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
 use crate::meaning::label_cells::{Ignored, label_sets};
+use crate::meaning::leftovers::GroupSample;
+use crate::meaning::pairs::Pairs;
 use crate::meaning::roles::Role;
 use crate::meaning::scores::lesion_score::set_scores;
 use crate::meaning::scores::{Scores, hard_labels};
@@ -136,8 +135,8 @@ impl Reader<'_> {
             labelled.extend(self.roles.lesion.iter().filter(|_| self.agreement.is_some()).cloned());
         }
         self.check_labels(&rows, &scores);
-        // While a column is refused, the rows may lack the keys that groups are told by.
         self.shard.iter_mut().for_each(|shard| shard.groups = GroupSample::of(&rows));
+        // While a column is refused, the rows may lack the keys that groups are told by.
         let of_groups = || {
             self.checks
                 .refuse()
@@ -160,7 +159,14 @@ impl Reader<'_> {
         let Some(shard) = &self.shard else { return };
         let counted: Vec<(Vec<String>, usize)> = match (shard.label_cells, labels) {
             ([], Some(labels)) if !self.input.labels.is_empty() => {
-                labels.labels.values().into_iter().zip(labels.labels.counts()).collect()
+                let (keys, mut frames) = (&labels.keys, vec![0_usize; labels.labels.value_count()]);
+                for (row, code) in
+                    labels.labels.codes().iter().enumerate().filter(|(_, code)| **code != ABSENT)
+                {
+                    let length = keys.last(row).abs_diff(keys.frame[row]).min(u32::MAX.into()) as usize + 1;
+                    frames[*code as usize] += length;
+                }
+                labels.labels.values().into_iter().zip(frames).collect()
             }
             (cells, _) => {
                 let column: Dictionary<String> = cells.iter().map(|(cell, _)| Some(cell)).collect();
@@ -368,8 +374,16 @@ impl Reader<'_> {
 
         set_scores(&mut scored, scores, self.roles)?;
         scored.checks.extend(leftovers::check_truth(&scored, &clues.leftovers, &self.names));
-        let signs = self.shard.is_none().then(|| Truths::of(&scored, self.roles).signs());
-        scored.checks.extend(doubts::checks(&scored, clues, self.input, self.roles, signs.as_ref())?);
+        let evidence = Evidence::of(&scored, clues, self.roles);
+        match &mut self.shard {
+            Some(shard) => {
+                // Such a column may be the same throughout a shard, and then tells it nothing.
+                shard.needs_whole |=
+                    clues.leftovers.iter().any(|(name, _)| leftovers::is_named_as_truth(name));
+                shard.evidence = Some(evidence);
+            }
+            None => scored.checks.extend(evidence.checks(self.input, self.roles, &scored.checks)?),
+        }
         Ok(scored)
     }
 }

@@ -1,7 +1,7 @@
 //! Reads each table of predictions or labels, and puts those of a kind together.
 
-use crate::meaning::leftovers::GroupSample;
-use std::collections::{BTreeSet, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Context, Result, ensure};
 use arrow::array::UInt32Array;
@@ -10,7 +10,8 @@ use endolake_frames::{ABSENT, Agreement, Check, Checks, ClassRoles, Code, Dictio
 use endolake_io::text::simplified;
 use itertools::Itertools;
 
-use super::doubts::Clues;
+use super::blank_labels::BlankLabels;
+use super::doubts::{Clues, Evidence};
 use super::input::PredictionInput;
 use super::{by_position, intervals};
 use crate::formats::{Cells, OnBadRow, Purpose, Table};
@@ -18,6 +19,7 @@ use crate::meaning::class_names::{ClassNames, parse_flag};
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::PathRule;
 use crate::meaning::label_cells::{Ignored, label_sets};
+use crate::meaning::leftovers::GroupSample;
 use crate::meaning::readers::{self, Ballot, Vote};
 use crate::meaning::roles::{self, ColumnNames, Role, Roles};
 use crate::meaning::scores::class_columns::Family;
@@ -51,6 +53,9 @@ pub struct ShardReading<'a> {
     /// A label could belong to a frame of another shard, as when they join by path.
     pub needs_whole: bool,
     pub groups: GroupSample,
+    pub evidence: Option<Evidence>,
+    /// By file, for the labels that stand beside the scores.
+    pub blank_labels: RefCell<BTreeMap<String, BlankLabels>>,
 }
 
 impl Reader<'_> {
@@ -248,14 +253,21 @@ impl Reader<'_> {
         Ok((rows, scores, Clues { vague_score, class_column, leftovers: Vec::new() }))
     }
 
-    /// Beside scores, many empty labels are frames that nobody was to label, and a few are slips.
     fn check_blank_labels(&self, table: &mut Table, roles: &Roles, rows: &FrameTable) {
+        if self.input.unlabelled == Unlabelled::Normal
+            || !rows.keys.last_frame.is_empty()
+            || !roles.has(Role::Label)
+        {
+            return;
+        }
+        let advice = "fill in the class, remove the row, or give --unlabelled normal if it is normal";
         let blanks = rows.labels.codes().iter().filter(|code| **code == ABSENT).count();
-        let are_meant = self.input.unlabelled == Unlabelled::Normal
-            || (self.input.labels.is_empty() && 10 * blanks > rows.len());
-        if rows.keys.last_frame.is_empty() && !are_meant {
-            let advice = "fill in the class, remove the row, or give --unlabelled normal if it is normal";
-            table.checks.extend(rows.blank_labels(table, roles, "a frame", advice));
+        let check = (blanks > 0).then(|| rows.blank_labels(table, roles, "a frame", advice)).flatten();
+        let found = BlankLabels { blanks, rows: rows.len(), check };
+        match &self.shard {
+            _ if !self.input.labels.is_empty() => table.checks.extend(found.check),
+            None => table.checks.extend(found.unless_meant()),
+            Some(shard) => _ = shard.blank_labels.borrow_mut().insert(table.origin.name.clone(), found),
         }
     }
 

@@ -1,9 +1,9 @@
 //! The labels that found no prediction.
 
-use crate::meaning::pairs::Pairs;
 use endolake_frames::{ABSENT, Frame, MissingLabels};
 
 use crate::meaning::frame_table::FrameTable;
+use crate::meaning::pairs::Pairs;
 
 /// The labelled rows of which some frame has no score. `pairs` are those of the join, and `is_own` takes a video's code.
 pub fn rows_without_scores(labels: &FrameTable, pairs: &Pairs, is_own: impl Fn(u32) -> bool) -> FrameTable {

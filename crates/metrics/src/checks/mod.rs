@@ -33,6 +33,8 @@ pub fn check_classes(overview: &Overview, roles: ClassRoles) -> Result<()> {
     roles::checks(overview, roles).refuse()?;
     let mut classes = present_classes(overview);
     classes.extend(overview.unscored.classes.iter().cloned());
+    classes.sort();
+    classes.dedup();
     roles.check_against(&classes).map_err(|error| {
         let has_only_marks = roles.lesion.is_empty()
             && classes.iter().all(|class| roles.is_lesion(class))

@@ -55,8 +55,10 @@ fn excess(share: Option<f64>, reference: Option<f64>) -> Option<f64> {
 
 impl Drift {
     pub fn between(lake: &Lake, baseline: &Artifact, candidate: &Artifact) -> Result<Self> {
-        let (old, new): (Vec<VideoCounts>, Vec<VideoCounts>) =
+        let (old, mut new): (Vec<VideoCounts>, Vec<VideoCounts>) =
             (lake.read_rows(baseline, "video_counts")?, lake.read_rows(candidate, "video_counts")?);
+        // Ties go by name, in whatever order the videos were stored.
+        new.sort_by_cached_key(|video| (video.video_id.is_none(), video.video_id.clone()));
         let (old_ood, old_alerts) = (share(&old, OOD), share(&old, ALERTS));
         let mut shifts = Vec::new();
         for (counted, baseline) in [(OOD, old_ood), (ALERTS, old_alerts)] {

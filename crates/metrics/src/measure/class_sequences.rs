@@ -1,7 +1,6 @@
 //! How a video's sequence of most probable classes differs from its true one.
 
 use super::edit_distance::edit_distance;
-
 use crate::judged::{JudgedFrames, Multiclass};
 
 pub struct ClassSequence {

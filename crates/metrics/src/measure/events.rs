@@ -8,7 +8,6 @@ use itertools::Itertools;
 
 use super::segments::{MeasuredSegment, rows_of};
 use crate::judged::JudgedFrames;
-
 use crate::sql::columns::{counts, floats};
 
 /// The least IoU of a match, in percent.

@@ -1,6 +1,5 @@
 //! Runs the files of `sql/` that every evaluation needs.
 
-use crate::settings::Settings;
 use anyhow::Result;
 
 use super::burden::Shown;
@@ -10,6 +9,7 @@ use super::events::{Event, Matches};
 use super::lesions::Lesion;
 use super::segments::MeasuredSegment;
 use crate::judged::JudgedFrames;
+use crate::settings::Settings;
 use crate::sql::inputs::{FRAME_RUNS, JUDGED_FRAMES, JUDGED_LABELS};
 use crate::sql::{FILES, Parameters, Results, of_settings, plan};
 use crate::study::BY_CLASS;

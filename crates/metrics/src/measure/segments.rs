@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use arrow::array::RecordBatch;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

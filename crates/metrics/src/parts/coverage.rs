@@ -2,7 +2,6 @@
 
 use endolake_frames::{ABSENT, Check, Code, Scope, Scored, merged};
 use itertools::Itertools;
-
 use serde::{Deserialize, Serialize};
 
 const WHOLE_SHARE: f64 = 0.9;

@@ -9,7 +9,6 @@ use std::ops::{Deref, Range};
 use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
-
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -13,7 +13,6 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, StandardWindowExpr, WindowExpr,
 };
-
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_udwf_window_expr};
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use endolake_frames::ClassRole;
-
 use itertools::Itertools;
 
 use crate::judged::JudgedFrames;

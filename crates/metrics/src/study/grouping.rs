@@ -1,7 +1,6 @@
 //! The columns that metrics can be grouped by.
 
 use anyhow::{Result, bail, ensure};
-
 use endolake_io::text;
 
 use crate::parts::Overview;

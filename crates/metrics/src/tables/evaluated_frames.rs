@@ -12,7 +12,6 @@ use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
 use endolake_frames::{ClassScores, Dictionary, Scored};
-
 use endolake_lake::Draft;
 
 use crate::judged::{JudgedFrames, attribute_maps, batch_ranges, bits, label_lists};

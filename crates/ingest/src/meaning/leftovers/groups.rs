@@ -1,15 +1,15 @@
 //! Left-over columns that look like a patient or a split. Unnoticed, they narrow the intervals or hide a leak.
 
-use crate::meaning::keys::Keys;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 use endolake_frames::{Check, Code, Dictionary, TEST, usual_split};
 use endolake_io::text::shell_word;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::evidence::{are_ids, flags_in, has_word, is_harmless, is_of_patients, refusal, value_of_each};
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL};
+use crate::meaning::keys::Keys;
 
 /// These have ids as patients do.
 const OF_STAFF: &str = "doctor endoscopist operator physician";

@@ -14,4 +14,4 @@ pub use self::evidence::holds_images;
 pub use self::extent::{check_open_ends, check_presence};
 pub use self::groups::{GroupSample, check_groups, note_on_folds};
 pub use self::keys::read_rows;
-pub use self::truth::check_truth;
+pub use self::truth::{check_truth, is_named_as_truth};

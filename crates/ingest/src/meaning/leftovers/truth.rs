@@ -30,8 +30,7 @@ pub fn check_truth(scored: &Scored, leftovers: &[(String, bool)], names: &ClassN
     leftovers.iter().filter(|(name, _)| !has_word(name, "pred alert")).find_map(|(name, is_of_labels)| {
         let column = scored.attribute(name).filter(|column| column.value_count() <= 1000)?;
         let spelling = spelling_of(name, column, &known, names)?;
-        let is_named = has_word(name, "actual consensus corrected expert gold gt referen true truth")
-            && !has_word(name, "pos neg");
+        let is_named = is_named_as_truth(name);
         let sets = match spelling {
             Spelling::Unknown if !is_named && !*are_the_models => return None,
             Spelling::Unknown => as_flags(&as_labels(column, names), &labels)?,
@@ -71,6 +70,11 @@ pub fn check_truth(scored: &Scored, leftovers: &[(String, bool)], names: &ClassN
             ..check
         })
     })
+}
+
+pub fn is_named_as_truth(name: &str) -> bool {
+    has_word(name, "actual consensus corrected expert gold gt referen true truth")
+        && !has_word(name, "pos neg")
 }
 
 fn known_classes(scored: &Scored) -> Vec<String> {

@@ -1,16 +1,17 @@
 //! Puts together what the shards found, and notices where they have read the files in different ways.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use endolake_frames::classes::identity;
-use endolake_frames::{Agreement, Checks, Reading, SOURCE_VIDEO, Scored, Signs};
+use endolake_frames::{Agreement, Checks, ClassRoles, Level, Reading, SOURCE_VIDEO, Scored};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::by_video::{TablesRead, join_tables, once_each};
 use crate::meaning::leftovers::GroupSample;
-use crate::predictions::doubts;
+use crate::predictions::blank_labels::BlankLabels;
+use crate::predictions::doubts::Evidence;
 use crate::predictions::input::PredictionInput;
 
 /// What reading one shard found, besides its frames.
@@ -20,7 +21,8 @@ pub struct ShardNotes {
     pub(super) groups: GroupSample,
     pub(super) agreement: Option<Agreement>,
     pub(super) checks: Checks,
-    pub(super) signs: Signs,
+    pub(super) evidence: Option<Evidence>,
+    pub(super) blank_labels: BTreeMap<String, BlankLabels>,
     pub(super) lacks_matches: Option<String>,
     pub(super) videos: Vec<String>,
     pub(super) has_stills: bool,
@@ -65,6 +67,7 @@ impl ShardNotes {
         shards: Vec<Self>,
         surveyed: Checks,
         input: &PredictionInput,
+        roles: ClassRoles,
     ) -> Result<Option<(Reading, Checks)>> {
         let Some(first) = shards.first().filter(|_| Self::agree(&shards)) else { return Ok(None) };
         if let Some(problem) =
@@ -75,17 +78,24 @@ impl ShardNotes {
         let Some(tables) = join_tables(shards.iter().map(|shard| &shard.tables)) else { return Ok(None) };
         let reading = Reading::new(tables, first.agreement.clone());
         let of_groups = GroupSample::check(shards.iter().map(|shard| &shard.groups));
-        let (has_classes, has_logits) = (first.shape.classes.is_some(), first.shape.has_logits);
-        let (checks, signs): (Vec<_>, Vec<_>) =
-            shards.into_iter().map(|shard| (shard.checks, shard.signs)).unzip();
-        let mut checks = once_each(surveyed.into_iter().chain(checks.into_iter().flatten()).collect());
+        let (checks, (evidence, blank_labels)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            shards.into_iter().map(|shard| (shard.checks, (shard.evidence, shard.blank_labels))).unzip();
+        let by_file =
+            blank_labels.into_iter().flatten().into_grouping_map().reduce(|own, _, more| own.merge(more));
+        let of_blanks = BTreeMap::from_iter(by_file).into_values().filter_map(BlankLabels::unless_meant);
+        let mut checks =
+            once_each(surveyed.into_iter().chain(checks.into_iter().flatten()).chain(of_blanks).collect());
         checks.extend(of_groups);
         checks.refuse()?;
-        if let Some(signs) = signs.into_iter().reduce(Signs::merge) {
-            checks.extend(doubts::reversed(&signs, input, has_classes, has_logits));
-            checks.extend(doubts::shifted(&signs, input));
+        if let Some(evidence) = evidence.into_iter().flatten().reduce(Evidence::merge) {
+            checks.extend(evidence.checks(input, roles, &checks)?);
         }
         Ok(Some((reading, checks)))
+    }
+
+    /// Whether it raised a check that stops a pass. A few videos can look doubtful where the whole input does not.
+    pub fn is_in_doubt(&self) -> bool {
+        self.checks.iter().any(|check| check.level > Level::Note)
     }
 
     fn agree(shards: &[Self]) -> bool {

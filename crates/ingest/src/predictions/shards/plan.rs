@@ -47,6 +47,11 @@ impl Listing {
         cells(self.predictions.iter().flatten()) > WHOLE_CELLS * frames
     }
 
+    /// Whether reading it whole takes little enough to be a second opinion: a gigabyte or two.
+    pub fn can_be_read_whole(&self) -> bool {
+        cells(self.predictions.iter().chain(&self.labels).flatten()) <= 1 << 26
+    }
+
     /// Shards of about `frames` each, with the checks that no shard will raise. `None` if the input has to be read whole.
     pub fn shards(
         &self,

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use endolake_frames::{ClassRoles, Truths};
+use endolake_frames::ClassRoles;
 use endolake_lake::Scratch;
 use serde::{Deserialize, Serialize};
 
@@ -74,6 +74,8 @@ impl Shard {
             lacks_matches: None,
             needs_whole: false,
             groups: GroupSample::default(),
+            evidence: None,
+            blank_labels: Default::default(),
         };
         let mut reader = Reader::new(input, roles, is_multi_label, &columns, Some(shard))?;
         let result = reader.read_or_refuse(&mut predictions, &mut labels);
@@ -93,7 +95,8 @@ impl Shard {
                 .collect(),
             agreement: reader.agreement,
             checks: std::mem::take(&mut scored.checks),
-            signs: Truths::of(&scored, roles).signs(),
+            evidence: shard.evidence,
+            blank_labels: shard.blank_labels.into_inner(),
             lacks_matches: shard.lacks_matches,
             groups: shard.groups,
             videos: scored.video.values(),
