@@ -18,6 +18,11 @@ pub fn show(metric: &str, value: Option<f64>) -> String {
     }
 }
 
+/// A page has a longer dash for no value than a terminal does.
+pub fn on_page(metric: &str, value: Option<f64>) -> String {
+    value.map_or("–".to_owned(), |_| show(metric, value))
+}
+
 /// The catalog's title, for a metric of an evaluation or of one segment.
 pub fn title(metric: &str) -> &str {
     let of_segments =
@@ -31,7 +36,7 @@ pub fn signed(metric: &str, value: Option<f64>) -> String {
         Some(value) if value < -NOISE => "-",
         _ => "",
     };
-    format!("{sign}{}", show(metric, value.map(f64::abs)))
+    format!("{sign}{}", on_page(metric, value.map(f64::abs)))
 }
 
 pub fn range(ends: [Option<f64>; 2], show: impl Fn(Option<f64>) -> String) -> Option<String> {
@@ -41,7 +46,7 @@ pub fn range(ends: [Option<f64>; 2], show: impl Fn(Option<f64>) -> String) -> Op
 pub fn metrics<'a>(metrics: impl IntoIterator<Item = &'a Metric>) -> Map<String, Value> {
     let shown = |Metric { metric: name, value, low, high, why_undefined, .. }: &Metric| {
         let interval = range([*low, *high], |end| show(name, end));
-        let shown = json!({"value": value, "shown": show(name, *value), "interval": interval, "why_undefined": why_undefined});
+        let shown = json!({"value": value, "shown": on_page(name, *value), "interval": interval, "why_undefined": why_undefined});
         (name.clone(), shown)
     };
     metrics.into_iter().map(shown).collect()

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::filmstrips::Place;
 use super::html::deflate;
 use super::stored::Stored;
-use crate::shown::{show, title};
+use crate::shown::{on_page, title};
 
 /// In all lists together. It keeps a file of millions of noisy frames small enough to mail.
 const MOST_ROWS: usize = 250_000;
@@ -190,7 +190,7 @@ fn segments(stored: &Stored) -> Result<Vec<List>> {
         })?;
         segments.sort_by_cached_key(|segment| Reverse(segment.metric(metric).map(f64::to_bits)));
         let row = |segment: &Segment| {
-            let shown = show(&format!("{metric}_worst"), segment.metric(metric));
+            let shown = on_page(&format!("{metric}_worst"), segment.metric(metric));
             (
                 place_of(segment),
                 vec![json!(segment.n_frames), json!(segment.bursts), json!(shown), json!(segment.class)],
@@ -209,8 +209,8 @@ fn changes(kind: &'static str, changes: &SegmentChanges) -> List {
                 "Lesion",
                 [old, new].map(|side| if side.is_missed() { "missed" } else { "found" }.to_owned()),
             ),
-            true => (title("tji"), [old, new].map(|side| show("tji_worst", side.metric("tji")))),
-            false => (title("vrbi"), [old, new].map(|side| show("vrbi_worst", side.metric("vrbi")))),
+            true => (title("tji"), [old, new].map(|side| on_page("tji_worst", side.metric("tji")))),
+            false => (title("vrbi"), [old, new].map(|side| on_page("vrbi_worst", side.metric("vrbi")))),
         };
         (place_of(new), vec![json!(measure), json!(before), json!(after)])
     };

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::stored::Stored;
-use crate::shown::{range, show, signed};
+use crate::shown::{on_page, range, signed};
 
 /// The baseline, and the comparison with every segment that changed. A stored one has only the largest changes.
 pub fn complete<'a>(
@@ -60,8 +60,8 @@ fn differences(all: &[Difference]) -> Vec<Value> {
         };
         json!({
             "metric": name,
-            "baseline": show(name, difference.baseline),
-            "candidate": show(name, difference.candidate),
+            "baseline": on_page(name, difference.baseline),
+            "candidate": on_page(name, difference.candidate),
             "shown": signed(name, difference.delta),
             "interval": range([difference.low, difference.high], |end| signed(name, end)),
             "change": change,

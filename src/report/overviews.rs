@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::html::{self, Delivery, Kind};
 use super::stored::Stored;
 use crate::pictures::Pictures;
-use crate::shown::{self, range, show, signed};
+use crate::shown::{self, on_page, range, signed};
 use crate::verdicts::Record;
 
 const LISTED_METRICS: [&str; 5] = ["frames", "lesions", "lesions_found", "false_events_per_video", "auroc"];
@@ -21,10 +21,11 @@ pub fn write_leaderboard(lake: &Lake, board: &Leaderboard, location: &Location) 
     let entry = |entry: &Entry| {
         let stored = Stored::open(lake, &entry.name, lake.resolve(kind::EVALUATION, &entry.name)?)?;
         let mut view = json!(entry);
-        view["shown"] = show(metric, Some(entry.value)).into();
-        view["interval"] = range([entry.low, entry.high], |end| show(metric, end)).into();
-        view["false_events_per_video"] = show("false_events_per_video", entry.false_events_per_video).into();
-        view["specificity"] = show("specificity", entry.specificity).into();
+        view["shown"] = on_page(metric, Some(entry.value)).into();
+        view["interval"] = range([entry.low, entry.high], |end| on_page(metric, end)).into();
+        view["false_events_per_video"] =
+            on_page("false_events_per_video", entry.false_events_per_video).into();
+        view["specificity"] = on_page("specificity", entry.specificity).into();
         view["froc"] =
             stored.rows::<Value>("froc")?.into_iter().filter(|point| point["finding"].is_null()).collect();
         view["warnings"] = stored.summary.checks.iter().map(ToString::to_string).collect();

@@ -6,7 +6,7 @@ use endolake_metrics::AlertRule;
 use serde_json::{Map, Value};
 
 use super::stored::Stored;
-use crate::shown::show;
+use crate::shown::on_page;
 
 const SHOWN: [&str; 5] = ["lesion_sensitivity", "false_alarms", "review_fraction", "fdl_mean", "tji_mean"];
 
@@ -42,7 +42,7 @@ pub fn sweep(stored: &Stored) -> Result<Vec<Value>> {
             }
         }
         row["flags"] = flags.into();
-        let shown = SHOWN.map(|metric| (metric.to_owned(), show(metric, row[metric].as_f64()).into()));
+        let shown = SHOWN.map(|metric| (metric.to_owned(), on_page(metric, row[metric].as_f64()).into()));
         row["shown"] = Map::from_iter(shown).into();
     }
     Ok(rows)

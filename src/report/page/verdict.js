@@ -57,8 +57,8 @@ function findingsTable({ by, caption, rows }) {
   const worstFirst = [...rows].sort((a, b) => merit(a) - merit(b) || b.false_alerts - a.false_alerts);
   /** @type {(row: FindingRow, place: number) => Child} */
   const cell = ({ figures, found, false_alerts }, place) => {
-    const { metric, shown, interval } = figures[place];
-    const text = withInterval({ shown, interval: interval?.join(" to ") });
+    const { metric, value, shown, interval } = figures[place];
+    const text = withInterval(value == null ? undefined : { shown, interval: interval?.join(" to ") });
     if (place === 0) {
       return found == null ? html("span", { class: "muted" }, "none to find") : [html("span", { class: found === 0 ? "bad strong" : null }, text), bar(found, COLOURS.blue)];
     }

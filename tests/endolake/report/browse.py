@@ -76,7 +76,7 @@ def overview(page: Page) -> Seen:
         "strips_with_false_alerts": [strip.get_attribute("data-video") for strip in strips],
     }
     seen["first_screen"] = page.evaluate(
-        """() => [...document.querySelectorAll("#verdict :is(li, .card, tr)")]
+        """() => [...document.querySelectorAll("#verdict :is(li, h3, .card, tr)")]
           .filter((part) => part.getBoundingClientRect().bottom < innerHeight)
           .map((part) => part.innerText).join("\\n")"""
     )
