@@ -136,7 +136,9 @@ fn a_hub_model_that_an_earlier_release_imported_gives_way_to_its_configuration()
     let imported = unzipped("lake-1-weights.safetensors.gz");
     hub.lock().unwrap().files.insert("/lab/net/resolve/main/model.safetensors".to_owned(), imported);
     scratch.ok(&words("ingest images --name d"));
-    let stored = scratch.ok(&words("infer --dataset d --model m"));
+    let stored = scratch.ok(&words("infer --dataset d --model m --format json"));
+    // Its stored features came of another resizer, so none is reused.
+    assert_eq!(stored.json()[0]["inferred_frames"], 24);
     assert_contains(&stored.stderr, &["the whole frame to 16×16, bilinear"]);
 
     let of_hub = scratch.ok(&words("infer --dataset d --model lab/net --size 16")).stderr;

@@ -71,7 +71,7 @@ fn a_lake_of_format_one_opens_whole() {
         [json!([{"split": null}]), json!([{"split": "test"}])]
     );
 
-    // The stored model and its fit score the same frames, read anew under other names, as they did then.
+    // The stored model scores the same frames, read anew under other names, as it did then.
     scratch.ok(&words("ingest images --name again --stills"));
     let again = scratch.ok(&words("infer --dataset again --model m --format json"));
     assert_eq!(again.json()[0]["inferred_frames"], 24);
@@ -86,6 +86,20 @@ fn a_lake_of_format_one_opens_whole() {
     assert_eq!(routes, json!([{"dataset": "again", "route": "tuned"}, {"dataset": "d", "route": null}]));
     assert_close(&gaps[0]["p"], 0.0, 1e-3);
     assert_eq!(gaps[0]["with_ood"], 24);
+    // The stored detector is `knn` with k = 1. Its definition holds of that release's scores, and of the new ones.
+    let from_definition = scratch.sql(
+        "WITH units AS (SELECT dataset, frame_key, array_normalize(features) AS unit FROM features),
+         learnt AS (
+             SELECT unit FROM units u JOIN frames f ON f.dataset = u.dataset AND f.frame_key = u.frame_key
+             WHERE f.dataset = 'd' AND split = 'train' AND NOT array_has(labels, 'Pylorus')),
+         nearest AS (
+             SELECT dataset, frame_key, min(array_distance(units.unit, learnt.unit)) AS distance
+             FROM units CROSS JOIN learnt GROUP BY 1, 2)
+         SELECT count(ood_score) AS n, max(abs(ood_score - distance)) AS gap
+         FROM predictions p JOIN nearest n ON n.dataset = p.dataset AND n.frame_key = p.frame_key",
+    );
+    assert_eq!(from_definition[0]["n"], 48);
+    assert_close(&from_definition[0]["gap"], 0.0, 1e-6);
 
     // The images have moved since.
     scratch.ok(&words("ingest images --name d"));

@@ -66,7 +66,7 @@ pub fn max_pool_gradient(engine: &Engine, input: &Maps, output: &Maps, gradient:
                             for x in window(x, from.width) {
                                 let (pixel, result) =
                                     (&pixels[y * from.width + x], &mut result[y * from.width + x]);
-                                slot(pixel, &best, &mut unclaimed, result);
+                                claim(pixel, &best, &mut unclaimed, result);
                             }
                         }
                     }
@@ -78,7 +78,7 @@ pub fn max_pool_gradient(engine: &Engine, input: &Maps, output: &Maps, gradient:
 }
 
 #[inline(always)]
-fn slot(pixel: &[f32; PANEL], best: &[f32; PANEL], unclaimed: &mut [f32; PANEL], result: &mut [f32; PANEL]) {
+fn claim(pixel: &[f32; PANEL], best: &[f32; PANEL], unclaimed: &mut [f32; PANEL], result: &mut [f32; PANEL]) {
     for c in 0..PANEL {
         let claimed = if pixel[c] == best[c] { unclaimed[c] } else { 0.0 };
         result[c] += claimed;
