@@ -9,14 +9,11 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from findings import LESIONS
 
 FRAMES = 50_000
 ORGANS = ["esophagus", "stomach", "small intestine", "colon"]
 LANDMARKS = ["mouth", "z-line", "pylorus", "ileocecal valve"]
-LESIONS = [
-    *("active bleeding", "angiectasia", "blood", "erosion", "erythema"),
-    *("hematin", "lymphangioectasis", "polyp", "ulcer"),
-]
 
 
 def intervals(random: np.random.Generator) -> list[tuple[str, int, int]]:

@@ -43,7 +43,7 @@ pub fn run(Args { device, route, precision, bench }: Args, context: &Context) ->
         let rows = software.chain(diagnosis.routes.iter().flat_map(findings));
         let rows =
             rows.map(|(subject, what, result)| json!({"subject": subject, "what": what, "result": result}));
-        print_rows(context.format, rows.collect::<Vec<_>>())?;
+        print_rows(context.format, rows)?;
     }
     diagnosis.notes.iter().for_each(|note| tracing::info!("{note}"));
     let has_checks = diagnosis.routes.iter().any(|route| !route.checks.is_empty());

@@ -58,7 +58,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
                     .iter()
                     .map(|column| json!({"file": table.file, "column": column.name, "role": column.role}))
             });
-            print_rows(format, rows.collect::<Vec<_>>())
+            print_rows(format, rows)
         }
         Format::Table | Format::Markdown => page(&inspection, format).print(),
     })?;

@@ -47,7 +47,7 @@ pub fn print_benchmark(benchmark: &Benchmark, format: Format) -> Result<()> {
         (Format::Json, _) => print_json(benchmark),
         (Format::Csv, _) | (_, None) => print_rows(format, &benchmark.results),
         (Format::Markdown, Some(sets)) => {
-            print_rows(format, detectors.iter().map(|rows| markdown_row(rows)).collect::<Vec<_>>())?;
+            print_rows(format, detectors.iter().map(|rows| markdown_row(rows)))?;
             print_line(format!("\n{}", markdown_text(&legend(sets).join(" "))))
         }
         (Format::Table, Some(sets)) => {

@@ -76,7 +76,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
 
 fn print_steps(steps: &[Step], format: Format) -> Result<()> {
     let row = |step: &Step| json!({"stage": step.stage, "name": step.name, "status": step.status, "detail": step.detail});
-    print_rows(format, steps.iter().map(row).collect::<Vec<_>>())
+    print_rows(format, steps.iter().map(row))
 }
 
 /// Prints the results and a table of their verdicts, then any `advice`, and last where the reports are.

@@ -37,7 +37,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         print_json(&result)?;
     } else {
         let rows = faults.iter().map(|fault| json!({"path": fault.path, "problem": fault.problem}));
-        print_rows(context.format, rows.collect::<Vec<_>>())?;
+        print_rows(context.format, rows)?;
     }
     if !verified.awaiting_a_run.is_empty() {
         tracing::warn!("set aside, and not yet made again: {}", text::list(&verified.awaiting_a_run));

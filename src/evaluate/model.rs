@@ -46,13 +46,14 @@ impl ModelPredictions<'_> {
             recipe = recipe.input("fit", &fit.artifact.id);
         }
         lake.build(recipe, |draft| {
-            let mut parts = self.selection.keep_videos(infer::labelled_scores(lake, dataset, model, self.predictions, split, engine)?)?;
+            let parts = infer::labelled_scores(lake, dataset, model, self.predictions, split, engine)?;
+            let mut parts = self.selection.keep_videos(parts)?;
             let is_judged = |frame: &Frame| {
                 let is_listed = only_videos.is_empty()
                     || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
                 is_listed && (split.is_none() || frame.split.as_deref() == split)
             };
-                        // `ingest` draws splits where none are given, also for data that is only to be judged.
+            // `ingest` draws splits where none are given, also for data that is only to be judged.
             let advice = "judge another with --split, or ingest the dataset with --split-all test if no model learns from it";
             let marked = training_rows(&parts.overview).map(|check| check.with_advice(advice));
             let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(marked);
@@ -60,13 +61,16 @@ impl ModelPredictions<'_> {
             checks.extend(leaks.map(|leak| if dataset.summary.allow_leakage { allowed(leak) } else { leak }));
             checks.extend(infer::note_on(self.predictions)?);
             checks.extend(self.labels_lost_to_sampling(lake, &parts)?);
-            checks.extend(mismatches(&parts, &settings)?); parts.checks = checks;
+            checks.extend(mismatches(&parts, &settings)?);
+            parts.checks = checks;
             if let Some(smoother) = self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten() {
                 parts = Adjustment::smoothing(smoother, &settings).apply_to(parts)?;
             }
-            let parts = infer::drop_other_classes(parts.account_for(settings.roles(), settings.silence())?, model)?;
- Fit::drop_idle_thresholds(&mut settings, given, &parts);
-Ok(Summary { reading: dataset.summary.reading.clone(), ..evaluate_and_store(&parts, &settings, draft)? })
+            let parts = parts.account_for(settings.roles(), settings.silence())?;
+            let parts = infer::drop_other_classes(parts, model)?;
+            Fit::drop_idle_thresholds(&mut settings, given, &parts);
+            let summary = evaluate_and_store(&parts, &settings, draft)?;
+            Ok(Summary { reading: dataset.summary.reading.clone(), ..summary })
         })
     }
 

@@ -9,7 +9,7 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 use endolake_frames::classes::is_among;
 use endolake_frames::{
-    ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored, part_frames,
+    ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored, coalesce_ranges, part_frames,
 };
 use endolake_ingest::LeftOutLabel;
 use endolake_io::text;
@@ -119,13 +119,9 @@ impl Task for FindUnits {
             let part = part_of_video.get(&video).copied().unwrap_or(parts.len() - 1);
             parts[part].left_out.push(rows);
         }
-        parts.iter_mut().for_each(|part| {
-            part.left_out = part
-                .left_out
-                .drain(..)
-                .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
-                .collect()
-        });
+        for part in &mut parts {
+            part.left_out = coalesce_ranges(part.left_out.drain(..)).collect();
+        }
         Ok(parts)
     }
 }

@@ -99,13 +99,15 @@ pub(crate) fn write_video_frame_key(
     write!(out, "{video_id}_{frame_number}")
 }
 
+/// Whether sorted frame numbers skip none. Their two ends tell, which spares a look at each.
+pub fn is_dense(numbers: &[i64]) -> bool {
+    let ends = numbers.first().zip(numbers.last());
+    ends.is_some_and(|(first, last)| last.abs_diff(*first) == numbers.len() as u64 - 1)
+}
+
 /// Between sorted frame numbers: the smallest on a tie, and 1 for a lone frame.
 pub fn most_common_step(numbers: &[i64]) -> i64 {
-    if numbers
-        .first()
-        .zip(numbers.last())
-        .is_some_and(|(first, last)| last.abs_diff(*first) + 1 == numbers.len() as u64)
-    {
+    if is_dense(numbers) {
         return 1;
     }
     let mut counts = BTreeMap::new();

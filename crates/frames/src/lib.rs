@@ -8,6 +8,7 @@ mod dictionary;
 mod frame;
 pub mod kind;
 mod missing;
+mod ranges;
 mod reading;
 mod roles;
 mod scored;
@@ -20,10 +21,11 @@ pub use self::checks::{Check, Checks, Code, Level, Scope};
 pub use self::columns::{Metadata, ScoreColumn, is_class_column, named_columns};
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
 pub use self::frame::{
-    Frame, TEST, TRAIN, Unit, VALIDATION, most_common_step, part_frames, split_name, usual_split,
+    Frame, TEST, TRAIN, Unit, VALIDATION, is_dense, most_common_step, part_frames, split_name, usual_split,
     video_frame_key,
 };
 pub use self::missing::{MissingLabel, MissingLabels};
+pub use self::ranges::coalesce_ranges;
 pub use self::reading::{ColumnReading, Reading, TableReading};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
 pub use self::scored::{ClassScores, LESION_ID, RawScores, SOURCE_VIDEO, SPLIT, Scored};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use endolake_frames::DictionaryBuilder;
+use endolake_frames::{DictionaryBuilder, coalesce_ranges};
 use endolake_lake::Scratch;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -101,10 +101,7 @@ fn tables_at(
         }
     }
     if !rows.is_empty() {
-        let rows = rows
-            .into_iter()
-            .sorted_by_key(|rows| rows.start)
-            .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) });
+        let rows = coalesce_ranges(rows.into_iter().sorted_by_key(|rows| rows.start));
         tables.push(surveyed.file.read_rows(&rows.collect_vec(), None, wanted)?);
     }
     set_aside.sort_by_key(|(spill, bytes)| (*spill, bytes.start));

@@ -77,15 +77,15 @@ impl<'a> ClassNames<'a> {
         identity(self.meaning(spelling))
     }
 
+    /// `uses_in_whole`, with synonyms counted together.
+    fn meanings_in_whole(&self) -> BTreeMap<&str, usize> {
+        let uses = self.uses_in_whole.iter().map(|(spelling, count)| (self.meaning(spelling), *count));
+        uses.into_grouping_map().sum().into_iter().collect()
+    }
+
     /// The commonest normal class of the whole input, for a shard.
     pub fn commonest_normal_in_whole(&self) -> Option<String> {
-        let uses = self
-            .uses_in_whole
-            .iter()
-            .map(|(spelling, count)| (self.meaning(spelling), *count))
-            .into_grouping_map()
-            .sum();
-        let uses = BTreeMap::from_iter(uses);
+        let uses = self.meanings_in_whole();
         let (spelling, _) = uses
             .iter()
             .filter(|(spelling, _)| self.roles.of(spelling) == ClassRole::Normal)
@@ -115,13 +115,7 @@ impl<'a> ClassNames<'a> {
         for (set, count) in sets.iter().zip(labels.counts()).filter(|(_, count)| *count > 0) {
             set.iter().for_each(|spelling| *uses.entry(self.meaning(spelling)).or_default() += count);
         }
-        uses.extend(
-            self.uses_in_whole
-                .iter()
-                .map(|(spelling, count)| (self.meaning(spelling), *count))
-                .into_grouping_map()
-                .sum(),
-        );
+        uses.extend(self.meanings_in_whole());
         let in_columns: Vec<String> = columns.iter().map(|column| self.meaning(column).to_owned()).collect();
         let is_listed = |spelling: &str| {
             !self.roles.has_lesions() || self.listed().any(|name| identity(name) == identity(spelling))

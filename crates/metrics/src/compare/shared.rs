@@ -124,10 +124,7 @@ impl SharedFrames {
                 roles: roles[side],
                 accounting: overviews[0].accounting(Silence::Nothing),
             };
-            whole[side]
-                .clone()
-                .change_beside(whole[1 - side], |own, other| Ok((sharing.apply(own, other)?, ())))
-                .map(|(parts, _)| parts)
+            whole[side].clone().change_beside(whole[1 - side], |own, other| sharing.apply(own, other))
         };
         let sides = [share(0)?, share(1)?];
         checks.extend(other_lesion_classes(&sides, roles));

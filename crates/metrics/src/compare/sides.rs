@@ -67,9 +67,8 @@ impl Loaded {
             has_overlapping_ids: other.parts.overview.has_overlapping_ids,
             ..self.parts.overview.accounting(silence)
         };
-        let relabel =
-            |scored, theirs: &Scored| Ok((relabelled(scored, theirs, settings.roles(), accounting)?, ()));
-        let (mut parts, _) = self.parts.change_beside(&other.parts, relabel)?;
+        let relabel = |scored, theirs: &Scored| relabelled(scored, theirs, settings.roles(), accounting);
+        let mut parts = self.parts.change_beside(&other.parts, relabel)?;
         parts.checks.retain(|check| !OF_LABELS.contains(&check.code));
         Ok(Self { parts, settings, is_as_stored: false })
     }

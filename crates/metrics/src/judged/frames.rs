@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use endolake_frames::{Dictionary, LESION_ID, ScoreColumn, Scored};
+use endolake_frames::{Dictionary, LESION_ID, ScoreColumn, Scored, is_dense};
 use itertools::Itertools;
 
 use super::alerts::{after_abstaining, alerts};
@@ -185,7 +185,7 @@ fn pieces(scored: &Scored, timeline: &Timeline, cells: &Cells, with_attributes: 
     for (index, video) in timeline.videos.iter().enumerate() {
         let rows = video.rows.clone();
         cuts.extend(attributes.iter().flat_map(|(_, column)| changes_among(column.codes(), rows.clone())));
-        if numbers[rows.end - 1].abs_diff(numbers[rows.start]) >= rows.len() as u64 {
+        if !is_dense(&numbers[rows.clone()]) {
             let is_uneven =
                 |&row: &usize| numbers[row] - numbers[row - 1] != video.step || video.step > video.max_gap;
             cuts.extend(rows.clone().skip(1).filter(is_uneven));

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use endolake_frames::{LabelRun, Scored, most_common_step};
+use endolake_frames::{LabelRun, Scored, is_dense, most_common_step};
 
 use crate::settings::MaxGap;
 
@@ -39,18 +39,13 @@ impl<'a> Timeline<'a> {
                 MaxGap::Frames(frames) => frames,
             };
             let (mut stretches, mut row) = (Vec::new(), rows.start);
-            // Frames that follow each other without a skip are one stretch, which spares a look at each.
-            let is_dense = numbers[numbers.len() - 1].abs_diff(numbers[0]) < numbers.len() as u64;
-            let whole = is_dense.then_some(numbers).into_iter();
-            for stretch in
-                whole.chain(numbers.chunk_by(|a, b| b.saturating_sub(*a) <= max_gap).take(if is_dense {
-                    0
-                } else {
-                    usize::MAX
-                }))
-            {
-                stretches.push(row..row + stretch.len());
-                row += stretch.len();
+            if is_dense(numbers) {
+                stretches.push(rows.clone());
+            } else {
+                for stretch in numbers.chunk_by(|a, b| b.saturating_sub(*a) <= max_gap) {
+                    stretches.push(row..row + stretch.len());
+                    row += stretch.len();
+                }
             }
             (Video { rows, step, max_gap, has_scores }, stretches)
         };

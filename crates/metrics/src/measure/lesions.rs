@@ -8,6 +8,7 @@ use anyhow::Result;
 use arrow::array::{Array, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::take_record_batch;
 use endolake_frames::classes::same_class;
+use endolake_frames::coalesce_ranges;
 use itertools::Itertools;
 
 use crate::judged::{JudgedFrames, truth_of_labels};
@@ -108,9 +109,7 @@ impl Lesion {
                 n_frames: n_frames[row],
                 is_found: found[row] == 1,
                 has_score: spans.iter().any(|span| span.has_score),
-                reach: reach
-                    .coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) })
-                    .collect(),
+                reach: coalesce_ranges(reach).collect(),
                 runs,
             });
         }
@@ -187,8 +186,5 @@ fn runs_among(
         .map(|span| frames.timeline.rows_of_frames(video, span.start, span.end));
     let runs = rows.flat_map(|rows| frames.cells.runs_in(rows)).filter(|(rows, _)| !rows.is_empty());
     let of_lesions = runs.filter(|(_, cell)| truths[frames.cells.cells[*cell].label as usize] == Some(true));
-    of_lesions
-        .map(|(rows, _)| rows)
-        .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
-        .collect()
+    coalesce_ranges(of_lesions.map(|(rows, _)| rows)).collect()
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use endolake_frames::{Checks, MissingLabels, Scored, is_class_column, part_frames};
-use endolake_lake::Scratch;
+use endolake_lake::{Key, Scratch};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -102,19 +102,22 @@ fn changed<T>(
     });
     let contents = part.into_contents(scratch)?;
     let rows = contents.0.len();
-    let ((mut scored, missing), output) = change(contents)?;
+    let ((scored, missing), output) = change(contents)?;
     // The frames of videos keep their order, so as many rows as before are the same rows.
     if scored.len() != rows || !scored.still_keys.is_empty() {
         shared.clear();
     }
-    let (overview, checks) = (Overview::of(&scored, &missing), mem::take(&mut scored.checks));
-    Ok((NewPart { part: Part::sharing((scored, missing), &shared, scratch)?, overview, checks }, output))
+    Ok((NewPart::sharing((scored, missing), &shared, scratch)?, output))
 }
 
 impl NewPart {
-    pub fn new((mut scored, missing): Contents, scratch: &Scratch) -> Result<Self> {
+    pub fn new(contents: Contents, scratch: &Scratch) -> Result<Self> {
+        Self::sharing(contents, &[], scratch)
+    }
+
+    fn sharing((mut scored, missing): Contents, shared: &[(String, Key)], scratch: &Scratch) -> Result<Self> {
         let (overview, checks) = (Overview::of(&scored, &missing), mem::take(&mut scored.checks));
-        Ok(Self { part: Part::new((scored, missing), scratch)?, overview, checks })
+        Ok(Self { part: Part::new((scored, missing), shared, scratch)?, overview, checks })
     }
 
     /// Cuts frames into parts. A label with no score goes with its video, or else into the last part, as the stills do.
@@ -214,20 +217,18 @@ impl Parts {
     }
 
     /// Changes the rows or labels of each part, given the keys and labels of the other side's part with the same videos.
-    pub fn change_beside<T: Send>(
+    pub fn change_beside(
         mut self,
         other: &Self,
-        change: impl Fn(Scored, &Scored) -> Result<(Scored, T)> + Sync,
-    ) -> Result<(Self, Vec<T>)> {
+        change: impl Fn(Scored, &Scored) -> Result<Scored> + Sync,
+    ) -> Result<Self> {
         let parts = self.parts.drain(..).enumerate().collect_vec();
         let changed = side_by_side(parts, |(index, part)| {
             changed(part, Edits::LabelsAndAttributes, &self.workspace.scratch, |(scored, missing)| {
-                change(scored, &other.load(index, false)?.0)
-                    .map(|(scored, output)| ((scored, missing), output))
+                Ok(((change(scored, &other.load(index, false)?.0)?, missing), ()))
             })
         })?;
-        let (parts, outputs): (Vec<_>, _) = changed.into_iter().unzip();
-        Ok((self.replaced_by(parts), outputs))
+        Ok(self.replaced_by(changed.into_iter().map(|(part, ())| part)))
     }
 
     fn load(&self, index: usize, wants_classes: bool) -> Result<Cow<'_, Contents>> {

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use endolake_frames::{ABSENT, Accounting, MissingLabels, SPLIT, Scored, Silence, most_common_step};
+use endolake_frames::{
+    ABSENT, Accounting, MissingLabels, SPLIT, Scored, Silence, is_dense, most_common_step,
+};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -92,18 +94,14 @@ impl Overview {
             (scored.labels.codes(), &scored.unscored, |row| scored.patient.get(row).map(str::to_owned));
         let video = |(name, rows): (&str, Range<usize>)| {
             let numbers = &scored.frame_number[rows.clone()];
-            let is_dense = numbers[numbers.len() - 1].abs_diff(numbers[0]) < numbers.len() as u64;
+            let first_skip = || numbers.array_windows().find(|[before, after]| after - before > 1).copied();
             VideoFacts {
                 name: name.to_owned(),
                 frames: rows.len(),
                 step: most_common_step(numbers),
                 patient: rows.clone().take_while(|_| scored.patient.has_values()).find_map(patient_at),
                 has_label: labels[rows].iter().any(|code| *code != ABSENT),
-                first_skip: numbers
-                    .array_windows()
-                    .take_while(|_| !is_dense)
-                    .find(|[before, after]| after - before > 1)
-                    .copied(),
+                first_skip: if is_dense(numbers) { None } else { first_skip() },
             }
         };
         let still_rows = scored.video_frames()..scored.len();

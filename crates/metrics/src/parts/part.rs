@@ -22,12 +22,8 @@ pub enum Part {
 }
 
 impl Part {
-    pub fn new(contents: Contents, scratch: &Scratch) -> Result<Self> {
-        Self::sharing(contents, &[], scratch)
-    }
-
     /// `shared` are spilled columns that the contents have too, and that need not be written again.
-    pub(super) fn sharing(contents: Contents, shared: &[(String, Key)], scratch: &Scratch) -> Result<Self> {
+    pub(super) fn new(contents: Contents, shared: &[(String, Key)], scratch: &Scratch) -> Result<Self> {
         if let Some(reservation) = scratch.reserve(contents.0.bytes()) {
             return Ok(Self::Held(Arc::new((contents, reservation))));
         }

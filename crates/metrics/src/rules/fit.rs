@@ -119,7 +119,8 @@ pub fn fit_rule(
     let study =
         Study::new(&parts.overview, &Settings { by: Vec::new(), ..settings.clone() }, Wanted::Summary)?;
     let mut peaks = for_each_part(parts, &study, |frames| {
-        Ok(peaks_of_true_runs(frames, &segments_and_lesions(frames)?.0))
+        let segments = with_inputs(frames, &parameters(frames)?)?.of("segment_metrics")?;
+        Ok(peaks_of_true_runs(frames, &MeasuredSegment::read(&segments, frames)?))
     })?
     .concat();
     ensure!(
@@ -130,8 +131,10 @@ pub fn fit_rule(
     // Thresholds on this model's own scale: the peak probability of its weakest lesion, and of some stronger ones.
     let thresholds = [0, 2, 5, 10, 20].map(|percent| peaks[peaks.len() * percent / 100]);
     let sweep = |frames: &JudgedFrames| {
-        segments_and_lesions(frames)
-            .map(|(segments, lesions)| try_sweep(frames, &segments, &lesions, &thresholds))
+        let parameters = parameters(frames)?;
+        let mut results = with_inputs(frames, &parameters)?;
+        let segments = MeasuredSegment::read(&results.of("segment_metrics")?, frames)?;
+        Ok(try_sweep(frames, &segments, &Lesion::all(frames, &mut results)?, &thresholds))
     };
     let mut trials = Trials::default();
     for_each_part(parts, &study, sweep)?.into_iter().for_each(|more| trials.add(more));
@@ -144,12 +147,6 @@ pub fn fit_rule(
         (flooded_frames, sums[Sum::FalseAlarms] as u64, wrong_frames, Reverse(rule.threshold.to_bits()))
     });
     Ok(best.with_context(|| format!("no alert rule reaches `{goal}`"))?.rule)
-}
-
-fn segments_and_lesions(frames: &JudgedFrames) -> Result<(Vec<MeasuredSegment>, Vec<Lesion>)> {
-    let parameters = parameters(frames)?;
-    let mut results = with_inputs(frames, &parameters)?;
-    Ok((MeasuredSegment::read(&results.of("segment_metrics")?, frames)?, Lesion::all(frames, &mut results)?))
 }
 
 fn peaks_of_true_runs(frames: &JudgedFrames, segments: &[MeasuredSegment]) -> Vec<f64> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
+use endolake_frames::coalesce_ranges;
 use serde::{Deserialize, Serialize};
 
 use crate::judged::{CellRun, JudgedFrames};
@@ -76,8 +76,7 @@ fn spans(frames: &JudgedFrames, measurements: &Measurements, index: usize) -> Ve
         .iter()
         .filter(|segment| segment.is_lesion);
     let near = true_runs.map(|run| frames.timeline.widened(index, &run.rows, frames.settings.tolerance));
-    let mut near =
-        near.coalesce(|a, b| if b.start <= a.end { Ok(a.start..b.end) } else { Err((a, b)) }).peekable();
+    let mut near = coalesce_ranges(near).peekable();
     let pieces =
         &frames.pieces[frames.pieces.partition_point(|piece| piece.rows().start < video.rows.start)..];
     let pieces = pieces.iter().map(|piece| piece.rows()).take_while(|rows| rows.start < video.rows.end);

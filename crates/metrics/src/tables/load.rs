@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
 use endolake_frames::{
-    ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, Scored, Unscored, part_frames,
+    ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, Scored, Unscored, coalesce_ranges,
+    part_frames,
 };
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
@@ -130,9 +131,7 @@ impl<'a> StoredFrames<'a> {
         loader.scored.class_scores =
             (!class_names.is_empty()).then(|| ClassScores::new(class_names.clone(), settings.multi_label));
         let ranges = units.iter().filter_map(|unit| self.rows.get(unit).cloned());
-        let ranges = ranges
-            .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
-            .collect_vec();
+        let ranges = coalesce_ranges(ranges).collect_vec();
         // A part with no rows has the columns of the others, which any one row shows.
         let any_row = ranges.is_empty().then_some(0..1);
         let columns = &COLUMNS[usize::from(!units.contains(&None) && any_row.is_none())..];
