@@ -44,7 +44,7 @@ bench: release
     #!/usr/bin/env bash
     # One that misses its target must not keep the others from running.
     failed=""
-    for name in network transformer infer models detectors evaluation findings trial report python datasets bucket steadiness training feed; do
+    for name in network transformer infer models detectors evaluation findings intervals trial report python datasets bucket steadiness training feed; do
         {{ quote(just_executable()) }} "bench-$name" || failed+=" $name"
     done
     [ -z "$failed" ] || { echo "Failed:$failed" >&2; exit 1; }
@@ -90,6 +90,10 @@ bench-trial: release
 # Galar's 17 labels by finding, with intervals, against DuckDB
 bench-findings: release
     {{ python }} benches/findings.py {{ program }}
+
+# How often the intervals miss the truth, and how wide they are, over 1,000 trials through the whole program
+bench-intervals: release
+    {{ python }} benches/intervals.py {{ program }}
 
 # The size of a report on 3.5 million frames, and how quickly it opens and zooms
 bench-report: release

@@ -23,6 +23,8 @@ pub struct NamedPair<'a> {
     pub terms: Terms,
     pub bootstrap: usize,
     pub seed: u64,
+    /// `None` is the candidate's.
+    pub confidence: Option<f64>,
 }
 
 pub struct Compared {
@@ -54,6 +56,7 @@ impl<'a> NamedPair<'a> {
             terms: Terms::default(),
             bootstrap: DEFAULT_DRAWS,
             seed: 0,
+            confidence: None,
         }
     }
 
@@ -67,6 +70,7 @@ impl<'a> NamedPair<'a> {
             candidate: (self.candidate, &candidate),
             bootstrap: self.bootstrap,
             seed: self.seed,
+            confidence: self.confidence,
             by: &columns_to_compare(self.gates, self.by),
             terms: Terms {
                 allow_unpaired: self.terms.allow_unpaired || self.gates.iter().any(Gate::is_on_drift),
@@ -114,13 +118,14 @@ pub fn store(lake: &Lake, request: &CompareRequest) -> Result<Built> {
         candidate: (candidate_name, candidate),
         bootstrap,
         seed,
+        confidence,
         by,
         terms,
     } = request;
     let recipe = Recipe::new(kind::COMPARISON, &logic_version())
         .input("baseline", &baseline.id)
         .input("candidate", &candidate.id)
-        .settings(&json!({"names": [baseline_name, candidate_name], "bootstrap": bootstrap, "seed": seed, "by": by, "terms": terms}))?;
+        .settings(&json!({"names": [baseline_name, candidate_name], "bootstrap": bootstrap, "seed": seed, "confidence": confidence, "by": by, "terms": terms}))?;
     lake.build(recipe, |draft| request.compare(lake)?.store(draft))
 }
 

@@ -1,6 +1,6 @@
 //! Values of metrics as every screen and page prints them.
 
-use endolake_metrics::{Metric, SEGMENT_METRICS, definition};
+use endolake_metrics::{Metric, SEGMENT_METRICS, definition, definition_or_own};
 use serde_json::{Map, Value, json};
 
 pub const UNDEFINED: &str = "-";
@@ -9,13 +9,18 @@ const NOISE: f64 = 1e-12;
 
 /// What is nearly 0 or 1 never looks exactly so.
 pub fn show(metric: &str, value: Option<f64>) -> String {
-    let Some((definition, value)) = definition(metric).zip(value) else { return UNDEFINED.to_owned() };
-    let shown = definition.show(value);
+    let Some(value) = value else { return UNDEFINED.to_owned() };
+    let shown = definition_or_own(metric).show(value);
     match shown.as_str() {
         "1.0000" if value < 1.0 - NOISE => ">0.9999".to_owned(),
         "0.0000" | "0.00" if value > NOISE => format!("<{}1", &shown[..shown.len() - 1]),
         _ => shown,
     }
+}
+
+/// A confidence, as in `95%`.
+pub fn level(confidence: f64) -> String {
+    format!("{}%", (confidence * 1e6).round() / 1e4)
 }
 
 /// A page has a longer dash for no value than a terminal does.

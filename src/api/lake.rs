@@ -179,7 +179,7 @@ impl Lake {
     /// `pass`, which takes at least one gate.
     pub fn run(&self, file: impl AsRef<Path>) -> Result<bool> {
         let file = location(file.as_ref());
-        call(|| Ok(pipeline::run(&self.store, &Pipeline::load(&file, &[])?)?.outcome() == Outcome::Pass))
+        call(|| Ok(pipeline::run(&self.store, Pipeline::load(&file, &[])?)?.outcome() == Outcome::Pass))
     }
 }
 

@@ -25,7 +25,7 @@ impl Metrics {
         self.summary.metric(metric)?.value
     }
 
-    /// The ends of the 95% interval, where there is one.
+    /// The ends of its interval, where there is one.
     pub fn interval(&self, metric: &str) -> Option<[f64; 2]> {
         self.summary.metric(metric)?.interval()
     }
@@ -46,6 +46,7 @@ impl Metrics {
 
     fn judge(&self, gates: &[&str]) -> anyhow::Result<Verdict> {
         let gates = gates.iter().map(|gate| gate.parse()).collect::<anyhow::Result<Vec<Gate>>>()?;
+        gates.iter().try_for_each(|gate| gate.check_metric(&self.summary.settings))?;
         check_draws(&gates, self.summary.settings.bootstrap)?;
         Ok(Verdict::alone(&gates, &self.summary, &self.accept))
     }

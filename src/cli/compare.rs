@@ -56,7 +56,10 @@ pub struct Args {
     /// Also write a report: one HTML file that works offline
     #[arg(long, value_name = "FILE", value_parser = report_path)]
     report: Option<Location>,
-    /// Draws behind the 95% intervals; 0 turns them off
+    /// The level of the intervals [default: the candidate's]
+    #[arg(long, value_name = "LEVEL", conflicts_with_all = ["others", "rank_by"])]
+    confidence: Option<f64>,
+    /// Draws behind the intervals; 0 turns them off
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DRAWS)]
     bootstrap: usize,
     /// Seed of the draws
@@ -101,6 +104,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
             allow_unpaired: args.unpaired,
             ..Terms::default()
         },
+        confidence: args.confidence,
         bootstrap: args.bootstrap,
         seed: args.seed,
     };

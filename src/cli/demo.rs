@@ -23,7 +23,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let lake = context.create_lake()?;
     tracing::info!("Drawing synthetic videos in {}. They are cartoons, not patients.", args.folder.display());
     let file = demo::write_project(&args.folder)?;
-    let finished = pipeline::run(&lake, &Pipeline::load(&Location::Local(file.clone()), &[])?)?;
+    let finished = pipeline::run(&lake, Pipeline::load(&Location::Local(file.clone()), &[])?)?;
     let advice = format!(
         "\nAll of this is synthetic data. Next, change {} and run it again, or query the lake:\n  \
          endolake run {0}\n  \

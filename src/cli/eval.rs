@@ -2,6 +2,7 @@
 
 mod headline;
 pub(super) mod page;
+pub(super) mod repeats;
 pub(super) mod screen;
 
 use std::sync::Arc;

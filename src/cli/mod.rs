@@ -18,6 +18,7 @@ mod inspect;
 mod log;
 mod ood;
 mod output;
+mod plan;
 mod report;
 mod run;
 mod sql;
@@ -66,6 +67,7 @@ enum Command {
     Eval(Box<eval::Args>),
     Inspect(Box<inspect::Args>),
     Compare(Box<compare::Args>),
+    Plan(plan::Args),
     Report(report::Args),
     View(view::Args),
     Init(init::Args),
@@ -135,6 +137,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Eval(args) => eval::run(*args, context),
         Command::Inspect(args) => inspect::run(*args, context),
         Command::Compare(args) => compare::run(*args, context),
+        Command::Plan(args) => plan::run(args, context),
         Command::Report(args) => report::run(args, context),
         Command::View(args) => view::run(args, context),
         Command::Init(args) => init::run(args, context),

@@ -9,7 +9,7 @@ use endolake_metrics::compare::Gate;
 use super::output::Format;
 use super::verdict::{self, Accepted};
 use super::{Context, Outcome};
-use crate::report::{Report, mark_outdated};
+use crate::report::{Report, StudyFile, mark_outdated};
 use crate::verdicts::{self, Record};
 
 /// Write a stored evaluation and its latest verdict as one HTML file that works offline
@@ -18,6 +18,7 @@ use crate::verdicts::{self, Record};
 Examples:
   endolake report test
   endolake report v2 --output v2.html --gate 'lesion_sensitivity>=0.95'
+  endolake report test --study study.toml --output study.html
 
 For two evaluations side by side, use `endolake compare --report FILE`.")]
 pub struct Args {
@@ -26,6 +27,9 @@ pub struct Args {
     /// The file to write
     #[arg(short, long, default_value = "report.html")]
     output: Location,
+    /// Write a document for a reviewer instead. The file gives the `device`, `version`, `intended_use`, `reference_standard` and `notes`
+    #[arg(long, value_name = "FILE")]
+    study: Option<Location>,
     /// A rule for a new verdict, such as 'auroc>=0.95'; repeat for more. Exits with 1 unless that verdict is a pass
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
@@ -35,10 +39,14 @@ pub struct Args {
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     mark_outdated(&args.output);
-    let lake = context.open_lake()?;
+    let (study, lake) = (args.study.as_ref().map(StudyFile::read).transpose()?, context.open_lake()?);
     let (name, evaluation) = (&args.evaluation, &lake.resolve(kind::EVALUATION, &args.evaluation)?);
     let verdict = &verdicts::on_stored(&lake, name, evaluation, &args.gates, &args.accepted.accept)?;
-    write(&Report { name, evaluation, verdict, comparison: None, history: &[] }, &lake, &args.output)?;
+    let report = Report { name, evaluation, verdict, comparison: None, history: &[] };
+    match study {
+        Some(study) => study.write(&report, &lake, &args.output).map(|()| announce(&args.output))?,
+        None => write(&report, &lake, &args.output)?,
+    }
     if args.gates.is_empty() {
         return Ok(Outcome::Passed);
     }

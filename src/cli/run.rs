@@ -1,5 +1,6 @@
 //! `endolake run`
 
+use super::eval::repeats;
 use anyhow::Result;
 use endolake_cluster::Address;
 use endolake_io::{Location, TempFolder, log};
@@ -58,7 +59,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     args.until.into_iter().for_each(|section| pipeline.stop_after(section));
     if !args.dry_run {
         let lake = context.create_lake().inspect_err(|_| pipeline.mark_reports_outdated())?;
-        return print_finished(&pipeline::run(&lake, &pipeline)?, context, None);
+        return print_finished(&pipeline::run(&lake, pipeline)?, context, None);
     }
     let empty = TempFolder::new()?;
     let lake = match context.existing_lake()? {
@@ -66,7 +67,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         None => Lake::create(&empty.path().to_string_lossy(), &TABLES)?,
     };
     log::be_quiet();
-    let steps = pipeline::run(&lake.dry(), &pipeline)?.steps;
+    let steps = pipeline::run(&lake.dry(), pipeline)?.steps;
     context.print(|format| match format {
         Format::Json => print_json(&json!({"steps": steps})),
         format => print_steps(&steps, format),
@@ -112,8 +113,30 @@ fn print_results(finished: &Finished, format: Format) -> Result<()> {
                 print_heading("OOD benchmark", name, format)?;
                 print_benchmark(benchmark, format)?;
             }
-            evaluations.iter().try_for_each(|judged| print_judged(judged, format))?;
-            print_verdicts(finished, format)?;
+            let means: Vec<_> =
+                evaluations.iter().filter(|judged| !judged.summary.repeats.is_empty()).collect();
+            let is_repeat = |judged: &Judged| {
+                means.iter().flat_map(|mean| &mean.summary.repeats).any(|repeat| repeat.name == judged.name)
+            };
+            for judged in evaluations {
+                match is_repeat(judged) || (!judged.summary.repeats.is_empty() && judged.comparison.is_none())
+                {
+                    true => verdict::log(&judged.verdict, Format::Json),
+                    false => print_judged(judged, format)?,
+                }
+            }
+            if means.is_empty() || finished.outcome() != Default::default() {
+                print_verdicts(finished, format)?;
+            }
+            if !means.is_empty() {
+                let mut page = Page::new(format);
+                repeats::write(
+                    &mut page,
+                    &Vec::from_iter(means.iter().map(|mean| (&*mean.name, &mean.summary, &mean.verdict))),
+                );
+                print_line("")?;
+                page.print()?;
+            }
         }
     }
     Ok(())

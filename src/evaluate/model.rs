@@ -26,17 +26,34 @@ pub struct ModelPredictions<'a> {
     pub selection: &'a Selection,
 }
 
+/// What is known of an evaluation before a frame is read.
+pub(super) struct Plan {
+    pub recipe: Recipe,
+    settings: Settings,
+    split: Option<String>,
+    checks: Checks,
+}
+
 impl ModelPredictions<'_> {
     pub fn evaluate(&self, lake: &Lake, given: &Settings, engine: &Engine) -> Result<Built> {
+        let plan = self.plan(lake, given)?;
+        lake.build(plan.recipe.clone(), |draft| {
+            let (parts, settings) = self.judged_frames(lake, plan, given, engine)?;
+            let summary = evaluate_and_store(&parts, &settings, draft)?;
+            Ok(Summary { reading: self.data.dataset.summary.reading.clone(), ..summary })
+        })
+    }
+
+    pub(super) fn plan(&self, lake: &Lake, given: &Settings) -> Result<Plan> {
         let (dataset, model) = (&self.data.dataset, self.model);
-        let mut settings = self.completed(given.clone()).as_used()?;
+        let settings = self.completed(given.clone()).as_used()?;
         ensure!(
             !given.multi_label || model.card.usage.multi_label,
             "`multi_label` belongs to the model, whose scores come from a softmax"
         );
         let split = dataset.judged_split(self.selection)?;
-        let (split, only_videos) = (split.as_deref(), &self.selection.only_videos);
-        let mut checks = self.inherited_checks(lake, &settings)?;
+        let only_videos = &self.selection.only_videos;
+        let checks = self.inherited_checks(lake, &settings)?;
         let mut recipe = Recipe::new(kind::EVALUATION, &logic_version())
             .input("dataset", &dataset.artifact.id)
             .input("model", &model.artifact.id)
@@ -45,33 +62,44 @@ impl ModelPredictions<'_> {
         if let Some(fit) = self.fit {
             recipe = recipe.input("fit", &fit.artifact.id);
         }
-        lake.build(recipe, |draft| {
-            let parts = infer::labelled_scores(lake, dataset, model, self.predictions, split, engine)?;
-            let mut parts = self.selection.keep_videos(parts)?;
-            let is_judged = |frame: &Frame| {
-                let is_listed = only_videos.is_empty()
-                    || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
-                is_listed && (split.is_none() || frame.split.as_deref() == split)
-            };
-            // `ingest` draws splits where none are given, also for data that is only to be judged.
-            let advice = "judge another with --split, or ingest the dataset with --split-all test if no model learns from it";
-            let marked = training_rows(&parts.overview).map(|check| check.with_advice(advice));
-            let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(marked);
-            let allowed = |leak: Check| leak.into_note().with_advice("the dataset has `allow_leakage`");
-            checks.extend(leaks.map(|leak| if dataset.summary.allow_leakage { allowed(leak) } else { leak }));
-            checks.extend(infer::note_on(self.predictions)?);
-            checks.extend(self.labels_lost_to_sampling(lake, &parts)?);
-            checks.extend(mismatches(&parts, &settings)?);
-            parts.checks = checks;
-            if let Some(smoother) = self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten() {
-                parts = Adjustment::smoothing(smoother, &settings).apply_to(parts)?;
-            }
-            let parts = parts.account_for(settings.roles(), settings.silence())?;
-            let parts = infer::drop_other_classes(parts, model)?;
-            Fit::drop_idle_thresholds(&mut settings, given, &parts);
-            let summary = evaluate_and_store(&parts, &settings, draft)?;
-            Ok(Summary { reading: dataset.summary.reading.clone(), ..summary })
-        })
+        Ok(Plan { recipe, settings, split, checks })
+    }
+
+    /// With the settings that they are judged by.
+    pub(super) fn judged_frames(
+        &self,
+        lake: &Lake,
+        plan: Plan,
+        given: &Settings,
+        engine: &Engine,
+    ) -> Result<(Parts, Settings)> {
+        let (dataset, model, only_videos) = (&self.data.dataset, self.model, &self.selection.only_videos);
+        let Plan { mut settings, split, mut checks, .. } = plan;
+        let split = split.as_deref();
+        let parts = infer::labelled_scores(lake, dataset, model, self.predictions, split, engine)?;
+        let mut parts = self.selection.keep_videos(parts)?;
+        let is_judged = |frame: &Frame| {
+            let is_listed =
+                only_videos.is_empty() || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
+            is_listed && (split.is_none() || frame.split.as_deref() == split)
+        };
+        // `ingest` draws splits where none are given, also for data that is only to be judged.
+        let advice = "judge another with --split, or ingest the dataset with --split-all test if no model learns from it";
+        let marked = training_rows(&parts.overview).map(|check| check.with_advice(advice));
+        let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(marked);
+        let allowed = |leak: Check| leak.into_note().with_advice("the dataset has `allow_leakage`");
+        checks.extend(leaks.map(|leak| if dataset.summary.allow_leakage { allowed(leak) } else { leak }));
+        checks.extend(infer::note_on(self.predictions)?);
+        checks.extend(self.labels_lost_to_sampling(lake, &parts)?);
+        checks.extend(mismatches(&parts, &settings)?);
+        parts.checks = checks;
+        if let Some(smoother) = self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten() {
+            parts = Adjustment::smoothing(smoother, &settings).apply_to(parts)?;
+        }
+        let parts = parts.account_for(settings.roles(), settings.silence())?;
+        let parts = infer::drop_other_classes(parts, model)?;
+        Fit::drop_idle_thresholds(&mut settings, given, &parts);
+        Ok((parts, settings))
     }
 
     /// What the caller leaves open comes from the dataset and from the model's fit.

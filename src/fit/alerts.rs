@@ -29,11 +29,13 @@ pub fn fit_alerts(
     if let Some(goal) = settings.rule {
         found.rule = Some(fit_rule(&parts, plain, goal, settings.may_look_ahead())?);
         found.goal = Some(goal.to_string());
+        found.checks.extend(ThresholdGoal::Found(goal).caveat());
         return Ok(());
     }
     let goal = settings.threshold.unwrap_or(ThresholdGoal::Youden);
+    found.checks.extend(goal.caveat());
     if plain.roles().has_lesions() {
-        let threshold = Some(fit_threshold(&parts, plain.roles(), goal)?);
+        let threshold = Some(fit_threshold(&parts, plain, goal)?);
         (found.goal, found.rule) =
             (Some(goal.to_string()), Some(Settings { threshold, ..plain.clone() }.rule()));
     }

@@ -11,11 +11,12 @@ use crate::ood::choice::{self, DetectorChoice, Wanted};
 #[derive(Clone, Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct FitSettings {
-    /// The lesion threshold: youden, f1, "sensitivity>=0.95", or a number [default: youden]
+    /// The lesion threshold: youden, f1, a number, or a goal: "lesion_sensitivity.low>=0.9", "patient_sensitivity.low>=0.9",
+    /// "false_events_per_video<=4", "sensitivity>=0.95" or "specificity>=0.99" [default: youden]
     #[arg(long, value_name = "GOAL")]
     pub threshold: Option<ThresholdGoal>,
     /// Instead of a threshold, the whole alert rule with the fewest false alarms that meets a goal,
-    /// such as "lesion_sensitivity>=0.95"
+    /// such as "lesion_sensitivity.low>=0.9"
     #[arg(long, value_name = "GOAL")]
     pub rule: Option<RuleGoal>,
     /// Let `rule` choose among the rules that look ahead too, which are unfit for live use

@@ -12,7 +12,7 @@ pub struct Figure {
     pub title: String,
     pub value: Option<f64>,
     pub shown: String,
-    /// The ends of its 95% interval.
+    /// The ends of its interval.
     pub interval: Option<[String; 2]>,
 }
 

@@ -38,17 +38,23 @@ impl Headline {
             };
             (
                 format!("{lead}, {}", summary.basis()),
-                ["lesion_sensitivity", "false_events_per_video", "reading_minutes", "review_fraction"],
+                &[
+                    "lesion_sensitivity",
+                    "patient_sensitivity",
+                    "false_events_per_video",
+                    "reading_minutes",
+                    "review_fraction",
+                ][..],
             )
         } else if has_lesions {
             (
                 format!("{} lesion frames found", Figure::frames_found(metrics).shown),
-                ["recall", "specificity", "precision", "auroc"],
+                &["recall", "specificity", "precision", "auroc"][..],
             )
         } else {
             (
                 Section::Classes.title().to_owned(),
-                ["multiclass_accuracy", "macro_f1", "class_changes", "edit_score"],
+                &["multiclass_accuracy", "macro_f1", "class_changes", "edit_score"][..],
             )
         };
         let is_judged = !metrics.is_empty();

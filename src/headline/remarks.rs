@@ -16,7 +16,11 @@ pub struct Remark {
 }
 
 pub fn remarks(summary: &Summary, judges_lesions: bool) -> Vec<Remark> {
-    let faults = [("Never found", never_found(summary)), ("Most false events", most_false_events(summary))];
+    let faults = [
+        ("Nothing found", blind_patients(summary)),
+        ("Never found", never_found(summary)),
+        ("Most false events", most_false_events(summary)),
+    ];
     let faults = faults.into_iter().filter(|_| judges_lesions).map(|(lead, text)| Remark {
         lead,
         text,
@@ -30,6 +34,15 @@ pub fn remarks(summary: &Summary, judges_lesions: bool) -> Vec<Remark> {
 fn several_findings(summary: &Summary) -> impl Iterator<Item = (&str, &[Metric])> {
     let findings: &[GroupMetrics] = if summary.findings.len() > 1 { &summary.findings } else { &[] };
     findings.iter().map(|finding| (finding.group_value.as_deref().unwrap_or_default(), &finding.metrics[..]))
+}
+
+fn blind_patients(summary: &Summary) -> String {
+    let positive = Metric::count(&summary.metrics, "positive_patients");
+    let found = summary.metric("patient_sensitivity").and_then(|metric| metric.value).unwrap_or(1.0);
+    match ((1.0 - found) * positive as f64).round() as usize {
+        0 => String::new(),
+        blind => format!("in {blind} of {} with a lesion", text::count(positive, "patient")),
+    }
 }
 
 fn never_found(summary: &Summary) -> String {

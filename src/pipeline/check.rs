@@ -50,6 +50,7 @@ impl Pipeline {
 
     fn check_evaluation(&self, name: &str, entry: &EvaluationEntry) -> Result<()> {
         entry.settings.check()?;
+        entry.gates.iter().try_for_each(|gate| gate.check_metric(&entry.settings))?;
         check_draws(&entry.gates, entry.settings.bootstrap)?;
         entry.report.iter().try_for_each(report::check_path)?;
         if let Subject::Model(subject) = &entry.subject {

@@ -27,6 +27,7 @@ pub struct Pipeline {
     pub(super) releases: HashMap<(String, String), Vec<Arrival>>,
 }
 
+#[derive(Clone)]
 pub struct ModelEntry {
     pub source: ModelSource,
     /// What `train` and `fit` learn from.
@@ -38,11 +39,17 @@ pub struct ModelEntry {
 }
 
 /// What an evaluation judges.
+#[derive(Clone)]
 pub enum Subject {
     Model(ModelOnData),
+    /// For each fold, the model that has not seen it.
+    Folds(Vec<ModelOnData>),
+    /// The mean of these evaluations.
+    Repeats(Vec<String>),
     Files(Box<PredictionsEntry>),
 }
 
+#[derive(Clone, PartialEq)]
 pub struct ModelOnData {
     pub model: String,
     /// The model's own when left out.
@@ -50,7 +57,7 @@ pub struct ModelOnData {
 }
 
 /// What `delta.` and `drift.` gates compare with.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Baseline {
     /// In a series, both the last release that passed and the first that did.
     NotNamed,
@@ -61,6 +68,7 @@ pub enum Baseline {
     Itself,
 }
 
+#[derive(Clone)]
 pub struct EvaluationEntry {
     pub subject: Subject,
     pub selection: Selection,

@@ -1,17 +1,20 @@
 //! An `[evaluations.NAME]` entry: inference and metrics.
 
+use std::slice;
+
 use anyhow::{Context, Result};
 use endolake_frames::kind;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built};
-use endolake_metrics::{Settings, Summary};
+use endolake_metrics::{Engine, Selection, Settings, Summary, repeats_of};
+use itertools::Itertools;
 
-use super::entries::{Baseline, EvaluationEntry, Subject};
+use super::entries::{Baseline, EvaluationEntry, ModelOnData, Subject};
 use super::named::find;
 use super::predictions::{FitEntry, PredictionsEntry};
 use super::runner::{Fitted, Runner};
 use super::steps::{Made, ready};
-use crate::evaluate::{FilePredictions, ModelPredictions};
+use crate::evaluate::{FilePredictions, ModelPredictions, evaluate_folds, evaluate_repeats};
 use crate::fit::{FileFit, Validation};
 
 impl<'a> Runner<'a> {
@@ -51,20 +54,23 @@ impl<'a> Runner<'a> {
         };
         match &entry.subject {
             Subject::Model(subject) => {
-                let (dataset, model) = (self.pipeline.judged_dataset(subject)?, subject.model.as_str());
-                self.infer(dataset, model)?;
-                self.steps.run("evaluate", name, || {
-                    let Fitted { model: network, fit } = ready(&self.models[model])?;
-                    let predictions = ModelPredictions {
-                        data: ready(&self.datasets[dataset])?,
-                        model: network,
-                        fit: fit.as_ref(),
-                        predictions: ready(&self.predictions[&(dataset, model)])?,
-                        selection,
-                    };
-                    named(predictions.evaluate(lake, &settings, &self.engine)?)
+                self.evaluate_models(name, slice::from_ref(subject), selection, |all, engine| {
+                    named(all[0].evaluate(lake, &settings, engine)?)
                 })
             }
+            Subject::Folds(folds) => self.evaluate_models(name, folds, selection, |all, engine| {
+                named(evaluate_folds(lake, all, &settings, engine)?)
+            }),
+            Subject::Repeats(repeats) => self.steps.run("evaluate", name, || {
+                let mut all = Vec::new();
+                for repeat in repeats {
+                    let evaluation = ready(&self.evaluations[repeat.as_str()])?;
+                    // One seed's models for each fold are repeats themselves.
+                    let inner = evaluation.details::<Summary>()?.repeats.into_iter().map(|inner| inner.name);
+                    all.extend(inner.pad_using(1, |_| repeat.clone()).zip(repeats_of(lake, evaluation)?));
+                }
+                named(evaluate_repeats(lake, &all)?)
+            }),
             Subject::Files(files) => {
                 let fit = self.file_fit(name, files, &settings)?;
                 self.steps.run("evaluate", name, || {
@@ -81,6 +87,29 @@ impl<'a> Runner<'a> {
                 })
             }
         }
+    }
+
+    /// Has each model score its dataset, and gives `evaluate` those predictions.
+    fn evaluate_models(
+        &mut self,
+        name: &str,
+        subjects: &'a [ModelOnData],
+        selection: &Selection,
+        evaluate: impl FnOnce(&[ModelPredictions], &Engine) -> Result<Made<Artifact>>,
+    ) -> Result<Option<Artifact>> {
+        let named = |subject: &'a ModelOnData| {
+            anyhow::Ok((self.pipeline.judged_dataset(subject)?, subject.model.as_str()))
+        };
+        let pairs: Vec<_> = subjects.iter().map(named).try_collect()?;
+        pairs.iter().try_for_each(|(dataset, model)| self.infer(dataset, model))?;
+        self.steps.run("evaluate", name, || {
+            let predictions = |pair @ (dataset, model): &(&'a str, &'a str)| {
+                let Fitted { model, fit } = ready(&self.models[model])?;
+                let (data, predictions) = (ready(&self.datasets[dataset])?, ready(&self.predictions[pair])?);
+                Ok(ModelPredictions { data, model, fit: fit.as_ref(), predictions, selection })
+            };
+            evaluate(&pairs.iter().map(predictions).collect::<Result<Vec<_>>>()?, &self.engine)
+        })
     }
 
     /// The outer `None` is for a dry run that found the fit out of date.

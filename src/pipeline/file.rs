@@ -1,5 +1,8 @@
 //! The keys of a pipeline file. They are frozen once released.
 
+use super::repeats::add_means;
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, anyhow, bail};
 use endolake_ingest::DatasetSettings;
 use endolake_io::Location;
@@ -67,6 +70,7 @@ impl Pipeline {
             entry.series = grids.series.remove(name).or_else(|| is_own_series.then(|| name.clone()));
         }
         pipeline.resolve_baseline_releases();
+        add_means(&mut pipeline.evaluations, &grids.means);
         give_own_reports(&mut pipeline.evaluations)?;
         pipeline.check()?;
         Ok(pipeline)
@@ -147,7 +151,8 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         let (model, dataset) = (keys.take("model")?, keys.take("dataset")?);
         model.map(|model| Subject::Model(ModelOnData { model, dataset }))
     };
-    Ok(EvaluationEntry {
+    let metrics: BTreeMap<String, Location> = keys.take("metrics")?.unwrap_or_default();
+    let mut entry = EvaluationEntry {
         selection: keys.take_selection(folder)?,
         baseline: match keys.take::<String>("baseline")? {
             None => Baseline::NotNamed,
@@ -161,5 +166,10 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         settings: keys.rest()?,
         // Last, so that a misspelling of the key is what gets reported.
         subject: subject.ok_or(missing_model)?,
-    })
+    };
+    for (name, mut file) in metrics {
+        file.resolve(folder);
+        entry.settings.add_metric(&name, &file)?;
+    }
+    Ok(entry)
 }

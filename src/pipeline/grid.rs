@@ -56,6 +56,8 @@ pub struct Grids {
     points: HashMap<(String, String), Vec<Vec<Choice>>>,
     /// For each evaluation of a release, its name without the releases.
     pub series: HashMap<String, String>,
+    /// For each evaluation of a point of a grid over `train.seed`, its name without the seed.
+    pub means: HashMap<String, String>,
     /// By section and name, for the entries that have releases.
     pub releases: HashMap<(String, String), Vec<Arrival>>,
     /// What the evaluations name as their `baseline`.
@@ -66,7 +68,14 @@ impl Grids {
     pub fn new(folder: Location, evaluations: &Table) -> Self {
         let baselines = evaluations.values().filter_map(|entry| entry.get("baseline")?.as_str());
         let baselines = baselines.flat_map(|name| name.split(',')).map(str::to_owned).collect();
-        Self { folder, points: HashMap::new(), series: HashMap::new(), releases: HashMap::new(), baselines }
+        Self {
+            folder,
+            points: HashMap::new(),
+            series: HashMap::new(),
+            means: HashMap::new(),
+            releases: HashMap::new(),
+            baselines,
+        }
     }
 
     pub fn expand(&mut self, section: &str, entries: Table) -> Result<Vec<(String, Table)>> {
@@ -81,6 +90,11 @@ impl Grids {
                 points.into_iter().map(|point| self.points_of(&place, point)).collect::<Result<Vec<_>>>();
             let points = points.with_context(|| format!("`{place}.grid`"))?.concat();
             for Point { choices, .. } in &points {
+                let but_seeds: Vec<_> =
+                    choices.iter().filter(|choice| !choice.axis.ends_with(".train.seed")).cloned().collect();
+                if section == "evaluations" && but_seeds.len() < choices.len() {
+                    self.means.insert(point_name(&name, choices), point_name(&name, &but_seeds));
+                }
                 let arrival = |(index, choice): (usize, &Choice)| {
                     Some(Arrival { position: index + 1, ..choice.release.clone()? })
                 };

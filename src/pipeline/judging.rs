@@ -169,6 +169,7 @@ impl Runner<'_> {
             candidate: (name, evaluation),
             bootstrap: *bootstrap,
             seed: *seed,
+            confidence: None,
             by: &compare::columns_to_compare(&entry.gates, &[]),
             terms: Terms {
                 // Each side has been cut to its split already.

@@ -9,6 +9,7 @@ use super::keys::Keys;
 use super::named::Named;
 use crate::ood::DetectorChoice;
 
+#[derive(Clone)]
 pub struct OodEntry {
     pub model: String,
     /// Gives the in-distribution frames. The model's own when left out.
@@ -17,7 +18,7 @@ pub struct OodEntry {
     pub sets: Named<SetEntry>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { dataset = \"cifar10\" }")]
 pub(super) struct SetEntry {
     pub dataset: Option<String>,

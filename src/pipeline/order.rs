@@ -50,11 +50,12 @@ impl Finished {
 }
 
 /// Makes whatever the lake lacks. On a dry lake, it only finds out what that is.
-pub fn run(lake: &Lake, pipeline: &Pipeline) -> Result<Finished> {
+pub fn run(lake: &Lake, pipeline: Pipeline) -> Result<Finished> {
     if !lake.is_dry_run() {
         pipeline.mark_reports_outdated();
     }
     pipeline.compute.check()?;
+    let pipeline = &pipeline.unfolded(lake)?;
     let engine = match &pipeline.compute.cluster {
         Some(address) if !lake.is_dry_run() => {
             Engine::Cluster(Arc::new(Cluster::connect(address)?), lake.clone())

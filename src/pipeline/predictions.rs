@@ -10,12 +10,14 @@ use super::keys::Keys;
 use crate::fit::FitSettings;
 use crate::pictures::PictureFiles;
 
+#[derive(Clone)]
 pub struct PredictionsEntry {
     pub input: PredictionInput,
     pub pictures: PictureFiles,
     pub(super) fit: Option<FitEntry>,
 }
 
+#[derive(Clone)]
 pub(super) enum FitEntry {
     /// By its name in the lake.
     Stored(String),

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use endolake_frames::{Check, Code, kind};
 use endolake_lake::Artifact;
 use endolake_metrics::compare::{Gate, Outcome, Side, have_same_scores};
@@ -137,6 +137,9 @@ impl<'a> Runner<'a> {
                 dataset: self.pipeline.judged_dataset(subject)?.to_owned(),
                 model: subject.model.clone(),
             },
+            Subject::Folds(_) | Subject::Repeats(_) => {
+                bail!("a series of releases has neither folds nor repeats")
+            }
             Subject::Files(files) => Pair {
                 dataset: files.input.labels.iter().join(", "),
                 model: files.input.files.iter().join(", "),

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::stored::Stored;
-use crate::shown::{on_page, range, signed};
+use crate::shown::{level, on_page, range, signed};
 
 /// The baseline, and the comparison with every segment that changed. A stored one has only the largest changes.
 pub fn complete<'a>(
@@ -17,17 +17,18 @@ pub fn complete<'a>(
     comparison: &'a Comparison,
     candidate: &Artifact,
 ) -> Result<(Stored<'a>, Comparison)> {
-    let baseline =
-        Stored::open(lake, &comparison.baseline.name, lake.artifact(&comparison.baseline.artifact)?)?;
+    let artifact = lake.artifact(&comparison.baseline.artifact)?;
+    let baseline = Stored::open(lake, &comparison.baseline.name, artifact.clone())?;
     let mut complete = comparison.clone();
     let is_whole = |changes: &LargestChanges| changes.count == changes.largest.len() + changes.smaller.len();
     let sides = [&comparison.worse_segments, &comparison.better_segments];
     if !sides.iter().all(|side| [&side.found, &side.jitter, &side.burden].into_iter().all(is_whole)) {
         let request = CompareRequest {
-            baseline: (baseline.name, &baseline.artifact),
+            baseline: (baseline.name, &artifact),
             candidate: (&comparison.candidate.name, candidate),
             bootstrap: 0,
             seed: 0,
+            confidence: None,
             by: &[],
             terms: Terms { allow_unpaired: true, ..comparison.terms.clone() },
         };
@@ -43,6 +44,7 @@ pub fn view(comparison: &Comparison, baseline: Value) -> Value {
     json!({
         "baseline": baseline,
         "frames": comparison.shared_frames,
+        "level": level(comparison.confidence),
         "drift": comparison.drift.videos,
         "differences": differences(&comparison.metrics),
         "groups": groups.unique_by(|group| (&group.group_by, &group.group_value)).map(group).collect_vec(),

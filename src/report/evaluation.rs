@@ -76,6 +76,7 @@ impl Stored<'_> {
             "roles": summary.roles,
             "reading": summary.reading.line(),
             "split": summary.split,
+            "level": shown::level(summary.settings.confidence),
             "limits": summary.limits(),
             "metrics": shown::metrics(&summary.metrics),
             "findings": summary.findings.iter().map(finding).collect_vec(),

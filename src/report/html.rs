@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use endolake_io::Location;
 use endolake_io::file_types::has_extension;
-use endolake_metrics::{DEFINITIONS, Definition, SEGMENT_METRICS};
+use endolake_metrics::{Definition, SEGMENT_METRICS, Settings};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use serde_json::{Map, Value, json};
@@ -87,7 +87,9 @@ pub fn page(kind: Kind, delivery: Delivery, mut data: Value) -> String {
     let of_segments = SEGMENT_METRICS
         .iter()
         .map(|metric| (metric.name.to_owned(), json!({"title": metric.title, "meaning": metric.meaning})));
-    data["catalog"] = Map::from_iter(DEFINITIONS.iter().map(entry).chain(of_segments)).into();
+    let settings: Settings =
+        serde_json::from_value(data["evaluation"]["settings"].clone()).unwrap_or_default();
+    data["catalog"] = Map::from_iter(settings.definitions().iter().map(entry).chain(of_segments)).into();
     data["program"] = concat!("endolake ", env!("CARGO_PKG_VERSION")).into();
     data["command"] =
         command_line(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())).into();

@@ -14,6 +14,7 @@ mod overviews;
 mod rules;
 mod stills;
 mod stored;
+mod study;
 mod timeline;
 
 use anyhow::Result;
@@ -29,11 +30,12 @@ use self::html::{Delivery, Kind};
 pub use self::outdated::{mark_current, mark_outdated};
 pub use self::overviews::{index_page, write_leaderboard};
 use self::stored::Stored;
+pub use self::study::StudyFile;
 use crate::headline::Headline;
 use crate::pictures::Pictures;
 
 /// Raise it when a pipeline should draw its reports again.
-const LOGIC: &str = "4";
+const LOGIC: &str = "5";
 const LARGEST_PAGE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]

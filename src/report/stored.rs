@@ -4,7 +4,7 @@ use anyhow::Result;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use endolake_lake::{Artifact, Lake, split_reference, to_rows};
-use endolake_metrics::{AlertRule, Summary};
+use endolake_metrics::{AlertRule, Summary, repeats_of};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
@@ -13,16 +13,24 @@ pub struct Stored<'a> {
     pub name: &'a str,
     pub artifact: Artifact,
     pub summary: Summary,
+    id: String,
 }
 
 impl<'a> Stored<'a> {
+    /// A mean over repeats has its own summary, and the frames of the first.
     pub fn open(lake: &'a Lake, name: &'a str, artifact: Artifact) -> Result<Self> {
-        Ok(Self { lake, name, summary: artifact.details()?, artifact })
+        Ok(Self {
+            lake,
+            name,
+            summary: artifact.details()?,
+            artifact: repeats_of(lake, &artifact)?.remove(0),
+            id: artifact.id,
+        })
     }
 
     /// It stays this version when the name moves on.
     pub fn reference(&self) -> String {
-        format!("{}@{}", split_reference(self.name).0, self.artifact.id)
+        format!("{}@{}", split_reference(self.name).0, self.id)
     }
 
     /// The lesion classes that have scores of their own.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, sigmoid};
-use endolake_frames::{ClassRoles, Dictionary, DictionaryBuilder, Scored};
+use endolake_frames::{Dictionary, DictionaryBuilder, Scored};
 use endolake_io::text;
 use endolake_metrics::{
     Better, DEFINITIONS, Metric, Parts, Settings, ThresholdGoal, definition, fit_threshold, overall_metrics,
@@ -122,7 +122,7 @@ impl<'a> Judge<'a> {
 
     fn measure(&self) -> Result<[Metric; 3]> {
         let parts = Parts::of(self.frames.clone(), Default::default())?;
-        let threshold = Some(fit_threshold(&parts, ClassRoles::default(), ThresholdGoal::Youden)?);
+        let threshold = Some(fit_threshold(&parts, &Settings::default(), ThresholdGoal::Youden)?);
         let settings =
             Settings { threshold, min_segment: self.goal.min_segment, bootstrap: 0, ..Settings::default() };
         let metrics = overall_metrics(&parts, &settings)?;

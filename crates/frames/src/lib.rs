@@ -13,6 +13,7 @@ mod reading;
 mod roles;
 mod scored;
 mod silence;
+mod stills;
 mod truths;
 mod unscored;
 

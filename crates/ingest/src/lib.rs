@@ -28,4 +28,4 @@ pub use self::meaning::scores::float32::as_float32_prints;
 pub use self::own_table::read_table;
 pub use self::predictions::{PredictionInput, Predictions, in_full, inspect, read_predictions, shards};
 pub use self::settings::lists::one_or_many;
-pub use self::settings::{CountFrames, DatasetSettings, OnBadFrame, ReadingSettings, split_argument};
+pub use self::settings::{CountFrames, DatasetSettings, Folds, OnBadFrame, ReadingSettings, split_argument};

@@ -18,6 +18,7 @@ mod estimate;
 mod evaluation;
 mod judged;
 mod measure;
+mod own_metrics;
 pub mod parts;
 mod ranking;
 mod rule;
@@ -40,6 +41,7 @@ use endolake_io::hash::sha256;
 pub use self::checks::training_rows;
 pub use self::definitions::{
     Better, DEFINITIONS, Definition, SEGMENT_METRICS, Section, SegmentKind, Unit, definition,
+    definition_or_own,
 };
 pub use self::evaluation::{evaluate, evaluate_and_store, fulfil};
 pub use self::measure::{Segment, plan_ahead};
@@ -49,14 +51,16 @@ pub use self::rule::AlertRule;
 pub use self::rules::{Abstention, RuleGoal, ThresholdGoal, fit_finding_thresholds, fit_rule, fit_threshold};
 pub use self::schemas::TABLES;
 pub use self::selection::{EVERY_SPLIT, Selection};
-pub use self::settings::{Abstain, DEFAULT_DRAWS, MaxGap, Settings, UnscoredLesions, parse_value};
+pub use self::settings::{
+    Abstain, DEFAULT_DRAWS, FOLD, FoldRule, MaxGap, Settings, UnscoredLesions, parse_value,
+};
 pub use self::smoothing::Smoother;
 pub use self::study::{BY_FINDING, ClassesByRole};
-pub use self::summary::{GroupMetrics, Metric, Summary};
-pub use self::tables::load;
+pub use self::summary::{GroupMetrics, Metric, Provenance, Summary};
+pub use self::tables::{load, repeats_of};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 7;
+const LOGIC_VERSION: u32 = 8;
 
 /// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
 pub const LOGIC_ROLE: &str = "evaluation_logic";

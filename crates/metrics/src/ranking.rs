@@ -34,7 +34,7 @@ impl Tagged {
     }
 
     /// Falls as the score rises.
-    fn key(&self) -> u64 {
+    pub fn key(&self) -> u64 {
         let bits = self.score.to_bits();
         bits ^ ((!bits as i64 >> 63) as u64 >> 1)
     }

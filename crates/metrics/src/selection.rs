@@ -11,7 +11,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::checks;
-use crate::parts::{Change, Contents, Parts};
+use crate::parts::{Change, Contents, Excluded, Parts};
 
 /// In place of a split's name.
 pub const EVERY_SPLIT: &str = "all";
@@ -80,8 +80,10 @@ impl Selection {
         let splits = parts.overview.sources_by_split.keys().map(String::as_str).collect();
         if let Some(split) = self.split_among(&splits, usual_split)? {
             let leak = checks::shared_with_learning(&parts.overview, &split).filter(|_| usual_split == TEST);
-            let unsplit;
-            (parts, unsplit) = parts.change(KeepSplit(split.clone()))?;
+            let (frames, outputs) = (parts.overview.frames, parts.change(KeepSplit(split.clone()))?);
+            let (unsplit, videos): (Vec<_>, Vec<_>) = outputs.1.into_iter().unzip();
+            parts = outputs.0;
+            parts.exclude(format!("not in the split `{split}`"), videos.into_iter().sum(), frames);
             ensure!(
                 parts.overview.frames > 0,
                 "no frame of the split `{split}` has a score; choose another with --split, or give --split {EVERY_SPLIT}"
@@ -101,7 +103,8 @@ impl Selection {
         if self.only_videos.is_empty() {
             return Ok(parts);
         }
-        let (parts, known) = parts.change(KeepVideos(self.only_videos.iter().cloned().collect()))?;
+        let frames = parts.overview.frames;
+        let (mut parts, known) = parts.change(KeepVideos(self.only_videos.iter().cloned().collect()))?;
         let known: BTreeSet<String> = known.into_iter().flatten().collect();
         if let Some(name) = self.only_videos.iter().find(|name| !known.contains(name.as_str())) {
             bail!(
@@ -110,7 +113,19 @@ impl Selection {
             );
         }
         ensure!(parts.overview.frames > 0, "none of `only_videos` has a score");
+        parts.exclude(
+            "not among `only_videos`".to_owned(),
+            known.len() - self.only_videos.iter().unique().count(),
+            frames,
+        );
         Ok(parts)
+    }
+}
+
+impl Parts {
+    fn exclude(&mut self, why: String, videos: usize, frames_before: usize) {
+        let scored_frames = frames_before - self.overview.frames;
+        self.excluded.extend((videos + scored_frames > 0).then_some(Excluded { why, videos, scored_frames }));
     }
 }
 
@@ -123,8 +138,7 @@ impl Change for KeepVideos {
     type Output = BTreeSet<String>;
 
     fn apply(&self, (scored, mut missing): Contents) -> Result<(Contents, Self::Output)> {
-        let of_rows = (0..scored.len()).filter_map(|row| scored.source_video(row)).dedup();
-        let known = of_rows.chain(missing.labels.iter().filter_map(video_of)).map(str::to_owned).collect();
+        let known = known_videos(&scored, &missing);
         let is_wanted = |video: Option<&str>| video.is_some_and(|video| self.0.contains(video));
         missing.labels.retain(|label| is_wanted(video_of(label)));
         let rows = (0..scored.len()).filter(|&row| is_wanted(scored.source_video(row))).collect_vec();
@@ -137,13 +151,21 @@ pub struct KeepSplit(String);
 
 impl Change for KeepSplit {
     const NAME: &str = "Choosing the split";
-    /// The labelled frames that are left out because they have no split.
-    type Output = usize;
+    /// The labelled frames that are left out because they have no split, and the videos that are left out whole.
+    type Output = (usize, usize);
 
-    fn apply(&self, (scored, mut missing): Contents) -> Result<(Contents, usize)> {
+    fn apply(&self, (scored, mut missing): Contents) -> Result<(Contents, Self::Output)> {
+        let before = known_videos(&scored, &missing).len();
         let (scored, unsplit) = keep_split(scored, &mut missing, &self.0);
-        Ok(((scored, missing), unsplit))
+        let gone = before - known_videos(&scored, &missing).len();
+        Ok(((scored, missing), (unsplit, gone)))
     }
+}
+
+fn known_videos(scored: &Scored, missing: &MissingLabels) -> BTreeSet<String> {
+    let of_stills = (scored.video_frames()..scored.len()).filter_map(|row| scored.source_video(row));
+    let of_rows = scored.videos().map(|(video, _)| video).chain(of_stills);
+    of_rows.chain(missing.labels.iter().filter_map(video_of)).dedup().map(str::to_owned).collect()
 }
 
 fn video_of(label: &MissingLabel) -> Option<&str> {

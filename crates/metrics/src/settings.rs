@@ -12,6 +12,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::rule::AlertRule;
 
 pub const DEFAULT_DRAWS: usize = 1000;
+/// The attribute with the fold in which a frame was scored.
+pub const FOLD: &str = "fold";
+pub const DEFAULT_CONFIDENCE: f64 = 0.95;
 const DEFAULT_THRESHOLD: f64 = 0.5;
 const DEFAULT_MIN_SEGMENT: usize = 30;
 const DEFAULT_BINS: usize = 15;
@@ -85,7 +88,7 @@ pub struct Settings {
     /// A larger step between frame numbers ends a segment; `auto` is each video's most common step
     #[arg(long, value_name = "N|none|auto", default_value_t, help_heading = "Metrics")]
     pub max_gap: MaxGap,
-    /// Frames captured a second, for false alarms per hour
+    /// Frames captured a second, for rates per hour. A column `capture_rate` gives a video its own
     #[arg(long, value_name = "RATE", help_heading = "Metrics")]
     pub capture_rate: Option<f64>,
     /// Bins of the calibration error
@@ -94,10 +97,18 @@ pub struct Settings {
     /// What the jitter's count of changes is divided by
     #[arg(long, value_enum, default_value_t, help_heading = "Metrics")]
     pub tji_denominator: TjiDenominator,
-    /// Also give every metric for each value of this column, or each `finding`; repeat for more
+    /// Also give every metric for each value of this column, each `finding` or each `length` of lesion. `site,finding`
+    /// crosses two, and `age:40:60` or `age/10` bins numbers. Repeat for more
     #[arg(long, value_name = "COLUMN", help_heading = "Metrics")]
     pub by: Vec<String>,
-    /// Draws behind the 95% intervals; 0 turns them off
+    /// The user's own metrics, each with its query; see [`Self::add_metric`].
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, String>,
+    /// The level of the intervals
+    #[arg(long, value_name = "LEVEL", default_value_t = DEFAULT_CONFIDENCE, help_heading = "Metrics")]
+    pub confidence: f64,
+    /// Draws behind the intervals; 0 turns them off
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DRAWS, help_heading = "Metrics")]
     pub bootstrap: usize,
     /// Seed of the draws
@@ -115,6 +126,17 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub skips_context: bool,
+    /// Where the scores come from a model for each fold, the rule that was fitted with it.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fold_rules: BTreeMap<String, FoldRule>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FoldRule {
+    pub rule: AlertRule,
+    /// By class.
+    pub thresholds: BTreeMap<String, f64>,
 }
 
 impl Default for Settings {
@@ -143,11 +165,14 @@ impl Default for Settings {
             bins: DEFAULT_BINS,
             tji_denominator: TjiDenominator::default(),
             by: Vec::new(),
+            metrics: BTreeMap::new(),
+            confidence: DEFAULT_CONFIDENCE,
             bootstrap: DEFAULT_DRAWS,
             seed: 0,
             accept: Vec::new(),
             accepts_partial_videos: false,
             skips_context: false,
+            fold_rules: BTreeMap::new(),
         }
     }
 }
@@ -201,7 +226,24 @@ impl Settings {
                 );
             }
         }
+        ensure!(
+            (0.5..=0.999).contains(&self.confidence),
+            "`confidence` is a level from 0.5 to 0.999, such as 0.95, not {}",
+            self.confidence
+        );
         self.roles().check()
+    }
+
+    /// The chance outside each end of an interval.
+    pub(crate) fn tail(&self) -> f64 {
+        (1.0 - self.confidence) / 2.0
+    }
+
+    /// These settings with the rule of one fold.
+    pub(crate) fn of_fold(&self, FoldRule { rule, thresholds }: &FoldRule) -> Self {
+        let Self { abstain, normal, lesion, multi_label, .. } = self.clone();
+        Self { abstain, normal, lesion, multi_label, thresholds: thresholds.clone(), ..Self::default() }
+            .or_rule(rule)
     }
 
     pub fn roles(&self) -> ClassRoles<'_> {
@@ -232,6 +274,7 @@ impl Settings {
             normal,
             lesion,
             multi_label,
+            fold_rules,
             ..
         } = other.clone();
         Self {
@@ -247,6 +290,7 @@ impl Settings {
             normal,
             lesion,
             multi_label,
+            fold_rules,
             ..self.clone()
         }
     }

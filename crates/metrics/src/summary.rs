@@ -8,14 +8,14 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::checks;
-use crate::definitions::DEFINITIONS;
+use crate::definitions::Definition;
 use crate::estimate::{ENOUGH_CLUSTERS, Estimate, FEWEST_CLUSTERS, GroupEstimates};
 use crate::evaluation::Evaluation;
-use crate::parts::Parts;
+use crate::parts::{Excluded, Parts};
 use crate::rules::Abstention;
 use crate::settings::Settings;
 use crate::state::{ClassMetrics, WorstSegments};
-use crate::study::{ClassesByRole, Study};
+use crate::study::{ClassesByRole, Study, Wanted};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -27,6 +27,10 @@ pub struct Summary {
     /// How the files of its scores and labels were read. Whoever read them fills it in.
     #[serde(skip_serializing_if = "Reading::is_empty")]
     pub reading: Reading,
+    pub provenance: Provenance,
+    /// The evaluations that it is the mean of, which alone hold frames. Most are the mean of none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<Repeat>,
     pub counts: Counts,
     /// Over all labelled frames; empty when there are none.
     pub metrics: Vec<Metric>,
@@ -52,6 +56,24 @@ pub struct Summary {
     pub checks: Checks,
     /// How many of the checks, from the end, the evaluation itself raised. The others came with its frames.
     pub own_checks: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repeat {
+    pub name: String,
+    /// The evaluation's id.
+    pub artifact: String,
+}
+
+/// What a reviewer needs to trace an evaluation to its data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provenance {
+    /// The labelled frames that were judged, with their classes. Any model that scores them has the same.
+    pub labels_hash: Option<String>,
+    /// The SHA-256 of each file on this machine, as it was when the evaluation was first stored.
+    pub files: Vec<(String, String)>,
+    pub excluded: Vec<Excluded>,
 }
 
 /// Of all scored frames, labelled or not.
@@ -84,6 +106,9 @@ pub struct Metric {
     pub value: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// Where the value is a mean over repeats, their standard deviation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sd: Option<f64>,
     /// Patients, videos or stills that contribute.
     pub clusters: usize,
     pub dropped_draws: usize,
@@ -99,8 +124,8 @@ pub struct GroupMetrics {
 
 impl Metric {
     /// From estimates in the order of the definitions.
-    pub(crate) fn all(estimates: &[Estimate]) -> Vec<Self> {
-        let named = DEFINITIONS.iter().zip(estimates);
+    pub(crate) fn all(definitions: &[Definition], estimates: &[Estimate]) -> Vec<Self> {
+        let named = definitions.iter().zip(estimates);
         named.map(|(definition, estimate)| Self::new(&definition.name, estimate)).collect()
     }
 
@@ -111,6 +136,7 @@ impl Metric {
             value: estimate.value,
             low: interval.map(|[low, _]| low),
             high: interval.map(|[_, high]| high),
+            sd: estimate.sd,
             clusters: estimate.clusters,
             dropped_draws: estimate.dropped_draws(),
             why_undefined: estimate.why_undefined.clone(),
@@ -123,25 +149,25 @@ impl Metric {
 
     /// Of a metric that counts something. One that is undefined counts none.
     pub fn count(metrics: &[Self], name: &str) -> usize {
-        Self::find(metrics, name).and_then(|metric| metric.value).unwrap_or(0.0) as usize
+        Self::find(metrics, name).and_then(|metric| metric.value).unwrap_or(0.0).round() as usize
     }
 
     pub fn interval(&self) -> Option<[f64; 2]> {
         Some([self.low?, self.high?])
     }
 
-    /// Whether it has an interval that rests on too few clusters for the bootstrap alone.
+    /// Whether it has an interval that rests on too few clusters for a burden.
     pub fn is_rough(&self) -> bool {
         self.low.is_some() && self.clusters < ENOUGH_CLUSTERS
     }
 }
 
 impl GroupMetrics {
-    pub(crate) fn new(group: &GroupEstimates) -> Self {
+    pub(crate) fn new(definitions: &[Definition], group: &GroupEstimates) -> Self {
         Self {
             group_by: group.by.clone(),
             group_value: group.value.clone(),
-            metrics: Metric::all(&group.metrics),
+            metrics: Metric::all(definitions, &group.metrics),
         }
     }
 
@@ -158,6 +184,11 @@ impl Summary {
     /// Its metrics, or else those that need no label.
     pub fn known_metrics(&self) -> &[Metric] {
         if self.metrics.is_empty() { &self.burden } else { &self.metrics }
+    }
+
+    pub(crate) fn without_what_has_no_mean(self) -> Self {
+        let Self { classes, worst_segments, abstention, lesions_by_class, .. } = Self::default();
+        Self { classes, worst_segments, abstention, lesions_by_class, ..self }
     }
 
     /// Whether a frame's result depends on later frames.
@@ -202,7 +233,7 @@ impl Summary {
                 true => (FEWEST_CLUSTERS, "their metrics have no interval"),
                 false => metric
                     .is_rough()
-                    .then_some((ENOUGH_CLUSTERS, "the intervals of means and tails may be too narrow"))?,
+                    .then_some((ENOUGH_CLUSTERS, "the intervals of burdens may be too narrow"))?,
             };
             Some(format!(
                 "{subject} come from fewer than {least} patients or videos ({}), so {effect}.",
@@ -210,7 +241,19 @@ impl Summary {
             ))
         });
         let ahead = "These results look ahead in time: they hold for recorded video, and not for live use.";
-        few.into_iter().chain(self.looks_ahead().then(|| ahead.to_owned())).collect()
+        let folds = "Each fold's frames alert by the rule that was fitted with its model; the threshold shown is their mean.";
+        let repeats = self.repeats.first().map(|first| {
+            let count = self.repeats.len();
+            format!(
+                "The metrics are means over {count} repeats. Any rule, curve or video shown is that of `{}`.",
+                first.name
+            )
+        });
+        let fixed = [(self.looks_ahead(), ahead), (!self.settings.fold_rules.is_empty(), folds)];
+        few.into_iter()
+            .chain(fixed.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()))
+            .chain(repeats)
+            .collect()
     }
 }
 
@@ -243,6 +286,7 @@ impl Opening {
             is_smoothed: overview.scores.is_smoothed,
             class_names: overview.scores.classes.clone(),
             checks: parts.checks.clone(),
+            provenance: Provenance { excluded: parts.excluded.clone(), ..Provenance::default() },
             ..Summary::default()
         };
         Self {
@@ -254,22 +298,26 @@ impl Opening {
     pub fn complete(self, evaluation: &Evaluation) -> Summary {
         let (Evaluation { study, tally, overall, groups, findings, class_aurocs, .. }, mut summary) =
             (evaluation, self.summary);
+        let definitions = &study.settings().definitions();
         summary.counts.alerts = tally.alerts;
         summary.counts.flagged_ood = summary.counts.flagged_ood.and(Some(tally.flagged_ood));
         if !study.has_labels {
-            summary.burden = Metric::all(overall);
-            summary.burden.retain(|metric| ["reading_minutes", "review_fraction"].contains(&&*metric.metric));
+            summary.burden = Metric::all(definitions, overall);
+            summary.burden.retain(|metric| {
+                ["reading_minutes", "reading_minutes_worst", "review_fraction"].contains(&&*metric.metric)
+            });
             return summary;
         }
-        summary.metrics = Metric::all(overall);
+        summary.metrics = Metric::all(definitions, overall);
         summary.classes = tally.confusion.class_metrics(&study.model_classes, class_aurocs);
         summary.groups = groups
             .iter()
             .filter(|group| study.settings().by.contains(&group.by))
-            .map(GroupMetrics::new)
+            .map(|group| GroupMetrics::new(definitions, group))
             .collect();
         let headline = findings.iter().filter(|finding| finding.is_headline);
-        summary.findings = headline.map(|finding| GroupMetrics::new(&finding.as_group())).collect();
+        summary.findings =
+            headline.map(|finding| GroupMetrics::new(definitions, &finding.as_group())).collect();
         if study.counts_lesions_by_class() {
             let of_class = |class: &String| {
                 let place = study.labelled_lesions.iter().position(|labelled| labelled == class);
@@ -278,6 +326,8 @@ impl Opening {
             };
             summary.lesions_by_class = study.roles.lesion.iter().map(of_class).collect();
         }
+        summary.provenance.labels_hash =
+            (study.wanted == Wanted::Tables).then(|| tally.labels_hash.to_string());
         summary.worst_segments = tally.worst_segments.clone();
         summary.abstention = Abstention::rows(&tally.abstention, study.settings());
         let ([before, after], inherited) = (self.checks, summary.checks.len());

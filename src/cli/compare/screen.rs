@@ -1,11 +1,13 @@
 //! A comparison as one screen, as Markdown for a pull request, as JSON or as CSV.
 
+use crate::shown::level;
 use anyhow::Result;
 use endolake_io::text;
 use endolake_metrics::BY_FINDING;
 use endolake_metrics::compare::{
     Change, Comparison, Difference, GroupDifferences, SegmentChanges, SegmentPair, Shift, Verdict,
 };
+use endolake_metrics::definition;
 use serde::Serialize;
 
 use crate::cli::eval::page::{Page, place};
@@ -16,8 +18,10 @@ use crate::shown::{UNDEFINED, show};
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
 /// The metrics that are shown even when no gate names them.
-const HEADLINE: [&str; 25] = [
+const HEADLINE: [&str; 28] = [
     "lesion_sensitivity",
+    "patient_sensitivity",
+    "sensitivity_in_top_100",
     "false_events_per_video",
     "reading_minutes",
     "event_f1_10",
@@ -33,6 +37,7 @@ const HEADLINE: [&str; 25] = [
     "macro_f1",
     "edit_score",
     "missed_segments",
+    "tji_pooled",
     "tji_mean",
     "tji_p95",
     "tdp_mean",
@@ -94,9 +99,11 @@ fn page(comparison: &Comparison, verdict: &Verdict, format: Format) -> Page {
     page.sentence(&format!("Candidate {candidate} against baseline {baseline}, on {frames}."));
     verdict::write(&mut page, verdict);
 
+    let interval = format!("{} interval", level(comparison.confidence));
     let is_shown = |difference: &&Difference| {
         let is_defined = difference.baseline.or(difference.candidate).is_some();
-        (is_defined && HEADLINE.contains(&difference.metric.as_str()))
+        (is_defined
+            && (HEADLINE.contains(&difference.metric.as_str()) || definition(&difference.metric).is_none()))
             || gates.iter().any(|gate| gate.metric == difference.metric)
     };
     let mut shown: Vec<_> = comparison.metrics.iter().filter(is_shown).collect();
@@ -105,16 +112,16 @@ fn page(comparison: &Comparison, verdict: &Verdict, format: Format) -> Page {
     });
     if !shown.is_empty() {
         page.heading("Metrics, marked better or worse where the interval leaves out zero");
-        let header = ["", "baseline", "candidate", "difference", "95% interval"];
+        let header = ["", "baseline", "candidate", "difference", &interval];
         page.table("lrrrll", &header, &shown.iter().map(|difference| row(difference)).collect::<Vec<_>>());
     }
     if comparison.findings.len() > 1 && comparison.groups.iter().all(|group| group.group_by != BY_FINDING) {
-        groups(&mut page, &comparison.findings);
+        groups(&mut page, &comparison.findings, &interval);
     }
     comparison
         .groups
         .chunk_by(|a, b| a.group_by == b.group_by)
-        .for_each(|of_column| groups(&mut page, of_column));
+        .for_each(|of_column| groups(&mut page, of_column, &interval));
     if shown.is_empty() || gates.iter().any(|gate| gate.gate.to_lowercase().starts_with("drift.")) {
         page.heading("Drift: shares of all frames, labelled or not");
         let rows: Vec<_> = comparison.drift.measures.iter().map(drift_row).collect();
@@ -132,7 +139,7 @@ fn page(comparison: &Comparison, verdict: &Verdict, format: Format) -> Page {
     page
 }
 
-fn groups(page: &mut Page, groups: &[GroupDifferences]) {
+fn groups(page: &mut Page, groups: &[GroupDifferences], interval: &str) {
     let mut rows = Vec::new();
     for group in groups {
         let value = group.group_value.as_deref().unwrap_or("(no value)");
@@ -144,7 +151,7 @@ fn groups(page: &mut Page, groups: &[GroupDifferences]) {
     }
     let by = groups[0].group_by.as_str();
     page.heading(&format!("By {by} (JSON has every metric)"));
-    page.table("llrrrll", &[by, "", "baseline", "candidate", "difference", "95% interval"], &rows);
+    page.table("llrrrll", &[by, "", "baseline", "candidate", "difference", interval], &rows);
 }
 
 pub(super) fn signed(metric: &str, value: Option<f64>) -> String {

@@ -3,13 +3,13 @@
 use super::page::{Page, bracketed};
 use crate::headline::{Figure, Findings, Headline};
 
-pub fn write(page: &mut Page, headline: &Headline) {
+pub fn write(page: &mut Page, headline: &Headline, interval: &str) {
     headline.roles.iter().for_each(|role| page.sentence(role));
     headline.lead.iter().for_each(|lead| page.heading(lead));
     let row = |figure: &Figure| {
         vec![figure.title.clone(), figure.shown.clone(), bracketed(figure), figure.metric.clone()]
     };
-    let header: &[&str] = if page.is_markdown() { &["", "Value", "95% interval", "Metric"] } else { &[] };
+    let header: &[&str] = if page.is_markdown() { &["", "Value", interval, "Metric"] } else { &[] };
     page.table("lrll", header, &headline.figures.iter().map(row).collect::<Vec<_>>());
     for remark in &headline.remarks {
         page.sentence(&format!("{}: {}.", remark.lead, remark.text));

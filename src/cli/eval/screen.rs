@@ -5,17 +5,17 @@ use endolake_io::text;
 use endolake_metrics::compare::Verdict;
 use endolake_metrics::{
     Abstain, Abstention, GroupMetrics, Metric, SEGMENT_METRICS, Section, Segment, SegmentKind, Summary,
-    definition,
+    definition, definition_or_own,
 };
 use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
-use super::headline;
 use super::page::{Page, place, with_interval};
+use super::{headline, repeats};
 use crate::cli::output::{Format, print_json, print_rows};
 use crate::cli::verdict;
 use crate::headline::{Figure, Headline};
-use crate::shown::show;
+use crate::shown::{level, show};
 
 const WORST_OF_EACH_KIND: usize = 2;
 const GROUP_COLUMNS: [&str; 9] =
@@ -35,6 +35,9 @@ pub fn print_summary(summary: &Summary, verdict: &Verdict, format: Format) -> Re
                 screen.page.blank_line();
             }
             screen.write(&Headline::new(summary, verdict));
+            if !summary.repeats.is_empty() {
+                repeats::write(&mut screen.page, &[("", summary, verdict)]);
+            }
             screen.page.print()
         }
     }
@@ -52,6 +55,7 @@ pub fn summary_json(summary: &Summary, verdict: &Verdict) -> Value {
     json["headline"] = json!(Headline::new(summary, verdict));
     json["reading"] = json!(summary.reading.line());
     json["readers"] = json!(summary.reading.readers);
+    json["repeats"] = json!(summary.repeats);
     json["split"] = json!(summary.split);
     json["limits"] = json!(summary.limits());
     json["looks_ahead"] = summary.looks_ahead().into();
@@ -77,10 +81,11 @@ fn metrics_json(metrics: &[Metric]) -> Value {
     };
     json!({
         "metrics": by_name(|metric| Some(match metric.value {
-            Some(count) if definition(&metric.metric)?.is_count() => json!(count as i64),
+            Some(count) if count.fract() == 0.0 && definition_or_own(&metric.metric).is_count() => json!(count as i64),
             value => json!(value),
         })),
         "intervals": by_name(|metric| Some(json!(metric.interval()?))),
+        "sd": by_name(|metric| Some(json!(metric.sd?))),
         "undefined": by_name(|metric| Some(json!(metric.why_undefined.as_ref()?))),
         "dropped_draws": by_name(|metric| (metric.dropped_draws > 0).then(|| json!(metric.dropped_draws))),
     })
@@ -99,12 +104,18 @@ impl Screen<'_> {
         if self.summary.metrics.is_empty() {
             return;
         }
-        headline::write(&mut self.page, headline);
+        let interval = self.interval();
+        headline::write(&mut self.page, headline, &interval);
         if self.summary.settings.roles().has_lesions() {
             self.alerts();
         }
         if !self.summary.classes.is_empty() {
             self.classes();
+        }
+        let own: Vec<&str> = self.summary.settings.metrics.keys().map(String::as_str).collect();
+        if !own.is_empty() {
+            self.page.heading(Section::Own.title());
+            self.two_a_line(&own);
         }
         self.groups();
         let reasons = self
@@ -117,6 +128,7 @@ impl Screen<'_> {
     /// The metrics of any lesion against none.
     fn alerts(&mut self) {
         if self.number("videos") > 0 {
+            self.patients();
             self.page.heading(&format!(
                 "{}: {}, of which {} false",
                 Section::Events.title(),
@@ -128,10 +140,20 @@ impl Screen<'_> {
                 "event_f1_50",
                 "event_ap_50",
                 "sensitivity_at_4",
+                "sensitivity_in_top_10",
+                "sensitivity_in_top_100",
+                "false_events_per_1000",
+                "tji_pooled",
+                "specificity_worst",
+                "reading_minutes_worst",
                 "false_alarms",
                 "false_alarms_per_video",
             ];
-            names.extend(self.summary.settings.capture_rate.map(|_| "false_alarms_per_hour"));
+            let has_hours =
+                self.summary.metric("false_events_per_hour").is_some_and(|metric| metric.value.is_some());
+            if has_hours || self.summary.settings.capture_rate.is_some() {
+                names.extend(["false_events_per_hour", "false_alarms_per_hour"]);
+            }
             self.two_a_line(&names);
             self.segments();
         } else {
@@ -155,6 +177,12 @@ impl Screen<'_> {
         }
         self.abstention();
         self.worst_segments();
+    }
+
+    fn patients(&mut self) {
+        let [all, positive] = ["patients", "positive_patients"].map(|name| self.value(name));
+        self.page.heading(&format!("{}: {all}, of whom {positive} with a lesion", Section::Patients.title()));
+        self.two_a_line(&["patient_sensitivity", "patient_specificity", "patient_npv", "patient_auroc"]);
     }
 
     fn classes(&mut self) {
@@ -219,7 +247,8 @@ impl Screen<'_> {
                 _ => "videos and stills",
             };
             alerts += &format!(
-                " In brackets: 95% intervals from {} of {unit}.",
+                " In brackets: {} intervals from {} of {unit}.",
+                level(settings.confidence),
                 text::count(settings.bootstrap, "draw")
             );
         }
@@ -279,7 +308,8 @@ impl Screen<'_> {
             }
             rows.push(row);
         }
-        let header: &[&str] = if is_markdown { &["Metric", "Value", "95% interval"] } else { &[] };
+        let interval = self.interval();
+        let header: &[&str] = if is_markdown { &["Metric", "Value", &interval] } else { &[] };
         self.page.table("lrllrl", header, &rows);
     }
 
@@ -339,6 +369,10 @@ impl Screen<'_> {
             let header = [&[by, "lesions found"][..], &GROUP_COLUMNS].concat();
             self.page.table("lrrrrrrrrrr", &header, &groups.iter().map(row).collect::<Vec<_>>());
         }
+    }
+
+    fn interval(&self) -> String {
+        format!("{} interval", level(self.summary.settings.confidence))
     }
 
     fn number(&self, name: &str) -> usize {

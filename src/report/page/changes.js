@@ -53,7 +53,7 @@ function changesSection() {
     ["Change", changeMark, "name"],
     [sideName(baseline), (row) => row.baseline, "number"],
     [sideName(data.evaluation), (row) => row.candidate, "number"],
-    ["Difference, and its 95% interval", withInterval, "number"],
+    [`Difference, and its ${data.comparison?.level} interval`, withInterval, "number"],
   ];
   /** @type {(row: Difference) => boolean} */
   const isProminent = ({ change, metric }) => change === "worse" || MAIN_METRICS.includes(metric);

@@ -54,7 +54,7 @@ function metricsSection() {
     ["Metric", ([name]) => heading(name)],
     ["Meaning", ([name]) => data.catalog[name].meaning, "muted"],
     ["Value", ([, metric]) => metric.shown, "number"],
-    ["95% interval, or why there is no value", ([, metric]) => metric.interval ?? metric.why_undefined, "muted"],
+    [`${data.evaluation.level} interval, or why there is no value`, ([, metric]) => metric.interval ?? metric.why_undefined, "muted"],
   ], { page: rows.length }));
 }
 

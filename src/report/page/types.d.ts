@@ -59,6 +59,8 @@ interface Evaluation {
   roles: { lesion: string[]; normal: string[]; context: string[] };
   reading: string | null;
   split: string | null;
+  /** That of its intervals, as in `95%`. */
+  level: string;
   limits: string[];
   metrics: Metrics;
   findings: Finding[];
@@ -104,6 +106,7 @@ interface ReportData {
   comparison: {
     baseline: Evaluation;
     frames: number;
+    level: string;
     drift: Row[];
     differences: Difference[];
     groups: { group_by: string; group_value: string | null; differences: Difference[] }[];

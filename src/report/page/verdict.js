@@ -105,7 +105,7 @@ function frocFigures() {
   const ownFrames = sharesAllFrames ? "" : " Each side is on its own frames, which differ.";
   const rates = [1, 2, 4, 8, 16].map((rate) => ({ rate, name: `sensitivity_at_${rate}` }));
   return grid(
-    figure("FROC", "Lesions found against false events, as the threshold on the raw score falls. Up and to the left is better. Any shading is the 95% band." + ownFrames,
+    figure("FROC", `Lesions found against false events, as the threshold on the raw score falls. Up and to the left is better. Any shading is the ${data.evaluation.level} band.` + ownFrames,
       frocChart(judged.map((side) => ({ ...penOf(side), rows: curve(side, null) })), inUse)),
     byFinding.length > 1
       ? figure("FROC by finding", `The same${data.comparison ? " for the candidate" : ""}, where only an alert for that class counts. A finding with no lesion or no score has no curve.`, frocChart(byFinding.map((one, index) => ({ ...one, ...pen(index) }))))
@@ -127,7 +127,7 @@ function verdictSection() {
     html("p", { class: "muted" },
       data.evaluation.split && `Split: ${data.evaluation.split}. `,
       headline.roles.map((role) => `${role} `),
-      hasIntervals && "Ranges are 95% intervals from resampling whole patients, videos or stills."),
+      hasIntervals && `Ranges are ${data.evaluation.level} intervals, which treat each patient, video or still as one whole.`),
     caveats(notes),
     subgroupTables(),
     frocFigures(),

@@ -4,6 +4,7 @@ mod assemble;
 mod assembly;
 mod balance;
 mod corrections;
+mod folds;
 mod frames;
 mod numbering;
 mod pictured;

@@ -1,16 +1,18 @@
 //! Puts each frame into train, validation or test.
 
+use super::folds::deal;
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Result, bail, ensure};
-use endolake_frames::{ABSENT, Checks, Dictionary, TEST, TRAIN, VALIDATION, split_name};
+use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::{ABSENT, Checks, Dictionary, Reading, TEST, TRAIN, VALIDATION, split_name};
 use endolake_io::text;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::balance::{Group, balance};
 use super::frames::DatasetFrames;
-use crate::settings::{SplitBy, SplitSettings};
+use crate::settings::{Folds, MOST_FOLDS, SplitBy, SplitSettings};
 
 const SPLITS: [&str; 3] = [TRAIN, VALIDATION, TEST];
 
@@ -28,6 +30,8 @@ pub struct Census {
     /// How many splits are given to a frame besides its own, and the first as a key and two splits.
     further_splits: (usize, Option<[String; 3]>),
     first_without_patient: Option<String>,
+    /// The frames that are in no group.
+    singles: usize,
 }
 
 /// Where each frame goes.
@@ -39,6 +43,8 @@ pub struct Splits {
     shares: Option<[f64; 3]>,
     /// Each an index into [`SPLITS`].
     of_groups: HashMap<GroupName, usize>,
+    /// How many there are, if the split is one of several folds.
+    pub folds: Option<usize>,
 }
 
 impl Census {
@@ -48,22 +54,23 @@ impl Census {
         further_splits: &[(usize, String)],
         settings: &SplitSettings,
     ) {
-        let (table, given) = (&frames.table, |row| frames.splits.get(row).map(str::to_owned));
+        let (table, of_column) = (&frames.table, fold_column(frames, settings));
+        let given = |row| of_column.unwrap_or(&frames.splits).get(row).map(str::to_owned);
         self.frames += frames.rows.len();
-        frames
-            .split_counts()
-            .into_iter()
-            .for_each(|(split, more)| *self.given.entry(split).or_default() += more);
         let further = further_splits
             .first()
             .map(|(row, other)| [table.keys.key(*row), given(*row).unwrap_or_default(), other.clone()]);
         self.further_splits =
             (self.further_splits.0 + further_splits.len(), self.further_splits.1.take().or(further));
-        for rows in alike_rows(frames) {
+        for rows in alike_rows(frames, of_column) {
+            given(rows[0]).into_iter().for_each(|split| *self.given.entry(split).or_default() += rows.len());
             if self.first_without_patient.is_none() && table.patient.get(rows[0]).is_none() {
                 self.first_without_patient = Some(table.keys.key(rows[0]));
             }
-            let Some(group) = group_of(frames, rows[0], settings) else { continue };
+            let Some(group) = group_of(frames, rows[0], settings) else {
+                self.singles += rows.len();
+                continue;
+            };
             let (counts, classes) = (self.groups.entry(group).or_default(), frames.labels(rows[0]));
             // Frames without a label are balanced as one more class.
             for class in
@@ -74,7 +81,19 @@ impl Census {
         }
     }
 
-    pub fn decide(self, settings: &SplitSettings, checks: &mut Checks) -> Result<Splits> {
+    pub fn decide(self, settings: &SplitSettings, reading: &Reading, checks: &mut Checks) -> Result<Splits> {
+        if let Some(key) =
+            self.first_without_patient.as_ref().filter(|_| settings.by == Some(SplitBy::Patient))
+        {
+            bail!("cannot split by patient: `{key}` has none. Give a table with `patient_id`");
+        }
+        if let Some(folds) = &settings.folds {
+            let unsplit = self.frames - self.given.values().sum::<usize>();
+            if unsplit > 0 && matches!(folds, Folds::Column(_)) {
+                checks.note(format!("no fold is given for {}", text::count(unsplit, "frame")));
+            }
+            return self.decide_fold(folds, settings, reading);
+        }
         if settings.all.is_some() {
             return Ok(Splits::default());
         }
@@ -83,16 +102,8 @@ impl Census {
             settings.by.map_or(has_splits || !settings.rename.is_empty(), |by| by == SplitBy::Given);
         let shares = settings.shares(is_given)?;
         if !is_given {
-            if let Some(key) =
-                self.first_without_patient.as_ref().filter(|_| settings.by == Some(SplitBy::Patient))
-            {
-                bail!("cannot split by patient: `{key}` has none. Give a table with `patient_id`");
-            }
-            return Ok(Splits {
-                renamed: None,
-                shares: Some(shares),
-                of_groups: self.draw(|_| true, shares, settings.seed),
-            });
+            let of_groups = self.draw(|_, _| true, shares, settings.seed);
+            return Ok(Splits { shares: Some(shares), of_groups, ..Splits::default() });
         }
         ensure!(
             has_splits,
@@ -127,22 +138,93 @@ impl Census {
             );
         }
         let shares = Some(shares).filter(|shares| shares[0] != 1.0);
-        let is_train = |given: Option<&String>| given.is_some_and(|given| becomes(given, TRAIN));
+        let is_train =
+            |_: &GroupName, given: Option<&String>| given.is_some_and(|given| becomes(given, TRAIN));
         let of_groups = shares.map(|shares| self.draw(is_train, shares, settings.seed)).unwrap_or_default();
-        Ok(Splits { renamed: Some(renamed), shares, of_groups })
+        Ok(Splits { renamed: Some(renamed), shares, of_groups, folds: None })
     }
 
-    /// `is_drawn` takes the split that a frame was given.
+    /// One fold is `test`, and validation is held out of the others.
+    fn decide_fold(&self, folds: &Folds, settings: &SplitSettings, reading: &Reading) -> Result<Splits> {
+        let fold = settings
+            .fold
+            .context("with `folds`, say which is `test` with --split-fold; a pipeline takes each in turn")?;
+        let (shares, seed) = (settings.shares(false)?, settings.seed);
+        let check_fold = |count: usize| {
+            ensure!((1..=count).contains(&fold), "`fold` is one of 1 to {count}, not {fold}");
+            Ok(Some(count))
+        };
+        match folds {
+            Folds::Count(count) => {
+                let (names, groups, classes) = self.groups_to_draw(|_, _| true, seed);
+                let units = groups.len() + self.singles;
+                ensure!(
+                    units >= *count,
+                    "{count} folds need as many patients, videos or stills, and there are {units}"
+                );
+                let dealt = names.into_iter().zip(deal(&groups, classes, *count));
+                let test: HashMap<_, _> =
+                    dealt.filter(|(_, own)| own + 1 == fold).map(|(name, _)| (name, 2)).collect();
+                let mut of_groups = self.draw(|name, _| !test.contains_key(name), shares, seed);
+                of_groups.extend(test);
+                Ok(Splits { renamed: None, shares: Some(shares), of_groups, folds: check_fold(*count)? })
+            }
+            Folds::Column(column) => {
+                let columns = reading.tables.iter().flat_map(|table| &table.columns).collect_vec();
+                let is_usable =
+                    |role: Option<&str>| role.is_none_or(|role| ["split", "attribute"].contains(&role));
+                ensure!(
+                    columns
+                        .iter()
+                        .any(|own| own.name.eq_ignore_ascii_case(column) && is_usable(own.role.as_deref())),
+                    "there is no column `{column}` to take folds from. {}",
+                    text::suggest(
+                        column,
+                        columns.iter().filter(|own| is_usable(own.role.as_deref())).map(|own| &own.name)
+                    )
+                );
+                ensure!(
+                    self.further_splits.0 == 0,
+                    "the column `{column}` puts {} into several folds",
+                    text::count(self.further_splits.0, "frame")
+                );
+                ensure!(
+                    (2..=MOST_FOLDS).contains(&self.given.len()),
+                    "the column `{column}` has {}; there are 2 to {MOST_FOLDS} folds",
+                    text::count(self.given.len(), "value")
+                );
+                let names = self.given.keys().sorted_by_key(|name| name.parse::<i64>().ok()).collect_vec();
+                let folds = check_fold(names.len())?;
+                let renamed = names.iter().map(|&name| {
+                    (name.clone(), if name == names[fold - 1] { TEST } else { TRAIN }.to_owned())
+                });
+                let of_groups =
+                    self.draw(|_, given| given.is_some_and(|given| given != names[fold - 1]), shares, seed);
+                Ok(Splits { renamed: Some(renamed.collect()), shares: Some(shares), of_groups, folds })
+            }
+        }
+    }
+
     fn draw(
         &self,
-        is_drawn: impl Fn(Option<&String>) -> bool,
+        is_drawn: impl Fn(&GroupName, Option<&String>) -> bool,
         shares: [f64; 3],
         seed: u64,
     ) -> HashMap<GroupName, usize> {
+        let (names, groups, classes) = self.groups_to_draw(is_drawn, seed);
+        names.into_iter().zip(balance(&groups, classes, shares)).collect()
+    }
+
+    /// With their names, and the count of classes. `is_drawn` takes a frame's group, and the split that it was given.
+    fn groups_to_draw(
+        &self,
+        is_drawn: impl Fn(&GroupName, Option<&String>) -> bool,
+        seed: u64,
+    ) -> (Vec<GroupName>, Vec<Group>, usize) {
         let (mut class_numbers, mut names, mut groups) = (BTreeMap::new(), Vec::new(), Vec::new());
         for (name @ (noun, id), all) in &self.groups {
             let mut counts = BTreeMap::new();
-            for ((_, class), frames) in all.iter().filter(|((given, _), _)| is_drawn(given.as_ref())) {
+            for ((_, class), frames) in all.iter().filter(|((given, _), _)| is_drawn(name, given.as_ref())) {
                 let next = class_numbers.len();
                 *counts.entry(*class_numbers.entry(class).or_insert(next)).or_default() += frames;
             }
@@ -154,13 +236,16 @@ impl Census {
                 });
             }
         }
-        names.into_iter().zip(balance(&groups, class_numbers.len(), shares)).collect()
+        (names, groups, class_numbers.len())
     }
 }
 
 impl Splits {
     /// Frames that are in no group are drawn here, by class, so all of those must be in `frames`.
     pub fn apply(&self, frames: &mut DatasetFrames, settings: &SplitSettings) {
+        if let Some(column) = fold_column(frames, settings) {
+            frames.splits = column.clone();
+        }
         frames.splits = match (&settings.all, &self.renamed) {
             (Some(split), _) => Dictionary::repeated(split_name(split), frames.table.len()),
             (_, Some(names)) => frames.splits.map(|split| Some(names.get(split).unwrap_or(split).clone())),
@@ -172,7 +257,7 @@ impl Splits {
         let codes = SPLITS.map(|split| splits.code(split));
         let mut put = |rows: &[usize], code: u32| rows.iter().for_each(|row| splits.codes[*row] = code);
         let mut singles_by_label: BTreeMap<Vec<&str>, Vec<usize>> = BTreeMap::new();
-        for rows in alike_rows(frames)
+        for rows in alike_rows(frames, None)
             .filter(|rows| self.renamed.is_none() || frames.splits.get(rows[0]) == Some(TRAIN))
         {
             match group_of(frames, rows[0], settings) {
@@ -182,8 +267,17 @@ impl Splits {
                 None => singles_by_label.entry(frames.labels(rows[0])).or_default().extend(rows),
             }
         }
+        let mut dealt = 0;
         for mut rows in singles_by_label.into_values() {
             rows.sort_by_cached_key(|row| lot(settings.seed, &frames.table.keys.key(*row)).to_bits());
+            if let (Some(Folds::Count(count)), Some(fold)) = (&settings.folds, settings.fold) {
+                // The deal goes on from class to class, so that rare classes do not all start in the first fold.
+                let is_test = |_: &mut usize| {
+                    dealt += 1;
+                    (dealt - 1) % count + 1 == fold
+                };
+                put(&Vec::from_iter(rows.extract_if(.., is_test)), codes[2]);
+            }
             let [validation, test] = held_out_counts(rows.len(), shares);
             put(&rows[..test], codes[2]);
             put(&rows[test..test + validation], codes[1]);
@@ -193,13 +287,27 @@ impl Splits {
     }
 }
 
-/// Neighbours with the same video, patient, labels and split.
-fn alike_rows(frames: &DatasetFrames) -> impl Iterator<Item = &[usize]> {
+/// The attribute that holds the folds. A column named `fold` is none, since it was read as the split.
+fn fold_column<'a>(frames: &'a DatasetFrames, settings: &SplitSettings) -> Option<&'a Dictionary<String>> {
+    let Some(Folds::Column(name)) = &settings.folds else { return None };
+    frames
+        .table
+        .attributes
+        .iter()
+        .find(|(other, _)| other.eq_ignore_ascii_case(name))
+        .map(|(_, column)| column)
+}
+
+/// Neighbours with the same video, patient, labels and split, or else fold.
+fn alike_rows<'a>(
+    frames: &'a DatasetFrames,
+    folds: Option<&'a Dictionary<String>>,
+) -> impl Iterator<Item = &'a [usize]> {
     let columns = [
         frames.table.keys.video.codes(),
         frames.table.patient.codes(),
         frames.table.labels.codes(),
-        frames.splits.codes(),
+        folds.unwrap_or(&frames.splits).codes(),
     ];
     frames.rows.chunk_by(move |&a, &b| {
         columns.iter().all(|codes| codes.get(a) == codes.get(b))
@@ -228,7 +336,7 @@ fn lot(seed: u64, name: &str) -> f64 {
 /// Validation gets at least one, and train keeps one.
 fn held_out_counts(total: usize, [train, validation, test]: [f64; 3]) -> [usize; 2] {
     let part = |share: f64| (share * total as f64 + 1e-9) as usize;
-    let spare = total - usize::from(train > 0.0);
+    let spare = total.saturating_sub(usize::from(train > 0.0));
     let validation = part(validation).max(usize::from(validation > 0.0)).min(spare);
     [validation, if train > 0.0 { part(test).min(spare - validation) } else { total - validation }]
 }

@@ -74,7 +74,8 @@ impl Finished<'_> {
 
 pub fn store(lake: &Lake, name: &str, settings: &DatasetSettings, dataset: Dataset) -> Result<Built> {
     let Dataset { frames, census, classes, rejects, mut checks, reading, .. } = dataset;
-    let splits = census.decide(&settings.split, &mut checks)?;
+    let splits = census.decide(&settings.split, &reading, &mut checks)?;
+    let folds = splits.folds;
     let is_in_shards = matches!(frames, Frames::InShards(_));
     let mut shards = Finished { frames, settings, splits, classes, latest: None };
     let mut summary = DatasetSummary {
@@ -83,6 +84,7 @@ pub fn store(lake: &Lake, name: &str, settings: &DatasetSettings, dataset: Datas
         lesion: settings.lesion.clone(),
         capture_rate: settings.capture_rate,
         allow_leakage: settings.allow_leakage,
+        folds,
         ..DatasetSummary::default()
     };
 

@@ -20,6 +20,9 @@ pub struct DatasetSummary {
     pub rejects: usize,
     pub classes: BTreeMap<String, usize>,
     pub splits: BTreeMap<String, usize>,
+    /// How many there are, if its `test` is one of several folds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folds: Option<usize>,
     /// As the user listed them: empty means the names that start with "normal".
     pub normal: Vec<String>,
     /// As the user listed them: empty means every class that is not normal.

@@ -20,7 +20,7 @@ pub mod lists;
 mod split;
 
 use self::lists::parse_pair;
-pub use self::split::{SplitBy, SplitSettings};
+pub use self::split::{Folds, MOST_FOLDS, SplitBy, SplitSettings};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::lists::{self, parse_pair};
 
+pub const MOST_FOLDS: usize = 100;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { by = \"video\", test = 0.2 }")]
 #[command(next_help_heading = "Split")]
@@ -33,6 +35,27 @@ pub struct SplitSettings {
     /// Put every frame into this one split
     #[arg(long = "split-all", value_name = "SPLIT")]
     pub all: Option<String>,
+    /// For cross-validation: a count of folds to draw, or the column that has them
+    #[arg(long = "split-folds", value_name = "N|COLUMN")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folds: Option<Folds>,
+    /// The fold that is `test`, from 1. A pipeline takes each in turn
+    #[arg(long = "split-fold", value_name = "N")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fold: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a count of folds, or the name of a column")]
+pub enum Folds {
+    Count(usize),
+    Column(String),
+}
+
+impl From<&str> for Folds {
+    fn from(text: &str) -> Self {
+        text.parse().map_or_else(|_| Self::Column(text.to_owned()), Self::Count)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -61,7 +84,24 @@ impl SplitSettings {
             self.all.is_none() || !has_more,
             "the split's `all` puts every frame into one split, so it stands alone"
         );
+        self.check_folds()?;
         self.shares(!is_drawn).map(drop)
+    }
+
+    fn check_folds(&self) -> Result<()> {
+        let Some(folds) = &self.folds else {
+            ensure!(self.fold.is_none(), "the split's `fold` needs `folds`");
+            return Ok(());
+        };
+        let gives_test = self.test.is_some() || self.all.is_some() || self.by == Some(SplitBy::Given);
+        ensure!(
+            !gives_test && self.rename.is_empty() && self.files.is_empty(),
+            "each of the `folds` is the test split in turn, so they go only with `by`, `validation` and `seed`"
+        );
+        if let Folds::Count(count) = folds {
+            ensure!((2..=MOST_FOLDS).contains(count), "there are 2 to {MOST_FOLDS} `folds`, not {count}");
+        }
+        Ok(())
     }
 
     /// For a fingerprint: what is in the files counts, and not where they are.
@@ -71,8 +111,8 @@ impl SplitSettings {
 
     /// Of train, validation and test.
     pub(crate) fn shares(&self, is_given: bool) -> Result<[f64; 3]> {
-        let validation = self.validation.unwrap_or(if is_given { 0.0 } else { 0.1 });
-        let test = self.test.unwrap_or(if is_given { 0.0 } else { 0.2 });
+        let validation = self.validation.unwrap_or(if is_given && self.folds.is_none() { 0.0 } else { 0.1 });
+        let test = self.test.unwrap_or(if is_given || self.folds.is_some() { 0.0 } else { 0.2 });
         let train = 1.0 - validation - test;
         ensure!(
             train > -1e-9,

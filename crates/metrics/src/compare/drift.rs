@@ -54,6 +54,16 @@ fn excess(share: Option<f64>, reference: Option<f64>) -> Option<f64> {
 }
 
 impl Drift {
+    /// Of several pairs of repeats, each measure is that of the pair in which it rose most.
+    pub fn worst(mut self, other: Self) -> Self {
+        for (own, other) in
+            self.measures.iter_mut().zip(other.measures).filter(|(own, other)| other.excess > own.excess)
+        {
+            *own = other;
+        }
+        self
+    }
+
     pub fn between(lake: &Lake, baseline: &Artifact, candidate: &Artifact) -> Result<Self> {
         let (old, mut new): (Vec<VideoCounts>, Vec<VideoCounts>) =
             (lake.read_rows(baseline, "video_counts")?, lake.read_rows(candidate, "video_counts")?);

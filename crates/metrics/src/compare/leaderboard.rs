@@ -1,5 +1,7 @@
 //! Several stored evaluations ranked by one metric, on the frames that all of them have.
 
+use std::mem;
+
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::{Checks, Level};
 use endolake_io::text;
@@ -12,10 +14,11 @@ use super::LEAST_SPECIFICITY;
 use super::shared::{Overlap, SharedFrames};
 use super::sides::Loaded;
 use crate::definitions::Subject;
-use crate::estimate::{Estimate, Z};
-use crate::evaluation::judge;
+use crate::estimate::{Estimate, normal_reach};
+use crate::evaluation::{Evaluation, judge};
 use crate::study::Wanted;
-use crate::{Better, DEFINITIONS, Definition, Metric, Settings};
+use crate::tables::repeats_of;
+use crate::{Better, DEFINITIONS, Definition, Metric, Settings, Summary};
 
 const SIGNIFICANCE: f64 = 0.05;
 /// The first that every side has ranks them, unless another is asked for.
@@ -89,13 +92,13 @@ impl RankRequest<'_> {
         if let Some(name) = self.sides.iter().map(|(name, _)| name).duplicates().next() {
             bail!("`{name}` is given twice");
         }
-        if let Some(name) = self.metric {
-            ranking_metric(name)?;
-        }
+        let last: Summary = self.sides.last().context("there is nothing to rank")?.1.details()?;
+        let definitions = last.settings.definitions();
+        self.metric.map(|name| ranking_metric(name, &definitions)).transpose()?;
         let Judged { sides, shared_frames, mut unlike, checks } = self.judge_on_shared_frames(lake)?;
         let has_all = |name: &&str| sides.iter().all(|side| value_of(side, name).is_some());
         let name = self.metric.or(DEFAULT_METRICS.into_iter().find(has_all)).unwrap_or(DEFAULT_METRICS[0]);
-        let (index, definition) = ranking_metric(name)?;
+        let (index, definition) = ranking_metric(name, &definitions)?;
 
         let mut ranked = Vec::new();
         for ((name, _), metrics) in self.sides.iter().zip(&sides) {
@@ -122,10 +125,10 @@ impl RankRequest<'_> {
         let mut pairs = pairs.map(|(ahead, behind)| PairTest::new(ahead, behind, definition)).collect_vec();
         correct_by_holm(&mut pairs);
         if definition.subject == Subject::FalseAlarms {
-            let (index, specificity) = ranking_metric("specificity")?;
+            let (index, _) = ranking_metric("specificity", &definitions)?;
             for (pair, (ahead, behind)) in pairs.iter_mut().zip(ranked.iter().tuple_combinations()) {
                 // Alarms merge into a few long ones as a model alerts on more.
-                let change = ahead.3[index].minus(&behind.3[index], specificity, true).interval();
+                let change = ahead.3[index].minus(&behind.3[index], true).interval();
                 pair.is_significant &= change.is_none_or(|[_, high]| high >= 0.0);
             }
         }
@@ -162,19 +165,34 @@ impl RankRequest<'_> {
     /// All go by the last side's rule for what a lesion is.
     fn judge_on_shared_frames(&self, lake: &Lake) -> Result<Judged> {
         let Self { bootstrap, seed, accepts_partial_videos, .. } = *self;
-        let loaded = Loaded::all(lake, &self.sides.iter().map(|(_, side)| *side).collect_vec(), self.split)?;
+        let repeats: Vec<_> = self.sides.iter().map(|(_, side)| repeats_of(lake, side)).try_collect()?;
+        let names = self
+            .sides
+            .iter()
+            .zip(&repeats)
+            .flat_map(|((name, _), repeats)| vec![name; repeats.len()])
+            .collect_vec();
+        let loaded = Loaded::all(lake, &repeats.iter().flatten().collect_vec(), self.split)?;
         let (mut common, first) = (loaded[0].parts.clone(), loaded[0].settings.clone());
         let (mut rule, mut shared_frames) = (first.clone(), 0);
-        for ((name, _), Loaded { parts, settings, .. }) in self.sides.iter().zip(&loaded).skip(1) {
+        for (name, Loaded { parts, settings, .. }) in names.iter().zip(&loaded).skip(1) {
             let SharedFrames { sides: [kept, _], labelled_frames, .. } =
                 SharedFrames::new([common, parts.clone()], [first.roles(), settings.roles()])?;
             ensure!(labelled_frames > 0, "`{name}` shares no labelled frame with the evaluations before it");
             (common, shared_frames, rule) = (kept, labelled_frames, settings.clone());
         }
-        let rule = Settings { bootstrap, seed, by: Vec::new(), accepts_partial_videos, ..rule };
+        let rule = Settings {
+            bootstrap,
+            seed,
+            confidence: 1.0 - SIGNIFICANCE,
+            by: Vec::new(),
+            accepts_partial_videos,
+            ..rule
+        };
         let mut judged =
             Judged { sides: Vec::new(), shared_frames, unlike: Vec::new(), checks: Checks::default() };
-        for ((name, _), Loaded { parts, settings, .. }) in self.sides.iter().zip(loaded) {
+        let mut of_side = Vec::new();
+        for (name, Loaded { parts, settings, .. }) in names.iter().zip(loaded) {
             judged.checks.extend(parts.checks.prefixed(&format!("in `{name}`, ")));
             if parts.overview.frames > common.overview.frames {
                 let frames = text::count(parts.overview.frames - common.overview.frames, "frame");
@@ -192,14 +210,18 @@ impl RankRequest<'_> {
                     self.sides[0].0
                 ));
             }
-            judged.sides.push(judge(&parts, &rule.for_model_of(&settings), Wanted::Summary)?.overall);
+            of_side.push(judge(&parts, &rule.for_model_of(&settings), Wanted::Summary)?);
+            if of_side.len() == repeats[judged.sides.len()].len() {
+                judged.sides.push(Evaluation::over_repeats(mem::take(&mut of_side))?.overall);
+            }
         }
+        judged.unlike.dedup();
         Ok(judged)
     }
 }
 
-fn ranking_metric(name: &str) -> Result<(usize, &'static Definition)> {
-    let metrics = || DEFINITIONS.iter().enumerate().filter(|(_, metric)| metric.better != Better::Neither);
+fn ranking_metric<'a>(name: &str, definitions: &'a [Definition]) -> Result<(usize, &'a Definition)> {
+    let metrics = || definitions.iter().enumerate().filter(|(_, metric)| metric.better != Better::Neither);
     metrics().find(|(_, metric)| metric.name == name).with_context(|| {
         format!(
             "`{name}` cannot rank models. {}",
@@ -208,6 +230,7 @@ fn ranking_metric(name: &str) -> Result<(usize, &'static Definition)> {
     })
 }
 
+/// Of a metric of the catalog that is no mean over findings. Those come first in any evaluation.
 fn value_of(estimates: &[Estimate], metric: &str) -> Option<f64> {
     DEFINITIONS.iter().zip(estimates).find(|(definition, _)| definition.name == metric)?.1.value
 }
@@ -215,12 +238,13 @@ fn value_of(estimates: &[Estimate], metric: &str) -> Option<f64> {
 impl PairTest {
     /// The p-value is that of a normal distribution with the interval's reach towards zero.
     fn new(ahead: (&str, &Estimate), behind: (&str, &Estimate), definition: &Definition) -> Self {
-        let Metric { value, low, high, .. } =
-            Metric::new(&definition.name, &ahead.1.minus(behind.1, definition, true));
+        let Metric { value, low, high, .. } = Metric::new(&definition.name, &ahead.1.minus(behind.1, true));
         let delta = value.unwrap_or_default();
         let p_value = if delta > 0.0 { low } else { high }.map(|end| match delta {
             0.0 => 1.0,
-            _ => erfc(Z * (delta / (delta - end)).abs() / std::f64::consts::SQRT_2),
+            _ => erfc(
+                normal_reach(SIGNIFICANCE / 2.0) * (delta / (delta - end)).abs() / std::f64::consts::SQRT_2,
+            ),
         });
         Self {
             ahead: ahead.0.to_owned(),

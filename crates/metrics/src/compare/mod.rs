@@ -3,6 +3,9 @@
 mod drift;
 mod gate;
 mod leaderboard;
+mod pilot;
+mod power;
+mod repeats;
 mod request;
 mod shared;
 mod sides;
@@ -10,6 +13,7 @@ mod stored;
 mod terms;
 mod verdict;
 
+use crate::settings::DEFAULT_CONFIDENCE;
 use std::collections::HashMap;
 
 use endolake_frames::classes::identity;
@@ -20,6 +24,8 @@ use serde::{Deserialize, Serialize};
 pub use self::drift::{Drift, Shift};
 pub use self::gate::{Gate, GateResult, check_draws, with_columns_of};
 pub use self::leaderboard::{Entry, Leaderboard, PairTest, RankRequest};
+pub use self::power::{PlanRequest, StudyPlan};
+pub use self::repeats::store_mean;
 pub use self::request::CompareRequest;
 pub use self::sides::{Rejudging, have_same_scores};
 pub use self::terms::{LabelsOf, Terms};
@@ -27,13 +33,15 @@ pub use self::verdict::{Baselines, Outcome, Verdict};
 use crate::definitions::{MACRO_PREFIX, Subject};
 use crate::estimate::Estimate;
 use crate::estimate::GroupEstimates;
-use crate::study::{BY_CLASS, BY_FINDING};
-use crate::{Better, DEFINITIONS, Metric, Segment, definition};
+use crate::study::{BY_CLASS, BY_FINDING, CROSS, split_values};
+use crate::{Better, Definition, Metric, Segment};
 
 /// Below this, a model's false alarms are few because they never end.
 const LEAST_SPECIFICITY: f64 = 0.5;
 /// Ends the reason why a difference is undefined when only one side has the metric.
 const LACKING: &str = "does not have it";
+/// Below this, a difference is that of arithmetic.
+const NOISE: f64 = 1e-12;
 const SEGMENTS_KEPT: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +52,8 @@ pub struct Comparison {
     pub shared_frames: usize,
     pub bootstrap: usize,
     pub seed: u64,
+    #[serde(default = "usual_confidence")]
+    pub confidence: f64,
     #[serde(default)]
     pub terms: Terms,
     /// What the checks with the code `unlike` saw.
@@ -65,6 +75,10 @@ pub struct Comparison {
     /// Those of the comparison and of the baseline. The candidate's own are in its summary.
     #[serde(flatten)]
     pub checks: Checks,
+}
+
+fn usual_confidence() -> f64 {
+    DEFAULT_CONFIDENCE
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -147,15 +161,16 @@ impl Comparison {
 
 impl Difference {
     /// For estimates in the order of the definitions. A side may have none, or lack the last.
-    fn all(old: &[Estimate], new: &[Estimate], are_paired: bool) -> Vec<Self> {
+    fn all(definitions: &[Definition], old: &[Estimate], new: &[Estimate], are_paired: bool) -> Vec<Self> {
         let lacking = |side: &str| Estimate::undefined(format!("the {side} {LACKING}"));
         let (no_old, no_new) = (lacking("baseline"), lacking("candidate"));
-        let definitions = DEFINITIONS.iter().take(old.len().max(new.len())).enumerate();
         let mut all: Vec<_> = definitions
+            .iter()
+            .take(old.len().max(new.len()))
+            .enumerate()
             .map(|(index, definition)| {
                 let (old, new) = (old.get(index).unwrap_or(&no_old), new.get(index).unwrap_or(&no_new));
-                let delta = Metric::new(&definition.name, &new.minus(old, definition, are_paired));
-                Self::new(delta, old.value, new.value)
+                Self::new(definition, old, new, are_paired)
             })
             .collect();
         // Alarms merge into a few long ones as a model alerts on more.
@@ -164,7 +179,7 @@ impl Difference {
             all.iter().any(|other| names.contains(&other.metric) && other.change == Some(Change::Worse))
         };
         let floods = [floods(""), floods(MACRO_PREFIX)];
-        for (difference, definition) in all.iter_mut().zip(DEFINITIONS.iter()) {
+        for (difference, definition) in all.iter_mut().zip(definitions) {
             if definition.subject == Subject::FalseAlarms && floods[usize::from(definition.is_macro())] {
                 difference.change.take_if(|change| *change == Change::Better);
             }
@@ -172,41 +187,46 @@ impl Difference {
         all
     }
 
-    fn new(delta: Metric, baseline: Option<f64>, candidate: Option<f64>) -> Self {
-        let Metric { metric, value: delta, low, high, clusters, dropped_draws, why_undefined } = delta;
+    fn new(definition: &Definition, old: &Estimate, new: &Estimate, are_paired: bool) -> Self {
+        let Metric { metric, value: delta, low, high, clusters, dropped_draws, why_undefined, .. } =
+            Metric::new(&definition.name, &new.minus(old, are_paired));
         let has_risen =
-            low.zip(high).filter(|&(low, high)| low > 0.0 || high < 0.0).map(|(low, _)| low > 0.0);
-        let should_rise = definition(&metric).is_some_and(|definition| definition.better == Better::Higher);
-        let change =
-            has_risen.map(|has_risen| if has_risen == should_rise { Change::Better } else { Change::Worse });
+            low.zip(high).filter(|&(low, high)| low > NOISE || high < -NOISE).map(|(low, _)| low > 0.0);
+        let change = has_risen.filter(|_| definition.better != Better::Neither).map(|has_risen| {
+            if has_risen == (definition.better == Better::Higher) { Change::Better } else { Change::Worse }
+        });
+        let (baseline, candidate) = (old.value, new.value);
         Self { metric, baseline, candidate, delta, low, high, change, clusters, dropped_draws, why_undefined }
     }
 
     pub fn delta(&self) -> Metric {
         let Self { metric, delta: value, low, high, clusters, dropped_draws, why_undefined, .. } =
             self.clone();
-        Metric { metric, value, low, high, clusters, dropped_draws, why_undefined }
+        Metric { metric, value, low, high, sd: None, clusters, dropped_draws, why_undefined }
     }
 }
 
 /// The candidate's groups, and then those that only the baseline has.
 fn group_differences(
+    definitions: &[Definition],
     old: &[GroupEstimates],
     new: &[GroupEstimates],
     are_paired: bool,
 ) -> Vec<GroupDifferences> {
     let key = |group: &GroupEstimates| {
-        let is_class = [BY_CLASS, BY_FINDING].contains(&group.by.as_str());
-        (
-            group.by.clone(),
-            group.value.as_deref().map(|value| if is_class { identity(value) } else { value.to_owned() }),
-        )
+        let is_class = group.by.split(CROSS).map(|by| [BY_CLASS, BY_FINDING].contains(&by)).collect_vec();
+        let values =
+            split_values(group.value.as_deref(), if is_class.contains(&true) { is_class.len() } else { 1 });
+        let spelled_alike = |(value, is_class): (Option<String>, bool)| {
+            value.map(|value| if is_class { identity(&value) } else { value })
+        };
+        (group.by.clone(), values.into_iter().zip(is_class).map(spelled_alike).collect_vec())
     };
     let [of_old, of_new] = [old, new]
         .map(|side| side.iter().map(|group| (key(group), &group.metrics[..])).collect::<HashMap<_, _>>());
     let differences = |group: &GroupEstimates| {
         let [old, new] = [&of_old, &of_new].map(|side| side.get(&key(group)).copied().unwrap_or_default());
-        let metrics = Difference::all(old, new, are_paired);
+        let metrics = Difference::all(definitions, old, new, are_paired);
         GroupDifferences { group_by: group.by.clone(), group_value: group.value.clone(), metrics }
     };
     new.iter().chain(old).unique_by(|group| key(group)).map(differences).collect()

@@ -1,6 +1,7 @@
 //! Judges two stored evaluations again on the frames that they share, by one rule and with the same draws.
 
-use anyhow::{Result, ensure};
+use crate::tables::repeats_of;
+use anyhow::{Context, Result, ensure};
 use endolake_frames::{Check, Checks, Level, Silence};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
@@ -22,6 +23,8 @@ pub struct CompareRequest<'a> {
     pub candidate: (&'a str, &'a Artifact),
     pub bootstrap: usize,
     pub seed: u64,
+    /// `None` is the candidate's.
+    pub confidence: Option<f64>,
     /// Columns to group by.
     pub by: &'a [String],
     pub terms: Terms,
@@ -29,44 +32,65 @@ pub struct CompareRequest<'a> {
 
 impl CompareRequest<'_> {
     pub fn compare(&self, lake: &Lake) -> Result<Comparison> {
+        Ok(self.with_sides(lake)?.0)
+    }
+
+    /// Also gives the baseline and the candidate as they were judged, if both have labels.
+    pub(super) fn with_sides(&self, lake: &Lake) -> Result<(Comparison, Option<[Evaluation; 2]>)> {
         let Self { baseline, candidate, bootstrap, seed, .. } = *self;
-        Settings { bootstrap, ..Settings::default() }.check()?;
         let (old, new): (Summary, Summary) = (baseline.1.details()?, candidate.1.details()?);
+        let confidence = self.confidence.unwrap_or(new.settings.confidence);
+        Settings { bootstrap, confidence, ..Settings::default() }.check()?;
         let side = |(name, artifact): (&str, &Artifact)| Side {
             name: name.to_owned(),
             artifact: artifact.id.clone(),
         };
+        // Each repeat is set beside one of the other side's, and the side with fewer starts again.
+        let repeats = [repeats_of(lake, baseline.1)?, repeats_of(lake, candidate.1)?];
+        let pairs = (0..repeats[0].len().max(repeats[1].len()))
+            .map(|index| repeats.each_ref().map(|side| &side[index % side.len()]));
+        let drifts: Vec<_> = pairs.clone().map(|[old, new]| Drift::between(lake, old, new)).try_collect()?;
         let mut comparison = Comparison {
             baseline: side(baseline),
             candidate: side(candidate),
             shared_frames: 0,
             bootstrap,
             seed,
+            confidence,
             terms: self.terms.clone(),
             unlike: Vec::new(),
             metrics: Vec::new(),
             groups: Vec::new(),
             findings: Vec::new(),
             lacking_lesions: 0,
-            drift: Drift::between(lake, baseline.1, candidate.1)?,
+            drift: drifts.into_iter().reduce(Drift::worst).context("each side has frames")?,
             worse_segments: SegmentChanges::default(),
             better_segments: SegmentChanges::default(),
             checks: Checks::default(),
         };
-        let of_baseline = match old.metrics.is_empty() || new.metrics.is_empty() {
-            true => old.inherited_checks(),
-            false => self.add_differences(lake, &mut comparison)?,
-        };
+        let (mut of_baseline, mut sides) = (old.inherited_checks(), None);
+        if !old.metrics.is_empty() && !new.metrics.is_empty() {
+            let mut judged = [Vec::new(), Vec::new()];
+            of_baseline = Checks::default();
+            for pair in pairs {
+                let (pair, checks) = self.judge_pair(lake, pair, &mut comparison)?;
+                judged.iter_mut().zip(pair).for_each(|(side, repeat)| side.push(repeat));
+                of_baseline.extend(checks);
+            }
+            judged.iter_mut().zip(&repeats).for_each(|(side, repeats)| side.truncate(repeats.len()));
+            let [old, new] = judged.map(Evaluation::over_repeats);
+            add_differences(&mut comparison, sides.insert([old?, new?]));
+        }
         let of_baseline = of_baseline.into_iter().filter(|check| !new.checks.contains(check));
         comparison.checks.extend(of_baseline.map(|check| check.prefixed("in the baseline, ")));
         comparison.list_unlike();
-        Ok(comparison)
+        Ok((comparison, sides))
     }
 
     /// The baseline and the candidate with the labels that they are judged by, and a check on what the candidate lacks.
-    fn load(&self, lake: &Lake, comparison: &mut Comparison) -> Result<[Loaded; 2]> {
+    fn load(&self, lake: &Lake, pair: [&Artifact; 2], comparison: &mut Comparison) -> Result<[Loaded; 2]> {
         let Terms { split, labels_of, relabels_baseline, .. } = &self.terms;
-        let [mut old, mut new] = Loaded::pair(lake, [self.baseline.1, self.candidate.1], split.as_deref())?;
+        let [mut old, mut new] = Loaded::pair(lake, pair, split.as_deref())?;
         let overlap =
             |old: &Loaded, new: &Loaded| Overlap::of([&old.parts, &new.parts], old.settings.roles());
         let Overlap { lacking_frames: mut lacking, lacking_lesions, .. } = overlap(&old, &new)?;
@@ -103,15 +127,21 @@ impl CompareRequest<'_> {
         Ok([old, new])
     }
 
-    /// Returns the checks that came with the baseline's frames.
-    fn add_differences(&self, lake: &Lake, comparison: &mut Comparison) -> Result<Checks> {
+    /// Also returns the checks that came with the baseline's frames.
+    fn judge_pair(
+        &self,
+        lake: &Lake,
+        pair: [&Artifact; 2],
+        comparison: &mut Comparison,
+    ) -> Result<([Evaluation; 2], Checks)> {
         let Self { baseline, candidate, bootstrap, seed, .. } = *self;
-        let [old, new] = self.load(lake, comparison)?;
+        let [old, new] = self.load(lake, pair, comparison)?;
         let of_baseline = old.parts.checks.clone();
         let accepts_partial_videos = self.terms.accepts_partial_videos;
         let new_settings = Settings {
             bootstrap,
             seed,
+            confidence: comparison.confidence,
             by: self.by.to_vec(),
             accepts_partial_videos,
             skips_context: false,
@@ -139,23 +169,27 @@ impl CompareRequest<'_> {
         if are_paired && comparison.checks.iter().all(|check| check.level == Level::Note) {
             comparison.checks.extend(other_lesions(&old, &new));
         }
-        comparison.metrics = Difference::all(&old.overall, &new.overall, are_paired);
-        comparison.groups = group_differences(&old.groups, &new.groups, are_paired);
-        let [old_findings, new_findings] = [&old, &new].map(|side| {
-            side.findings
-                .iter()
-                .filter(|finding| finding.is_headline)
-                .map(|finding| finding.as_group())
-                .collect_vec()
-        });
-        if !old_findings.is_empty() && !new_findings.is_empty() {
-            comparison.findings = group_differences(&old_findings, &new_findings, are_paired);
-        }
-        let pairs = pair_segments(&old.tally.segments, &new.tally.segments);
-        comparison.worse_segments = segment_changes(&pairs, 1.0);
-        comparison.better_segments = segment_changes(&pairs, -1.0);
-        Ok(of_baseline)
+        Ok(([old, new], of_baseline))
     }
+}
+
+fn add_differences(comparison: &mut Comparison, [old, new]: &[Evaluation; 2]) {
+    let (definitions, are_paired) = (&new.study.settings().definitions(), comparison.shared_frames > 0);
+    comparison.metrics = Difference::all(definitions, &old.overall, &new.overall, are_paired);
+    comparison.groups = group_differences(definitions, &old.groups, &new.groups, are_paired);
+    let [old_findings, new_findings] = [old, new].map(|side| {
+        side.findings
+            .iter()
+            .filter(|finding| finding.is_headline)
+            .map(|finding| finding.as_group())
+            .collect_vec()
+    });
+    if !old_findings.is_empty() && !new_findings.is_empty() {
+        comparison.findings = group_differences(definitions, &old_findings, &new_findings, are_paired);
+    }
+    let pairs = pair_segments(&old.tally.segments, &new.tally.segments);
+    comparison.worse_segments = segment_changes(&pairs, 1.0);
+    comparison.better_segments = segment_changes(&pairs, -1.0);
 }
 
 /// Labels can agree on every shared frame, and still differ in their lesion ids or in frames that neither side scored.

@@ -13,8 +13,10 @@ use itertools::Itertools;
 use super::Gate;
 use super::shared::shared_rows;
 use crate::checks::training_rows;
-use crate::evaluation::evaluate_unchecked;
-use crate::tables::{StoredFrames, group_videos};
+use crate::evaluation::{Evaluation, judge};
+use crate::study::Wanted;
+use crate::summary::Opening;
+use crate::tables::{StoredFrames, group_videos, repeats_of};
 use crate::{DEFAULT_DRAWS, EVERY_SPLIT, Parts, Selection, Settings, Summary, logic_version};
 
 /// The checks that are about a side's labels, and so end when it takes the other side's.
@@ -152,6 +154,7 @@ impl<'a> Rejudging<'a> {
     /// The stored summary if that serves, and otherwise one that is worked out again from the stored frames.
     pub fn summary(self, lake: &Lake, evaluation: &Artifact) -> Result<Summary> {
         let summary = Summary::read(lake, evaluation)?;
+        self.gates.iter().try_for_each(|gate| gate.check_metric(&summary.settings))?;
         let own = self.gates.iter().filter(|gate| !gate.needs_baseline()).cloned().collect_vec();
         let accepts_partial_videos = self.accept.contains(&Code::PartialVideos);
         let lacks_draws = summary.settings.bootstrap < DEFAULT_DRAWS && own.iter().any(Gate::is_on_interval);
@@ -164,18 +167,32 @@ impl<'a> Rejudging<'a> {
         {
             return Ok(summary);
         }
-        let side = match self.labels_of {
-            Some(other) => Loaded::pair(lake, [evaluation, other], self.split)
-                .and_then(|[own, other]| own.with_labels_of(&other, Silence::Lesions))?,
-            None => Loaded::all(lake, &[evaluation], self.split)?.remove(0),
+        let load = |repeat: &Artifact| match self.labels_of {
+            Some(other) => Loaded::pair(lake, [repeat, &repeats_of(lake, other)?[0]], self.split)
+                .and_then(|[own, other]| own.with_labels_of(&other, Silence::Lesions)),
+            None => Ok(Loaded::all(lake, &[repeat], self.split)?.remove(0)),
         };
-        if serves && side.is_as_stored {
+        let sides: Vec<_> = repeats_of(lake, evaluation)?.iter().map(load).try_collect()?;
+        if serves && sides[0].is_as_stored {
             return Ok(summary);
         }
-        let bootstrap = if lacks_draws { DEFAULT_DRAWS } else { side.settings.bootstrap };
-        let settings = Settings { by: Vec::new(), bootstrap, accepts_partial_videos, ..side.settings };
-        evaluate_unchecked(&side.parts, &settings.with_groups_of(&own))
+        let again = summary_of(sides, |settings| {
+            let bootstrap = if lacks_draws { DEFAULT_DRAWS } else { settings.bootstrap };
+            Settings { by: Vec::new(), bootstrap, accepts_partial_videos, ..settings }.with_groups_of(&own)
+        })?;
+        Ok(Summary { repeats: summary.repeats, ..again })
     }
+}
+
+/// Of one evaluation, or of the mean of its repeats. `change` gives each its settings.
+pub fn summary_of(repeats: Vec<Loaded>, change: impl Fn(Settings) -> Settings) -> Result<Summary> {
+    let judged =
+        repeats.iter().map(|repeat| judge(&repeat.parts, &change(repeat.settings.clone()), Wanted::Summary));
+    let mean = Evaluation::over_repeats(judged.try_collect()?)?;
+    let mut parts = repeats[0].parts.clone();
+    parts.checks.extend(repeats.iter().flat_map(|repeat| repeat.parts.checks.iter().cloned()));
+    let summary = Opening::new(&parts, &mean.study).complete(&mean);
+    Ok(if repeats.len() > 1 { summary.without_what_has_no_mean() } else { summary })
 }
 
 /// Whether two evaluations are of one model's scores, whatever their labels and settings.
@@ -184,7 +201,8 @@ pub fn have_same_scores(lake: &Lake, sides: [&Artifact; 2]) -> Result<bool> {
     if sides[0].id == sides[1].id || first.is_some() {
         return Ok(first == second);
     }
-    let loaded = load_alike(lake, &sides)?;
+    let [first, second] = sides.map(|side| repeats_of(lake, side));
+    let loaded = load_alike(lake, &[&first?[0], &second?[0]])?;
     let by_part = Parts::visit_pairs([&loaded[0].0, &loaded[1].0], true, same_scores)?;
     Ok(by_part.contains(&Some(true)) && !by_part.contains(&Some(false)))
 }

@@ -5,13 +5,15 @@ use super::{
     Better, Definition, FROC_RATES, Formula, MACRO_PREFIX, Model, SEGMENT_METRICS, Section, SegmentKind,
     Subject, Unit,
 };
-use crate::measure::{Sum, ratio};
+use crate::measure::{Sum, TOP_COUNTS, ratio};
+
+pub const IN_TOP: &str = "sensitivity_in_top_";
 
 #[rustfmt::skip]
 pub fn definitions() -> Vec<Definition> {
     use Better::*;
     use Formula::*;
-    use Model::{Correlation, Free, NoInterval, PoissonPer, Sensitivity};
+    use Model::{Free, NoInterval, Sensitivity, Trials};
     use Sum::*;
     use Unit::*;
     const BOTH: &[Sum] = &[LesionFrames, NormalFrames];
@@ -25,10 +27,10 @@ pub fn definitions() -> Vec<Definition> {
         metric("fn", "Lesion frames missed", Section::Frames, Count, Lower, &[LesionFrames], Of(|s| Some(s[LesionFrames] - s[Tp])), "Lesion frames that do not alert"),
         metric("auroc", "Ranking", Section::Frames, Share, Higher, BOTH, Auroc, "Chance that a lesion frame scores above a normal one").of_scores(),
         metric("auprc", "Average precision", Section::Frames, Share, Higher, BOTH, Auprc, "Precision averaged over all thresholds").of_scores(),
-        metric("accuracy", "Share of frames judged right", Section::Frames, Share, Higher, &[Frames], Of(|s| ratio(s[Tp] + s[NormalFrames] - s[Fp], s[Frames])), "Share of frames that are judged right"),
-        metric("precision", "Share of alerts that are right", Section::Frames, Share, Higher, &[Alerts], Of(|s| s.ratio(Tp, Alerts)), "Share of alerting frames that are lesions"),
+        metric("accuracy", "Share of frames judged right", Section::Frames, Share, Higher, &[Frames], Of(|s| ratio(s[Tp] + s[NormalFrames] - s[Fp], s[Frames])), "Share of frames that are judged right").with(Trials),
+        metric("precision", "Share of alerts that are right", Section::Frames, Share, Higher, &[Alerts], Of(|s| s.ratio(Tp, Alerts)), "Share of alerting frames that are lesions").with(Trials),
         metric("recall", "Share of lesion frames found", Section::Frames, Share, Higher, &[LesionFrames], Of(|s| s.ratio(Tp, LesionFrames)), "Share of lesion frames that alert").with(Sensitivity),
-        metric("specificity", "Share of normal frames left alone", Section::Frames, Share, Higher, &[NormalFrames], Of(specificity), "Share of normal frames that do not alert"),
+        metric("specificity", "Share of normal frames left alone", Section::Frames, Share, Higher, &[NormalFrames], Of(specificity), "Share of normal frames that do not alert").with(Trials),
         metric("f1", "Balance of misses and false alerts", Section::Frames, Share, Higher, &[LesionsPlusAlerts], Of(|s| ratio(2.0 * s[Tp], s[LesionsPlusAlerts])), "Harmonic mean of precision and recall"),
         metric("balanced_accuracy", "Balanced accuracy", Section::Frames, Share, Higher, BOTH, Of(|s| Some((s.ratio(Tp, LesionFrames)? + specificity(s)?) / 2.0)), "Mean of recall and specificity"),
     ];
@@ -50,10 +52,10 @@ pub fn definitions() -> Vec<Definition> {
         metric("false_alarms_min_2", "False alarms from 2 frames", Section::Events, Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarmsMin2])), "False alarms of 2 frames or more"),
         metric("false_alarms_min_4", "False alarms from 4 frames", Section::Events, Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarmsMin4])), "False alarms of 4 frames or more"),
         metric("false_alarms_min_8", "False alarms from 8 frames", Section::Events, Count, Lower, WATCHED, Of(|s| Some(s[FalseAlarmsMin8])), "False alarms of 8 frames or more"),
-        metric("false_alarms_per_video", "False alarms a video", Section::Events, Rate, Lower, WATCHED, Of(|s| s.ratio(FalseAlarms, Videos)), "False alarms that a reader meets in one video").with(PoissonPer(Videos)),
-        metric("false_alarms_per_hour", "False alarms an hour", Section::Events, Rate, Lower, &[Videos, Hours, NormalVideoFrames], Of(|s| s.ratio(FalseAlarms, Hours)), "False alarms in an hour of labelled video").with(PoissonPer(Hours)),
+        metric("false_alarms_per_video", "False alarms a video", Section::Events, Rate, Lower, WATCHED, Of(|s| s.ratio(FalseAlarms, Videos)), "False alarms that a reader meets in one video"),
+        metric("false_alarms_per_hour", "False alarms an hour", Section::Events, Rate, Lower, &[Videos, Hours, NormalVideoFrames], Of(|s| per_hour(s, FalseAlarms)), "False alarms in an hour of labelled video").per(Hours),
     ].map(|metric| metric.about(Subject::FalseAlarms)));
-    all.push(metric("review_fraction", "Share of frames that alert", Section::Burden, Share, Lower, &[ScoredFrames], Of(|s| s.ratio(ScoredAlerts, ScoredFrames)), "Share of all scored frames that alert, and so are reviewed"));
+    all.push(metric("review_fraction", "Share of frames that alert", Section::Burden, Share, Lower, &[ScoredFrames], Of(|s| s.ratio(ScoredAlerts, ScoredFrames)), "Share of all scored frames that alert, and so are reviewed").with(Trials));
 
     all.extend([
         metric("ece", "Calibration error", Section::Calibration, Share, Lower, &[Frames], Of(|s| ratio(total_size(&s.calibration_gaps), s[Frames])), "Calibration error: the mean gap between the probability and the share of lesions").with(Free),
@@ -61,7 +63,7 @@ pub fn definitions() -> Vec<Definition> {
         metric("brier", "Brier score", Section::Calibration, Share, Lower, &[Frames], Of(|s| s.ratio(SquaredError, Frames)), "Mean squared error of the probability").with(Free),
         metric("nll", "Log loss", Section::Calibration, Share, Lower, &[Frames], Of(|s| s.ratio(LogLoss, Frames)), "Log loss, which punishes confident mistakes").with(Free),
         metric("uec", "Uncertainty against error", Section::Calibration, Share, Higher, &[Frames, RawErrors], Of(uncertainty_error_coupling), "Correlation of the model's uncertainty with its errors").with(Free),
-        metric("uwds", "Accuracy weighted by certainty", Section::Calibration, Share, Higher, &[Frames, Certainty], Of(|s| Some(1.0 - s.ratio(CertaintyOfErrors, Certainty)?)), "Accuracy with each frame weighted by the model's certainty"),
+        metric("uwds", "Accuracy weighted by certainty", Section::Calibration, Share, Higher, &[Frames, Certainty], Of(|s| Some(1.0 - s.ratio(CertaintyOfErrors, Certainty)?)), "Accuracy with each frame weighted by the model's certainty").per(Certainty),
     ].map(Definition::of_scores));
 
     all.extend([
@@ -74,8 +76,10 @@ pub fn definitions() -> Vec<Definition> {
     ]);
     all.extend([
         metric("false_events", "False events", Section::Events, Count, Lower, WATCHED, Of(|s| s.given(FalseEvents, Videos)), "Runs of alerts that touch no lesion"),
-        metric("false_events_per_video", "False events a video", Section::Events, Rate, Lower, WATCHED, Of(|s| s.ratio(FalseEvents, Videos)), "Runs of alerts in one video that touch no lesion").with(PoissonPer(Videos)),
-        metric("false_events_per_clean_video", "False events a video with no lesion", Section::Events, Rate, Lower, &[CleanVideos], Of(|s| s.ratio(FalseEventsInCleanVideos, CleanVideos)), "Runs of alerts in one video that has no lesion").with(PoissonPer(CleanVideos)),
+        metric("false_events_per_video", "False events a video", Section::Events, Rate, Lower, WATCHED, Of(|s| s.ratio(FalseEvents, Videos)), "Runs of alerts in one video that touch no lesion"),
+        metric("false_events_per_clean_video", "False events a video with no lesion", Section::Events, Rate, Lower, &[CleanVideos], Of(|s| s.ratio(FalseEventsInCleanVideos, CleanVideos)), "Runs of alerts in one video that has no lesion"),
+        metric("false_events_per_1000", "False events in 1,000 frames", Section::Events, Rate, Lower, WATCHED, Of(|s| ratio(1000.0 * s[FalseEvents], s[VideoFrames])), "Runs of alerts that touch no lesion, in 1,000 labelled frames").with(Model::Events(1000.0)).per(VideoFrames),
+        metric("false_events_per_hour", "False events an hour", Section::Events, Rate, Lower, &[Videos, Hours, NormalVideoFrames], Of(|s| per_hour(s, FalseEvents)), "Runs of alerts that touch no lesion, in an hour of labelled video").per(Hours),
     ].map(|metric| metric.about(Subject::FalseAlarms)));
     all.extend([
         metric("event_f1_10", "Event F1 at 10% overlap", Section::Events, Share, Higher, &[TrueRuns], Of(|s| event_f1(s, 10)), "F1 of events that overlap a true run by a tenth"),
@@ -88,16 +92,34 @@ pub fn definitions() -> Vec<Definition> {
     all.extend(FROC_RATES.iter().enumerate().map(|(index, rate)| {
         metric(&format!("sensitivity_at_{rate}"), &format!("Share of lesions found at false events a video up to {rate}"), Section::Lesions, Share, Higher, &[Lesions], Froc(index), "The most lesions that any threshold finds with that many false events a video").with(Sensitivity).of_scores()
     }));
-    all.push(metric("reading_minutes", "Reading minutes a video", Section::Burden, Rate, Lower, &[ScoredVideos], Of(|s| s.ratio(ReadingMinutes, ScoredVideos)), "Minutes that it takes to read one video's alerts, on labelled frames or not"));
+    all.push(metric("reading_minutes", "Reading minutes a video", Section::Burden, Rate, Lower, &[ScoredVideos], Of(|s| s.ratio(ReadingMinutes, ScoredVideos)), "Minutes that it takes to read one video's alerts, on labelled frames or not").with(Free));
 
     all.extend([
-        metric("multiclass_accuracy", "Share of frames in the right class", Section::Classes, Share, Higher, &[MulticlassFrames], Of(multiclass_accuracy), "Share of frames whose most probable class is the true one"),
+        metric("multiclass_accuracy", "Share of frames in the right class", Section::Classes, Share, Higher, &[MulticlassFrames], Of(multiclass_accuracy), "Share of frames whose most probable class is the true one").with(Trials),
         metric("macro_f1", "Mean F1 of the classes", Section::Classes, Share, Higher, &[MulticlassFrames], Of(mean_class_f1), "Mean F1 of the classes"),
-        metric("mcc", "Matthews correlation", Section::Classes, Share, Higher, &[MulticlassFrames], Of(matthews_correlation), "Matthews correlation of the most probable class with the true one").with(Correlation),
+        metric("mcc", "Matthews correlation", Section::Classes, Share, Higher, &[MulticlassFrames], Of(matthews_correlation), "Matthews correlation of the most probable class with the true one"),
         metric("class_changes", "Changes of class", Section::Classes, Count, Lower, &[SequenceVideos], Of(|s| s.given(ClassChanges, SequenceVideos)), "Changes of the most probable class between neighbouring frames"),
         metric("true_class_changes", "True changes of class", Section::Classes, Count, Neither, &[SequenceVideos], Of(|s| s.given(TrueClassChanges, SequenceVideos)), "Changes of the true class between neighbouring frames"),
         metric("edit_score", "Edit score", Section::Classes, Share, Higher, &[SequenceVideos], Of(|s| s.ratio(EditScores, SequenceVideos)), "How alike a video's predicted and true sequences of classes are"),
     ].map(|metric| metric.about(Subject::Classes)));
+
+    all.extend([
+        metric("patients", "Patients", Section::Patients, Count, Neither, &[Patients], Of(|s| s.given(Patients, Patients)), "Patients with a labelled video. A video that names none is one").about(Subject::Input),
+        metric("positive_patients", "Patients with a lesion", Section::Patients, Count, Neither, &[Patients], Of(|s| s.given(PositivePatients, Patients)), "Patients with at least one lesion"),
+        metric("patient_sensitivity", "Share of patients with a lesion found", Section::Patients, Share, Higher, &[PositivePatients], Of(|s| s.ratio(FoundPatients, PositivePatients)), "Of the patients with a lesion, the share in whom at least one is found").with(Model::Patients),
+        metric("patient_specificity", "Share of lesion-free patients left alone", Section::Patients, Share, Higher, &[NegativePatients], Of(|s| s.ratio(QuietNegativePatients, NegativePatients)), "Of the patients with no lesion, the share with no alert").with(Model::Patients).about(Subject::FalseAlarms),
+        metric("patient_npv", "Share of quiet examinations that are lesion-free", Section::Patients, Share, Higher, &[QuietPatients], Of(|s| s.ratio(QuietNegativePatients, QuietPatients)), "Of the patients with no alert, the share with no lesion").with(Model::Patients),
+        metric("patient_auroc", "Ranking of patients", Section::Patients, Share, Higher, &[PositivePatients, NegativePatients], PatientAuroc, "Chance that the highest score of a patient with a lesion is above that of one without").of_scores(),
+    ]);
+    let in_top = [Of(|s| s.ratio(InTop10, Lesions)), Of(|s| s.ratio(InTop50, Lesions)), Of(|s| s.ratio(InTop100, Lesions))];
+    all.extend(TOP_COUNTS.into_iter().zip(in_top).map(|(count, formula)| {
+        metric(&format!("{IN_TOP}{count}"), &format!("Share of lesions in a video's top {count} frames"), Section::Lesions, Share, Higher, &[Lesions], formula, "Share of lesions that a reader sees in that many of the highest scores, each apart from the others").with(Sensitivity).of_scores()
+    }));
+    all.extend([
+        metric("tji_pooled", "Jitter on all found lesions", Section::Stability, Rate, Lower, &[Lesions, LesionPairs], Of(|s| ratio(1000.0 * s[LesionAlertChanges], s[LesionPairs])), "Changes of alert in 1,000 pairs of neighbouring frames, in found lesions of any length").with(Trials).per(LesionPairs),
+        metric("specificity_worst", "Share of normal frames left alone, in the worst video", Section::Burden, Share, Higher, &[Videos, NormalFrames], WorstVideo(|video| ratio(video.normal_frames - video.false_alerts, video.normal_frames)), "The lowest specificity of any video"),
+        metric("reading_minutes_worst", "Reading minutes of the worst video", Section::Burden, Rate, Lower, &[ScoredVideos], WorstVideo(|video| video.reading_minutes), "The longest that it takes to read one video's alerts"),
+    ]);
 
     let means: Vec<_> = all.iter().enumerate().filter_map(|(index, metric)| mean_over_findings(index, metric)).collect();
     all.extend(means);
@@ -140,11 +162,12 @@ fn metric(
     formula: Formula,
     meaning: &'static str,
 ) -> Definition {
-    let model = match (better, formula, unit) {
-        (Better::Neither, ..) | (_, Formula::Worst(_), _) => Model::NoInterval,
-        (_, Formula::Tail(_), _) | (.., Unit::Rate) => Model::Free,
-        (.., Unit::Share) => Model::Binomial,
-        (.., Unit::Count) => Model::Poisson,
+    let model = match (better, formula, unit, rests_on[0]) {
+        (Better::Neither, ..) | (_, Formula::Worst(_) | Formula::WorstVideo(_), ..) => Model::NoInterval,
+        (_, Formula::Tail(_), ..) | (_, Formula::Mean(_), Unit::Rate, _) => Model::Free,
+        (.., Unit::Share, _) => Model::Score,
+        (.., Sum::Videos | Sum::CleanVideos | Sum::SequenceVideos) => Model::Events(1.0),
+        _ => Model::Trials,
     };
     let (name, title, subject) = (name.to_owned(), title.to_owned(), Subject::Alerts);
     Definition {
@@ -158,6 +181,7 @@ fn metric(
         subject,
         needs_scores: false,
         rests_on,
+        per: rests_on[0],
         formula,
     }
 }
@@ -180,6 +204,26 @@ fn mean_over_findings(index: usize, metric: &Definition) -> Option<Definition> {
 }
 
 impl Definition {
+    /// The user's own metric at this place among the settings'.
+    pub(crate) fn own(name: &str, better: Better, index: usize) -> Self {
+        let meaning = "The numerators of its query over the denominators";
+        let own = metric(
+            name,
+            name,
+            Section::Own,
+            Unit::Share,
+            better,
+            &[Sum::Videos],
+            Formula::Own(index),
+            meaning,
+        );
+        own.with(Model::Own).about(Subject::Input)
+    }
+
+    fn per(self, per: Sum) -> Self {
+        Self { per, ..self }
+    }
+
     fn with(self, model: Model) -> Self {
         Self { model, ..self }
     }

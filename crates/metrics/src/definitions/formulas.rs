@@ -10,6 +10,11 @@ pub fn specificity(sums: &Sums) -> Option<f64> {
     ratio(sums[Sum::NormalFrames] - sums[Sum::Fp], sums[Sum::NormalFrames])
 }
 
+/// The events of a video whose hours are not known would raise the rate.
+pub fn per_hour(sums: &Sums, events: Sum) -> Option<f64> {
+    sums.ratio(events, Sum::Hours).filter(|_| sums[Sum::UntimedVideos] == 0.0)
+}
+
 pub fn uncertainty_error_coupling(sums: &Sums) -> Option<f64> {
     let per_frame = |sum| sums.ratio(sum, Sum::Frames);
     let (deviation, squares) = (per_frame(Sum::Deviation)?, per_frame(Sum::SquaredDeviation)?);

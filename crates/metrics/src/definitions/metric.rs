@@ -4,14 +4,14 @@ use indicatif::HumanCount;
 
 use super::scale::{Better, Section, Unit};
 use super::segment::SEGMENT_METRICS;
-use crate::measure::{Sum, Sums};
+use crate::measure::{Sum, Sums, VideoOutcome};
 use crate::study::Problem;
 
 pub const MACRO_PREFIX: &str = "macro_";
 /// The false events a video at which the FROC curve is read.
 pub const FROC_RATES: [f64; 5] = [1.0, 2.0, 4.0, 8.0, 16.0];
 const PARTLY_LABELLED: &str = "the videos are only partly labelled; see the check `partial-videos`";
-const PARTS_OF_VIDEOS: &str = "it needs whole videos, and the group has parts of some";
+pub const PARTS_OF_VIDEOS: &str = "it needs whole videos, and the group has parts of some";
 
 /// `Mean`, `Tail` and `Worst` hold an index into [`SEGMENT_METRICS`].
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,11 @@ pub(crate) enum Formula {
     Mean(usize),
     Tail(usize),
     Worst(usize),
+    WorstVideo(fn(&VideoOutcome) -> Option<f64>),
+    /// With an index into the settings' own metrics.
+    Own(usize),
     Auroc,
+    PatientAuroc,
     Auprc,
     MulticlassAuroc,
     /// With an index into `OVERLAPS`.
@@ -34,22 +38,24 @@ pub(crate) enum Formula {
     Macro(usize),
 }
 
-/// What keeps an interval wide where the bootstrap has nothing to vary, as when every lesion is found.
+/// What a single error is. That keeps an interval wide where the draws have nothing to vary, as when every lesion is found.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Model {
     NoInterval,
-    /// The bootstrap alone.
+    /// It has no such thing.
     Free,
-    /// A share from 0 to 1.
-    Binomial,
-    /// A share that is also 0 in some videos, such as those with a kind of lesion that the model is blind to.
+    /// One of the things that it rests on, at either end of its range.
+    Score,
+    /// The same for a share or a count of things that are right or wrong, which independent stills make binomial.
+    Trials,
+    /// Trials that may all fail in some patient, such as one with a kind of lesion that the model is blind to.
     Sensitivity,
-    /// From −1 to 1.
-    Correlation,
-    /// A count.
-    Poisson,
-    /// A count over this sum.
-    PoissonPer(Sum),
+    /// A share of patients, which is always binomial.
+    Patients,
+    /// An event in an average patient. The rate is for this many of what it is counted over.
+    Events(f64),
+    /// A numerator of 0 or 1, over a denominator of 1.
+    Own,
 }
 
 /// What a metric is about.
@@ -80,6 +86,8 @@ pub struct Definition {
     pub needs_scores: bool,
     /// The sums that must be above zero for the metric to be defined.
     pub(super) rests_on: &'static [Sum],
+    /// Its denominator, or what is nearest to one.
+    pub(super) per: Sum,
     pub(crate) formula: Formula,
 }
 
@@ -91,6 +99,25 @@ impl Definition {
     /// `*_worst` metrics and counts of the data get no interval.
     pub fn has_interval(&self) -> bool {
         self.model != Model::NoInterval
+    }
+
+    pub fn is_own(&self) -> bool {
+        matches!(self.formula, Formula::Own(_))
+    }
+
+    /// Whether a few patients can decide it, so that the interval of a small study misses too often.
+    pub(crate) fn has_heavy_tail(&self) -> bool {
+        self.model != Model::Patients
+            && (self.is_burden()
+                || self.rests_on == [Sum::NormalFrames]
+                || self.unit == Unit::Rate
+                || matches!(self.model, Model::Free | Model::Own))
+    }
+
+    /// Whether it needs only lesions, and none of the frames around them.
+    pub(crate) fn is_of_whole_lesions(&self) -> bool {
+        matches!(self.per, Sum::Lesions | Sum::LesionPairs | Sum::PositivePatients)
+            && matches!(self.formula, Formula::Of(_))
     }
 
     pub(crate) fn is_macro(&self) -> bool {
@@ -106,9 +133,10 @@ impl Definition {
 
     /// Whether it has nothing to judge without a lesion.
     pub(crate) fn needs_lesions(&self) -> bool {
-        self.rests_on
-            .iter()
-            .any(|sum| [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::TrueRuns].contains(sum))
+        self.rests_on.iter().any(|sum| {
+            [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::TrueRuns, Sum::PositivePatients]
+                .contains(sum)
+        })
     }
 
     /// A value or a difference, with as many digits as a reader needs.
@@ -128,6 +156,7 @@ impl Definition {
         match self.formula {
             Formula::Of(formula) => formula(sums),
             Formula::Mean(metric) => sums.segment_metrics[metric].mean(),
+            Formula::Own(metric) => sums.own[metric].mean(),
             _ => None,
         }
     }
@@ -144,25 +173,41 @@ impl Definition {
         &self,
         clusters: impl Iterator<Item = &'a Sums> + Clone,
     ) -> usize {
-        if let Some(metric) = self.segment_metric() {
-            return clusters.filter(|sums| sums.segment_metrics[metric].count > 0.0).count();
+        if self.segment_metric().is_some() || self.is_own() {
+            return clusters.filter(|sums| self.size(sums, sums) > 0.0).count();
         }
         let clusters_with = |&sum: &Sum| clusters.clone().filter(|sums| sums[sum] > 0.0).count();
         self.rests_on.iter().map(clusters_with).min().unwrap_or(0)
     }
 
-    /// The most independent trials that a share can rest on.
-    pub(crate) fn trials(&self, sums: &Sums) -> f64 {
+    /// Its denominator in some of the sums that make up `total`. That of a ranking of video is its lesions.
+    pub(crate) fn size(&self, sums: &Sums, total: &Sums) -> f64 {
         match self.formula {
-            Formula::Mean(_) => sums[Sum::LesionFrames],
-            _ => self.rests_on.iter().map(|&sum| sums[sum]).fold(f64::INFINITY, f64::min),
+            _ if let Some(metric) = self.segment_metric() => sums.segment_metrics[metric].count,
+            Formula::Own(metric) => sums.own[metric].count,
+            Formula::Auroc | Formula::Auprc if total[Sum::Lesions] > 0.0 => sums[Sum::Lesions],
+            _ => sums[self.per],
+        }
+    }
+
+    /// How many things could each be a single error.
+    pub(crate) fn trials(&self, sums: &Sums) -> f64 {
+        match self.model {
+            Model::Score => self.rests_on.iter().map(|&sum| sums[sum]).fold(f64::INFINITY, f64::min),
+            _ => sums[self.per],
         }
     }
 
     /// Whether it says anything of the group of a lesion class, or else of another class.
     pub(crate) fn applies_to_class(&self, is_lesion: bool) -> bool {
-        let of_lesions =
-            [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::LesionsPlusAlerts, Sum::Alerts];
+        let of_lesions = [
+            Sum::LesionFrames,
+            Sum::Lesions,
+            Sum::LesionSegments,
+            Sum::LesionsPlusAlerts,
+            Sum::Alerts,
+            Sum::PositivePatients,
+        ];
         let others = if is_lesion {
             &[Sum::NormalSegments, Sum::NormalVideoFrames, Sum::CleanVideos][..]
         } else {
@@ -176,7 +221,7 @@ impl Definition {
         match self.rests_on.last() {
             Some(Sum::LesionSegments) => "no lesion segment is long enough to be summarised",
             Some(Sum::NormalSegments) => "no normal segment is long enough to be summarised",
-            Some(Sum::Lesions | Sum::LesionFrames) => "there is no lesion",
+            Some(Sum::Lesions | Sum::LesionFrames | Sum::PositivePatients) => "there is no lesion",
             Some(Sum::NormalFrames) => "there is no normal frame",
             Some(Sum::NormalVideoFrames) => "there is no normal frame of a video",
             _ => "there is no labelled video",
@@ -188,7 +233,8 @@ impl Definition {
         if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !problem.judges_lesions() {
             return Some("no class is a lesion");
         }
-        let is_rate = matches!(self.model, Model::PoissonPer(_)) || matches!(self.formula, Formula::Froc(_));
+        let is_rate = (self.subject == Subject::FalseAlarms && self.unit == Unit::Rate)
+            || matches!(self.formula, Formula::Froc(_));
         problem
             .why_unranked()
             .filter(|_| self.needs_scores)
@@ -224,11 +270,17 @@ impl Definition {
             Some(_) if sums[Sum::Videos] == 0.0 => "stills form no segments",
             Some(Sum::SequenceVideos) => PARTS_OF_VIDEOS,
             Some(Sum::CleanVideos) => "every video has a lesion",
-            Some(Sum::Lesions) => "there are no lesion segments",
+            Some(Sum::Lesions | Sum::PositivePatients) => "there are no lesion segments",
+            Some(Sum::LesionPairs) => "no found lesion has two neighbouring frames",
+            Some(Sum::NegativePatients) => "every patient has a lesion",
+            Some(Sum::QuietPatients) => "every patient has an event",
             Some(Sum::TrueRuns) if sums[Sum::LesionStretches] > 0.0 => {
                 "events are matched by finding, not by class"
             }
-            Some(Sum::Hours) if settings.capture_rate.is_none() => "capture_rate is not given",
+            _ if self.per == Sum::Hours && sums[Sum::UntimedVideos] > 0.0 => match sums[Sum::Hours] > 0.0 {
+                true => "capture_rate is not given for every video",
+                false => "capture_rate is not given",
+            },
             Some(Sum::Hours) => "there are no segments",
             Some(Sum::NormalSegments) if sums[Sum::NormalStretches] == 0.0 => "there are no normal segments",
             Some(Sum::NormalSegments) => return none_is_long("normal"),
@@ -236,6 +288,7 @@ impl Definition {
             Some(_) => return none_is_long("lesion"),
             None if let Some(metric) = self.segment_metric() => SEGMENT_METRICS[metric].why_undefined,
             None => match self.formula {
+                Formula::Own(_) => "its denominator is 0",
                 Formula::MulticlassAuroc => "the labels hold one class",
                 Formula::EventAp(_) | Formula::Froc(_) => PARTS_OF_VIDEOS,
                 Formula::UnscoredLesions | Formula::Unscored(_) if !problem.labels_are_apart => {

@@ -6,12 +6,13 @@ mod metric;
 mod scale;
 mod segment;
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use endolake_frames::Scope;
 
 pub use self::metric::{Definition, FROC_RATES, MACRO_PREFIX};
-pub(crate) use self::metric::{Formula, Model, Subject};
+pub(crate) use self::metric::{Formula, Model, PARTS_OF_VIDEOS, Subject};
 pub use self::scale::{Better, Section, Unit};
 pub use self::segment::{SEGMENT_METRICS, SegmentKind, SegmentMetric, segment_metric_index};
 use crate::measure::Sum;
@@ -20,12 +21,17 @@ pub fn definition(name: &str) -> Option<&'static Definition> {
     DEFINITIONS.iter().find(|definition| definition.name == name)
 }
 
+/// That of the catalog, or else one that can show any metric of the user's own.
+pub fn definition_or_own(name: &str) -> Cow<'static, Definition> {
+    definition(name).map_or_else(|| Cow::Owned(Definition::own(name, Better::Neither, 0)), Cow::Borrowed)
+}
+
 /// The means over findings come last.
 pub static DEFINITIONS: LazyLock<Vec<Definition>> = LazyLock::new(catalog::definitions);
 
 impl Definition {
     /// The metric itself, or the one that it is the mean of.
-    fn base(&self) -> &Self {
+    pub(crate) fn base(&self) -> &Self {
         match self.formula {
             Formula::Macro(index) => &DEFINITIONS[index],
             _ => self,
@@ -37,6 +43,8 @@ impl Definition {
         let base = self.base();
         match (base.segment_metric(), base.name.as_str(), base.unit) {
             (Some(metric), ..) => SEGMENT_METRICS[metric].range.unwrap_or([0.0, f64::INFINITY]),
+            _ if base.is_own() => [f64::NEG_INFINITY, f64::INFINITY],
+            (_, "tji_pooled", _) => [0.0, 1000.0],
             (_, "mcc" | "uec", _) => [-1.0, 1.0],
             (_, "nll", _) | (.., Unit::Count | Unit::Rate) => [0.0, f64::INFINITY],
             (.., Unit::Share) => [0.0, 1.0],
@@ -51,22 +59,28 @@ impl Definition {
     /// Whether a check that is limited to some gates blocks one on this metric.
     pub(crate) fn is_in(&self, scope: Scope) -> bool {
         let base = self.base();
-        let is_of_false_events =
-            base.subject == Subject::FalseAlarms || matches!(base.formula, Formula::Froc(_));
+        let is_of_false_events = base.subject == Subject::FalseAlarms
+            || matches!(base.formula, Formula::Froc(_) | Formula::PatientAuroc);
         match scope {
+            // Nobody knows what a query of the user's own rests on.
+            _ if base.is_own() => true,
             Scope::All => true,
             Scope::Lesions => {
                 let is_ranking = matches!(base.formula, Formula::Auroc | Formula::Auprc);
                 (base.needs_lesions() && !is_ranking)
                     || base.counts_unscored()
-                    || ["lesions", "f1"].contains(&base.name.as_str())
+                    || ["lesions", "f1", "patient_npv"].contains(&base.name.as_str())
             }
             Scope::FalseEvents => is_of_false_events,
             Scope::Precision => {
                 let is_named = |word: &str| ["fp", "precision", "f1", "ap", "accuracy"].contains(&word);
                 is_of_false_events || base.name.split('_').any(is_named)
             }
-            Scope::Burden => is_of_false_events || base.rests_on.contains(&Sum::ScoredVideos),
+            Scope::Burden => {
+                is_of_false_events
+                    || base.rests_on.contains(&Sum::ScoredVideos)
+                    || base.name.starts_with(catalog::IN_TOP)
+            }
         }
     }
 }

@@ -22,6 +22,7 @@ pub enum Unit {
 /// The heading that a metric stands under, in the order in which a reader needs them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
+    Patients,
     Lesions,
     Events,
     Stability,
@@ -29,6 +30,7 @@ pub enum Section {
     Frames,
     Calibration,
     Classes,
+    Own,
     Findings,
     Input,
 }
@@ -36,6 +38,8 @@ pub enum Section {
 impl Section {
     pub fn title(self) -> &'static str {
         match self {
+            Self::Patients => "Patients",
+            Self::Own => "Your own metrics",
             Self::Lesions => "Lesions",
             Self::Events => "Events",
             Self::Stability => "Stability",

@@ -1,7 +1,5 @@
 //! AUROC and AUPRC, exact and in each bootstrap draw, from one walk down a ranking.
 
-use rayon::prelude::*;
-
 use super::bootstrap::Draws;
 use crate::measure::ratio;
 use crate::ranking::{Tagged, ties};
@@ -59,6 +57,8 @@ pub struct Walk<'a> {
     exact: Areas,
     /// The negatives and the positives that it will meet.
     totals: [f64; 2],
+    /// Over the negatives and over the positives, the squared counts of the other kind that rank above each.
+    squared_places: [f64; 2],
     histograms: Option<Histograms<'a>>,
 }
 
@@ -77,9 +77,11 @@ struct Histograms<'a> {
 #[derive(Default)]
 pub struct GroupAreas {
     pub exact: Areas,
+    /// Of the AUROC, were the frames independent.
+    pub delong_variance: f64,
     /// Those of the bins with no resampling. What they differ by from the exact ones is the bias of binning.
     binned: Areas,
-    by_draw: Vec<Areas>,
+    by_sample: Vec<Areas>,
 }
 
 impl<'a> Walk<'a> {
@@ -90,7 +92,7 @@ impl<'a> Walk<'a> {
             (0..).zip(&clusters).for_each(|(place, &cluster)| places[cluster] = place);
             Histograms { draws, bins: Vec::new(), clusters, places, counts: Vec::new() }
         });
-        Self { exact: Areas::default(), totals, histograms }
+        Self { exact: Areas::default(), totals, squared_places: [0.0; 2], histograms }
     }
 
     /// Frames that tie come in one call.
@@ -124,33 +126,49 @@ impl<'a> Walk<'a> {
                 histograms.counts[start + side + usize::from(histograms.places[cluster as usize])] += count;
             }
         }
+        self.squared_places[0] += negatives * (self.exact.positives + positives / 2.0).powi(2);
+        self.squared_places[1] += positives * (self.exact.negatives + negatives / 2.0).powi(2);
         self.exact.pass(positives, negatives, true);
     }
 
     pub fn finish(self) -> GroupAreas {
-        let mut areas = GroupAreas { exact: self.exact, ..GroupAreas::default() };
+        let (Areas { negatives, positives, .. }, auroc) =
+            (self.exact, self.exact.auroc().unwrap_or_default());
+        let variance = |squares: f64, own: f64, others: f64, mean: f64| {
+            (squares / own / others.powi(2) - mean * mean) / (own - 1.0)
+        };
+        let delong_variance = variance(self.squared_places[0], negatives, positives, auroc)
+            + variance(self.squared_places[1], positives, negatives, 1.0 - auroc);
+        let mut areas = GroupAreas { exact: self.exact, delong_variance, ..GroupAreas::default() };
         let Some(Histograms { draws, bins, clusters, counts, .. }) =
             self.histograms.filter(|all| !all.bins.is_empty())
         else {
             return areas;
         };
         bins.iter().for_each(|bin| areas.binned.pass(bin.positives, bin.negatives, bin.scores == 1));
-        let mut of_all_clusters = vec![0; 2 * bins.len() * draws.clusters];
+        let mut of_all_clusters = vec![0.0; 2 * bins.len() * draws.clusters];
         for (wide, own) in of_all_clusters.chunks_mut(draws.clusters).zip(counts.chunks(clusters.len())) {
-            clusters.iter().zip(own).for_each(|(&cluster, &count)| wide[cluster] = count);
+            clusters.iter().zip(own).for_each(|(&cluster, &count)| wide[cluster] = count as f32);
         }
-        let walk = |counts: &Vec<f32>| {
+        let walk = |counts: &[f32]| {
             let mut areas = Areas::default();
             for (bin, counts) in bins.iter().zip(counts.as_chunks::<2>().0) {
                 areas.pass(counts[1].into(), counts[0].into(), bin.scores == 1);
             }
             areas
         };
-        GroupAreas {
-            by_draw: draws.resample_histograms(&of_all_clusters).par_iter().map(walk).collect(),
-            ..areas
-        }
+        GroupAreas { by_sample: draws.resample_histograms(&of_all_clusters, walk), ..areas }
     }
+}
+
+/// For a short ranking that is sorted. Each tag is twice a cluster, plus 1 for a positive.
+pub fn areas_of(ranked: &[Tagged], draws: Option<&Draws>) -> GroupAreas {
+    let totals = [0, 1].map(|side| ranked.iter().filter(|item| item.tag % 2 == side).count() as f64);
+    let clusters = ranked.iter().map(|item| item.tag / 2 + 1).max().unwrap_or(0);
+    let members: Vec<_> = (0..2 * clusters).map(|tag| Some((tag % 2 == 1, tag / 2))).collect();
+    let mut walk = Walk::new(totals, (0..clusters as usize).collect(), draws);
+    walk.pass(ranked, &members);
+    walk.finish()
 }
 
 impl Histograms<'_> {
@@ -185,15 +203,15 @@ impl Histograms<'_> {
 }
 
 impl GroupAreas {
-    /// In a draw, or else on the frames as they are.
-    pub fn area(&self, area: fn(&Areas) -> Option<f64>, draw: Option<usize>) -> Option<f64> {
-        let (exact, Some(draw)) = (area(&self.exact)?, draw) else { return area(&self.exact) };
-        Some((area(self.by_draw.get(draw)?)? + (exact - area(&self.binned)?)).clamp(0.0, 1.0))
+    /// In a sample, or else on the frames as they are.
+    pub fn area(&self, area: fn(&Areas) -> Option<f64>, sample: Option<usize>) -> Option<f64> {
+        let (exact, Some(sample)) = (area(&self.exact)?, sample) else { return area(&self.exact) };
+        Some((area(self.by_sample.get(sample)?)? + (exact - area(&self.binned)?)).clamp(0.0, 1.0))
     }
 
     /// The precision at each positive, summed.
-    pub fn precisions(&self, draw: Option<usize>) -> f64 {
-        let drawn = draw.and_then(|draw| self.by_draw.get(draw));
+    pub fn precisions(&self, sample: Option<usize>) -> f64 {
+        let drawn = sample.and_then(|sample| self.by_sample.get(sample));
         drawn.map_or(self.exact.precisions, |drawn| {
             drawn.precisions + self.exact.precisions - self.binned.precisions
         })
@@ -226,7 +244,7 @@ mod tests {
         descending(&[&frames])
     }
 
-    /// From the definitions, with each frame repeated as often as its video was drawn.
+    /// From the definitions, with each frame weighted as its video is.
     fn exact_areas(ranking: &[Tagged], weights: &[f64]) -> [f64; 2] {
         let (mut tp, mut fp, mut roc, mut precisions) = (0.0, 0.0, 0.0, 0.0);
         for tied in ties(ranking) {
@@ -235,7 +253,7 @@ mod tests {
                 *if cell % 2 == 1 { &mut tp } else { &mut fp } += weights[cell as usize / 2];
             }
             roc += (fp - before.1) * (tp + before.0) / 2.0;
-            precisions += (tp - before.0) * tp / f64::max(tp + fp, 1.0);
+            precisions += (tp - before.0) * tp / f64::max(tp + fp, 1e-300);
         }
         [roc / (tp * fp), precisions / tp]
     }
@@ -246,17 +264,12 @@ mod tests {
             [(0.3, 1.0, 1e-9), (0.3, 4.0, 1e-9), (0.02, 3.0, 1e-9), (0.9, 2.0, 0.01)]
         {
             let ranking = videos(lesion_share, separation, rounding);
-            let members: Vec<_> =
-                (0..2 * VIDEOS as u32).map(|cell| Some((cell % 2 == 1, cell / 2))).collect();
-            let totals =
-                [0, 1].map(|side| ranking.iter().filter(|frame| frame.tag % 2 == side).count() as f64);
             let draws = Draws::new(VIDEOS, 30, 0).unwrap();
-            let mut walk = Walk::new(totals, (0..VIDEOS).collect(), Some(&draws));
-            walk.pass(&ranking, &members);
-            let areas = walk.finish();
-            for draw in 0..draws.count {
+            let areas = areas_of(&ranking, Some(&draws));
+            for draw in 0..draws.count + VIDEOS {
+                let weights: Vec<_> = (0..VIDEOS).map(|video| draws.weight(draw, video)).collect();
                 for (area, exact) in
-                    [Areas::auroc, Areas::auprc].into_iter().zip(exact_areas(&ranking, draws.weights(draw)))
+                    [Areas::auroc, Areas::auprc].into_iter().zip(exact_areas(&ranking, &weights))
                 {
                     let drawn = areas.area(area, Some(draw)).unwrap();
                     assert!(

@@ -1,5 +1,8 @@
-//! Percentile bootstraps over clusters. A draw is a weight for each cluster, so the sums of
-//! all draws are one matrix product.
+//! Rubin's Bayesian bootstrap over clusters. A draw is a weight for each cluster, so the sums of all draws are one
+//! matrix product.
+
+use std::iter::Sum;
+use std::ops::Sub;
 
 use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
@@ -7,19 +10,24 @@ use faer::traits::math_utils::{one, zero};
 use faer::{Accum, MatMut, MatRef, Par};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rand_distr::Exp1;
 use rayon::prelude::*;
 
 /// With fewer clusters there is no interval.
 pub const FEWEST_CLUSTERS: usize = 5;
-/// With fewer clusters, intervals run narrow.
+/// With fewer clusters, the interval of a burden misses too often to carry a pass.
 pub const ENOUGH_CLUSTERS: usize = 20;
 const DRAWS_PER_BLOCK: usize = 256;
 
 /// Depends on the counts and the seed alone, so two evaluations of the same frames share their draws.
+///
+/// A *sample* is one of the `count` draws, or after those the frames without one cluster, for each cluster in turn.
 pub struct Draws {
     pub count: usize,
     pub clusters: usize,
-    /// How often each draw took each cluster, a row a draw.
+    /// For each draw, the weight of the one patient that an end of an interval adds.
+    pub added_weights: Vec<f32>,
+    /// A row a draw.
     weights: Vec<f64>,
     single_precision: Vec<f32>,
 }
@@ -29,60 +37,66 @@ impl Draws {
         if count == 0 || clusters < FEWEST_CLUSTERS {
             return None;
         }
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let mut weights = vec![0.0; count * clusters];
-        let mut picks = vec![0_u32; clusters];
-        for draw in weights.chunks_mut(clusters) {
-            random.fill(&mut picks[..]);
-            for &pick in &picks {
-                draw[((pick as u64 * clusters as u64) >> 32) as usize] += 1.0;
-            }
+        let mut random = ChaCha8Rng::seed_from_u64(seed).sample_iter::<f32, _>(Exp1);
+        let added_weights = random.by_ref().take(count).collect();
+        let single_precision: Vec<f32> = random.take(count * clusters).collect();
+        let weights = single_precision.iter().map(|&weight| weight.into()).collect();
+        Some(Self { count, clusters, added_weights, weights, single_precision })
+    }
+
+    /// The sample that leaves out a cluster.
+    pub fn without(&self, cluster: usize) -> usize {
+        self.count + cluster
+    }
+
+    pub fn weight(&self, sample: usize, cluster: usize) -> f64 {
+        match sample < self.count {
+            true => self.weights[sample * self.clusters + cluster],
+            false => f64::from(sample != self.without(cluster)),
         }
-        let single_precision = weights.iter().map(|&weight| weight as f32).collect();
-        Some(Self { count, clusters, weights, single_precision })
     }
 
-    pub fn weights(&self, draw: usize) -> &[f64] {
-        &self.weights[draw * self.clusters..][..self.clusters]
+    /// Takes a row of sums for each cluster, and gives `read` the row of each sample.
+    pub fn resample_rows<U: Send>(&self, sums: &[f64], read: impl Fn(&[f64]) -> U + Sync) -> Vec<U> {
+        let by_cluster = MatRef::from_row_major_slice(sums, self.clusters, sums.len() / self.clusters);
+        self.resample(&self.weights, by_cluster, read)
     }
 
-    /// Turns a row of sums a cluster into a row of sums a draw.
-    pub fn resample_rows(&self, sums: &[f64]) -> Vec<Vec<f64>> {
-        self.resample(
-            &self.weights,
-            MatRef::from_row_major_slice(sums, self.clusters, sums.len() / self.clusters),
-        )
+    /// The same from a column for each sum. Histograms are wide and approximate anyway, so this takes the speed of
+    /// single precision.
+    pub fn resample_histograms<U: Send>(&self, counts: &[f32], read: impl Fn(&[f32]) -> U + Sync) -> Vec<U> {
+        let by_cluster = MatRef::from_column_major_slice(counts, self.clusters, counts.len() / self.clusters);
+        self.resample(&self.single_precision, by_cluster, read)
     }
 
-    /// The same from a column of counts a cluster. Histograms are wide and approximate anyway,
-    /// so this takes the speed of single precision.
-    pub fn resample_histograms(&self, counts: &[u32]) -> Vec<Vec<f32>> {
-        let counts: Vec<f32> = counts.iter().map(|&count| count as f32).collect();
-        let by_cluster =
-            MatRef::from_column_major_slice(&counts, self.clusters, counts.len() / self.clusters);
-        self.resample(&self.single_precision, by_cluster)
-    }
-
-    fn resample<T: ComplexField>(&self, weights: &[T], by_cluster: MatRef<T>) -> Vec<Vec<T>> {
+    fn resample<T: ComplexField + Copy + Sum + Sub<Output = T>, U: Send>(
+        &self,
+        weights: &[T],
+        by_cluster: MatRef<T>,
+        read: impl Fn(&[T]) -> U + Sync,
+    ) -> Vec<U> {
         let width = by_cluster.ncols();
-        let mut by_draw = vec![zero(); self.count * width];
-        let blocks = by_draw
-            .par_chunks_mut(DRAWS_PER_BLOCK * width)
-            .zip(weights.par_chunks(DRAWS_PER_BLOCK * self.clusters));
-        blocks.for_each(|(product, weights)| {
+        let drawn = weights.par_chunks(DRAWS_PER_BLOCK * self.clusters).flat_map_iter(|weights| {
             let draws = weights.len() / self.clusters;
-            let weights = MatRef::from_row_major_slice(weights, draws, self.clusters);
+            let mut product = vec![zero(); draws * width];
             matmul(
-                MatMut::from_row_major_slice_mut(product, draws, width),
+                MatMut::from_row_major_slice_mut(&mut product, draws, width),
                 Accum::Replace,
-                weights,
+                MatRef::from_row_major_slice(weights, draws, self.clusters),
                 by_cluster,
                 one(),
                 Par::Seq,
             );
             clear_wide_registers();
+            product.chunks(width).map(&read).collect::<Vec<_>>()
         });
-        by_draw.chunks(width).map(<[T]>::to_vec).collect()
+        let totals: Vec<T> = by_cluster.col_iter().map(|column| column.iter().copied().sum()).collect();
+        let left_out = (0..self.clusters).into_par_iter().map(|cluster| {
+            read(&Vec::from_iter(
+                totals.iter().zip(by_cluster.row(cluster).iter()).map(|(all, own)| *all - *own),
+            ))
+        });
+        drawn.chain(left_out).collect()
     }
 }
 
@@ -97,7 +111,7 @@ fn clear_wide_registers() {
 }
 
 /// The value at position `share · (count − 1)` of sorted values, interpolated.
-/// Each value comes with how often it repeats, and `count` is the total of those.
+/// Each value comes with its weight, and `count` is the total of those.
 pub fn percentile(values: impl Iterator<Item = (f64, f64)>, count: f64, share: f64) -> Option<f64> {
     let position = share * (count - 1.0);
     let (mut passed, mut before) = (0.0, None);

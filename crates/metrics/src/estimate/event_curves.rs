@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::areas::{GroupAreas, Walk};
+use super::areas::{GroupAreas, areas_of};
 use super::bootstrap::Draws;
 use super::froc::{BinnedSteps, Edges, Froc, add_steps};
 use super::sources::Sources;
@@ -155,10 +155,5 @@ fn precisions(events: &[Tagged], overlap: usize, draws: Option<&Draws>) -> Group
     let ranked = events.iter().take_while(|event| event.score >= weakest.score);
     let ranked =
         ranked.map(|event| Tagged { tag: 2 * (event.tag >> 8) + has_match(event), ..*event }).collect_vec();
-    let totals = [0, 1].map(|side| ranked.iter().filter(|event| event.tag % 2 == side).count() as f64);
-    let clusters = ranked.iter().map(|event| event.tag / 2 + 1).max().unwrap_or(0);
-    let members = (0..2 * clusters).map(|tag| Some((tag % 2 == 1, tag / 2))).collect_vec();
-    let mut walk = Walk::new(totals, (0..clusters as usize).collect(), draws);
-    walk.pass(&ranked, &members);
-    walk.finish()
+    areas_of(&ranked, draws)
 }

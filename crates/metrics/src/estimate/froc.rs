@@ -53,39 +53,55 @@ pub struct FrocRow {
 pub struct Froc {
     /// The curve, thinned. It keeps the best point at each of [`FROC_RATES`].
     pub points: Vec<Point>,
-    /// For each draw, the false events and the lesions found at each of the points.
-    by_draw: Vec<Vec<f64>>,
+    /// For each sample, the false events and the lesions found at each of the points.
+    by_sample: Vec<Vec<f64>>,
 }
 
 impl Froc {
     /// `steps` are those of the videos above `floor`. Each lesion has its peak and its cluster.
     pub fn new(
-        mut steps: Vec<Tagged>,
+        steps: Vec<Tagged>,
         lesions: &[(Option<f64>, usize)],
         floor: f64,
         videos: f64,
         draws: Option<&Draws>,
     ) -> Self {
-        let finds = lesions.iter().filter_map(|&(peak, cluster)| {
-            Some(tagged(peak.filter(|peak| *peak > floor)?, cluster, Step::LesionIsFound))
-        });
-        steps.extend(finds);
-        let steps = descending(&[&steps]);
+        let steps = in_order(steps, lesions, floor);
         let points = thinned_points(&steps, videos, lesions.len() as f64);
-        let by_draw = draws.filter(|_| !points.is_empty()).map(|draws| resample(&steps, &points, draws));
-        Self { points, by_draw: by_draw.unwrap_or_default() }
+        let by_sample = draws.filter(|_| !points.is_empty()).map(|draws| resample(&steps, &points, draws));
+        Self { points, by_sample: by_sample.unwrap_or_default() }
     }
 
-    /// The most lesions found with at most that many false events: in a draw, or on the frames as they are.
-    pub fn most_found(&self, false_events: f64, draw: Option<usize>) -> f64 {
+    /// The most lesions found with at most that many false events: in a sample, or on the frames as they are.
+    pub fn most_found(&self, false_events: f64, sample: Option<usize>) -> f64 {
         let found = |allowed: f64, found: f64| if allowed <= false_events { found } else { 0.0 };
-        match draw.and_then(|draw| self.by_draw.get(draw)) {
+        match sample.and_then(|sample| self.by_sample.get(sample)) {
             Some(counts) => counts.chunks(2).map(|point| found(point[0], point[1])).fold(0.0, f64::max),
             None => {
                 self.points.iter().map(|point| found(point.false_events, point.found)).fold(0.0, f64::max)
             }
         }
     }
+}
+
+/// The first point that finds the most lesions with at most that many false events.
+pub fn best_point(
+    steps: Vec<Tagged>,
+    lesions: &[(Option<f64>, usize)],
+    floor: f64,
+    false_events: f64,
+) -> Option<Point> {
+    let steps = in_order(steps, lesions, floor);
+    let allowed = points(&steps).filter(|point| point.false_events <= false_events);
+    allowed.reduce(|best, point| if point.found > best.found { point } else { best })
+}
+
+/// The steps of the false events and of the lesions, the highest first.
+fn in_order(mut steps: Vec<Tagged>, lesions: &[(Option<f64>, usize)], floor: f64) -> Vec<Tagged> {
+    steps.extend(lesions.iter().filter_map(|&(peak, cluster)| {
+        Some(tagged(peak.filter(|peak| *peak > floor)?, cluster, Step::LesionIsFound))
+    }));
+    descending(&[&steps])
 }
 
 fn tagged(score: f64, cluster: usize, step: Step) -> Tagged {
@@ -192,17 +208,20 @@ fn false_event_steps(video: &VideoTrace, scores: &[f64], floor: f64, mut push: i
     rising.into_iter().for_each(|peak| push(peak, Step::FalseEventAppears));
 }
 
-fn thinned_points(steps: &[Tagged], videos: f64, lesions: f64) -> Vec<Point> {
+fn points(steps: &[Tagged]) -> impl Iterator<Item = Point> {
     let mut point = Point { threshold: f64::INFINITY, false_events: 0.0, found: 0.0 };
-    let all = ties(steps).map(move |tied| {
+    ties(steps).map(move |tied| {
         for [false_events, found] in tied.iter().map(effect) {
             point.false_events += false_events;
             point.found += found;
         }
         Point { threshold: tied[0].score, ..point }
-    });
+    })
+}
+
+fn thinned_points(steps: &[Tagged], videos: f64, lesions: f64) -> Vec<Point> {
     let (mut kept, mut best, mut last) = (Vec::<Point>::new(), [None::<Point>; FROC_RATES.len()], None);
-    for point in all {
+    for point in points(steps) {
         for (best, rate) in best.iter_mut().zip(FROC_RATES) {
             if point.false_events <= rate * videos && best.is_none_or(|best| point.found > best.found) {
                 *best = Some(point);
@@ -236,5 +255,5 @@ fn resample(steps: &[Tagged], points: &[Point], draws: &Draws) -> Vec<Vec<f64>> 
             row[2 * index..][..2].copy_from_slice(counts);
         }
     }
-    draws.resample_rows(&by_cluster)
+    draws.resample_rows(&by_cluster, <[_]>::to_vec)
 }

@@ -1,16 +1,20 @@
-//! All that the formulas need about one group: as it is, and in each bootstrap draw.
+//! Every formula on one group: as it is, and in each sample.
 
-use std::collections::BTreeMap;
+use itertools::Itertools;
 
-use super::areas::{Areas, GroupAreas};
-use super::bootstrap::{Draws, FEWEST_CLUSTERS, percentile};
+use super::areas::{Areas, GroupAreas, areas_of};
+use super::bootstrap::percentile;
 use super::event_curves::EventCurves;
+use super::exact::delong;
 use super::froc::{FrocRow, Point};
 use super::interval::Estimate;
-use crate::definitions::{Definition, FROC_RATES, Formula, SEGMENT_METRICS, definition};
-use crate::measure::{Sum, Sums, mean, ratio};
+use super::samples::Samples;
+use crate::definitions::{
+    Better, Definition, FROC_RATES, Formula, PARTS_OF_VIDEOS, SEGMENT_METRICS, Section, definition,
+};
+use crate::measure::{Sum, mean, ratio};
+use crate::ranking::{Tagged, descending};
 use crate::state::GroupState;
-use crate::study::Problem;
 
 /// What was worked out for many groups at once.
 pub(super) struct GroupCurves<'a> {
@@ -20,39 +24,57 @@ pub(super) struct GroupCurves<'a> {
 }
 
 pub struct GroupTotals<'a> {
-    problem: &'a Problem,
     group: &'a GroupState,
-    total: Sums,
-    draws: Vec<Draw<'a>>,
+    samples: Samples<'a>,
     curves: GroupCurves<'a>,
-}
-
-struct Draw<'a> {
-    index: usize,
-    sums: Sums,
-    /// How often it took each cluster.
-    weights: &'a [f64],
+    patient_areas: GroupAreas,
 }
 
 impl<'a> GroupTotals<'a> {
-    /// `empty` has the shape of the group's sums.
-    pub(super) fn new(
-        problem: &'a Problem,
-        group: &'a GroupState,
-        empty: Sums,
-        draws: Option<&'a Draws>,
-        curves: GroupCurves<'a>,
-    ) -> Self {
-        let mut total = empty;
-        group.by_cluster.values().for_each(|sums| total.add(sums));
-        let draws = draws.map_or(Vec::new(), |draws| resample(&group.by_cluster, &total, draws));
-        Self { problem, group, total, draws, curves }
+    pub(super) fn new(group: &'a GroupState, samples: Samples<'a>, curves: GroupCurves<'a>) -> Self {
+        let tagged = |&(score, cluster, is_positive): &(f64, usize, bool)| {
+            Tagged::one(score, 2 * cluster as u32 + u32::from(is_positive))
+        };
+        let patient_areas =
+            areas_of(&descending(&[&group.patient_scores.iter().map(tagged).collect_vec()]), samples.draws);
+        Self { group, samples, curves, patient_areas }
     }
 
     pub fn estimate(&self, definition: &Definition) -> Estimate {
-        match definition.why_inapplicable(self.problem) {
-            Some(why) => Estimate::undefined(why),
-            None => self.estimate_by(definition, |draw| self.value(definition, draw)),
+        let Samples { problem, total, .. } = &self.samples;
+        if let Some(why) = definition.why_inapplicable(problem) {
+            return Estimate::undefined(why);
+        }
+        let worst_first = self.worst_first(definition);
+        let mut estimate = self.samples.estimate(definition, |sample| match worst_first.first() {
+            Some((worst, _)) => Some(*worst),
+            None => self.value(definition, sample),
+        });
+        estimate.worst_first = worst_first;
+        if problem.are_independent && matches!(definition.formula, Formula::Auroc) {
+            let (variance, trials) = (self.curves.lesion_areas.delong_variance, definition.trials(total));
+            estimate.exact =
+                estimate.value.map(|auroc| delong(auroc, variance, trials, problem.settings.tail()));
+        }
+        estimate
+            .why_undefined
+            .iter_mut()
+            .zip(self.why_not_in_this_group(definition))
+            .for_each(|(why, better)| *why = better.to_owned());
+        estimate
+    }
+
+    /// Where the kind of group, and not its frames, leaves a metric undefined.
+    fn why_not_in_this_group(&self, definition: &Definition) -> Option<&'static str> {
+        let GroupState { cells, videos, whole_videos, is_chosen_by_truth, .. } = self.group;
+        if videos.is_empty() || definition.is_of_whole_lesions() {
+            None
+        } else if cells.is_empty() && *is_chosen_by_truth {
+            Some("the group has lesions, and no frames")
+        } else if definition.section == Section::Patients && *is_chosen_by_truth {
+            Some("an event is held against a patient by finding, not by class")
+        } else {
+            (definition.is_own() && whole_videos.is_none()).then_some(PARTS_OF_VIDEOS)
         }
     }
 
@@ -62,91 +84,76 @@ impl<'a> GroupTotals<'a> {
         else {
             return Vec::new();
         };
-        let lesions = self.total[Sum::Lesions];
+        let Samples { problem, total, .. } = &self.samples;
         let row = |(index, point): (usize, &Point)| {
-            let rate = point.false_events / self.total[Sum::Videos];
-            let band = self.estimate_by(definition, |draw| self.sensitivity_at(rate, draw)).interval();
+            let rate = point.false_events / total[Sum::Videos];
+            let band =
+                self.samples.estimate(definition, |sample| self.sensitivity_at(rate, sample)).interval();
             FrocRow {
-                finding: self.problem.class().map(str::to_owned),
+                finding: problem.class().map(str::to_owned),
                 point: index,
-                threshold: self.problem.probability_of(point.threshold),
+                threshold: problem.probability_of(point.threshold),
                 false_events_per_video: rate,
-                lesion_sensitivity: point.found / lesions,
+                lesion_sensitivity: point.found / total[Sum::Lesions],
                 low: band.map(|[low, _]| low),
                 high: band.map(|[_, high]| high),
             }
         };
-        froc.points.iter().filter(|_| lesions > 0.0).enumerate().map(row).collect()
+        froc.points.iter().filter(|_| total[Sum::Lesions] > 0.0).enumerate().map(row).collect()
     }
 
-    fn estimate_by(
-        &self,
-        definition: &Definition,
-        value_in: impl Fn(Option<&Draw>) -> Option<f64>,
-    ) -> Estimate {
-        let clusters = definition.contributing_clusters(self.group.by_cluster.values());
-        let Some(value) = value_in(None) else {
-            let mut undefined = Estimate::undefined(definition.why_undefined(&self.total, self.problem));
-            undefined.clusters = clusters;
-            return undefined;
+    /// For a worst case, the worst value of each cluster.
+    fn worst_first(&self, definition: &Definition) -> Vec<(f64, usize)> {
+        let mut values = match definition.formula {
+            Formula::Worst(metric) => self.group.worst_first[metric].clone(),
+            Formula::WorstVideo(of) => {
+                self.group.videos.iter().filter_map(|video| Some((of(video)?, video.cluster))).collect()
+            }
+            _ => return Vec::new(),
         };
-        let draws =
-            if definition.has_interval() && clusters >= FEWEST_CLUSTERS { &self.draws[..] } else { &[] };
-        let draws = draws.iter().map(|draw| value_in(Some(draw))).collect();
-        Estimate::new(definition, value, draws, clusters, &self.total)
+        let sign = if definition.better == Better::Higher { 1.0 } else { -1.0 };
+        values.sort_by(|a, b| (sign * a.0).total_cmp(&(sign * b.0)));
+        values.into_iter().unique_by(|(_, cluster)| *cluster).collect()
     }
 
-    fn sensitivity_at(&self, false_events_per_video: f64, draw: Option<&Draw>) -> Option<f64> {
-        let sums = draw.map_or(&self.total, |draw| &draw.sums);
+    fn sensitivity_at(&self, false_events_per_video: f64, sample: Option<usize>) -> Option<f64> {
+        let sums = self.samples.sums(sample);
         // A rate times the videos may fall a rounding short of the count that it came from.
         let false_events = false_events_per_video * sums[Sum::Videos] + 1e-6;
-        ratio(
-            self.curves.events.froc.as_ref()?.most_found(false_events, draw.map(|draw| draw.index)),
-            sums[Sum::Lesions],
-        )
+        ratio(self.curves.events.froc.as_ref()?.most_found(false_events, sample), sums[Sum::Lesions])
     }
 
-    /// A metric in a draw, or else on the frames as they are.
-    fn value(&self, definition: &Definition, draw: Option<&Draw>) -> Option<f64> {
-        let sums = draw.map_or(&self.total, |draw| &draw.sums);
-        let index = draw.map(|draw| draw.index);
-        let auroc = |areas: &GroupAreas| areas.area(Areas::auroc, index);
+    /// A metric in a sample, or else on the frames as they are.
+    fn value(&self, definition: &Definition, sample: Option<usize>) -> Option<f64> {
+        let (sums, problem) = (self.samples.sums(sample), self.samples.problem);
+        let auroc = |areas: &GroupAreas| areas.area(Areas::auroc, sample);
         let GroupCurves { lesion_areas, class_areas, .. } = &self.curves;
-        let (problem, is_overall) = (self.problem, self.group.by.is_none() && self.problem.finding.is_none());
+        let is_overall = self.group.by.is_none() && problem.finding.is_none();
         match definition.formula {
-            Formula::Of(_) | Formula::Mean(_) => definition.of_sums(sums),
+            Formula::Of(_) | Formula::Mean(_) | Formula::Own(_) => definition.of_sums(sums),
             Formula::Tail(metric) => {
-                let repeats = |cluster: usize| draw.map_or(1.0, |draw| draw.weights[cluster]);
+                let weight = |cluster| {
+                    self.samples.draws.zip(sample).map_or(1.0, |(draws, at)| draws.weight(at, cluster))
+                };
                 let values =
-                    self.group.worst_first[metric].iter().map(|&(value, cluster)| (value, repeats(cluster)));
+                    self.group.worst_first[metric].iter().map(|&(value, cluster)| (value, weight(cluster)));
                 let (_, share_worse) = SEGMENT_METRICS[metric].tail();
                 percentile(values, sums.segment_metrics[metric].count, share_worse)
             }
-            Formula::Worst(metric) => self.group.worst_first[metric].first().map(|(value, _)| *value),
             Formula::Auroc => auroc(lesion_areas),
-            Formula::Auprc => lesion_areas.area(Areas::auprc, index),
+            Formula::PatientAuroc => auroc(&self.patient_areas),
+            Formula::Auprc => lesion_areas.area(Areas::auprc, sample),
             Formula::MulticlassAuroc => mean(class_areas.iter().map(|areas| auroc(areas))),
             Formula::EventAp(overlap) => {
-                let summed = self.curves.events.precisions.get(&overlap)?.precisions(index);
+                let summed = self.curves.events.precisions.get(&overlap)?.precisions(sample);
                 Some(ratio(summed, sums[Sum::TrueRuns])?.clamp(0.0, 1.0))
             }
-            Formula::Froc(rate) => self.sensitivity_at(FROC_RATES[rate], draw),
+            Formula::Froc(rate) => self.sensitivity_at(FROC_RATES[rate], sample),
             Formula::UnscoredLesions => problem.labels_are_apart.then(|| sums[Sum::UnscoredLesions]),
             Formula::Unscored(count) => {
                 (problem.labels_are_apart && is_overall).then(|| count(problem) as f64)
             }
-            Formula::Macro(_) => None,
+            Formula::Worst(_) | Formula::WorstVideo(_) | Formula::Macro(_) => None,
         }
     }
-}
-
-fn resample<'a>(by_cluster: &BTreeMap<usize, Sums>, total: &Sums, draws: &'a Draws) -> Vec<Draw<'a>> {
-    let width = total.to_row().len();
-    let mut matrix = vec![0.0; draws.clusters * width];
-    for (cluster, sums) in by_cluster {
-        matrix[cluster * width..][..width].copy_from_slice(&sums.to_row());
-    }
-    let rows = draws.resample_rows(&matrix).into_iter().enumerate();
-    rows.map(|(index, row)| Draw { index, sums: total.with_row(&row), weights: draws.weights(index) })
-        .collect()
 }

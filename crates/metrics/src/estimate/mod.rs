@@ -2,22 +2,24 @@
 
 mod areas;
 mod bootstrap;
-mod bounds;
-#[cfg(test)]
-mod coverage;
+
 mod curves;
 mod event_curves;
+mod exact;
 mod froc;
 mod group_totals;
 mod interval;
 mod problem;
 mod risk_coverage;
+mod samples;
 mod sources;
+mod spread;
 mod walks;
 
-pub use self::bootstrap::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
-pub use self::bounds::Z;
-pub use self::froc::FLOOD;
+pub use self::bootstrap::{Draws, ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
+pub use self::exact::normal_reach;
+pub use self::froc::{FLOOD, add_steps, best_point};
 pub use self::interval::Estimate;
 pub use self::problem::{Charts, Estimates, GroupEstimates};
+pub use self::samples::Samples;
 pub use self::sources::Sources;

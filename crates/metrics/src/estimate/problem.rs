@@ -1,5 +1,6 @@
 //! From one problem's merged state to its estimates.
 
+use super::samples::Samples;
 use anyhow::Result;
 use endolake_frames::ScoreColumn;
 use itertools::Itertools;
@@ -15,14 +16,14 @@ use super::interval::Estimate;
 use super::risk_coverage::{RiskPoint, risk_coverage};
 use super::sources::Sources;
 use super::walks::{Walked, walk_groups};
-use crate::definitions::DEFINITIONS;
+
 use crate::ranking::Tagged;
 use crate::state::{CellFacts, GroupState};
 use crate::study::{Problem, Study, Wanted};
 
 #[derive(Serialize, Deserialize)]
 pub struct Estimates {
-    /// Of all frames, in the order of [`DEFINITIONS`], without the means over findings.
+    /// Of all frames, in the order of the settings' definitions, without the means over findings.
     pub overall: Vec<Estimate>,
     pub groups: Vec<GroupEstimates>,
     /// For each of the model's classes, against the rest.
@@ -30,7 +31,7 @@ pub struct Estimates {
     pub charts: Charts,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct GroupEstimates {
     pub by: String,
     pub value: Option<String>,
@@ -46,13 +47,12 @@ pub struct Charts {
 }
 
 impl Estimates {
-    pub fn new(study: &Study, problem: &Problem, clusters: usize, sources: &Sources) -> Result<Self> {
+    pub fn new(study: &Study, problem: &Problem, sources: &Sources) -> Result<Self> {
         let (cells, groups) = (&sources.state.cells, &sources.state.groups);
-        let draws = Draws::new(clusters, problem.settings.bootstrap, problem.settings.seed);
-        let has_enough = |group: &GroupState| {
-            group.cells.iter().map(|&cell| cells[cell].cluster).unique().nth(FEWEST_CLUSTERS - 1).is_some()
-        };
+        let draws = Draws::new(study.clusters, problem.settings.bootstrap, problem.settings.seed);
+        let has_enough = |group: &GroupState| group.by_cluster.len() >= FEWEST_CLUSTERS;
         let draws = groups.iter().map(|group| draws.as_ref().filter(|_| has_enough(group))).collect_vec();
+        let definitions = problem.settings.definitions();
         let is_ranked = problem.why_unranked().is_none() && !cells.is_empty();
         let walk = |column: &ScoreColumn,
                     truth: &dyn Fn(&CellFacts) -> Option<bool>,
@@ -79,8 +79,9 @@ impl Estimates {
             let class_areas = by_class.iter().map(|walked| &walked[index].areas).collect();
             let curves =
                 GroupCurves { lesion_areas: &walked[index].areas, class_areas, events: &event_curves[index] };
-            let totals = GroupTotals::new(problem, group, study.empty_sums(problem), draws[index], curves);
-            let metrics = DEFINITIONS
+            let samples = Samples::new(problem, &group.by_cluster, study.empty_sums(problem), draws[index]);
+            let totals = GroupTotals::new(group, samples, curves);
+            let metrics = definitions
                 .par_iter()
                 .filter(|definition| !definition.is_macro())
                 .map(|definition| totals.estimate(definition));
@@ -109,6 +110,6 @@ impl Estimates {
     /// About what they take in memory.
     pub fn bytes(&self) -> usize {
         let metrics = self.groups.iter().flat_map(|group| &group.metrics).chain(&self.overall);
-        metrics.map(|estimate| size_of::<Estimate>() + size_of_val(&estimate.draws[..])).sum()
+        metrics.map(Estimate::bytes).sum()
     }
 }

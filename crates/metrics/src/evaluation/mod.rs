@@ -1,5 +1,6 @@
 //! One evaluation: each part is measured, the states of each problem are merged, and the result is concluded.
 
+mod repeats;
 mod result;
 mod run;
 mod tasks;

@@ -34,6 +34,7 @@ impl Evaluation {
             study.problems().filter_map(|problem| problem.finding.as_ref()).zip(estimates)
         {
             charts.froc.extend(estimates.charts.froc);
+            groups.extend(estimates.groups);
             findings.push(FindingEstimates {
                 class: finding.class.clone(),
                 is_headline: finding.is_headline,
@@ -55,8 +56,8 @@ impl Evaluation {
         let by = &study.settings().by;
         if study.is_by_finding || (study.wanted == Wanted::Tables && by.iter().all(|by| by != BY_FINDING)) {
             groups.extend(findings.iter().map(FindingEstimates::as_group));
-            groups.sort_by_key(|group| by.iter().position(|by| *by == group.by).unwrap_or(usize::MAX));
         }
+        groups.sort_by_key(|group| by.iter().position(|by| *by == group.by).unwrap_or(usize::MAX));
         Self { study, tally, overall, groups, findings, class_aurocs, charts }
     }
 }

@@ -58,13 +58,7 @@ fn measure_and_merge(
         clusters: clusters.of_part(videos, stills),
         draft: draft.cloned(),
     });
-    let merge = |problem| Merge {
-        study: study.clone(),
-        problem,
-        clusters: clusters.count,
-        states: Vec::new(),
-        traces: Vec::new(),
-    };
+    let merge = |problem| Merge { study: study.clone(), problem, states: Vec::new(), traces: Vec::new() };
     let (mut merges, mut tallies, mut files) =
         (study.problems().cloned().map(merge).collect_vec(), Vec::new(), Vec::new());
     for ((part, ..), measured) in parts.with_rows().zip(parts.workspace.run(measures.collect())?) {

@@ -15,7 +15,7 @@ use crate::schemas::TABLES;
 use crate::state::{ProblemState, Tally, Trace};
 use crate::study::{Clusters, Problem, Study};
 use crate::summary::{Opening, Summary};
-use crate::tables::{PartTables, write_totals};
+use crate::tables::{PartTables, own_totals, write_totals};
 
 /// Judges one part under every problem, and writes its rows of the large tables.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +44,8 @@ impl Task for Measure {
         let measure = |frames: &JudgedFrames| {
             let parameters = parameters(frames)?;
             let mut results = with_inputs(frames, &parameters)?;
-            let measurements = Measurements::new(frames, &mut results)?;
+            let mut measurements = Measurements::new(frames, &mut results)?;
+            measurements.own_totals = own_totals(frames, &measurements, &mut results)?;
             let (state, trace) =
                 (ProblemState::new(frames, &measurements), Trace::new(frames, &measurements));
             let (state_bytes, trace_bytes) = (state.bytes(), trace.bytes());
@@ -85,7 +86,7 @@ impl Task for Measure {
 pub struct Merge {
     pub study: Study,
     pub problem: Problem,
-    pub clusters: usize,
+
     /// These two are by part.
     pub states: Vec<Kept<ProblemState>>,
     pub traces: Vec<(Part, Kept<Trace>)>,
@@ -99,7 +100,7 @@ impl Task for Merge {
         let state =
             ProblemState::merge(&self.study, self.states.into_iter().map(|state| state.take(scratch)))?;
         let sources = Sources { parts: &self.traces, state: &state, scratch };
-        let estimates = Estimates::new(&self.study, &self.problem, self.clusters, &sources)?;
+        let estimates = Estimates::new(&self.study, &self.problem, &sources)?;
         let bytes = estimates.bytes();
         scratch.keep(estimates, bytes)
     }

@@ -49,6 +49,7 @@ pub struct Cells {
     /// Whether each row is a lesion; `None` without a label.
     pub truths: Vec<Option<bool>>,
     pub cluster_of_video: Vec<usize>,
+    pub patient_of_video: Vec<usize>,
 }
 
 impl Cells {
@@ -85,6 +86,7 @@ impl Cells {
             unlabelled_runs,
             truths: Vec::new(),
             cluster_of_video: clusters.of_videos.clone(),
+            patient_of_video: clusters.patients_of_videos.clone(),
         }
     }
 
@@ -164,7 +166,8 @@ mod tests {
         let mut labels = scored.labels.to_builder();
         [0, 4, 7].into_iter().for_each(|row| labels.codes[row] = ABSENT);
         scored.labels = labels.finish();
-        let clusters = Clusters { count: 1, of_videos: vec![0], of_stills: Vec::new() };
+        let clusters =
+            Clusters { count: 1, of_videos: vec![0], patients_of_videos: vec![0], ..Clusters::default() };
         let cells = Cells::new(&scored, &Timeline::new(&scored, MaxGap::Auto), &clusters, &[]);
         let expected = [ABSENT, 0, 0, 1, ABSENT, 0, 0, ABSENT];
         for rows in (0..8).flat_map(|start| (start..=8).map(move |end| start..end)) {

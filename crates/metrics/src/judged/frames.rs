@@ -6,17 +6,19 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::{Dictionary, LESION_ID, ScoreColumn, Scored, is_dense};
 use itertools::Itertools;
 
 use super::alerts::{after_abstaining, alerts};
 use super::cells::{CellRun, Cells, changes_among};
 use super::multiclass::Multiclass;
-use super::timeline::Timeline;
+use super::timeline::{Timeline, Video};
 use crate::parts::{Parts, side_by_side};
-use crate::settings::Settings;
-use crate::study::{BY_OOD, Clusters, Finding, Problem, Study, Wanted};
+use crate::settings::{FOLD, Settings};
+use crate::study::{BY_OOD, Clusters, Finding, GroupedColumn, Problem, Study, Wanted};
+
+const CAPTURE_RATE: &str = "capture_rate";
 
 pub struct JudgedFrames<'a> {
     pub scored: &'a Scored,
@@ -27,9 +29,11 @@ pub struct JudgedFrames<'a> {
     /// Each row's probability of the truth that is judged.
     pub scores: Cow<'a, [f64]>,
     pub timeline: Arc<Timeline<'a>>,
+    /// By video.
+    pub capture_rates: Vec<Option<f64>>,
     pub alerts: Vec<bool>,
-    /// The alerts before abstaining, where classes have their own thresholds and no one rule gives them.
-    pub alerts_by_class_thresholds: Option<Vec<bool>>,
+    /// The alerts before abstaining, where classes or folds have their own thresholds and no one rule gives them.
+    pub alerts_by_several_rules: Option<Vec<bool>>,
     /// The study's grouped columns.
     pub columns: Vec<(&'a str, Dictionary<String>)>,
     pub cells: Cells,
@@ -45,21 +49,28 @@ impl<'a> JudgedFrames<'a> {
         check_probabilities(scored)?;
         let (problem, settings) = (&study.any_lesion, study.settings());
         let timeline = Timeline::new(scored, settings.max_gap);
-        let columns = study
+        let columns: Vec<_> = study
             .grouped_columns
             .iter()
-            .map(|name| (name.as_str(), grouped_column(scored, study, name)))
-            .collect_vec();
+            .map(|column| anyhow::Ok((column.name.as_str(), grouped_column(scored, column)?)))
+            .try_collect()?;
         let is_lesion = |class: &str| problem.is_lesion_class(class);
         let codes = columns.iter().map(|(_, column)| column.codes()).collect_vec();
         let cells = Cells::new(scored, &timeline, clusters, &codes).with_lesions(scored, &is_lesion);
-        let by_class = alerts_by_class_thresholds(scored, study, &timeline);
-        let alerts =
-            by_class.clone().unwrap_or_else(|| alerts(&scored.p_lesion, &timeline, &settings.rule()));
+        let by_common_rule = |settings: &Settings| alerts(&scored.p_lesion, &timeline, &settings.rule());
+        let by_class = |settings: &Settings| alerts_by_class_thresholds(scored, study, settings, &timeline);
+        let by_several = match settings.fold_rules.is_empty() {
+            true => by_class(settings),
+            false => Some(alerts_by_fold(scored, settings, |own| {
+                by_class(own).unwrap_or_else(|| by_common_rule(own))
+            })),
+        };
+        let alerts = by_several.clone().unwrap_or_else(|| by_common_rule(settings));
         Ok(Self {
             scores: Cow::Borrowed(&scored.p_lesion),
             alerts: after_abstaining(alerts, scored, settings.abstain),
-            alerts_by_class_thresholds: by_class,
+            alerts_by_several_rules: by_several,
+            capture_rates: capture_rates(scored, &timeline, settings)?,
             pieces: Arc::new(pieces(scored, &timeline, &cells, study.wanted == Wanted::Tables)),
             multiclass: study.classes_of(problem).and_then(|classes| Multiclass::new(scored, classes)),
             deciding_classes: deciding_classes(scored, &is_lesion),
@@ -82,8 +93,9 @@ impl<'a> JudgedFrames<'a> {
             scores: scores_of(finding, scored).map_or_else(|| vec![0.0; scored.len()].into(), Cow::Borrowed),
             timeline: self.timeline.clone(),
             alerts: self.alerts_for(finding),
-            alerts_by_class_thresholds: None,
-            columns: Vec::new(),
+            alerts_by_several_rules: None,
+            capture_rates: self.capture_rates.clone(),
+            columns: self.columns.clone(),
             cells: self.cells.clone().with_lesions(scored, &is_lesion),
             pieces: self.pieces.clone(),
             multiclass: None,
@@ -96,7 +108,9 @@ impl<'a> JudgedFrames<'a> {
 
     pub fn alerts_for(&self, finding: &Finding) -> Vec<bool> {
         let Some(scores) = scores_of(finding, self.scored) else { return vec![false; self.scored.len()] };
-        let alerts = alerts(scores, &self.timeline, &self.settings.rule_of(&finding.class));
+        let alerts = alerts_by_fold(self.scored, self.settings, |own| {
+            alerts(scores, &self.timeline, &own.rule_of(&finding.class))
+        });
         after_abstaining(alerts, self.scored, self.settings.abstain)
     }
 
@@ -165,16 +179,51 @@ fn scores_of<'a>(finding: &Finding, scored: &'a Scored) -> Option<&'a [f64]> {
 }
 
 /// A part may lack an attribute that others have.
-fn grouped_column(scored: &Scored, study: &Study, name: &String) -> Dictionary<String> {
+fn grouped_column(scored: &Scored, grouped: &GroupedColumn) -> Result<Dictionary<String>> {
     let column = match &scored.is_ood {
-        _ if study.grouped_attributes.contains(name) => scored.attribute(name).cloned().unwrap_or_default(),
-        Some(is_ood) if name == BY_OOD => Dictionary::new(
+        _ if grouped.is_attribute => scored.attribute(&grouped.source).cloned().unwrap_or_default(),
+        Some(is_ood) if grouped.source == BY_OOD => Dictionary::new(
             &["false", "true"].map(String::from),
             is_ood.iter().map(|&is_ood| u32::from(is_ood)).collect(),
         ),
         _ => scored.patient.clone(),
     };
-    if column.has_values() { column } else { Dictionary::absent(scored.len()) }
+    if column.has_values() { grouped.binned(column) } else { Ok(Dictionary::absent(scored.len())) }
+}
+
+fn capture_rates(scored: &Scored, timeline: &Timeline, settings: &Settings) -> Result<Vec<Option<f64>>> {
+    let of_video = |(index, video): (usize, &Video)| {
+        let Some(column) = scored.attribute(CAPTURE_RATE) else { return Ok(settings.capture_rate) };
+        let codes = column.codes()[video.rows.clone()].iter().dedup();
+        let rates = codes.filter_map(|&code| column.value(code)).unique().collect_vec();
+        let name = timeline.video_id(index);
+        let [text] = rates[..] else {
+            ensure!(
+                rates.is_empty(),
+                "the video `{name}` has several values of `{CAPTURE_RATE}`; give its mean"
+            );
+            return Ok(settings.capture_rate);
+        };
+        let rate = text.trim().parse().ok().filter(|rate| (1e-6..=1e6).contains(rate));
+        rate.map(Some).with_context(|| {
+            format!("the `{CAPTURE_RATE}` of `{name}` is `{text}`, and not a count of frames a second")
+        })
+    };
+    timeline.videos.iter().enumerate().map(of_video).collect()
+}
+
+/// Each frame takes the alert that its own fold's settings give.
+fn alerts_by_fold(
+    scored: &Scored,
+    settings: &Settings,
+    alerts_under: impl Fn(&Settings) -> Vec<bool>,
+) -> Vec<bool> {
+    let mut alerts = alerts_under(settings);
+    for ((fold, rule), folds) in settings.fold_rules.iter().cartesian_product(scored.attribute(FOLD)) {
+        let own = alerts_under(&settings.of_fold(rule));
+        (0..alerts.len()).filter(|&row| folds.get(row) == Some(fold)).for_each(|row| alerts[row] = own[row]);
+    }
+    alerts
 }
 
 /// Only the table `segments` needs other attributes than the lesion's id.
@@ -208,9 +257,14 @@ fn pieces(scored: &Scored, timeline: &Timeline, cells: &Cells, with_attributes: 
 }
 
 /// With independent scores, a frame alerts when any lesion class does.
-fn alerts_by_class_thresholds(scored: &Scored, study: &Study, timeline: &Timeline) -> Option<Vec<bool>> {
+fn alerts_by_class_thresholds(
+    scored: &Scored,
+    study: &Study,
+    settings: &Settings,
+    timeline: &Timeline,
+) -> Option<Vec<bool>> {
     let settings =
-        Some(study.settings()).filter(|settings| settings.multi_label && !settings.thresholds.is_empty())?;
+        Some(settings).filter(|settings| settings.multi_label && !settings.thresholds.is_empty())?;
     let lesions = study.findings.iter().filter(|finding| settings.roles().is_lesion(&finding.class));
     lesions
         .filter_map(|finding| {

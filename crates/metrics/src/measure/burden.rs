@@ -15,6 +15,10 @@ pub struct Shown {
 }
 
 impl Shown {
+    pub fn minutes(self, reading_rate: f64) -> f64 {
+        self.frames_to_read / reading_rate / 60.0
+    }
+
     /// A video that the model left out adds nothing, and a still has no frames around it to read.
     pub fn by_cell(sums: &RecordBatch, frames: &JudgedFrames) -> Result<Vec<Self>> {
         let mut by_cell = vec![Self::default(); frames.cells.cells.len() + frames.cells.unlabelled.len()];

@@ -26,6 +26,11 @@ pub struct Lesion {
     pub n_frames: usize,
     pub is_found: bool,
     pub has_score: bool,
+    /// Its pairs of neighbouring frames, and those between which the alert changes.
+    pub pairs: usize,
+    pub alert_changes: usize,
+    /// The place of the first of its video's top frames that shows it.
+    pub top_rank: Option<usize>,
     /// Its runs of rows. It has none when no frame of it has a score, unless such frames are taken as silent.
     pub runs: Vec<Range<usize>>,
     /// The runs with the tolerance around them: the rows at which an alert finds it. They do not overlap.
@@ -92,6 +97,7 @@ impl Lesion {
         let (span_ids, ids) = (texts(&spans, "lesion_id")?, texts(&lesions, "lesion_id")?);
         let spans_of_lesions = spans_by_lesion(&spans, &span_ids)?;
         let [video, n_frames, found] = counts(&lesions, ["video_id", "n_frames", "found"])?;
+        let [pairs, alert_changes] = counts(&lesions, ["pairs", "alert_changes"])?;
         let [first_frame, last_frame] = integers(&lesions, ["first_frame", "last_frame"])?;
         let (videos, mut by_copy) = (frames.timeline.videos.len(), vec![Vec::new(); truths.len()]);
         for (row, id) in ids.iter().enumerate() {
@@ -109,6 +115,9 @@ impl Lesion {
                 n_frames: n_frames[row],
                 is_found: found[row] == 1,
                 has_score: spans.iter().any(|span| span.has_score),
+                pairs: pairs[row],
+                alert_changes: alert_changes[row],
+                top_rank: None,
                 reach: coalesce_ranges(reach).collect(),
                 runs,
             });
@@ -119,6 +128,15 @@ impl Lesion {
     /// Whether it is among the lesions that sensitivity is taken over.
     pub fn is_counted(&self, frames: &JudgedFrames) -> bool {
         self.n_frames > 0 || frames.settings.counts_unscored_lesions()
+    }
+
+    /// Its scored frames; with none, those from its first to its last.
+    pub fn length(&self) -> f64 {
+        if self.n_frames > 0 {
+            self.n_frames as f64
+        } else {
+            self.last_frame.abs_diff(self.first_frame) as f64 + 1.0
+        }
     }
 
     /// That of most of its frames, or else the first that its labels give.

@@ -1,5 +1,7 @@
 //! Runs the files of `sql/` that every evaluation needs.
 
+use super::sums::Total;
+use super::top_frames::TopFrames;
 use anyhow::Result;
 
 use super::burden::Shown;
@@ -12,7 +14,6 @@ use crate::judged::JudgedFrames;
 use crate::settings::Settings;
 use crate::sql::inputs::{FRAME_RUNS, JUDGED_FRAMES, JUDGED_LABELS};
 use crate::sql::{FILES, Parameters, Results, of_settings, plan};
-use crate::study::BY_CLASS;
 
 pub struct Measurements {
     pub segments: Vec<MeasuredSegment>,
@@ -30,6 +31,10 @@ pub struct Measurements {
     pub shown: Vec<Shown>,
     /// By video.
     pub class_sequences: Vec<Option<ClassSequence>>,
+    /// By cell.
+    pub cell_peaks: Vec<f64>,
+    /// By video, for each of the user's own metrics. Whoever runs those fills it in.
+    pub own_totals: Vec<Vec<Total>>,
 }
 
 pub fn parameters(frames: &JudgedFrames) -> Result<Parameters> {
@@ -69,15 +74,23 @@ impl Measurements {
         let top_class_sums = TopClassSums::by_cell(&results.of("top_class_sums")?, cells)?;
         let segments = MeasuredSegment::read(&results.of("segment_metrics")?, frames)?;
         let mut events = Event::read(&results.of("events")?, frames)?;
-        let wants_classes =
-            study.counts_lesions_by_class() || study.groupings.iter().any(|by| by == BY_CLASS);
+        let mut lesions = Lesion::all(frames, results)?;
+        let mut lesions_by_class = match study.wants_lesions_by_class() && frames.problem.finding.is_none() {
+            true => Lesion::of_classes(frames, results, &study.labelled_lesions)?,
+            false => Vec::new(),
+        };
+        let top = TopFrames::new(frames);
+        for lesion in
+            lesions_by_class.iter_mut().flatten().chain(&mut lesions).filter(|lesion| lesion.has_score)
+        {
+            lesion.top_rank = top.rank(lesion.video, &lesion.reach);
+        }
         Ok(Self {
             run_matches: Event::match_true_runs(&mut events, &segments, frames),
-            lesions: Lesion::all(frames, results)?,
-            lesions_by_class: match wants_classes && frames.problem.finding.is_none() {
-                true => Lesion::of_classes(frames, results, &study.labelled_lesions)?,
-                false => Vec::new(),
-            },
+            lesions,
+            lesions_by_class,
+            cell_peaks: top.cell_peaks,
+            own_totals: Vec::new(),
             shown: Shown::by_cell(&results.of("reading_sums")?, frames)?,
             class_sequences: ClassSequence::of_videos(frames),
             frame_sums,

@@ -11,10 +11,14 @@ mod measurements;
 mod peaks;
 mod segments;
 mod sums;
+mod top_frames;
+mod video_outcome;
 
 pub use self::events::{FalseAlarm, Matches, OVERLAPS};
 pub use self::lesions::Lesion;
 pub use self::measurements::{Measurements, parameters, plan_ahead, with_inputs};
 pub use self::peaks::Peaks;
 pub use self::segments::{BURST_LENGTHS, MeasuredSegment, Segment, SegmentAlerts};
-pub use self::sums::{Sum, Sums, mean, ratio};
+pub use self::sums::{Sum, Sums, Total, mean, ratio};
+pub use self::top_frames::TOP_COUNTS;
+pub use self::video_outcome::VideoOutcome;

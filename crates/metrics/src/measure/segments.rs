@@ -74,7 +74,7 @@ impl MeasuredSegment {
     pub fn hours(&self, frames: &JudgedFrames) -> f64 {
         let video = &frames.timeline.videos[self.video];
         let captured = if video.has_scores { self.n_frames as f64 * video.step as f64 } else { 0.0 };
-        frames.settings.capture_rate.map_or(0.0, |rate| captured / rate / 3600.0)
+        frames.capture_rates[self.video].map_or(0.0, |rate| captured / rate / 3600.0)
     }
 
     pub fn class<'a>(&self, frames: &'a JudgedFrames) -> &'a str {

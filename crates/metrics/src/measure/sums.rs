@@ -1,5 +1,7 @@
 //! Sums that add up across clusters, so that one formula serves a point value, a group and a draw.
 
+use super::lesions::Lesion;
+use super::top_frames::TOP_COUNTS;
 use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
@@ -32,6 +34,9 @@ pub enum Sum {
     MulticlassFrames,
     /// In videos, and so not of stills.
     NormalVideoFrames,
+    VideoFrames,
+    /// Videos whose capture rate is not known.
+    UntimedVideos,
     // Of all scored frames, with a label or not.
     ScoredFrames,
     ScoredAlerts,
@@ -46,6 +51,21 @@ pub enum Sum {
     Lesions,
     FoundLesions,
     UnscoredLesions,
+    InTop10,
+    InTop50,
+    InTop100,
+    // Of found lesions.
+    LesionPairs,
+    LesionAlertChanges,
+
+    Patients,
+    PositivePatients,
+    FoundPatients,
+    NegativePatients,
+    // Those with no event.
+    QuietPatients,
+    QuietNegativePatients,
+
     Events,
     FalseEvents,
     CleanVideos,
@@ -76,6 +96,7 @@ pub enum Sum {
 const NAMED_SUMS: usize = Sum::NormalSegments as usize + 1;
 const FALSE_ALARMS: [Sum; BURST_LENGTHS.len()] =
     [Sum::FalseAlarms, Sum::FalseAlarmsMin2, Sum::FalseAlarmsMin4, Sum::FalseAlarmsMin8];
+const IN_TOP: [Sum; TOP_COUNTS.len()] = [Sum::InTop10, Sum::InTop50, Sum::InTop100];
 
 #[derive(Clone, Copy, Default)]
 pub struct Total {
@@ -102,6 +123,8 @@ pub struct Sums {
     /// For each bin, the probabilities of the top class less the count of frames that have that class.
     pub top_class_gaps: Vec<f64>,
     pub class_counts: Vec<ClassCounts>,
+    /// For each of the user's own metrics.
+    pub own: Vec<Total>,
 }
 
 /// Frames that have a class in the truth, as their top class, and both.
@@ -112,18 +135,18 @@ pub struct ClassCounts {
     pub right: f64,
 }
 
-/// The counts of bins and of classes, and every sum.
-type Packed = (usize, usize, Vec<f64>);
+/// The counts of bins, of classes and of own metrics, and every sum.
+type Packed = (usize, usize, usize, Vec<f64>);
 
 impl From<Sums> for Packed {
     fn from(sums: Sums) -> Self {
-        (sums.calibration_gaps.len(), sums.class_counts.len(), sums.to_row())
+        (sums.calibration_gaps.len(), sums.class_counts.len(), sums.own.len(), sums.to_row())
     }
 }
 
 impl From<Packed> for Sums {
-    fn from((bins, classes, row): Packed) -> Self {
-        Self::new(bins, classes).with_row(&row)
+    fn from((bins, classes, own, row): Packed) -> Self {
+        Self::new(bins, classes, own).with_row(&row)
     }
 }
 
@@ -142,7 +165,7 @@ impl IndexMut<Sum> for Sums {
 }
 
 impl Sums {
-    pub fn new(bins: usize, classes: usize) -> Self {
+    pub fn new(bins: usize, classes: usize, own: usize) -> Self {
         Self {
             named: [0.0; _],
             matched: [0.0; _],
@@ -150,11 +173,16 @@ impl Sums {
             calibration_gaps: vec![0.0; bins],
             top_class_gaps: vec![0.0; bins],
             class_counts: vec![ClassCounts::default(); classes],
+            own: vec![Total::default(); own],
         }
     }
 
     fn values_mut(&mut self) -> impl Iterator<Item = &mut f64> {
-        let totals = self.segment_metrics.iter_mut().flat_map(|total| [&mut total.sum, &mut total.count]);
+        let totals = self
+            .segment_metrics
+            .iter_mut()
+            .chain(&mut self.own)
+            .flat_map(|total| [&mut total.sum, &mut total.count]);
         let classes = self.class_counts.iter_mut();
         let classes = classes.flat_map(|class| [&mut class.truly, &mut class.predicted, &mut class.right]);
         let gaps = self.calibration_gaps.iter_mut().chain(&mut self.top_class_gaps);
@@ -190,7 +218,7 @@ impl Sums {
     pub fn add_shown(&mut self, shown: Shown, reading_rate: f64) {
         self[Sum::ScoredFrames] += shown.frames;
         self[Sum::ScoredAlerts] += shown.alerts;
-        self[Sum::ReadingMinutes] += shown.frames_to_read / reading_rate / 60.0;
+        self[Sum::ReadingMinutes] += shown.minutes(reading_rate);
     }
 
     /// `centre` is any entropy typical of the frames, the same for all sums that are added together.
@@ -259,6 +287,17 @@ impl Sums {
         self[Sum::FoundLesions] += f64::from(is_found);
     }
 
+    /// What [`Self::add_lesion`] leaves out: only the evaluation's own rule has it.
+    pub fn add_lesion_details(&mut self, lesion: &Lesion) {
+        for (sum, count) in IN_TOP.into_iter().zip(TOP_COUNTS) {
+            self[sum] += f64::from(lesion.top_rank.is_some_and(|rank| rank <= count));
+        }
+        if lesion.is_found {
+            self[Sum::LesionPairs] += lesion.pairs as f64;
+            self[Sum::LesionAlertChanges] += lesion.alert_changes as f64;
+        }
+    }
+
     pub fn add_event(&mut self, event: &Event, is_in_clean_video: bool) {
         self[Sum::Events] += 1.0;
         self[Sum::FalseEvents] += f64::from(event.is_false);
@@ -285,7 +324,8 @@ impl Sums {
         self[Sum::EditScores] += sequence.edit_score;
     }
 
-    pub fn remove_class_sequences(&mut self) {
+    pub fn remove_those_of_whole_videos(&mut self) {
+        self.own.fill(Total::default());
         for sum in [Sum::SequenceVideos, Sum::ClassChanges, Sum::TrueClassChanges, Sum::EditScores] {
             self[sum] = 0.0;
         }

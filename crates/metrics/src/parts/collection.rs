@@ -6,8 +6,8 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::Result;
-use endolake_frames::{Checks, MissingLabels, Scored, is_class_column, part_frames};
+use anyhow::{Result, bail};
+use endolake_frames::{Checks, Dictionary, MissingLabels, Scored, is_class_column, part_frames};
 use endolake_lake::{Key, Scratch};
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::overview::Overview;
 use super::part::{Contents, Part};
 use super::workspace::{Engine, Task, Workspace, side_by_side};
+use crate::settings::FOLD;
 
 #[derive(Clone)]
 pub struct Parts {
@@ -27,6 +28,17 @@ pub struct Parts {
     pub overview: Overview,
     /// Those that were raised on the way to these frames.
     pub checks: Checks,
+    pub excluded: Vec<Excluded>,
+}
+
+/// What the user's choice of frames left out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excluded {
+    /// As in `not in the split test`.
+    pub why: String,
+    /// With a score, or with only labels.
+    pub videos: usize,
+    pub scored_frames: usize,
 }
 
 /// A part as the task that made it returns it.
@@ -156,6 +168,7 @@ impl Parts {
             sizes: Vec::new(),
             overview: Overview::default(),
             checks: Checks::default(),
+            excluded: Vec::new(),
         };
         empty.replaced_by(new_parts)
     }
@@ -164,6 +177,41 @@ impl Parts {
     pub fn of(scored: Scored, missing: MissingLabels) -> Result<Self> {
         let workspace = Engine::Local.workspace()?;
         Ok(Self::new(workspace.clone(), NewPart::cut((scored, missing), &workspace.scratch)?))
+    }
+
+    /// The frames of several folds as one, each with its fold's name as an attribute.
+    pub fn pool(folds: Vec<(String, Self)>, engine: &Engine) -> Result<Self> {
+        if let Some(video) = folds
+            .iter()
+            .flat_map(|(_, fold)| &fold.overview.videos)
+            .map(|video| &video.name)
+            .duplicates()
+            .next()
+        {
+            bail!(
+                "the video `{video}` has frames in several folds, so its lesions would be cut up; make folds of whole videos"
+            );
+        }
+        let (workspace, mut parts, mut stills, mut checks) =
+            (engine.workspace()?, Vec::new(), Vec::new(), Checks::default());
+        for (name, fold) in folds {
+            checks.extend(fold.checks);
+            for part in fold.parts {
+                let (mut scored, missing) = part.into_contents(&fold.workspace.scratch)?;
+                scored.attributes.retain(|(other, _)| other != FOLD);
+                scored.attributes.push((FOLD.to_owned(), Dictionary::repeated(name.clone(), scored.len())));
+                if !scored.still_keys.is_empty() {
+                    let (videos, all) = (scored.video_frames(), scored.len());
+                    stills.push(scored.clone().take(&Vec::from_iter(videos..all)));
+                    scored = scored.take(&Vec::from_iter(0..videos));
+                }
+                parts.push(NewPart::new((scored, missing), &workspace.scratch)?);
+            }
+        }
+        let stills = (!stills.is_empty())
+            .then(|| NewPart::new((Scored::of_stills(stills), MissingLabels::default()), &workspace.scratch));
+        parts.extend(stills.transpose()?);
+        Ok(Self { checks, ..Self::new(workspace, parts) })
     }
 
     fn replaced_by(self, new_parts: impl IntoIterator<Item = NewPart>) -> Self {

@@ -22,7 +22,15 @@ pub fn content_hash(parts: &Parts) -> Result<String> {
     let kind = json!([scores.classes, scores.is_multi_label, scores.has_hard_labels]);
     let attributes = parts.overview.attributes.iter().map(|(name, _)| name).collect_vec();
     Ok(sha256(
-        json!([Vec::from_iter(by_video), kind, attributes, unscored, parts.checks.identity()]).to_string(),
+        json!([
+            Vec::from_iter(by_video),
+            kind,
+            attributes,
+            unscored,
+            parts.checks.identity(),
+            parts.excluded
+        ])
+        .to_string(),
     ))
 }
 

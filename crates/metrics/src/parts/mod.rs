@@ -10,7 +10,7 @@ mod part;
 mod workspace;
 
 pub use self::accounting::Account;
-pub use self::collection::{Asking, Change, Changing, Edits, NewPart, Parts, Question};
+pub use self::collection::{Asking, Change, Changing, Edits, Excluded, NewPart, Parts, Question};
 pub use self::hash::{HashVideos, content_hash};
 pub use self::overview::Overview;
 pub use self::part::{Contents, Part};

@@ -1,11 +1,12 @@
 //! Chooses a threshold, or a whole alert rule, on validation frames.
 
+use super::lesion_goals::Lesions;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use endolake_frames::classes::same_class;
-use endolake_frames::{ABSENT, ClassRoles, ScoreColumn};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use endolake_frames::{ABSENT, ScoreColumn};
 use itertools::Itertools;
 
 use super::goals::{RuleGoal, ThresholdGoal};
@@ -19,48 +20,70 @@ use crate::parts::Parts;
 use crate::ranking::{Feed, Ranking, ties};
 use crate::rule::AlertRule;
 use crate::settings::Settings;
-use crate::study::{Study, Wanted, findings};
+use crate::study::{Problem, Study, Wanted};
 
 /// The probability of one of the frames; of equally good ones, the highest.
-pub fn fit_threshold(parts: &Parts, roles: ClassRoles, goal: ThresholdGoal) -> Result<f64> {
-    if !matches!(goal, ThresholdGoal::Fixed(_)) {
-        parts.visit(check_probabilities)?;
-        check_classes(&parts.overview, roles)?;
+pub fn fit_threshold(parts: &Parts, settings: &Settings, goal: ThresholdGoal) -> Result<f64> {
+    if let ThresholdGoal::Fixed(threshold) = goal {
+        return Ok(threshold);
     }
-    best_threshold(parts, &ScoreColumn::Probability, &|class| roles.is_lesion(class), goal)?
+    parts.visit(check_probabilities)?;
+    check_classes(&parts.overview, settings.roles())?;
+    let study = plain_study(parts, settings)?;
+    threshold_of(parts, &study, &study.any_lesion, goal)?
 }
 
-/// The same for each class that is not normal, against the rest. One that the frames cannot settle is left out.
+/// The same for each class that is not normal, against the rest. One that the frames cannot settle is left out, unless
+/// the goal is a promise about its lesions.
 pub fn fit_finding_thresholds(
     parts: &Parts,
     settings: &Settings,
     goal: ThresholdGoal,
 ) -> Result<BTreeMap<String, f64>> {
-    let findings = findings(&parts.overview, settings);
-    ensure!(!findings.is_empty(), "thresholds by finding need a model with outputs for the labels' classes");
-    let mut thresholds = BTreeMap::new();
-    for (class, column) in findings
-        .into_iter()
-        .filter_map(|finding| Some((finding.class, ScoreColumn::Class(finding.scored_as?))))
-    {
-        match best_threshold(parts, &column, &|other| same_class(other, &class), goal)? {
-            Ok(threshold) => _ = thresholds.insert(class, threshold),
+    let (study, mut thresholds) = (plain_study(parts, settings)?, BTreeMap::new());
+    ensure!(
+        !study.findings.is_empty(),
+        "thresholds by finding need a model with outputs for the labels' classes"
+    );
+    let is_promise = matches!(goal, ThresholdGoal::Found(goal) if goal.is_low_end);
+    for finding in study.findings.iter().filter(|finding| finding.scored_as.is_some()) {
+        let class = &finding.class;
+        match threshold_of(parts, &study, &study.any_lesion.of_finding(finding), goal)? {
+            Ok(threshold) => _ = thresholds.insert(class.clone(), threshold),
+            Err(error) if is_promise && finding.is_headline => bail!("for `{class}`, {error}"),
             Err(error) => tracing::warn!("`{class}` keeps the common threshold: {error}"),
         }
     }
     Ok(thresholds)
 }
 
+fn plain_study(parts: &Parts, settings: &Settings) -> Result<Study> {
+    Study::new(&parts.overview, &Settings { by: Vec::new(), ..settings.clone() }, Wanted::Summary)
+}
+
 /// The inner error says that the frames cannot settle it, and the outer one that they could not be read.
-fn best_threshold(
-    parts: &Parts,
-    column: &ScoreColumn,
-    is_lesion: &(dyn Fn(&str) -> bool + Sync),
-    goal: ThresholdGoal,
-) -> Result<Result<f64>> {
-    if let ThresholdGoal::Fixed(threshold) = goal {
-        return Ok(Ok(threshold));
+fn threshold_of(parts: &Parts, study: &Study, problem: &Problem, goal: ThresholdGoal) -> Result<Result<f64>> {
+    match goal {
+        ThresholdGoal::Fixed(threshold) => Ok(Ok(threshold)),
+        ThresholdGoal::Found(goal) => Ok(Lesions::new(parts, study, problem)?.threshold(goal)),
+        ThresholdGoal::FalseEvents(_) if !problem.gives_rates => {
+            Ok(Err(anyhow!("`{goal}` needs whole videos, and these are only partly labelled")))
+        }
+        ThresholdGoal::FalseEvents(rate) => {
+            match by_frames(parts, problem, ThresholdGoal::Specificity(1.0 - FLOOD))? {
+                Ok(lowest) => {
+                    Lesions::new(parts, study, problem)?.threshold_within(parts, study, rate, lowest)
+                }
+                Err(error) => Ok(Err(error.context(format!("cannot fit `{goal}`")))),
+            }
+        }
+        _ => by_frames(parts, problem, goal),
     }
+}
+
+fn by_frames(parts: &Parts, problem: &Problem, goal: ThresholdGoal) -> Result<Result<f64>> {
+    let column = if problem.finding.is_some() { &problem.ranked_by } else { &ScoreColumn::Probability };
+    let is_lesion = &|class: &str| problem.is_lesion_class(class);
     let [normals, lesions] = [false, true].map(|side| {
         let sets = parts
             .overview
@@ -77,6 +100,13 @@ fn best_threshold(
     // Whole numbers, or one division of them, so that equally good thresholds tie exactly.
     let merit = |[fp, tp]: [f64; 2]| match goal {
         ThresholdGoal::Sensitivity(recall) => f64::from(tp / lesions >= recall),
+        ThresholdGoal::Specificity(share) => {
+            if (normals - fp) / normals >= share && tp > 0.0 {
+                tp
+            } else {
+                f64::NEG_INFINITY
+            }
+        }
         ThresholdGoal::F1 => 2.0 * tp / (tp + fp + lesions),
         _ => tp * normals - fp * lesions,
     };
@@ -104,7 +134,11 @@ fn best_threshold(
             }
         },
     )?;
-    Ok(Ok(best.1))
+    Ok(best
+        .0
+        .is_finite()
+        .then_some(best.1)
+        .with_context(|| format!("no threshold finds a lesion frame at `{goal}`")))
 }
 
 /// Of the sweep's rules that meet the goal, the one with the fewest false alarms; then with the
@@ -116,8 +150,7 @@ pub fn fit_rule(
     may_look_ahead: bool,
 ) -> Result<AlertRule> {
     check_classes(&parts.overview, settings.roles())?;
-    let study =
-        Study::new(&parts.overview, &Settings { by: Vec::new(), ..settings.clone() }, Wanted::Summary)?;
+    let study = plain_study(parts, settings)?;
     let mut peaks = for_each_part(parts, &study, |frames| {
         let segments = with_inputs(frames, &parameters(frames)?)?.of("segment_metrics")?;
         Ok(peaks_of_true_runs(frames, &MeasuredSegment::read(&segments, frames)?))
@@ -127,6 +160,8 @@ pub fn fit_rule(
         !peaks.is_empty(),
         "cannot fit an alert rule for `{goal}`: it needs videos with labelled lesions"
     );
+    let lesions = Lesions::new(parts, &study, &study.any_lesion)?;
+    lesions.check_reachable(goal)?;
     peaks.sort_by(f64::total_cmp);
     // Thresholds on this model's own scale: the peak probability of its weakest lesion, and of some stronger ones.
     let thresholds = [0, 2, 5, 10, 20].map(|percent| peaks[peaks.len() * percent / 100]);
@@ -138,15 +173,15 @@ pub fn fit_rule(
     };
     let mut trials = Trials::default();
     for_each_part(parts, &study, sweep)?.into_iter().for_each(|more| trials.add(more));
-    let meets_goal = |trial: &&Trial| trial.metric("lesion_sensitivity") >= Some(goal.lesion_sensitivity);
+    let meets_goal = |trial: &&Trial| lesions.meet(goal, trial.found.iter().copied());
     let allowed = trials.iter().filter(|trial| may_look_ahead || !trial.rule.looks_ahead());
-    let best = allowed.filter(meets_goal).min_by_key(|Trial { rule, sums }| {
+    let mut best_first = allowed.sorted_by_key(|Trial { rule, sums, .. }| {
         let floods = sums[Sum::Fp] > FLOOD * sums[Sum::NormalFrames];
         let wrong_frames = (sums[Sum::Fp] + sums[Sum::LesionFrames] - sums[Sum::Tp]) as u64;
         let flooded_frames = if floods { sums[Sum::Fp] as u64 } else { 0 };
         (flooded_frames, sums[Sum::FalseAlarms] as u64, wrong_frames, Reverse(rule.threshold.to_bits()))
     });
-    Ok(best.with_context(|| format!("no alert rule reaches `{goal}`"))?.rule)
+    Ok(best_first.find(meets_goal).with_context(|| format!("no alert rule reaches `{goal}`"))?.rule)
 }
 
 fn peaks_of_true_runs(frames: &JudgedFrames, segments: &[MeasuredSegment]) -> Vec<f64> {
@@ -166,15 +201,24 @@ mod tests {
     fn each_goal_takes_the_highest_of_its_best_thresholds() {
         // Youden's index is 1/2 at 0.8, 0.6 and 0.4; F1 peaks at 0.4, at 4/5.
         let scored = parts_of(video("11010100", "98765432"));
-        let fit = |goal: &str| fit_threshold(&scored, ClassRoles::default(), goal.parse().unwrap()).unwrap();
+        let fit = |goal: &str| fit_threshold(&scored, &Settings::default(), goal.parse().unwrap()).unwrap();
         let goals = ["youden", "f1", "sensitivity>=0.75", "sensitivity >= 0.76", "0.33"];
         assert_eq!(goals.map(fit), [0.8, 0.4, 0.6, 0.4, 0.33]);
+        // The lesions peak at 0.9, 0.6 and 0.4. Every normal frame above those joins an event on a lesion.
+        let goals = [
+            "specificity>=1",
+            "specificity>=0.75",
+            "lesion_sensitivity>=0.6",
+            "patient_sensitivity>=1",
+            "false_events_per_video<=0",
+        ];
+        assert_eq!(goals.map(fit), [0.8, 0.6, 0.6, 0.9, 0.6]);
     }
 
     #[test]
     fn a_threshold_needs_both_classes() {
         let error =
-            fit_threshold(&parts_of(video("000", "123")), ClassRoles::default(), ThresholdGoal::Youden)
+            fit_threshold(&parts_of(video("000", "123")), &Settings::default(), ThresholdGoal::Youden)
                 .unwrap_err();
         assert!(error.to_string().contains("0 lesion and 3 normal frames"), "{error}");
     }

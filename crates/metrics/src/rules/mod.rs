@@ -3,6 +3,7 @@
 mod abstention;
 mod fit;
 mod goals;
+mod lesion_goals;
 mod sweep;
 mod trials;
 

@@ -24,6 +24,9 @@ use crate::settings::{Abstain, TjiDenominator};
 pub struct Trial {
     pub rule: AlertRule,
     pub sums: Sums,
+    /// For each counted lesion, whether it is found. Only a fit asks, on the machine that tried the rule.
+    #[serde(skip)]
+    pub found: Vec<bool>,
 }
 
 impl Trial {
@@ -41,7 +44,10 @@ impl Trials {
         if self.0.is_empty() {
             *self = other;
         } else {
-            self.0.iter_mut().zip(other.0).for_each(|(trial, more)| trial.sums.add(&more.sums));
+            for (trial, more) in self.0.iter_mut().zip(other.0) {
+                trial.sums.add(&more.sums);
+                trial.found.extend(more.found);
+            }
         }
     }
 }
@@ -63,7 +69,9 @@ pub fn try_rules(
 ) -> Trials {
     let try_on = |rows: Range<usize>| {
         let sums = Chunk::new(frames, segments, lesions, rows).try_rules(rules);
-        Trials(rules.iter().zip(sums).map(|(&(rule, _), sums)| Trial { rule, sums }).collect())
+        Trials(
+            rules.iter().zip(sums).map(|(&(rule, _), (sums, found))| Trial { rule, sums, found }).collect(),
+        )
     };
     let (by_chunk, mut trials): (Vec<_>, _) =
         (frames.timeline.chunks().into_par_iter().map(try_on).collect(), Trials::default());
@@ -113,7 +121,7 @@ impl<'a> Chunk<'a> {
         }
     }
 
-    fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<Sums> {
+    fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<(Sums, Vec<bool>)> {
         let mut sums = Vec::new();
         for rules in rules.chunk_by(|(a, _), (b, _)| (a.median, a.window) == (b.median, b.window)) {
             let scores = filtered(&self.frames.scores, &self.frames.timeline, &self.rows, &rules[0].0);
@@ -122,7 +130,7 @@ impl<'a> Chunk<'a> {
                 known.entry(threshold.to_bits()).or_insert_with(|| bits(&scores, |p| *p >= threshold)).clone()
             };
             for (rule, abstain) in rules {
-                let alerts = match &self.frames.alerts_by_class_thresholds {
+                let alerts = match &self.frames.alerts_by_several_rules {
                     Some(own) if *rule == self.frames.settings.rule() => {
                         bits(&own[self.rows.clone()], |alert| *alert)
                     }
@@ -168,10 +176,13 @@ impl<'a> Chunk<'a> {
         self.frames.scored.video_frames().clamp(self.rows.start, self.rows.end)..self.rows.end
     }
 
-    fn measure(&self, alerts: BooleanBuffer) -> Sums {
-        let mut sums = Sums::new(0, 0);
+    fn measure(&self, alerts: BooleanBuffer) -> (Sums, Vec<bool>) {
+        let mut sums = Sums::new(0, 0, 0);
         let timeline = &self.frames.timeline;
         sums[Sum::Videos] = timeline.count_scored(self.segments.iter().map(|segment| segment.video).dedup());
+        let is_untimed = |video: &usize| self.frames.capture_rates[*video].is_none();
+        sums[Sum::UntimedVideos] = timeline
+            .count_scored(self.segments.iter().map(|segment| segment.video).dedup().filter(is_untimed));
         let videos = timeline.videos_in(&self.rows).iter().filter(|video| video.has_scores);
         for rows in videos.map(|video| video.rows.clone()).chain([self.stills()]) {
             sums[Sum::ScoredFrames] += rows.len() as f64;
@@ -183,9 +194,8 @@ impl<'a> Chunk<'a> {
                 sums.add_counts(is_lesion, 1.0, f64::from(alerts.value(row - self.rows.start)));
             }
         }
-        self.found_lesions(&(&alerts & self.is_labelled.values()))
-            .into_iter()
-            .for_each(|is_found| sums.add_lesion(is_found));
+        let found = self.found_lesions(&(&alerts & self.is_labelled.values()));
+        found.iter().for_each(|is_found| sums.add_lesion(*is_found));
         // With the unlabelled frames gone, the segments lie end to end.
         let labelled = filter(&BooleanArray::from(alerts), &self.is_labelled).expect("both have a bit a row");
         let mut start = 0;
@@ -199,7 +209,7 @@ impl<'a> Chunk<'a> {
             }
             start += segment.n_frames;
         }
-        sums
+        (sums, found)
     }
 
     /// The search for the next alert only moves forward, however far the lesions reach.

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::context::SQLOptions;
+
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -222,9 +222,6 @@ fn lake_table(name: &str) -> Option<&'static Table> {
 }
 
 async fn execute(session: &SessionContext, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let read_only =
-        SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    ensure!(read_only.verify_plan(&plan).is_ok(), "the lake is read-only in SQL: only queries are allowed");
     if let LogicalPlan::DescribeTable(_) = plan {
         // A cluster cannot be sent this one.
         let state = session.state();

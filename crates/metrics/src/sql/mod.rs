@@ -22,7 +22,7 @@ use anyhow::Result;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 
 pub use self::catalog::{Catalog, HISTORY, QueryResult};
-pub(crate) use self::plans::{File, ROWS_PER_BATCH};
+pub(crate) use self::plans::{File, Plan, ROWS_PER_BATCH};
 pub(crate) use self::results::Results;
 pub use self::scan::{Scan, Stores};
 pub(crate) use self::statement::{Parameters, of_settings};

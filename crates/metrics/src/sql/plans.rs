@@ -2,6 +2,7 @@
 //!
 //! A file reads three inputs, which an evaluation makes from its frames, and the results of other files.
 
+use endolake_io::text;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -102,6 +103,31 @@ impl Plan {
             reads,
             parameters: parameters.map(|(name, value)| (name.clone(), value.clone())).collect(),
             physical,
+        })
+    }
+
+    /// A user's query, which may read only these tables.
+    pub fn of_user(text: &str, tables: &[(&str, SchemaRef)], parameters: &Parameters) -> Result<Self> {
+        on_own_thread(|| {
+            let session = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+            let mut query = ParsedQuery::new(&session.state(), text, &|_| true)?;
+            let reads: Vec<String> = query.tables.iter().map(|table| table.table().to_owned()).collect();
+            for name in &reads {
+                let (_, schema) = tables.iter().find(|(other, _)| other == name).with_context(|| {
+                    format!(
+                        "it cannot read `{name}`; the tables are {}",
+                        text::list(tables.iter().map(|(name, _)| name))
+                    )
+                })?;
+                let rows = Arc::new(CurrentRows { name: name.clone(), schema: schema.clone() });
+                session
+                    .register_table(name, Arc::new(StreamingTable::try_new(schema.clone(), vec![rows])?))?;
+            }
+            query.bind(parameters)?;
+            let physical = block_on(
+                DataFrame::new(session.state(), block_on(query.plan(&session))?).create_physical_plan(),
+            )?;
+            Ok(Self { reads, parameters: Parameters::new(), physical })
         })
     }
 

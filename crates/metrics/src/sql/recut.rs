@@ -54,7 +54,12 @@ impl Recut {
         let has_hysteresis = stored.off_threshold < stored.threshold;
         let off_threshold = stored.off_threshold.filter(|&off| has_hysteresis && off < threshold);
         let settings = Settings { threshold: Some(threshold), off_threshold, min_segment, ..stored };
-        let settings = Settings { thresholds: Default::default(), by: Vec::new(), ..settings };
+        let settings = Settings {
+            thresholds: Default::default(),
+            fold_rules: Default::default(),
+            by: Vec::new(),
+            ..settings
+        };
         let study = Study::new(&parts.overview, &settings, Wanted::Tables)?;
 
         let table = TABLES.get("segments")?;

@@ -1,10 +1,11 @@
 //! From a query's text to its plan. A query may name files of `sql/` as tables, and may have `$parameters`.
 
+use datafusion::execution::context::SQLOptions;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use datafusion::catalog::view::ViewTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
@@ -97,7 +98,7 @@ impl ParsedQuery {
         }
     }
 
-    /// The session gains a view for each file.
+    /// Refuses all but a query. The session gains a view for each file.
     pub async fn plan(self, session: &SessionContext) -> Result<LogicalPlan> {
         let plan = async |statement| {
             session
@@ -112,7 +113,14 @@ impl ParsedQuery {
                 Arc::new(ViewTable::new(plan(statement).await?, None)),
             )?;
         }
-        plan(self.statement).await
+        let plan = plan(self.statement).await?;
+        let read_only =
+            SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        ensure!(
+            read_only.verify_plan(&plan).is_ok(),
+            "the lake is read-only in SQL: only queries are allowed"
+        );
+        Ok(plan)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What one group keeps of a part: sums by cluster, and the few values that no sum gives.
 
+use super::patients::{count_patients, video_outcomes};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::groups::Group;
 use crate::definitions::{Better, SEGMENT_METRICS};
 use crate::judged::JudgedFrames;
-use crate::measure::{BURST_LENGTHS, Measurements, Peaks, Sum, Sums};
+use crate::measure::{BURST_LENGTHS, Measurements, Peaks, Sum, Sums, VideoOutcome};
 use crate::study::{Problem, Study};
 
 #[derive(Serialize, Deserialize)]
@@ -25,11 +26,19 @@ pub struct GroupState {
     pub whole_videos: Option<Vec<(usize, usize)>>,
     /// For each lesion, the highest ranking score that would find it, and its cluster.
     pub lesion_peaks: Vec<(Option<f64>, usize)>,
+    pub videos: Vec<VideoOutcome>,
+    /// Each patient's top score and cluster, and whether they have a lesion. [`Self::finish`] fills it in.
+    pub patient_scores: Vec<(f64, usize, bool)>,
+    pub is_chosen_by_truth: bool,
 }
 
 impl Study {
     pub fn empty_sums(&self, problem: &Problem) -> Sums {
-        Sums::new(problem.settings.bins, self.classes_of(problem).map_or(0, <[_]>::len))
+        Sums::new(
+            problem.settings.bins,
+            self.classes_of(problem).map_or(0, <[_]>::len),
+            problem.settings.metrics.len(),
+        )
     }
 }
 
@@ -46,6 +55,9 @@ impl GroupState {
                     .collect()
             }),
             lesion_peaks: lesions.map(|lesion| (peaks.of(lesion), lesion.cluster(frames))).collect(),
+            videos: video_outcomes(frames, measurements, &group),
+            patient_scores: Vec::new(),
+            is_chosen_by_truth: group.is_chosen_by_truth,
             whole_videos: group
                 .whole_videos
                 .map(|videos| videos.into_iter().map(|video| (0, video)).collect()),
@@ -78,13 +90,15 @@ impl GroupState {
             videos
         });
         self.lesion_peaks.extend(other.lesion_peaks);
+        self.videos.extend(other.videos);
     }
 
     /// For when every part has been added.
     pub fn finish(&mut self) {
         if self.whole_videos.is_none() {
-            self.by_cluster.values_mut().for_each(Sums::remove_class_sequences);
+            self.by_cluster.values_mut().for_each(Sums::remove_those_of_whole_videos);
         }
+        self.patient_scores = count_patients(&self.videos, !self.is_chosen_by_truth, &mut self.by_cluster);
         for (values, metric) in self.worst_first.iter_mut().zip(SEGMENT_METRICS) {
             values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             if metric.better != Better::Higher {
@@ -112,6 +126,13 @@ fn sums_by_cluster(
         {
             sums[Sum::Videos] += 1.0;
             sums[Sum::ScoredVideos] += 1.0;
+            sums[Sum::UntimedVideos] += f64::from(frames.capture_rates[video].is_none());
+            for (total, more) in
+                sums.own.iter_mut().zip(measurements.own_totals.get(video).into_iter().flatten())
+            {
+                total.sum += more.sum;
+                total.count += more.count;
+            }
             sums[Sum::CleanVideos] += f64::from(is_clean(video) && !group.borrows_normal_frames);
             if let Some(sequence) =
                 group.whole_videos.as_ref().and(measurements.class_sequences[video].as_ref())
@@ -120,9 +141,11 @@ fn sums_by_cluster(
             }
         }
         sums.add_shown(measurements.shown[index], frames.settings.reading_rate);
+        let is_scored_video = cell.video.is_some_and(|video| frames.timeline.videos[video].has_scores);
         let is_watched = cell.video.is_some() && !cell.is_lesion && !group.borrows_normal_frames;
         for row in &measurements.frame_sums[index] {
             sums[Sum::NormalVideoFrames] += if is_watched { row.frames } else { 0.0 };
+            sums[Sum::VideoFrames] += if is_scored_video { row.frames } else { 0.0 };
             sums.add_frames(row, cell.is_lesion, *typical_entropy.get_or_insert(row.mean_entropy));
         }
         let true_class = match &frames.multiclass {
@@ -150,7 +173,7 @@ fn sums_by_cluster(
         let segment = &measurements.segments[index];
         add(segment.cluster(frames), &|sums| {
             sums.add_segment(segment.is_lesion, segment.summarised, segment.hours(frames), &segment.alerts);
-            if segment.is_lesion && group.matches_events() {
+            if segment.is_lesion && !group.is_chosen_by_truth {
                 sums.add_true_run(measurements.run_matches[index]);
             } else if !segment.is_lesion && group.false_alarms.is_none() {
                 sums.add_false_alarms(segment.alerts.bursts);
@@ -169,6 +192,7 @@ fn sums_by_cluster(
             sums[Sum::UnscoredLesions] += f64::from(!lesion.has_score);
             if lesion.is_counted(frames) {
                 sums.add_lesion(lesion.is_found);
+                sums.add_lesion_details(lesion);
             }
         });
     }

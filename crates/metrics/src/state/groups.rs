@@ -1,16 +1,17 @@
-//! One part's share of the groups that metrics are given for: all frames, each video, each class, each value of a column.
+//! One part's share of the groups that metrics are given for: all frames, and those split by one column after another.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::slice;
 
 use endolake_frames::ClassRole;
 use itertools::Itertools;
 
 use crate::judged::JudgedFrames;
 use crate::measure::{FalseAlarm, Lesion, Measurements};
-use crate::study::{BY_CLASS, BY_CONTEXT};
+use crate::study::{Column, Grouping, join_values};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Group {
     pub by: Option<String>,
     pub value: Option<String>,
@@ -26,12 +27,14 @@ pub struct Group {
     pub whole_videos: Option<Vec<usize>>,
     /// A lesion class is taken against all normal frames, whose false alarms stay with their own class.
     pub borrows_normal_frames: bool,
+    /// The labels chose it, and any alert finds its lesions. So its events are neither matched nor held against a patient.
+    pub is_chosen_by_truth: bool,
 }
 
-type GroupsByValue<'a> = BTreeMap<Option<&'a str>, Group>;
+type GroupsByValue = BTreeMap<Option<String>, Group>;
 
 /// The groups that something on these rows belongs to.
-type Naming<'a, 'n> = &'a dyn Fn(Vec<Range<usize>>) -> Vec<Option<&'n str>>;
+type Naming<'a, 'n> = &'a dyn Fn(&[Range<usize>]) -> Vec<Option<&'n str>>;
 
 impl Group {
     pub fn overall(frames: &JudgedFrames, measurements: &Measurements) -> Self {
@@ -47,137 +50,170 @@ impl Group {
         }
     }
 
-    /// The groups of a column, in the order of their values.
-    pub fn all_by(by: &str, frames: &JudgedFrames, measurements: &Measurements) -> Vec<Self> {
-        let groups = match frames.columns.iter().find(|(name, _)| *name == by) {
-            Some((_, column)) => {
-                let value = |rows| {
-                    frames.most_frequent(rows, column.codes(), |code| column.value(code)).first().copied()
-                };
-                let mut groups = by_own_frames(frames, measurements, &|rows| vec![value(rows)], true);
-                add_unlabelled(&mut groups, frames, |row| column.get(row));
-                groups
-            }
-            None if by == BY_CLASS => by_class(frames, measurements),
-            None if by == BY_CONTEXT => by_context(frames, measurements),
-            None => by_video(frames, measurements),
-        };
+    pub fn all_by(grouping: &Grouping, frames: &JudgedFrames, measurements: &Measurements) -> Vec<Self> {
+        let mut groups = vec![(vec![None; grouping.columns.len()], Self::overall(frames, measurements))];
+        // A class has lesions of its own, which the other columns then split.
+        for (place, column) in
+            grouping.columns.iter().enumerate().sorted_by_key(|(_, column)| **column != Column::Class)
+        {
+            let split = |(values, group): (Vec<_>, Self)| {
+                group.split(column, frames, measurements).into_iter().map(move |(value, part)| {
+                    let mut values = values.clone();
+                    values[place] = value;
+                    (values, part)
+                })
+            };
+            groups = groups.into_iter().flat_map(split).collect();
+        }
         let cells = &frames.cells.cells;
         let cells_of_video = cells.iter().filter_map(|cell| cell.video).counts();
-        let named = |(value, group): (Option<&str>, Self)| {
+        let named = |(values, group): (Vec<_>, Self)| {
             let videos = group.cells.iter().filter_map(|&cell| cells[cell].video).counts();
-            let is_whole =
-                by != BY_CLASS && videos.iter().all(|(video, count)| cells_of_video[video] == *count);
+            let is_whole = !group.is_chosen_by_truth
+                && videos.iter().all(|(video, count)| cells_of_video[video] == *count);
             let whole_videos = is_whole.then(|| videos.into_keys().sorted().collect());
-            Self { by: Some(by.to_owned()), value: value.map(str::to_owned), whole_videos, ..group }
+            Self { by: Some(grouping.name.clone()), value: join_values(&values), whole_videos, ..group }
         };
         groups.into_iter().map(named).collect()
     }
 
-    /// An alert for any class finds a class's lesions, so its events and true runs cannot be matched.
-    pub fn matches_events(&self) -> bool {
-        self.by.as_deref() != Some(BY_CLASS)
-    }
-}
-
-fn by_video<'a>(frames: &'a JudgedFrames, measurements: &Measurements) -> GroupsByValue<'a> {
-    let name = |video| Some(frames.timeline.video_id(video));
-    let mut groups = GroupsByValue::new();
-    for (index, cell) in frames.cells.cells.iter().enumerate() {
-        if let Some(video) = cell.video {
-            groups.entry(name(video)).or_default().cells.push(index);
+    fn split(mut self, column: &Column, frames: &JudgedFrames, measurements: &Measurements) -> GroupsByValue {
+        match column {
+            Column::Finding => {
+                let class = frames.problem.class().or(frames.study.roles.lesion.first().map(String::as_str));
+                [(class.map(str::to_owned), self)].into()
+            }
+            Column::Video => {
+                let of_lesion = |lesion: &Lesion| vec![Some(frames.timeline.video_id(lesion.video))];
+                let names = |rows: &[Range<usize>]| {
+                    frames.scored.video.get(rows[0].start).map(Some).into_iter().collect()
+                };
+                self.by_own_frames(frames, measurements, &names, &of_lesion, &|row| {
+                    frames.scored.video.get(row).map(Some)
+                })
+            }
+            Column::Length(bins) => {
+                let by_length =
+                    self.lesions.into_iter().into_group_map_by(|lesion| Some(bins.label(lesion.length())));
+                by_length
+                    .into_iter()
+                    .map(|(value, lesions)| {
+                        (value, Self { lesions, is_chosen_by_truth: true, ..Self::default() })
+                    })
+                    .collect()
+            }
+            Column::Values(wanted) => {
+                let (_, column) =
+                    frames.columns.iter().find(|(name, _)| *name == wanted.name).expect("the study lists it");
+                let names = |rows: &[Range<usize>]| {
+                    vec![
+                        frames
+                            .most_frequent(rows.to_vec(), column.codes(), |code| column.value(code))
+                            .first()
+                            .copied(),
+                    ]
+                };
+                self.list_false_alarms(frames, measurements);
+                let of_lesion = |lesion: &Lesion| names(&lesion.deciding_rows(frames));
+                self.by_own_frames(frames, measurements, &names, &of_lesion, &|row| Some(column.get(row)))
+            }
+            Column::Context => self.by_context(frames, measurements),
+            Column::Class => self.by_class(frames, measurements),
         }
     }
-    for (index, segment) in measurements.segments.iter().enumerate() {
-        groups.entry(name(segment.video)).or_default().segments.push(index);
-    }
-    for (index, event) in measurements.events.iter().enumerate() {
-        groups.entry(name(event.video)).or_default().events.push(index);
-    }
-    for lesion in &measurements.lesions {
-        groups.entry(name(lesion.video)).or_default().lesions.push(lesion.clone());
-    }
-    add_unlabelled(&mut groups, frames, |row| frames.scored.video.get(row));
-    groups
-}
 
-/// Frames with no label add to the burden of a group. The group's labelled frames may all lie in other parts.
-fn add_unlabelled<'a>(
-    groups: &mut GroupsByValue<'a>,
-    frames: &JudgedFrames,
-    value_of: impl Fn(usize) -> Option<&'a str>,
-) {
-    for (index, cell) in frames.cells.unlabelled.iter().enumerate() {
-        groups.entry(value_of(cell.row)).or_default().unlabelled.push(index);
+    /// For a split that may cut across segments.
+    fn list_false_alarms(&mut self, frames: &JudgedFrames, measurements: &Measurements) {
+        let of_events = self.events.iter().flat_map(|&event| measurements.events[event].false_alarms(frames));
+        self.false_alarms.get_or_insert_with(|| of_events.collect());
     }
-}
 
-/// A segment, an event, a false alarm and a lesion each go whole to the groups that their own frames name.
-fn by_own_frames<'a>(
-    frames: &JudgedFrames,
-    measurements: &Measurements,
-    names: Naming<'_, 'a>,
-    with_lesions: bool,
-) -> GroupsByValue<'a> {
-    let mut groups = GroupsByValue::new();
-    let mut add = |rows: &[Range<usize>], add: &dyn Fn(&mut Group)| {
-        for name in names(rows.to_vec()) {
-            add(groups
-                .entry(name)
-                .or_insert_with(|| Group { false_alarms: Some(Vec::new()), ..Group::default() }));
+    /// A segment, an event, a false alarm and a lesion each go whole to the groups that their own frames name.
+    /// Frames with no label add to the burden of the group that `of_unlabelled` names, if it names one.
+    fn by_own_frames<'a>(
+        &self,
+        frames: &JudgedFrames,
+        measurements: &Measurements,
+        names: Naming<'_, 'a>,
+        of_lesion: &dyn Fn(&Lesion) -> Vec<Option<&'a str>>,
+        of_unlabelled: &dyn Fn(usize) -> Option<Option<&'a str>>,
+    ) -> GroupsByValue {
+        let Self { borrows_normal_frames, is_chosen_by_truth, .. } = *self;
+        let false_alarms = self.false_alarms.as_ref().map(|_| Vec::new());
+        let empty = Self { false_alarms, borrows_normal_frames, is_chosen_by_truth, ..Self::default() };
+        let mut groups = BTreeMap::new();
+        let mut add = |names: Vec<Option<&'a str>>, add: &dyn Fn(&mut Self)| {
+            names.into_iter().for_each(|name| add(groups.entry(name).or_insert_with(|| empty.clone())));
+        };
+        let of = |rows: &Range<usize>| names(slice::from_ref(rows));
+        for &index in &self.cells {
+            let row = frames.cells.cells[index].row;
+            add(of(&(row..row + 1)), &|group| group.cells.push(index));
         }
-    };
-    for (index, cell) in frames.cells.cells.iter().enumerate() {
-        let row = cell.row..cell.row + 1;
-        add(&[row], &|group| group.cells.push(index));
-    }
-    for (index, segment) in measurements.segments.iter().enumerate() {
-        add(std::slice::from_ref(&segment.rows), &|group| group.segments.push(index));
-    }
-    for (index, event) in measurements.events.iter().enumerate() {
-        add(std::slice::from_ref(&event.rows), &|group| group.events.push(index));
-        for alarm in event.false_alarms(frames) {
-            add(std::slice::from_ref(&alarm.rows), &|group| {
-                group.false_alarms.get_or_insert_default().push(alarm.clone())
+        for &index in &self.unlabelled {
+            add(Vec::from_iter(of_unlabelled(frames.cells.unlabelled[index].row)), &|group| {
+                group.unlabelled.push(index)
             });
         }
-    }
-    for lesion in measurements.lesions.iter().filter(|_| with_lesions) {
-        add(&lesion.deciding_rows(frames), &|group| group.lesions.push(lesion.clone()));
-    }
-    groups
-}
-
-/// A frame may have several labels of context, such as an organ and a landmark. So a tie goes to each.
-fn by_context<'a>(frames: &'a JudgedFrames, measurements: &Measurements) -> GroupsByValue<'a> {
-    let labels = &frames.scored.labels;
-    let is_context = |class: &&str| frames.settings.roles().of(class) == ClassRole::Context;
-    let context_of_label: Vec<Vec<&str>> = (0..labels.value_count() as u32)
-        .map(|label| labels.value(label).into_iter().flatten().filter(is_context).collect())
-        .collect();
-    let names = |rows| {
-        let names = frames
-            .most_frequent(rows, labels.codes(), |label| context_of_label[label as usize].iter().copied());
-        if names.is_empty() { vec![None] } else { names.into_iter().map(Some).collect() }
-    };
-    by_own_frames(frames, measurements, &names, true)
-}
-
-/// A lesion class has lesions of its own, even where they touch another class's.
-fn by_class<'a>(frames: &'a JudgedFrames, measurements: &Measurements) -> GroupsByValue<'a> {
-    let cells = &frames.cells.cells;
-    let mut groups = by_own_frames(frames, measurements, &|rows| vec![Some(frames.class_of(rows))], false);
-    groups.values_mut().for_each(|group| group.cells.clear());
-    for (index, cell) in cells.iter().enumerate() {
-        for class in frames.deciding_classes(cell.label) {
-            groups.entry(Some(class)).or_default().cells.push(index);
+        for &index in &self.segments {
+            add(of(&measurements.segments[index].rows), &|group| group.segments.push(index));
         }
+        for &index in &self.events {
+            add(of(&measurements.events[index].rows), &|group| group.events.push(index));
+        }
+        for alarm in self.false_alarms.iter().flatten() {
+            add(of(&alarm.rows), &|group| group.false_alarms.get_or_insert_default().push(alarm.clone()));
+        }
+        for lesion in &self.lesions {
+            add(of_lesion(lesion), &|group| group.lesions.push(lesion.clone()));
+        }
+        groups.into_iter().map(|(name, group)| (name.map(str::to_owned), group)).collect()
     }
-    for (class, lesions) in frames.study.labelled_lesions.iter().zip(&measurements.lesions_by_class) {
-        let group = groups.entry(Some(class)).or_default();
-        group.lesions.clone_from(lesions);
-        group.cells.extend((0..cells.len()).filter(|&index| !cells[index].is_lesion));
-        group.borrows_normal_frames = true;
+
+    /// A frame may have several labels of context, such as an organ and a landmark. So a tie goes to each.
+    fn by_context(mut self, frames: &JudgedFrames, measurements: &Measurements) -> GroupsByValue {
+        let labels = &frames.scored.labels;
+        let is_context = |class: &&str| frames.settings.roles().of(class) == ClassRole::Context;
+        let context_of_label: Vec<Vec<&str>> = (0..labels.value_count() as u32)
+            .map(|label| labels.value(label).into_iter().flatten().filter(is_context).collect())
+            .collect();
+        let names = |rows: &[Range<usize>]| {
+            let names = frames.most_frequent(rows.to_vec(), labels.codes(), |label| {
+                context_of_label[label as usize].iter().copied()
+            });
+            if names.is_empty() { vec![None] } else { names.into_iter().map(Some).collect() }
+        };
+        self.list_false_alarms(frames, measurements);
+        self.by_own_frames(
+            frames,
+            measurements,
+            &names,
+            &|lesion| names(&lesion.deciding_rows(frames)),
+            &|_| None,
+        )
     }
-    groups
+
+    /// Of all frames. A lesion class has lesions of its own, even where they touch another class's.
+    fn by_class(mut self, frames: &JudgedFrames, measurements: &Measurements) -> GroupsByValue {
+        self.list_false_alarms(frames, measurements);
+        self.cells.clear();
+        let names = |rows: &[Range<usize>]| vec![Some(frames.class_of(rows.to_vec()))];
+        let (cells, mut groups) = (
+            &frames.cells.cells,
+            self.by_own_frames(frames, measurements, &names, &|_| Vec::new(), &|_| None),
+        );
+        for (index, cell) in cells.iter().enumerate() {
+            for class in frames.deciding_classes(cell.label) {
+                groups.entry(Some(class.to_owned())).or_default().cells.push(index);
+            }
+        }
+        for (class, lesions) in frames.study.labelled_lesions.iter().zip(&measurements.lesions_by_class) {
+            let group = groups.entry(Some(class.clone())).or_default();
+            group.lesions.clone_from(lesions);
+            group.cells.extend((0..cells.len()).filter(|&index| !cells[index].is_lesion));
+            group.borrows_normal_frames = true;
+        }
+        groups.values_mut().for_each(|group| group.is_chosen_by_truth = true);
+        groups
+    }
 }

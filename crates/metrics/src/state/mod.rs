@@ -4,6 +4,8 @@ mod bins;
 mod confusion;
 mod group_state;
 mod groups;
+mod labels_hash;
+mod patients;
 mod problem_state;
 mod review;
 mod tally;

@@ -33,8 +33,8 @@ pub struct CellFacts {
 
 impl ProblemState {
     pub fn new(frames: &JudgedFrames, measurements: &Measurements) -> Self {
-        let groupings = frames.study.groupings.iter().filter(|_| frames.problem.finding.is_none());
-        let groups = groupings.flat_map(|by| Group::all_by(by, frames, measurements));
+        let groups =
+            frames.study.groupings_of(frames.problem).flat_map(|by| Group::all_by(by, frames, measurements));
         let groups = [Group::overall(frames, measurements)].into_iter().chain(groups);
         let peaks = Peaks::new(frames, frames.ranking_scores());
         let cells = frames.cells.cells.iter().zip(&measurements.frame_sums).map(|(cell, bins)| CellFacts {
@@ -57,6 +57,7 @@ impl ProblemState {
             group.worst_first.iter().map(Vec::len).sum::<usize>()
                 + group.lesion_peaks.len()
                 + group.cells.len()
+                + 3 * group.videos.len()
         };
         self.groups.iter().map(|group| 1024 * group.by_cluster.len() + 24 * values(group)).sum()
     }
@@ -68,7 +69,7 @@ impl ProblemState {
             first_cells.push(cells.len());
             for mut group in state.groups {
                 group.place(part, cells.len());
-                let grouping = study.groupings.iter().position(|by| Some(by) == group.by.as_ref());
+                let grouping = study.groupings.iter().position(|by| Some(&by.name) == group.by.as_ref());
                 match groups.entry((grouping, group.value.clone())) {
                     Entry::Vacant(entry) => _ = entry.insert(group),
                     Entry::Occupied(mut entry) => entry.get_mut().add(group),
@@ -77,9 +78,16 @@ impl ProblemState {
             cells.extend(state.cells);
         }
         let mut groups: Vec<GroupState> = groups.into_values().collect();
-        for by in &study.grouped_columns {
-            let values = groups.iter().filter(|group| group.by.as_ref() == Some(by) && group.value.is_some());
-            check_value_count(by, values.count(), study.videos)?;
+        for groups in groups.chunk_by_mut(|a, b| a.by == b.by) {
+            let Some(by) = study.groupings.iter().find(|by| Some(&by.name) == groups[0].by.as_ref()) else {
+                continue;
+            };
+            check_value_count(
+                &by.name,
+                groups.iter().filter(|group| group.value.is_some()).count(),
+                study.videos,
+            )?;
+            groups.sort_by(|a, b| by.order(a.value.as_deref(), b.value.as_deref()));
         }
         groups.retain(|group| group.has_labels || group.by.is_none());
         groups.iter_mut().for_each(GroupState::finish);

@@ -1,5 +1,6 @@
 //! What an evaluation keeps of a part besides its metrics. All of it is about any lesion.
 
+use super::labels_hash::LabelsHash;
 use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,7 @@ pub struct Tally {
     pub lesion_gaps: LesionGaps,
     pub abstention: Trials,
     // The rest is empty unless the study wants it.
+    pub labels_hash: LabelsHash,
     pub sweep: Trials,
     pub bins: Bins,
     pub review: Candidates,
@@ -72,6 +74,7 @@ impl Tally {
                 tally.sweep = try_sweep(frames, &measurements.segments, &measurements.lesions, &[]);
                 tally.bins = Bins::new(frames, measurements, &results.of("uncertainty_bins")?)?;
                 tally.review = Candidates::new(frames);
+                tally.labels_hash = LabelsHash::new(frames);
             }
         }
         Ok(tally)
@@ -93,6 +96,7 @@ impl Tally {
         self.abstention.add(other.abstention);
         self.sweep.add(other.sweep);
         self.bins.add(other.bins);
+        self.labels_hash.add(other.labels_hash);
         self.review.add(other.review);
         self.segments.extend(other.segments);
     }

@@ -16,10 +16,14 @@ use crate::parts::Overview;
 const MOST_CLUSTERS: usize = 2048;
 
 /// A video or a still with no label is pooled with another, so that it changes no draw of the labelled ones.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Clusters {
     pub count: usize,
+    /// The patients, videos and stills that the clusters are, or are pools of.
+    pub units: usize,
     pub of_videos: Vec<usize>,
+    /// Numbered before any pooling.
+    pub patients_of_videos: Vec<usize>,
     pub of_stills: Vec<usize>,
 }
 
@@ -43,34 +47,35 @@ impl Clusters {
                 patient: still.patient.as_deref(),
                 video: still.source_video.as_deref(),
             }));
-        let (numbers, count) = number(units);
+        let (numbers, count, units) = number(units);
         let mut numbers = numbers.into_iter();
         let mut next = |has_label: bool, place: usize| {
-            has_label.then(|| numbers.next()).flatten().unwrap_or(place % count.max(1))
+            has_label.then(|| numbers.next()).flatten().unwrap_or((place % count.max(1), usize::MAX))
         };
-        let mut of_videos = vec![0; videos.len()];
+        let (mut of_videos, mut patients_of_videos) = (vec![0; videos.len()], vec![0; videos.len()]);
         for (place, index) in by_name.into_iter().enumerate() {
-            of_videos[index] = next(videos[index].has_label, place);
+            (of_videos[index], patients_of_videos[index]) = next(videos[index].has_label, place);
         }
         let of_stills = stills
             .iter()
             .zip(overview.frames - stills.len()..)
-            .map(|(still, row)| next(still.has_label, row));
-        Self { count, of_videos, of_stills: of_stills.collect() }
+            .map(|(still, row)| next(still.has_label, row).0);
+        Self { count, units, of_videos, patients_of_videos, of_stills: of_stills.collect() }
     }
 
     /// Those of a part with these videos, and with all of the stills or none.
     pub fn of_part(&self, videos: Range<usize>, stills: usize) -> Self {
         Self {
-            count: self.count,
-            of_videos: self.of_videos[videos].to_vec(),
+            of_videos: self.of_videos[videos.clone()].to_vec(),
+            patients_of_videos: self.patients_of_videos[videos].to_vec(),
             of_stills: self.of_stills[..stills].to_vec(),
+            ..*self
         }
     }
 }
 
-/// The cluster of each unit, and the count of clusters.
-fn number<'a>(units: impl Iterator<Item = Unit<'a>>) -> (Vec<usize>, usize) {
+/// The cluster and the patient of each video or still, and the counts of clusters and of what they pool.
+fn number<'a>(units: impl Iterator<Item = Unit<'a>>) -> (Vec<(usize, usize)>, usize, usize) {
     // Stills are pooled apart from patients and videos, so that many stills never merge a few videos.
     let mut counts = [0, 0];
     let mut take_next = |kind: usize| {
@@ -91,8 +96,8 @@ fn number<'a>(units: impl Iterator<Item = Unit<'a>>) -> (Vec<usize>, usize) {
     }
     let pools = counts.map(deal_into_pools);
     let sizes = counts.map(|count| count.min(MOST_CLUSTERS));
-    let cluster = |(kind, number): (usize, usize)| kind * sizes[0] + pools[kind][number];
-    (numbered.into_iter().map(cluster).collect(), sizes[0] + sizes[1])
+    let cluster = |(kind, number): (usize, usize)| (kind * sizes[0] + pools[kind][number], number);
+    (numbered.into_iter().map(cluster).collect(), sizes[0] + sizes[1], counts[0] + counts[1])
 }
 
 fn deal_into_pools(count: usize) -> Vec<usize> {

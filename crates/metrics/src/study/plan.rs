@@ -1,10 +1,12 @@
 //! The problems and the groups of one evaluation.
 
+use super::clusters::Clusters;
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::classes::{ClassesByRole, Finding, check_thresholds, exclusive_classes, findings};
-use super::grouping::{BY_CLASS, BY_CONTEXT, BY_FINDING, BY_VIDEO, resolve_names};
+use super::grouping::{BY_CLASS, BY_VIDEO, Column, GroupedColumn, Grouping};
 use super::problem::Problem;
 use crate::parts::Overview;
 use crate::settings::Settings;
@@ -30,6 +32,9 @@ pub struct Study {
     pub wanted: Wanted,
     pub has_labels: bool,
     pub videos: usize,
+    /// What is resampled, and the patients, videos and stills that those are, or are pools of.
+    pub clusters: usize,
+    pub units: usize,
     pub roles: ClassesByRole,
     /// The lesion classes that a label has, with a score or without.
     pub labelled_lesions: Vec<String>,
@@ -37,12 +42,10 @@ pub struct Study {
     /// Where the model gives one class a frame: its classes, then those that only the labels have.
     pub exclusive_classes: Option<Vec<String>>,
     pub has_ood_scores: bool,
-    /// What any lesion is grouped by: `settings.by` without `finding`, and then what a stored evaluation always has.
-    pub groupings: Vec<String>,
-    /// Those of them that are columns, and follow neither from the labels nor from the video.
-    pub grouped_columns: Vec<String>,
-    /// Those of them that are the user's own attributes.
-    pub grouped_attributes: Vec<String>,
+    /// `settings.by` without `finding` alone, and then what a stored evaluation always has.
+    pub groupings: Vec<Grouping>,
+    /// The columns of the frames that those need.
+    pub grouped_columns: Vec<GroupedColumn>,
     pub is_by_finding: bool,
     /// The queries that run.
     #[serde(skip, default = "built_in_files")]
@@ -61,49 +64,59 @@ impl Study {
             settings.abstain.is_none() || overview.scores.has_ood_flags,
             "`abstain` needs frames flagged as out of distribution: a column `is_ood`, or a model with a fitted detector"
         );
-        settings.by = resolve_names(overview, &settings.by)?;
+
         settings.multi_label |= overview.scores.is_multi_label;
         let findings = findings(overview, &settings);
         check_thresholds(&settings, &findings)?;
 
         let has_labels = overview.labelled_frames() > 0;
         let roles = ClassesByRole::new(overview, settings.roles());
-        let is_built_in = |by: &str, name: &str| by == name && !overview.has_attribute(name);
-        let is_by_finding = settings.by.iter().any(|by| is_built_in(by, BY_FINDING));
-        let judged = findings
-            .iter()
-            .filter(|finding| finding.is_headline || (is_by_finding && !settings.skips_context));
+        let has_one_score = has_labels
+            && roles.lesion.len() != 1
+            && !findings.iter().any(|finding| finding.is_headline || !settings.skips_context);
+        let mut groupings = Vec::<Grouping>::new();
+        for by in &settings.by {
+            let grouping = Grouping::new(overview, by)?;
+            let grouping =
+                if has_one_score && grouping.has(&Column::Finding) { grouping.by_class() } else { grouping };
+            if groupings.iter().all(|other| other.name != grouping.name) {
+                groupings.push(grouping);
+            }
+        }
+        settings.by = groupings.iter().map(|grouping| grouping.name.clone()).collect();
+        let wants_context =
+            !settings.skips_context && groupings.iter().any(|grouping| grouping.has(&Column::Finding));
+        let is_by_finding =
+            groupings.extract_if(.., |grouping| grouping.columns == [Column::Finding]).count() > 0;
+        let judged = findings.iter().filter(|finding| finding.is_headline || wants_context);
         let any_lesion = Problem::any_lesion(overview, settings.clone());
         let problems_of_findings: Vec<_> =
             judged.filter(|_| has_labels).map(|finding| any_lesion.of_finding(finding)).collect();
-        ensure!(
-            !is_by_finding || !has_labels || !problems_of_findings.is_empty() || roles.lesion.len() == 1,
-            "grouping by `{BY_FINDING}` needs a score or a prediction for each class of the labels. \
-             With one score, `--by class` tells which classes its alerts fall on"
-        );
 
-        let mut groupings: Vec<_> =
-            settings.by.iter().filter(|by| !is_built_in(by, BY_FINDING)).cloned().collect();
-        let is_column =
-            |by: &&String| ![BY_VIDEO, BY_CLASS].contains(&by.as_str()) && !is_built_in(by, BY_CONTEXT);
-        let grouped_columns: Vec<_> = groupings.iter().filter(is_column).cloned().collect();
-        let always_stored =
-            [BY_CLASS, BY_VIDEO].map(str::to_owned).into_iter().filter(|by| !settings.by.contains(by));
-        groupings.extend(always_stored.filter(|_| wanted == Wanted::Tables));
+        let of_frames =
+            groupings.iter().flat_map(|grouping| &grouping.columns).filter_map(|column| match column {
+                Column::Values(column) => Some(column.clone()),
+                _ => None,
+            });
+        let grouped_columns = of_frames.unique_by(|column| column.name.clone()).collect();
+        for by in [BY_CLASS, BY_VIDEO]
+            .into_iter()
+            .filter(|by| wanted == Wanted::Tables && settings.by.iter().all(|other| other != by))
+        {
+            groupings.push(Grouping::new(overview, by)?);
+        }
         groupings.retain(|_| has_labels);
         let is_labelled = |class: &&String| {
             overview.classes_of_runs.contains(*class) || overview.sets_in_use().any(|set| set.contains(class))
         };
+        let Clusters { count: clusters, units, .. } = Clusters::new(overview);
         Ok(Self {
+            clusters,
+            units,
             labelled_lesions: roles.lesion.iter().filter(is_labelled).cloned().collect(),
             model_classes: overview.scores.classes.clone(),
             exclusive_classes: exclusive_classes(overview),
             has_ood_scores: overview.scores.lowest_ood_score.is_some(),
-            grouped_attributes: grouped_columns
-                .iter()
-                .filter(|by| overview.has_attribute(by))
-                .cloned()
-                .collect(),
             videos: overview.videos.len(),
             files: FILES,
             any_lesion,
@@ -133,6 +146,18 @@ impl Study {
             && self.videos > 0
             && self.problems_of_findings.is_empty()
             && self.roles.lesion.len() != 1
+    }
+
+    pub fn wants_lesions_by_class(&self) -> bool {
+        self.counts_lesions_by_class() || self.groupings.iter().any(|grouping| grouping.has(&Column::Class))
+    }
+
+    /// Those that are crossed with `finding` are the findings', unless the one score is that of the only finding.
+    pub fn groupings_of(&self, problem: &Problem) -> impl Iterator<Item = &Grouping> {
+        let is_finding = problem.finding.is_some();
+        self.groupings.iter().filter(move |grouping| {
+            self.problems_of_findings.is_empty() || grouping.has(&Column::Finding) == is_finding
+        })
     }
 
     /// Any lesion has them all, and a finding none.

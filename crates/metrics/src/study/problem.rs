@@ -1,5 +1,6 @@
 //! One binary problem: any lesion against none, or one finding against the rest.
 
+use super::clusters::Clusters;
 use endolake_frames::ScoreColumn;
 use endolake_frames::classes::{same_class, sigmoid};
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ pub struct Problem {
     has_hard_labels: bool,
     /// Whether enough of the videos is labelled for a count of false events to be that of whole videos.
     pub gives_rates: bool,
+    /// Whether the frames are stills, no two of which are known to share a patient or a video.
+    pub are_independent: bool,
     /// False where the labels came only with the scores. The two counts below then mean nothing.
     pub labels_are_apart: bool,
     pub unscored_frames: usize,
@@ -35,6 +38,8 @@ impl Problem {
             ranked_by: if overview.scores.has_logits { ScoreColumn::Logit } else { ScoreColumn::Probability },
             has_hard_labels: overview.scores.has_hard_labels,
             gives_rates: settings.accepts_partial_videos || !overview.coverage.is_partial(),
+            are_independent: overview.videos.is_empty()
+                && Clusters::new(overview).units == overview.labelled_frames(),
             labels_are_apart: overview.unscored.labels_are_apart,
             unscored_frames: overview.unscored.frames,
             unscored_videos: overview.unscored.videos,

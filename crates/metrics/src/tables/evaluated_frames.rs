@@ -40,9 +40,13 @@ pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
     })
 }
 
+/// Some rows with the truth, the score and the alert of the problem that is judged.
+pub fn of_problem(frames: &JudgedFrames, rows: Range<usize>) -> Result<RecordBatch> {
+    batch(frames, &[], rows)
+}
+
 fn batch(
     frames: &JudgedFrames,
-
     finding_alerts: &[(String, BooleanBuffer)],
     rows: Range<usize>,
 ) -> Result<RecordBatch> {
@@ -57,7 +61,7 @@ fn batch(
         ("patient_id", names(&scored.patient, &rows)?),
         ("labels", label_lists(scored, rows.clone())?),
         ("is_lesion", Arc::new(BooleanArray::from_iter(&frames.cells.truths[rows.clone()]))),
-        ("p_lesion", floats(&scored.p_lesion)),
+        ("p_lesion", floats(&frames.scores)),
         ("alert", flags(&frames.alerts)),
         ("attributes", attribute_maps(scored, rows.clone())?),
     ];

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::iter;
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
 use endolake_frames::{
@@ -75,6 +75,13 @@ pub fn group_videos<'a>(sides: impl IntoIterator<Item = &'a StoredFrames<'a>>) -
 
 impl<'a> StoredFrames<'a> {
     pub fn open(lake: &'a Lake, artifact: &'a Artifact) -> Result<Self> {
+        let summary: Summary = artifact.details()?;
+        if let Some(first) = summary.repeats.first() {
+            bail!(
+                "that evaluation is a mean over repeats, which hold its frames; name one, such as `{}`",
+                first.name
+            );
+        }
         let (mut rows, mut end) = (HashMap::new(), 0);
         for VideoCounts { video_id, frames, .. } in lake.read_rows(artifact, "video_counts")? {
             rows.insert(video_id, end..end + frames as u64);
@@ -90,7 +97,7 @@ impl<'a> StoredFrames<'a> {
             .read_rows(artifact, "label_runs")?
             .into_iter()
             .into_group_map_by(|run: &LabelRun| run.video_id.clone());
-        Ok(Self { lake, artifact, summary: artifact.details()?, rows, label_runs })
+        Ok(Self { lake, artifact, summary, rows, label_runs })
     }
 
     /// A part for each group, with the settings that the evaluation used. It may lack any of a group's videos.

@@ -17,6 +17,15 @@ pub struct MetricRow<'a> {
     metric: &'a Metric,
 }
 
+/// The evaluations that hold the frames of a stored one: its repeats, or else itself.
+pub fn repeats_of(lake: &Lake, evaluation: &Artifact) -> Result<Vec<Artifact>> {
+    let Summary { repeats, .. } = evaluation.details()?;
+    if repeats.is_empty() {
+        return Ok(vec![evaluation.clone()]);
+    }
+    repeats.iter().map(|repeat| lake.artifact(&repeat.artifact)).collect()
+}
+
 impl Summary {
     /// The overall metrics, then those of its groups.
     pub fn rows(&self) -> impl Iterator<Item = MetricRow<'_>> {
@@ -60,7 +69,7 @@ impl Summary {
 }
 
 impl GroupMetrics {
-    pub(super) fn rows(&self) -> impl Iterator<Item = MetricRow<'_>> {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = MetricRow<'_>> {
         let (group_by, group_value) = (Some(self.group_by.as_str()), self.group_value.as_deref());
         self.metrics.iter().map(move |metric| MetricRow { group_by, group_value, metric })
     }

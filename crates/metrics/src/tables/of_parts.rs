@@ -13,7 +13,7 @@ use super::video_counts::video_counts;
 use crate::judged::JudgedFrames;
 use crate::measure::{Lesion, Measurements, OVERLAPS, Peaks};
 use crate::sql::Results;
-use crate::sql::columns::{counts, with_column};
+use crate::sql::columns::{counts, integers, with_column};
 
 /// One problem's rows, each with the name of its table.
 pub struct PartTables(Vec<(&'static str, RecordBatch)>);
@@ -22,21 +22,12 @@ impl PartTables {
     pub fn new(frames: &JudgedFrames, measurements: &Measurements, results: &mut Results) -> Result<Self> {
         let mut tables = Vec::new();
         if frames.problem.finding.is_none() {
-            tables.push(("alert_events", named(&results.of("alert_events")?, frames)?));
+            tables.push(("alert_events", alert_events(frames, results)?));
             tables.push(("segments", segments(frames, results)?));
         }
         if frames.problem.judges_lesions() && frames.study.has_labels {
             tables.push(("lesions", lesions(frames, &measurements.lesions)?));
-            let matches = OVERLAPS.iter().enumerate().map(|(level, percent)| {
-                let flags = measurements.events.iter().map(|event| event.matches[level]).collect_vec();
-                (format!("matches_{percent}"), Arc::new(BooleanArray::from(flags)) as ArrayRef)
-            });
-            let events = named(&results.of("events")?, frames)?;
-            let finding = ("finding".to_owned(), finding(frames, events.num_rows()));
-            tables.push((
-                "events",
-                RecordBatch::try_from_iter(named_columns(events).chain(matches).chain([finding]))?,
-            ));
+            tables.push(("events", events(frames, measurements, results)?));
         }
         Ok(Self(tables))
     }
@@ -68,8 +59,38 @@ pub fn segments(frames: &JudgedFrames, results: &mut Results) -> Result<RecordBa
     Ok(segments)
 }
 
+pub(super) fn events(
+    frames: &JudgedFrames,
+    measurements: &Measurements,
+    results: &mut Results,
+) -> Result<RecordBatch> {
+    let matches = OVERLAPS.iter().enumerate().map(|(level, percent)| {
+        let flags = measurements.events.iter().map(|event| event.matches[level]).collect_vec();
+        (format!("matches_{percent}"), Arc::new(BooleanArray::from(flags)) as ArrayRef)
+    });
+    let events = named(&results.of("events")?, frames)?;
+    let finding = ("finding".to_owned(), finding(frames, events.num_rows()));
+    Ok(RecordBatch::try_from_iter(named_columns(events).chain(matches).chain([finding]))?)
+}
+
+/// The query knows only the common capture rate, and a video may have its own.
+fn alert_events(frames: &JudgedFrames, results: &mut Results) -> Result<RecordBatch> {
+    let mut events = results.of("alert_events")?;
+    let [videos] = counts(&events, ["video_id"])?;
+    for (seconds, numbers) in
+        ["start_seconds", "end_seconds"].into_iter().zip(integers(&events, ["first_frame", "last_frame"])?)
+    {
+        let times = videos
+            .iter()
+            .zip(numbers)
+            .map(|(&video, number)| Some(number as f64 / frames.capture_rates[video]?));
+        events = with_column(&events, seconds, Arc::new(Float64Array::from_iter(times)))?;
+    }
+    named(&events, frames)
+}
+
 /// Puts names in place of the numbers in a result's `video_id`.
-fn named(result: &RecordBatch, frames: &JudgedFrames) -> Result<RecordBatch> {
+pub(super) fn named(result: &RecordBatch, frames: &JudgedFrames) -> Result<RecordBatch> {
     let [videos] = counts(result, ["video_id"])?;
     with_column(
         result,
@@ -82,7 +103,7 @@ fn finding(frames: &JudgedFrames, rows: usize) -> ArrayRef {
     Arc::new(StringArray::from(vec![frames.problem.class(); rows]))
 }
 
-fn lesions(frames: &JudgedFrames, lesions: &[Lesion]) -> Result<RecordBatch> {
+pub(super) fn lesions(frames: &JudgedFrames, lesions: &[Lesion]) -> Result<RecordBatch> {
     let peaks = Peaks::new(frames, &frames.scores);
     let integers = |of: fn(&Lesion) -> i64| Arc::new(Int64Array::from_iter_values(lesions.iter().map(of)));
     let columns: [(&str, ArrayRef); _] = [
@@ -100,6 +121,10 @@ fn lesions(frames: &JudgedFrames, lesions: &[Lesion]) -> Result<RecordBatch> {
         ("n_frames", integers(|lesion| lesion.n_frames as i64)),
         ("found", Arc::new(BooleanArray::from(lesions.iter().map(|lesion| lesion.is_found).collect_vec()))),
         ("peak", Arc::new(Float64Array::from_iter(lesions.iter().map(|lesion| peaks.of(lesion))))),
+        (
+            "top_rank",
+            Arc::new(Int64Array::from_iter(lesions.iter().map(|lesion| Some(lesion.top_rank? as i64)))),
+        ),
     ];
     Ok(RecordBatch::try_from_iter(columns)?)
 }

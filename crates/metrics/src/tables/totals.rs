@@ -12,11 +12,13 @@ pub fn write_totals(evaluation: &Evaluation, summary: &Summary, draft: &mut Draf
     if !study.has_labels {
         return Ok(());
     }
-    let mut metrics = draft.table("metrics")?;
+    let (mut metrics, definitions) = (draft.table("metrics")?, study.settings().definitions());
     metrics.write_rows(summary.rows())?;
     for groups in groups[summary.groups.len()..].chunks(256) {
         metrics.write_rows(
-            Vec::from_iter(groups.iter().map(GroupMetrics::new)).iter().flat_map(GroupMetrics::rows),
+            Vec::from_iter(groups.iter().map(|group| GroupMetrics::new(&definitions, group)))
+                .iter()
+                .flat_map(GroupMetrics::rows),
         )?;
     }
     metrics.finish()?;

@@ -2,18 +2,18 @@
 
 use endolake_frames::classes::same_class;
 use endolake_io::text;
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::reading::{Outcome, Reading};
 use super::{Gate, GateResult, Quantity, Selector};
 use crate::Summary;
 use crate::compare::Comparison;
-use crate::study::{BY_CLASS, BY_CONTEXT, BY_FINDING, column_named};
+use crate::study::{BY_CLASS, BY_CONTEXT, BY_FINDING, BY_LENGTH, CROSS, split_values};
 
 impl Gate {
     /// A `delta.` or `drift.` gate reads the comparison, and any other the candidate's own summary.
     pub(crate) fn judge(&self, candidate: &Summary, comparison: Option<&Comparison>) -> GateResult {
-        let Reading { outcome, value, why } = match (self.quantity, comparison) {
+        let Reading { outcome, value, why } = match (&self.quantity, comparison) {
             (Quantity::Own(definition, part), _) => {
                 let groups = candidate.findings.iter().chain(&candidate.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
@@ -21,7 +21,7 @@ impl Gate {
                     candidate.known_metrics(),
                     groups.filter(|group| self.applies_to(group, candidate)),
                     candidate.findings.len(),
-                    |metrics| self.read_own(definition, part, metrics),
+                    |metrics| self.read_own(definition, *part, metrics),
                 )
             }
             (_, None) => Reading::unjudged("there is no baseline to compare with".to_owned()),
@@ -33,7 +33,7 @@ impl Gate {
                     &comparison.metrics,
                     groups.filter(|group| self.applies_to(group, candidate)),
                     comparison.findings.len(),
-                    |differences| self.read_delta(definition, part, differences),
+                    |differences| self.read_delta(definition, *part, differences),
                 )
             }
             (Quantity::Drift(measure), Some(comparison)) => self.read_drift(measure, comparison),
@@ -47,12 +47,14 @@ impl Gate {
         (by, value, _): &(&String, &Option<String>, Rows),
         candidate: &Summary,
     ) -> bool {
-        match (self.quantity, &self.selector, value) {
-            (
-                Quantity::Own(metric, _) | Quantity::Delta(metric, _),
-                Some(Selector { value: None, .. }),
-                Some(class),
-            ) if *by == BY_CLASS => metric.applies_to_class(candidate.settings.roles().is_lesion(class)),
+        let Some(((metric, _), selector)) = self.metric().zip(self.selector.as_ref()) else { return true };
+        let columns = by.splitn(selector.values.len(), CROSS);
+        let mut parts =
+            izip!(columns, split_values(value.as_deref(), selector.values.len()), &selector.values);
+        match parts.find(|(column, ..)| *column == BY_CLASS) {
+            Some((_, Some(class), None)) => {
+                metric.applies_to_class(candidate.settings.roles().is_lesion(&class))
+            }
             _ => true,
         }
     }
@@ -65,36 +67,49 @@ impl Gate {
         findings: usize,
         read: impl Fn(&[Row]) -> Reading,
     ) -> Reading {
-        let Some(Selector { column, value: wanted }) = &self.selector else { return read(overall) };
+        let Some(selector @ Selector { column, values: wanted }) = &self.selector else {
+            return read(overall);
+        };
         let mut groups = groups.collect_vec();
         let columns = groups.iter().map(|(by, ..)| by.as_str()).dedup().collect_vec();
-        let Some(column) = column_named(column, &columns) else {
+        let Some(column) = selector.among(&columns) else {
             return Reading::unjudged(format!("it judged nothing: there is no group by `{column}` for it"));
         };
-        if column == BY_FINDING && wanted.is_none() && findings > 0 {
+        if column == BY_FINDING && wanted[0].is_none() && findings > 0 {
             groups.truncate(findings);
         }
         groups.retain(|(by, ..)| *by == column);
-        if let Some(wanted) = wanted {
-            let values = groups.iter().filter_map(|(_, value, _)| value.as_deref()).unique().collect_vec();
+        for (place, (column, one)) in column.splitn(wanted.len(), CROSS).zip(wanted).enumerate() {
+            let Some(one) = one else { continue };
+            let value_of = |value: &Option<String>| {
+                split_values(value.as_deref(), wanted.len()).into_iter().nth(place).flatten()
+            };
+            let values = groups.iter().filter_map(|(_, value, _)| value_of(value)).unique().collect_vec();
             let is_class = [BY_CLASS, BY_FINDING, BY_CONTEXT].contains(&column);
-            let is_meant = |value: &&&str| **value == wanted || (is_class && same_class(value, wanted));
-            let Some(&value) = values.iter().find(is_meant) else {
-                let advice = text::suggest(wanted, &values);
+            let Some(value) =
+                values.iter().find(|value| *value == one || (is_class && same_class(value, one)))
+            else {
+                let advice = text::suggest(one, &values);
                 return Reading::unjudged(format!(
-                    "it judged nothing: no frame has the {column} `{wanted}`. {advice}"
+                    "it judged nothing: no frame has the {column} `{one}`. {advice}"
                 ));
             };
-            groups.retain(|(_, other, _)| other.as_deref() == Some(value));
+            groups.retain(|(_, other, _)| value_of(other).as_ref() == Some(value));
+        }
+        if wanted.iter().all(Option::is_some) {
             return read(groups[0].2);
         }
+        // Nobody expects every finding to be there, nor every length or pair of values.
+        let may_be_empty =
+            wanted.len() > 1 || column == BY_FINDING || column.split([':', '/']).next() == Some(BY_LENGTH);
         let readings =
             groups.iter().map(|(_, value, rows)| (value.as_deref().unwrap_or("(no value)"), read(rows)));
         let (skipped, readings): (Vec<_>, Vec<_>) =
-            readings.partition(|(_, reading)| column == BY_FINDING && reading.outcome == Outcome::Empty);
+            readings.partition(|(_, reading)| may_be_empty && reading.outcome == Outcome::Empty);
         if let ([(name, first), ..], []) = (&skipped[..], &readings[..]) {
+            let noun = if column == BY_FINDING { BY_FINDING } else { "group" };
             return Reading::unjudged(format!(
-                "no finding has anything for it to judge; in `{name}`, {}",
+                "no {noun} has anything for it to judge; in `{name}`, {}",
                 first.why
             ));
         }

@@ -3,13 +3,16 @@
 mod judging;
 mod parse;
 mod reading;
+mod words;
 
-use anyhow::{Result, bail};
+use std::borrow::Cow;
+
+use anyhow::{Result, bail, ensure};
 use endolake_frames::Scope;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::study::{BY_FINDING, column_named};
+use crate::study::{BY_FINDING, CROSS, column_named, with_class_for_finding};
 use crate::{DEFAULT_DRAWS, Definition, Settings, Summary};
 
 type Test = fn(&f64, &f64) -> bool;
@@ -22,20 +25,38 @@ enum Part {
 }
 
 /// What a gate sets against its bound.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Quantity {
     /// A metric of the candidate.
-    Own(&'static Definition, Part),
-    Delta(&'static Definition, Part),
+    Own(Cow<'static, Definition>, Part),
+    Delta(Cow<'static, Definition>, Part),
     Drift(&'static str),
 }
 
 /// The groups that a gate is on.
 #[derive(Clone, Debug)]
 struct Selector {
+    /// As `by` would name it.
     column: String,
-    /// `None` for each of them.
-    value: Option<String>,
+    /// For each column that it crosses; `None` for each value.
+    values: Vec<Option<String>>,
+}
+
+impl Selector {
+    /// What it wants of a column, if it has that one.
+    fn value_of(&self, column: &str) -> Option<&Option<String>> {
+        let names = self.column.splitn(self.values.len(), CROSS);
+        names
+            .zip(&self.values)
+            .find(|(name, _)| column_named(name, &[column]).is_some())
+            .map(|(_, value)| value)
+    }
+
+    /// The one of an evaluation's `by` that it means. One score has classes in place of findings.
+    fn among<'a>(&self, columns: &[&'a str]) -> Option<&'a str> {
+        column_named(&self.column, columns)
+            .or_else(|| column_named(&with_class_for_finding(&self.column), columns))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -92,7 +113,9 @@ impl Settings {
     /// Also groups by the columns that the gates name.
     pub fn with_groups_of(self, gates: &[Gate]) -> Self {
         let by = with_columns_of(gates, &self.by);
-        let has_finding = |by: &[String]| by.iter().any(|by| column_named(by, &[BY_FINDING]).is_some());
+        let has_finding = |by: &[String]| {
+            by.iter().flat_map(|by| by.split(CROSS)).any(|by| column_named(by, &[BY_FINDING]).is_some())
+        };
         let skips_context =
             has_finding(&by) && !has_finding(&self.by) && !gates.iter().any(Gate::names_a_finding);
         Self { by, skips_context, ..self }
@@ -102,9 +125,31 @@ impl Settings {
 impl Gate {
     /// As `[finding=colon]` does, which may be a context class.
     fn names_a_finding(&self) -> bool {
-        self.selector.as_ref().is_some_and(|selector| {
-            selector.value.is_some() && column_named(&selector.column, &[BY_FINDING]).is_some()
-        })
+        self.selector.as_ref().and_then(|selector| selector.value_of(BY_FINDING)).is_some_and(Option::is_some)
+    }
+
+    /// Whether the groups of this column may be those that it is on.
+    pub(super) fn may_select(&self, by: &str) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.among(&[by]).is_some())
+    }
+
+    /// The same gate on the value, in place of an end of its interval.
+    pub(super) fn on_its_value(&self) -> Self {
+        let mut gate = self.clone();
+        if let Quantity::Own(_, part) | Quantity::Delta(_, part) = &mut gate.quantity {
+            *part = Part::Value;
+        }
+        gate
+    }
+
+    /// Refuses a gate on what more patients would only add to.
+    pub(super) fn check_for_planning(&self) -> Result<()> {
+        let is_total = |metric: &Definition| metric.base().is_count();
+        ensure!(
+            self.metric().is_some_and(|(metric, _)| !is_total(metric)),
+            "the gate `{self}` is on a total or on drift, which a plan cannot scale; use a share or a rate"
+        );
+        Ok(())
     }
 
     pub fn needs_baseline(&self) -> bool {
@@ -127,10 +172,17 @@ impl Gate {
         self.metric().map_or(scope == Scope::All, |(definition, _)| definition.is_in(scope))
     }
 
-    fn metric(&self) -> Option<(&'static Definition, Part)> {
-        match self.quantity {
-            Quantity::Own(definition, part) | Quantity::Delta(definition, part) => Some((definition, part)),
+    fn metric(&self) -> Option<(&Definition, Part)> {
+        match &self.quantity {
+            Quantity::Own(definition, part) | Quantity::Delta(definition, part) => Some((definition, *part)),
             Quantity::Drift(_) => None,
+        }
+    }
+
+    pub fn metric_name(&self) -> &str {
+        match &self.quantity {
+            Quantity::Own(definition, _) | Quantity::Delta(definition, _) => &definition.name,
+            Quantity::Drift(measure) => measure,
         }
     }
 
@@ -145,16 +197,24 @@ impl Gate {
     }
 
     fn result(&self, passed: bool, judged: bool, value: Option<f64>, why: String) -> GateResult {
-        let metric = match self.quantity {
-            Quantity::Own(definition, _) | Quantity::Delta(definition, _) => &definition.name,
-            Quantity::Drift(measure) => measure,
-        };
-        GateResult { gate: self.text.clone(), metric: metric.to_owned(), passed, judged, value, why }
+        GateResult {
+            gate: self.text.clone(),
+            metric: self.metric_name().to_owned(),
+            passed,
+            judged,
+            value,
+            why,
+        }
     }
 
     pub(super) fn has_its_groups_in(&self, summary: &Summary) -> bool {
         let columns: Vec<&str> = summary.settings.by.iter().map(String::as_str).collect();
-        self.selector.as_ref().is_none_or(|selector| column_named(&selector.column, &columns).is_some())
+        // Stored classes stand for the findings only where there are none.
+        let is_there = |selector: &Selector| match summary.findings.is_empty() {
+            true => selector.among(&columns),
+            false => column_named(&selector.column, &columns),
+        };
+        self.selector.as_ref().is_none_or(|selector| is_there(selector).is_some())
             && !(summary.settings.skips_context && self.names_a_finding())
     }
 

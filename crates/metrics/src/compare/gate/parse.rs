@@ -1,15 +1,18 @@
 //! A gate as it is written.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_io::text;
+use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Gate, Part, Quantity, Selector, Test};
 use crate::compare::drift::MEASURES;
-use crate::{Better, DEFINITIONS, definition, parse_value};
+use crate::study::CROSS;
+use crate::{Better, Definition, Settings, definition_or_own, parse_value};
 
 /// The longer spellings first, since they contain the shorter.
 const OPERATORS: [(&str, Test); 4] = [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
@@ -25,17 +28,21 @@ impl FromStr for Gate {
             None => (squeezed(written), squeezed(written), None),
             Some((before, rest)) => {
                 let parts =
-                    rest.rsplit_once(']').and_then(|(inside, after)| Some((inside.split_once('=')?, after)));
-                let ((column, value), after) = parts.with_context(|| {
+                    rest.rsplit_once(']').and_then(|(inside, after)| Some((conditions(inside)?, after)));
+                let (conditions, after) = parts.with_context(|| {
                     format!("in the gate `{written}`, write a group as in recall[site=north], or each as in recall[site=*]")
                 })?;
-                let (before, after, column, value) =
-                    (squeezed(before), squeezed(after), column.trim(), value.trim());
+                let (before, after, cross) = (squeezed(before), squeezed(after), CROSS.to_string());
                 let selector = Selector {
-                    column: column.to_owned(),
-                    value: (value != EVERY_GROUP).then(|| value.to_owned()),
+                    column: conditions.iter().map(|(column, _)| column).join(&cross),
+                    values: conditions
+                        .iter()
+                        .map(|(_, value)| (value != EVERY_GROUP).then(|| value.clone()))
+                        .collect(),
                 };
-                (format!("{before}[{column}={value}]{after}"), before + &after, Some(selector))
+                let inside =
+                    conditions.iter().map(|(column, value)| format!("{column}={value}")).join(&cross);
+                (format!("{before}[{inside}]{after}"), before + &after, Some(selector))
             }
         };
         let split = OPERATORS.iter().find_map(|(operator, test)| Some((plain.split_once(operator)?, *test)));
@@ -68,10 +75,8 @@ impl FromStr for Gate {
                 "in the gate `{written}`, only `delta.` may precede a metric, and only `.low` or `.high` follow it"
             ),
         };
-        let definition = definition(name).with_context(|| {
-            let names = DEFINITIONS.iter().map(|definition| &definition.name);
-            format!("the gate `{written}` names no metric `{name}`. {}", text::suggest(name, names))
-        })?;
+        // A name that the catalog lacks may be one of the user's own; see `check_metric`.
+        let definition = definition_or_own(name);
         if selector.is_some() && definition.is_macro() {
             bail!("the gate `{written}` is on a mean over findings, which has no groups");
         }
@@ -81,10 +86,44 @@ impl FromStr for Gate {
     }
 }
 
+/// Each column with its value. A comma starts another only where an equals sign follows it.
+fn conditions(inside: &str) -> Option<Vec<(String, String)>> {
+    let pieces = inside.split(CROSS).map(str::to_owned).coalesce(|before, next| {
+        if before.contains('=') && next.contains('=') {
+            Err((before, next))
+        } else {
+            Ok(format!("{before}{CROSS}{next}"))
+        }
+    });
+    pieces
+        .map(|piece| {
+            piece.split_once('=').map(|(column, value)| (column.trim().to_owned(), value.trim().to_owned()))
+        })
+        .collect()
+}
+
 impl Gate {
+    /// Refuses a name that is neither in the catalog nor among the settings' own metrics.
+    pub fn check_metric(&self, settings: &Settings) -> Result<()> {
+        let Some((own, part)) = self.metric().filter(|(definition, _)| definition.is_own()) else {
+            return Ok(());
+        };
+        let (name, definitions) = (&own.name, settings.definitions());
+        let definition =
+            definitions.iter().find(|definition| definition.name == *name).with_context(|| {
+                let names = definitions.iter().map(|definition| &definition.name);
+                format!("the gate `{self}` names no metric `{name}`. {}", text::suggest(name, names))
+            })?;
+        // With no word on which way is better, the gate itself says so.
+        let of_gate = if self.is_a_floor() { Better::Higher } else { Better::Lower };
+        let better = if definition.better == Better::Neither { of_gate } else { definition.better };
+        let quantity = Quantity::Own(Cow::Owned(Definition::own(name, better, 0)), part);
+        Self { quantity, ..self.clone() }.checked().map(drop)
+    }
+
     /// Refuses a gate that a worse model would pass more easily, and one that every model passes.
     fn checked(self) -> Result<Self> {
-        let range = match self.quantity {
+        let range = match &self.quantity {
             Quantity::Own(definition, _) => definition.range(),
             Quantity::Delta(definition, _) => {
                 let [least, most] = definition.range();

@@ -8,7 +8,7 @@ use crate::compare::{Comparison, Difference, LACKING, LEAST_SPECIFICITY};
 use crate::definitions::{MACRO_PREFIX, Model, Subject};
 use crate::estimate::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
 use crate::study::NO_SCORE_FOR_CLASS;
-use crate::{Definition, Metric};
+use crate::{Definition, Metric, Unit};
 
 /// From the worst to the best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -145,8 +145,8 @@ impl Gate {
             (Outcome::Holds, Part::Value) => {
                 reading.why += &self.interval_too(definition, metric).unwrap_or_default()
             }
-            // Only the bootstrap stands behind such an interval, and on few videos it is too narrow.
-            (Outcome::Holds, _) if definition.model == Model::Free && metric.is_rough() => {
+            // The few patients who would decide it may not be among these.
+            (Outcome::Holds, _) if definition.has_heavy_tail() && metric.is_rough() => {
                 reading.outcome = Outcome::Unjudged;
                 reading.why += &format!(
                     ", but that interval needs {ENOUGH_CLUSTERS} patients or videos to be trusted, and has {}",
@@ -186,7 +186,11 @@ impl Gate {
         // An interval narrows with the root of the videos, but with the videos themselves while no fault is seen.
         let is_faultless = value == 0.0 || metric.interval()?.contains(&value);
         let times = match definition.model {
-            Model::Binomial | Model::Sensitivity if is_faultless => (1.0 - reach).ln() / (1.0 - room).ln(),
+            Model::Score | Model::Trials | Model::Sensitivity | Model::Patients
+                if is_faultless && definition.unit == Unit::Share =>
+            {
+                (1.0 - reach).ln() / (1.0 - room).ln()
+            }
             _ if is_faultless => reach / room,
             _ => (reach / room).powi(2),
         };
