@@ -10,23 +10,43 @@ Progress and warnings go to the logger `endolake`.
 
 from importlib.metadata import version
 
+from ._accumulator import Accumulator
 from ._commands import compare, evaluate, fit, ingest, inspect, leaderboard, ood, run, sql
 from ._frames import Batch, frames
 from ._program import Error
 from ._results import Check, Comparison, Difference, Evaluation, Gate, Result, Rows, Run
+from ._settings import (
+    CompareSettings,
+    EvaluateSettings,
+    FitSettings,
+    IngestSettings,
+    InspectSettings,
+    OodSettings,
+    RunSettings,
+    SqlSettings,
+)
 
 __version__ = version("endolake")
 __all__ = [
+    "Accumulator",
     "Batch",
     "Check",
+    "CompareSettings",
     "Comparison",
     "Difference",
     "Error",
+    "EvaluateSettings",
     "Evaluation",
+    "FitSettings",
     "Gate",
+    "IngestSettings",
+    "InspectSettings",
+    "OodSettings",
     "Result",
     "Rows",
     "Run",
+    "RunSettings",
+    "SqlSettings",
     "compare",
     "evaluate",
     "fit",

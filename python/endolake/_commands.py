@@ -8,49 +8,56 @@ from typing import TypeVar
 import pyarrow as pa
 
 from ._data import Data, Location, files, head_file, table_file
-from ._flags import Setting
+from ._flags import Setting, Unpack
 from ._program import Job
 from ._results import Comparison, Evaluation, Result, Rows, Run
+from ._settings import (
+    CompareSettings,
+    EvaluateSettings,
+    FitSettings,
+    IngestSettings,
+    InspectSettings,
+    OodSettings,
+    RunSettings,
+    SqlSettings,
+)
 
 Kind = TypeVar("Kind", bound=Result)
 
 
-def evaluate(predictions: Data = None, labels: Data = None, **settings: Setting) -> Evaluation:
+def evaluate(
+    predictions: Data = None, labels: Data = None, **settings: Unpack[EvaluateSettings]
+) -> Evaluation:
     """Measures a model's predictions, as `endolake eval` does.
 
     Each of `predictions` and `labels` is a path, a table of pandas, Polars or Arrow, a NumPy or torch
-    array, or a dict of columns. `labels` is not needed when the predictions hold them. Lesions and false
+    array, or a dict of columns. `labels` is not needed when the predictions hold them. It may also be the
+    name of a dataset in the `lake`, or a list that has a table with one row a video. Lesions and false
     events need the columns `video_id` and `frame_number`.
 
     Common settings: `threshold`, `classes`, `lesion`, `multi_label`, `by`, `gates`, `accept`, `fit`
     and `report`.
-    With a `name`, the evaluation is stored in the `lake`, for `compare` and `sql`.
+    With a `name`, the evaluation is stored in the `lake`, with its `tags`, for `compare` and `sql`.
     """
-    with Job("eval") as job:
-        settings["labels"] = files(job, "labels", labels, "label")
-        return _result(Evaluation, job, files(job, "predictions", predictions, "score"), settings)
+    return _on_predictions(Evaluation, "eval", predictions, labels, settings)
 
 
-def inspect(predictions: Data = None, labels: Data = None, **settings: Setting) -> Result:
+def inspect(predictions: Data = None, labels: Data = None, **settings: Unpack[InspectSettings]) -> Result:
     """Shows how `evaluate` would read the same data, and judges nothing."""
-    with Job("inspect") as job:
-        settings["labels"] = files(job, "labels", labels, "label")
-        return _result(Result, job, files(job, "predictions", predictions, "score"), settings)
+    return _on_predictions(Result, "inspect", predictions, labels, settings)
 
 
-def fit(predictions: Data = None, labels: Data = None, **settings: Setting) -> Result:
+def fit(predictions: Data = None, labels: Data = None, **settings: Unpack[FitSettings]) -> Result:
     """Learns a threshold, an alert rule, a temperature or smoothing from validation videos.
 
     It takes data as `evaluate` does, and a `name` for `evaluate(..., fit=name)`. The goals are `threshold`,
     such as `"sensitivity>=0.95"`, or `rule`; and `smooth` and `temperature`. The result's `json` has what
     was chosen.
     """
-    with Job("fit") as job:
-        settings["labels"] = files(job, "labels", labels, "label")
-        return _result(Result, job, files(job, "predictions", predictions, "score"), settings)
+    return _on_predictions(Result, "fit", predictions, labels, settings)
 
 
-def compare(baseline: str, candidate: str, **settings: Setting) -> Comparison:
+def compare(baseline: str, candidate: str, **settings: Unpack[CompareSettings]) -> Comparison:
     """Tells whether a candidate is worse than a baseline. Both are names of stored evaluations.
 
     Common settings: `gates`, `accept`, `labels_of`, `by`, `report` and `lake`.
@@ -61,13 +68,13 @@ def compare(baseline: str, candidate: str, **settings: Setting) -> Comparison:
         return _result(Comparison, job, _names([baseline, candidate]), settings)
 
 
-def leaderboard(*names: str, rank_by: str, **settings: Setting) -> Rows:
+def leaderboard(*names: str, rank_by: str, **settings: Unpack[CompareSettings]) -> Rows:
     """Ranks stored evaluations by a metric, on the frames that all of them have."""
     with Job("compare") as job:
         return _result(Rows, job, _names(names), {"rank_by": rank_by, **settings})
 
 
-def ood(features: Data, head: Data = None, **settings: Setting) -> Rows:
+def ood(features: Data, head: Data = None, **settings: Unpack[OodSettings]) -> Rows:
     """Benchmarks out-of-distribution detectors on any model's features.
 
     `features` has a row an image, and the columns `split`, `ood_set`, `label`, `features` and `logits`.
@@ -75,17 +82,17 @@ def ood(features: Data, head: Data = None, **settings: Setting) -> Rows:
     The settings are `detectors` and `set`.
     """
     with Job("ood") as job:
-        settings["head"] = None if head is None else head_file(job, head)
-        return _result(Rows, job, [table_file(job, "features", features)], settings)
+        file = None if head is None else head_file(job, head)
+        return _result(Rows, job, [table_file(job, "features", features)], {"head": file, **settings})
 
 
-def run(pipeline: Location = "pipeline.toml", **settings: Setting) -> Run:
+def run(pipeline: Location = "pipeline.toml", **settings: Unpack[RunSettings]) -> Run:
     """Runs the stages of a pipeline file that are out of date. `set={key: value}` changes its keys."""
     with Job("run") as job:
         return _result(Run, job, [os.fspath(pipeline)], settings)
 
 
-def ingest(*sources: Data, name: str, **settings: Setting) -> Result:
+def ingest(*sources: Data, name: str, **settings: Unpack[IngestSettings]) -> Result:
     """Stores a dataset from videos, images or archives, and from labels in a file or a table."""
     with Job("ingest") as job:
         paths = [table_file(job, f"sources[{index}]", source) for index, source in enumerate(sources)]
@@ -98,7 +105,7 @@ def sql(
     *,
     parameters: Mapping[str, Setting] | None = None,
     tables: Mapping[str, Data] | None = None,
-    **settings: Setting,
+    **settings: Unpack[SqlSettings],
 ) -> pa.Table:
     """Runs a read-only query. `parameters` gives each `$name` its text, and `tables` adds your own."""
     with Job("sql") as job:
@@ -108,6 +115,14 @@ def sql(
         return job.table(
             [], dict(file=file, arrow=True, lake=lake, parameters=parameters, tables=own, **settings)
         )
+
+
+def _on_predictions(
+    kind: type[Kind], command: str, predictions: Data, labels: Data, settings: Mapping[str, Setting]
+) -> Kind:
+    with Job(command) as job:
+        settings = {**settings, "labels": files(job, "labels", labels, "label")}
+        return _result(kind, job, files(job, "predictions", predictions, "score"), settings)
 
 
 def _names(names: Iterable[str]) -> list[str]:

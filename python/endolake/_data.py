@@ -19,6 +19,9 @@ Location: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Any
 """A location; a table of pandas, Polars or Arrow; a NumPy or torch array; or a dict of columns."""
 
+# A longer list holds labels, and is not worth a look at each.
+MOST_BESIDE_A_DATASET = 100
+
 
 def files(job: Job, argument: str, data: Data, column: str) -> list[str]:
     """The files that hold predictions or labels. `column` is what a lone column of values stands for."""
@@ -28,7 +31,7 @@ def files(job: Job, argument: str, data: Data, column: str) -> list[str]:
     if isinstance(data, list | tuple) and data:
         if all(isinstance(item, pa.Table) and item.schema.equals(data[0].schema) for item in data):
             parts = [pa.concat_tables(data)]
-        elif all(_is_table(item) or _names_file(item, column) for item in data):
+        elif all(_is_table(item) or _names_file(item, column) for item in data) or _has_dataset(data):
             parts = list(data)
     # A table with frames and no video is named by its file, so predictions and labels have to share names.
     stems = ["data"] if len(parts) == 1 else [f"data{index}" for index in range(len(parts))]
@@ -100,6 +103,18 @@ def _names_file(item: Data, column: str) -> bool:
     if isinstance(item, str):
         return column != "label" or "://" in item or os.path.isfile(item)
     return isinstance(item, os.PathLike)
+
+
+def _has_dataset(items: Sequence[Data]) -> bool:
+    """Beside a table or its file, a text that names no file is a dataset, and not a class."""
+    if len(items) > MOST_BESIDE_A_DATASET:
+        return False
+    others = [
+        item for item in items if not isinstance(item, str) or ("." in item and _names_file(item, "label"))
+    ]
+    return 0 < len(others) == len(items) - 1 and all(
+        _is_table(item) or _names_file(item, "label") for item in others
+    )
 
 
 def _table(data: Data) -> pa.Table:

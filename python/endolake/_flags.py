@@ -2,24 +2,19 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from ._settings import COMMA_SEPARATED, SINGULARS, TAKE_PAIRS
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
+
 Setting: TypeAlias = Any
 """A flag's value: a text or a number, `True` for a switch, and a list or a dict for a flag that repeats."""
-
-# A flag that repeats is singular, where a keyword or a pipeline's key is plural.
-SINGULARS = {
-    "attributes": "attribute",
-    "columns": "column",
-    "gates": "gate",
-    "parameters": "param",
-    "synonyms": "synonym",
-    "tables": "table",
-    "thresholds": "threshold",
-}
-TAKE_PAIRS = {"column", "param", "set", "split_rename", "synonym", "table", "threshold"}
-COMMA_SEPARATED = {"classes", "detectors", "header", "labels_header", "mean", "std"}
 
 
 def flags(settings: Mapping[str, Setting]) -> Iterator[str]:

@@ -102,12 +102,34 @@ class Evaluation(Gated):
     @property
     def groups(self) -> pa.Table:
         """The metrics of each group of `by` and of each finding, a row each."""
-        groups = self.json["groups"] + [
-            row for row in self.json["findings"] if row not in self.json["groups"]
-        ]
         return _table(
-            [{key: row[key] for key in ("group_by", "group_value")} | row["metrics"] for row in groups]
+            [
+                {key: row[key] for key in ("group_by", "group_value")} | row["metrics"]
+                for row in self._groups()
+            ]
         )
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Those that `evaluate` was given, as text."""
+        return dict(self.json.get("tags", {}))
+
+    def flat(self, prefix: str = "") -> dict[str, float]:
+        """Every figure that is defined, for a logger: `auroc`, `auroc.low`, `site/north/auroc` and so on.
+
+        The frames with no `site` are under `no_site/`, and a finding is under `finding/polyp/`.
+        """
+        figures = _figures(self.json, prefix)
+        for group in self._groups():
+            column, value = group["group_by"], group["group_value"]
+            figures |= _figures(
+                group, f"{prefix}no_{column}/" if value is None else f"{prefix}{column}/{value}/"
+            )
+        return figures
+
+    def _groups(self) -> list[dict[str, Any]]:
+        groups = self.json["groups"]
+        return [*groups, *(row for row in self.json["findings"] if row not in groups)]
 
 
 class Comparison(Gated):
@@ -147,6 +169,13 @@ class Run(Judged):
     def steps(self) -> pa.Table:
         """What was computed, and what was up to date."""
         return _table(self.json["steps"])
+
+
+def _figures(measured: dict[str, Any], prefix: str) -> dict[str, float]:
+    figures = dict(measured["metrics"])
+    for metric, (low, high) in measured["intervals"].items():
+        figures |= {f"{metric}.low": low, f"{metric}.high": high}
+    return {prefix + name: float(value) for name, value in figures.items() if value is not None}
 
 
 def _table(rows: list[dict[str, Any]]) -> pa.Table:

@@ -80,3 +80,29 @@ def test_videos_and_stills_together(images):
     np.testing.assert_allclose(np.concatenate(greys), [20, 120, 220, 240], atol=2)
     result = endolake.evaluate([batch.scored(grey / 255) for batch, grey in zip(batches, greys, strict=True)])
     assert [result.metrics[name] for name in ("videos", "tp", "fp", "tn")] == [1, 1, 1, 2]
+    scored = [batch.scored(grey / 255) for batch, grey in zip(batches, greys, strict=True)]
+    result = endolake.evaluate(scored, "mixed")
+    assert [result.metrics[name] for name in ("videos", "tp", "fp", "tn")] == [1, 1, 1, 2]
+    assert result.checks == []
+
+
+def test_a_dataset_as_labels_shows_the_frames_that_were_not_scored(images):
+    scored = [batch.scored([0.9] * len(batch)) for batch in endolake.frames("d", batch_size=2)]
+    videos = pd.DataFrame({"video_id": ["a"], "device": ["old"]})
+    videos.to_csv("videos.csv", index=False)
+    for labels in (["d", videos], ["videos.csv", "d"]):
+        result = endolake.evaluate(scored[:2], labels, by="device", lake=".endolake")
+        assert [result.metrics[name] for name in ("tp", "fp", "unscored_frames")] == [1, 2, 1]
+        assert result.groups["group_value"].to_pylist()[0] == "old"
+    assert endolake.inspect(scored, "d").json["counts"]["labelled"] == 4
+
+
+def test_a_still_of_a_dataset_stays_one_though_it_is_named_like_a_frame():
+    for path, grey in (("images/one/f1.png", 10), ("images/one/f2.png", 200), ("images/other_7.png", 250)):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), (grey,) * 3).save(path)
+    labels = pd.DataFrame({"path": ["one/f1.png", "one/f2.png", "other_7.png"], "label": [0, 1, 1]})
+    endolake.ingest("images", labels, name="d", name_pattern=r"(?<video>one)/f(?<frame>\d)", split_all="test")
+    scored = [batch.scored(batch.pixels.mean((1, 2, 3)) / 255) for batch in endolake.frames("d")]
+    result = endolake.evaluate(scored, "d")
+    assert [result.metrics[name] for name in ("videos", "tp", "fp", "tn")] == [1, 2, 0, 1]

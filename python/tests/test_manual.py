@@ -62,5 +62,7 @@ def test_the_notebook_is_the_tutorial_and_shows_the_verdict():
 
 def test_the_example_of_the_python_page():
     # One lesion, found; and one alert outside it.
-    result = run_page(DOCS / "python.md")["result"]
+    page = run_page(DOCS / "python.md")
+    result = page["result"]
+    assert (page["figures"]["val/recall"], page["figures"]["val/fp"]) == (1, 1)
     assert (result.passed, result.metrics["lesions_found"], result.metrics["false_events"]) == (False, 1, 1)

@@ -1,10 +1,13 @@
 //! What every command is given, and what it returns.
 
 use anyhow::Result;
+use endolake_ingest::PredictionInput;
+use endolake_io::TempFolder;
 use endolake_lake::Lake;
-use endolake_metrics::TABLES;
+use endolake_metrics::{Settings, TABLES};
 
 use super::output::{self, Format};
+use crate::dataset_labels;
 
 const DEFAULT_LAKE: &str = ".endolake";
 
@@ -54,6 +57,15 @@ impl Context {
 
     pub fn existing_lake(&self) -> Result<Option<Lake>> {
         Lake::open_if_exists(&self.lake_location(), &TABLES)
+    }
+
+    /// Lets a dataset's name among the labels stand for its labels. They last as long as the folder.
+    pub fn use_dataset(
+        &self,
+        input: &mut PredictionInput,
+        settings: &mut Settings,
+    ) -> Result<Option<TempFolder>> {
+        dataset_labels::substitute(input, settings, || self.existing_lake())
     }
 
     pub fn create_lake(&self) -> Result<Lake> {

@@ -13,13 +13,16 @@ use endolake_io::Location;
 use endolake_lake::check_name;
 use endolake_metrics::compare::{Gate, Verdict, check_draws};
 use endolake_metrics::{Engine, Selection, Settings};
+use serde_json::json;
 
+use super::output::{Format, print_json};
 use super::verdict::exit_status;
 use super::{Context, Outcome, report};
 use crate::evaluate::{Destination, FilePredictions, evaluate_inferred};
 use crate::fit::FileFit;
 use crate::pictures::PictureFiles;
 use crate::report::{Report, mark_outdated};
+use crate::tags::Tags;
 use crate::verdicts::Record;
 
 /// The name of an evaluation that is stored without `--name`.
@@ -35,6 +38,7 @@ Examples:
   endolake eval predictions.csv --threshold 0.8 --min-run 3
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`
+  endolake eval scores.csv --labels ward --tag epoch=3       the labels of a dataset in the lake
   endolake eval test.csv --fit steady                        smoothed and thresholded as `fit` chose
   endolake eval --dataset kvasir --model best                what `infer` stored",
     mut_arg("files", |files| files.required(false).required_unless_present("dataset"))
@@ -68,6 +72,9 @@ pub struct Args {
     /// Store the evaluation in the lake under this name. With --lake or --dataset alone it is named `eval`
     #[arg(long)]
     name: Option<String>,
+    /// Store this with the evaluation, in the table `tags`, such as epoch=3 or commit=abc. May be repeated
+    #[arg(long = "tag", value_name = "KEY=VALUE")]
+    tags: Vec<String>,
     /// Exit with 1 unless this holds and no check is open, such as 'auroc>=0.95' or 'lesion_sensitivity[finding=*].low>=0.9'; repeat for more
     #[arg(long = "gate", value_name = "RULE")]
     gates: Vec<Gate>,
@@ -94,7 +101,7 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
     settings.check()?;
     check_draws(&args.gates, settings.bootstrap)?;
     args.selection.read_lists(&Location::parse(""))?;
-    let input = PredictionInput { classes: args.classes, ..args.input };
+    let mut input = PredictionInput { classes: args.classes, ..args.input };
     if let Some(gate) = args.gates.iter().find(|gate| gate.needs_baseline()) {
         bail!(
             "the gate `{gate}` needs a baseline: store two evaluations with --name, then use `endolake compare`"
@@ -107,6 +114,9 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
         !args.pictures.are_given() || name.is_some() || args.report.is_some(),
         "pictures are for a report or a stored evaluation; add --report FILE or --name NAME"
     );
+
+    let tags = Tags::parse(&args.tags)?;
+    let _labels = context.use_dataset(&mut input, &mut settings)?;
 
     let engine = match &args.cluster {
         Some(address) => Engine::Cluster(Arc::new(Cluster::connect(address)?), context.create_lake()?),
@@ -136,8 +146,17 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
         }
     };
     let verdict = &Verdict::alone(&args.gates, &evaluated.summary, &settings.accept);
-    context.print(|format| screen::print_summary(&evaluated.summary, verdict, format))?;
+    context.print(|format| {
+        if format != Format::Json {
+            return screen::print_summary(&evaluated.summary, verdict, format);
+        }
+        super::verdict::log(verdict, format);
+        let mut json = screen::summary_json(&evaluated.summary, verdict);
+        json["tags"] = json!(tags);
+        print_json(&json)
+    })?;
     if let Some((lake, evaluation)) = &evaluated.stored {
+        let evaluation = &tags.attach(lake, evaluation)?;
         if let Some(name) = name {
             lake.set_name(name, evaluation)?;
             Record::new(name, evaluation, None, verdict).store(lake)?;

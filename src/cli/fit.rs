@@ -90,13 +90,10 @@ fn on_files(
         json!(of_network) == json!(ModelSource::default()),
         "flags such as --size are for weights, and these are predictions"
     );
-    let input = PredictionInput { classes, ..input };
-    let validation = Validation::read(
-        &input,
-        selection,
-        &Settings { normal, lesion, multi_label, ..Settings::default() },
-        settings,
-    )?;
+    let mut input = PredictionInput { classes, ..input };
+    let mut given = Settings { normal, lesion, multi_label, ..Settings::default() };
+    let _labels = context.use_dataset(&mut input, &mut given)?;
+    let validation = Validation::read(&input, selection, &given, settings)?;
     let lake = context.create_lake()?;
     let artifact = validation.fit(&lake)?.artifact;
     lake.set_name(name, &artifact)?;

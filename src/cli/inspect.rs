@@ -43,8 +43,10 @@ pub struct Args {
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
     let Args { input, classes, normal, lesion, multi_label, mut selection } = args;
     selection.read_lists(&Location::parse(""))?;
-    let settings = Settings { normal, lesion, multi_label, ..Settings::default() };
-    let inspection = inspect(&PredictionInput { classes, ..input }, &selection, &settings)?;
+    let mut settings = Settings { normal, lesion, multi_label, ..Settings::default() };
+    let mut input = PredictionInput { classes, ..input };
+    let _labels = context.use_dataset(&mut input, &mut settings)?;
+    let inspection = inspect(&input, &selection, &settings)?;
     context.print(|format| match format {
         Format::Json => {
             let mut json = json!(inspection);

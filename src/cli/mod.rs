@@ -18,6 +18,8 @@ mod inspect;
 mod log;
 mod ood;
 mod output;
+#[cfg(test)]
+mod python_settings;
 mod report;
 mod run;
 mod sql;

@@ -1,7 +1,7 @@
 //! Evaluates the predictions in a user's files.
 
 use anyhow::{Result, ensure};
-use endolake_frames::{Reading, TEST, kind};
+use endolake_frames::{Check, Code, Reading, TEST, kind};
 use endolake_ingest::{PredictionInput, as_float32_prints};
 use endolake_io::TempFolder;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
@@ -69,6 +69,13 @@ impl<'a> FilePredictions<'a> {
         let (parts, reading) = read_parts(input, &settings, engine)?;
         let mut parts = selection.apply(parts, TEST)?;
         parts.checks.extend(training_rows(&parts.overview));
+        if input.dataset.as_ref().is_some_and(|dataset| dataset.allow_leakage) {
+            let allowed = |check: Check| match check.code {
+                Code::Leakage => check.into_note().with_advice("the dataset has `allow_leakage`"),
+                _ => check,
+            };
+            parts.checks = std::mem::take(&mut parts.checks).into_iter().map(allowed).collect();
+        }
         let changes_scores = fit.is_some_and(FileFit::changes_scores);
         if parts.overview.scores.were_float32 && !changes_scores {
             // A threshold that was chosen among the scores must still equal its score.
@@ -107,7 +114,7 @@ impl<'a> FilePredictions<'a> {
         let Self { input, fit, parts, reading, settings, pictures } = self;
         let mut recorded = serde_json::to_value(settings)?;
         recorded["input"] =
-            json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..(*input).clone() });
+            json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..input.as_given() });
         let mut recipe = Recipe::new(kind::EVALUATION, &logic_version())
             .input("scored_frames", content_hash(parts)?)
             .settings(&recorded)?;

@@ -89,7 +89,7 @@ impl<'a> Validation<'a> {
             .input(LOGIC_ROLE, logic_version())
             .input(SCORES_ROLE, content_hash(&parts)?)
             .settings(&json!({
-                "fit": settings.as_used()?, "roles": Roles { normal, lesion, multi_label }, "max_gap": max_gap, "input": input,
+                "fit": settings.as_used()?, "roles": Roles { normal, lesion, multi_label }, "max_gap": max_gap, "input": input.as_given(),
             }))?;
 
         lake.build(recipe, |draft| {

@@ -28,6 +28,6 @@ pub use self::missing::{MissingLabel, MissingLabels};
 pub use self::ranges::coalesce_ranges;
 pub use self::reading::{ColumnReading, Reading, TableReading};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
-pub use self::scored::{ClassScores, LESION_ID, RawScores, SOURCE_VIDEO, SPLIT, Scored};
+pub use self::scored::{CAPTURE_RATE, ClassScores, LESION_ID, RawScores, SOURCE_VIDEO, SPLIT, Scored};
 pub use self::truths::{Signs, Truths};
 pub use self::unscored::{Accounting, LabelRun, Omissions, Silence, Unscored, merged};

@@ -10,6 +10,8 @@ use crate::{Checks, Dictionary, Unscored};
 pub const LESION_ID: &str = "lesion_id";
 /// The attribute with a frame's split. A frame that is in several has them joined by `+`.
 pub const SPLIT: &str = "split";
+/// The attribute with the frames that the capsule took each second, where videos differ in that.
+pub const CAPTURE_RATE: &str = "capture_rate";
 /// The attribute with the video that a still was taken from.
 pub const SOURCE_VIDEO: &str = "source_video";
 

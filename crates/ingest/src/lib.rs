@@ -23,9 +23,12 @@ mod tests;
 
 pub use self::dataset::{DatasetSummary, LeftOutLabel, ingest, ingest_pictures, read_unsplit, video_of};
 pub use self::join::ends_alike;
+pub use self::meaning::keys::is_named_as_frame;
 pub use self::meaning::roles::is_reserved_column;
 pub use self::meaning::scores::float32::as_float32_prints;
 pub use self::own_table::read_table;
-pub use self::predictions::{PredictionInput, Predictions, in_full, inspect, read_predictions, shards};
+pub use self::predictions::{
+    LabellingDataset, PredictionInput, Predictions, in_full, inspect, read_predictions, shards,
+};
 pub use self::settings::lists::one_or_many;
 pub use self::settings::{CountFrames, DatasetSettings, OnBadFrame, ReadingSettings, split_argument};

@@ -1,6 +1,7 @@
 //! Predictions and labels as training code, datasets and annotation tools write them. All are synthetic.
 
 mod columns;
+mod dataset_labels;
 mod doubts;
 mod encodings;
 mod inspect;
@@ -10,8 +11,10 @@ mod moved_columns;
 mod predictions;
 mod python;
 mod readers;
+mod tags;
 mod times;
 mod tools;
+mod videos;
 
 use itertools::Itertools;
 use serde_json::Value;

@@ -1,6 +1,7 @@
 //! One pass over some tables that finds where each video's rows lie.
 
 use std::ops::Range;
+use std::slice::from_ref;
 
 use anyhow::Result;
 use arrow::array::UInt32Array;
@@ -11,9 +12,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::large::{Heading, ListedFile};
-use crate::formats::{Cells, Table, without_video_extension};
+use crate::formats::{Cells, Purpose, Table, without_video_extension};
 use crate::meaning::roles::{Role, Roles};
 use crate::meaning::source::{SourceSettings, video_of_file};
+use crate::meaning::videos;
 
 /// A Parquet file whose videos change more often than this is sorted on disk, and not read where it lies.
 const SHORTEST_MEAN_RUN: usize = 256;
@@ -60,6 +62,8 @@ pub struct Survey {
     pub class_cells: IndexMap<String, IndexMap<String, usize>>,
     /// The header of the labels' column.
     pub label_column: Option<String>,
+    /// By location, the labels' tables with one row a video. Their rows are not dealt out.
+    pub tables_of_videos: Vec<Vec<ListedFile>>,
     /// Those of the rows that were set aside.
     pub checks: Checks,
 }
@@ -75,7 +79,7 @@ pub struct Surveyor<'a> {
 impl Surveyor<'_> {
     /// `None` if the rows of some file cannot be told by video. `files` are by location.
     pub fn survey(&self, files: &[Vec<ListedFile>]) -> Result<Option<Survey>> {
-        let mut survey = Survey::default();
+        let mut survey = Survey { tables_of_videos: vec![Vec::new(); files.len()], ..Survey::default() };
         for (location, file) in files
             .iter()
             .enumerate()
@@ -88,16 +92,29 @@ impl Surveyor<'_> {
                 encoding: None,
                 spills: Vec::new(),
             });
-            let mut is_by_video = true;
+            let (mut is_by_video, mut is_of_videos) = (true, false);
             match file.parquet_shape()? {
                 Some([0, _]) => {}
-                Some([rows, _]) => is_by_video = self.add_parquet(&mut survey, file, rows)?,
+                Some([rows, _]) => {
+                    let top = file.read_rows(
+                        from_ref(&(0..rows.min(ROWS_THAT_SHOW_ROLES))),
+                        None,
+                        self.settings.wanted,
+                    )?;
+                    is_of_videos = self.is_of_videos(&top)?;
+                    is_by_video = !is_of_videos && self.add_parquet(&mut survey, file, &top, rows)?;
+                }
                 None => file.read_blocks(self.cells, self.settings.wanted, |table, is_whole| {
-                    is_by_video = table.len() == 0 || self.add_table(&mut survey, table, is_whole)?;
+                    if table.len() > 0 {
+                        is_of_videos = self.is_of_videos(&table)?;
+                        is_by_video = !is_of_videos && self.add_table(&mut survey, table, is_whole)?;
+                    }
                     Ok(is_by_video)
                 })?,
             }
-            if !is_by_video {
+            if is_of_videos {
+                survey.tables_of_videos[location].push(file.clone());
+            } else if !is_by_video {
                 return Ok(None);
             }
         }
@@ -105,10 +122,15 @@ impl Surveyor<'_> {
         Ok(Some(survey))
     }
 
-    fn add_parquet(&self, survey: &mut Survey, file: &ListedFile, rows: u64) -> Result<bool> {
+    fn is_of_videos(&self, table: &Table) -> Result<bool> {
+        Ok(self.settings.wanted.purpose == Purpose::Labels
+            && videos::video_column(table, &self.settings.names.assign(table)?).is_some())
+    }
+
+    /// `top` has the file's first rows.
+    fn add_parquet(&self, survey: &mut Survey, file: &ListedFile, top: &Table, rows: u64) -> Result<bool> {
         let read = |rows: Range<u64>, headers| file.read_rows(&[rows], headers, self.settings.wanted);
-        let top = read(0..rows.min(ROWS_THAT_SHOW_ROLES), None)?;
-        let (roles, width) = (self.settings.names.assign(&top)?, top.headers.len());
+        let (roles, width) = (self.settings.names.assign(top)?, top.headers.len());
         let Some(video) = video_column(&roles) else {
             return self.add_whole_file(
                 survey,
@@ -118,7 +140,7 @@ impl Surveyor<'_> {
         };
         let needed = [video]
             .into_iter()
-            .chain(class_columns(&top, &roles))
+            .chain(class_columns(top, &roles))
             .map(|column| top.headers[column].clone())
             .collect_vec();
         for stretch in stretches(0..rows, self.cells) {

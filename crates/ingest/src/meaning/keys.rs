@@ -72,6 +72,11 @@ impl PathRule {
     }
 }
 
+/// Whether the usual rule takes this path for a frame of a video, as it does `exam1_12.jpg`.
+pub fn is_named_as_frame(path: &str) -> bool {
+    PathRule::Stem { videos: HashSet::new() }.apply(path).is_some()
+}
+
 /// Roboflow renames `exam1_12.jpg`, and the twelfth picture that it takes from `exam1.mp4`. Its copies may be augmented
 /// and its numbers are not the video's, so they are stills of that video.
 pub fn video_of_roboflow_image(path: &str) -> Option<&str> {

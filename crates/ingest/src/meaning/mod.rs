@@ -17,3 +17,4 @@ pub mod scores;
 pub mod source;
 pub mod times;
 pub mod tracks;
+pub mod videos;

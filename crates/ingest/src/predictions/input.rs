@@ -1,6 +1,6 @@
 //! The files of an evaluation, and the flags that say how to read them.
 
-use endolake_frames::Readers;
+use endolake_frames::{Checks, Readers};
 use endolake_io::Location;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,8 @@ pub struct PredictionInput {
     #[arg(required = true, value_name = "PREDICTIONS")]
     #[serde(rename(deserialize = "predictions"), deserialize_with = "lists::one_or_many")]
     pub files: Vec<Location>,
-    /// A table of labels, when the predictions have none. May be repeated
-    #[arg(long, value_name = "FILE", help_heading = "Input")]
+    /// A table of labels, a table with one row a video, or a dataset in the lake. May be repeated
+    #[arg(long, value_name = "FILE|DATASET", help_heading = "Input")]
     #[serde(deserialize_with = "lists::one_or_many")]
     pub labels: Vec<Location>,
     /// What the scores are [default: probability; logit for a column of that name]
@@ -85,6 +85,20 @@ pub struct PredictionInput {
     /// What to do about a row that cannot be read
     #[arg(long, value_enum, default_value_t, help_heading = "Input")]
     pub on_bad_row: OnBadRow,
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dataset: Option<LabellingDataset>,
+}
+
+/// A dataset in the lake whose labels have been written into a folder, which takes its place among `labels`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LabellingDataset {
+    /// `NAME` or `NAME@ID`.
+    pub reference: String,
+    /// Its place among `labels`.
+    pub location: usize,
+    pub checks: Checks,
+    pub allow_leakage: bool,
 }
 
 impl PredictionInput {
@@ -113,6 +127,19 @@ impl PredictionInput {
         "ignore",
         "on_bad_row",
     ];
+
+    /// With a dataset's name in place of its temporary folder, as a manifest records it.
+    pub fn as_given(&self) -> Self {
+        let mut given = self.clone();
+        if let Some(dataset) = given.dataset.take() {
+            given.labels[dataset.location] = Location::parse(&dataset.reference);
+        }
+        given
+    }
+
+    pub(super) fn checks_of_dataset(&self) -> Checks {
+        self.dataset.as_ref().map(|dataset| dataset.checks.clone()).unwrap_or_default()
+    }
 
     pub fn resolve_paths(&mut self, base: &Location) {
         self.files.iter_mut().chain(&mut self.labels).for_each(|location| location.resolve(base));

@@ -9,7 +9,8 @@ mod reader;
 pub mod shards;
 mod tables;
 mod unscored;
+mod video_tables;
 mod whole;
 
-pub use self::input::{PredictionInput, in_full};
+pub use self::input::{LabellingDataset, PredictionInput, in_full};
 pub use self::whole::{Predictions, inspect, read_predictions};

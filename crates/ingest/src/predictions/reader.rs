@@ -16,6 +16,7 @@ use super::doubts::{Clues, Evidence};
 use super::intervals;
 use super::tables::Reader;
 use super::unscored::{missing_labels, rows_without_scores};
+use super::video_tables::VideoTables;
 use crate::formats::parse_number;
 use crate::join::{BaseNames, Matches, join};
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
@@ -37,7 +38,14 @@ impl Reader<'_> {
         &mut self,
         predictions: &mut [Source],
         labels: &mut [Source],
+        videos: &mut [Source],
     ) -> Result<(Scored, MissingLabels)> {
+        self.has_labels_apart = !labels.is_empty();
+        ensure!(
+            self.has_labels_apart || !predictions.is_empty() || videos.is_empty(),
+            "a table of videos has no frames; give predictions or labels beside it"
+        );
+        let videos = VideoTables::read(videos, self.input.on_bad_row, &mut self.rule, &mut self.checks)?;
         let in_files = predictions.iter().map(|source| &source.table.class_names).all_equal_value().ok();
         let classes = Some(&self.input.classes)
             .filter(|names| !names.is_empty())
@@ -75,7 +83,7 @@ impl Reader<'_> {
 
         let sources = [&*predictions, &*labels];
         let (mut labels, mut unscored, mut classes) = (label_rows, FrameTable::default(), Vec::new());
-        let mut labels_are_apart = !self.input.labels.is_empty();
+        let mut labels_are_apart = self.has_labels_apart;
         if let Some((shard, labels)) = self.shard.as_mut().zip(labels.as_ref()) {
             let joins_by_path =
                 labels.keys.has_paths() && rows.keys.has_paths() && !labels.keys.has_video_column;
@@ -105,6 +113,11 @@ impl Reader<'_> {
             self.checks.extend(clock);
             self.checks.extend(leftovers::note_on_folds(&rows, &unscored));
             classes = labels.labels.values().concat();
+        }
+        let coverage = videos.describe(&mut rows, &mut unscored)?;
+        match &mut self.shard {
+            Some(shard) => shard.coverage = coverage,
+            None => self.checks.extend(coverage.checks()?),
         }
         if scores.are_hard {
             let predicted =
@@ -158,7 +171,7 @@ impl Reader<'_> {
     fn learn_uses_in_whole(&mut self, labels: Option<&FrameTable>, source: Option<&Source>) {
         let Some(shard) = &self.shard else { return };
         let counted: Vec<(Vec<String>, usize)> = match (shard.label_cells, labels) {
-            ([], Some(labels)) if !self.input.labels.is_empty() => {
+            ([], Some(labels)) if self.has_labels_apart => {
                 let (keys, mut frames) = (&labels.keys, vec![0_usize; labels.labels.value_count()]);
                 for (row, code) in
                     labels.labels.codes().iter().enumerate().filter(|(_, code)| **code != ABSENT)
@@ -218,7 +231,7 @@ impl Reader<'_> {
             }
         }
         if !order.repeats.is_empty()
-            && self.input.labels.is_empty()
+            && !self.has_labels_apart
             && let Some(taken) = self.vote(&mut rows)
         {
             let (order, scores) = (rows.keys.order(), scores.take(&taken));
@@ -259,7 +272,7 @@ impl Reader<'_> {
             .collect_vec();
         let unscored =
             rows_without_scores(labels, &pairs, |video| is_own.get(video as usize) != Some(&false));
-        if !self.input.labels.is_empty() || self.input.label_offset.is_none() {
+        if self.has_labels_apart || self.input.label_offset.is_none() {
             return Ok(unscored);
         }
         // An offset moves the predictions' own labels past a video's end, where no score was ever due.

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::blank_labels::BlankLabels;
 use super::doubts::{Clues, Evidence};
 use super::input::PredictionInput;
+use super::video_tables::Coverage;
 use super::{by_position, intervals};
 use crate::formats::{Cells, OnBadRow, Purpose, Table};
 use crate::meaning::class_names::{ClassNames, parse_flag};
@@ -33,6 +34,8 @@ pub struct Reader<'a> {
     pub input: &'a PredictionInput,
     pub roles: ClassRoles<'a>,
     pub is_multi_label: bool,
+    /// Whether some table of labels has frames. A table of videos does not count.
+    pub has_labels_apart: bool,
     pub columns: &'a ColumnNames,
     pub rule: PathRule,
     pub names: ClassNames<'a>,
@@ -54,6 +57,7 @@ pub struct ShardReading<'a> {
     pub needs_whole: bool,
     pub groups: GroupSample,
     pub evidence: Option<Evidence>,
+    pub coverage: Coverage,
     /// By file, for the labels that stand beside the scores.
     pub blank_labels: RefCell<BTreeMap<String, BlankLabels>>,
 }
@@ -104,7 +108,12 @@ impl Reader<'_> {
 
     pub fn labels(&mut self, sources: &mut [Source]) -> Result<FrameTable> {
         let mut parts = Vec::new();
-        for Source { roles, table, .. } in sources {
+        for Source { location, roles, table, .. } in sources {
+            // `ingest` has settled a dataset's other columns, and its frames that have no label.
+            let is_stored = self.input.dataset.as_ref().is_some_and(|dataset| dataset.location == *location);
+            for column in roles.others().filter(|_| is_stored).collect_vec() {
+                roles.set(column, Role::Attribute);
+            }
             let rows;
             (rows, *roles) = table.read_good_rows(self.input.on_bad_row, |table| {
                 let (mut roles, mut one_hot) = (roles.clone(), None);
@@ -120,7 +129,9 @@ impl Reader<'_> {
                 table.checks.extend(leftovers::check_presence(table, &roles));
                 let mut rows = leftovers::read_rows(table, &roles, &self.rule)?;
                 rows.labels = one_hot.unwrap_or(rows.labels);
-                self.check_blank_labels(table, &roles, &rows);
+                if !is_stored {
+                    self.check_blank_labels(table, &roles, &rows);
+                }
                 Ok((rows, roles))
             })?;
             parts.push(rows);
@@ -156,7 +167,7 @@ impl Reader<'_> {
             let seen = format!("{} has no video column, so its name makes it the video", table.origin.name);
             self.checks.note(format!("{seen} `{video}`; --column video=NAME or --stills says otherwise"));
         }
-        let has_other_labels = !self.input.labels.is_empty();
+        let has_other_labels = self.has_labels_apart;
         let class_column = top_class::class_column(&sources[0], has_other_labels);
         // A `label` of 0 and 1 is far more often the truth.
         let is_truth = |column: &usize| {
@@ -205,7 +216,7 @@ impl Reader<'_> {
                 let mut roles = roles.clone();
                 let (scores, predicted) = self.scores(table, &mut roles, ranks, &hints)?;
                 let rows = FrameTable { predicted, ..leftovers::read_rows(table, &roles, &self.rule)? };
-                if self.input.labels.is_empty() {
+                if !self.has_labels_apart {
                     self.check_blank_labels(table, &roles, &rows);
                 }
                 Ok((rows, scores, roles))
@@ -265,7 +276,7 @@ impl Reader<'_> {
         let check = (blanks > 0).then(|| rows.blank_labels(table, roles, "a frame", advice)).flatten();
         let found = BlankLabels { blanks, rows: rows.len(), check };
         match &self.shard {
-            _ if !self.input.labels.is_empty() => table.checks.extend(found.check),
+            _ if self.has_labels_apart => table.checks.extend(found.check),
             None => table.checks.extend(found.unless_meant()),
             Some(shard) => _ = shard.blank_labels.borrow_mut().insert(table.origin.name.clone(), found),
         }
@@ -282,7 +293,7 @@ impl Reader<'_> {
         let (scores, predicted) = if roles.has_intervals() {
             // With no other labels, those of scored intervals are their truth.
             let is_scored = has_scores(table, roles, hints);
-            let label = roles.get(Role::Label).filter(|_| !is_scored || !self.input.labels.is_empty());
+            let label = roles.get(Role::Label).filter(|_| !is_scored || self.has_labels_apart);
             let column = roles.prediction(&table.headers).or(label);
             let predicted = column.map(|column| hard_labels::read(table, column)).transpose()?;
             roles.claim(column.as_slice(), if column == label { "label" } else { "prediction" });

@@ -6,6 +6,7 @@ use endolake_io::encoding;
 
 use super::input::PredictionInput;
 use super::tables::{Reader, ShardReading};
+use super::video_tables;
 use crate::formats::{Purpose, Wanted};
 use crate::meaning::class_names::ClassNames;
 use crate::meaning::keys::PathRule;
@@ -41,8 +42,12 @@ pub fn inspect(
         sources::read(&input.files, input.source_settings(&columns, Purpose::Predictions)?)?;
     let mut labels = sources::read(&input.labels, input.source_settings(&columns, Purpose::Labels)?)?;
     columns.check_all_found()?;
-    let result = reader.read_or_refuse(&mut predictions, &mut labels);
-    Ok((result, Reading::new(predictions.iter().chain(&labels).map(Source::describe), reader.agreement)))
+    let scored_rows: usize = predictions.iter().map(|source| source.table.len()).sum();
+    let mut videos =
+        video_tables::take_from(&mut labels, |rows| rows == scored_rows, reader.has_label_sets());
+    let result = reader.read_or_refuse(&mut predictions, &mut labels, &mut videos);
+    let tables = predictions.iter().chain(&labels).chain(&videos);
+    Ok((result, Reading::new(tables.map(Source::describe), reader.agreement)))
 }
 
 impl PredictionInput {
@@ -92,10 +97,11 @@ impl<'a> Reader<'a> {
             input,
             roles,
             is_multi_label,
+            has_labels_apart: false,
             columns,
             rule,
             names,
-            checks: Checks::default(),
+            checks: if shard.is_none() { input.checks_of_dataset() } else { Checks::default() },
             agreement: None,
             shard,
         })
@@ -106,7 +112,8 @@ impl<'a> Reader<'a> {
         &mut self,
         predictions: &mut [Source],
         labels: &mut [Source],
+        videos: &mut [Source],
     ) -> Result<Predictions> {
-        self.read(predictions, labels).or_else(|error| self.checks.refuse().and(Err(error)))
+        self.read(predictions, labels, videos).or_else(|error| self.checks.refuse().and(Err(error)))
     }
 }

@@ -13,6 +13,7 @@ use crate::meaning::leftovers::GroupSample;
 use crate::predictions::blank_labels::BlankLabels;
 use crate::predictions::doubts::Evidence;
 use crate::predictions::input::PredictionInput;
+use crate::predictions::video_tables::Coverage;
 
 /// What reading one shard found, besides its frames.
 #[derive(Serialize, Deserialize)]
@@ -22,6 +23,7 @@ pub struct ShardNotes {
     pub(super) agreement: Option<Agreement>,
     pub(super) checks: Checks,
     pub(super) evidence: Option<Evidence>,
+    pub(super) coverage: Coverage,
     pub(super) blank_labels: BTreeMap<String, BlankLabels>,
     pub(super) lacks_matches: Option<String>,
     pub(super) videos: Vec<String>,
@@ -64,7 +66,7 @@ impl Shape {
 impl ShardNotes {
     /// The reading and the checks of the whole input. `None` if it has to be read whole after all.
     pub fn join(
-        shards: Vec<Self>,
+        mut shards: Vec<Self>,
         surveyed: Checks,
         input: &PredictionInput,
         roles: ClassRoles,
@@ -78,14 +80,23 @@ impl ShardNotes {
         let Some(tables) = join_tables(shards.iter().map(|shard| &shard.tables)) else { return Ok(None) };
         let reading = Reading::new(tables, first.agreement.clone());
         let of_groups = GroupSample::check(shards.iter().map(|shard| &shard.groups));
+        let coverages = shards.iter_mut().map(|shard| std::mem::take(&mut shard.coverage));
+        let of_videos = coverages.fold(Coverage::default(), Coverage::merge).checks()?;
         let (checks, (evidence, blank_labels)): (Vec<_>, (Vec<_>, Vec<_>)) =
             shards.into_iter().map(|shard| (shard.checks, (shard.evidence, shard.blank_labels))).unzip();
         let by_file =
             blank_labels.into_iter().flatten().into_grouping_map().reduce(|own, _, more| own.merge(more));
         let of_blanks = BTreeMap::from_iter(by_file).into_values().filter_map(BlankLabels::unless_meant);
-        let mut checks =
-            once_each(surveyed.into_iter().chain(checks.into_iter().flatten()).chain(of_blanks).collect());
-        checks.extend(of_groups);
+        let mut checks = once_each(
+            input
+                .checks_of_dataset()
+                .into_iter()
+                .chain(surveyed)
+                .chain(checks.into_iter().flatten())
+                .chain(of_blanks)
+                .collect(),
+        );
+        checks.extend(of_videos.into_iter().chain(of_groups));
         checks.refuse()?;
         if let Some(evidence) = evidence.into_iter().flatten().reduce(Evidence::merge) {
             checks.extend(evidence.checks(input, roles, &checks)?);

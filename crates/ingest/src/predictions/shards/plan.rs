@@ -76,7 +76,8 @@ impl Listing {
         let labels = (cells(self.labels.iter().flatten()) > SURVEY_CELLS * frames)
             .then(|| survey(&self.labels, Purpose::Labels))
             .transpose()?
-            .flatten();
+            .flatten()
+            .filter(|labels| !labels.videos.is_empty());
         let groups = group_videos(&predictions, frames);
         if groups.len() < 2 {
             return Ok(None);
@@ -95,7 +96,8 @@ impl Listing {
                 Some(labels) => {
                     let more =
                         unscored.iter().skip(index).step_by(groups.len()).map(|video| video.to_string());
-                    Labels::ByVideo(Share::of(labels, videos.iter().cloned().chain(more).collect()))
+                    let share = Share::of(labels, videos.iter().cloned().chain(more).collect());
+                    Labels::ByVideo(share, labels.tables_of_videos.clone())
                 }
             };
             Shard { predictions: Share::of(&predictions, videos.clone()), labels }

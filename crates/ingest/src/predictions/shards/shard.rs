@@ -14,6 +14,7 @@ use crate::formats::{Purpose, without_video_extension};
 use crate::meaning::leftovers::GroupSample;
 use crate::predictions::input::PredictionInput;
 use crate::predictions::tables::{Reader, ShardReading};
+use crate::predictions::video_tables::{self, Coverage};
 use crate::predictions::whole::Predictions;
 
 #[derive(Serialize, Deserialize)]
@@ -25,11 +26,9 @@ pub struct Shard {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Labels {
     /// Every shard reads all of them. The one that has `videos_of_all` accounts for the videos that are in no shard.
-    Whole {
-        files: Vec<Vec<ListedFile>>,
-        videos_of_all: Option<HashSet<String>>,
-    },
-    ByVideo(Share),
+    Whole { files: Vec<Vec<ListedFile>>, videos_of_all: Option<HashSet<String>> },
+    /// With the tables of videos, which every shard reads whole. Those are by location.
+    ByVideo(Share, Vec<Vec<ListedFile>>),
 }
 
 impl Shard {
@@ -45,20 +44,35 @@ impl Shard {
         let of_labels = input.source_settings(&columns, Purpose::Labels)?;
         let mut predictions =
             self.predictions.sources(input.source_settings(&columns, Purpose::Predictions)?, scratch)?;
+        let read_whole = |by_location: &[Vec<ListedFile>]| {
+            let read = |files: &Vec<ListedFile>| {
+                files.iter().map(|file| file.read_whole(of_labels.wanted)).collect()
+            };
+            with_meaning(by_location.iter().map(read).collect::<Result<_>>()?, of_labels)
+        };
         let (mut labels, labelled, videos_of_all) = match &self.labels {
-            Labels::ByVideo(share) => (share.sources(of_labels, scratch)?, share, None),
+            Labels::ByVideo(share, of_videos) => {
+                ([share.sources(of_labels, scratch)?, read_whole(of_videos)?].concat(), share, None)
+            }
             Labels::Whole { files, videos_of_all } => {
-                let read = |files: &Vec<ListedFile>| {
-                    files.iter().map(|file| file.read_whole(of_labels.wanted)).collect()
-                };
-                let labels = with_meaning(files.iter().map(read).collect::<Result<_>>()?, of_labels)?;
-                (labels, &self.predictions, videos_of_all.as_ref())
+                (read_whole(files)?, &self.predictions, videos_of_all.as_ref())
             }
         };
-        let has_all_labels = !input.labels.is_empty() && matches!(self.labels, Labels::Whole { .. });
-        if columns.check_all_found().is_err() || (!input.labels.is_empty() && labels.is_empty()) {
+        let has_a_table = |location: usize| labels.iter().any(|source| source.location == location);
+        let is_whole = matches!(self.labels, Labels::Whole { .. });
+        // A file with no rows is an error, which the reader of whole files words.
+        if columns.check_all_found().is_err() || (is_whole && !(0..input.labels.len()).all(has_a_table)) {
             return Ok(None);
         }
+        // Labels that join row for row have more rows than any one shard.
+        let scored_rows: usize = predictions.iter().map(|source| source.table.len()).sum();
+        let are_sets = is_multi_label || !roles.lesion.is_empty();
+        let mut videos =
+            video_tables::take_from(&mut labels, |rows| is_whole && rows > scored_rows, are_sets);
+        if !is_whole && labels.is_empty() {
+            return Ok(None);
+        }
+        let has_all_labels = is_whole && !labels.is_empty();
         let owns = |video: &str| {
             let video = without_video_extension(video);
             labelled.videos.contains(video) || videos_of_all.is_some_and(|all| !all.contains(video))
@@ -75,10 +89,11 @@ impl Shard {
             needs_whole: false,
             groups: GroupSample::default(),
             evidence: None,
+            coverage: Coverage::default(),
             blank_labels: Default::default(),
         };
         let mut reader = Reader::new(input, roles, is_multi_label, &columns, Some(shard))?;
-        let result = reader.read_or_refuse(&mut predictions, &mut labels);
+        let result = reader.read_or_refuse(&mut predictions, &mut labels, &mut videos);
         // The agreement of several readers is a figure of all the labels.
         let is_in_doubt =
             |shard: &ShardReading| shard.needs_whole || (reader.agreement.is_some() && !has_all_labels);
@@ -88,7 +103,8 @@ impl Shard {
         let sources = predictions
             .iter()
             .map(|source| (source, true))
-            .chain(labels.iter().map(|source| (source, !has_all_labels)));
+            .chain(labels.iter().map(|source| (source, !has_all_labels)))
+            .chain(videos.iter().map(|source| (source, false)));
         let notes = ShardNotes {
             tables: sources
                 .map(|(source, is_parted)| (source.table.origin.name.clone(), source.describe(), is_parted))
@@ -96,6 +112,7 @@ impl Shard {
             agreement: reader.agreement,
             checks: std::mem::take(&mut scored.checks),
             evidence: shard.evidence,
+            coverage: shard.coverage,
             blank_labels: shard.blank_labels.into_inner(),
             lacks_matches: shard.lacks_matches,
             groups: shard.groups,
