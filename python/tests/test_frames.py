@@ -106,3 +106,16 @@ def test_a_still_of_a_dataset_stays_one_though_it_is_named_like_a_frame():
     scored = [batch.scored(batch.pixels.mean((1, 2, 3)) / 255) for batch in endolake.frames("d")]
     result = endolake.evaluate(scored, "d")
     assert [result.metrics[name] for name in ("videos", "tp", "fp", "tn")] == [1, 2, 0, 1]
+
+
+def test_a_dataset_as_labels_has_the_lesion_between_its_sampled_frames():
+    video = imageio_ffmpeg.write_frames("clip.mp4", (16, 16), quality=10)
+    video.send(None)
+    for grey in range(12):
+        video.send(np.full((16, 16, 3), 20 * grey, np.uint8))
+    video.close()
+    lesions = pd.DataFrame({"video": "clip", "start_frame": [1, 7], "end_frame": [2, 9], "label": "Polyp"})
+    endolake.ingest("clip.mp4", lesions, name="d", every=4, unlabelled="normal", split_all="test")
+    [batch] = endolake.frames("d")
+    metrics = endolake.evaluate([batch.scored([0.1, 0.1, 0.9])], "d").metrics
+    assert [metrics[name] for name in ("tp", "tn", "lesions", "lesions_found")] == [1, 2, 2, 1]

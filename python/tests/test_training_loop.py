@@ -33,7 +33,8 @@ def test_batches_give_the_evaluation_of_the_whole():
     assert counts(accumulator.compute()) == [2, 0, 2, 8]
     assert counts(accumulator.compute(threshold=0.5)) == [4, 2, 0, 6]
     videos = pd.DataFrame({"video_id": ["a", "b"], "site": ["north", "south"]})
-    assert accumulator.compute(videos, by="site").groups["group_value"].to_pylist() == ["north", "south"]
+    flat = accumulator.compute(videos, by="site").flat()
+    assert (flat["site/north/frames"], flat["site/south/frames"]) == (6, 6)
 
     accumulator.reset()
     with pytest.raises(ValueError, match="no batch"):
@@ -68,17 +69,18 @@ def test_a_batch_that_does_not_fit_is_refused_and_not_kept():
 
 def test_flat_has_only_floats():
     rows = pd.DataFrame(
-        {"video_id": video, "frame_number": frame, "score": score, "site": site}
+        {"video_id": video, "frame_number": frame, "site": site}
+        | {"Normal": 1 - score, "Polyp": score / 2, "Ulcer": score / 2}
         | {"label": ["Normal", "Polyp" if video < "e" else "Ulcer"][label]}
         for video, site in zip("abcdef", ["north"] * 4 + ["south", None], strict=True)
         for frame, (score, label) in enumerate(zip(SCORES, LABELS, strict=True))
     )
-    result = endolake.evaluate(rows, by="site")
+    result = endolake.evaluate(rows, by=["site", "finding"])
     flat = result.flat(prefix="val/")
     assert {type(value) for value in flat.values()} == {float}
-    expected = {"fp": 6, "site/north/fp": 4, "no_site/fp": 1, "finding/Ulcer/lesions": 2, "auroc.low": 1}
+    expected = {"fp": 6, "site/north/fp": 4, "no_site/fp": 1, "finding/Ulcer/lesions": 2, "auroc": 1}
     assert {name: flat["val/" + name] for name in expected} == expected
-    assert flat["val/specificity.high"] == result.intervals["specificity"][1]
+    assert (flat["val/auroc.low"], flat["val/auroc.high"]) == result.intervals["auroc"]
     undefined = {name for name, value in result.metrics.items() if value is None}
     assert undefined and not undefined & result.flat().keys()
 

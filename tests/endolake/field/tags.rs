@@ -32,7 +32,7 @@ fn each_version_of_a_name_joins_its_tags() {
         scratch.ok(&words(command));
     }
     eval(&scratch, "scores.csv --labels labels.csv --name run");
-    assert_eq!(scratch.sql("FROM tags"), json!([]));
+    assert_eq!(scratch.sql("SELECT tag FROM tags"), json!([]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::{counts, eval, folder, open_checks, refusal, scores_of, warnings};
 use crate::support::{Scratch, assert_contains, column, words};
 
 const VIDEOS: &str = "video,patient,split,Capture Rate,site\n\
-                      exams/a.mp4,p1,test,2,north\nb,p1,test,6,north\nc,p2,test,2,south\nd,p3,val,2,south\n";
+                      exams/a.mp4,p1,test,\"2,0\",north\nb,p1,test,6,north\nc,p2,test,2,south\nd,p3,val,2,south\n";
 
 /// Frames of each video, of which 2 and 3 have a polyp. `row` adds to each line.
 fn labelled(videos: &[&str], frames: impl Iterator<Item = i64> + Clone, more: &str, row: &str) -> String {
@@ -136,6 +136,11 @@ fn contradictions_are_errors() {
         &["videos.csv, row 2 has `x`, and the frames have `a`"],
     );
     assert_contains(&error("videos.csv", "video,site\na,north\n,south\n"), &["row 3", "names no video"]);
+
+    assert_contains(
+        &error("videos.csv", "video,capture_rate\na,2\nb,0\n"),
+        &["row 3", "`0` is no count of frames"],
+    );
 
     let same = labelled(&["a", "c", "d"], 0..6, ",capture_rate", ",2.0");
     let result = eval(&study(&[("labels.csv", &same)]), &format!("{ALL} --by capture_rate"));

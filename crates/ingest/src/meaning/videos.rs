@@ -32,24 +32,30 @@ pub fn video_column(table: &Table, roles: &Roles) -> Option<usize> {
 
 /// The videos' names are the keys of the rows. `column` is that of [`video_column`].
 pub fn read(table: &mut Table, roles: &mut Roles, column: usize) -> Result<FrameTable> {
-    roles.claim(roles.get(Role::Path).as_slice(), "not used");
-    roles.set(column, Role::Video);
+    roles.claim(roles.get(Role::Path).as_slice(), "video file");
     let video = table.columns[column].dictionary();
     table.check_cells(column, |row| video.get(row).is_none(), "names no video; fill it in")?;
-    let rate = roles.named(&["capturerate"], &table.headers).next();
+    let is_rate = |column: &usize| simplified(&table.headers[*column]) == simplified(CAPTURE_RATE);
+    let rate = (0..table.headers.len()).find(is_rate);
     rate.into_iter().for_each(|column| roles.set(column, Role::Attribute));
+    let rates = rate.map(|column| capture_rates(table, column)).transpose()?;
 
     let keys = Keys { video, frame: vec![0; table.len()], ..Keys::default() };
     let mut rows = FrameTable::read(table, roles, keys, &PathRule::Stills)?;
     // Videos whose patient is `NA` are not of one patient.
-    let known = |column: &Dictionary<String>| column.map(|cell| (!is_missing(cell)).then(|| cell.clone()));
-    rows.patient = known(&rows.patient);
-    for (name, column) in &mut rows.attributes {
-        if simplified(name) == simplified(CAPTURE_RATE) {
-            (*name, *column) = (CAPTURE_RATE.to_owned(), known(column));
-        }
-    }
+    rows.patient = rows.patient.map(|cell| (!is_missing(cell)).then(|| cell.clone()));
+    rates.into_iter().for_each(|rates| Fact::Attribute(CAPTURE_RATE).set(&mut rows, rates));
     Ok(rows)
+}
+
+/// In one spelling, so that `2,5` and `2.50` are both `2.5`.
+fn capture_rates(table: &Table, column: usize) -> Result<Dictionary<String>> {
+    let cells = &table.columns[column];
+    let spelled = |rate: f64| (rate.is_finite() && rate > 0.0).then(|| rate.to_string());
+    let rates: Vec<_> = cells.numbers().into_iter().map(spelled).collect();
+    let is_bad = |row: usize| rates[row].is_none() && !is_missing(&cells.text(row));
+    table.check_cells(column, is_bad, "is no count of frames a second; give a number above 0")?;
+    Ok(rates.iter().map(Option::as_deref).collect())
 }
 
 /// Something that a table of videos says of each.
