@@ -19,6 +19,8 @@ mod log;
 mod ood;
 mod output;
 mod plan;
+#[cfg(test)]
+mod python_settings;
 mod report;
 mod run;
 mod sql;
