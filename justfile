@@ -35,6 +35,10 @@ wheel:
 notebook:
     {{ python }} python/tests/notebook.py
 
+# Write the Python package's typed settings from the program's flags
+python-settings:
+    ENDOLAKE_RECORD_SETTINGS=1 cargo test --workspace --lib python_settings
+
 # Run every check, as CI does
 ci:
     bash .ci/run

@@ -19,7 +19,7 @@ from common import print_table, timed
 from patients import Patient, burden, frames, galar, rate, shortened, table
 
 POPULATION = 4000
-# By the count of patients: how often the truth may lie beyond the flattering end, and how wide an interval may be.
+# By the count of patients: how often an interval may flatter, and how wide it may be.
 LIMITS = {30: (0.08, 1.5), 80: (0.06, 1.35)}
 HIGHER, LOWER = 0, 1
 
@@ -80,11 +80,17 @@ def models(random: np.random.Generator, real: Patient) -> dict[str, Patient]:
     baseline = replace(shortened(usual), false_events=burden(random, 3, 0.7))
 
     def changed(lost: float) -> Patient:
-        return replace(baseline, found=np.where(usual.found, ~found(lost), found(0.2)), false_events=burden(random, 3, 0.7))
+        return replace(
+            baseline,
+            found=np.where(usual.found, ~found(lost), found(0.2)),
+            false_events=burden(random, 3, 0.7),
+        )
 
     return {
         "usual": usual,
-        "uneven": replace(baseline, found=found(rate(random, 0.8, 0.15)), false_events=burden(random, 3, 1.5)),
+        "uneven": replace(
+            baseline, found=found(rate(random, 0.8, 0.15)), false_events=burden(random, 3, 1.5)
+        ),
         "blind": replace(baseline, found=usual.found & (random.random() > 0.05)),
         "baseline": baseline,
         "alike": changed(0.01),
@@ -128,7 +134,7 @@ def trial(program: str, videos: Population, picks: np.ndarray, *flags: str) -> R
 
 
 def measured(row: Row, truth: Results, trials: list[Results]) -> tuple[float, float]:
-    """How often the truth lies beyond the flattering end, and the median width over the central 95% of the values."""
+    """How often the truth is beyond the flattering end; the median width over the values' central 95%."""
     key = (row.population, row.metric)
     values, low, high, width = np.array([results[key] for results in trials], float).T
     assert not np.isnan(width).any(), f"{row.title} had no interval in some trial"
@@ -152,8 +158,17 @@ def main() -> None:
             own += [f"{flatters:.1%}", f"{width:.2f}"]
             if row.is_required and (flatters > limits[0] or width > limits[1]):
                 missed.append(f"{row.title}, with {patients} patients")
-    header = ["", *(f"{title}, {patients} patients" for patients in LIMITS for title in ("Flatters", "Width"))]
-    print_table(header, [*cells, ["Limit", *(text for often, wide in LIMITS.values() for text in (f"{often:.0%}", f"{wide}"))]])
+    header = [
+        "",
+        *(f"{title}, {patients} patients" for patients in LIMITS for title in ("Flatters", "Width")),
+    ]
+    print_table(
+        header,
+        [
+            *cells,
+            ["Limit", *(text for often, wide in LIMITS.values() for text in (f"{often:.0%}", f"{wide}"))],
+        ],
+    )
     if missed:
         sys.exit("Over a limit: " + "; ".join(missed))
 

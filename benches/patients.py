@@ -57,7 +57,7 @@ def shortened(patient: Patient) -> Patient:
 
 
 def frames(random: np.random.Generator, patient: Patient, room: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's truth and score, with room for at least so many false events. A score alerts from a half."""
+    """Each frame's truth and score, with room for so many false events. A score alerts from a half."""
     slots = np.zeros((max(patient.slots, patient.false_events, room, 1), SLOT), bool)
     slots[: patient.false_events, SLOT - FALSE_FRAMES - 5 : SLOT - 5] = True
     truths, alerts = [np.zeros(slots.size, bool)], [slots.ravel()]
@@ -77,7 +77,9 @@ def table(videos: Sequence[tuple[np.ndarray, np.ndarray]]) -> pa.Table:
     names = pa.array([f"v{number:04}" for number in range(len(videos))])
     return pa.table(
         {
-            "video_id": pa.DictionaryArray.from_arrays(np.repeat(np.arange(len(videos), dtype=np.int32), lengths), names),
+            "video_id": pa.DictionaryArray.from_arrays(
+                np.repeat(np.arange(len(videos), dtype=np.int32), lengths), names
+            ),
             "frame_number": np.concatenate([np.arange(length) for length in lengths]),
             "is_lesion": np.concatenate([truth for truth, _ in videos]),
             "p_lesion": np.concatenate([scores for _, scores in videos]),

@@ -11,7 +11,7 @@ Progress and warnings go to the logger `endolake`.
 from importlib.metadata import version
 
 from ._accumulator import Accumulator
-from ._commands import compare, evaluate, fit, ingest, inspect, leaderboard, ood, run, sql
+from ._commands import compare, evaluate, fit, ingest, inspect, leaderboard, ood, plan, run, sql
 from ._frames import Batch, frames
 from ._program import Error
 from ._results import Check, Comparison, Difference, Evaluation, Gate, Result, Rows, Run
@@ -22,6 +22,7 @@ from ._settings import (
     IngestSettings,
     InspectSettings,
     OodSettings,
+    PlanSettings,
     RunSettings,
     SqlSettings,
 )
@@ -42,6 +43,7 @@ __all__ = [
     "IngestSettings",
     "InspectSettings",
     "OodSettings",
+    "PlanSettings",
     "Result",
     "Rows",
     "Run",
@@ -55,6 +57,7 @@ __all__ = [
     "inspect",
     "leaderboard",
     "ood",
+    "plan",
     "run",
     "sql",
 ]

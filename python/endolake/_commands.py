@@ -18,6 +18,7 @@ from ._settings import (
     IngestSettings,
     InspectSettings,
     OodSettings,
+    PlanSettings,
     RunSettings,
     SqlSettings,
 )
@@ -51,8 +52,8 @@ def fit(predictions: Data = None, labels: Data = None, **settings: Unpack[FitSet
     """Learns a threshold, an alert rule, a temperature or smoothing from validation videos.
 
     It takes data as `evaluate` does, and a `name` for `evaluate(..., fit=name)`. The goals are `threshold`,
-    such as `"sensitivity>=0.95"`, or `rule`; and `smooth` and `temperature`. The result's `json` has what
-    was chosen.
+    such as `"lesion_sensitivity.low>=0.9"`, or `rule`; and `smooth` and `temperature`. The result's `json`
+    has what was chosen.
     """
     return _on_predictions(Result, "fit", predictions, labels, settings)
 
@@ -72,6 +73,15 @@ def leaderboard(*names: str, rank_by: str, **settings: Unpack[CompareSettings]) 
     """Ranks stored evaluations by a metric, on the frames that all of them have."""
     with Job("compare") as job:
         return _result(Rows, job, _names(names), {"rank_by": rank_by, **settings})
+
+
+def plan(pilot: str, **settings: Unpack[PlanSettings]) -> Result:
+    """Tells how many patients a study needs to pass its `gates`, from a stored evaluation like it.
+
+    The result's `json` has `patients_needed`, and the chance of passing at each of `sizes`.
+    """
+    with Job("plan") as job:
+        return _result(Result, job, _names([pilot]), settings)
 
 
 def ood(features: Data, head: Data = None, **settings: Unpack[OodSettings]) -> Rows:

@@ -96,7 +96,7 @@ class Evaluation(Gated):
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """The 95% interval of each metric that has one."""
+        """The interval of each metric that has one."""
         return {metric: (low, high) for metric, (low, high) in self.json["intervals"].items()}
 
     @property
@@ -142,7 +142,7 @@ class Comparison(Gated):
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        """The paired 95% interval of each `delta` that has one."""
+        """The paired interval of each `delta` that has one."""
         return {
             row["metric"]: (row["low"], row["high"]) for row in self.json["metrics"] if row["low"] is not None
         }

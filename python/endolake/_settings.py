@@ -13,8 +13,8 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 
 # A flag that repeats is singular, where a keyword may be plural.
-SINGULARS = {"attributes": "attribute", "columns": "column", "gates": "gate", "parameters": "param", "synonyms": "synonym", "tables": "table", "tags": "tag", "thresholds": "threshold"}
-TAKE_PAIRS = {"column", "param", "set", "split_rename", "synonym", "table", "tag", "threshold"}
+SINGULARS = {"attributes": "attribute", "columns": "column", "gates": "gate", "metrics": "metric", "parameters": "param", "synonyms": "synonym", "tables": "table", "tags": "tag", "thresholds": "threshold"}
+TAKE_PAIRS = {"column", "metric", "param", "set", "split_rename", "synonym", "table", "tag", "threshold"}
 COMMA_SEPARATED = {"classes", "detectors", "header", "labels_header", "mean", "std"}
 
 
@@ -97,6 +97,12 @@ class EvaluateSettings(TypedDict, total=False):
     """`--threshold P`: A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: 0.5]"""
     thresholds: str | float | Iterable[str | float] | Mapping[Any, Any] | None
     """`--threshold P`: A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: 0.5]"""
+    metric: str | Iterable[str] | Mapping[Any, Any] | None
+    """`--metric NAME=FILE`: A metric of your own: a query that gives `video_id`, `numerator` and `denominator`. May be repeated"""
+    metrics: str | Iterable[str] | Mapping[Any, Any] | None
+    """`--metric NAME=FILE`: A metric of your own: a query that gives `video_id`, `numerator` and `denominator`. May be repeated"""
+    repeats: str | None
+    """`--repeats COLUMN`: The predictions score the same frames once for each value of this column, such as a seed. Gives each metric's mean"""
     window: int | None
     """`--window FRAMES`: Average the probability over this many frames, looking backwards [default: 1]"""
     min_run: int | None
@@ -132,15 +138,17 @@ class EvaluateSettings(TypedDict, total=False):
     max_gap: str | float | None
     """`--max-gap N|none|auto`: A larger step between frame numbers ends a segment; `auto` is each video's most common step [default: auto]"""
     capture_rate: float | None
-    """`--capture-rate RATE`: Frames captured a second, for false alarms per hour"""
+    """`--capture-rate RATE`: Frames captured a second, for rates per hour. A column `capture_rate` gives a video its own"""
     bins: int | None
     """`--bins N`: Bins of the calibration error [default: 15]"""
     tji_denominator: Literal["pairs", "frames"] | None
     """`--tji-denominator TJI_DENOMINATOR`: What the jitter's count of changes is divided by [default: pairs]"""
     by: str | Iterable[str] | None
-    """`--by COLUMN`: Also give every metric for each value of this column, or each `finding`; repeat for more"""
+    """`--by COLUMN`: Also give every metric for each value of this column, each `finding` or each `length` of lesion. `site,finding` crosses two, and `age:40:60` or `age/10` bins numbers. Repeat for more"""
+    confidence: float | None
+    """`--confidence LEVEL`: The level of the intervals [default: 0.95]"""
     bootstrap: int | None
-    """`--bootstrap N`: Draws behind the 95% intervals; 0 turns them off [default: 1000]"""
+    """`--bootstrap N`: Draws behind the intervals; 0 turns them off [default: 1000]"""
     seed: int | None
     """`--seed N`: Seed of the draws [default: 0]"""
     accept: str | Iterable[str] | None
@@ -282,9 +290,9 @@ class FitSettings(TypedDict, total=False):
     name: str | None
     """`--name NAME`: The fit's name, for `eval --fit`; or the model's in the lake [default: its own, or the file's]"""
     threshold: str | None
-    """`--threshold GOAL`: The lesion threshold: youden, f1, \"sensitivity>=0.95\", or a number [default: youden]"""
+    """`--threshold GOAL`: The lesion threshold: youden, f1, a number, or a goal: \"lesion_sensitivity.low>=0.9\", \"patient_sensitivity.low>=0.9\", \"false_events_per_video<=4\", \"sensitivity>=0.95\" or \"specificity>=0.99\" [default: youden]"""
     rule: str | None
-    """`--rule GOAL`: Instead of a threshold, the whole alert rule with the fewest false alarms that meets a goal, such as \"lesion_sensitivity>=0.95\""""
+    """`--rule GOAL`: Instead of a threshold, the whole alert rule with the fewest false alarms that meets a goal, such as \"lesion_sensitivity.low>=0.9\""""
     look_ahead: bool | None
     """`--look-ahead`: Let `rule` choose among the rules that look ahead too, which are unfit for live use"""
     smooth: bool | None
@@ -368,10 +376,33 @@ class CompareSettings(TypedDict, total=False):
     """`--unpaired`: Compare evaluations that share no labelled frame as wholes. A `drift.` gate implies this"""
     report: str | PathLike[str] | None
     """`--report FILE`: Also write a report: one HTML file that works offline"""
+    confidence: float | None
+    """`--confidence LEVEL`: The level of the intervals [default: the candidate's]"""
     bootstrap: int | None
-    """`--bootstrap N`: Draws behind the 95% intervals; 0 turns them off [default: 1000]"""
+    """`--bootstrap N`: Draws behind the intervals; 0 turns them off [default: 1000]"""
     seed: int | None
     """`--seed N`: Seed of the draws [default: 0]"""
+    lake: str | PathLike[str] | None
+    """`--lake LAKE`: The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]"""
+    quiet: bool | None
+    """`--quiet`: Show no progress. Checks and warnings still show"""
+
+
+class PlanSettings(TypedDict, total=False):
+    """The flags of `endolake plan`."""
+
+    gate: str | Iterable[str] | None
+    """`--gate RULE`: A rule that the study must pass, such as 'lesion_sensitivity.low>=0.85'; repeat for more"""
+    gates: str | Iterable[str] | None
+    """`--gate RULE`: A rule that the study must pass, such as 'lesion_sensitivity.low>=0.85'; repeat for more"""
+    baseline: str | None
+    """`--baseline NAME`: For `delta.` gates: a stored evaluation of the same frames"""
+    power: float | None
+    """`--power CHANCE`: The chance of passing that the study should have [default: 0.8]"""
+    patients: int | Iterable[int] | None
+    """`--patients N`: The sizes to try [default: from 10 up, until a pass is nearly sure]"""
+    seed: int | None
+    """`--seed N`: Seed of the studies that are drawn [default: 0]"""
     lake: str | PathLike[str] | None
     """`--lake LAKE`: The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]"""
     quiet: bool | None
@@ -483,6 +514,10 @@ class IngestSettings(TypedDict, total=False):
     """`--split-rename OLD=NEW`: Another name for a given split"""
     split_all: str | int | None
     """`--split-all SPLIT`: Put every frame into this one split"""
+    split_folds: str | float | None
+    """`--split-folds N|COLUMN`: For cross-validation: a count of folds to draw, or the column that has them"""
+    split_fold: int | None
+    """`--split-fold N`: The fold that is `test`, from 1. A pipeline takes each in turn"""
     lake: str | PathLike[str] | None
     """`--lake LAKE`: The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]"""
     quiet: bool | None

@@ -24,18 +24,21 @@ def test_the_tutorial_ships_the_better_model_and_its_gates_reject_bad_ones(caplo
     assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
     assert page["old"].checks == page["new"].checks == []
     assert page["ship"]
-    assert [gate.gate for gate in page["old"].gates if not gate.passed] == ["tji_mean<=100"]
+    assert [gate.gate for gate in page["old"].gates if not gate.passed] == ["tji_pooled[length=*]<=200"]
     assert page["new"].metrics["lesions"] == 80 and Path("new.html").exists()
     assert not endolake.compare("new", "old", gates=page["NON_INFERIORITY"]).passed
 
-    labels = page["labels"].sort_by([("video_id", "ascending"), ("frame_number", "ascending")])
+    labels = endolake.sql(
+        """SELECT video_id, frame_number, attributes['site'] AS site, labels FROM frames
+           WHERE dataset = 'study' AND split = 'test' ORDER BY video_id, frame_number"""
+    )
     truth = np.array([classes == ["Bleeding"] for classes in labels["labels"].to_pylist()])
     faultless = 0.1 + 0.8 * truth
     is_south = np.array(labels["site"]) == "south"
 
     def passes(scores, rows=slice(None)):
         predictions = labels.select(["video_id", "frame_number"]).append_column("score", pa.array(scores))
-        return endolake.evaluate(predictions[rows], labels, gates=page["GATES"]).passed
+        return endolake.evaluate(predictions[rows], labels, gates=page["gates"]).passed
 
     assert passes(faultless)
     assert not passes(faultless, slice(150, None))

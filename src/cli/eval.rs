@@ -7,7 +7,7 @@ pub(super) mod screen;
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use endolake_cluster::{Address, Cluster};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
@@ -40,6 +40,7 @@ Examples:
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`
   endolake eval scores.csv --labels ward --tag epoch=3       the labels of a dataset in the lake
+  endolake eval seeds.csv --repeats seed                     the mean of several scorings of the same frames
   endolake eval test.csv --fit steady                        smoothed and thresholded as `fit` chose
   endolake eval --dataset kvasir --model best                what `infer` stored",
     mut_arg("files", |files| files.required(false).required_unless_present("dataset"))
@@ -88,6 +89,12 @@ pub struct Args {
     /// A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: 0.5]
     #[arg(long, value_name = "P", help_heading = "Alerts")]
     threshold: Vec<String>,
+    /// A metric of your own: a query that gives `video_id`, `numerator` and `denominator`. May be repeated
+    #[arg(long = "metric", value_name = "NAME=FILE", help_heading = "Metrics")]
+    metrics: Vec<String>,
+    /// The predictions score the same frames once for each value of this column, such as a seed. Gives each metric's mean
+    #[arg(long, value_name = "COLUMN", help_heading = "Metrics", conflicts_with = "dataset")]
+    repeats: Option<String>,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -98,6 +105,13 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
     args.report.iter().for_each(mark_outdated);
     let mut settings = args.settings.with_groups_of(&args.gates);
     args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
+    for metric in &args.metrics {
+        let (name, file) = metric
+            .split_once('=')
+            .with_context(|| format!("--metric takes NAME=FILE.sql, not `{metric}`"))?;
+        settings.add_metric(name.trim(), &Location::parse(file))?;
+    }
+    args.gates.iter().try_for_each(|gate| gate.check_metric(&settings))?;
     // What is left open may yet come from a fit.
     settings.check()?;
     check_draws(&args.gates, settings.bootstrap)?;
@@ -141,9 +155,26 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
         )?,
         None => {
             let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
-            FilePredictions::read(&input, &args.selection, &settings, fit.as_ref(), &engine)?
-                .with_pictures(&args.pictures, name.unwrap_or(DEFAULT_NAME))
-                .evaluate(destination)?
+            let read = |input| {
+                let predictions =
+                    FilePredictions::read(input, &args.selection, &settings, fit.as_ref(), &engine)?;
+                anyhow::Ok(predictions.with_pictures(&args.pictures, name.unwrap_or(DEFAULT_NAME)))
+            };
+            let repeats = args.repeats.map(|column| input.repeats(&column)).transpose()?.unwrap_or_default();
+            let named = repeats
+                .iter()
+                .flat_map(|input| input.repeat.iter().map(move |repeat| (input, repeat)))
+                .map(|(input, repeat)| {
+                    let label = format!("{}={}", repeat.column, repeat.value);
+                    let name =
+                        format!("{},{}", name.unwrap_or(DEFAULT_NAME), label.replace(['/', '\\', '@'], "-"));
+                    Ok((name, read(input).with_context(|| format!("in the repeat {label}"))?))
+                });
+            if repeats.is_empty() {
+                read(&input)?.evaluate(destination)?
+            } else {
+                FilePredictions::evaluate_mean(named, destination)?
+            }
         }
     };
     let verdict = &Verdict::alone(&args.gates, &evaluated.summary, &settings.accept);

@@ -15,6 +15,7 @@ const COMMANDS: &[(&str, &str, &[&str])] = &[
     ("inspect", "InspectSettings", &["labels"]),
     ("fit", "FitSettings", &["labels"]),
     ("compare", "CompareSettings", &["rank-by"]),
+    ("plan", "PlanSettings", &[]),
     ("ood", "OodSettings", &["head"]),
     ("run", "RunSettings", &[]),
     ("ingest", "IngestSettings", &["name"]),

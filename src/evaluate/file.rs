@@ -1,9 +1,12 @@
 //! Evaluates the predictions in a user's files.
 
-use anyhow::{Result, ensure};
+use std::io;
+
+use anyhow::{Context, Result, ensure};
 use endolake_frames::{Check, Code, Reading, TEST, kind};
 use endolake_ingest::{PredictionInput, as_float32_prints};
-use endolake_io::TempFolder;
+use endolake_io::hash::sha256_of_written;
+use endolake_io::{Location, TempFolder};
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::{
     Engine, Parts, Selection, Settings, Summary, TABLES, content_hash, evaluate, evaluate_and_store,
@@ -11,6 +14,7 @@ use endolake_metrics::{
 };
 use serde_json::json;
 
+use super::repeats::evaluate_repeats;
 use crate::fit::FileFit;
 use crate::model::Fit;
 use crate::pictures::{self, PictureFiles};
@@ -125,26 +129,21 @@ impl<'a> FilePredictions<'a> {
             recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, parts, input)?.id);
         }
         lake.build(recipe, |draft| {
-            Ok(Summary { reading: reading.clone(), ..evaluate_and_store(parts, settings, draft)? })
+            let (files, summary) =
+                rayon::join(|| hash_files(input), || evaluate_and_store(parts, settings, draft));
+            let mut summary = Summary { reading: reading.clone(), ..summary? };
+            summary.provenance.files = files?;
+            Ok(summary)
         })
     }
 
     pub fn evaluate(&self, destination: Destination) -> Result<Evaluated> {
         self.check_labels(matches!(destination, Destination::Lake { allow_unlabelled: true, .. }))?;
-        let (lake, temporary) = match destination {
-            Destination::Nowhere => {
-                let summary =
-                    Summary { reading: self.reading.clone(), ..evaluate(&self.parts, &self.settings)? };
-                return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
-            }
-            // Executors cannot reach a folder of this machine, so their tables go into the lake, under no name.
-            Destination::Temporary if let Some(lake) = self.parts.workspace.lake() => (lake.clone(), None),
-            Destination::Temporary => {
-                let folder = TempFolder::new()?;
-                (Lake::create(&folder.path().to_string_lossy(), &TABLES)?, Some(folder))
-            }
-            Destination::Lake { location, .. } => (Lake::create(location, &TABLES)?, None),
-        };
+        if let Destination::Nowhere = destination {
+            let summary = Summary { reading: self.reading.clone(), ..evaluate(&self.parts, &self.settings)? };
+            return Ok(Evaluated { summary, stored: None, _temporary_lake: None });
+        }
+        let (lake, temporary) = self.open(destination)?;
         let artifact = self.store(&lake)?.artifact;
         Ok(Evaluated {
             // The stored evaluation may have come of the same frames, saved in another way.
@@ -153,4 +152,51 @@ impl<'a> FilePredictions<'a> {
             _temporary_lake: temporary,
         })
     }
+
+    /// The mean of some repeats, each with its name. They are stored, if only for as long as the result lasts.
+    pub fn evaluate_mean(
+        repeats: impl Iterator<Item = Result<(String, Self)>>,
+        destination: Destination,
+    ) -> Result<Evaluated> {
+        let (mut opened, mut stored) = (None, Vec::new());
+        for repeat in repeats {
+            let (name, repeat) = repeat?;
+            repeat.check_labels(false)?;
+            let open = opened.take().map_or_else(|| repeat.open(destination), Ok)?;
+            let (lake, _) = &*opened.insert(open);
+            let artifact = repeat.store(lake)?.artifact;
+            if let Destination::Lake { .. } = destination {
+                lake.set_name(&name, &artifact)?;
+            }
+            stored.push((name, artifact));
+        }
+        let (lake, temporary) = opened.context("there is no repeat")?;
+        let mean = evaluate_repeats(&lake, &stored)?.artifact;
+        Ok(Evaluated { _temporary_lake: temporary, ..Evaluated::from_lake(lake, mean)? })
+    }
+
+    fn open(&self, destination: Destination) -> Result<(Lake, Option<TempFolder>)> {
+        Ok(match destination {
+            Destination::Lake { location, .. } => (Lake::create(location, &TABLES)?, None),
+            // Executors cannot reach a folder of this machine, so their tables go into the lake, under no name.
+            _ if let Some(lake) = self.parts.workspace.lake() => (lake.clone(), None),
+            _ => {
+                let folder = TempFolder::new()?;
+                (Lake::create(&folder.path().to_string_lossy(), &TABLES)?, Some(folder))
+            }
+        })
+    }
+}
+
+/// The name and the SHA-256 of each that is a plain file on this machine.
+fn hash_files(input: &PredictionInput) -> Result<Vec<(String, String)>> {
+    let given = input.as_given();
+    let plain =
+        given.files.iter().chain(&given.labels).filter(
+            |file| matches!(file, Location::Local(path) if path.is_file() && !path.starts_with("/dev")),
+        );
+    let hash = |file: &Location| {
+        sha256_of_written(|hasher| Ok(io::copy(&mut file.open()?.reader, hasher).map(drop)?))
+    };
+    plain.map(|file| Ok((file.file_name(), hash(file)?))).collect()
 }

@@ -18,5 +18,6 @@ mod report;
 mod safety;
 mod smoothing;
 mod sql;
+mod study;
 mod support;
 mod verdict;

@@ -9,9 +9,14 @@ use crate::meaning::roles::ColumnNames;
 use crate::meaning::source::{self, Source, SourceSettings};
 
 pub fn read(locations: &[Location], settings: SourceSettings) -> Result<Vec<Source>> {
+    from_tables(all_tables(locations, settings)?, settings)
+}
+
+/// By location.
+pub fn all_tables(locations: &[Location], settings: SourceSettings) -> Result<Vec<Vec<Table>>> {
     let read_all =
         || locations.iter().map(|location| tables(location, settings.names, settings.wanted)).collect();
-    from_tables(Location::read_together(locations, read_all)?, settings)
+    Location::read_together(locations, read_all)
 }
 
 /// `tables` are by location.

@@ -38,15 +38,15 @@ fn differences_are_paired_and_gates_judge_them() {
     store(&scratch, "--name new", |video| ["1011 0000", "1000 0100", "0000 0000"][video % 3]);
     assert_no_difference(&scratch.json(&words("compare old old")));
 
-    let comparison = scratch.json(&words("compare old new"));
+    let comparison = scratch.json(&words("compare old new --bootstrap 20000"));
     let recall = difference(&comparison, "recall");
-    // So no draw varies, and the interval is what six videos could have failed to show.
-    let unseen = 1.0 - 0.025_f64.powf(1.0 / 6.0);
-    for (part, expected) in
-        [("delta", -0.25), ("low", -0.25 - 0.75 * unseen), ("high", -0.25 + 1.25 * unseen)]
-    {
-        assert_close(&recall[part], expected, 1e-12);
-    }
+    assert_close(&recall["delta"], -0.25, 1e-12);
+    // So no draw varies but by the added patient, who has one frame where the others have four. That patient's part of
+    // the weight is Beta(1, 6), and Student's t for six patients asks for a tail of 0.00508.
+    let weight = 1.0 - 0.00508_f64.powf(1.0 / 6.0);
+    let unseen = weight / (4.0 - 3.0 * weight);
+    assert_close(&recall["low"], -0.25 - 0.75 * unseen, 0.02);
+    assert_close(&recall["high"], -0.25 + 1.25 * unseen, 0.02);
     assert_eq!(recall["change"], Value::Null);
     let counts =
         |side: &str| ["found", "jitter", "burden"].map(|kind| comparison[side][kind]["count"].clone());

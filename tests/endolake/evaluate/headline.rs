@@ -17,7 +17,10 @@ fn the_terminal_markdown_json_and_the_page_have_one_headline() {
         ["1 of 2 lesions found, in 1 labelled video", "Ulcer (0 of 1 lesion)", "PASS: 1 of 1 gate passed"];
     assert_eq!([&headline["lead"], &headline["remarks"][0]["text"], &headline["verdict"]], sentences);
     let titles = column(&headline["figures"], "title");
-    assert_eq!(titles[..2], ["Share of lesions found", "False events a video"]);
+    assert_eq!(
+        titles[..3],
+        ["Share of lesions found", "Share of patients with a lesion found", "False events a video"]
+    );
     let screens =
         ["table", "markdown"].map(|format| scratch.ok(&words(&format!("{line} --format {format}"))).stdout);
     for drawn in screens.into_iter().chain([scratch.read("r.html")]) {

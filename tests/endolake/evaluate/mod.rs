@@ -15,7 +15,7 @@ mod whole_videos;
 mod wrong_figures;
 
 pub use self::large::{assert_alike, synthetic_rows, write_parquet};
-pub use self::whole_videos::galar;
+pub use self::whole_videos::{FINDINGS as GALAR_FINDINGS, galar};
 use serde_json::Value;
 
 use crate::support::{Scratch, assert_close, words};

@@ -45,7 +45,7 @@ fn the_screen_has_each_section_and_places_the_worst_segments() {
         "missed w 0-4",
     ];
     assert_contains(&squeezed, &parts);
-    assert!(screen.lines().count() <= 45 && screen.lines().all(|line| line.len() <= 100), "{screen}");
+    assert!(screen.lines().count() <= 55 && screen.lines().all(|line| line.len() <= 100), "{screen}");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{assert_metrics, assert_undefined, group, words};
 use crate::support::{Scratch, assert_contains, finish, real_data};
 
-const FINDINGS: [&str; 9] = [
+pub const FINDINGS: [&str; 9] = [
     "active bleeding",
     "angiectasia",
     "blood",

@@ -1,5 +1,6 @@
 //! Models and files that once got a pass, or a wrong figure.
 
+use itertools::Itertools;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -12,9 +13,13 @@ fn is_lesion(frame: usize) -> bool {
     (40..80).contains(&frame)
 }
 
-/// Seven videos with one polyp each. A frame with no score is left out.
-fn seven(mut score: impl FnMut(usize, usize) -> Option<f64>) -> String {
-    let frames = (0..7).flat_map(|video| (0..130).map(move |frame| (video, frame)));
+fn seven(score: impl FnMut(usize, usize) -> Option<f64>) -> String {
+    videos(7, score)
+}
+
+/// Each has one polyp. A frame with no score is left out.
+fn videos(count: usize, mut score: impl FnMut(usize, usize) -> Option<f64>) -> String {
+    let frames = (0..count).flat_map(|video| (0..130).map(move |frame| (video, frame)));
     let rows = frames.filter_map(|(video, frame)| {
         let label = if is_lesion(frame) { "Polyp" } else { "Normal" };
         Some(format!("v{video},{frame},{label},{}\n", score(video, frame)?))
@@ -30,7 +35,7 @@ fn with_false_alarms(video: usize, frame: usize) -> Option<f64> {
     if frame % 20 == 5 { Some(0.9) } else { faultless(video, frame) }
 }
 
-fn without_six_lesions(video: usize, frame: usize) -> Option<f64> {
+fn with_one_lesion(video: usize, frame: usize) -> Option<f64> {
     faultless(video, frame).filter(|_| video == 6 || !is_lesion(frame))
 }
 
@@ -43,9 +48,10 @@ fn without_column(csv: &str, dropped: usize) -> String {
     csv.lines().map(line).collect()
 }
 
-/// Stores predictions against the labels of all seven videos.
+/// Stores predictions against all the labels of their videos.
 fn store(scratch: &Scratch, name: &str, csv: &str, options: &str) -> Value {
-    scratch.write("labels.csv", without_column(&seven(faultless), 3));
+    let count = csv.lines().skip(1).map(|row| row.split(',').next()).unique().count().max(7);
+    scratch.write("labels.csv", without_column(&videos(count, faultless), 3));
     eval(scratch, &without_column(csv, 2), &format!("--labels labels.csv --name {name} {options}"))
 }
 
@@ -69,16 +75,23 @@ fn assert_fails(scratch: &Scratch, command: &str, gate: &str, reasons: &[&str]) 
 #[test]
 fn seven_lesions_out_of_seven_do_not_show_a_sensitivity_of_99_percent() {
     let scratch = Scratch::new();
-    let result = store(&scratch, "old", &seven(faultless), "");
-    assert_close(&result["intervals"]["lesion_sensitivity"][0], 0.025_f64.powf(1.0 / 7.0), 1e-9);
-    assert_close(&result["intervals"]["false_events"][1], -0.025_f64.ln(), 1e-9);
-    assert_close(&result["intervals"]["false_events_per_video"][1], -0.025_f64.ln() / 7.0, 1e-9);
+    let result = store(&scratch, "old", &seven(faultless), "--bootstrap 20000");
+    assert_close(&result["intervals"]["patient_sensitivity"][0], 0.025_f64.powf(1.0 / 7.0), 1e-9);
+    // The added patient's part of the weight is Beta(1, 7), and Student's t for seven patients asks for a tail of 0.0072.
+    let unseen = 1.0 - 0.0072_f64.powf(1.0 / 7.0);
+    assert_close(&result["intervals"]["lesion_sensitivity"][0], 1.0 - unseen, 0.02);
+    assert_close(&result["intervals"]["false_events_per_video"][1], unseen, 0.02);
+    assert_close(
+        &result["intervals"]["false_events"][1],
+        7.0 * result["intervals"]["false_events_per_video"][1].as_f64().unwrap(),
+        1e-5,
+    );
     // 0.025^(1/n) reaches 0.99 at n = 368.
     let reasons = ["is 0.5904", "1.0000, would pass", "about 370 more videos"];
     assert_fails(
         &scratch,
         "eval predictions.csv --labels labels.csv",
-        "lesion_sensitivity.low>=0.99",
+        "patient_sensitivity.low>=0.99",
         &reasons,
     );
 
@@ -86,10 +99,12 @@ fn seven_lesions_out_of_seven_do_not_show_a_sensitivity_of_99_percent() {
     assert_fails(
         &scratch,
         "compare old new",
-        "delta.lesion_sensitivity.low>=-0.001",
+        "delta.patient_sensitivity.low>=-0.001",
         &["-0.4096", "would pass"],
     );
-    assert_fails(&scratch, "compare old new", "delta.false_events_per_video.high<=0.1", &["+0.53"]);
+    for gate in ["delta.lesion_sensitivity.low>=-0.4", "delta.false_events_per_video.high<=0.4"] {
+        assert_fails(&scratch, "compare old new", gate, &["would pass"]);
+    }
 }
 
 #[test]
@@ -120,12 +135,12 @@ fn the_false_alarms_of_a_model_that_always_alerts_are_not_better() {
 fn lesions_that_a_file_leaves_out_are_counted() {
     let scratch = Scratch::new();
     store(&scratch, "whole", &seven(faultless), "");
-    let apart = store(&scratch, "dropped", &seven(without_six_lesions), "--unscored apart");
+    let apart = store(&scratch, "dropped", &seven(with_one_lesion), "--unscored apart");
     let expected = [("lesion_sensitivity", 1.0), ("unscored_lesions", 6.0), ("unscored_frames", 240.0)];
     assert_metrics(&apart, &expected, 0.0);
     let screen = scratch.ok(&words("eval predictions.csv --labels labels.csv --unscored apart")).stdout;
     assert_contains(&screen, &["1 of 1 lesion found", "Left out: 6 lesions with no score"]);
-    let missed = store(&scratch, "missed", &seven(without_six_lesions), "");
+    let missed = store(&scratch, "missed", &seven(with_one_lesion), "");
     assert_metrics(
         &missed,
         &[("lesions", 7.0), ("lesion_sensitivity", 1.0 / 7.0), ("sensitivity_at_1", 1.0 / 7.0)],
@@ -165,14 +180,14 @@ fn gate_sets(text: &str) -> Vec<Vec<String>> {
 fn every_shipped_set_of_gates_rejects_four_bad_models() {
     let scratch = Scratch::new();
     let mut random = ChaCha8Rng::seed_from_u64(0);
-    store(&scratch, "baseline", &seven(with_false_alarms), "");
-    store(&scratch, "good", &seven(faultless), "");
+    store(&scratch, "baseline", &videos(40, with_false_alarms), "");
+    store(&scratch, "good", &videos(40, faultless), "");
     let bad = [
-        ("always", seven(|video, frame| Some(0.9 + faultless(video, frame)? / 10.0))),
-        ("never", seven(|video, frame| Some(faultless(video, frame)? / 10.0))),
-        ("random", seven(|_, _| Some(random.random()))),
-        ("seldom", seven(|_, _| Some(random.random::<f64>() * 0.54))),
-        ("dropped", seven(without_six_lesions)),
+        ("always", videos(40, |video, frame| Some(0.9 + faultless(video, frame)? / 10.0))),
+        ("never", videos(40, |video, frame| Some(faultless(video, frame)? / 10.0))),
+        ("random", videos(40, |_, _| Some(random.random()))),
+        ("seldom", videos(40, |_, _| Some(random.random::<f64>() * 0.54))),
+        ("dropped", videos(40, with_one_lesion)),
     ];
     bad.iter().for_each(|(name, csv)| _ = store(&scratch, name, csv, ""));
 
@@ -229,7 +244,7 @@ fn touching_lesions_of_two_classes_are_two_lesions() {
         &scratch.ok(&words("eval predictions.csv")).stdout,
         &["Lesions: Polyp, Ulcer.", "0 of 1"],
     );
-    assert_contains(&scratch.error(&words("eval predictions.csv --by finding")), &["`--by class`"]);
+    assert_eq!(eval(&scratch, &csv, "--by finding")["groups"], result["groups"]);
 }
 
 #[test]

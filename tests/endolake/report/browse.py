@@ -134,6 +134,15 @@ def frames(page: Page) -> Seen:
     return seen
 
 
+def on_paper(page: Page) -> Seen:
+    text = "\n".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages)
+    page.set_viewport_size(PAPER)
+    page.emulate_media(media="print")
+    page.evaluate("() => dispatchEvent(new Event('beforeprint'))")
+    assert (lost := page.evaluate(CELLS_OFF_THE_PAPER)) == [], lost
+    return {"pdf": " ".join(unicodedata.normalize("NFKC", text).split())}
+
+
 def printed(page: Page) -> Seen:
     """Also pages through the videos on the screen."""
     videos = page.locator("#timelines figure", has_text="Videos").last
@@ -142,14 +151,9 @@ def printed(page: Page) -> Seen:
         videos.get_by_text("Next").click()
         on_screen += videos.locator("td a").all_inner_texts()
 
-    text = "\n".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages)
-    page.set_viewport_size(PAPER)
-    page.emulate_media(media="print")
-    page.evaluate("() => dispatchEvent(new Event('beforeprint'))")
-    assert (lost := page.evaluate(CELLS_OFF_THE_PAPER)) == [], lost
     return {
+        **on_paper(page),
         "on_screen": on_screen,
-        "pdf": " ".join(unicodedata.normalize("NFKC", text).split()),
         "videos": videos.locator("td a:visible").all_inner_texts(),
         "changes": page.locator("#changes table").first.locator("td:nth-child(2):visible").all_inner_texts(),
         "matrix_columns": page.locator(".matrix th.number:visible").all_inner_texts(),

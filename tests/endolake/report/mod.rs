@@ -18,7 +18,7 @@ pub fn embedded_data(page: &str) -> Value {
 }
 
 /// What a function of `browse.py` saw in a report, which is a file or an address.
-fn browse_with(scratch: &Scratch, function: &str, report: &str) -> Value {
+pub fn browse_with(scratch: &Scratch, function: &str, report: &str) -> Value {
     let report = if report.starts_with("http") { report.into() } else { scratch.path(report) };
     finish(python().arg(project_file("tests/endolake/report/browse.py")).arg(function).arg(report))
         .expect_code(0)

@@ -8,12 +8,12 @@ use serde_json::json;
 use crate::models::{file, head, redness};
 use crate::support::{Scratch, project_file};
 
-/// Eight videos of 30 normal frames and 30 of a red polyp. No two frames look alike.
-fn clean_data(folder: impl Fn(&str) -> String) -> Scratch {
+/// Videos of 70 normal frames and 30 of a red polyp. No two frames look alike.
+fn clean_data(videos: usize, folder: impl Fn(&str) -> String) -> Scratch {
     let (scratch, mut random) = (Scratch::new(), ChaCha8Rng::seed_from_u64(0));
     let mut metadata = "video_id,frame_number,label\n".to_owned();
-    for (video, frame) in (0..8).flat_map(|video| (0..60).map(move |frame| (video, frame))) {
-        let (class, red) = if frame < 30 { ("Normal", 0) } else { ("Polyp", 250) };
+    for (video, frame) in (0..videos).flat_map(|video| (0..100).map(move |frame| (video, frame))) {
+        let (class, red) = if frame < 70 { ("Normal", 0) } else { ("Polyp", 250) };
         let greens: Vec<u8> = (0..256).map(|_| random.random()).collect();
         scratch.write_png(&format!("{}/v{video}_{frame}.png", folder(class)), 16, |x, y| {
             [red, greens[16 * y + x], 0]
@@ -48,16 +48,15 @@ fn shipped(name: &str) -> String {
 
 #[test]
 fn the_nightly_pipeline() {
-    let scratch = clean_data(|_| "releases/1/frames".to_owned());
+    let scratch = clean_data(40, |_| "releases/1/frames".to_owned());
     assert_passes_in_silence(&scratch, &shipped("nightly").replace("size = 224", "size = 16"));
 }
 
 #[test]
 fn the_template_with_its_gates() {
-    let scratch = clean_data(|class| format!("images/{class}"));
+    let scratch = clean_data(100, |class| format!("images/{class}"));
     scratch.write("start.safetensors", Weights::random(18, 2, 0).unwrap().to_safetensors().unwrap());
     let small = "\"start.safetensors\"\nsize = 16";
-    let pipeline =
-        shipped("template").replace("\"timm/resnet18.a1_in1k\"", small).replace("# gates", "gates");
+    let pipeline = shipped("template").replace("\"timm/resnet18.a1_in1k\"", small);
     assert_passes_in_silence(&scratch, &pipeline);
 }

@@ -124,7 +124,7 @@ impl Table {
     }
 
     /// `rows` are in order.
-    pub(super) fn remove_rows(&mut self, rows: &[usize]) -> Result<()> {
+    pub fn remove_rows(&mut self, rows: &[usize]) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }

@@ -88,6 +88,16 @@ pub struct PredictionInput {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dataset: Option<LabellingDataset>,
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<Repeat>,
+}
+
+/// Only the predictions that have this value in this column are read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repeat {
+    pub column: String,
+    pub value: String,
 }
 
 /// A dataset in the lake whose labels have been written into a folder, which takes its place among `labels`.

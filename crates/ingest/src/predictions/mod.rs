@@ -6,6 +6,7 @@ mod doubts;
 mod input;
 mod intervals;
 mod reader;
+mod repeats;
 pub mod shards;
 mod tables;
 mod unscored;

@@ -38,8 +38,8 @@ pub fn inspect(
 ) -> Result<(Result<Predictions>, Reading)> {
     let columns = input.column_names()?;
     let mut reader = Reader::new(input, roles, is_multi_label, &columns, None)?;
-    let mut predictions =
-        sources::read(&input.files, input.source_settings(&columns, Purpose::Predictions)?)?;
+    let settings = input.source_settings(&columns, Purpose::Predictions)?;
+    let mut predictions = sources::from_tables(input.tables_of_predictions(settings)?, settings)?;
     let mut labels = sources::read(&input.labels, input.source_settings(&columns, Purpose::Labels)?)?;
     columns.check_all_found()?;
     let scored_rows: usize = predictions.iter().map(|source| source.table.len()).sum();

@@ -22,12 +22,14 @@ pub struct Areas {
 }
 
 impl Areas {
-    /// Passes some frames, which have one score or else are taken to be evenly mixed.
-    fn pass(&mut self, positives: f64, negatives: f64, are_tied: bool) {
+    /// Passes the frames of a bin, with these weights in all. They have one score, or else are taken to be evenly mixed.
+    fn pass(&mut self, positives: f64, negatives: f64, bin: &Bin) {
         self.ordered_pairs += negatives * (self.positives + positives / 2.0);
         if positives > 0.0 {
-            let (right, wrong) =
-                if are_tied { (positives, negatives) } else { ((positives + 1.0) / 2.0, negatives / 2.0) };
+            let (right, wrong) = match bin.scores {
+                1 => (positives, negatives),
+                _ => ((positives + positives / bin.positives) / 2.0, negatives / 2.0),
+            };
             let right = self.positives + right;
             self.precisions += positives * right / (right + self.negatives + wrong);
         }
@@ -128,7 +130,7 @@ impl<'a> Walk<'a> {
         }
         self.squared_places[0] += negatives * (self.exact.positives + positives / 2.0).powi(2);
         self.squared_places[1] += positives * (self.exact.negatives + negatives / 2.0).powi(2);
-        self.exact.pass(positives, negatives, true);
+        self.exact.pass(positives, negatives, &Bin { positives, negatives, scores: 1 });
     }
 
     pub fn finish(self) -> GroupAreas {
@@ -145,7 +147,7 @@ impl<'a> Walk<'a> {
         else {
             return areas;
         };
-        bins.iter().for_each(|bin| areas.binned.pass(bin.positives, bin.negatives, bin.scores == 1));
+        bins.iter().for_each(|bin| areas.binned.pass(bin.positives, bin.negatives, bin));
         let mut of_all_clusters = vec![0.0; 2 * bins.len() * draws.clusters];
         for (wide, own) in of_all_clusters.chunks_mut(draws.clusters).zip(counts.chunks(clusters.len())) {
             clusters.iter().zip(own).for_each(|(&cluster, &count)| wide[cluster] = count as f32);
@@ -153,7 +155,7 @@ impl<'a> Walk<'a> {
         let walk = |counts: &[f32]| {
             let mut areas = Areas::default();
             for (bin, counts) in bins.iter().zip(counts.as_chunks::<2>().0) {
-                areas.pass(counts[1].into(), counts[0].into(), bin.scores == 1);
+                areas.pass(counts[1].into(), counts[0].into(), bin);
             }
             areas
         };

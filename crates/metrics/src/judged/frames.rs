@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::{Dictionary, LESION_ID, ScoreColumn, Scored, is_dense};
+use endolake_frames::{CAPTURE_RATE, Dictionary, LESION_ID, ScoreColumn, Scored, is_dense};
 use itertools::Itertools;
 
 use super::alerts::{after_abstaining, alerts};
@@ -17,8 +17,6 @@ use super::timeline::{Timeline, Video};
 use crate::parts::{Parts, side_by_side};
 use crate::settings::{FOLD, Settings};
 use crate::study::{BY_OOD, Clusters, Finding, GroupedColumn, Problem, Study, Wanted};
-
-const CAPTURE_RATE: &str = "capture_rate";
 
 pub struct JudgedFrames<'a> {
     pub scored: &'a Scored,

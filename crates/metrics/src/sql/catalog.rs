@@ -10,7 +10,6 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
-
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -24,7 +23,7 @@ use futures::StreamExt;
 use super::parameters::{self, EVALUATION};
 use super::recut::{self, Recut};
 use super::scan::{Scan, ScannedFile, Stores};
-use super::statement::{Parameters, ParsedQuery};
+use super::statement::{Parameters, ParsedQuery, only_query};
 use super::{FILES, Remote, file};
 use crate::TABLES;
 use crate::schemas::name_fields;
@@ -106,7 +105,7 @@ impl Catalog {
                 Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows.clone()]])?),
             )?;
         }
-        let plan = block_on(query.plan(&session)).map_err(explain)?;
+        let plan = only_query(block_on(query.plan(&session)).map_err(explain)?)?;
         let stream = block_on(execute(&session, plan))?;
         match cluster {
             Some(cluster) => cluster.started(stream),

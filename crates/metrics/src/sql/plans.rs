@@ -22,7 +22,7 @@ use endolake_io::runtime::{block_on, on_own_thread};
 use futures::stream;
 
 use super::inputs::input_schema;
-use super::statement::{Parameters, ParsedQuery};
+use super::statement::{Parameters, ParsedQuery, only_query};
 use super::windows::over_whole_columns;
 use super::{kernels, sums};
 
@@ -124,9 +124,8 @@ impl Plan {
                     .register_table(name, Arc::new(StreamingTable::try_new(schema.clone(), vec![rows])?))?;
             }
             query.bind(parameters)?;
-            let physical = block_on(
-                DataFrame::new(session.state(), block_on(query.plan(&session))?).create_physical_plan(),
-            )?;
+            let logical = only_query(block_on(query.plan(&session))?)?;
+            let physical = block_on(DataFrame::new(session.state(), logical).create_physical_plan())?;
             Ok(Self { reads, parameters: Parameters::new(), physical })
         })
     }

@@ -1,6 +1,5 @@
 //! From a query's text to its plan. A query may name files of `sql/` as tables, and may have `$parameters`.
 
-use datafusion::execution::context::SQLOptions;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -9,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use datafusion::catalog::view::ViewTable;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
+use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
@@ -98,8 +98,11 @@ impl ParsedQuery {
         }
     }
 
-    /// Refuses all but a query. The session gains a view for each file.
+    /// The session gains a view for each file.
     pub async fn plan(self, session: &SessionContext) -> Result<LogicalPlan> {
+        // DataFusion loses a column when it pushes down `attributes['name']` from the condition of a join.
+        session.state_ref().write().config_mut().options_mut().optimizer.enable_leaf_expression_pushdown =
+            false;
         let plan = async |statement| {
             session
                 .state()
@@ -113,15 +116,15 @@ impl ParsedQuery {
                 Arc::new(ViewTable::new(plan(statement).await?, None)),
             )?;
         }
-        let plan = plan(self.statement).await?;
-        let read_only =
-            SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-        ensure!(
-            read_only.verify_plan(&plan).is_ok(),
-            "the lake is read-only in SQL: only queries are allowed"
-        );
-        Ok(plan)
+        plan(self.statement).await
     }
+}
+
+pub fn only_query(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let read_only =
+        SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    ensure!(read_only.verify_plan(&plan).is_ok(), "the lake is read-only in SQL: only queries are allowed");
+    Ok(plan)
 }
 
 /// A number becomes text too, which SQL casts where it meets a number: an evaluation may be named `007`.

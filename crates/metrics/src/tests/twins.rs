@@ -82,9 +82,15 @@ fn the_stored_tables_and_recut_equal_the_files_of_sql_on_the_lake() {
         for (table, columns) in
             [("lesions", "lesion_id, n_frames, found"), ("events", "n_frames, peak, is_false")]
         {
-            let stored =
-                in_order(&format!("(SELECT video_id, first_frame, last_frame, {columns} FROM {table})"));
-            assert_eq!(stored, of_file(table), "seed {seed}");
+            let columns = format!("video_id, first_frame, last_frame, {columns}");
+            let stored = in_order(&format!("(SELECT {columns} FROM {table})"));
+            assert_eq!(
+                stored,
+                rows(&format!(
+                    "WITH file AS (SELECT * FROM \"{table}.sql\") SELECT {columns} FROM file ORDER BY 1, 2"
+                )),
+                "seed {seed}"
+            );
         }
     }
 }

@@ -29,8 +29,11 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `None` if some file can be read only once, or not at all. Reading the input whole then names the cause.
+    /// `None` for a repeat, or if some file can be read only once, or not at all. Reading the input whole then names the cause.
     pub fn of(input: &PredictionInput) -> Option<Self> {
+        if input.repeat.is_some() {
+            return None;
+        }
         let mut checks = Checks::default();
         let mut list_all = |locations: &[Location]| {
             let listed: Vec<_> =
