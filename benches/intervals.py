@@ -2,8 +2,8 @@
 
 Usage: python benches/intervals.py PROGRAM [TRIALS]
 
-Each trial draws patients from a synthetic population, writes their frames, and runs `eval`, and for a difference
-`compare`. The truth is the value on the whole population.
+Each trial draws patients from a synthetic population, writes their frames, and runs `eval`, and for
+a difference `compare`. The truth is the value on the whole population.
 """
 
 import os

@@ -143,6 +143,9 @@ pub fn left_out(
     ];
     frames.extend(of_frames.map(|(what, count)| (what.to_owned(), count)));
     account(document, "Frames", frames);
+    if !excluded.is_empty() {
+        document.paragraph("Of what was not chosen, that table counts only the frames that have a score.");
+    }
 
     let (found, without_score) = (count("lesions_found"), count("unscored_lesions"));
     let (missed, apart) =

@@ -77,7 +77,7 @@ fn that_of_galars_three_videos_prints_whole() {
     let page = text(&scratch.read("report.html"));
     assert_contains(
         &page,
-        &["Left out: not among only_videos|77\nJudged|3\nIn all|80\n", "Found|73\nIn all|332\n"],
+        &["Left out: not among only_videos|77\nJudged|3\nIn all|80\n", "Found|643\nIn all|1,083\n"],
     );
 
     let printed = browse_with(&scratch, "on_paper", "report.html");

@@ -109,9 +109,9 @@ fn five_folds_by_three_seeds_on_crohnipi_run_the_backbone_once() {
     scratch.write("pipeline.toml", pipeline.replace("../data/crohnipi", &real_data("crohnipi")));
     // One backbone, on small pictures.
     let changes = "--set models.head.grid.weights=[\"timm/resnet18.a1_in1k\"] --set models.head.size=64 --set models.head.train.epochs=2";
-    let screen = scratch.ok(&words(&format!("run {changes}"))).stdout;
-    println!("{screen}");
-    assert_eq!(screen.matches("evaluation").count(), 1);
+    let run = scratch.ok(&words(&format!("run {changes}")));
+    assert_eq!(run.stderr.matches("inferring ").count(), 1, "{}", run.stderr);
+    assert_eq!(run.stdout.matches("evaluation").count(), 1, "{}", run.stdout);
     let mean = scratch.sql("SELECT metric, value, sd FROM metrics WHERE sd IS NOT NULL AND group_by IS NULL AND metric IN ('auroc', 'frames') ORDER BY 1");
     assert!(mean[0]["value"].as_f64() > Some(0.85) && mean[0]["sd"].as_f64() > Some(0.0), "{mean}");
     assert_eq!(mean[1]["value"], 3484.0);
