@@ -9,6 +9,7 @@ use serde_json::{Map, json};
 use super::eval::page::Page;
 use super::output::{Format, print_json, print_rows};
 use super::{Context, Outcome};
+use crate::shown::level;
 
 /// Tell how many patients a study needs to pass its gates, from a pilot
 #[derive(clap::Args)]
@@ -78,7 +79,7 @@ fn print(plan: &StudyPlan, format: Format) -> Result<()> {
 }
 
 fn screen(plan: &StudyPlan, gates: &[String], mut page: Page) -> Page {
-    let (percent, unit) = (|chance: f64| format!("{:.0}%", 100.0 * chance), plan.unit);
+    let (percent, unit) = (|chance: f64| format!("{}%", (100.0 * chance + 1e-9).floor()), plan.unit);
     let tried = plan.sizes.last().map_or(0, |size| size.patients);
     page.heading(&match plan.patients_needed {
         Some(needed) => format!(
@@ -109,10 +110,16 @@ fn screen(plan: &StudyPlan, gates: &[String], mut page: Page) -> Page {
     let header: Vec<&str> = [&corner].into_iter().chain(&sizes).map(String::as_str).collect();
     page.table(&format!("l{}", "r".repeat(sizes.len())), &header, &rows);
     page.blank_line();
+    if plan.sizes.iter().any(|size| {
+        plan.patients_needed.is_some_and(|needed| size.patients > needed) && size.chance < plan.power
+    }) {
+        page.sentence("Some larger studies are less sure to pass. A gate on a worst case gets harder with each patient.");
+    }
     page.sentence(&format!(
-        "Each chance is from {} studies that were drawn from the pilot's {}. It takes the pilot for the truth, so a pilot \
+        "Each chance is from {} studies with {} intervals, drawn from the pilot's {}. It takes the pilot for the truth, so a pilot \
          that was lucky, or that has no failure of some kind, asks for too few.",
         plan.studies,
+level(plan.confidence),
         text::count(plan.pilot_patients, unit)
     ));
     page

@@ -71,6 +71,8 @@ pub fn gates(document: &mut Document, gates: &[Gate], verdict: &Verdict, baselin
 
 /// The two counts that a metric is the ratio of, as in `73 of 332`.
 fn counts(metrics: &[Metric], name: &str) -> Option<String> {
+    // A mean of repeats that differ is no count.
+    Metric::find(metrics, name).filter(|metric| metric.sd.is_none_or(|sd| sd == 0.0))?;
     let value = |name: &str| Metric::find(metrics, name)?.value;
     let below = match name {
         "patient_sensitivity" => value("positive_patients")?,

@@ -87,7 +87,7 @@ fn seven_lesions_out_of_seven_do_not_show_a_sensitivity_of_99_percent() {
         1e-5,
     );
     // 0.025^(1/n) reaches 0.99 at n = 368.
-    let reasons = ["is 0.5904", "1.0000, would pass", "about 370 more videos"];
+    let reasons = ["is 0.5904", "1.0000, would pass", "about 370 more patients"];
     assert_fails(
         &scratch,
         "eval predictions.csv --labels labels.csv",

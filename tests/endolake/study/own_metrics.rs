@@ -29,12 +29,13 @@ fn it_gets_the_interval_gates_comparison_and_history_of_its_built_in_twin() {
         (&old["metrics"]["found"], &old["verdict"]),
         (&old["metrics"]["lesion_sensitivity"], &json!("pass"))
     );
-    let lesions = old["metrics"]["lesions"].as_f64().unwrap();
-    assert_close(
-        &old["intervals"]["found"][0],
-        old["intervals"]["lesions_found"][0].as_f64().unwrap() / lesions,
-        1e-6,
-    );
+    (0..2).for_each(|end| {
+        assert_close(
+            &old["intervals"]["found"][end],
+            old["intervals"]["lesion_sensitivity"][end].as_f64().unwrap(),
+            1e-6,
+        )
+    });
 
     // The baseline needs no query of its own.
     eval(&scratch, &cohort(0.0), "--name old");

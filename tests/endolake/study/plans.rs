@@ -82,3 +82,17 @@ fn the_size_for_the_power_is_the_one_that_the_exact_interval_needs() {
         assert_contains(&scratch.error(&["plan", "pilot", "--gate", gate]), &[refusal]);
     }
 }
+
+#[test]
+fn a_study_that_lacks_a_rare_class_passes_and_a_worst_case_gets_harder() {
+    let rows = (0..40).map(|number| {
+        let (class, false_score) = if number == 0 { ("Ulcer", 0.9) } else { ("Polyp", 0.1) };
+        format!("v{number},0,Normal,{false_score}\nv{number},1,{class},0.9\n")
+    });
+    let scratch = Scratch::new();
+    eval(&scratch, &(HEADER.to_owned() + &rows.collect::<String>()), "--name pilot");
+    let plan = scratch.json(&words("plan pilot --gate lesion_sensitivity[finding=*]>=0.7 --patients 10"));
+    assert_eq!(plan["sizes"][0]["chance"], 1.0);
+    let screen = scratch.ok(&words("plan pilot --gate specificity_worst>=0.9 --patients 5,100")).stdout;
+    assert_contains(&screen, &["Some larger studies are less sure to pass", "with 95% intervals"]);
+}

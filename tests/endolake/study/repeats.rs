@@ -76,3 +76,16 @@ fn repeats_of_other_frames_or_labels_are_refused() {
         assert_contains(&scratch.error(&words("eval p.csv --repeats seed")), &[refusal]);
     }
 }
+
+#[test]
+fn a_repeat_with_nothing_to_judge_does_not_hide_the_others() {
+    // The first seed blinks on the long lesion, and the second misses it.
+    let rows =
+        [("0,v", "99191919"), ("1,v", "99111111")].map(|(name, tenths)| video(name, "11011111", tenths));
+    let scratch = Scratch::new();
+    scratch.write("p.csv", format!("seed,{HEADER}{}", rows.concat()));
+    let command = "eval p.csv --repeats seed --gate tji_pooled[length=*]<=200 --gate lesion_sensitivity>=0.7 --format json";
+    let result = scratch.run(&words(command)).expect_code(1).json();
+    assert_eq!(result["verdict"], "undecided");
+    assert_contains(&result["gates"][1]["why"].to_string(), &["a mean over repeats with an SD of 0.3536"]);
+}

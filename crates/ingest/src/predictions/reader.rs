@@ -405,7 +405,7 @@ impl Reader<'_> {
 fn advice_on_repeats(rows: &FrameTable, a: usize, b: usize) -> String {
     let differing = rows.attributes.iter().filter(|(_, column)| column.get(a) != column.get(b));
     let columns = text::list(differing.clone().map(|(name, _)| name));
-    let advice = "For several models, give a file of each; for classes, a column of each; for a detector's boxes, the surest";
+    let advice = "For several models, give a file of each; for seeds, `eval --repeats COLUMN`; for classes, a column of each; for a detector's boxes, the surest";
     if differing.count() == 0 {
         advice.to_owned()
     } else {

@@ -80,12 +80,14 @@ impl Pilot {
                 .collect_vec()
         };
         let study = |pilot: &Evaluation| {
-            let group = |by: &str, value: Option<String>, metrics: &[Estimate]| {
-                gate.may_select(by).then(|| GroupEstimates {
-                    by: by.to_owned(),
-                    value,
-                    metrics: among(metrics),
-                })
+            let own = places.iter().position(|&place| all[place].name == gate.metric_name());
+            let is_defined =
+                |estimate: Option<&Estimate>| estimate.is_some_and(|estimate| estimate.value.is_some());
+            // A study that draws no patient of a group does not have that group.
+            let group = |by: &str, value: Option<String>, of_pilot: &[Estimate]| {
+                let (metrics, own) = (gate.may_select(by).then(|| among(of_pilot))?, own?);
+                let is_gone = is_defined(of_pilot.get(places[own])) && !is_defined(metrics.get(own));
+                (!is_gone).then(|| GroupEstimates { by: by.to_owned(), value, metrics })
             };
             let findings = pilot.findings.iter().filter(|finding| finding.is_headline);
             Study {

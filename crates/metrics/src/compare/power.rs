@@ -39,6 +39,8 @@ pub struct StudyPlan {
     pub pilot_patients: usize,
     pub gates: Vec<Gate>,
     pub studies: u64,
+    /// The level of the intervals, which is the pilot's.
+    pub confidence: f64,
     pub power: f64,
     /// The fewest patients that were found to reach the power.
     pub patients_needed: Option<usize>,
@@ -91,6 +93,7 @@ impl PlanRequest<'_> {
             pilot_patients: units,
             gates: self.gates.to_vec(),
             studies: STUDIES,
+            confidence: pilot.summary.settings.confidence,
             power: self.power,
             patients_needed: first_enough.map(|index| sizes[index].patients),
             sizes,

@@ -267,7 +267,7 @@ impl Definition {
             Some(Sum::MulticlassFrames | Sum::SequenceVideos) if sums[Sum::MulticlassFrames] == 0.0 => {
                 "there are no probabilities for the labels' classes"
             }
-            Some(_) if sums[Sum::Videos] == 0.0 => "stills form no segments",
+            Some(_) if sums[Sum::Videos] + sums[Sum::Lesions] == 0.0 => "stills form no segments",
             Some(Sum::SequenceVideos) => PARTS_OF_VIDEOS,
             Some(Sum::CleanVideos) => "every video has a lesion",
             Some(Sum::Lesions | Sum::PositivePatients) => "there are no lesion segments",

@@ -37,8 +37,9 @@ impl Draws {
         if count == 0 || clusters < FEWEST_CLUSTERS {
             return None;
         }
-        let mut random = ChaCha8Rng::seed_from_u64(seed).sample_iter::<f32, _>(Exp1);
-        let added_weights = random.by_ref().take(count).collect();
+        // Where errors are few, an end hangs on the largest of these weights, so they are evenly spaced quantiles.
+        let added_weights = (0..count).map(|draw| -((draw as f32 + 0.5) / count as f32).ln()).collect();
+        let random = ChaCha8Rng::seed_from_u64(seed).sample_iter::<f32, _>(Exp1);
         let single_precision: Vec<f32> = random.take(count * clusters).collect();
         let weights = single_precision.iter().map(|&weight| weight.into()).collect();
         Some(Self { count, clusters, added_weights, weights, single_precision })

@@ -143,7 +143,9 @@ impl Estimate {
     /// The mean of two or more scorings of the same frames, which tell no more of the patients than one does.
     pub fn over_repeats(repeats: &[&Self]) -> Self {
         if let Some(undefined) = repeats.iter().find(|repeat| repeat.value.is_none()) {
-            return (*undefined).clone();
+            // What the other repeats show must keep a gate from skipping this as empty.
+            let clusters = repeats.iter().map(|repeat| repeat.clusters).max().unwrap_or(0);
+            return Self { clusters, ..(*undefined).clone() };
         }
         let (mut all, count) = (Self::mean(repeats), repeats.len() as f64);
         let squares = repeats.iter().filter_map(|repeat| Some((repeat.value? - all.value?).powi(2)));

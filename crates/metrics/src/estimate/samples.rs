@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::bootstrap::{Draws, FEWEST_CLUSTERS};
 use super::interval::Estimate;
 use super::spread::{Draw, Patient, Spread};
-use crate::definitions::{Definition, Model};
+use crate::definitions::{Better, Definition, Model};
 use crate::measure::Sums;
 use crate::study::Problem;
 
@@ -95,12 +95,15 @@ impl<'a> Samples<'a> {
         let is_of_stills =
             matches!(definition.model, Model::Trials | Model::Sensitivity) && self.problem.are_independent;
         estimate.trials = (is_of_stills || definition.model == Model::Patients).then_some(size);
+        // A user's own metric may be a sensitivity.
+        let may_be_blind = definition.model == Model::Sensitivity
+            || (definition.model == Model::Own && definition.better != Better::Lower);
         estimate.spread = Some(Spread {
             tail: self.problem.settings.tail(),
             range,
             patients: patients.filter(|patient| patient.share > 0.0 || patient.pull != 0.0).collect(),
             one_error,
-            blind_share: (definition.model == Model::Sensitivity).then_some(average_share),
+            blind_share: may_be_blind.then_some(average_share),
             draws: if clusters >= FEWEST_CLUSTERS { drawn.collect() } else { Vec::new() },
         });
         estimate

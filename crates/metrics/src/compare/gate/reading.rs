@@ -141,6 +141,9 @@ impl Gate {
                 why_no_interval(definition, metric)
             )),
         };
+        if let Some(sd) = metric.sd.filter(|sd| *sd > 0.0 && part == Part::Value) {
+            reading.why += &format!(", as a mean over repeats with an SD of {}", definition.show(sd));
+        }
         match (reading.outcome, part) {
             (Outcome::Holds, Part::Value) => {
                 reading.why += &self.interval_too(definition, metric).unwrap_or_default()
@@ -180,7 +183,9 @@ impl Gate {
             return Some(format!("; the value itself, {shown}, fails too"));
         }
         let room = self.room(value);
-        let Some(reach) = end.map(|end| (end - value).abs()).filter(|_| room > 0.0) else {
+        // More patients do nothing about the spread between repeats.
+        let can_narrow = room > 0.0 && metric.sd.is_none_or(|sd| sd == 0.0);
+        let Some(reach) = end.map(|end| (end - value).abs()).filter(|_| can_narrow) else {
             return Some(format!("; the value itself, {shown}, would pass"));
         };
         // An interval narrows with the root of the videos, but with the videos themselves while no fault is seen.
@@ -194,14 +199,14 @@ impl Gate {
             _ if is_faultless => reach / room,
             _ => (reach / room).powi(2),
         };
-        let more = (metric.clusters as f64 * (times - 1.0)).ceil().max(1.0);
+        let more = (metric.clusters as f64 * (times - 1.0)).ceil().max(2.0);
         let precision = 10_f64.powi((more.log10() as i32 - 1).max(0));
         let more = HumanCount(((more / precision).ceil() * precision) as u64);
         // A total grows with the videos.
         Some(match definition.is_count() {
             true => format!("; the value itself, {shown}, would pass"),
             false => format!(
-                "; the value itself, {shown}, would pass, and about {more} more videos like these would settle it"
+                "; the value itself, {shown}, would pass, and about {more} more patients or stills like these would settle it"
             ),
         })
     }
