@@ -1,6 +1,5 @@
 //! `endolake run`
 
-use super::eval::repeats;
 use anyhow::Result;
 use endolake_cluster::Address;
 use endolake_io::{Location, TempFolder, log};
@@ -11,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::compare::screen::print_comparison;
 use super::eval::page::Page;
+use super::eval::repeats;
 use super::eval::screen::{print_summary, summary_json};
 use super::ood::print_benchmark;
 use super::output::{Format, markdown_text, print_json, print_line, print_rows};

@@ -1,6 +1,5 @@
 //! The keys of a pipeline file. They are frozen once released.
 
-use super::repeats::add_means;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -16,6 +15,7 @@ use super::keys::Keys;
 use super::named::{Named, find};
 use super::ood::OodEntry;
 use super::predictions::PredictionsEntry;
+use super::repeats::add_means;
 use super::reports::give_own_reports;
 use super::{document, releases};
 use crate::infer::Compute;

@@ -1,6 +1,5 @@
 //! A comparison as one screen, as Markdown for a pull request, as JSON or as CSV.
 
-use crate::shown::level;
 use anyhow::Result;
 use endolake_io::text;
 use endolake_metrics::BY_FINDING;
@@ -14,6 +13,7 @@ use crate::cli::eval::page::{Page, place};
 use crate::cli::output::{Format, print_json, print_rows};
 use crate::cli::verdict;
 use crate::compare::comparison_json;
+use crate::shown::level;
 use crate::shown::{UNDEFINED, show};
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;

@@ -1,6 +1,5 @@
 //! Puts each frame into train, validation or test.
 
-use super::folds::deal;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,6 +10,7 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::balance::{Group, balance};
+use super::folds::deal;
 use super::frames::DatasetFrames;
 use crate::settings::{Folds, MOST_FOLDS, SplitBy, SplitSettings};
 

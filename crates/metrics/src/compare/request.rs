@@ -1,6 +1,5 @@
 //! Judges two stored evaluations again on the frames that they share, by one rule and with the same draws.
 
-use crate::tables::repeats_of;
 use anyhow::{Context, Result, ensure};
 use endolake_frames::{Check, Checks, Level, Silence};
 use endolake_io::text;
@@ -15,6 +14,7 @@ use super::{
 };
 use crate::evaluation::{Evaluation, judge};
 use crate::study::Wanted;
+use crate::tables::repeats_of;
 use crate::{Settings, Summary};
 
 /// How to compare. Each side is a name and its evaluation.

@@ -1,6 +1,5 @@
 //! From one problem's merged state to its estimates.
 
-use super::samples::Samples;
 use anyhow::Result;
 use endolake_frames::ScoreColumn;
 use itertools::Itertools;
@@ -14,9 +13,9 @@ use super::froc::{Edges, FrocRow};
 use super::group_totals::{GroupCurves, GroupTotals};
 use super::interval::Estimate;
 use super::risk_coverage::{RiskPoint, risk_coverage};
+use super::samples::Samples;
 use super::sources::Sources;
 use super::walks::{Walked, walk_groups};
-
 use crate::ranking::Tagged;
 use crate::state::{CellFacts, GroupState};
 use crate::study::{Problem, Study, Wanted};

@@ -1,6 +1,7 @@
 //! Runs an evaluation's tasks in turn, here or on a cluster.
 
 use anyhow::Result;
+use endolake_io::memory;
 use endolake_lake::{Draft, SharedDraft, StoredFile};
 use itertools::Itertools;
 
@@ -68,6 +69,9 @@ fn measure_and_merge(
         }
         tallies.push(measured.tally);
         files.extend(measured.files);
+    }
+    if draft.is_some() {
+        memory::give_back();
     }
     Ok((Pieces { estimates: parts.workspace.run(merges)?, study, tallies }, files))
 }

@@ -1,7 +1,5 @@
 //! Runs the files of `sql/` that every evaluation needs.
 
-use super::sums::Total;
-use super::top_frames::TopFrames;
 use anyhow::Result;
 
 use super::burden::Shown;
@@ -10,6 +8,8 @@ use super::class_sequences::ClassSequence;
 use super::events::{Event, Matches};
 use super::lesions::Lesion;
 use super::segments::MeasuredSegment;
+use super::sums::Total;
+use super::top_frames::TopFrames;
 use crate::judged::JudgedFrames;
 use crate::settings::Settings;
 use crate::sql::inputs::{FRAME_RUNS, JUDGED_FRAMES, JUDGED_LABELS};

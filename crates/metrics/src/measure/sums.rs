@@ -1,7 +1,5 @@
 //! Sums that add up across clusters, so that one formula serves a point value, a group and a draw.
 
-use super::lesions::Lesion;
-use super::top_frames::TOP_COUNTS;
 use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +8,9 @@ use super::burden::Shown;
 use super::cell_sums::{FrameSums, TopClassSums};
 use super::class_sequences::ClassSequence;
 use super::events::{Event, Matches, OVERLAPS};
+use super::lesions::Lesion;
 use super::segments::{BURST_LENGTHS, SegmentAlerts};
+use super::top_frames::TOP_COUNTS;
 use crate::definitions::SEGMENT_METRICS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use endolake_io::memory;
 use endolake_io::progress::Progress;
 use endolake_lake::{Key, Lake, Scratch, ScratchAddress};
 use itertools::Itertools;
@@ -14,6 +15,8 @@ use crate::sql::Remote;
 
 /// Each task holds a part in memory, so more cores than this share the work inside the tasks.
 const MOST_TASKS_AT_ONCE: usize = 8;
+/// What tasks keep lies scattered among the blocks that they free, so a long run would grow and grow.
+const TASKS_BETWEEN_TRIMS: usize = 16;
 
 /// Where an evaluation runs.
 #[derive(Clone, Default)]
@@ -91,7 +94,10 @@ impl Workspace {
     /// For tasks that need what only this machine has.
     pub fn run_here<T: Task>(&self, tasks: Vec<T>) -> Result<Vec<T::Output>> {
         let progress = (tasks.len() > 1).then(|| Progress::new(T::NAME, tasks.len() as u64, "tasks"));
-        side_by_side(tasks, |task| {
+        side_by_side(tasks.into_iter().enumerate().collect(), |(index, task)| {
+            if index % TASKS_BETWEEN_TRIMS == TASKS_BETWEEN_TRIMS - 1 {
+                memory::give_back();
+            }
             task.run(&self.scratch).inspect(|_| progress.iter().for_each(|bar| bar.advance(1)))
         })
     }

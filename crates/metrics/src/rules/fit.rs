@@ -1,15 +1,14 @@
 //! Chooses a threshold, or a whole alert rule, on validation frames.
 
-use super::lesion_goals::Lesions;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-
 use endolake_frames::{ABSENT, ScoreColumn};
 use itertools::Itertools;
 
 use super::goals::{RuleGoal, ThresholdGoal};
+use super::lesion_goals::Lesions;
 use super::sweep::try_sweep;
 use super::trials::{Trial, Trials};
 use crate::checks::check_classes;

@@ -18,7 +18,6 @@ mod windows;
 
 pub(crate) use self::plans::plan;
 use anyhow::Result;
-
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 
 pub use self::catalog::{Catalog, HISTORY, QueryResult};

@@ -2,7 +2,6 @@
 //!
 //! A file reads three inputs, which an evaluation makes from its frames, and the results of other files.
 
-use endolake_io::text;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -19,6 +18,7 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext, col};
 use endolake_io::runtime::{block_on, on_own_thread};
+use endolake_io::text;
 use futures::stream;
 
 use super::inputs::input_schema;

@@ -1,11 +1,11 @@
 //! What one group keeps of a part: sums by cluster, and the few values that no sum gives.
 
-use super::patients::{count_patients, video_outcomes};
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::groups::Group;
+use super::patients::{count_patients, video_outcomes};
 use crate::definitions::{Better, SEGMENT_METRICS};
 use crate::judged::JudgedFrames;
 use crate::measure::{BURST_LENGTHS, Measurements, Peaks, Sum, Sums, VideoOutcome};

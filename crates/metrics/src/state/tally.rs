@@ -1,12 +1,12 @@
 //! What an evaluation keeps of a part besides its metrics. All of it is about any lesion.
 
-use super::labels_hash::LabelsHash;
 use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::bins::Bins;
 use super::confusion::Confusion;
+use super::labels_hash::LabelsHash;
 use super::review::Candidates;
 use crate::checks::LesionGaps;
 use crate::definitions::segment_metric_index;

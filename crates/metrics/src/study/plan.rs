@@ -1,11 +1,11 @@
 //! The problems and the groups of one evaluation.
 
-use super::clusters::Clusters;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::classes::{ClassesByRole, Finding, check_thresholds, exclusive_classes, findings};
+use super::clusters::Clusters;
 use super::grouping::{BY_CLASS, BY_VIDEO, Column, GroupedColumn, Grouping};
 use super::problem::Problem;
 use crate::parts::Overview;

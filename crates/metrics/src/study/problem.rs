@@ -1,11 +1,11 @@
 //! One binary problem: any lesion against none, or one finding against the rest.
 
-use super::clusters::Clusters;
 use endolake_frames::ScoreColumn;
 use endolake_frames::classes::{same_class, sigmoid};
 use serde::{Deserialize, Serialize};
 
 use super::classes::Finding;
+use super::clusters::Clusters;
 use crate::parts::Overview;
 use crate::settings::Settings;
 
