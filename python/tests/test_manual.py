@@ -24,7 +24,8 @@ def test_the_tutorial_ships_the_better_model_and_its_gates_reject_bad_ones(caplo
     assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
     assert page["old"].checks == page["new"].checks == []
     assert page["ship"]
-    assert [gate.gate for gate in page["old"].gates if not gate.passed] == ["tji_pooled[length=*]<=200"]
+    failed = [gate.gate for gate in page["old"].gates if not gate.passed]
+    assert failed == ["false_events_per_1000.high<=2", "tji_pooled[length=*]<=200"]
     assert page["new"].metrics["lesions"] == 80 and Path("new.html").exists()
     assert not endolake.compare("new", "old", gates=page["NON_INFERIORITY"]).passed
 

@@ -147,7 +147,15 @@ pub fn metrics(document: &mut Document, summary: &Summary) {
 fn of_groups(document: &mut Document, groups: &[GroupMetrics], columns: &[(&str, &str)], level: &str) {
     let by = groups[0].group_by.as_str();
     document.heading(&format!("By {}", by.replace(',', " and ")));
-    let own = if by == "finding" { "Only an alert for a finding counts for that finding. " } else { "" };
+    let own = match by {
+        "finding" => {
+            "Only an alert for a finding counts for that finding, so the rows need not add up to the totals. "
+        }
+        "context" => {
+            "What lies evenly in two contexts counts in both, so the rows need not add up to the totals. "
+        }
+        _ => "",
+    };
     document.paragraph(&format!("{own}A cell has the counts, the value and any {level} interval. A dash means that there is nothing to judge."));
     document.metrics.extend(columns.iter().map(|(name, _)| name.to_string()));
     let row = |group: &GroupMetrics| {
