@@ -72,6 +72,8 @@ fn intervals_seldom_flatter_and_are_not_too_wide_where_resampling_frames_fails()
         let width = widths[TRIALS / 2] / (values[TRIALS - 1 - TRIALS / 40] - values[TRIALS / 40]);
         println!("{metric}: {above} above the truth, {below} below, {width:.2} times as wide");
         assert!(above.max(below) as f64 <= 0.08 * TRIALS as f64 && width <= 1.5, "{metric}");
+        let coverage = 1.0 - (above + below) as f64 / TRIALS as f64;
+        assert!((0.88..=0.99).contains(&coverage), "{metric}: {coverage}");
     }
 }
 
@@ -160,6 +162,11 @@ fn patients_are_resampled_where_they_are_known() {
     // the others' lesions, and at the tail of 0.018 has 0.18 of the weight: the quantile of Beta(1, 20).
     let by_patient = eval(&scratch, &half_found(40, |video| format!("p{}", video / 2)), "--bootstrap 5000");
     assert_close(&by_patient["intervals"]["auroc"][0], 0.5 - 0.5 * 0.18 / (2.0 - 0.18), 0.005);
+    // Calibration has no single error to add, so nothing moves it.
+    assert_close(&by_patient["intervals"]["brier"][0], 0.375, 1e-12);
+    assert_close(&by_patient["intervals"]["brier"][1], 0.375, 1e-12);
+    // Recall also allows for a whole patient in whom nothing is found.
+    assert_close(&by_patient["intervals"]["recall"][0], 0.5 * 0.025_f64.powf(1.0 / 20.0), 0.005);
 
     // With one trial a video, the method comes to Clopper and Pearson's for 20 of 40, which is 0.338 to 0.662.
     let by_video = eval(&scratch, &half_found(40, |_| String::new()), "--bootstrap 5000");
@@ -208,4 +215,15 @@ fn an_interval_needs_five_clusters_that_contribute_and_a_worst_case_has_none() {
         result["intervals"]
     );
     assert_eq!(eval(&scratch, &csv, "--bootstrap 0")["intervals"], json!({}));
+}
+
+#[test]
+fn patients_without_a_lesion_neither_narrow_a_sensitivity_nor_drop_a_draw() {
+    let videos = (0..60).map(|index| video(&format!("v{index}"), if index < 5 { "1" } else { "0" }, "1"));
+    let result =
+        eval(&Scratch::new(), &(HEADER.to_owned() + &videos.collect::<String>()), "--bootstrap 5000");
+    let exact = 0.025_f64.powf(1.0 / 5.0);
+    assert_close(&result["intervals"]["patient_sensitivity"][0], exact, 1e-9);
+    assert!(interval(&result, "recall")[0] <= exact);
+    assert_eq!(result["dropped_draws"], json!({}));
 }
