@@ -21,12 +21,12 @@ pub fn write(page: &mut Page, means: &[(&str, &Summary, &Verdict)]) {
         for Metric { metric, sd, .. } in
             names.unique().filter_map(|name| summary.metric(&name)).filter(|metric| metric.sd.is_some())
         {
-            let [mean, interval] = with_interval(&summary.metrics, metric);
+            let [value, interval] = with_interval(&summary.metrics, metric);
             rows.push(vec![
                 name.to_owned(),
                 summary.repeats.len().to_string(),
                 metric.clone(),
-                mean,
+                value,
                 show(metric, *sd),
                 interval,
             ]);
@@ -36,7 +36,7 @@ pub fn write(page: &mut Page, means: &[(&str, &Summary, &Verdict)]) {
     page.heading("Over the repeats, with intervals that cover both patients and repeats");
     page.table(
         "lrlrrl",
-        &["evaluation", "repeats", "metric", "mean", "sd", &format!("{levels} interval")],
+        &["evaluation", "repeats", "metric", "value", "sd", &format!("{levels} interval")],
         &rows,
     );
 }

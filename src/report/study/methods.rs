@@ -106,7 +106,7 @@ pub fn methods(document: &mut Document, summary: &Summary) {
         settings.seed
     ));
     if !summary.repeats.is_empty() {
-        document.paragraph("Each value is a mean over the repeats. Student's interval for that mean is added, in quadrature, to the one over patients.");
+        document.paragraph("Each value is a mean over the repeats, but a worst case is the worst of any. Student's interval for that mean is added, in quadrature, to the one over patients.");
     }
     document.table(
         "ll",

@@ -89,3 +89,27 @@ fn a_repeat_with_nothing_to_judge_does_not_hide_the_others() {
     assert_eq!(result["verdict"], "undecided");
     assert_contains(&result["gates"][1]["why"].to_string(), &["a mean over repeats with an SD of 0.3536"]);
 }
+
+#[test]
+fn a_worst_case_is_that_of_any_repeat() {
+    // The seeds leave six and four of the seven normal frames alone.
+    let rows =
+        [("0,v", "91111119"), ("1,v", "91191919")].map(|(name, tenths)| video(name, "00000001", tenths));
+    let scratch = Scratch::new();
+    scratch.write("p.csv", format!("seed,{HEADER}{}", rows.concat()));
+    let command = "eval p.csv --repeats seed --gate specificity_worst>=0.7 --format json";
+    let result = scratch.run(&words(command)).expect_code(1).json();
+    assert_close(&result["metrics"]["specificity"], 5.0 / 7.0, 1e-12);
+    assert_close(&result["metrics"]["specificity_worst"], 4.0 / 7.0, 1e-12);
+    assert_contains(&result["gates"][0]["why"].to_string(), &["the worst of repeats"]);
+}
+
+#[test]
+fn more_patients_are_not_promised_to_settle_a_difference_between_repeats() {
+    let scratch = Scratch::new();
+    eval(&scratch, &seeds(&[2, 6]), "--repeats seed --name old");
+    eval(&scratch, &seeds(&[1, 7]), "--repeats seed --name new");
+    let command = "compare old new --gate delta.lesion_sensitivity.low>=-0.05 --format json";
+    let result = scratch.run(&words(command)).expect_code(1).json();
+    assert!(result["gates"][0]["why"].as_str().unwrap().ends_with("would pass"));
+}

@@ -104,6 +104,9 @@ pub struct Difference {
     pub delta: Option<f64>,
     pub low: Option<f64>,
     pub high: Option<f64>,
+    /// Where a side has repeats, the standard deviation of the difference between one of each side.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sd: Option<f64>,
     /// Only where the interval leaves out zero.
     pub change: Option<Change>,
     pub clusters: usize,
@@ -188,7 +191,7 @@ impl Difference {
     }
 
     fn new(definition: &Definition, old: &Estimate, new: &Estimate, are_paired: bool) -> Self {
-        let Metric { metric, value: delta, low, high, clusters, dropped_draws, why_undefined, .. } =
+        let Metric { metric, value: delta, low, high, sd, clusters, dropped_draws, why_undefined } =
             Metric::new(&definition.name, &new.minus(old, are_paired));
         let has_risen =
             low.zip(high).filter(|&(low, high)| low > NOISE || high < -NOISE).map(|(low, _)| low > 0.0);
@@ -196,13 +199,25 @@ impl Difference {
             if has_risen == (definition.better == Better::Higher) { Change::Better } else { Change::Worse }
         });
         let (baseline, candidate) = (old.value, new.value);
-        Self { metric, baseline, candidate, delta, low, high, change, clusters, dropped_draws, why_undefined }
+        Self {
+            metric,
+            baseline,
+            candidate,
+            delta,
+            low,
+            high,
+            sd,
+            change,
+            clusters,
+            dropped_draws,
+            why_undefined,
+        }
     }
 
     pub fn delta(&self) -> Metric {
-        let Self { metric, delta: value, low, high, clusters, dropped_draws, why_undefined, .. } =
+        let Self { metric, delta: value, low, high, sd, clusters, dropped_draws, why_undefined, .. } =
             self.clone();
-        Metric { metric, value, low, high, sd: None, clusters, dropped_draws, why_undefined }
+        Metric { metric, value, low, high, sd, clusters, dropped_draws, why_undefined }
     }
 }
 

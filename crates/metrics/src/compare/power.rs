@@ -152,10 +152,16 @@ impl PlanRequest<'_> {
             seed: own.study.settings().seed,
             confidence: None,
             by: &with_columns_of(self.gates, &[]),
-            terms: Terms { split: Some(EVERY_SPLIT.to_owned()), accepts_partial_videos, ..Terms::default() },
+            terms: Terms {
+                split: Some(EVERY_SPLIT.to_owned()),
+                accepts_partial_videos,
+                allow_unpaired: true,
+                ..Terms::default()
+            },
         };
         let (comparison, sides) = request.with_sides(lake)?;
         let sides = sides.with_context(|| format!("`{}` has no labels", baseline.0))?;
+        ensure!(comparison.shared_frames > 0, "the baseline and the pilot share no labelled frame");
         ensure!(sides[1].study.units == own.study.units, "the baseline lacks some of the pilot's patients");
         Ok((comparison, sides))
     }

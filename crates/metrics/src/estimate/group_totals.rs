@@ -45,12 +45,13 @@ impl<'a> GroupTotals<'a> {
         if let Some(why) = definition.why_inapplicable(problem) {
             return Estimate::undefined(why);
         }
-        let worst_first = self.worst_first(definition);
+        let lower_is_worse = definition.better == Better::Higher;
+        let worst_first = Estimate::worst_of_each(self.cases(definition), lower_is_worse);
         let mut estimate = self.samples.estimate(definition, |sample| match worst_first.first() {
             Some((worst, _)) => Some(*worst),
             None => self.value(definition, sample),
         });
-        estimate.worst_first = worst_first;
+        (estimate.worst_first, estimate.lower_is_worse) = (worst_first, lower_is_worse);
         if problem.are_independent && matches!(definition.formula, Formula::Auroc) {
             let (variance, trials) = (self.curves.lesion_areas.delong_variance, definition.trials(total));
             estimate.exact =
@@ -102,18 +103,15 @@ impl<'a> GroupTotals<'a> {
         froc.points.iter().filter(|_| total[Sum::Lesions] > 0.0).enumerate().map(row).collect()
     }
 
-    /// For a worst case, the worst value of each cluster.
-    fn worst_first(&self, definition: &Definition) -> Vec<(f64, usize)> {
-        let mut values = match definition.formula {
+    /// The values that a worst case is the worst of, each with its cluster.
+    fn cases(&self, definition: &Definition) -> Vec<(f64, usize)> {
+        match definition.formula {
             Formula::Worst(metric) => self.group.worst_first[metric].clone(),
             Formula::WorstVideo(of) => {
                 self.group.videos.iter().filter_map(|video| Some((of(video)?, video.cluster))).collect()
             }
-            _ => return Vec::new(),
-        };
-        let sign = if definition.better == Better::Higher { 1.0 } else { -1.0 };
-        values.sort_by(|a, b| (sign * a.0).total_cmp(&(sign * b.0)));
-        values.into_iter().unique_by(|(_, cluster)| *cluster).collect()
+            _ => Vec::new(),
+        }
     }
 
     fn sensitivity_at(&self, false_events_per_video: f64, sample: Option<usize>) -> Option<f64> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use itertools::zip_eq;
+use itertools::{Itertools, zip_eq};
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Draws, FEWEST_CLUSTERS};
@@ -24,6 +24,7 @@ pub struct Estimate {
     pub(super) exact: Option<[f64; 2]>,
     /// For a worst case: each value with its cluster, the worst first.
     pub(super) worst_first: Vec<(f64, usize)>,
+    pub(super) lower_is_worse: bool,
     /// How far the mean of the repeats may be from that of endless ones.
     pub(super) repeat_reach: f64,
 }
@@ -31,6 +32,13 @@ pub struct Estimate {
 impl Estimate {
     pub fn undefined(why: impl Into<String>) -> Self {
         Self { why_undefined: Some(why.into()), ..Self::default() }
+    }
+
+    /// Keeps the worst of each cluster's values, the worst of all first.
+    pub(super) fn worst_of_each(mut values: Vec<(f64, usize)>, lower_is_worse: bool) -> Vec<(f64, usize)> {
+        let sign = if lower_is_worse { 1.0 } else { -1.0 };
+        values.sort_by(|a, b| (sign * a.0).total_cmp(&(sign * b.0)));
+        values.into_iter().unique_by(|(_, cluster)| *cluster).collect()
     }
 
     pub fn interval(&self) -> Option<[f64; 2]> {
@@ -82,6 +90,7 @@ impl Estimate {
             value: self.value.zip(other.value).map(|(new, old)| new - old),
             clusters: self.clusters.min(other.clusters),
             why_undefined: self.why_undefined.clone().or_else(|| other.why_undefined.clone()),
+            sd: self.sd.into_iter().chain(other.sd).reduce(f64::hypot),
             repeat_reach: self.repeat_reach.hypot(other.repeat_reach),
             spread,
             ..Self::default()
@@ -141,6 +150,7 @@ impl Estimate {
     }
 
     /// The mean of two or more scorings of the same frames, which tell no more of the patients than one does.
+    /// A worst case is that of all of them, since a mean would hide the repeat that has it.
     pub fn over_repeats(repeats: &[&Self]) -> Self {
         if let Some(undefined) = repeats.iter().find(|repeat| repeat.value.is_none()) {
             // What the other repeats show must keep a gate from skipping this as empty.
@@ -150,6 +160,9 @@ impl Estimate {
         let (mut all, count) = (Self::mean(repeats), repeats.len() as f64);
         let squares = repeats.iter().filter_map(|repeat| Some((repeat.value? - all.value?).powi(2)));
         let sd = *all.sd.insert((squares.sum::<f64>() / (count - 1.0)).sqrt());
+        let cases = repeats.iter().flat_map(|repeat| repeat.worst_first.iter().copied());
+        all.worst_first = Self::worst_of_each(cases.collect(), repeats[0].lower_is_worse);
+        all.value = all.worst_first.first().map(|(worst, _)| *worst).or(all.value);
         if let Some(spread) = &mut all.spread {
             spread.one_error.iter_mut().for_each(|(share, _)| *share *= count);
             all.repeat_reach = student_reach(spread.tail, count - 1.0) * sd / count.sqrt();

@@ -142,7 +142,8 @@ impl Gate {
             )),
         };
         if let Some(sd) = metric.sd.filter(|sd| *sd > 0.0 && part == Part::Value) {
-            reading.why += &format!(", as a mean over repeats with an SD of {}", definition.show(sd));
+            let how = if definition.has_interval() { "a mean over" } else { "the worst of" };
+            reading.why += &format!(", as {how} repeats with an SD of {}", definition.show(sd));
         }
         match (reading.outcome, part) {
             (Outcome::Holds, Part::Value) => {
