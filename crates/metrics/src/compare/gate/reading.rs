@@ -5,7 +5,7 @@ use indicatif::HumanCount;
 use super::{Gate, Part};
 use crate::compare::drift::Shift;
 use crate::compare::{Comparison, Difference, LACKING, LEAST_SPECIFICITY};
-use crate::definitions::{MACRO_PREFIX, Model, Subject};
+use crate::definitions::{Formula, MACRO_PREFIX, Model, Subject};
 use crate::estimate::{ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
 use crate::study::NO_SCORE_FOR_CLASS;
 use crate::{Definition, Metric, Unit};
@@ -142,7 +142,10 @@ impl Gate {
             )),
         };
         if let Some(sd) = metric.sd.filter(|sd| *sd > 0.0 && part == Part::Value) {
-            let how = if definition.has_interval() { "a mean over" } else { "the worst of" };
+            let how = match definition.formula {
+                Formula::Worst(_) | Formula::WorstVideo(_) => "the worst of",
+                _ => "a mean over",
+            };
             reading.why += &format!(", as {how} repeats with an SD of {}", definition.show(sd));
         }
         match (reading.outcome, part) {
