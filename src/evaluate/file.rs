@@ -129,8 +129,9 @@ impl<'a> FilePredictions<'a> {
             recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, parts, input)?.id);
         }
         lake.build(recipe, |draft| {
-            let (files, summary) =
-                rayon::join(|| hash_files(input), || evaluate_and_store(parts, settings, draft));
+            // A cluster's client must not read all that it has left to the executors.
+            let hashes = || if parts.workspace.lake().is_some() { Ok(Vec::new()) } else { hash_files(input) };
+            let (files, summary) = rayon::join(hashes, || evaluate_and_store(parts, settings, draft));
             let mut summary = Summary { reading: reading.clone(), ..summary? };
             summary.provenance.files = files?;
             Ok(summary)

@@ -71,7 +71,7 @@ pub struct Repeat {
 pub struct Provenance {
     /// The labelled frames that were judged, with their classes. Any model that scores them has the same.
     pub labels_hash: Option<String>,
-    /// The SHA-256 of each file on this machine, as it was when the evaluation was first stored.
+    /// The SHA-256 of each file on this machine, as it was when the evaluation was first stored. A cluster gives none.
     pub files: Vec<(String, String)>,
     pub excluded: Vec<Excluded>,
 }
