@@ -1,10 +1,8 @@
 //! What this machine offers, and whether it computes correctly.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use endolake_io::{describe_error, video};
-use endolake_nn::{
-    Agreement, Backend, DeviceChoice, Precision, Processor, Rate, Route, Work, cuda_libraries, gpus,
-};
+use endolake_nn::{DeviceChoice, Examination, Precision, Processor, Route, cuda_libraries, gpus};
 use serde::Serialize;
 
 /// `None` means all that there are.
@@ -28,19 +26,6 @@ pub struct Diagnosis {
 pub struct Software {
     pub name: &'static str,
     pub version: String,
-}
-
-/// One route on one device.
-#[derive(Serialize)]
-pub struct Examination {
-    pub device: String,
-    pub route: Route,
-    pub passed: bool,
-    /// The tuned route on the CPU is what the others are compared with, so it has no checks.
-    pub is_reference: bool,
-    pub checks: Vec<Agreement>,
-    pub errors: Vec<String>,
-    pub rates: Vec<Rate>,
 }
 
 pub fn examine(request: &Request) -> Result<Diagnosis> {
@@ -67,7 +52,10 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
     let mut routes = Vec::new();
     for processor in processors {
         let chosen = if request.route.is_some() { request.route.as_slice() } else { processor.routes() };
-        routes.extend(chosen.iter().map(|&route| Examination::of(processor, route, request)));
+        for &route in chosen {
+            tracing::info!("examining the {route} route on {processor}");
+            routes.push(Examination::of(processor, route, request.precision, request.bench));
+        }
     }
     Ok(Diagnosis {
         passed: routes.iter().all(|route| route.passed),
@@ -75,60 +63,4 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
         routes,
         notes,
     })
-}
-
-impl Examination {
-    fn of(processor: Processor, route: Route, request: &Request) -> Self {
-        tracing::info!("examining the {route} route on {processor}");
-        let mut found = Self {
-            device: processor.to_string(),
-            route,
-            passed: false,
-            is_reference: (processor, route) == (Processor::Cpu, Route::Tuned),
-            checks: Vec::new(),
-            errors: Vec::new(),
-            rates: Vec::new(),
-        };
-        let precisions = match (request.precision, processor) {
-            _ if found.is_reference => vec![Precision::F32],
-            (Some(precision), _) => vec![precision],
-            (None, Processor::Cpu) => vec![Precision::F32],
-            (None, Processor::Gpu(_)) => Precision::ALL.to_vec(),
-        };
-        match processor.open_unchecked(route) {
-            Ok(backend) => {
-                backend.device_name().clone_into(&mut found.device);
-                for precision in precisions {
-                    let tried = found
-                        .try_out(&backend, precision, request.bench)
-                        .with_context(|| format!("in {precision}"));
-                    found.errors.extend(tried.err().as_ref().map(endolake_io::describe_error));
-                }
-            }
-            Err(error) => found.errors.push(describe_error(&error)),
-        }
-        found.passed = found.errors.is_empty() && found.checks.iter().all(Agreement::holds);
-        found
-    }
-
-    fn try_out(&mut self, backend: &Backend, precision: Precision, bench: bool) -> Result<()> {
-        let trains = precision.for_training() == precision;
-        if !self.is_reference {
-            self.checks.extend(backend.check(if trains {
-                Work::Training(precision)
-            } else {
-                Work::Inference(precision)
-            })?);
-            self.checks.extend(backend.check(Work::Transformer(precision))?);
-        }
-        if bench {
-            for work in [Work::Inference(precision), Work::Transformer(precision)]
-                .into_iter()
-                .chain(trains.then_some(Work::Training(precision)))
-            {
-                self.rates.extend(backend.rates(work)?);
-            }
-        }
-        Ok(())
-    }
 }

@@ -1,12 +1,12 @@
 //! `endolake doctor`
 
 use anyhow::Result;
-use endolake_nn::{DeviceChoice, Precision, Route};
+use endolake_nn::{DeviceChoice, Examination, Precision, Route};
 use serde_json::json;
 
 use super::output::{Format, print_json, print_rows};
 use super::{Context, Outcome};
-use crate::doctor::{self, Examination, Request};
+use crate::doctor::{self, Request};
 
 /// Show the devices and libraries, and check that each way of running a network agrees with the CPU
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Args {
     /// f32, f16 or bf16 [default: all on a GPU, and f32 on the CPU]
     #[arg(long)]
     precision: Option<Precision>,
-    /// Also time ResNet-18 and ViT-S/14 at 224x224
+    /// Also check and time full batches of ResNet-18 and ViT-S/14 at 224x224
     #[arg(long)]
     bench: bool,
 }
@@ -67,7 +67,7 @@ fn findings(examination: &Examination) -> Vec<(String, String, String)> {
     rows.extend(checks.iter().map(|check| {
         let verdict = if check.holds() { "ok" } else { "FAILED" };
         let result = format!("{verdict}: off by {:.1e}, limit {:.0e}", check.error, check.limit);
-        (format!("{} {}", check.precision, check.quantity), result)
+        (check.subject(), result)
     }));
     rows.extend(errors.iter().map(|error| ("check".to_owned(), format!("FAILED: {error}"))));
     rows.extend(rates.iter().map(|rate| {

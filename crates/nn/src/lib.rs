@@ -45,7 +45,8 @@ mod weights;
 
 pub use backbone::{Outputs, STAGES, Staged};
 pub use backend::{
-    Agreement, Backend, DeviceChoice, Opened, Precision, Processor, Rate, Route, Uploaded, Work, gpus,
+    Agreement, Backend, DeviceChoice, Examination, Opened, Precision, Processor, Rate, Route, Size, Uploaded,
+    Work, gpus,
 };
 pub use candle_core;
 pub use classifier::Classifier;

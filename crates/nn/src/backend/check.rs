@@ -1,4 +1,4 @@
-//! Holds a backend to the tuned CPU route, on a seeded random ResNet-18 or small transformer, and a tiny batch.
+//! Holds a backend to the tuned CPU route, on a seeded random ResNet-18 or transformer.
 
 use std::fmt;
 
@@ -9,26 +9,15 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 
-use super::{Backend, Precision};
+use super::{Backend, Precision, Size};
 use crate::classifier::NotFinite;
-use crate::vit::{Interpolation, VitSpec};
-use crate::{Classifier, Pooling, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
+
+use crate::{Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
 
 const CLASSES: usize = 10;
 
-pub(super) const TRANSFORMER: VitSpec = VitSpec {
-    patch: 7,
-    width: 128,
-    mlp_width: 576,
-    blocks: 2,
-    heads: 2,
-    prefix_tokens: 3,
-    prefix_positions: 1,
-    grid: [4, 4],
-    epsilon: 1e-6,
-    pooling: Pooling::ClassAndMean,
-    interpolation: Interpolation::Bicubic,
-};
+/// A larger batch repeats this many images, which are all that the CPU has to run.
+const DISTINCT_IMAGES: usize = 8;
 
 /// What a backend is opened for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -42,6 +31,11 @@ pub enum Work {
 }
 
 impl Work {
+    pub(super) fn all_in(precision: Precision) -> impl Iterator<Item = Self> {
+        let training = (precision.for_training() == precision).then_some(Self::Training(precision));
+        [Self::Inference(precision), Self::Transformer(precision)].into_iter().chain(training)
+    }
+
     pub fn precision(self) -> Precision {
         let (Self::Inference(precision) | Self::Transformer(precision) | Self::Training(precision)) = self;
         precision
@@ -62,12 +56,18 @@ impl fmt::Display for Work {
 #[derive(Clone, Debug, Serialize)]
 pub struct Agreement {
     pub precision: Precision,
+    pub size: Size,
     pub quantity: &'static str,
     pub error: f32,
     pub limit: f32,
 }
 
 impl Agreement {
+    pub fn subject(&self) -> String {
+        let size = if self.size == Size::Full { " of a full batch" } else { "" };
+        format!("{} {}{size}", self.precision, self.quantity)
+    }
+
     /// False for an error that is NaN.
     pub fn holds(&self) -> bool {
         self.error <= self.limit
@@ -76,17 +76,16 @@ impl Agreement {
 
 impl fmt::Display for Agreement {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { precision, quantity, error, limit } = self;
-        write!(out, "{precision} {quantity} are off by {error:.1e}, and the limit is {limit:.0e}")
+        write!(out, "{} are off by {:.1e}, and the limit is {:.0e}", self.subject(), self.error, self.limit)
     }
 }
 
 impl Backend {
-    pub fn check(&self, work: Work) -> Result<Vec<Agreement>> {
+    pub fn check(&self, work: Work, size: Size) -> Result<Vec<Agreement>> {
         if let Work::Transformer(precision) = work {
-            let weights = TRANSFORMER.random(1)?.with_random_head(CLASSES, 1)?;
+            let weights = size.transformer().random(1)?.with_random_head(CLASSES, 1)?;
             let quantities = ["transformer features", "transformer logits", "transformer probabilities"];
-            return check_inference(self, &weights, precision, quantities);
+            return check_inference(self, &weights, precision, size, quantities);
         }
         let weights = Weights::random(18, CLASSES, 1)?;
         let uneven = with_norms(&weights, |channel| {
@@ -94,9 +93,9 @@ impl Backend {
             [0.9 + 0.2 * wave, 0.2 * wave, -0.1 * wave, 1.0 - 0.2 * wave]
         })?;
         let mut agreements =
-            check_inference(self, &uneven, work.precision(), ["features", "logits", "probabilities"])?;
+            check_inference(self, &uneven, work.precision(), size, ["features", "logits", "probabilities"])?;
         if let Work::Training(precision) = work {
-            agreements.extend(check_training(self, &weights, precision)?);
+            agreements.extend(check_training(self, &weights, precision, size)?);
         }
         Ok(agreements)
     }
@@ -139,16 +138,22 @@ fn worse(a: f32, b: f32) -> f32 {
     if a.is_nan() || a > b { a } else { b }
 }
 
-fn largest_difference(actual: &[f32], expected: &[f32]) -> f32 {
-    actual.iter().zip(expected).map(|(actual, expected)| (actual - expected).abs()).fold(0.0, worse)
+/// Each value with the one that is expected of it. Those repeat as the images do.
+fn pairs(actual: &[f32], expected: &[f32]) -> impl Iterator<Item = (f32, f32)> {
+    actual.iter().copied().zip(expected.iter().copied().cycle())
 }
 
-/// The length of the difference, over that of `expected`.
+fn largest_difference(actual: &[f32], expected: &[f32]) -> f32 {
+    pairs(actual, expected).map(|(actual, expected)| (actual - expected).abs()).fold(0.0, worse)
+}
+
+/// The length of the difference, over that of what is expected.
 fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
-    let squares =
-        |values: &mut dyn Iterator<Item = f32>| values.map(|value| f64::from(value).powi(2)).sum::<f64>();
-    let differences = &mut actual.iter().zip(expected).map(|(actual, expected)| actual - expected);
-    (squares(differences) / squares(&mut expected.iter().copied())).sqrt() as f32
+    let square = |value: f32| f64::from(value).powi(2);
+    let (off, whole) = pairs(actual, expected).fold((0.0, 0.0), |(off, whole), (actual, expected)| {
+        (off + square(actual - expected), whole + square(expected))
+    });
+    (off / whole).sqrt() as f32
 }
 
 fn probabilities(logits: &[f32]) -> Vec<f32> {
@@ -160,23 +165,26 @@ fn check_inference(
     backend: &Backend,
     weights: &Weights,
     precision: Precision,
+    size: Size,
     [of_features, of_logits, of_probabilities]: [&'static str; 3],
 ) -> Result<Vec<Agreement>> {
-    let size = Preprocessing { width: 49, height: 38, ..Preprocessing::default() };
-    let images = noise_images(3, &size);
-    let expected = Classifier::new(weights, &size, &Backend::cpu(), Precision::F32)?.run(&images)?;
-    let mut classifier = Classifier::new(weights, &size, backend, precision)?;
-    let actual = classifier.run(&images)?;
+    let (preprocessing, batch) = (size.preprocessing(), size.inference_batch(backend));
+    let distinct = noise_images(batch.min(DISTINCT_IMAGES), &preprocessing);
+    let expected =
+        Classifier::new(weights, &preprocessing, &Backend::cpu(), Precision::F32)?.run(&distinct)?;
+    let mut classifier = Classifier::new(weights, &preprocessing, backend, precision)?;
+    let actual = classifier.run(&Vec::from_iter(distinct.iter().cycle().take(batch).cloned()))?;
 
-    let mut poisoned = vec![0.0; images.len() * size.height * size.width * 3];
+    let Preprocessing { width, height, .. } = preprocessing;
+    let mut poisoned = vec![0.0; batch * height * width * 3];
     poisoned[1000] = f32::NAN;
-    let poisoned = Tensor::from_vec(poisoned, (images.len(), size.height, size.width, 3), &Device::Cpu)?;
+    let poisoned = Tensor::from_vec(poisoned, (batch, height, width, 3), &Device::Cpu)?;
     match classifier.run_normalised(&poisoned) {
         Err(error) if !error.is::<NotFinite>() => return Err(error),
         outputs => ensure!(outputs.is_err(), "it turns NaN into a number"),
     }
 
-    let agreement = |quantity, error, limit| Agreement { precision, quantity, error, limit };
+    let agreement = |quantity, error, limit| Agreement { precision, size, quantity, error, limit };
     let features = relative_error(&actual.features, &expected.features);
     let probabilities = largest_difference(&probabilities(&actual.logits), &probabilities(&expected.logits));
     Ok(match precision {
@@ -206,24 +214,34 @@ struct Trained {
 }
 
 /// Takes a step on each stage alone with frozen batch norm, and another with the batch's statistics.
-fn train_stages(backend: &Backend, weights: &Weights, precision: Precision) -> Result<Trained> {
+/// The batch holds `copies` of the same `images`, and its loss is their mean.
+fn train_stages(
+    backend: &Backend,
+    weights: &Weights,
+    precision: Precision,
+    size: Size,
+    [images, copies]: [usize; 2],
+) -> Result<Trained> {
     let network = ResNet::new(weights, backend, precision)?;
     let settings = SgdSettings { learning_rate: 1e-2, momentum: 0.9, nesterov: true, weight_decay: 1e-2 };
     let mut optimiser = Sgd::new(network.parameters(), settings, backend)?;
-    let upload = |tensor: Tensor| tensor.to_device(backend.device());
+    let upload = |once: Tensor| Tensor::cat(&vec![once.to_device(backend.device())?; copies], 0);
     let mut trained = Trained::default();
     let mut steps = Vec::new();
     for (stage, train) in
         [false, true].into_iter().flat_map(|train| (0..STAGES).map(move |stage| (stage, train)))
     {
-        let (channels, scale) = [(3, 20.0), (64, 1.0), (64, 1.0), (128, 1.0), (256, 1.0)][stage];
-        let x = Var::from_tensor(&upload((noise(&[3, 5, 8, channels], 3)? * scale)?)?)?;
+        let scale = if stage == 0 { 20.0 } else { 1.0 };
+        let x = Var::from_tensor(&upload((noise(&size.stage_input(stage, images), 3)? * scale)?)?)?;
         let output = network.stage(stage, &x, train)?;
-        let probe = (output.to_dtype(DType::F32)? * upload(noise(output.dims(), 4)?)?)?.sum_all()?;
-        let gradients = (probe + network.pool(&output)?.sum_all()?)?.backward()?;
+        let direction = upload(noise(&[&[images], &output.dims()[1..]].concat(), 4)?)?;
+        let probe = (output.to_dtype(DType::F32)? * direction)?.sum_all()?;
+        // The pool gives each pixel of a full image so little gradient that bf16 would lose it beside the probe's.
+        let loss = if size == Size::Tiny { (probe + network.pool(&output)?.sum_all()?)? } else { probe };
+        let gradients = (loss / copies as f64)?.backward()?;
         trained.outputs.push(values(&output)?);
         let list = if stage == 0 { &mut trained.behind_max_pool } else { &mut trained.input_gradients };
-        list.push(values(gradients.get(&x).context("an input has no gradient")?)?);
+        list.push(values(&(gradients.get(&x).context("an input has no gradient")? * copies as f64)?)?);
         steps.push(gradients);
     }
     // Every gradient is taken at the first weights, so that no error grows from step to step.
@@ -238,17 +256,29 @@ fn train_stages(backend: &Backend, weights: &Weights, precision: Precision) -> R
     Ok(trained)
 }
 
-fn check_training(backend: &Backend, weights: &Weights, precision: Precision) -> Result<Vec<Agreement>> {
+fn check_training(
+    backend: &Backend,
+    weights: &Weights,
+    precision: Precision,
+    size: Size,
+) -> Result<Vec<Agreement>> {
     // A ReLU within rounding of zero may open on one device and not on another, and both are right. So these batch
     // norms hold each channel well to one side.
     let weights = with_norms(weights, |channel| [0.2, if channel % 3 == 0 { -4.0 } else { 1.5 }, 0.1, 16.0])?;
-    let expected = train_stages(&Backend::cpu(), &weights, Precision::F32)?;
-    let actual = train_stages(backend, &weights, precision)?;
-    // In bf16 near values become equal, so the max-pool sends some gradients to another pixel. A wrong one is off by 1.
-    let [limit, stem_limit] = if precision == Precision::F32 { [1e-3; 2] } else { [0.1, 0.5] };
+    let batch = size.training_batch(backend);
+    let images = batch.min(DISTINCT_IMAGES);
+    let expected = train_stages(&Backend::cpu(), &weights, Precision::F32, size, [images, 1])?;
+    let actual = train_stages(backend, &weights, precision, size, [images, batch / images])?;
+    // Where near values become equal, the max-pool sends a gradient to another pixel. That is common in bf16, and
+    // happens in f32 to a few of a full batch's many windows. A wrong gradient is off by 1.
+    let [limit, stem_limit] = match (precision, size) {
+        (Precision::F32, Size::Tiny) => [1e-3, 1e-3],
+        (Precision::F32, Size::Full) => [1e-3, 1e-2],
+        _ => [0.1, 0.5],
+    };
     let agreement = |quantity, actual: &[Vec<f32>], expected: &[Vec<f32>], limit| {
         let errors = actual.iter().zip(expected).map(|(actual, expected)| relative_error(actual, expected));
-        Agreement { precision, quantity, error: errors.fold(0.0, worse), limit }
+        Agreement { precision, size, quantity, error: errors.fold(0.0, worse), limit }
     };
     Ok(vec![
         agreement("activations in training", &actual.outputs, &expected.outputs, limit),

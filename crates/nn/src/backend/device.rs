@@ -109,6 +109,11 @@ impl Backend {
         Ok(())
     }
 
+    /// Keeps the device open for good. After a fault on it, freeing candle's handles would panic and hide the error.
+    pub(super) fn abandon(&self) {
+        std::mem::forget(self.clone());
+    }
+
     pub(crate) fn check_precision(&self, precision: Precision) -> Result<()> {
         ensure!(
             precision == Precision::F32 || matches!(self.implementation, Implementation::Ops(_)),

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
-use super::{Backend, DeviceChoice, Processor, Route, Work};
+use super::{Backend, DeviceChoice, Processor, Route, Size, Work};
 use crate::{cuda, onnx};
 
 /// A backend, and why any faster route was passed over.
@@ -87,10 +87,7 @@ pub(crate) fn first_that_agrees(
     let checked = |route| {
         let fails = |error: Error| anyhow!("fails: {error:#}");
         let backend = open(route).map_err(fails)?;
-        let agreements = backend.check(work).map_err(fails).inspect_err(|_| {
-            // After a fault on the device, freeing candle's handles would panic and hide the error.
-            std::mem::forget(backend.clone());
-        })?;
+        let agreements = backend.check(work, Size::Tiny).map_err(fails).inspect_err(|_| backend.abandon())?;
         match agreements.iter().find(|agreement| !agreement.holds()) {
             Some(agreement) => bail!("disagrees with the CPU: {agreement}"),
             None => Ok(backend),

@@ -8,20 +8,11 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::check::noise_images;
-use super::{Backend, Precision, Work};
+use super::{Backend, Precision, Size, Work};
 use crate::training::{Recipe, Trainer};
-use crate::vit::VitSpec;
+
 use crate::{Classifier, Preprocessing, Weights, prefetch};
 
-const VIT_SMALL: VitSpec = VitSpec {
-    patch: 14,
-    width: 384,
-    mlp_width: 1536,
-    blocks: 12,
-    heads: 6,
-    grid: [16, 16],
-    ..super::check::TRANSFORMER
-};
 const CLASSES: usize = 8;
 const TIMED_FOR: Duration = Duration::from_secs(2);
 
@@ -35,13 +26,13 @@ pub struct Rate {
 
 impl Backend {
     pub fn rates(&self, work: Work) -> Result<Vec<Rate>> {
-        let (weights, size) = (Weights::random(18, CLASSES, 1)?, Preprocessing::default());
+        let (weights, size) = (Weights::random(18, CLASSES, 1)?, Size::Full.preprocessing());
         match work {
             Work::Inference(precision) => {
                 self.inference_rates(&weights, &size, precision, ["inference", "inference with uploads"])
             }
             Work::Transformer(precision) => self.inference_rates(
-                &VIT_SMALL.random(1)?,
+                &Size::Full.transformer().random(1)?,
                 &size,
                 precision,
                 ["ViT-S/14", "ViT-S/14 with uploads"],
@@ -73,7 +64,7 @@ impl Backend {
 
     /// Whole steps, as `train` takes them: the next batch is augmented and uploaded meanwhile.
     fn training_rate(&self, weights: &Weights, size: &Preprocessing, precision: Precision) -> Result<Rate> {
-        let images = noise_images(if self.device().is_cpu() { 16 } else { 128 }, size);
+        let images = noise_images(Size::Full.training_batch(self), size);
         let labels: Vec<u32> = (0..images.len()).map(|image| (image % CLASSES) as u32).collect();
         let recipe = Recipe { precision, learning_rate: 1e-3, ..Recipe::plain(u64::MAX, 1) };
         let mut trainer = Trainer::new(weights, size, &recipe, self)?;

@@ -147,7 +147,7 @@ fn the_network_on_these_kernels_agrees_with_the_cpu_in_every_precision() -> Resu
     let resnet =
         [Work::Training(Precision::F32), Work::Inference(Precision::F16), Work::Training(Precision::Bf16)];
     for work in resnet.into_iter().chain(Precision::ALL.map(Work::Transformer)) {
-        for agreement in backend(None).check(work)? {
+        for agreement in backend(None).check(work, crate::Size::Tiny)? {
             println!("{agreement}");
             assert!(agreement.holds(), "{agreement}");
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use endolake_nn::candle_core::{DType, Device, Tensor, Var};
-use endolake_nn::{Backend, Classifier, Precision, ResNet, Weights, Work};
+use endolake_nn::{Backend, Classifier, Precision, ResNet, Size, Weights, Work};
 
 use crate::support::*;
 
@@ -125,7 +125,7 @@ fn the_plain_route_passes_the_check_of_a_gpu_in_every_precision() -> Result<()> 
     for work in
         [Work::Training(Precision::F32), Work::Inference(Precision::F16), Work::Training(Precision::Bf16)]
     {
-        for agreement in Backend::plain_cpu().check(work)? {
+        for agreement in Backend::plain_cpu().check(work, Size::Tiny)? {
             println!("{agreement}");
             assert!(agreement.holds(), "{agreement}");
         }
@@ -143,5 +143,14 @@ fn a_frozen_network_gives_the_input_gradient_through_all_its_stages() -> Result<
         ))
     };
     assert_close(&gradient(Backend::plain_cpu())?, &gradient(Backend::cpu())?, 1e-3, "input gradient");
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow: it runs batches at 224x224 on the plain route"]
+fn full_batches_in_half_precision_pass_the_check() -> Result<()> {
+    for agreement in Backend::plain_cpu().check(Work::Training(Precision::Bf16), Size::Full)? {
+        assert!(agreement.holds(), "{agreement}");
+    }
     Ok(())
 }

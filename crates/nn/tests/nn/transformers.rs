@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use endolake_nn::training::{HeadExamples, Mixup, Readout, Recipe, fit_feature_head};
-use endolake_nn::{Backend, InstructionSet, Precision, Weights, Work};
+use endolake_nn::{Backend, InstructionSet, Precision, Size, Weights, Work};
 
 use crate::support::*;
 
@@ -11,7 +11,7 @@ fn every_instruction_set_and_the_plain_route_agree() -> Result<()> {
     let tuned = InstructionSet::available().into_iter().map(|set| (Backend::cpu_with(set), Precision::F32));
     for (backend, precision) in tuned.chain(Precision::ALL.map(|precision| (Backend::plain_cpu(), precision)))
     {
-        for agreement in backend.check(Work::Transformer(precision))? {
+        for agreement in backend.check(Work::Transformer(precision), Size::Tiny)? {
             assert!(agreement.holds(), "{backend}: {agreement}");
         }
     }
