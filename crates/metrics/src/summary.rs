@@ -245,7 +245,7 @@ impl Summary {
         let repeats = self.repeats.first().map(|first| {
             let count = self.repeats.len();
             format!(
-                "The metrics are means over {count} repeats. Any rule, curve or video shown is that of `{}`.",
+                "The metrics are means over {count} repeats, but a worst case is the worst of any. Any rule, curve or video shown is that of `{}`.",
                 first.name
             )
         });
