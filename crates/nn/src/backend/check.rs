@@ -11,7 +11,6 @@ use serde::Serialize;
 
 use super::{Backend, Precision, Size};
 use crate::classifier::NotFinite;
-
 use crate::{Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
 
 const CLASSES: usize = 10;
