@@ -51,8 +51,7 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
 
     let mut routes = Vec::new();
     for processor in processors {
-        let chosen = if request.route.is_some() { request.route.as_slice() } else { processor.routes() };
-        for &route in chosen {
+        for route in processor.routes(request.route) {
             tracing::info!("examining the {route} route on {processor}");
             routes.push(Examination::of(processor, route, request.precision, request.bench));
         }

@@ -14,7 +14,7 @@ fn main() -> Result<()> {
     let precision = arguments.next().map(|precision| precision.parse()).transpose()?;
     let mut passed = true;
     for processor in device.processors()? {
-        for &route in if route.is_some() { route.as_slice() } else { processor.routes() } {
+        for route in processor.routes(route) {
             let examination = Examination::of(processor, route, precision, true);
             println!("{}", serde_json::to_string(&examination)?);
             passed &= examination.passed;

@@ -47,12 +47,12 @@ pub fn gpus() -> Result<Vec<Processor>> {
 }
 
 impl Processor {
-    /// Those that this build has, fastest first.
-    pub fn routes(self) -> &'static [Route] {
-        if self == Self::Cpu || cfg!(feature = "cudnn") {
-            &[Route::Tuned, Route::Plain]
-        } else {
-            &[Route::Plain]
+    /// The route that was asked for, or else those that this build has, fastest first.
+    pub fn routes(self, asked: Option<Route>) -> Vec<Route> {
+        match asked {
+            Some(route) => vec![route],
+            None if self == Self::Cpu || cfg!(feature = "cudnn") => vec![Route::Tuned, Route::Plain],
+            None => vec![Route::Plain],
         }
     }
 
@@ -73,8 +73,7 @@ impl Processor {
             backend.check_precision(work.precision())?;
             return Ok(Opened { backend, warnings: Vec::new() });
         }
-        let routes = if route.is_some() { route.as_slice() } else { self.routes() };
-        first_that_agrees(self, routes, work, |route| self.open_unchecked(route))
+        first_that_agrees(self, &self.routes(route), work, |route| self.open_unchecked(route))
     }
 }
 
