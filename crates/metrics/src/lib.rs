@@ -60,7 +60,7 @@ pub use self::summary::{GroupMetrics, Metric, Provenance, Summary};
 pub use self::tables::{load, repeats_of};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 8;
+const LOGIC_VERSION: u32 = 9;
 
 /// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
 pub const LOGIC_ROLE: &str = "evaluation_logic";
