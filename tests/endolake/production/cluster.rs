@@ -113,16 +113,21 @@ fn with_large_predictions(videos: usize, frames: usize) -> Scratch {
 #[test]
 #[cfg(target_os = "linux")]
 fn executors_read_the_frames_themselves_and_one_may_be_lost() {
+    for line in ["eval p.parquet --bootstrap 50", "eval p.parquet --bootstrap 50 --name e"] {
+        evaluate_and_lose_an_executor(line);
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn evaluate_and_lose_an_executor(line: &str) {
     let scratch = with_large_predictions(20, 15_000);
-    let local = scratch.json(&words("eval p.parquet --bootstrap 50 --name e --lake local"));
+    let local = scratch.json(&words(&format!("{line} --lake local")));
     let (_scheduler, url) = scheduler(&scratch);
     let mut executors = [executor(&scratch, &url), executor(&scratch, &url)];
     // A shell's count of bytes read includes those of the command that it has waited for.
     let mut shell = scratch.other_command("sh");
     shell.args(["-c", r#""$@" > result.json && cat /proc/$$/io >&2"#, "sh", env!("CARGO_BIN_EXE_endolake")]);
-    let mut client = Process::start(
-        shell.args(words("eval p.parquet --bootstrap 50 --name e --format json --cluster")).arg(&url),
-    );
+    let mut client = Process::start(shell.args(words(&format!("{line} --format json --cluster"))).arg(&url));
     let is_judging = |executor: &Process| executor.messages().contains("Measuring the videos");
     let doomed = wait_until(|| executors.iter().position(is_judging), || client.messages());
     executors[doomed].kill();
