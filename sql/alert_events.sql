@@ -2,8 +2,8 @@
 
 WITH alerts AS (
     SELECT
-        video_id, first_frame, last_frame, n_frames, is_lesion, alert, peak,
-        NOT lag(alert, 1, false) OVER in_order OR first_frame - lag(last_frame) OVER in_order > max_gap AS starts_event
+        video_id, first_frame, last_frame, n_frames, is_lesion, shown_alert AS alert, shown_peak AS peak,
+        NOT lag(shown_alert, 1, false) OVER in_order OR first_frame - lag(last_frame) OVER in_order > max_gap AS starts_event
     FROM frame_runs
     WINDOW in_order AS (PARTITION BY video_id ORDER BY first_frame)
 ),

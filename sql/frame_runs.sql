@@ -5,8 +5,10 @@
 
 WITH frames AS (
     SELECT
-        video_id, frame_number, max_gap, cell, labels, attributes, is_lesion, alert, p_lesion,
-        named_struct('labels', labels, 'names', map_keys(attributes), 'values', map_values(attributes), 'alert', alert) AS kind,
+        video_id, frame_number, max_gap, cell, labels, attributes, is_lesion, alert, p_lesion, shown_alert, shown_p_lesion,
+        named_struct(
+            'labels', labels, 'names', map_keys(attributes), 'values', map_values(attributes), 'alert', alert, 'shown', shown_alert
+        ) AS kind,
         frame_number - lag(frame_number) OVER (PARTITION BY video_id ORDER BY frame_number) AS step
     FROM judged_frames
     WHERE video_id IS NOT NULL
@@ -56,7 +58,9 @@ SELECT
     bool_or(alert) AS alert,
     max(p_lesion) AS peak,
     min(attributes['lesion_id']) AS lesion_id,
-    first_value(attributes) AS attributes
+    first_value(attributes) AS attributes,
+    bool_or(shown_alert) AS shown_alert,
+    max(shown_p_lesion) AS shown_peak
 FROM numbered
 GROUP BY video_id, run
 ORDER BY video_id, first_frame

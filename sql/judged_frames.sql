@@ -11,7 +11,13 @@ WITH frames AS (
         CASE
             WHEN $finding = '' THEN p_lesion
             ELSE coalesce(probabilities[CAST($finding_position AS BIGINT)], 0)
-        END AS p_lesion
+        END AS p_lesion,
+        -- Only a detector's frames have these, which take every box, in the right place or not.
+        CASE WHEN $finding = '' THEN shown_alert ELSE array_has(shown_findings, $finding) END AS alert_of_every_box,
+        CASE
+            WHEN $finding = '' THEN shown_p_lesion
+            ELSE shown_probabilities[CAST($finding_position AS BIGINT)]
+        END AS score_of_every_box
     FROM evaluated_frames
     WHERE evaluation = $evaluation
 ),
@@ -71,6 +77,8 @@ SELECT
     f.p_lesion,
     coalesce(c.class, CASE WHEN f.p_lesion >= 0.5 THEN 'lesion' ELSE 'normal' END) AS top_class,
     CASE WHEN c.class IS NULL THEN greatest(f.p_lesion, 1 - f.p_lesion) ELSE f.top_probability END AS confidence,
-    f.attributes
+    f.attributes,
+    coalesce(f.alert_of_every_box, f.alert) AS shown_alert,
+    coalesce(f.score_of_every_box, f.p_lesion) AS shown_p_lesion
 FROM with_neighbours AS f
 LEFT JOIN model_classes AS c ON c.class_index = f.top_index

@@ -1,14 +1,18 @@
 -- One row a cell of a video: its frames, its alerts, and the frames within `context` of an alert, which a reader looks at.
--- It needs no labels.
+-- It needs no labels, and so takes every box of a detector.
 
-WITH with_nearest_alerts AS (
+WITH shown_runs AS (
+    SELECT video_id, cell, first_frame, last_frame, n_frames, shown_alert AS alert FROM frame_runs
+),
+
+with_nearest_alerts AS (
     SELECT
         video_id, cell, n_frames, alert,
         greatest((last_frame - first_frame) / greatest(n_frames - 1, 1), 1) AS step,
         -- How much of the context is left at the run's two ends.
         CAST($context AS BIGINT) - first_frame + max(CASE WHEN alert THEN last_frame END) OVER so_far AS reach_from_start,
         CAST($context AS BIGINT) + last_frame - min(CASE WHEN alert THEN first_frame END) OVER from_here AS reach_from_end
-    FROM frame_runs
+    FROM shown_runs
     WINDOW
         so_far AS (PARTITION BY video_id ORDER BY first_frame ROWS UNBOUNDED PRECEDING),
         from_here AS (PARTITION BY video_id ORDER BY first_frame ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::{Context, Result, bail, ensure};
 use endolake_frames::{Frame, kind, most_common_step};
-use endolake_image::encode_png;
+use endolake_image::{Rgb, encode_png};
 use endolake_io::progress::Progress;
 use endolake_io::video::Encoder;
 use endolake_io::{Location, private, text};
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::export::{is_query, select};
 use crate::formats::{Format, write_rows};
-use crate::pictures::{FrameSeeker, Pictures};
+use crate::pictures::{Drawing, FrameSeeker, Overlay, Pictures};
 use crate::query::{self, QueryOptions};
 
 /// More is most likely a whole table by mistake.
@@ -33,6 +33,9 @@ pub struct ClipSettings {
     /// Write a folder of PNG files in place of each video
     #[arg(long, requires = "clips")]
     as_images: bool,
+    /// What to draw on the frames
+    #[arg(long, value_enum, value_name = "WHAT", default_value_t, requires = "clips")]
+    draw: Drawing,
     /// Frames to add on each side
     #[arg(long, value_name = "FRAMES", default_value_t = 5, requires = "clips")]
     context: u32,
@@ -80,8 +83,11 @@ pub fn export(
     let mut of_evaluations = Vec::new();
     for (name, clips) in (1..).zip(&mut clips).into_group_map_by(|(_, clip)| clip.evaluation.clone()) {
         let name = name.context("give --name, or select the column `evaluation`")?;
-        let pictures = Pictures::of(lake, &lake.resolve(kind::EVALUATION, &name)?)
-            .with_context(|| format!("cannot make clips of `{name}`"))?;
+        let evaluation = lake.resolve(kind::EVALUATION, &name)?;
+        let open = || {
+            anyhow::Ok((Pictures::of(lake, &evaluation)?, Overlay::new(lake, &evaluation, settings.draw)?))
+        };
+        let pictures = open().with_context(|| format!("cannot make clips of `{name}`"))?;
         of_evaluations.push((pictures, clips));
     }
     // The files' names tell of videos and lesions.
@@ -89,7 +95,7 @@ pub fn export(
         private::create_output_folder(path).with_context(|| format!("cannot write {folder}"))?;
     }
     for (pictures, clips) in of_evaluations {
-        write_all(&pictures, clips, folder, settings, &progress)?;
+        write_all(lake, pictures, clips, folder, settings, &progress)?;
     }
     let written = clips.iter().filter(|clip| clip.file.is_some()).count();
     ensure!(written > 0, "no frame of those rows has a picture");
@@ -105,7 +111,8 @@ pub fn export(
 
 /// Each clip comes with its number.
 fn write_all(
-    pictures: &Pictures,
+    lake: &Lake,
+    (pictures, mut overlay): (Pictures, Overlay),
     clips: Vec<(usize, &mut Clip)>,
     folder: &Location,
     settings: &ClipSettings,
@@ -113,11 +120,13 @@ fn write_all(
 ) -> Result<()> {
     let videos: HashSet<String> = clips.iter().filter_map(|(_, clip)| clip.video_id.clone()).collect();
     let mut by_video = clips.into_iter().into_group_map_by(|(_, clip)| clip.video_id.clone());
-    let write = |seeker: FrameSeeker, clips: Vec<(usize, &mut Clip)>| {
+    let mut write = |seeker: FrameSeeker, clips: Vec<(usize, &mut Clip)>| {
+        overlay.load(lake, seeker.frames.iter().map(|frame| frame.frame_key.as_str()))?;
+        let source = Source { seeker: &seeker, overlay: &overlay };
         let step =
             most_common_step(&seeker.frames.iter().filter_map(|frame| frame.frame_number).collect_vec());
         clips.into_iter().try_for_each(|(number, clip)| {
-            clip.write(number, &seeker, step, folder, settings).map(|()| progress.advance(1))
+            clip.write(number, source, step, folder, settings).map(|()| progress.advance(1))
         })
     };
     if let Some(stills) = by_video.remove(&None) {
@@ -169,7 +178,7 @@ impl Clip {
     fn write(
         &mut self,
         number: usize,
-        seeker: &FrameSeeker,
+        source @ Source { seeker, .. }: Source,
         step: i64,
         folder: &Location,
         settings: &ClipSettings,
@@ -179,7 +188,7 @@ impl Clip {
             let is_mine = |frame: &Frame| Some(&frame.frame_key) == self.path.as_ref();
             let Some(row) = seeker.frames.iter().position(is_mine) else { return Ok(()) };
             let file = format!("{number:04}_{}.png", file_safe(&seeker.frames[row].frame_key));
-            write_images(seeker, &[row], |_| folder.join(&file))?;
+            write_images(source, &[row], |_| folder.join(&file))?;
             (self.file, self.frames_shown) = (Some(file), 1);
             return Ok(());
         };
@@ -191,10 +200,10 @@ impl Clip {
         let mut file = format!("{number:04}_{}_{first}-{last}", file_safe(seeker.video_id()));
         if settings.as_images {
             let name = |frame: &Frame| format!("{file}/{:06}.png", frame.frame_number.unwrap_or_default());
-            write_images(seeker, &rows, |frame| folder.join(&name(frame)))?;
+            write_images(source, &rows, |frame| folder.join(&name(frame)))?;
         } else {
             file += ".mp4";
-            write_video(seeker, &rows, settings.fps, &folder.join(&file))?;
+            write_video(source, &rows, settings.fps, &folder.join(&file))?;
         }
         (self.file, self.first_shown, self.frames_shown) =
             (Some(file), seeker.frames[rows[0]].frame_number, rows.len());
@@ -202,19 +211,32 @@ impl Clip {
     }
 }
 
-fn write_images(seeker: &FrameSeeker, rows: &[usize], place: impl Fn(&Frame) -> Location) -> Result<()> {
+/// Frames at their own size, with what is drawn on them.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    seeker: &'a FrameSeeker,
+    overlay: &'a Overlay,
+}
+
+impl Source<'_> {
+    fn read<T>(self, rows: &[usize], keep: impl Fn(Rgb) -> Result<T>) -> Result<Vec<T>> {
+        self.seeker.read(rows, |frame, image| keep(self.overlay.draw(frame, image, usize::MAX)?))
+    }
+}
+
+fn write_images(source: Source, rows: &[usize], place: impl Fn(&Frame) -> Location) -> Result<()> {
     for rows in rows.chunks(FRAMES_AT_ONCE) {
-        for (&row, png) in rows.iter().zip(seeker.read(rows, |image| encode_png(&image))?) {
-            place(&seeker.frames[row]).write(|file| Ok(file.write_all(&png)?))?;
+        for (&row, png) in rows.iter().zip(source.read(rows, |image| encode_png(&image))?) {
+            place(&source.seeker.frames[row]).write(|file| Ok(file.write_all(&png)?))?;
         }
     }
     Ok(())
 }
 
-fn write_video(seeker: &FrameSeeker, rows: &[usize], fps: u32, place: &Location) -> Result<()> {
+fn write_video(source: Source, rows: &[usize], fps: u32, place: &Location) -> Result<()> {
     let mut encoder = None;
     for rows in rows.chunks(FRAMES_AT_ONCE) {
-        for image in seeker.read(rows, Ok)? {
+        for image in source.read(rows, Ok)? {
             let encoder = match &mut encoder {
                 Some(encoder) => encoder,
                 none => none.insert(Encoder::start([image.width, image.height], fps)?),

@@ -1,15 +1,17 @@
 //! A dataset in the lake, as the stages after ingest read it.
 
+use std::collections::HashMap;
 use std::iter;
 
 use anyhow::{Context, Result, bail};
-use arrow::array::AsArray;
+use arrow::array::{Array, AsArray};
+use arrow::compute::filter_record_batch;
 use endolake_frames::classes::{is_among, is_normal};
-use endolake_frames::{Frame, NO_LESIONS, TEST, kind};
+use endolake_frames::{FindingRow, Frame, NO_LESIONS, TEST, kind};
 use endolake_ingest::{DatasetSummary, pixels};
 use endolake_io::hash::sha256_of_written;
 use endolake_io::text;
-use endolake_lake::{Artifact, Lake, split_reference};
+use endolake_lake::{Artifact, Lake, split_reference, to_rows};
 use endolake_metrics::Selection;
 use itertools::Itertools;
 use sha2::Digest;
@@ -114,6 +116,22 @@ impl Dataset {
         }
         Ok(frames)
     }
+}
+
+/// By frame key, the rows of a dataset's `findings` that have a box.
+pub fn true_boxes(
+    lake: &Lake,
+    dataset: &Artifact,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<HashMap<String, Vec<FindingRow>>> {
+    let mut rows = Vec::<FindingRow>::new();
+    for batch in lake.read_batches(dataset, "findings", &[]) {
+        let batch = batch?;
+        let keys = batch["frame_key"].as_string::<i32>().iter().enumerate();
+        let has_box = keys.map(|(row, key)| Some(batch["x_min"].is_valid(row) && is_wanted(key?))).collect();
+        rows.extend(to_rows(&filter_record_batch(&batch, &has_box)?)?);
+    }
+    Ok(rows.into_iter().into_group_map_by(|row| row.frame_key.clone()))
 }
 
 /// A hash of the frames' identity and pixels.

@@ -92,7 +92,7 @@ impl Inspection {
         settings: &Settings,
         has_scores: bool,
     ) -> Result<()> {
-        let parts = selection.apply(Parts::of(scored, missing)?, TEST)?;
+        let parts = selection.apply(Parts::of(scored, missing)?, TEST)?.locate(settings)?;
         let parts = parts.account_for(settings.roles(), settings.silence())?;
         let overview = &parts.overview;
         self.classes = classes(overview, settings.roles());

@@ -10,7 +10,7 @@ use endolake_ingest::{PredictionInput, in_full, read_predictions};
 use endolake_io::Location;
 use endolake_lake::Scratch;
 use endolake_metrics::parts::{NewPart, Task, Workspace};
-use endolake_metrics::{Engine, Parts, Settings, plan_ahead};
+use endolake_metrics::{Engine, Parts, Settings, UnscoredLesions, plan_ahead};
 use serde::{Deserialize, Serialize};
 
 /// What every task that reads needs to know.
@@ -23,9 +23,11 @@ struct Request {
     is_multi_label: bool,
 }
 
-/// Of `settings`, only the classes' roles bear on the result.
+/// Of `settings`, only the classes' roles and `unscored` bear on the result.
 pub fn read_parts(input: &PredictionInput, settings: &Settings, engine: &Engine) -> Result<(Parts, Reading)> {
-    let workspace = engine.workspace()?;
+    let takes_unscored_as_silent = settings.unscored == Some(UnscoredLesions::Missed);
+    let (workspace, input) =
+        (engine.workspace()?, &PredictionInput { takes_unscored_as_silent, ..input.clone() });
     let mut request = Request {
         input: input.clone(),
         normal: settings.normal.clone(),

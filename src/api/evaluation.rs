@@ -77,8 +77,10 @@ impl Evaluation {
     fn evaluate(&self, destination: Destination, name: Option<&str>) -> anyhow::Result<Metrics> {
         let (input, selection, settings) = self.divide()?;
         let fit = self.fit.as_ref().map(|(lake, name)| FileFit::resolve(&lake.store, name)).transpose()?;
-        let evaluated = FilePredictions::read(&input, &selection, &settings, fit.as_ref(), &Engine::Local)?
-            .evaluate(destination)?;
+        let pictures = Default::default();
+        let evaluated =
+            FilePredictions::read(&input, &pictures, &selection, &settings, fit.as_ref(), &Engine::Local)?
+                .evaluate(destination)?;
         evaluated
             .stored
             .iter()

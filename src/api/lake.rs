@@ -133,6 +133,7 @@ impl Lake {
                 fit: fit.as_ref(),
                 predictions: &predictions,
                 selection: &selection,
+                compute,
             };
             let evaluation = predictions.evaluate(lake, &settings, &Engine::Local)?.artifact;
             lake.set_name(name, &evaluation)?;

@@ -37,6 +37,7 @@ Examples:
   endolake eval predictions.xlsx --labels metadata.csv --by site --report report.html
   endolake eval predictions.csv --videos videos/ --report report.html
   endolake eval predictions.csv --threshold 0.8 --min-run 3
+  endolake eval runs/detect/labels --labels truth.json       a detector's boxes
   endolake eval sigmoids.csv --labels labels.csv --multi-label --lesion polyp --lesion ulcer --threshold ulcer=0.3
   endolake eval predictions.parquet --name v2                stored, for `sql` and `compare`
   endolake eval scores.csv --labels ward --tag epoch=3       the labels of a dataset in the lake
@@ -125,10 +126,6 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
     let name =
         args.name.as_deref().or((context.lake.is_some() || args.dataset.is_some()).then_some(DEFAULT_NAME));
     name.map(check_name).transpose()?;
-    ensure!(
-        !args.pictures.are_given() || name.is_some() || args.report.is_some(),
-        "pictures are for a report or a stored evaluation; add --report FILE or --name NAME"
-    );
 
     let tags = Tags::parse(&args.tags)?;
     let _labels = context.use_dataset(&mut input, &mut settings)?;
@@ -156,9 +153,15 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
         None => {
             let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
             let read = |input| {
-                let predictions =
-                    FilePredictions::read(input, &args.selection, &settings, fit.as_ref(), &engine)?;
-                anyhow::Ok(predictions.with_pictures(&args.pictures, name.unwrap_or(DEFAULT_NAME)))
+                let predictions = FilePredictions::read(
+                    input,
+                    &args.pictures,
+                    &args.selection,
+                    &settings,
+                    fit.as_ref(),
+                    &engine,
+                )?;
+                anyhow::Ok(predictions.named(name.unwrap_or(DEFAULT_NAME)))
             };
             let repeats = args.repeats.map(|column| input.repeats(&column)).transpose()?.unwrap_or_default();
             let named = repeats
@@ -177,6 +180,13 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
             }
         }
     };
+    // A detector's boxes may have needed the pictures' size.
+    ensure!(
+        !args.pictures.are_given()
+            || evaluated.stored.is_some()
+            || evaluated.summary.settings.min_iou.is_some(),
+        "pictures are for a report or a stored evaluation; add --report FILE or --name NAME"
+    );
     let verdict = &Verdict::alone(&args.gates, &evaluated.summary, &settings.accept);
     context.print(|format| {
         if format != Format::Json {

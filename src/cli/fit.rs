@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use endolake_ingest::PredictionInput;
 use endolake_io::{Location, log};
 use endolake_lake::check_name;
-use endolake_metrics::{Selection, Settings};
+use endolake_metrics::{Selection, Settings, UnscoredLesions};
 use serde_json::json;
 
 use super::output::{Format, print_rows};
@@ -37,6 +37,9 @@ pub struct Args {
     /// The fit's name, for `eval --fit`; or the model's in the lake [default: its own, or the file's]
     #[arg(long)]
     name: Option<String>,
+    /// `missed` says that a detector was run on the labelled videos of which it has no row
+    #[arg(long, value_enum, conflicts_with = "dataset")]
+    unscored: Option<UnscoredLesions>,
     #[command(flatten)]
     settings: FitSettings,
     #[command(flatten)]
@@ -46,7 +49,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, context: &Context) -> Result<Outcome> {
-    let Args { input, mut selection, dataset, model, name, settings, compute, source } = args;
+    let Args { input, mut selection, dataset, model, name, unscored, settings, compute, source } = args;
     let fit = match dataset.zip(model) {
         Some((dataset, model)) => {
             compute.check()?;
@@ -60,7 +63,7 @@ pub fn run(args: Args, context: &Context) -> Result<Outcome> {
         }
         None => {
             selection.read_lists(&Location::parse(""))?;
-            on_files(input, &selection, &name.unwrap_or_default(), source, &settings, context)?
+            on_files(input, &selection, &name.unwrap_or_default(), source, unscored, &settings, context)?
         }
     };
     context.print(|format| {
@@ -74,6 +77,7 @@ fn on_files(
     selection: &Selection,
     name: &str,
     source: ModelSource,
+    unscored: Option<UnscoredLesions>,
     settings: &FitSettings,
     context: &Context,
 ) -> Result<Fit> {
@@ -91,7 +95,7 @@ fn on_files(
         "flags such as --size are for weights, and these are predictions"
     );
     let mut input = PredictionInput { classes, ..input };
-    let mut given = Settings { normal, lesion, multi_label, ..Settings::default() };
+    let mut given = Settings { normal, lesion, multi_label, unscored, ..Settings::default() };
     let _labels = context.use_dataset(&mut input, &mut given)?;
     let validation = Validation::read(&input, selection, &given, settings)?;
     let lake = context.create_lake()?;

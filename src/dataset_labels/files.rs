@@ -7,26 +7,30 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
-use endolake_frames::{Frame, LESION_ID};
+use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use endolake_frames::{FindingRow, Frame, LESION_ID};
 use endolake_ingest::{LeftOutLabel, is_named_as_frame, is_reserved_column, video_of};
 use endolake_lake::Lake;
 use parquet::arrow::ArrowWriter;
 use serde_json::json;
 
-use crate::dataset::Dataset;
+use crate::dataset::{Dataset, true_boxes};
 
 const BATCH_ROWS: usize = 1 << 16;
 /// Only a table of single frames is read a few videos at a time, so an interval up to this long is spelled out.
 const LONGEST_SPELLED_OUT: u64 = 1 << 17;
 
+const BOX_COLUMNS: [&str; 7] = ["x_min", "y_min", "x_max", "y_max", "image_width", "image_height", "iscrowd"];
+
 /// Returns whether the path of some still would be taken for a video and a frame number.
 pub fn write(lake: &Lake, dataset: &Dataset, folder: &Path) -> Result<bool> {
-    let attributes = attribute_names(lake, dataset)?;
+    let (attributes, boxes) =
+        (attribute_names(lake, dataset)?, true_boxes(lake, &dataset.artifact, |_| true)?);
     let file = |ending: &str, keys| LabelFile {
         path: folder.join(format!("dataset {}{ending}.parquet", dataset.name)),
         keys,
         attributes: &attributes,
+        boxes: &boxes,
         rows: Vec::new(),
         writer: None,
     };
@@ -115,28 +119,46 @@ fn outside(frames: RangeInclusive<i64>, runs: &[RangeInclusive<i64>]) -> Vec<Ran
     parts
 }
 
+/// Those of [`BOX_COLUMNS`].
+fn box_cells(row: &FindingRow) -> impl Iterator<Item = Option<f64>> {
+    row.rectangle().into_iter().flat_map(|own| {
+        let size = own.picture.map_or([None; 2], |size| size.map(|side| Some(side.into())));
+        own.sides.map(Some).into_iter().chain(size).chain([Some(row.is_crowd().into())])
+    })
+}
+
 /// A Parquet file that exists only once it has a row.
 struct LabelFile<'a> {
     path: PathBuf,
     keys: &'a [&'a str],
     attributes: &'a [String],
+    /// By frame key.
+    boxes: &'a HashMap<String, Vec<FindingRow>>,
     /// Those that wait to be written.
-    rows: Vec<(Arc<Frame>, RangeInclusive<i64>)>,
+    rows: Vec<(Arc<Frame>, RangeInclusive<i64>, Option<&'a FindingRow>)>,
     writer: Option<ArrowWriter<File>>,
 }
 
 impl LabelFile<'_> {
     fn push(&mut self, about: &Arc<Frame>, frames: RangeInclusive<i64>) -> Result<()> {
-        if self.rows.len() == BATCH_ROWS {
+        if self.rows.len() >= BATCH_ROWS {
             self.flush()?;
         }
-        self.rows.push((about.clone(), frames));
+        // Each box is a further row of its frame.
+        let boxes = self.boxes.get(&about.frame_key).into_iter().flatten().map(Some);
+        self.rows.extend([None].into_iter().chain(boxes).map(|own| (about.clone(), frames.clone(), own)));
         Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
         let names = self.keys.iter().copied().chain(["label", "patient_id", "split"]);
-        let columns = names.chain(self.attributes.iter().map(String::as_str));
+        let of_boxes = BOX_COLUMNS.into_iter().filter(|_| !self.boxes.is_empty());
+        let columns = names.chain(of_boxes.clone()).chain(
+            self.attributes
+                .iter()
+                .map(String::as_str)
+                .filter(|name| of_boxes.clone().all(|other| other != *name)),
+        );
         let batch =
             RecordBatch::try_from_iter_with_nullable(columns.map(|name| (name, self.column(name), true)))?;
         let writer = match self.writer.take() {
@@ -149,9 +171,16 @@ impl LabelFile<'_> {
 
     fn column(&self, name: &str) -> ArrayRef {
         let numbers = |end: fn(&RangeInclusive<i64>) -> &i64| {
-            Arc::new(Int64Array::from_iter_values(self.rows.iter().map(|(_, frames)| *end(frames))))
+            Arc::new(Int64Array::from_iter_values(self.rows.iter().map(|(_, frames, _)| *end(frames))))
         };
-        let rows = self.rows.iter().map(|(about, _)| &**about);
+        if let Some(place) =
+            BOX_COLUMNS.iter().position(|other| *other == name).filter(|_| !self.boxes.is_empty())
+        {
+            return Arc::new(Float64Array::from_iter(
+                self.rows.iter().map(|(.., own)| box_cells((*own)?).nth(place)?),
+            ));
+        }
+        let rows = self.rows.iter().map(|(about, ..)| &**about);
         let texts: StringArray = match name {
             "frame_number" | "start_frame" => return numbers(RangeInclusive::start),
             "end_frame" => return numbers(RangeInclusive::end),
@@ -160,8 +189,13 @@ impl LabelFile<'_> {
             "patient_id" => rows.map(|about| about.patient_id.as_ref()).collect(),
             "split" => rows.map(|about| about.split.as_ref()).collect(),
             // An empty list would be read as normal.
-            "label" => rows
-                .map(|about| (!about.labels.is_empty()).then(|| json!(about.labels).to_string()))
+            "label" => self
+                .rows
+                .iter()
+                .map(|(about, _, own)| {
+                    let labels = own.map_or(&about.labels[..], |own| std::slice::from_ref(&own.class));
+                    (!labels.is_empty()).then(|| json!(labels).to_string())
+                })
                 .collect(),
             attribute => rows.map(|about| about.attributes.get(attribute)).collect(),
         };

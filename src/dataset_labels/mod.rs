@@ -53,6 +53,7 @@ pub fn substitute(
     input.dataset = Some(LabellingDataset {
         reference: given.to_string(),
         location,
+        pictures: (summary.frames_with_pixels > 0).then(|| [lake.root().to_owned(), dataset.artifact.id]),
         checks: summary.checks,
         allow_leakage: summary.allow_leakage,
     });

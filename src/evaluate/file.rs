@@ -15,6 +15,7 @@ use endolake_metrics::{
 use serde_json::json;
 
 use super::repeats::evaluate_repeats;
+use crate::detections::with_judged_scores;
 use crate::fit::FileFit;
 use crate::model::Fit;
 use crate::pictures::{self, PictureFiles};
@@ -56,13 +57,15 @@ pub struct FilePredictions<'a> {
     parts: Parts,
     reading: Reading,
     settings: Settings,
-    /// With the name of the dataset that they become.
-    pictures: Option<(&'a PictureFiles, String)>,
+    pictures: &'a PictureFiles,
+    /// That of the dataset that the pictures become.
+    pictures_name: String,
 }
 
 impl<'a> FilePredictions<'a> {
     pub fn read(
         input: &'a PredictionInput,
+        pictures: &'a PictureFiles,
         selection: &Selection,
         given: &Settings,
         fit: Option<&'a FileFit>,
@@ -70,8 +73,12 @@ impl<'a> FilePredictions<'a> {
     ) -> Result<Self> {
         let mut settings =
             fit.map_or_else(|| Ok(given.clone()), |fit| fit.complete(given.clone()))?.as_used()?;
+        ensure!(
+            !settings.heat_maps,
+            "heat maps and `pointing_accuracy` need a model in the lake, and these are predictions"
+        );
         let (parts, reading) = read_parts(input, &settings, engine)?;
-        let mut parts = selection.apply(parts, TEST)?;
+        let mut parts = with_judged_scores(selection.apply(parts, TEST)?, input, pictures, &settings)?;
         parts.checks.extend(training_rows(&parts.overview));
         if input.dataset.as_ref().is_some_and(|dataset| dataset.allow_leakage) {
             let allowed = |check: Check| match check.code {
@@ -97,12 +104,12 @@ impl<'a> FilePredictions<'a> {
         if fit.is_some() {
             Fit::drop_idle_thresholds(&mut settings, given, &parts);
         }
-        Ok(Self { input, fit, parts, reading, settings, pictures: None })
+        Ok(Self { input, fit, parts, reading, settings, pictures, pictures_name: "pictures".to_owned() })
     }
 
-    /// Gives the evaluation that is stored as `name` its pictures, if there are any.
-    pub fn with_pictures(self, files: &'a PictureFiles, name: &str) -> Self {
-        Self { pictures: files.are_given().then(|| (files, format!("{name}-pictures"))), ..self }
+    /// For an evaluation that is stored as `name`.
+    pub fn named(self, name: &str) -> Self {
+        Self { pictures_name: format!("{name}-pictures"), ..self }
     }
 
     pub fn check_labels(&self, allow_unlabelled: bool) -> Result<()> {
@@ -115,7 +122,7 @@ impl<'a> FilePredictions<'a> {
     }
 
     pub fn store(&self, lake: &Lake) -> Result<Built> {
-        let Self { input, fit, parts, reading, settings, pictures } = self;
+        let Self { input, fit, parts, reading, settings, pictures: files, pictures_name: name } = self;
         let mut recorded = serde_json::to_value(settings)?;
         recorded["input"] =
             json!(PredictionInput { scores: input.scores.or(Some(Default::default())), ..input.as_given() });
@@ -125,7 +132,7 @@ impl<'a> FilePredictions<'a> {
         if let Some(fit) = fit {
             recipe = recipe.input("fit", &fit.fit.artifact.id);
         }
-        if let Some((files, name)) = pictures {
+        if files.are_given() {
             recipe = recipe.input(pictures::ROLE, files.ingest(lake, name, parts, input)?.id);
         }
         lake.build(recipe, |draft| {

@@ -41,6 +41,7 @@ pub fn evaluate_inferred(
         fit: fit.as_ref(),
         predictions: &predictions,
         selection,
+        compute: &Default::default(),
     };
     let evaluation = predictions.evaluate(&lake, settings, engine)?.artifact;
     Evaluated::from_lake(lake, evaluation)

@@ -7,13 +7,14 @@ use endolake_ingest::video_of;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
 use endolake_metrics::parts::Question;
 use endolake_metrics::{
-    Engine, Parts, Selection, Settings, Summary, evaluate_and_store, logic_version, training_rows,
+    AddPeaks, Engine, Parts, Selection, Settings, Summary, evaluate_and_store, logic_version, training_rows,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::fit::Adjustment;
-use crate::infer;
+use crate::heat_maps;
+use crate::infer::{self, Compute};
 use crate::leakage::Audited;
 use crate::model::{Fit, Model};
 
@@ -24,6 +25,8 @@ pub struct ModelPredictions<'a> {
     pub fit: Option<&'a Fit>,
     pub predictions: &'a Artifact,
     pub selection: &'a Selection,
+    /// For heat maps.
+    pub compute: &'a Compute,
 }
 
 /// What is known of an evaluation before a frame is read.
@@ -51,6 +54,10 @@ impl ModelPredictions<'_> {
             !given.multi_label || model.card.usage.multi_label,
             "`multi_label` belongs to the model, whose scores come from a softmax"
         );
+        ensure!(
+            given.min_iou.is_none(),
+            "`min_iou` is for a detector's boxes, and a model in the lake is a classifier"
+        );
         let split = dataset.judged_split(self.selection)?;
         let only_videos = &self.selection.only_videos;
         let checks = self.inherited_checks(lake, &settings)?;
@@ -61,6 +68,10 @@ impl ModelPredictions<'_> {
             .settings(&json!({"evaluate": settings, "split": split, "only_videos": only_videos, "checks": checks.identity()}))?;
         if let Some(fit) = self.fit {
             recipe = recipe.input("fit", &fit.artifact.id);
+        }
+        if settings.heat_maps {
+            recipe =
+                recipe.input("peaks", heat_maps::recipe(dataset, model, split.as_deref())?.fingerprint());
         }
         Ok(Plan { recipe, settings, split, checks })
     }
@@ -97,7 +108,10 @@ impl ModelPredictions<'_> {
             parts = Adjustment::smoothing(smoother, &settings).apply_to(parts)?;
         }
         let parts = parts.account_for(settings.roles(), settings.silence())?;
-        let parts = infer::drop_other_classes(parts, model)?;
+        let mut parts = infer::drop_other_classes(parts, model)?;
+        if settings.heat_maps {
+            parts = parts.change(AddPeaks(heat_maps::peaks(lake, dataset, model, split, self.compute)?))?.0;
+        }
         Fit::drop_idle_thresholds(&mut settings, given, &parts);
         Ok((parts, settings))
     }

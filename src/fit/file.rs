@@ -18,6 +18,7 @@ use super::adjustment::Adjustment;
 use super::alerts::{fit_alerts, write_tables};
 use super::origin::Origin;
 use super::{FitSettings, LOGIC, temperature};
+use crate::detections::with_judged_scores;
 use crate::model::{Fit, FitDetails};
 use crate::prediction_files::read_parts;
 
@@ -29,6 +30,9 @@ struct Roles {
     normal: Vec<String>,
     lesion: Vec<String>,
     multi_label: bool,
+    /// For a detector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    min_iou: Option<f64>,
 }
 
 /// The labelled scores of validation videos.
@@ -42,7 +46,7 @@ pub struct Validation<'a> {
 }
 
 impl<'a> Validation<'a> {
-    /// Of `given`, only the classes' roles and `max_gap` count.
+    /// Of `given`, only the classes' roles, `max_gap`, `min_iou` and `unscored` count.
     pub fn read(
         input: &'a PredictionInput,
         selection: &Selection,
@@ -53,7 +57,14 @@ impl<'a> Validation<'a> {
         given.roles().check()?;
         let (parts, reading) = read_parts(input, given, &Engine::Local)?;
         reading.line().inspect(|line| tracing::info!("{line}"));
-        let parts = selection.apply(parts, VALIDATION)?;
+        let given = &Settings { min_iou: settings.min_iou.or(given.min_iou), ..given.clone() };
+        given.check()?;
+        let parts =
+            with_judged_scores(selection.apply(parts, VALIDATION)?, input, &Default::default(), given)?;
+        ensure!(
+            !settings.temperature || !parts.overview.boxes.are_of_detector,
+            "a box's confidence is not a probability of its frame, so a detector has no `temperature`"
+        );
         let checks = parts.checks.clone();
         let parts = parts.account_for(given.roles(), Silence::Nothing)?;
         let scores = &parts.overview.scores;
@@ -70,6 +81,7 @@ impl<'a> Validation<'a> {
             lesion: given.lesion.clone(),
             multi_label: if scores.classes.is_empty() { given.multi_label } else { scores.is_multi_label },
             max_gap: settings.max_gap.unwrap_or(given.max_gap),
+            min_iou: parts.overview.boxes.min_iou,
             ..Settings::default()
         };
         let is_by_finding = plain.multi_label || settings.by.is_some();
@@ -84,12 +96,12 @@ impl<'a> Validation<'a> {
 
     pub fn fit(self, lake: &Lake) -> Result<Built> {
         let Self { input, mut parts, checks, plain, settings } = self;
-        let Settings { normal, lesion, multi_label, max_gap, .. } = plain.clone();
+        let Settings { normal, lesion, multi_label, max_gap, min_iou, .. } = plain.clone();
         let recipe = Recipe::new(kind::FIT, LOGIC)
             .input(LOGIC_ROLE, logic_version())
             .input(SCORES_ROLE, content_hash(&parts)?)
             .settings(&json!({
-                "fit": settings.as_used()?, "roles": Roles { normal, lesion, multi_label }, "max_gap": max_gap, "input": input.as_given(),
+                "fit": settings.as_used()?, "roles": Roles { normal, lesion, multi_label, min_iou }, "max_gap": max_gap, "input": input.as_given(),
             }))?;
 
         lake.build(recipe, |draft| {
@@ -142,7 +154,8 @@ impl FileFit {
 
     /// What `settings` leave open comes from the fit.
     pub fn complete(&self, mut settings: Settings) -> Result<Settings> {
-        let Roles { normal, lesion, multi_label } = &self.roles;
+        let Roles { normal, lesion, multi_label, min_iou } = &self.roles;
+        settings.min_iou = settings.min_iou.or(*min_iou);
         let spelled_alike =
             |classes: &[String]| BTreeSet::from_iter(classes.iter().map(|class| identity(class)));
         for (key, given, fitted) in
@@ -167,6 +180,10 @@ impl FileFit {
     }
 
     pub fn apply(&self, mut parts: Parts, settings: &Settings) -> Result<Parts> {
+        ensure!(
+            self.roles.min_iou.is_some() == parts.overview.boxes.are_of_detector,
+            "the fit was made for a classifier, and these predictions are a detector's boxes; fit again"
+        );
         parts.checks.extend(self.origin.check_apart_from(&Origin::of(&parts, Some(&self.origin))?)?);
         parts.checks.extend(self.fit.inherited_checks(&parts.checks));
         let (temperature, smoother, learnt_from) =

@@ -31,6 +31,9 @@ pub struct FitSettings {
     /// For `rule` and `smooth`: a larger step between frame numbers is a gap [default: auto]
     #[arg(long, value_name = "N|none|auto")]
     pub max_gap: Option<MaxGap>,
+    /// For a detector: a box is in the right place from this intersection over union with a true box [default: 0.2]
+    #[arg(long, value_name = "IOU", conflicts_with = "dataset")]
+    pub min_iou: Option<f64>,
     /// Calibrate probabilities by temperature scaling
     #[arg(long)]
     pub temperature: bool,

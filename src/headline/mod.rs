@@ -57,12 +57,22 @@ impl Headline {
                 &["multiclass_accuracy", "macro_f1", "class_changes", "edit_score"][..],
             )
         };
+        let of_places: &[&str] = match summary.settings.min_iou {
+            Some(_) => &["box_ap_50"],
+            None if summary.settings.heat_maps => &["pointing_accuracy", "pointing_chance"],
+            None => &[],
+        };
         let is_judged = !metrics.is_empty();
         Self {
             verdict: verdict.headline(),
             roles: roles(&summary.roles),
             lead: is_judged.then_some(lead),
-            figures: names.iter().filter(|_| is_judged).map(|name| Figure::of(metrics, name)).collect(),
+            figures: names
+                .iter()
+                .chain(of_places)
+                .filter(|_| is_judged)
+                .map(|name| Figure::of(metrics, name))
+                .collect(),
             remarks: if is_judged { remarks::remarks(summary, judges_lesions) } else { Vec::new() },
             findings: Findings::of(summary, judges_lesions),
         }

@@ -26,8 +26,9 @@ pub fn remarks(summary: &Summary, judges_lesions: bool) -> Vec<Remark> {
         text,
         is_fault: true,
     });
+    let misplaced = Remark { lead: "In the wrong place", text: misplaced(summary), is_fault: true };
     let left_out = Remark { lead: "Left out", text: left_out(summary), is_fault: false };
-    faults.chain([left_out]).filter(|remark| !remark.text.is_empty()).collect()
+    faults.chain([misplaced, left_out]).filter(|remark| !remark.text.is_empty()).collect()
 }
 
 /// With one finding, the figures say it all.
@@ -55,6 +56,15 @@ fn never_found(summary: &Summary) -> String {
     most_first
         .map(|(class, _, lesions)| format!("{class} (0 of {})", text::count(lesions, "lesion")))
         .join(", ")
+}
+
+fn misplaced(summary: &Summary) -> String {
+    match Metric::count(&summary.metrics, "misplaced_frames") {
+        0 => String::new(),
+        frames => {
+            format!("the only alert on {}, which counts as a miss", text::count(frames, "lesion frame"))
+        }
+    }
 }
 
 fn most_false_events(summary: &Summary) -> String {

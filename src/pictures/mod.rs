@@ -1,6 +1,7 @@
 //! The pixels behind an evaluation's frames, for people to look at.
 
 mod attach;
+mod overlay;
 mod seeker;
 
 use std::collections::HashSet;
@@ -9,10 +10,11 @@ use anyhow::{Context, Result};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter_record_batch, is_null};
 use endolake_frames::Frame;
-use endolake_image::{Rgb, encode_jpeg, resize};
+
 use endolake_lake::{Artifact, Lake, to_rows};
 
 pub use self::attach::PictureFiles;
+pub use self::overlay::{Drawing, Overlay};
 pub use self::seeker::FrameSeeker;
 
 /// Among an evaluation's inputs: the dataset that gives a predictions file its pixels.
@@ -35,7 +37,11 @@ impl<'a> Pictures<'a> {
     pub fn of(lake: &'a Lake, evaluation: &Artifact) -> Result<Self> {
         let dataset = dataset_of(evaluation)
             .context("the evaluation has no pictures; give `eval` its --images or --videos")?;
-        Ok(Self { lake, dataset: lake.artifact(dataset)? })
+        Ok(Self::of_dataset(lake, lake.artifact(dataset)?))
+    }
+
+    pub fn of_dataset(lake: &'a Lake, dataset: Artifact) -> Self {
+        Self { lake, dataset }
     }
 
     /// Visits those of the videos that have pixels, in one pass over the dataset.
@@ -90,12 +96,4 @@ fn with_pixels(batch: &RecordBatch, is_wanted: &BooleanArray) -> Result<Vec<Fram
     let mut frames: Vec<Frame> = to_rows(&filter_record_batch(batch, is_wanted)?)?;
     frames.retain(Frame::has_pixels);
     Ok(frames)
-}
-
-/// In its own proportions, with no side longer than `longest_side`.
-pub fn jpeg(image: Rgb, longest_side: usize, quality: u8) -> Result<Vec<u8>> {
-    let longest = image.width.max(image.height);
-    let [width, height] =
-        [image.width, image.height].map(|side| (side * longest_side.min(longest) / longest).max(1));
-    encode_jpeg(&resize(image, width, height)?, quality)
 }

@@ -45,7 +45,7 @@ impl FrameSeeker {
     }
 
     /// What `keep` makes of the frame in each of `rows`, which rise.
-    pub fn read<T>(&self, rows: &[usize], keep: impl Fn(Rgb) -> Result<T>) -> Result<Vec<T>> {
+    pub fn read<T>(&self, rows: &[usize], keep: impl Fn(&Frame, Rgb) -> Result<T>) -> Result<Vec<T>> {
         let section_of = |row: usize| self.sections.partition_point(|section| section.rows.end <= row);
         let mut kept = Vec::new();
         for rows in rows.chunk_by(|a, b| section_of(*a) == section_of(*b)) {
@@ -61,7 +61,7 @@ impl FrameSeeker {
     pub fn read_skipping_missing<T>(
         &self,
         rows: &[usize],
-        keep: impl Fn(Rgb) -> Result<T>,
+        keep: impl Fn(&Frame, Rgb) -> Result<T>,
         failures: &mut Vec<Error>,
     ) -> Vec<(usize, T)> {
         let is_video = self.frames.iter().any(pixels::is_in_video_file);
@@ -74,13 +74,13 @@ impl FrameSeeker {
         &self,
         section: &Section,
         rows: &[usize],
-        keep: impl Fn(Rgb) -> Result<T>,
+        keep: impl Fn(&Frame, Rgb) -> Result<T>,
     ) -> Result<Vec<T>> {
         let (mut kept, mut row) = (Vec::new(), section.rows.start);
         for images in section.batches(&self.frames, Framing::whole(self.size), BATCH)? {
             for image in images? {
                 if rows.binary_search(&row).is_ok() {
-                    kept.push(keep(image)?);
+                    kept.push(keep(&self.frames[row], image)?);
                 }
                 row += 1;
             }
@@ -88,12 +88,12 @@ impl FrameSeeker {
         Ok(kept)
     }
 
-    fn read_forwards<T>(&self, rows: &[usize], keep: impl Fn(Rgb) -> Result<T>) -> Result<Vec<T>> {
+    fn read_forwards<T>(&self, rows: &[usize], keep: impl Fn(&Frame, Rgb) -> Result<T>) -> Result<Vec<T>> {
         let frames: Vec<&Frame> = rows.iter().map(|&row| &self.frames[row]).collect();
         let mut kept = Vec::new();
         for images in pixels::whole(&frames, BATCH) {
             for image in images? {
-                kept.push(keep(image)?);
+                kept.push(keep(frames[kept.len()], image)?);
             }
         }
         Ok(kept)

@@ -76,12 +76,13 @@ impl<'a> Runner<'a> {
                 self.steps.run("evaluate", name, || {
                     let predictions = FilePredictions::read(
                         &files.input,
+                        &files.pictures,
                         selection,
                         &settings,
                         ready(&fit)?.as_ref(),
                         &self.engine,
                     )?
-                    .with_pictures(&files.pictures, name);
+                    .named(name);
                     predictions.check_labels(true)?;
                     named(predictions.store(lake)?)
                 })
@@ -106,7 +107,14 @@ impl<'a> Runner<'a> {
             let predictions = |pair @ (dataset, model): &(&'a str, &'a str)| {
                 let Fitted { model, fit } = ready(&self.models[model])?;
                 let (data, predictions) = (ready(&self.datasets[dataset])?, ready(&self.predictions[pair])?);
-                Ok(ModelPredictions { data, model, fit: fit.as_ref(), predictions, selection })
+                Ok(ModelPredictions {
+                    data,
+                    model,
+                    fit: fit.as_ref(),
+                    predictions,
+                    selection,
+                    compute: &self.pipeline.compute,
+                })
             };
             evaluate(&pairs.iter().map(predictions).collect::<Result<Vec<_>>>()?, &self.engine)
         })

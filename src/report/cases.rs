@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
-use arrow::compute::not;
+use arrow::compute::{is_not_null, not};
 use arrow::datatypes::{Float64Type, Int64Type};
 use endolake_metrics::Segment;
 use endolake_metrics::compare::{Comparison, SegmentChanges, SegmentPair};
@@ -42,7 +42,7 @@ impl List {
     }
 }
 
-/// A row of `lesions` or `events`.
+/// A row of `lesions`, `events` or `misplaced_alerts`.
 #[derive(Deserialize)]
 struct Run {
     finding: Option<String>,
@@ -111,6 +111,12 @@ fn runs(stored: &Stored) -> Result<Vec<List>> {
         |batch| of_lesions(batch, batch["is_false"].as_boolean()),
         worst_runs,
     )?;
+    let misplaced = stored.each_row_where(
+        "misplaced_alerts",
+        columns(&["finding", "class", "peak"]),
+        |batch| of_lesions(batch, &is_not_null(&batch["video_id"])?),
+        worst_runs,
+    )?;
     let mut unlabelled = WorstRuns::new();
     if stored.summary.counts.unlabelled > 0 {
         unlabelled = stored.each_row_where(
@@ -127,7 +133,9 @@ fn runs(stored: &Stored) -> Result<Vec<List>> {
 
     let mut lists = Vec::new();
     let missed = worst_runs(&mut missed.into_iter().map(Ok))?;
-    for (kind, by_finding) in [("missed", missed), ("false", false_events), ("unlabelled", unlabelled)] {
+    for (kind, by_finding) in
+        [("missed", missed), ("misplaced", misplaced), ("false", false_events), ("unlabelled", unlabelled)]
+    {
         for (finding, (runs, total)) in by_finding {
             let threshold = stored.rule(finding.as_deref()).threshold;
             let row = |Run { video_id, first_frame, last_frame, n_frames, class, peak, .. }| {

@@ -21,7 +21,7 @@ const PLOTTED_TABLES: [&str; 8] = [
     "risk_coverage",
 ];
 /// What the page shows of each group.
-const GROUP_METRICS: [&str; 17] = [
+const GROUP_METRICS: [&str; 19] = [
     "frames",
     "videos",
     "tp",
@@ -39,6 +39,8 @@ const GROUP_METRICS: [&str; 17] = [
     "false_events",
     "false_events_per_video",
     "reading_minutes",
+    "box_ap_50",
+    "pointing_accuracy",
 ];
 
 #[derive(serde::Deserialize)]

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Error, Result};
-use endolake_image::Rgb;
+use endolake_frames::{Frame, video_frame_key};
+use endolake_image::{Rgb, encode_jpeg};
+use endolake_lake::Lake;
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::html::jpeg_address;
-use crate::pictures::{Pictures, jpeg};
+use crate::pictures::{Overlay, Pictures};
 
 // `filmstripRows` in `page/filmstrip.js` picks the same frames.
 const NEIGHBOURS: usize = 2;
@@ -18,6 +20,8 @@ const MOST_INSIDE: usize = 8;
 const THUMBNAIL_SIDE: usize = 192;
 const THUMBNAIL_QUALITY: u8 = 78;
 const MOST_THUMBNAILS: usize = 800;
+/// Where each has a heat map by occlusion, which takes seconds.
+const MOST_SLOW_THUMBNAILS: usize = 60;
 const MOST_THUMBNAIL_BYTES: usize = 5_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -58,16 +62,27 @@ impl Filmstrips {
     }
 
     /// By video and frame number. A filmstrip gets all its pictures or none.
-    pub fn thumbnails(&self, pictures: &Pictures, failures: &mut Vec<Error>) -> Result<Value> {
+    pub fn thumbnails(
+        &self,
+        lake: &Lake,
+        pictures: &Pictures,
+        overlay: &mut Overlay,
+        failures: &mut Vec<Error>,
+    ) -> Result<Value> {
         let strips = self.places.iter().zip(&self.frames).map(|(place, frames)| {
             frames.iter().map(|&number| (place.video_id.as_str(), number)).collect_vec()
         });
-        let mut wanted = HashSet::new();
+        let (mut wanted, most) =
+            (HashSet::new(), if overlay.is_slow() { MOST_SLOW_THUMBNAILS } else { MOST_THUMBNAILS });
         let strips = strips.take_while(|strip| {
             wanted.extend(strip.iter().copied());
-            wanted.len() <= MOST_THUMBNAILS
+            wanted.len() <= most
         });
         let strips = strips.collect_vec();
+
+        let keys =
+            strips.iter().flatten().map(|(video, number)| video_frame_key(video, *number)).collect_vec();
+        overlay.load(lake, keys.iter().map(String::as_str))?;
 
         let mut addresses = HashMap::new();
         let by_video = strips.iter().flatten().copied().into_group_map();
@@ -76,7 +91,7 @@ impl Filmstrips {
             let (&video, numbers) =
                 by_video.get_key_value(seeker.video_id()).expect("only these videos are read");
             let rows = numbers.iter().filter_map(|&number| seeker.row(number)).sorted().dedup().collect_vec();
-            for (row, address) in seeker.read_skipping_missing(&rows, thumbnail, failures) {
+            for (row, address) in seeker.read_skipping_missing(&rows, thumbnail(overlay), failures) {
                 addresses.insert((video, seeker.frames[row].frame_number.unwrap_or_default()), address);
             }
             Ok(())
@@ -98,9 +113,11 @@ impl Filmstrips {
     }
 }
 
-/// As a `data:` address.
-pub fn thumbnail(image: Rgb) -> Result<String> {
-    Ok(jpeg_address(&jpeg(image, THUMBNAIL_SIDE, THUMBNAIL_QUALITY)?))
+/// Makes a `data:` address of a picture.
+pub fn thumbnail(overlay: &Overlay) -> impl Fn(&Frame, Rgb) -> Result<String> {
+    |frame, image| {
+        Ok(jpeg_address(&encode_jpeg(&overlay.draw(frame, image, THUMBNAIL_SIDE)?, THUMBNAIL_QUALITY)?))
+    }
 }
 
 /// A place's frames, or some that are spread evenly over it, between their neighbours.

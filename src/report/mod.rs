@@ -32,10 +32,10 @@ pub use self::overviews::{index_page, write_leaderboard};
 use self::stored::Stored;
 pub use self::study::StudyFile;
 use crate::headline::Headline;
-use crate::pictures::Pictures;
+use crate::pictures::{Drawing, Overlay, Pictures};
 
 /// Raise it when a pipeline should draw its reports again.
-const LOGIC: &str = "5";
+const LOGIC: &str = "6";
 const LARGEST_PAGE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
@@ -99,9 +99,20 @@ impl Report<'_> {
         let mut pictures = json!({"of_videos": {}, "stills": []});
         if let Some(side) = pictured {
             let (source, mut failures) = (Pictures::of(lake, &side.artifact)?, Vec::new());
-            pictures["stills"] = stills::worst(&candidate, &source, &mut failures)?.into();
+            let can_draw_heat_maps = Overlay::can_draw_heat_maps(&candidate.artifact);
+            let has_heat_maps =
+                can_draw_heat_maps && candidate.summary.settings.heat_maps && delivery == Delivery::File;
+            let overlay = &mut Overlay::new(
+                lake,
+                &candidate.artifact,
+                if has_heat_maps { Drawing::HeatMaps } else { Drawing::Boxes },
+            )?;
+            pictures["has_boxes"] = overlay.has_boxes(lake)?.into();
+            pictures["has_heat_maps"] =
+                (has_heat_maps || (can_draw_heat_maps && delivery == Delivery::Served)).into();
+            pictures["stills"] = stills::worst(&candidate, &source, overlay, &mut failures)?.into();
             if delivery == Delivery::File {
-                pictures["of_videos"] = filmstrips.thumbnails(&source, &mut failures)?;
+                pictures["of_videos"] = filmstrips.thumbnails(lake, &source, overlay, &mut failures)?;
             }
             // The frames may have moved since, and the rest of the report does not need them.
             if let Some(error) = failures.first() {

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, bail};
+use clap::ValueEnum;
 use endolake_frames::{Code, kind};
 use endolake_lake::{Artifact, Lake};
 use endolake_metrics::compare::{Gate, Terms, Verdict};
 
-use super::frames::FrameCache;
+use super::frames::{FrameCache, Shown};
 use crate::compare::{Compared, NamedPair};
+use crate::pictures::Drawing;
 use crate::report::{self, Report};
 use crate::verdicts::{self, Record};
 
@@ -44,6 +46,16 @@ impl Routes {
         let given = |name: &str| query.get(name).map(AsRef::as_ref).filter(|value: &&str| !value.is_empty());
         let needed = |name: &str| given(name).with_context(|| format!("the address lacks `{name}`"));
         let evaluation = || self.lake.resolve(kind::EVALUATION, needed("evaluation")?);
+        let shown = || {
+            anyhow::Ok(Shown {
+                pictures_of: evaluation()?,
+                boxes_of: given("boxes")
+                    .map_or_else(evaluation, |name| self.lake.resolve(kind::EVALUATION, name))?,
+                drawing: given("draw")
+                    .map_or(Ok(Drawing::Boxes), |word| Drawing::from_str(word, false))
+                    .map_err(Error::msg)?,
+            })
+        };
         let (kind, body) = match path {
             "/" => (HTML, report::index_page(&self.lake)?.into()),
             "/report" => {
@@ -55,9 +67,9 @@ impl Routes {
             ),
             "/frame" => {
                 let number = needed("frame")?.parse().context("`frame` is not a number")?;
-                ("image/jpeg", self.frames.of_video(&self.lake, &evaluation()?, needed("video")?, number)?)
+                ("image/jpeg", self.frames.of_video(&self.lake, &shown()?, needed("video")?, number)?)
             }
-            "/still" => ("image/jpeg", FrameCache::still(&self.lake, &evaluation()?, needed("key")?)?),
+            "/still" => ("image/jpeg", FrameCache::still(&self.lake, &shown()?, needed("key")?)?),
             _ => bail!("there is no such page"),
         };
         Ok(Reply { status: 200, kind, body })

@@ -10,10 +10,11 @@ use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, Float64Type, Int64Type};
 use serde::{Deserialize, Serialize};
 
-use crate::{Checks, ClassScores, Dictionary, RawScores, Scored, Unscored};
+use crate::{BoxFacts, Boxes, Checks, ClassScores, Dictionary, ScoreSet, Scored, Unscored};
 
 const CLASS: &str = "class:";
 const RAW_CLASS: &str = "raw_class:";
+const SHOWN_CLASS: &str = "shown_class:";
 const ATTRIBUTE: &str = "attribute:";
 
 /// What scored frames have besides their columns.
@@ -22,6 +23,7 @@ pub struct Metadata {
     is_multi_label: bool,
     has_hard_labels: bool,
     were_float32: bool,
+    box_facts: BoxFacts,
     unscored: Unscored,
     checks: Checks,
 }
@@ -51,17 +53,14 @@ impl ScoreColumn {
             Self::Probability => Some(&scored.p_lesion),
             Self::Logit => scored.lesion_logit.as_deref(),
             Self::Ood => scored.ood_score.as_deref(),
-            Self::Class(class) => {
-                let scores = scored.class_scores.as_ref()?;
-                Some(&scores.columns[scores.classes.iter().position(|other| other == class)?])
-            }
+            Self::Class(class) => scored.class_scores.as_ref()?.column(class),
         }
     }
 }
 
 /// Whether a column of the batch holds one class's scores. Those are most of its bytes.
 pub fn is_class_column(name: &str) -> bool {
-    name.starts_with(CLASS) || name.starts_with(RAW_CLASS)
+    [CLASS, RAW_CLASS, SHOWN_CLASS].iter().any(|prefix| name.starts_with(prefix))
 }
 
 impl Scored {
@@ -79,6 +78,8 @@ impl Scored {
             lesion_logit,
             class_scores,
             raw,
+            shown,
+            boxes,
             has_hard_labels,
             were_float32,
             ood_score,
@@ -93,6 +94,9 @@ impl Scored {
         let keys =
             || StringArray::from_iter((0..video_frames).map(|_| None).chain(still_keys.iter().map(Some)));
         let (raw_p_lesion, raw_class_scores) = raw.map(|raw| (raw.p_lesion, raw.class_scores)).unzip();
+        let (shown_p_lesion, shown_class_scores) =
+            shown.map(|shown| (shown.p_lesion, shown.class_scores)).unzip();
+        let (boxes, box_facts) = boxes.map(Boxes::into_column).unzip();
         let fixed = [
             ("video_id", Some(names(video))),
             ("frame_number", Some(Arc::new(Int64Array::from(frame_number)))),
@@ -102,12 +106,18 @@ impl Scored {
             ("p_lesion", Some(floats(p_lesion))),
             ("lesion_logit", lesion_logit.map(floats)),
             ("raw_p_lesion", raw_p_lesion.map(floats)),
+            ("shown_p_lesion", shown_p_lesion.map(floats)),
+            ("boxes", boxes),
             ("ood_score", ood_score.map(floats)),
             ("is_ood", is_ood.map(|flags| Arc::new(BooleanArray::from(flags)) as ArrayRef)),
         ];
         let mut columns: Vec<_> =
             fixed.into_iter().filter_map(|(name, column)| Some((name.to_owned(), column?))).collect();
-        for (prefix, scores) in [(CLASS, class_scores), (RAW_CLASS, raw_class_scores.flatten())] {
+        for (prefix, scores) in [
+            (CLASS, class_scores),
+            (RAW_CLASS, raw_class_scores.flatten()),
+            (SHOWN_CLASS, shown_class_scores.flatten()),
+        ] {
             let by_class =
                 scores.into_iter().flat_map(|scores| scores.classes.into_iter().zip(scores.columns));
             columns.extend(by_class.map(|(class, column)| (format!("{prefix}{class}"), floats(column))));
@@ -116,14 +126,16 @@ impl Scored {
             attributes.into_iter().map(|(name, column)| (format!("{ATTRIBUTE}{name}"), names(column))),
         );
         let batch = RecordBatch::try_from_iter(columns).expect("every column has one entry a row");
-        (batch, Metadata { is_multi_label, has_hard_labels, were_float32, unscored, checks })
+        let box_facts = box_facts.unwrap_or_default();
+        (batch, Metadata { is_multi_label, has_hard_labels, were_float32, box_facts, unscored, checks })
     }
 
     /// From the columns of [`Self::into_batch`], with their names. Numbers that nothing else holds are not copied.
     pub fn from_columns(columns: impl IntoIterator<Item = (String, ArrayRef)>, metadata: Metadata) -> Self {
-        let Metadata { is_multi_label, has_hard_labels, were_float32, unscored, checks } = metadata;
+        let Metadata { is_multi_label, has_hard_labels, were_float32, box_facts, unscored, checks } =
+            metadata;
         let mut scored = Self { has_hard_labels, were_float32, unscored, checks, ..Self::default() };
-        let (floats, mut raw_class_scores) = (numbers::<Float64Type>, None);
+        let (floats, mut raw_class_scores, mut shown_class_scores) = (numbers::<Float64Type>, None, None);
         for (name, column) in columns {
             let add_class = |scores: &mut Option<ClassScores>, class: &str, column| {
                 let scores = scores.get_or_insert_with(|| ClassScores::new(Vec::new(), is_multi_label));
@@ -142,12 +154,17 @@ impl Scored {
                 ("p_lesion", _) => scored.p_lesion = floats(column),
                 ("lesion_logit", _) => scored.lesion_logit = Some(floats(column)),
                 ("raw_p_lesion", _) => {
-                    scored.raw = Some(RawScores { p_lesion: floats(column), class_scores: None })
+                    scored.raw = Some(ScoreSet { p_lesion: floats(column), class_scores: None })
                 }
+                ("shown_p_lesion", _) => {
+                    scored.shown = Some(ScoreSet { p_lesion: floats(column), class_scores: None })
+                }
+                ("boxes", _) => scored.boxes = Some(Boxes::from_column(&column, box_facts.clone())),
                 ("ood_score", _) => scored.ood_score = Some(floats(column)),
                 ("is_ood", _) => scored.is_ood = Some(column.as_boolean().values().iter().collect()),
                 (CLASS, class) => add_class(&mut scored.class_scores, class, column),
                 (RAW_CLASS, class) => add_class(&mut raw_class_scores, class, column),
+                (SHOWN_CLASS, class) => add_class(&mut shown_class_scores, class, column),
                 (_, attribute) => {
                     scored.attributes.push((attribute.to_owned(), Dictionary::from_array(&column)))
                 }
@@ -155,6 +172,9 @@ impl Scored {
         }
         if let Some(raw) = &mut scored.raw {
             raw.class_scores = raw_class_scores;
+        }
+        if let Some(shown) = &mut scored.shown {
+            shown.class_scores = shown_class_scores;
         }
         scored
     }
@@ -194,9 +214,11 @@ impl Scored {
     /// About what its columns take in memory.
     pub fn bytes(&self) -> usize {
         let classes = self.class_scores.as_ref().map_or(0, |scores| scores.classes.len());
-        let floats = (1 + classes) * (1 + usize::from(self.raw.is_some()))
+        let floats = (1 + classes) * (1 + self.raw.iter().chain(&self.shown).count())
             + self.lesion_logit.iter().chain(&self.ood_score).count();
-        self.len() * (8 * (1 + floats) + 4 * (2 + self.attributes.len())) + 64 * self.still_keys.len()
+        self.len() * (8 * (1 + floats) + 4 * (2 + self.attributes.len()))
+            + 64 * self.still_keys.len()
+            + self.boxes.as_ref().map_or(0, Boxes::bytes)
     }
 }
 

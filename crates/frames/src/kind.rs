@@ -16,6 +16,8 @@ pub const FEATURES: Kind = Kind("features");
 /// One unit's features turned into logits, probabilities and OOD scores.
 pub const SCORES: Kind = Kind("scores");
 pub const PREDICTIONS: Kind = Kind("predictions");
+/// Where a model's heat maps peak, on the frames that have true boxes.
+pub const HEAT_MAP_PEAKS: Kind = Kind("peaks");
 pub const EVALUATION: Kind = Kind("evaluation");
 pub const COMPARISON: Kind = Kind("comparison");
 /// What gates and checks made of an evaluation.

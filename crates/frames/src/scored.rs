@@ -1,10 +1,10 @@
 //! Scored frames with their labels, in columns: what an evaluation takes, from files or from the lake.
 
-use std::fmt;
 use std::ops::Range;
+use std::{fmt, mem};
 
 use crate::frame::write_video_frame_key;
-use crate::{Checks, Dictionary, Unscored};
+use crate::{Boxes, Checks, Dictionary, Unscored};
 
 /// The attribute whose values tell a video's lesions apart.
 pub const LESION_ID: &str = "lesion_id";
@@ -33,7 +33,11 @@ pub struct Scored {
     pub lesion_logit: Option<Vec<f64>>,
     pub class_scores: Option<ClassScores>,
     /// The model's own scores, where those above are smoothed.
-    pub raw: Option<RawScores>,
+    pub raw: Option<ScoreSet>,
+    /// Only a detector has these. They take every box, while on a frame with true boxes the scores above take only
+    /// those in the right place.
+    pub shown: Option<ScoreSet>,
+    pub boxes: Option<Boxes>,
     /// The model gave classes and no probabilities, so every score is 1 or 0.
     pub has_hard_labels: bool,
     /// The scores were float32, and are now the decimals that are printed for those.
@@ -57,7 +61,7 @@ pub struct ClassScores {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct RawScores {
+pub struct ScoreSet {
     pub p_lesion: Vec<f64>,
     pub class_scores: Option<ClassScores>,
 }
@@ -65,6 +69,10 @@ pub struct RawScores {
 impl ClassScores {
     pub fn new(classes: Vec<String>, is_multi_label: bool) -> Self {
         Self { columns: vec![Vec::new(); classes.len()], classes, is_multi_label }
+    }
+
+    pub fn column(&self, class: &str) -> Option<&[f64]> {
+        Some(&self.columns[self.classes.iter().position(|other| other == class)?])
     }
 
     pub fn push_row(&mut self, probabilities: &[f64]) {
@@ -79,6 +87,23 @@ impl Scored {
 
     pub fn is_empty(&self) -> bool {
         self.p_lesion.is_empty()
+    }
+
+    /// A copy of the scores that are judged.
+    pub fn score_set(&self) -> ScoreSet {
+        ScoreSet { p_lesion: self.p_lesion.clone(), class_scores: self.class_scores.clone() }
+    }
+
+    /// Puts other scores in the place of those that are judged, and returns those.
+    pub fn replace_scores(&mut self, scores: ScoreSet) -> ScoreSet {
+        ScoreSet {
+            p_lesion: mem::replace(&mut self.p_lesion, scores.p_lesion),
+            class_scores: mem::replace(&mut self.class_scores, scores.class_scores),
+        }
+    }
+
+    pub fn is_of_detector(&self) -> bool {
+        self.shown.is_some()
     }
 
     /// The count of rows that belong to videos, which come first.

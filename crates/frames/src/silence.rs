@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::{ABSENT, ClassRoles, ClassScores, Dictionary, Frame, LESION_ID, MissingLabel, Scored};
+use crate::{
+    ABSENT, Boxes, BoxesBuilder, ClassRoles, ClassScores, Dictionary, Frame, LESION_ID, MissingLabel, Scored,
+};
 
 /// What the labels say of each frame. Overlapping intervals may say several things of one.
 #[derive(Default)]
@@ -19,6 +21,16 @@ struct Row<'a> {
     /// Its own row among the scored frames, or for a silent frame a row of its video, if there is one.
     source: Option<usize>,
     silent: Option<(i64, &'a Frame)>,
+}
+
+/// A silent frame starts as a copy of another frame of its video.
+fn none_on_silent_frames(boxes: &Boxes, rows: &[Row]) -> Boxes {
+    let mut kept = BoxesBuilder::with_capacity(0);
+    for (index, row) in rows.iter().enumerate() {
+        boxes.of(index).filter(|_| row.silent.is_none()).for_each(|own| kept.push_from(boxes, own));
+        kept.end_frame();
+    }
+    kept.finish_like(boxes)
 }
 
 impl SilentFrames {
@@ -86,11 +98,13 @@ impl SilentFrames {
             all.lesion_logit.iter_mut().for_each(|logits| logits[row] = f64::MIN);
             all.ood_score.iter_mut().for_each(|scores| scores[row] = lowest_ood_score);
             all.is_ood.iter_mut().for_each(|flags| flags[row] = false);
-            all.raw.iter_mut().for_each(|raw| raw.p_lesion[row] = 0.0);
+            all.raw.iter_mut().chain(&mut all.shown).for_each(|other| other.p_lesion[row] = 0.0);
         }
         all.labels = labels.finish().sorted();
-        let raw_scores = all.raw.iter_mut().flat_map(|raw| &mut raw.class_scores);
-        for ClassScores { classes, columns, is_multi_label } in all.class_scores.iter_mut().chain(raw_scores)
+        all.boxes = all.boxes.map(|boxes| none_on_silent_frames(&boxes, &rows));
+        let other_scores = all.raw.iter_mut().chain(&mut all.shown).flat_map(|other| &mut other.class_scores);
+        for ClassScores { classes, columns, is_multi_label } in
+            all.class_scores.iter_mut().chain(other_scores)
         {
             let normal =
                 classes.iter().position(|class| !roles.is_lesion(class)).filter(|_| !*is_multi_label);

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::{ClassScores, Dictionary, Scored};
+use crate::{Boxes, BoxesBuilder, ClassScores, Dictionary, Scored};
 
 impl Scored {
     /// Each has only stills, and scores of the same kind. No still is in two.
@@ -35,6 +35,9 @@ impl Scored {
             class_scores,
             // Smoothing leaves stills as they are.
             raw: None,
+            // The folds' models are classifiers.
+            shown: None,
+            boxes: sets.iter().any(|set| set.boxes.is_some()).then(|| joined_boxes(&sets)),
             has_hard_labels: sets[0].has_hard_labels,
             were_float32: sets[0].were_float32,
             ood_score: joined(&sets, |set| set.ood_score.as_ref()),
@@ -49,4 +52,13 @@ impl Scored {
 /// `None` unless every set has the column.
 fn joined<T: Clone>(sets: &[Scored], column: impl Fn(&Scored) -> Option<&Vec<T>>) -> Option<Vec<T>> {
     Some(sets.iter().map(|set| column(set).cloned()).collect::<Option<Vec<_>>>()?.concat())
+}
+
+fn joined_boxes(sets: &[Scored]) -> Boxes {
+    let mut all = BoxesBuilder::with_capacity(0);
+    for (boxes, row) in sets.iter().flat_map(|set| (0..set.len()).map(|row| (&set.boxes, row))) {
+        boxes.iter().for_each(|boxes| boxes.of(row).for_each(|own| all.push_from(boxes, own)));
+        all.end_frame();
+    }
+    all.finish()
 }

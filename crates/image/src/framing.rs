@@ -73,17 +73,28 @@ impl Framing {
         image.check()?;
         self.check()?;
 
-        let resized = self.crop.map_or(self.size, |crop| crop.resize.of(image.width, image.height));
-        let axis = |index: usize, source: usize| {
+        let [across, down] = self.axes([image.width, image.height]);
+        Ok(resample(image, &across, &down, self.filter))
+    }
+
+    /// The left, top, right and bottom of what is kept of an image of this size, as shares of its sides.
+    pub fn kept_part(&self, source: [usize; 2]) -> [f64; 4] {
+        let [[left, right], [top, bottom]] = self
+            .axes(source)
+            .map(|axis| [axis.kept.start, axis.kept.end].map(|end| end as f64 / axis.resized as f64));
+        [left, top, right, bottom]
+    }
+
+    fn axes(&self, source: [usize; 2]) -> [Axis; 2] {
+        let resized = self.crop.map_or(self.size, |crop| crop.resize.of(source[0], source[1]));
+        [0, 1].map(|index| {
             let margin = resized[index] - self.size[index];
             let first = match self.crop.map(|crop| crop.offset) {
                 Some(CropOffset::Round) => (margin as f64 / 2.0).round_ties_even() as usize,
                 Some(CropOffset::Floor) | None => margin / 2,
             };
-            Axis { source, resized: resized[index], kept: first..first + self.size[index] }
-        };
-        let (across, down) = (axis(0, image.width), axis(1, image.height));
-        Ok(resample(image, &across, &down, self.filter))
+            Axis { source: source[index], resized: resized[index], kept: first..first + self.size[index] }
+        })
     }
 }
 

@@ -1,5 +1,6 @@
-//! Decoding, resizing and encoding of 8-bit RGB images.
+//! Decoding, resizing, marking and encoding of 8-bit RGB images.
 
+mod drawing;
 mod framing;
 mod resample;
 

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use endolake_io::file_types::{IMAGES, OTHER_IMAGES, has_extension};
+
 use crate::meaning::keys::Keys;
 use crate::meaning::pairs::Pairs;
 
@@ -46,6 +48,14 @@ pub fn join(rows: &Keys, targets: &Keys, base_names: BaseNames) -> Matches {
             join_paths(rows, targets, parts, base_names, &mut matches);
         }
     }
+    let lacks_extensions = |keys: &Keys| keys.paths().any(|path| !path.is_empty() && !is_image(path));
+    for parts in (1..=LONGEST_TAIL).rev().filter(|_| {
+        rows.has_paths() && targets.has_paths() && (lacks_extensions(rows) || lacks_extensions(targets))
+    }) {
+        if matches.has_target.contains(&false) && matches.has_row.contains(&false) {
+            join_stems(rows, targets, parts, &mut matches);
+        }
+    }
     matches
 }
 
@@ -72,7 +82,8 @@ fn join_frames(rows: &Keys, targets: &Keys, matches: &mut Matches) {
 }
 
 fn join_paths(rows: &Keys, targets: &Keys, parts: usize, base_names: BaseNames, matches: &mut Matches) {
-    let (row_tails, target_tails) = (unique_tails(rows, parts), unique_tails(targets, parts));
+    let (row_tails, target_tails) =
+        (unique_tails(rows, |path| tail(path, parts)), unique_tails(targets, |path| tail(path, parts)));
     let was_taken = matches.has_row.clone();
     for (row, path) in rows.paths().enumerate() {
         let tail = tail(path, parts);
@@ -91,16 +102,43 @@ fn join_paths(rows: &Keys, targets: &Keys, parts: usize, base_names: BaseNames, 
     }
 }
 
+/// A file of boxes, or an id, stands for the image of the same name, whatever that one's extension.
+fn join_stems(rows: &Keys, targets: &Keys, parts: usize, matches: &mut Matches) {
+    let [row_stems, target_stems] =
+        [rows, targets].map(|keys| unique_tails(keys, |path| bare(tail(path, parts))));
+    let was_taken = matches.has_row.clone();
+    for (row, path) in rows.paths().enumerate() {
+        let stem = bare(tail(path, parts));
+        if let (Some(Some(_)), Some(&Some(target))) = (row_stems.get(stem), target_stems.get(stem))
+            && !(is_image(path) && is_image(targets.path(target)))
+            && (rows.is_still(row) || targets.is_still(target))
+            && !matches.has_target[row]
+            && !was_taken[target]
+        {
+            matches.add(row, target);
+        }
+    }
+}
+
+fn is_image(path: &str) -> bool {
+    has_extension(path, IMAGES) || has_extension(path, OTHER_IMAGES)
+}
+
+fn bare(path: &str) -> &str {
+    let has_one = is_image(path) || has_extension(path, &["txt", "xml"]);
+    path.rsplit_once('.').filter(|_| has_one).map_or(path, |(stem, _)| stem)
+}
+
 pub fn ends_alike(a: &str, b: &str) -> bool {
     a.rsplit('/').zip(b.rsplit('/')).all(|(a, b)| a == b)
 }
 
 /// For each tail, the first row that has it, or `None` if different frames or paths do.
-fn unique_tails(keys: &Keys, parts: usize) -> HashMap<&str, Option<usize>> {
+fn unique_tails<'a>(keys: &'a Keys, tail_of: impl Fn(&'a str) -> &'a str) -> HashMap<&'a str, Option<usize>> {
     let mut tails = HashMap::new();
     let identity = |row: usize| (keys.path(row), keys.video.codes()[row], keys.frame[row]);
     for (row, path) in keys.paths().enumerate().filter(|(_, path)| !path.is_empty()) {
-        let first = tails.entry(tail(path, parts)).or_insert(Some(row));
+        let first = tails.entry(tail_of(path)).or_insert(Some(row));
         first.take_if(|first| identity(*first) != identity(row));
     }
     tails

@@ -9,8 +9,10 @@
 //!
 //! `evaluation` runs those steps as tasks, here or on a cluster. `rules` tries other alert rules, `tables` stores an
 //! evaluation, and [`compare`] sets two side by side. Before any of this, a [`Selection`] chooses the frames and a
-//! [`Smoother`] changes their scores. `checks` finds what keeps the figures from carrying a pass.
+//! [`Smoother`] changes their scores. `boxes` gives a detector's frames the scores that are judged.
+//! `checks` finds what keeps the figures from carrying a pass.
 
+mod boxes;
 mod checks;
 pub mod compare;
 mod definitions;
@@ -38,6 +40,7 @@ mod tests;
 use anyhow::Result;
 use endolake_io::hash::sha256;
 
+pub use self::boxes::{AddPeaks, Peaks as HeatMapPeaks, PictureSizes};
 pub use self::checks::training_rows;
 pub use self::definitions::{
     Better, DEFINITIONS, Definition, SEGMENT_METRICS, Section, SegmentKind, Unit, definition,
@@ -57,10 +60,10 @@ pub use self::settings::{
 pub use self::smoothing::Smoother;
 pub use self::study::{BY_FINDING, ClassesByRole};
 pub use self::summary::{GroupMetrics, Metric, Provenance, Summary};
-pub use self::tables::{load, repeats_of};
+pub use self::tables::{StoredBox, boxes_on, load, repeats_of};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 9;
+const LOGIC_VERSION: u32 = 10;
 
 /// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
 pub const LOGIC_ROLE: &str = "evaluation_logic";

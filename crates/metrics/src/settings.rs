@@ -17,6 +17,8 @@ pub const FOLD: &str = "fold";
 pub const DEFAULT_CONFIDENCE: f64 = 0.95;
 const DEFAULT_THRESHOLD: f64 = 0.5;
 const DEFAULT_MIN_SEGMENT: usize = 30;
+/// As in REAL-Colon.
+const DEFAULT_MIN_IOU: f64 = 0.2;
 const DEFAULT_BINS: usize = 15;
 const DEFAULT_CONTEXT: u32 = 5;
 const DEFAULT_READING_RATE: f64 = 10.0;
@@ -72,6 +74,14 @@ pub struct Settings {
     /// An alert this near to a lesion finds it, and is not false
     #[arg(long, value_name = "FRAMES", default_value_t, help_heading = "Lesions and events")]
     pub tolerance: u32,
+    /// A detector's box is in the right place from this intersection over union with a true box [default: 0.2]
+    #[arg(long, value_name = "IOU", help_heading = "Lesions and events")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_iou: Option<f64>,
+    /// For a model in the lake: work out where it looks, for `pointing_accuracy` and the report's pictures
+    #[arg(long, help_heading = "Lesions and events")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub heat_maps: bool,
     /// What becomes of labels with no score [default: a scored video's lesions are missed, and skipped frames and videos keep the gates from passing]
     #[arg(long, value_enum, help_heading = "Lesions and events")]
     pub unscored: Option<UnscoredLesions>,
@@ -156,6 +166,8 @@ impl Default for Settings {
             multi_label: false,
             lesion_gap: 0,
             tolerance: 0,
+            min_iou: None,
+            heat_maps: false,
             unscored: None,
             context: DEFAULT_CONTEXT,
             reading_rate: DEFAULT_READING_RATE,
@@ -231,7 +243,16 @@ impl Settings {
             "`confidence` is a level from 0.5 to 0.999, such as 0.95, not {}",
             self.confidence
         );
+        ensure!(
+            self.min_iou() > 0.0 && self.min_iou() <= 1.0,
+            "`min_iou` is above 0 and at most 1, not {}",
+            self.min_iou()
+        );
         self.roles().check()
+    }
+
+    pub fn min_iou(&self) -> f64 {
+        self.min_iou.unwrap_or(DEFAULT_MIN_IOU)
     }
 
     /// The chance outside each end of an interval.

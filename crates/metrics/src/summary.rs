@@ -17,6 +17,9 @@ use crate::settings::Settings;
 use crate::state::{ClassMetrics, WorstSegments};
 use crate::study::{ClassesByRole, Study, Wanted};
 
+/// A cut below this hardly changes average precision.
+const NEGLIGIBLE_CONFIDENCE: f64 = 0.005;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Summary {
@@ -46,6 +49,9 @@ pub struct Summary {
     pub lesions_by_class: Vec<ClassLesions>,
     pub has_hard_labels: bool,
     pub is_smoothed: bool,
+    /// That of any box of a detector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lowest_confidence: Option<f64>,
     /// The classes of `evaluated_frames.probabilities`.
     pub class_names: Vec<String>,
     pub classes: Vec<ClassMetrics>,
@@ -211,6 +217,9 @@ impl Summary {
             _ => format!("in {all}, {unscored} of them with no score"),
         };
         let frames = |count: u32| text::count(count as usize, "frame");
+        if let Some(min_iou) = self.settings.min_iou {
+            basis += &format!(", by a box with an IoU of {min_iou} or more");
+        }
         if self.settings.tolerance > 0 {
             basis += &format!(", with a tolerance of {}", frames(self.settings.tolerance));
         }
@@ -249,9 +258,16 @@ impl Summary {
                 first.name
             )
         });
+        let cut = self.lowest_confidence.filter(|lowest| *lowest >= NEGLIGIBLE_CONFIDENCE && !self.metrics.is_empty()).map(|lowest| {
+            format!(
+                "No box has a confidence below {:.3}. If the detector was cut there, box AP stops short, and tools that extend the curve give more.",
+                (lowest * 1e3).floor() / 1e3
+            )
+        });
         let fixed = [(self.looks_ahead(), ahead), (!self.settings.fold_rules.is_empty(), folds)];
         few.into_iter()
             .chain(fixed.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned()))
+            .chain(cut)
             .chain(repeats)
             .collect()
     }
@@ -284,6 +300,7 @@ impl Opening {
             roles: study.roles.clone(),
             has_hard_labels: overview.scores.has_hard_labels,
             is_smoothed: overview.scores.is_smoothed,
+            lowest_confidence: overview.boxes.lowest_confidence,
             class_names: overview.scores.classes.clone(),
             checks: parts.checks.clone(),
             provenance: Provenance { excluded: parts.excluded.clone(), ..Provenance::default() },
@@ -331,9 +348,15 @@ impl Opening {
         summary.worst_segments = tally.worst_segments.clone();
         summary.abstention = Abstention::rows(&tally.abstention, study.settings());
         let ([before, after], inherited) = (self.checks, summary.checks.len());
-        summary
-            .checks
-            .extend(before.into_iter().chain(tally.lesion_gaps.check(&study.any_lesion)).chain(after));
+        let by_finding =
+            summary.findings.iter().map(|finding| (finding.group_value.as_deref(), &finding.metrics[..]));
+        let unboxed = [(None, &summary.metrics[..])].into_iter().chain(by_finding);
+        let unboxed = checks::unboxed_lesions(
+            unboxed.map(|(class, metrics)| (class, Metric::count(metrics, "unboxed_lesions"))),
+        );
+        summary.checks.extend(
+            before.into_iter().chain(tally.lesion_gaps.check(&study.any_lesion)).chain(unboxed).chain(after),
+        );
         summary.own_checks = summary.checks.len() - inherited;
         summary
     }

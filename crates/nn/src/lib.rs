@@ -23,6 +23,7 @@ mod architecture;
 mod autograd;
 mod backbone;
 mod backend;
+mod class_maps;
 mod classifier;
 mod cpu;
 mod cuda;
@@ -49,6 +50,7 @@ pub use backend::{
     Work, gpus,
 };
 pub use candle_core;
+pub use class_maps::{ClassMapper, ClassMaps};
 pub use classifier::Classifier;
 pub use cpu::{Gram, InstructionSet, Projection};
 pub use cuda::cuda_libraries;

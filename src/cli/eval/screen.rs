@@ -171,9 +171,28 @@ impl Screen<'_> {
             "accuracy",
             "balanced_accuracy",
         ]);
-        if !self.summary.has_hard_labels {
+        if self.summary.settings.min_iou.is_some() {
+            self.page.heading(&format!(
+                "{}, at an IoU of {}",
+                Section::Boxes.title(),
+                self.summary.settings.min_iou()
+            ));
+            self.two_a_line(&[
+                "box_ap",
+                "box_recall",
+                "box_ap_50",
+                "box_precision",
+                "box_ap_75",
+                "false_boxes_per_frame",
+                "misplaced_frames",
+            ]);
+        } else if !self.summary.has_hard_labels {
             self.page.heading(Section::Calibration.title());
             self.two_a_line(&["ece", "ece_top_label", "brier", "nll", "uec", "uwds"]);
+        }
+        if self.summary.settings.heat_maps {
+            self.page.heading(Section::HeatMaps.title());
+            self.two_a_line(&["pointing_accuracy", "pointing_chance"]);
         }
         self.abstention();
         self.worst_segments();

@@ -20,6 +20,11 @@ const LISTS = {
     title: "Missed lesions", noun: "missed lesion", about: "The longest first.", table: "lesions",
     columns: (list) => [...(list.finding ? [] : [cell("Class", 2, "")]), cell("Frames", 0), ...peakColumn(list)],
   },
+  misplaced: {
+    title: "Alerts in the wrong place", noun: "alert", table: "misplaced_alerts",
+    about: "Runs of lesion frames that alert only with a box that lies elsewhere. They count as frames with no alert. The longest first.",
+    columns: (list) => [...(list.finding ? [] : [cell("Class", 2, "")]), cell("Frames", 0), ...peakColumn(list)],
+  },
   false: {
     title: "False events", noun: "false event", about: "Runs of alerts that touch no lesion, the longest first.", table: "events",
     columns: (list) => [cell("Frames", 0), ...peakColumn(list)],
@@ -86,18 +91,18 @@ function showLists(name) {
   // Coming back from a filmstrip finds the lists as they were left.
   if (findingLists.dataset.finding === listChoice.value) return;
   findingLists.dataset.finding = listChoice.value;
-  const lists = ["missed", "false", "flicker", "burden", "unlabelled"].map((kind) => caseList(kind, finding)).filter(Boolean);
+  const lists = ["missed", "misplaced", "false", "flicker", "burden", "unlabelled"].map((kind) => caseList(kind, finding)).filter(Boolean);
   refill(findingLists, lists.length ? lists : html("p", {}, "Nothing is missed, and no event is false."));
 }
 
 /** @type {(gallery: ReportData["pictures"]["stills"][0]) => HTMLElement} */
-function stillsGallery({ is_lesion, total, stills }) {
+function stillsGallery({ kind, total, stills }) {
   const frames = stills.map(({ key, labels, score, image }) => {
     const facts = () => [html("b", {}, key), html("div", {}, `Label: ${labels.join(", ")}`), `score ${scoreText(score, data.evaluation.rule.threshold)}`];
-    const large = data.is_served ? `/still?${new URLSearchParams({ evaluation: data.pictures_from ?? "", key })}` : undefined;
+    const large = data.is_served ? servedPicture("still", { key }) : undefined;
     return html("figure", {}, image && thumbnail(image, key, facts, large), html("figcaption", {}, facts()));
   });
-  const title = is_lesion ? "Stills of lesions with no alert" : "Normal stills that alert";
+  const title = { missed: "Stills of lesions with no alert", misplaced: "Stills with an alert in the wrong place", false: "Normal stills that alert" }[kind];
   const about = `The most confident mistakes first.${total > stills.length ? ` These are ${stills.length} of them; the table evaluated_frames has the rest.` : ""}`;
   return figure(`${title}: ${fixed(total)}`, about, html("div", { class: "frames" }, frames));
 }
@@ -110,6 +115,7 @@ function failuresSection() {
     hasLists && html("p", { class: "muted screen-only" }, "Each row leads to its frames."),
     hasLists && findingNames.length > 0 && html("div", { class: "controls" }, html("label", {}, "Failures of ", listChoice), html("small", { class: "print-only" }, "Each finding's lists are on the screen.")),
     hasLists && findingLists,
+    data.pictures.stills.length > 0 && boxLegend(),
     data.pictures.stills.map(stillsGallery),
   ];
 }

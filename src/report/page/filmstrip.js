@@ -38,12 +38,37 @@ function frameFacts({ main, baseline }, row) {
   ];
 }
 
+/** Says what is drawn on the pictures. On a served page it also lets the reader choose that. @returns {Child} */
+function boxLegend() {
+  const { has_boxes, has_heat_maps } = data.pictures;
+  const whose = data.comparison ? "the candidate's" : "the model's";
+  const meanings = [
+    has_boxes && "Green boxes are true.",
+    data.evaluation.settings.min_iou && `Blue boxes are ${whose}; where none reaches the threshold, the surest is dashed.`,
+    has_heat_maps && `A heat map leaves bright what raised ${whose} score, and its peak is a blue cross.`,
+  ].filter(Boolean);
+  const options = [["boxes", "Boxes", true], ["heat-maps", "Heat maps", has_heat_maps], ["nothing", "Nothing", has_boxes]].filter(([, , isOffered]) => isOffered);
+  const choice = html("select", { class: "drawing", change: () => redraw(choice.value) },
+    options.map(([value, words]) => html("option", { value, selected: value === drawing ? "" : null }, words)));
+  return meanings.length > 0 && html("p", { class: "muted box-legend" }, data.is_served && html("label", {}, "Draw ", choice, " "), meanings.join(" "));
+}
+
+/** @param {string} chosen */
+function redraw(chosen) {
+  drawing = chosen;
+  document.querySelectorAll("select.drawing").forEach((choice) => (/** @type {HTMLSelectElement} */ (choice).value = chosen));
+  document.querySelectorAll("img").forEach((image) => image.src.startsWith("http") && (image.src = withDrawing(image.src)));
+}
+
+/** @type {(address: string) => string} */
+const withDrawing = (address) => (address.startsWith("data:") ? address : address.replace(/&draw=[\w-]+$/, `&draw=${drawing}`));
+
 const lightbox = html("dialog", { "aria-label": "The frame, enlarged", click: () => lightbox.close() });
 
 /** @type {(address: string, name: string, facts: () => Child, large?: string) => HTMLElement} */
 function thumbnail(address, name, facts, large = address) {
   const enlarge = () => {
-    refill(lightbox, html("img", { src: large, alt: name }), html("div", {}, facts()), html("button", {}, "Close"));
+    refill(lightbox, html("img", { src: withDrawing(large), alt: name }), html("div", {}, facts()), html("button", {}, "Close"));
     document.body.append(lightbox);
     lightbox.showModal();
   };

@@ -114,7 +114,11 @@ interface ReportData {
   lists: PackedList[];
   pictures: {
     of_videos: Record<string, Record<number, string>>;
-    stills: { is_lesion: boolean; total: number; stills: { key: string; labels: string[]; score: number; image: string | null }[] }[];
+    /** Whether any picture has a box drawn on it. */
+    has_boxes?: boolean;
+    /** Whether the pictures of a file have heat maps, or those of a served page can. */
+    has_heat_maps?: boolean;
+    stills: { kind: "missed" | "misplaced" | "false"; total: number; stills: { key: string; labels: string[]; score: number; image: string | null }[] }[];
   };
   /** The evaluation whose frames have pictures. */
   pictures_from: string | null;

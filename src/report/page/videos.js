@@ -125,8 +125,15 @@ function scoreAt(timeline, row) {
 /** @type {(classes: Classes, row: number) => string} */
 const classesAt = ({ sets, codes }, row) => sets[codes[row]].join(", ");
 
+/** What `view` draws on the pictures: a value of `Drawing` in `overlay.rs`. */
+let drawing = "boxes";
+
+/** @type {(route: string, place: Record<string, string>) => string} */
+const servedPicture = (route, place) =>
+  `/${route}?${new URLSearchParams({ evaluation: data.pictures_from ?? "", ...place, boxes: data.evaluation.reference, draw: drawing })}`;
+
 /** Where a frame's picture is, if there is one. @type {(id: string, number: number) => string | undefined} */
 function pictureOf(id, number) {
-  if (data.is_served && data.pictures_from) return `/frame?${new URLSearchParams({ evaluation: data.pictures_from, video: id, frame: String(number) })}`;
+  if (data.is_served && data.pictures_from) return servedPicture("frame", { video: id, frame: String(number) });
   return Object.hasOwn(data.pictures.of_videos, id) ? data.pictures.of_videos[id][number] : undefined;
 }

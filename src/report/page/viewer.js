@@ -46,6 +46,7 @@ class Viewer {
       this.range),
     html("div", { class: "plot" }, this.canvas, this.marker, this.slider),
     this.key,
+    boxLegend(),
     html("div", { class: "reading" }, this.picture, this.readout,
       html("small", { class: "screen-only" }, "Tap or click a frame to read it, and step with the arrow keys. Drag to move. Double-click, or scroll with Ctrl, to zoom.")),
     this.film);

@@ -22,6 +22,7 @@ pub enum Code {
     UnknownCoverage,
     SplitLesions,
     PartialVideos,
+    UnboxedLesions,
     Readers,
     Leakage,
     UnverifiedModel,
@@ -33,7 +34,7 @@ pub enum Code {
     Model,
 }
 
-const NAMES: [(Code, &str); 17] = [
+const NAMES: [(Code, &str); 18] = [
     (Code::Columns, "columns"),
     (Code::Roles, "roles"),
     (Code::Scores, "scores"),
@@ -44,6 +45,7 @@ const NAMES: [(Code, &str); 17] = [
     (Code::UnknownCoverage, "unknown-coverage"),
     (Code::SplitLesions, "split-lesions"),
     (Code::PartialVideos, "partial-videos"),
+    (Code::UnboxedLesions, "unboxed-lesions"),
     (Code::Readers, "readers"),
     (Code::Leakage, "leakage"),
     (Code::UnverifiedModel, "unverified-model"),

@@ -261,7 +261,8 @@ fn video_column(roles: &Roles) -> Option<usize> {
 }
 
 fn class_columns(table: &Table, roles: &Roles) -> impl Iterator<Item = usize> {
-    roles.all(Role::Label).chain(roles.prediction(&table.headers))
+    let of_boxes = roles.boxes(table).and_then(|_| roles.class_of_boxes(&table.headers));
+    roles.all(Role::Label).chain(roles.prediction(&table.headers)).chain(of_boxes).unique()
 }
 
 fn stretches(rows: Range<u64>, length: usize) -> impl Iterator<Item = Range<u64>> {

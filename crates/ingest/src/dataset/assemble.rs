@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
-use endolake_frames::{ABSENT, Checks, Dictionary};
+use endolake_frames::{ABSENT, Checks, Dictionary, Rectangle};
 use itertools::Itertools;
+use serde::Serialize;
 
 use super::assembly::{Assembly, Reject, Strangers};
 use super::frames::{DatasetFrames, PixelFile};
@@ -13,7 +14,7 @@ use super::pictured::Pictured;
 use super::pictures;
 use super::scope::Scope;
 use super::tables::MetadataTable;
-use crate::meaning::class_names::{ClassNames, parse_flag};
+use crate::meaning::class_names::ClassNames;
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::PathRule;
 use crate::meaning::label_cells::Ignored;
@@ -23,8 +24,20 @@ use crate::media::Media;
 use crate::media::listing::SourceFile;
 use crate::settings::DatasetSettings;
 
-/// A class, and the left, top, right and bottom of a box around it.
-pub type ClassBox = (String, [f64; 4]);
+/// A box of a dataset, with its class as the dataset spells it. It is hashed as a list.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct ClassBox(
+    pub String,
+    /// Left, top, right and bottom.
+    pub [f64; 4],
+    /// The size of the picture, and whether it is a crowd. A box with neither keeps the id that its dataset always had.
+    #[serde(skip_serializing_if = "is_plain")]
+    pub (Option<[u32; 2]>, bool),
+);
+
+fn is_plain(more: &(Option<[u32; 2]>, bool)) -> bool {
+    *more == (None, false)
+}
 
 /// A dataset's frames, or those of one shard.
 pub struct Assembled {
@@ -207,19 +220,21 @@ impl Assembly<'_> {
     }
 }
 
-/// Each box with its frame's key, and its class as the dataset spells it.
+/// Each box with its frame's key. The order of a table's rows makes no difference.
 fn class_boxes(frames: &DatasetFrames, names: &ClassNames) -> Vec<(String, ClassBox)> {
     let mut boxes = Vec::new();
-    for &row in &frames.rows {
-        for (spelling, sides) in frames.table.boxes.get(&(row as u32)).into_iter().flatten() {
-            let labels = frames.labels(row);
-            // Labels of 1 and 0 have become "lesion" and "normal", which sort in that order.
-            let of_flag = if parse_flag(spelling) == Some(true) { labels.first() } else { labels.last() };
-            let named = labels.iter().find(|class| names.identity(class) == names.identity(spelling));
-            if let Some(class) = named.or(of_flag) {
-                boxes.push((frames.table.keys.key(row), (class.to_string(), sides.map(f64::from_bits))));
-            }
-        }
+    for (row, of_frame) in
+        frames.rows.iter().filter_map(|&row| Some((row, frames.table.boxes.get(&(row as u32))?)))
+    {
+        let labels = frames.labels(row);
+        let in_order =
+            of_frame.iter().sorted_by_key(|own| (&own.class, own.rectangle.sides.map(f64::to_bits)));
+        let named = in_order.filter_map(|own| {
+            let Rectangle { sides, picture } = own.rectangle;
+            Some(ClassBox(own.class_among(&labels, names)?.to_owned(), sides, (picture, own.is_crowd)))
+        });
+        let different = named.unique_by(|ClassBox(class, sides, _)| (class.clone(), sides.map(f64::to_bits)));
+        boxes.extend(different.map(|own| (frames.table.keys.key(row), own)));
     }
     boxes
 }

@@ -55,7 +55,7 @@ impl Shards {
         };
         let listed = tables::locations(settings)
             .iter()
-            .filter_map(|location| list(location).ok()?)
+            .filter_map(|location| list(location, &settings.header).ok()?)
             .flat_map(|(files, _)| files)
             .collect();
         let (scratch, names) =

@@ -65,8 +65,8 @@ pub fn follows_paths(settings: &DatasetSettings, tables: &[MetadataTable]) -> bo
 pub fn large_tables(settings: &DatasetSettings) -> Option<(Vec<Option<Vec<ListedFile>>>, Checks)> {
     let (mut large, mut checks) = (Vec::new(), Checks::default());
     for location in tables::locations(settings) {
-        let listed =
-            Some(list(&location).ok()??).filter(|(files, _)| cells(files) > LARGE_TABLE * part_frames());
+        let listed = Some(list(&location, &settings.header).ok()??)
+            .filter(|(files, _)| cells(files) > LARGE_TABLE * part_frames());
         let (files, more) = listed.unzip();
         checks.extend(more.into_iter().flatten());
         large.push(files);

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
-use endolake_frames::{Checks, kind};
+use endolake_frames::{Checks, FindingRow, Rectangle, kind};
 use endolake_io::hash::content_hash;
 use endolake_lake::{Built, Lake, Recipe};
-use serde::Serialize;
+
 use sha2::{Digest, Sha256};
 
 use super::assemble::{Assembled, ClassBox};
@@ -21,17 +21,6 @@ use crate::settings::DatasetSettings;
 
 /// Of storing frames. A dataset's id hashes the frames themselves, so reading has a logic of its own.
 const LOGIC: &str = "2";
-
-/// A row of `findings`.
-#[derive(Serialize)]
-struct LabelRow<'a> {
-    frame_key: String,
-    class: &'a str,
-    x_min: Option<f64>,
-    y_min: Option<f64>,
-    x_max: Option<f64>,
-    y_max: Option<f64>,
-}
 
 /// The shards in their final form, of which the latest stays in memory.
 struct Finished<'a> {
@@ -135,10 +124,7 @@ pub fn store(lake: &Lake, name: &str, settings: &DatasetSettings, dataset: Datas
 }
 
 /// A row for each box, and for each class of a frame that has no box.
-fn findings<'a>(
-    frames: &'a DatasetFrames,
-    boxes: &[(String, ClassBox)],
-) -> impl Iterator<Item = LabelRow<'a>> {
+fn findings(frames: &DatasetFrames, boxes: &[(String, ClassBox)]) -> impl Iterator<Item = FindingRow> {
     let mut boxes_of_frame: HashMap<&str, Vec<&ClassBox>> = HashMap::new();
     for (frame_key, class_box) in boxes {
         boxes_of_frame.entry(frame_key).or_default().push(class_box);
@@ -146,13 +132,12 @@ fn findings<'a>(
     frames.rows.iter().flat_map(move |&row| {
         let (frame_key, mut findings) = (frames.table.keys.key(row), Vec::new());
         for class in frames.labels(row) {
-            let boxes =
-                boxes_of_frame.get(&*frame_key).into_iter().flatten().filter(|(boxed, _)| boxed == class);
-            let mut sides: Vec<_> = boxes.map(|(_, sides)| sides.map(Some)).collect();
-            sides.resize(sides.len().max(1), [None; 4]);
-            for [x_min, y_min, x_max, y_max] in sides {
-                findings.push(LabelRow { frame_key: frame_key.clone(), class, x_min, y_min, x_max, y_max });
-            }
+            let mut boxes =
+                boxes_of_frame.get(&*frame_key).into_iter().flatten().filter(|own| own.0 == class).peekable();
+            findings.extend(boxes.peek().is_none().then(|| FindingRow::new(&frame_key, class, None, false)));
+            findings.extend(boxes.map(|&&ClassBox(_, sides, (picture, is_crowd))| {
+                FindingRow::new(&frame_key, class, Some(Rectangle { sides, picture }), is_crowd)
+            }));
         }
         findings
     })

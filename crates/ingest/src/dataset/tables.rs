@@ -1,35 +1,28 @@
 //! A dataset's tables: metadata and split files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use endolake_frames::{Agreement, Checks, Dictionary, split_name};
-use endolake_io::text::simplified;
+
 use endolake_io::{Entry, Location, encoding};
 use endolake_lake::Scratch;
 
 use crate::by_video::{Share, TablesRead, with_meaning};
-use crate::formats::{self, Cells, Purpose, Table, VideoLength, Wanted};
-use crate::meaning::class_names::is_missing;
-use crate::meaning::frame_table::{FrameTable, MarkedBox};
+use crate::formats::{self, Purpose, Table, VideoLength, Wanted};
+
+use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::PathRule;
 use crate::meaning::label_cells::Ignored;
 use crate::meaning::readers::{self, Ballot};
 use crate::meaning::roles::{self, ColumnNames, Role, Roles};
 use crate::meaning::source::{self, Source, SourceSettings};
 use crate::meaning::times::Clock;
-use crate::meaning::{clock, leftovers, one_hot, tracks};
+use crate::meaning::{box_classes, clock, leftovers, one_hot, tracks, true_boxes};
 use crate::media::Media;
 use crate::settings::{DatasetSettings, Unlabelled};
 use crate::sources;
-
-/// The usual columns of a box, as x and y in turn.
-const BOX_COLUMNS: [&[&str]; 3] = [
-    &["x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"],
-    &["x1", "y1", "x2", "y2"],
-    &["xmin", "ymin", "xmax", "ymax"],
-];
 
 pub struct MetadataTable {
     pub location: Location,
@@ -92,6 +85,11 @@ pub fn read(settings: &DatasetSettings, shares: &[Option<(Share, &Scratch)>]) ->
         .map(|_| None)
         .chain(settings.split.files.iter().map(|(split, _)| Some(split)));
     let classes = settings.class_names();
+    box_classes::name(
+        sources.iter_mut().filter(|source| source.table.declared.numbers_classes),
+        &[],
+        &classes,
+    )?;
     checks.extend(source::check_declared_classes(&sources));
 
     let unlabelled_is_normal = settings.unlabelled == Unlabelled::Normal;
@@ -148,11 +146,6 @@ fn read_rows(
         [Role::Path, Role::Video, Role::Patient].iter().any(|role| roles.has(*role)),
         roles::missing(table, Role::Path, ", and no video and frame columns")
     );
-    let box_columns = BOX_COLUMNS.iter().find_map(|names| {
-        let find = |name: &&str| roles.others().find(|column| simplified(&table.headers[*column]) == *name);
-        names.iter().map(find).collect::<Option<Vec<usize>>>()
-    });
-    roles.claim(box_columns.as_deref().unwrap_or_default(), "box");
     let one_hot = if roles.has(Role::Label) {
         None
     } else {
@@ -165,36 +158,12 @@ fn read_rows(
         )?
     };
     table.checks.extend(leftovers::check_presence(table, &roles));
+    let has_boxes = roles.boxes(table).is_some_and(|columns| !columns.is_ambiguous());
+    let outlines = if has_boxes { true_boxes::outlines(table, &roles)? } else { Vec::new() };
     let mut rows = leftovers::read_rows(table, &roles, rule)?;
     rows.labels = one_hot.unwrap_or(rows.labels);
-    if let Some(columns) = box_columns {
-        rows.boxes = read_boxes(table, &columns, &rows.labels)?;
-    }
+    rows.boxes = true_boxes::with_classes(outlines, &rows.labels);
     Ok((rows, roles))
-}
-
-fn read_boxes(
-    table: &Table,
-    columns: &[usize],
-    labels: &Dictionary<Vec<String>>,
-) -> Result<BTreeMap<u32, Vec<MarkedBox>>> {
-    let numbers: Vec<Vec<f64>> = columns.iter().map(|column| table.columns[*column].numbers()).collect();
-    let has_box = |row: usize| !columns.iter().all(|column| is_missing(&table.columns[*column].text(row)));
-    for (column, numbers) in columns.iter().zip(&numbers) {
-        let problem = "is not a coordinate; give all of a box's corners or none";
-        table.check_cells(*column, |row| !numbers[row].is_finite() && has_box(row), problem)?;
-    }
-    let mut boxes = BTreeMap::new();
-    for row in (0..table.len()).filter(|row| has_box(*row)) {
-        let along = |axis| numbers.iter().skip(axis).step_by(2).map(|numbers| numbers[row]);
-        let (low, high) =
-            (|axis| along(axis).fold(f64::MAX, f64::min), |axis| along(axis).fold(f64::MIN, f64::max));
-        let sides = [low(0), low(1), high(0), high(1)].map(f64::to_bits);
-        if let Some(classes) = labels.get(row) {
-            boxes.insert(row as u32, classes.into_iter().map(|class| (class.to_owned(), sides)).collect());
-        }
-    }
-    Ok(boxes)
 }
 
 /// The images that tables name by paths from their own folder. A table none of whose paths leads anywhere has none.

@@ -27,6 +27,13 @@ pub struct BadRows {
     pub message: String,
 }
 
+impl BadRows {
+    /// Where many rows are out of range, the others are misread too, so none may be skipped.
+    pub fn if_few_of(self, table: &Table) -> anyhow::Error {
+        if self.rows.len() * 10 <= table.len() { self.into() } else { anyhow::anyhow!(self.message) }
+    }
+}
+
 impl Table {
     /// Fails if any cell of a column is bad. `problem` is as for [`Table::error`].
     pub fn check_cells(&self, column: usize, is_bad: impl Fn(usize) -> bool, problem: &str) -> Result<()> {

@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use endolake_frames::Rectangle;
 use endolake_frames::classes::BINARY_NORMAL;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::cells::parse_integer;
 use super::label_studio::original_name;
 use super::rows::Rows;
+use super::shapes::picture_size;
+use super::table::{BoxUnit, Declared};
 
 #[derive(Deserialize)]
 struct Document {
@@ -21,12 +25,25 @@ struct Document {
 struct Image {
     id: Value,
     file_name: String,
+    #[serde(default)]
+    width: Value,
+    #[serde(default)]
+    height: Value,
 }
 
 #[derive(Deserialize)]
 struct Annotation {
     image_id: Value,
     category_id: Value,
+    /// Left, top, width and height.
+    #[serde(default)]
+    bbox: Value,
+    /// Polygons, or a mask, which is not read.
+    #[serde(default)]
+    segmentation: Value,
+    #[serde(default)]
+    iscrowd: Value,
+    score: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -40,22 +57,67 @@ pub fn is_document(object: &Map<String, Value>) -> bool {
     ["images", "annotations", "categories"].iter().all(|key| object.get(*key).is_some_and(Value::is_array))
 }
 
-/// Returns the classes that it declares.
-pub fn flatten(object: Map<String, Value>, rows: &mut Rows) -> Result<Vec<String>> {
+/// One spelling for the id 7, whether it was written as `7`, `7.0` or `"7"`.
+pub fn id_text(id: &Value) -> String {
+    match id {
+        Value::String(text) => text.trim().to_owned(),
+        Value::Number(number) if number.is_f64() => {
+            parse_integer(&number.to_string()).map_or_else(|| number.to_string(), |whole| whole.to_string())
+        }
+        other => other.to_string(),
+    }
+}
+
+pub fn flatten(object: Map<String, Value>, rows: &mut Rows, declared: &mut Declared) -> Result<()> {
     let Document { images, annotations, categories } =
         serde_json::from_value(object.into()).context("as COCO")?;
     let names: HashMap<_, _> =
-        categories.iter().map(|category| (&category.id, category.name.as_str())).collect();
-    let mut labels: HashMap<_, Vec<&str>> = images.iter().map(|image| (&image.id, Vec::new())).collect();
-    for Annotation { image_id, category_id } in &annotations {
-        let name = names.get(category_id).with_context(|| format!("there is no category {category_id}"))?;
-        labels.get_mut(image_id).with_context(|| format!("there is no image {image_id}"))?.push(name);
+        categories.iter().map(|category| (id_text(&category.id), category.name.clone())).collect();
+    let mut of_images: HashMap<_, Vec<_>> =
+        images.iter().map(|image| (id_text(&image.id), Vec::new())).collect();
+    for annotation @ Annotation { image_id, category_id, .. } in &annotations {
+        let name = names
+            .get(&id_text(category_id))
+            .with_context(|| format!("there is no category {category_id}"))?;
+        let of_image =
+            of_images.get_mut(&id_text(image_id)).with_context(|| format!("there is no image {image_id}"))?;
+        of_image.push((name, annotation));
     }
-    for image in &images {
-        let labels =
-            Some(&labels[&image.id][..]).filter(|labels| !labels.is_empty()).unwrap_or(&[BINARY_NORMAL]);
-        labels.iter().try_for_each(|label| rows.push_image(&original_name(&image.file_name), label))?;
+    for Image { id, file_name, width, height } in &images {
+        let (id, path, size) =
+            (id_text(id), original_name(file_name), picture_size(width.as_f64(), height.as_f64()));
+        if of_images[&id].is_empty() {
+            rows.push_image(&path, BINARY_NORMAL, None)?;
+        }
+        for (name, annotation) in &of_images[&id] {
+            rows.push_image(&path, name, annotation.rectangle(size))?;
+            if annotation.iscrowd == 1 || annotation.iscrowd == true {
+                rows.fill_from(rows.count - 1, "iscrowd", "1");
+            }
+            annotation.score.inspect(|score| rows.fill_from(rows.count - 1, "score", &score.to_string()));
+        }
+        declared.images.push((id, path));
     }
-    let is_parent = |name: &&str| categories.iter().any(|other| other.supercategory.as_deref() == Some(name));
-    Ok(names.into_values().filter(|name| !is_parent(name)).map(str::to_owned).collect())
+    let is_parent =
+        |name: &&String| categories.iter().any(|other| other.supercategory.as_ref() == Some(name));
+    declared.classes.extend(names.values().filter(|name| !is_parent(name)).cloned());
+    declared.class_of_number.extend(names);
+    declared.box_unit = Some(BoxUnit::Pixels);
+    Ok(())
+}
+
+impl Annotation {
+    fn rectangle(&self, picture: Option<[u32; 2]>) -> Option<Rectangle> {
+        let numbers = |list: &Value| {
+            let number = |item: &Value| item.as_f64().or_else(|| item.as_str()?.parse().ok());
+            list.as_array()
+                .and_then(|items| items.iter().map(number).collect::<Option<Vec<_>>>())
+                .unwrap_or_default()
+        };
+        if let [left, top, width, height] = numbers(&self.bbox)[..] {
+            return Some(Rectangle { sides: [left, top, left + width, top + height], picture });
+        }
+        let outline: Vec<f64> = self.segmentation.as_array()?.iter().flat_map(numbers).collect();
+        Rectangle::around(outline.as_chunks().0.iter().copied(), picture)
+    }
 }

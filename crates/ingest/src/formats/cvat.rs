@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_frames::Rectangle;
 use endolake_frames::classes::BINARY_NORMAL;
 use endolake_io::file_types::{VIDEOS, has_extension};
 use endolake_io::text;
@@ -13,7 +14,8 @@ use quick_xml::events::{BytesStart, Event};
 use super::marks::Mark;
 use super::paths::{stem, trailing_number};
 use super::rows::Rows;
-use super::table::{Declared, Table, VideoLength};
+use super::shapes::{picture_size, turned_ellipse, turned_rectangle};
+use super::table::{BoxUnit, Declared, Table, VideoLength};
 
 const META: [&str; 7] = ["name", "source", "mode", "size", "start_frame", "stop_frame", "frame_filter"];
 const FOR_IMAGES: &str = "export it as \"CVAT for images\"";
@@ -30,18 +32,26 @@ struct Export {
     /// Each class that could be given, and the kind of mark that it is for.
     labels: Vec<(String, String)>,
     attributes: BTreeSet<String>,
-    /// A class, its first and last frame, and its track.
-    intervals: Vec<(String, [i64; 2], Option<usize>)>,
+    intervals: Vec<Interval>,
     images: Vec<Image>,
     /// The class of each.
     tracks: Vec<String>,
     is_track_visible: bool,
 }
 
+struct Interval {
+    label: String,
+    /// Both ends are included.
+    frames: [i64; 2],
+    track: Option<usize>,
+    keyframes: Vec<(i64, Rectangle)>,
+}
+
 struct Image {
     name: String,
     subset: Option<String>,
-    labels: Vec<String>,
+    size: Option<[u32; 2]>,
+    marks: Vec<(String, Option<Rectangle>)>,
 }
 
 pub fn read(text: &str) -> Result<Table> {
@@ -63,6 +73,32 @@ pub fn read(text: &str) -> Result<Table> {
     export.into_table()
 }
 
+/// `None` for a tag, and for a shape with no area, such as a point or a line.
+fn bounding_box(
+    kind: &str,
+    number: impl Fn(&str) -> Option<f64>,
+    points: Option<String>,
+) -> Option<Rectangle> {
+    let (pair, turn) = (|x, y| Some([number(x)?, number(y)?]), number("rotation").unwrap_or(0.0));
+    match kind {
+        "box" => {
+            let ([left, top], [right, bottom]) = (pair("xtl", "ytl")?, pair("xbr", "ybr")?);
+            turned_rectangle([left, top, right, bottom], turn, [left.midpoint(right), top.midpoint(bottom)])
+        }
+        "mask" => {
+            let ([left, top], [width, height]) = (pair("left", "top")?, pair("width", "height")?);
+            Some(Rectangle { sides: [left, top, left + width, top + height], picture: None })
+        }
+        "ellipse" => Some(turned_ellipse(pair("cx", "cy")?, pair("rx", "ry")?, turn)),
+        "polygon" => {
+            let numbers: Vec<f64> =
+                points?.split([',', ';']).map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
+            Rectangle::around(numbers.as_chunks().0.iter().copied(), None)
+        }
+        _ => None,
+    }
+}
+
 impl Export {
     fn start(
         &mut self,
@@ -78,12 +114,18 @@ impl Export {
         let attribute = |key: &str| optional(key)?.with_context(|| format!("a `{name}` has no `{key}`"));
         let frame =
             || anyhow::Ok(attribute("frame")?.parse::<u32>().context("a `frame` is no frame number")?.into());
+        let number = |key: &str| optional(key).ok()??.parse::<f64>().ok();
+        let shape = || bounding_box(&name, number, optional("points").ok()?);
         let mut text =
             || anyhow::Ok(quick_xml::escape::unescape(&reader.read_text(element.name())?)?.trim().to_owned());
         match (path.len(), path.last().map_or("", String::as_str), name.as_str()) {
             (0, _, root) => ensure!(root == "annotations", "it is XML, but no export of CVAT"),
             (_, _, "task") => self.tasks += 1,
             (_, "task" | "job" | "meta", key) if META.contains(&key) => {
+                self.meta.entry(name).or_insert(text()?);
+                return Ok(());
+            }
+            (_, "original_size", _) => {
                 self.meta.entry(name).or_insert(text()?);
                 return Ok(());
             }
@@ -100,17 +142,29 @@ impl Export {
             }
             (2, "track", _) => {
                 let is_visible = optional("outside")?.is_none_or(|outside| outside == "0");
-                self.follow_track(frame()?, is_visible);
+                let size = picture_size(
+                    self.number("width").map(|side| side as f64),
+                    self.number("height").map(|side| side as f64),
+                );
+                self.follow_track(frame()?, is_visible, shape().map(|shape| shape.or_on(size)));
             }
-            (1, _, "tag") => self.intervals.push((attribute("label")?, [frame()?; 2], None)),
+            (1, _, "tag") => self.intervals.push(Interval {
+                label: attribute("label")?,
+                frames: [frame()?; 2],
+                track: None,
+                keyframes: Vec::new(),
+            }),
             (1, _, "image") => self.images.push(Image {
                 name: attribute("name")?,
                 subset: optional("subset")?,
-                labels: Vec::new(),
+                size: picture_size(number("width"), number("height")),
+                marks: Vec::new(),
             }),
             (2, "image", _) => {
                 let label = attribute("label")?;
-                self.images.last_mut().into_iter().for_each(|image| image.labels.push(label.clone()));
+                if let Some(image) = self.images.last_mut() {
+                    image.marks.push((label, shape().map(|shape| shape.or_on(image.size))));
+                }
             }
             _ => {}
         }
@@ -119,13 +173,14 @@ impl Export {
     }
 
     /// A track is seen from a shape up to the next one that is `outside`.
-    fn follow_track(&mut self, frame: i64, is_visible: bool) {
-        match self.intervals.last_mut().filter(|_| self.is_track_visible) {
-            Some((_, [_, last], _)) => *last = (*last).max(frame - i64::from(!is_visible)),
-            None if is_visible => self
-                .intervals
-                .extend(self.tracks.last().map(|label| (label.clone(), [frame; 2], Some(self.tracks.len())))),
-            None => {}
+    fn follow_track(&mut self, frame: i64, is_visible: bool, shape: Option<Rectangle>) {
+        if is_visible && !self.is_track_visible {
+            let (label, track) = (self.tracks.last().cloned().unwrap_or_default(), Some(self.tracks.len()));
+            self.intervals.push(Interval { label, frames: [frame; 2], track, keyframes: Vec::new() });
+        }
+        if let Some(seen) = self.intervals.last_mut().filter(|_| is_visible || self.is_track_visible) {
+            seen.frames[1] = seen.frames[1].max(frame - i64::from(!is_visible));
+            seen.keyframes.extend(shape.filter(|_| is_visible).map(|shape| (frame, shape)));
         }
         self.is_track_visible = is_visible;
     }
@@ -156,6 +211,7 @@ impl Export {
         let mut rows = Rows::default();
         let mut declared = Declared {
             classes: self.labels.iter().map(|(class, _)| class.clone()).collect(),
+            box_unit: Some(BoxUnit::Pixels),
             ..Declared::default()
         };
         if self.images.is_empty() {
@@ -165,7 +221,7 @@ impl Export {
             );
             let lost = of_kind("tag")
                 .into_iter()
-                .filter(|tag| self.intervals.iter().all(|(class, ..)| class != tag))
+                .filter(|tag| self.intervals.iter().all(|interval| interval.label != *tag))
                 .collect_vec();
             ensure!(
                 lost.is_empty(),
@@ -199,16 +255,27 @@ impl Export {
 
     fn push_images(&self, video: Option<&str>, is_of_video: bool, rows: &mut Rows) -> Result<()> {
         let has_subsets = !self.images.iter().map(|image| &image.subset).all_equal();
-        for Image { name, subset, labels } in &self.images {
+        for Image { name, subset, marks, .. } in &self.images {
             let (first_row, subset) = (rows.count, subset.as_deref().filter(|_| has_subsets));
             // The frames of a video are named `frame_000012`.
             let frame = trailing_number(stem(name)).filter(|_| is_of_video);
-            for label in labels.iter().map(String::as_str).chain(labels.is_empty().then_some(BINARY_NORMAL)) {
+            let given = marks.iter().map(|(label, shape)| (label.as_str(), *shape));
+            for (label, shape) in given.chain(marks.is_empty().then_some((BINARY_NORMAL, None))) {
                 match frame {
                     Some(frame) => {
-                        rows.push_mark(Mark { video, frames: [frame; 2], label, track: None }, self.step())?
+                        let keyframe = shape.map(|shape| (frame, shape));
+                        let mark = Mark {
+                            video,
+                            frames: [frame; 2],
+                            label,
+                            track: None,
+                            keyframes: keyframe.as_slice(),
+                        };
+                        rows.push_mark(mark, self.step())?
                     }
-                    None => rows.push_image(&subset.into_iter().chain([name.as_str()]).join("/"), label)?,
+                    None => {
+                        rows.push_image(&subset.into_iter().chain([name.as_str()]).join("/"), label, shape)?
+                    }
                 }
             }
             subset.inspect(|subset| rows.fill_from(first_row, "split", subset));
@@ -229,16 +296,25 @@ impl Export {
             bail!("its `meta` does not say which frames were annotated")
         };
 
-        let of_tracks = self.intervals.iter().counts_by(|(_, _, track)| *track);
-        let mut push = |frames, label, track| rows.push_mark(Mark { video, frames, label, track }, step);
-        for (label, [first, end], track) in self.intervals.iter().sorted_by_key(|(_, frames, _)| *frames) {
+        let of_tracks = self.intervals.iter().counts_by(|interval| interval.track);
+        let mut push = |frames, label, track, keyframes| {
+            rows.push_mark(Mark { video, frames, label, track, keyframes }, step)
+        };
+        for Interval { label, frames: [first, end], track, keyframes } in
+            self.intervals.iter().sorted_by_key(|interval| interval.frames)
+        {
             if next < *first {
-                push([next, first - 1], BINARY_NORMAL, None)?;
+                push([next, first - 1], BINARY_NORMAL, None, &[])?;
             }
             // CVAT writes a lone shape as a track of one frame. Such shapes join their neighbours, as tags do.
-            push([*first, *end], label, track.filter(|_| end - first >= step || of_tracks[track] > 1))?;
+            push(
+                [*first, *end],
+                label,
+                track.filter(|_| end - first >= step || of_tracks[track] > 1),
+                keyframes,
+            )?;
             next = next.max(first + ((end - first) / step + 1) * step);
         }
-        if next <= last { push([next, last], BINARY_NORMAL, None) } else { Ok(()) }
+        if next <= last { push([next, last], BINARY_NORMAL, None, &[]) } else { Ok(()) }
     }
 }

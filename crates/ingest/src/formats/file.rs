@@ -13,9 +13,10 @@ use flate2::read::MultiGzDecoder;
 
 use super::folder::{self, Part};
 use super::parquet::Unpacked;
+use super::picture_files::PictureFiles;
 use super::table::{Table, check_line};
-use super::wanted::Wanted;
-use super::{cvat, delimited, json, numpy, parquet, workbook};
+use super::wanted::{Purpose, Wanted};
+use super::{cvat, delimited, json, numpy, parquet, voc, workbook, yolo};
 
 const ZIP: &[u8] = b"PK\x03\x04";
 
@@ -23,13 +24,19 @@ const ZIP: &[u8] = b"PK\x03\x04";
 pub fn read(location: &Location, wanted: Wanted) -> Result<Vec<Table>> {
     let (mut checks, entries) = (Checks::default(), location.list()?);
     let cannot_read = |location: &Location| format!("cannot read {location}");
+    let of_pictures = entries.as_deref().filter(|_| wanted.header.is_empty()).and_then(PictureFiles::among);
     let parts = match &entries {
+        _ if of_pictures.is_some() => Vec::new(),
         None => vec![Part { location: location.clone(), partitions: Vec::new() }],
         Some(entries) => folder::parts(entries, &mut checks).with_context(|| cannot_read(location))?,
     };
     let (mut tables, mut unpacked) = (Vec::new(), Unpacked::default());
     for part in parts {
         tables.push(read_part(&part, wanted, &mut unpacked)?);
+    }
+    if let Some(files) = of_pictures {
+        let folder = Part { location: location.clone(), partitions: Vec::new() };
+        tables.push(folder.name(files.read(wanted.purpose)?));
     }
     if let Some(entries) = entries {
         folder::check_unchanged(location, &entries).with_context(|| cannot_read(location))?;
@@ -107,9 +114,21 @@ fn read_text(bytes: Vec<u8>, wanted: Wanted) -> Result<Table> {
     );
     let table = if json::is_json(&text) {
         json::read(&text, wanted)?
+    } else if voc::is_annotation(&text) {
+        voc::table(vec![(None, voc::read_annotation(&text)?)])?
     } else if cvat::is_xml(&text) {
         cvat::read(&text)?
     } else {
+        let is_of_one_picture = wanted.header.is_empty()
+            && wanted.purpose != Purpose::OwnTable
+            && yolo::is_labels(&text)
+            && text.contains('.')
+            && yolo::read_lines(&text, Purpose::Labels).is_ok();
+        ensure!(
+            !is_of_one_picture,
+            "it has no header. If it is YOLO's file for one picture, give a folder that holds only such files; or else name its columns with {}",
+            wanted.purpose.header_flag()
+        );
         delimited::read(text, wanted)?
     };
     Ok(Table { encoding: (encoding != UTF_8).then(|| encoding.name()), ..table })

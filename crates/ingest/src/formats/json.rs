@@ -14,9 +14,9 @@ use serde_json::{Deserializer, Value};
 use super::bad_rows::OnBadRow;
 use super::label_studio::{self, Export};
 use super::rows::Rows;
-use super::table::{Table, check_line};
+use super::table::{Declared, Table, check_line};
 use super::wanted::Wanted;
-use super::{coco, events, pandas};
+use super::{coco, coco_results, events, pandas};
 
 const SHAPE: &str = "JSON must hold one object a row, in an array or on lines of their own";
 
@@ -41,6 +41,9 @@ pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
     if !text.trim_start().starts_with('[') {
         return read_objects(text, wanted);
     }
+    if coco_results::is_results(text) {
+        return coco_results::read(text);
+    }
     let (mut array, mut json) =
         (RowArray { header: wanted.header.to_vec(), ..RowArray::default() }, Deserializer::from_str(text));
     json.deserialize_seq(&mut array).and_then(|()| json.end()).map_err(explain)?;
@@ -48,7 +51,7 @@ pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
 }
 
 fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
-    let (mut rows, mut skipped, mut classes) = (Rows::default(), Vec::new(), Vec::new());
+    let (mut rows, mut skipped, mut declared) = (Rows::default(), Vec::new(), Declared::default());
     let (mut objects, mut start) = (Deserializer::from_str(text).into_iter(), 0);
     while let Some(object) = objects.next() {
         let object = match object {
@@ -66,7 +69,7 @@ fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
         if let Some(videos) = events::videos(&object) {
             events::flatten(videos, wanted.purpose, |row| rows.push(row))?;
         } else if coco::is_document(&object) {
-            classes.extend(coco::flatten(object, &mut rows)?);
+            coco::flatten(object, &mut rows, &mut declared)?;
         } else if rows.count == 0 && text[start..].trim().is_empty() && pandas::is_table(&object) {
             pandas::flatten(object, wanted, &mut rows)?;
         } else {
@@ -75,8 +78,7 @@ fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
         }
     }
     let numbers = (1..).filter(|number| skipped.binary_search(number).is_err()).take(rows.count).collect();
-    let mut table = rows.finish(numbers);
-    table.declared.classes.extend(classes);
+    let mut table = Table { declared, ..rows.finish(numbers) };
     if let Some(first) = skipped.first() {
         table.note_skipped(&skipped, &format!("row {first} is no JSON object"))?;
     }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::{Rectangle, SHARES};
 use endolake_io::file_types::{IMAGES, VIDEOS, has_extension};
 use endolake_io::{Location, text};
 use itertools::Itertools;
@@ -15,7 +16,8 @@ use serde_json::{Map, Value};
 use super::marks::Mark;
 use super::paths::stem;
 use super::rows::Rows;
-use super::table::{Declared, Table, VideoLength};
+use super::shapes::{picture_size, turned_ellipse, turned_rectangle};
+use super::table::{BoxUnit, Declared, Table, VideoLength};
 
 #[derive(Deserialize)]
 struct Task {
@@ -36,6 +38,8 @@ struct Annotation {
 #[serde(default)]
 struct Region {
     value: Marking,
+    original_width: Option<f64>,
+    original_height: Option<f64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -64,6 +68,8 @@ struct Keyframe {
     #[serde(default)]
     enabled: bool,
     time: Option<f64>,
+    #[serde(flatten)]
+    shape: Map<String, Value>,
 }
 
 pub fn is_task(row: &Map<String, Value>) -> bool {
@@ -101,6 +107,8 @@ impl Export {
         if annotations.iter().any(|annotation| annotation.ground_truth) {
             annotations.retain(|annotation| annotation.ground_truth);
         }
+        // Shares come with a picture of 1 by 1.
+        self.declared.box_unit = Some(BoxUnit::Pixels);
         self.open_tasks += usize::from(annotations.is_empty());
         for (reader, Annotation { result, .. }) in annotations.iter().enumerate() {
             let first_row = rows.count;
@@ -117,7 +125,7 @@ impl Export {
 
     fn add_video(&mut self, file: &str, regions: &[Region], rows: &mut Rows) -> Result<()> {
         let (video, first_row) = (Some(stem(file)), rows.count);
-        for Region { value } in regions {
+        for Region { value, .. } in regions {
             let (classes, intervals) =
                 (value.classes(), value.intervals().with_context(|| format!("`{file}`"))?);
             ensure!(intervals.is_empty() || !classes.is_empty(), "a region of `{file}` has no label");
@@ -127,12 +135,14 @@ impl Export {
             );
             self.tracks += 1;
             let track = (value.sequence.len() > 1).then_some(self.tracks);
+            let keyframe = |at: &Keyframe| Some((at.frame - 1, bounding_box(&at.shape, SHARES)?));
+            let keyframes = &value.sequence.iter().filter_map(keyframe).collect_vec();
             for (label, frames) in classes.into_iter().cartesian_product(intervals) {
-                rows.push_mark(Mark { video, frames, label, track }, 1)?;
+                rows.push_mark(Mark { video, frames, label, track, keyframes }, 1)?;
             }
         }
         self.declared.reviewed_videos.extend(video.map(str::to_owned));
-        self.declared.lengths.extend(regions.iter().find_map(|Region { value }| {
+        self.declared.lengths.extend(regions.iter().find_map(|Region { value, .. }| {
             Some(VideoLength {
                 video: video.map(str::to_owned),
                 frames: value.frames_count? as i64,
@@ -143,7 +153,10 @@ impl Export {
         if rows.count == first_row {
             let has_classes = regions.iter().any(|region| !region.value.classes().is_empty());
             ensure!(!has_classes, "`{file}` has a label for the whole video, and none for its frames");
-            rows.push_mark(Mark { video, frames: [0, 0], label: BINARY_NORMAL, track: None }, 1)?;
+            rows.push_mark(
+                Mark { video, frames: [0, 0], label: BINARY_NORMAL, track: None, keyframes: &[] },
+                1,
+            )?;
         }
         Ok(())
     }
@@ -159,14 +172,40 @@ impl Export {
 }
 
 fn add_image(file: &str, regions: &[Region], rows: &mut Rows) -> Result<()> {
-    let mut classes = regions.iter().flat_map(|region| region.value.classes()).collect_vec();
+    let mut classes = Vec::new();
+    for Region { value, original_width, original_height } in regions {
+        let shape =
+            bounding_box(&value.rest, picture_size(*original_width, *original_height).unwrap_or(SHARES));
+        classes.extend(value.classes().into_iter().map(|class| (class, shape)));
+    }
     if classes.is_empty() {
         let is_shape =
             |region: &Region| ["x", "points", "rle"].iter().any(|key| region.value.rest.contains_key(*key));
         ensure!(!regions.iter().any(is_shape), "a region of `{file}` has no label");
-        classes.push(BINARY_NORMAL);
+        classes.push((BINARY_NORMAL, None));
     }
-    classes.into_iter().try_for_each(|class| rows.push_image(file, class))
+    classes.into_iter().try_for_each(|(class, shape)| rows.push_image(file, class, shape))
+}
+
+/// A shape's numbers are percentages of the picture. A rectangle turns about its top left corner.
+fn bounding_box(shape: &Map<String, Value>, picture: [u32; 2]) -> Option<Rectangle> {
+    let scaled = |[x, y]: [Option<&Value>; 2]| {
+        Some([x?.as_f64()? * f64::from(picture[0]) / 100.0, y?.as_f64()? * f64::from(picture[1]) / 100.0])
+    };
+    let pair = |x: &str, y: &str| scaled([shape.get(x), shape.get(y)]);
+    let turn = shape.get("rotation").and_then(Value::as_f64).unwrap_or(0.0);
+    let around = match (shape.get("points").and_then(Value::as_array), pair("radiusX", "radiusY")) {
+        (Some(points), _) => {
+            Rectangle::around(points.iter().filter_map(|point| scaled([point.get(0), point.get(1)])), None)?
+        }
+        (_, Some(radii)) => turned_ellipse(pair("x", "y")?, radii, turn),
+        // A key point has a width, and no height.
+        _ => {
+            let ([left, top], [width, height]) = (pair("x", "y")?, pair("width", "height")?);
+            turned_rectangle([left, top, left + width, top + height], turn, [left, top])?
+        }
+    };
+    Some(around.or_on(Some(picture)))
 }
 
 impl Marking {

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::file::{peek, read_part};
 use super::folder::{self, Part};
 use super::parquet::{self as parquet_table, Excerpt, Unpacked};
+use super::picture_files::PictureFiles;
 use super::table::{Declared, Table, check_line};
 use super::wanted::Wanted;
 use super::{cvat, delimited, json};
@@ -44,14 +45,18 @@ pub struct ListedFile {
     version: String,
 }
 
-/// The files at a location, with the checks on its folder. `None` for a pipe or a web address.
-pub fn list(location: &Location) -> Result<Option<(Vec<ListedFile>, Checks)>> {
+/// The files at a location, with the checks on its folder. `None` for a pipe, a web address, or files that are one table
+/// together. Those are never taken for that under a `header` of the user's.
+pub fn list(location: &Location, header: &[String]) -> Result<Option<(Vec<ListedFile>, Checks)>> {
     let listed = |part, Stamp { size, version, .. }| ListedFile { part, bytes: size, version };
     let Some(entries) = location.list()? else {
         let is_file = location.is_in_bucket() || matches!(location, Location::Local(path) if path.is_file());
         let part = Part { location: location.clone(), partitions: Vec::new() };
         return is_file.then(|| Ok((vec![listed(part, location.stamp()?)], Checks::default()))).transpose();
     };
+    if header.is_empty() && PictureFiles::among(&entries).is_some() {
+        return Ok(None);
+    }
     let mut checks = Checks::default();
     let parts = folder::parts(&entries, &mut checks).with_context(|| format!("cannot read {location}"))?;
     let stamps: HashMap<_, _> = entries.into_iter().map(|entry| (entry.location, entry.stamp)).collect();

@@ -1,10 +1,14 @@
 //! What annotation tools mark on videos and images, as a plain table.
 
 use anyhow::{Result, ensure};
+use endolake_frames::Rectangle;
 use serde_json::Value;
 
 use super::rows::Rows;
+use super::shapes::tracked_to;
 
+pub const SIDE_HEADERS: [&str; 4] = ["x_min", "y_min", "x_max", "y_max"];
+const SIZE_HEADERS: [&str; 2] = ["image_width", "image_height"];
 /// A damaged frame number must not fill the memory with rows.
 const MOST_SEEN_FRAMES: i64 = 1_000_000;
 
@@ -17,32 +21,49 @@ pub struct Mark<'a> {
     pub label: &'a str,
     /// Tells apart the objects that were followed from frame to frame.
     pub track: Option<usize>,
+    /// Its box on some of the frames, in their order. Empty for a mark with no shape.
+    pub keyframes: &'a [(i64, Rectangle)],
 }
 
 impl Rows {
-    /// With a `step` above 1, only every such frame was seen, and each of those gets a row.
-    pub fn push_mark(
-        &mut self,
-        Mark { video, frames: [first, last], label, track }: Mark,
-        step: i64,
-    ) -> Result<()> {
-        let mut push = |place: &[(&str, i64)]| {
+    /// With a `step` above 1, only every such frame was seen, and each of those gets a row. So does each frame of a box.
+    pub fn push_mark(&mut self, mark: Mark, step: i64) -> Result<()> {
+        let Mark { video, frames: [first, last], label, track, keyframes } = mark;
+        let mut push = |from: i64, to: i64| {
+            let place: &[_] = if step == 1 {
+                &[("start_frame", from), ("end_frame", to)]
+            } else {
+                &[("frame_number", from)]
+            };
             let place = place.iter().map(|(name, frame)| (*name, Value::from(*frame)));
             let cells = video.map(|video| ("video_id", video.into())).into_iter().chain(place);
             let cells = cells.chain([("label", label.into())]).chain(track.map(|id| ("track_id", id.into())));
-            self.push(cells.map(|(name, value)| (name.to_owned(), value)))
+            self.push_cells(cells.chain(box_cells(tracked_to(from, keyframes))))
         };
+        if step == 1 && keyframes.is_empty() {
+            return push(first, last);
+        }
         ensure!(
-            step == 1 || (last - first) / step < MOST_SEEN_FRAMES,
+            (last - first) / step < MOST_SEEN_FRAMES,
             "it spans over {MOST_SEEN_FRAMES} steps, which is the limit"
         );
-        match step {
-            1 => push(&[("start_frame", first), ("end_frame", last)]),
-            _ => (first..=last).step_by(step as usize).try_for_each(|frame| push(&[("frame_number", frame)])),
-        }
+        (first..=last).step_by(step as usize).try_for_each(|frame| push(frame, frame))
     }
 
-    pub fn push_image(&mut self, path: &str, label: &str) -> Result<()> {
-        self.push([("path".to_owned(), path.into()), ("label".to_owned(), label.into())])
+    pub fn push_image(&mut self, path: &str, label: &str, rectangle: Option<Rectangle>) -> Result<()> {
+        self.push_cells(
+            [("path", path.into()), ("label", label.into())].into_iter().chain(box_cells(rectangle)),
+        )
     }
+
+    fn push_cells(&mut self, cells: impl Iterator<Item = (&'static str, Value)>) -> Result<()> {
+        self.push(cells.map(|(name, value)| (name.to_owned(), value)))
+    }
+}
+
+fn box_cells(rectangle: Option<Rectangle>) -> impl Iterator<Item = (&'static str, Value)> {
+    rectangle.into_iter().flat_map(|Rectangle { sides, picture }| {
+        let size = SIZE_HEADERS.into_iter().zip(picture.into_iter().flatten().map(Value::from));
+        SIDE_HEADERS.into_iter().zip(sides.map(Value::from)).chain(size)
+    })
 }

@@ -1,6 +1,6 @@
 //! Columns as a file has them, and what else the file says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, ensure};
@@ -47,6 +47,21 @@ pub struct Declared {
     pub classes: BTreeSet<String>,
     /// Those of them that may have been given in a way that the export leaves out.
     pub droppable_classes: BTreeSet<String>,
+    /// `None` where only the numbers can tell.
+    pub box_unit: Option<BoxUnit>,
+    /// Whether its classes are numbers that count from 0, as YOLO's are.
+    pub numbers_classes: bool,
+    /// The names of YOLO's classes or of COCO's categories, by their numbers.
+    pub class_of_number: HashMap<String, String>,
+    /// The id and the path of each of COCO's images.
+    pub images: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BoxUnit {
+    Pixels,
+    /// Of the picture's width and height.
+    Shares,
 }
 
 /// How a tool counted the frames of a video.
@@ -130,8 +145,12 @@ impl Table {
         }
         let kept: UInt32Array =
             (0..self.len()).filter(|row| rows.binary_search(row).is_err()).map(|row| row as u32).collect();
-        for column in &mut self.columns {
-            *column = take(column, &kept, None)?;
+        self.keep_rows(&kept)
+    }
+
+    pub fn keep_rows(&mut self, kept: &UInt32Array) -> Result<()> {
+        for column in self.columns.iter_mut().filter(|column| !column.is_empty()) {
+            *column = take(column, kept, None)?;
         }
         self.origin.numbers = kept.values().iter().map(|row| self.origin.number(*row as usize)).collect();
         self.origin.rows = kept.len();

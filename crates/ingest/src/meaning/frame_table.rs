@@ -18,6 +18,7 @@ use super::keys::{Keys, Order, PathRule, video_of_roboflow_image};
 use super::label_cells::{is_list_of_fractions, label_sets};
 use super::pairs::Pairs;
 use super::roles::{Role, Roles};
+use super::true_boxes::TrueBox;
 use crate::formats::{Cells, Origin, Table, without_video_extension};
 
 /// The attribute that holds the video of a still: one whose place in the video is not known.
@@ -37,7 +38,7 @@ pub struct FrameTable {
     /// More than one for a frame that leaks.
     pub splits: Dictionary<Vec<String>>,
     /// By row.
-    pub boxes: BTreeMap<u32, Vec<MarkedBox>>,
+    pub boxes: BTreeMap<u32, Vec<TrueBox>>,
     pub patient: Dictionary<String>,
     pub attributes: Vec<(String, Dictionary<String>)>,
     /// The attributes whose columns nothing accounts for.
@@ -49,9 +50,6 @@ pub struct FrameTable {
     /// The tables that the rows came from, until they are reordered.
     pub origins: Vec<Arc<Origin>>,
 }
-
-/// A class as its table spells it, and the bits of the box's left, top, right and bottom.
-pub type MarkedBox = (String, [u64; 4]);
 
 impl FrameTable {
     pub fn new(keys: Keys) -> Self {
@@ -267,10 +265,9 @@ impl FrameTable {
         for (theirs, target) in
             with_boxes.flat_map(|(boxes, targets)| targets.map(move |target| (boxes, target as u32)))
         {
-            let ours = self.boxes.entry(target).or_insert_with(|| theirs.clone());
-            if ours != theirs {
-                *ours = union(ours, theirs);
-            }
+            // Their order stays, since it decides between true boxes that fit a detection equally well.
+            let ours = self.boxes.entry(target).or_default();
+            ours.extend(theirs.iter().filter(|new| !ours.contains(new)).cloned().collect_vec());
         }
         combine(&mut self.patient, &other.patient, rows, pairs, None);
         for (name, theirs) in &other.attributes {

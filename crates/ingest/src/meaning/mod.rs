@@ -1,6 +1,9 @@
 //! The middle floor: which column has which role, what its cells say, and what is left unexplained. Nothing here opens a file.
 
+pub mod box_classes;
+pub mod box_columns;
 pub mod class_names;
+
 pub mod class_numbers;
 pub mod clock;
 pub mod folder_doubt;
@@ -17,4 +20,5 @@ pub mod scores;
 pub mod source;
 pub mod times;
 pub mod tracks;
+pub mod true_boxes;
 pub mod videos;

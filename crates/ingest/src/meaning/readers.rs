@@ -84,7 +84,7 @@ pub fn vote(rows: &FrameTable, ballot: Ballot) -> Option<Vote> {
     voted.labels = labels.finish();
     voted.keys.frame = kept.iter().map(|(_, frames, _)| frames[0]).collect();
     voted.keys.last_frame.iter_mut().zip(&kept).for_each(|(last, (_, frames, _))| *last = frames[1]);
-    voted.boxes.retain(|row, boxes| boxes.iter().all(|(class, _)| kept[*row as usize].2.contains(class)));
+    voted.boxes.retain(|row, boxes| boxes.iter().all(|own| kept[*row as usize].2.contains(&own.class)));
     // Each reader numbers the lesions in their own way.
     voted.attributes.retain(|(name, _)| ![column, LESION_ID, TRACK].contains(&name.as_str()));
     let check = disputed.filter(|_| ballot.rule.is_none()).map(|row| {

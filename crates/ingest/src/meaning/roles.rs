@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use endolake_io::text::{self, simplified};
 
+use super::box_columns::{self, BoxColumns, CLASS_NAMES, IMAGE_NAMES};
 use crate::formats::{Cells, OnBadRow, Purpose, Suitability, Table, Vocabulary, Wanted};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +39,8 @@ pub enum Role {
     /// Already read as something for which `--column` has no word, such as a box.
     Claimed(&'static str),
 }
+
+const BOX: &str = "box";
 
 /// Whether predictions with a column of this name would have it taken for a key, a label or a score.
 pub fn is_reserved_column(header: &str) -> bool {
@@ -192,6 +195,7 @@ impl ColumnNames {
         {
             roles.fall_back(Role::Path, &["framekey"], &table.headers);
         }
+        self.assign_to_boxes(&mut roles, table);
         self.settle_unused(&mut roles, &table.headers);
         for (role, word, _) in ROLES {
             let candidates: Vec<&String> = roles.all(role).map(|column| &table.headers[column]).collect();
@@ -209,6 +213,23 @@ impl ColumnNames {
         self.found.borrow_mut().extend(found.map(|(_, name)| simplified(name)));
         self.seen.borrow_mut().extend(table.headers.iter().cloned());
         Ok(roles)
+    }
+
+    /// A table of boxes has further names for its image and its class.
+    fn assign_to_boxes(&self, roles: &mut Roles, table: &Table) {
+        let Some(columns) = roles.boxes(table) else { return };
+        if !columns.is_ambiguous() {
+            roles.claim(&columns.all(), BOX);
+        }
+        if !roles.has(Role::Frame) {
+            roles.fall_back(Role::Path, &IMAGE_NAMES, &table.headers);
+        }
+        if let Some(column) = roles
+            .class_of_boxes(&table.headers)
+            .filter(|_| !self.is_for(Purpose::Predictions) && !roles.has(Role::Label))
+        {
+            roles.set(column, Role::Label);
+        }
     }
 
     /// A usual name must not hide that nothing reads its column.
@@ -279,13 +300,16 @@ impl Vocabulary for ColumnNames {
             Some(Role::Label) => !self.is_for(Purpose::OwnTable),
             _ => matches!(role, Some(Role::Score | Role::Prediction)) && self.is_for(Purpose::Predictions),
         };
-        is_used && !self.roles(beside).contains(&role)
+        (is_used && !self.roles(beside).contains(&role))
+            || (box_columns::is_list_name(name) && !self.is_for(Purpose::OwnTable))
     }
 
     fn can_spare(&self, headers: &[String], column: usize) -> bool {
         let (roles, values) =
             (self.roles(headers), if self.is_for(Purpose::Predictions) { Role::Score } else { Role::Label });
-        roles[column].is_none_or(|role| role == Role::Attribute) && roles.contains(&Some(values))
+        // Without its boxes, a detector would be judged as a classifier.
+        let may_be_boxes = self.is_for(Purpose::Predictions) && box_columns::is_list_name(&headers[column]);
+        roles[column].map_or(!may_be_boxes, |role| role == Role::Attribute) && roles.contains(&Some(values))
     }
 }
 
@@ -310,6 +334,19 @@ impl Roles {
     pub fn prediction(&self, headers: &[String]) -> Option<usize> {
         let is_named = |column: &usize| simplified(&headers[*column]) == "prediction";
         self.get(Role::Prediction).or_else(|| self.others().find(is_named))
+    }
+
+    pub fn boxes(&self, table: &Table) -> Option<BoxColumns> {
+        let free = self.others().chain(self.all(Role::Claimed(BOX)));
+        BoxColumns::find(table, &free.collect::<Vec<_>>())
+    }
+
+    /// In a table of boxes, the column of classes that is not its `label`.
+    pub fn class_of_boxes(&self, headers: &[String]) -> Option<usize> {
+        let named = self.named(&CLASS_NAMES, headers).next();
+        // Ultralytics has the number in `class`, and its name in `name`.
+        let beside_number = named.and_then(|_| self.named(&["name"], headers).next());
+        self.get(Role::Class).or(self.prediction(headers)).or(beside_number).or(named)
     }
 
     /// The columns without a role.

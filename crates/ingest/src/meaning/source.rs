@@ -51,7 +51,7 @@ pub fn from_tables(tables: Vec<(usize, Table)>, settings: SourceSettings) -> Res
             Ok((times::to_frames(table, &mut roles, settings.clock, purpose)?, roles))
         })?;
         table.checks.extend((!had_times).then(|| check_open_ends(&table, &roles)).flatten());
-        times::to_video_rate(&mut table, &roles, settings.clock);
+        times::to_video_rate(&mut table, &roles, settings.clock)?;
         if purpose == Purpose::Predictions && roles.has_intervals() {
             roles.fall_back(Role::Score, &["confidence", "conf"], &table.headers);
         }
@@ -200,10 +200,11 @@ impl Source {
         }
     }
 
-    /// Scores that repeat a frame number come from several videos.
+    /// Scores that repeat a frame number come from several videos, unless they are those of boxes.
     fn has_frames_of_one_video(&self, purpose: Purpose) -> bool {
-        let has_scores =
-            purpose == Purpose::Predictions && self.roles.prediction(&self.table.headers).is_none();
+        let has_scores = purpose == Purpose::Predictions
+            && self.roles.prediction(&self.table.headers).is_none()
+            && self.roles.boxes(&self.table).is_none();
         match self.roles.get(Role::Frame) {
             _ if self.video.is_none() => false,
             Some(column) => {

@@ -92,9 +92,9 @@ pub fn to_frames(table: &mut Table, roles: &mut Roles, clock: Clock, purpose: Pu
 }
 
 /// Renumbers the frames that a tool counted at another rate than the video's.
-pub fn to_video_rate(table: &mut Table, roles: &Roles, clock: Clock) {
+pub fn to_video_rate(table: &mut Table, roles: &Roles, clock: Clock) -> Result<()> {
     let columns = [Role::Video, Role::StartFrame, Role::EndFrame].map(|role| roles.get(role));
-    let (Some(fps), [Some(video), Some(start), Some(end)]) = (clock.fps, columns) else { return };
+    let (Some(fps), [Some(video), Some(start), Some(end)]) = (clock.fps, columns) else { return Ok(()) };
     let mut rates = HashMap::new();
     for length in &mut table.declared.lengths {
         let Some(rate) = length.rate.take() else { continue };
@@ -108,8 +108,35 @@ pub fn to_video_rate(table: &mut Table, roles: &Roles, clock: Clock) {
             Some(rate) => overlapped(firsts[row] as f64 / rate, (lasts[row] as f64 + 1.0) / rate, fps),
             None => [firsts[row], lasts[row]],
         };
-        set_intervals(table, [start, end], (0..table.len()).map(renumbered).collect());
+        let mut intervals: Vec<[i64; 2]> = (0..table.len()).map(renumbered).collect();
+        let spare = part_tracks(table, roles, &mut intervals);
+        set_intervals(table, [start, end], intervals);
+        table.remove_rows(&spare)?;
     }
+    Ok(())
+}
+
+/// At another rate, neighbouring rows of a track share frames, which would each get several boxes. The earlier row keeps
+/// such a frame. Returns the rows that are left with none.
+fn part_tracks(table: &Table, roles: &Roles, intervals: &mut [[i64; 2]]) -> Vec<usize> {
+    let (Some(track), Some(label)) = (roles.get(Role::Track), roles.get(Role::Label)) else {
+        return Vec::new();
+    };
+    let (mut taken, mut spare) = (HashMap::<_, [i64; 2]>::new(), Vec::new());
+    for (row, [first, last]) in
+        intervals.iter_mut().enumerate().filter(|(row, _)| !table.columns[track].text(*row).is_empty())
+    {
+        let key = [track, label].map(|column| table.columns[column].text(row));
+        match taken.get(&key).filter(|[from, to]| (*from..=*to).contains(first)) {
+            Some([_, to]) if *last <= *to => spare.push(row),
+            Some(&[from, to]) => {
+                *first = to + 1;
+                taken.insert(key, [from, *last]);
+            }
+            None => _ = taken.insert(key, [*first, *last]),
+        }
+    }
+    spare
 }
 
 fn overlapped(start: f64, end: f64, fps: f64) -> [i64; 2] {

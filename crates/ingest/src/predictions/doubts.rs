@@ -32,6 +32,7 @@ pub struct Evidence {
     /// Whether some frame is labelled normal, and whether some is a lesion.
     truths: [bool; 2],
     has_classes: bool,
+    is_of_detector: bool,
     /// The lowest and the highest. The probabilities are looked at only for a vague score.
     logits: Option<[f64; 2]>,
     probabilities: [f64; 2],
@@ -58,6 +59,7 @@ impl Evidence {
             label_sets: sets.into_iter().collect(),
             truths,
             has_classes: scored.class_scores.is_some(),
+            is_of_detector: scored.is_of_detector(),
             logits: scored.lesion_logit.as_deref().map(extremes),
             probabilities: extremes(probabilities),
             harmless,
@@ -109,7 +111,7 @@ impl Evidence {
         }
         let are_two_lesions =
             self.label_sets.len() == 2 && self.label_sets.iter().all(|set| roles.has_lesion(set));
-        if self.has_classes && are_two_lesions && roles.lesion.is_empty() {
+        if self.has_classes && !self.is_of_detector && are_two_lesions && roles.lesion.is_empty() {
             let advice = "if the labels are 0 and 1 for no lesion and lesion, and no numbers of classes, name their \
                 column `is_lesion`; if both classes are lesions, name them with --lesion";
             checks.push(Check::block(Code::Roles, "no frame is labelled normal", advice));

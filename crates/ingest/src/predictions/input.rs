@@ -1,8 +1,10 @@
 //! The files of an evaluation, and the flags that say how to read them.
 
+use anyhow::{Context, Result};
 use endolake_frames::{Checks, Readers};
 use endolake_io::Location;
 use serde::{Deserialize, Serialize};
+use std::str::FromStr;
 
 use crate::formats::OnBadRow;
 use crate::meaning::scores::ScoreKind;
@@ -12,7 +14,7 @@ use crate::settings::lists::{self, parse_pair};
 #[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct PredictionInput {
-    /// CSV, xlsx, Parquet, JSON or NumPy, or a folder of them, by path, s3:// or https://; `-` is standard input. Several are read as one
+    /// CSV, xlsx, Parquet, JSON or NumPy, or a folder of them or of YOLO's files, by path, s3:// or https://; `-` is standard input. Several are read as one
     #[arg(required = true, value_name = "PREDICTIONS")]
     #[serde(rename(deserialize = "predictions"), deserialize_with = "lists::one_or_many")]
     pub files: Vec<Location>,
@@ -72,6 +74,10 @@ pub struct PredictionInput {
     /// The videos' frames in a second, for labels that are times or come from Label Studio
     #[arg(long, value_name = "RATE", help_heading = "Input")]
     pub fps: Option<f64>,
+    /// The frames' width and height in pixels, where some boxes are in pixels and others in shares, and no file or picture gives it
+    #[arg(long, value_name = "WxH", help_heading = "Input")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame_size: Option<FrameSize>,
     /// Add this to the labels' frame numbers: -1 for labels that count from 1
     #[arg(long, value_name = "FRAMES", allow_negative_numbers = true, help_heading = "Input")]
     pub label_offset: Option<i32>,
@@ -91,6 +97,42 @@ pub struct PredictionInput {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat: Option<Repeat>,
+    /// A labelled video of which a detector has no row was run, and gave no box. The setting `unscored` says so.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub takes_unscored_as_silent: bool,
+}
+
+/// Written as `576x576`, or as `576` for a square.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "serde_json::Value")]
+pub struct FrameSize(pub [u32; 2]);
+
+impl FromStr for FrameSize {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let side = |side: &str| side.trim().parse().ok().filter(|pixels| *pixels > 1);
+        let (width, height) = text.split_once(['x', 'X', '×', ',']).unwrap_or((text, text));
+        let size = side(width).zip(side(height)).map(|size| Self(size.into()));
+        size.with_context(|| {
+            format!("`frame_size` is a width and a height in pixels, such as 576x576, not `{text}`")
+        })
+    }
+}
+
+impl TryFrom<serde_json::Value> for FrameSize {
+    type Error = anyhow::Error;
+
+    fn try_from(value: serde_json::Value) -> Result<Self> {
+        value.to_string().trim_matches(['"', '[', ']']).parse()
+    }
+}
+
+impl From<FrameSize> for String {
+    fn from(FrameSize([width, height]): FrameSize) -> Self {
+        format!("{width}x{height}")
+    }
 }
 
 /// Only the predictions that have this value in this column are read.
@@ -107,13 +149,15 @@ pub struct LabellingDataset {
     pub reference: String,
     /// Its place among `labels`.
     pub location: usize,
+    /// Its lake and its id, if it has pictures.
+    pub pictures: Option<[String; 2]>,
     pub checks: Checks,
     pub allow_leakage: bool,
 }
 
 impl PredictionInput {
     /// Its keys in a pipeline file.
-    pub const KEYS: [&str; 22] = [
+    pub const KEYS: [&str; 23] = [
         "predictions",
         "labels",
         "scores",
@@ -132,6 +176,7 @@ impl PredictionInput {
         "labels_header",
         "video_pattern",
         "fps",
+        "frame_size",
         "label_offset",
         "label_separator",
         "ignore",

@@ -1,5 +1,6 @@
 //! Predicted intervals, spread over their frames.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, ensure};
@@ -62,6 +63,23 @@ pub fn labelled_frames(labels: &FrameTable) -> Result<FrameTable> {
     Ok(if labels.keys.last_frame.is_empty() { keys.sorted() } else { frames_of(&keys, None, false)?.0 })
 }
 
+/// The frames of one span in each video, which has its own step.
+pub fn frames_in(spans: BTreeMap<String, (RangeInclusive<i64>, usize)>) -> Result<Keys> {
+    let (videos, spans): (Vec<_>, Vec<_>) = spans.into_iter().unzip();
+    check_size(&spans.iter().map(|(span, _)| vec![span.clone()]).collect_vec(), &videos)?;
+    Ok(keys_of(&videos, spans.into_iter().map(|(span, step)| span.step_by(step))))
+}
+
+/// `frames` are by video.
+fn keys_of(videos: &[String], frames: impl Iterator<Item: Iterator<Item = i64>>) -> Keys {
+    let (mut codes, mut numbers) = (Vec::new(), Vec::new());
+    for (code, of_video) in frames.enumerate() {
+        numbers.extend(of_video);
+        codes.resize(numbers.len(), code as u32);
+    }
+    Keys { video: Dictionary::new(videos, codes), frame: numbers, has_video_column: true, ..Keys::default() }
+}
+
 /// A window slides through a video with no gap, and only its last may be cut short.
 fn are_clips(keys: &Keys) -> bool {
     let videos = spans_by_video(keys, &keys.video.values());
@@ -96,14 +114,8 @@ fn frames_of(
     }
     let spans = spans.into_iter().map(|spans| merged(spans, fills_gaps)).collect_vec();
     check_size(&spans, &videos)?;
-    let (mut codes, mut numbers) = (Vec::new(), Vec::new());
-    for (code, spans) in spans.into_iter().enumerate() {
-        numbers.extend(spans.into_iter().flatten());
-        codes.resize(numbers.len(), code as u32);
-    }
-    let video = Dictionary::new(&videos, codes);
     let mut frames =
-        FrameTable::new(Keys { video, frame: numbers, has_video_column: true, ..Keys::default() });
+        FrameTable::new(keys_of(&videos, spans.into_iter().map(|spans| spans.into_iter().flatten())));
     let pairs = join(&intervals.keys, &frames.keys, BaseNames::Anywhere).pairs;
     frames.absorb(intervals, &pairs);
     Ok((frames, pairs))

@@ -2,6 +2,7 @@
 
 mod blank_labels;
 mod by_position;
+mod detections;
 mod doubts;
 mod input;
 mod intervals;

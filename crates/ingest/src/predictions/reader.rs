@@ -6,17 +6,17 @@ use std::mem;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL, is_among};
 use endolake_frames::{
-    ABSENT, Check, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT, Scored,
+    ABSENT, Boxes, Check, ClassRoles, Code, Dictionary, LESION_ID, MissingLabels, SOURCE_VIDEO, SPLIT, Scored,
 };
 use endolake_io::text;
 use itertools::Itertools;
 
-use super::by_position;
 use super::doubts::{Clues, Evidence};
 use super::intervals;
 use super::tables::Reader;
 use super::unscored::{missing_labels, rows_without_scores};
 use super::video_tables::VideoTables;
+use super::{by_position, detections};
 use crate::formats::parse_number;
 use crate::join::{BaseNames, Matches, join};
 use crate::meaning::frame_table::{FrameTable, VIDEO_OF_STILL, two_paths};
@@ -52,8 +52,14 @@ impl Reader<'_> {
             .or(in_files)
             .cloned()
             .unwrap_or_default();
+        self.is_of_detector = detections::prepare(predictions, labels, &self.input.classes, &self.names)?;
         let mut all = predictions.iter_mut().chain(labels.iter_mut()).collect_vec();
-        class_numbers::name(&mut all, &classes, &mut self.names, self.is_multi_label)?;
+        class_numbers::name(
+            &mut all,
+            if self.is_of_detector { &[] } else { &classes },
+            &mut self.names,
+            self.is_multi_label,
+        )?;
         by_position::check_images(predictions, labels)?;
         by_position::share_lone_video(predictions, labels);
         by_position::number_each_file(labels)?;
@@ -63,11 +69,17 @@ impl Reader<'_> {
         self.checks.extend(source::check_declared_classes(labels));
         let mut label_rows = (!labels.is_empty()).then(|| self.labels(labels)).transpose()?;
         self.learn_uses_in_whole(label_rows.as_ref(), labels.first().or(predictions.first()));
+        let mut detected = None;
         let (mut rows, mut scores, mut clues) = match &label_rows {
             Some(labels) if predictions.is_empty() => {
                 let frames = intervals::labelled_frames(labels)?;
                 let columns = vec![vec![0.5; frames.len()]];
                 (frames, Scores { columns, ..Scores::default() }, Clues::default())
+            }
+            _ if self.is_of_detector => {
+                let (frames, scores, boxes) = detections::read(self, predictions, label_rows.as_mut())?;
+                detected = Some(boxes);
+                (frames, scores, Clues::default())
             }
             _ => self.predictions(predictions, label_rows.as_mut())?,
         };
@@ -147,6 +159,8 @@ impl Reader<'_> {
             }
             labelled.extend(self.roles.lesion.iter().filter(|_| self.agreement.is_some()).cloned());
         }
+        // A detector's truth may well have a box on every picture.
+        labelled.extend(self.is_of_detector.then(|| BINARY_NORMAL.to_owned()));
         self.check_labels(&rows, &scores);
         self.shard.iter_mut().for_each(|shard| shard.groups = GroupSample::of(&rows));
         // While a column is refused, the rows may lack the keys that groups are told by.
@@ -164,7 +178,8 @@ impl Reader<'_> {
             classes: labelled,
             ..missing_labels(&unscored)
         };
-        Ok((self.finish(rows, scores, &clues)?, missing))
+        let boxes = detections::boxes_of_frames(self, &rows, detected, &scores.classes);
+        Ok((self.finish(rows, scores, boxes, &clues)?, missing))
     }
 
     /// `source` is one of the tables that the labels come from.
@@ -360,7 +375,13 @@ impl Reader<'_> {
         }
     }
 
-    fn finish(&mut self, rows: FrameTable, mut scores: Scores, clues: &Clues) -> Result<Scored> {
+    fn finish(
+        &mut self,
+        rows: FrameTable,
+        mut scores: Scores,
+        boxes: Option<Boxes>,
+        clues: &Clues,
+    ) -> Result<Scored> {
         let FrameTable { keys, labels, splits, patient, mut attributes, .. } = rows;
         if splits.has_values() {
             attributes.push((SPLIT.to_owned(), splits.map(|set| Some(set.join("+")))));
@@ -381,11 +402,13 @@ impl Reader<'_> {
             ood_score: scores.ood_score.take(),
             is_ood: scores.is_ood.take(),
             attributes: attributes.into_iter().map(|(name, column)| (name, column.sorted())).collect(),
+            boxes,
             checks: self.checks.clone(),
             ..Scored::default()
         };
 
         set_scores(&mut scored, scores, self.roles)?;
+        scored.shown = self.is_of_detector.then(|| scored.score_set());
         scored.checks.extend(leftovers::check_truth(&scored, &clues.leftovers, &self.names));
         let evidence = Evidence::of(&scored, clues, self.roles);
         match &mut self.shard {
@@ -405,7 +428,7 @@ impl Reader<'_> {
 fn advice_on_repeats(rows: &FrameTable, a: usize, b: usize) -> String {
     let differing = rows.attributes.iter().filter(|(_, column)| column.get(a) != column.get(b));
     let columns = text::list(differing.clone().map(|(name, _)| name));
-    let advice = "For several models, give a file of each; for seeds, `eval --repeats COLUMN`; for classes, a column of each; for a detector's boxes, the surest";
+    let advice = "For several models, give a file of each; for seeds, `eval --repeats COLUMN`; for classes, a column of each; for a detector, the columns of its boxes, and the truth as --labels";
     if differing.count() == 0 {
         advice.to_owned()
     } else {

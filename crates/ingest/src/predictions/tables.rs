@@ -27,7 +27,7 @@ use crate::meaning::scores::class_columns::Family;
 use crate::meaning::scores::top_class::{self, Rank};
 use crate::meaning::scores::{Hints, ScoreKind, Scores, hard_labels, has_scores};
 use crate::meaning::source::Source;
-use crate::meaning::{leftovers, one_hot, tracks};
+use crate::meaning::{leftovers, one_hot, tracks, true_boxes};
 use crate::settings::Unlabelled;
 
 pub struct Reader<'a> {
@@ -36,6 +36,7 @@ pub struct Reader<'a> {
     pub is_multi_label: bool,
     /// Whether some table of labels has frames. A table of videos does not count.
     pub has_labels_apart: bool,
+    pub is_of_detector: bool,
     pub columns: &'a ColumnNames,
     pub rule: PathRule,
     pub names: ClassNames<'a>,
@@ -127,8 +128,17 @@ impl Reader<'_> {
                     );
                 }
                 table.checks.extend(leftovers::check_presence(table, &roles));
+                let outlines = match true_boxes::outlines(table, &roles) {
+                    // A classifier's figures do not depend on the boxes, which are only drawn.
+                    Err(error) if !self.is_of_detector => {
+                        table.checks.note(format!("the boxes are not read: {error}"));
+                        Vec::new()
+                    }
+                    outlines => outlines?,
+                };
                 let mut rows = leftovers::read_rows(table, &roles, &self.rule)?;
                 rows.labels = one_hot.unwrap_or(rows.labels);
+                rows.boxes = true_boxes::with_classes(outlines, &rows.labels);
                 if !is_stored {
                     self.check_blank_labels(table, &roles, &rows);
                 }

@@ -98,6 +98,7 @@ impl<'a> Reader<'a> {
             roles,
             is_multi_label,
             has_labels_apart: false,
+            is_of_detector: false,
             columns,
             rule,
             names,

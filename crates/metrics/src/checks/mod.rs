@@ -1,5 +1,6 @@
 //! The checks that follow from an evaluation's frames and settings, wherever the frames came from.
 
+mod boxes;
 mod coverage;
 mod leakage;
 mod roles;
@@ -8,6 +9,7 @@ use anyhow::{Result, anyhow, bail};
 use endolake_frames::{Check, ClassRoles, Code};
 use endolake_io::text;
 
+pub use self::boxes::unboxed_lesions;
 pub use self::coverage::LesionGaps;
 pub use self::leakage::{shared_with_learning, training_rows};
 use crate::parts::Overview;
@@ -58,6 +60,7 @@ pub fn raised_by(overview: &Overview, study: &Study) -> [Vec<Check>; 2] {
     }
     after.extend(coverage::unlabelled(overview));
     after.extend(classes_without_scores(study));
+    after.extend(boxes::no_shared_class(study));
     [before, after]
 }
 

@@ -11,6 +11,7 @@ mod shared;
 mod sides;
 mod stored;
 mod terms;
+mod true_boxes;
 mod verdict;
 
 use crate::settings::DEFAULT_CONFIDENCE;

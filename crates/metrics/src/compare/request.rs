@@ -145,11 +145,14 @@ impl CompareRequest<'_> {
             by: self.by.to_vec(),
             accepts_partial_videos,
             skips_context: false,
+            min_iou: new.settings.min_iou.or(old.settings.min_iou),
             ..new.settings
         };
         let old_settings = new_settings.for_model_of(&old.settings);
-        let SharedFrames { sides: [old, new], labelled_frames, checks } =
-            SharedFrames::new([old.parts, new.parts], [old_settings.roles(), new_settings.roles()])?;
+        let SharedFrames { sides: [old, new], labelled_frames, checks } = SharedFrames::new(
+            [old.parts.locate(&old_settings)?, new.parts],
+            [old_settings.roles(), new_settings.roles()],
+        )?;
         let are_paired = labelled_frames > 0;
         ensure!(
             are_paired || self.terms.allow_unpaired,

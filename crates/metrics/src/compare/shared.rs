@@ -11,6 +11,7 @@ use endolake_frames::{
 use endolake_io::text;
 use itertools::Itertools;
 
+use super::true_boxes;
 use crate::parts::{Overview, Parts};
 
 const SIDES: [&str; 2] = ["baseline", "candidate"];
@@ -40,6 +41,7 @@ pub struct Overlap {
     /// Shared frames with a label on both sides.
     labelled_frames: usize,
     other_labels: usize,
+    other_boxes: usize,
     other_patients: usize,
     /// The baseline's labelled frames of which the candidate has no row.
     pub lacking_frames: usize,
@@ -54,6 +56,7 @@ impl Overlap {
             frames: sum.frames + more.frames,
             labelled_frames: sum.labelled_frames + more.labelled_frames,
             other_labels: sum.other_labels + more.other_labels,
+            other_boxes: sum.other_boxes + more.other_boxes,
             other_patients: sum.other_patients + more.other_patients,
             lacking_frames: sum.lacking_frames + more.lacking_frames,
             lacking_lesions: sum.lacking_lesions + more.lacking_lesions,
@@ -81,6 +84,7 @@ impl Overlap {
             frames: old_rows.len(),
             labelled_frames: frames_where(&|old, new| old != ABSENT && new != ABSENT),
             other_labels: frames_where(&|old, new| old_sets.get(old as usize) != new_sets.get(new as usize)),
+            other_boxes: true_boxes::count_differing(sides, pairs()),
             other_patients: pairs()
                 .filter(|&(old, new)| baseline.patient.get(old) != candidate.patient.get(new))
                 .count(),
@@ -93,7 +97,7 @@ impl Overlap {
 impl SharedFrames {
     /// The parts of the two sides hold the same videos.
     pub fn new([baseline, candidate]: [Parts; 2], roles: [ClassRoles; 2]) -> Result<Self> {
-        let Overlap { frames, labelled_frames, other_labels, other_patients, .. } =
+        let Overlap { frames, labelled_frames, other_labels, other_boxes, other_patients, .. } =
             Overlap::of([&baseline, &candidate], roles[0])?;
         if labelled_frames == 0 {
             let note =
@@ -116,6 +120,9 @@ impl SharedFrames {
             (other_labels > 0)
                 .then(|| unlike(format!("the labels differ on {}", text::count(other_labels, "frame")))),
         );
+        if other_labels == 0 && other_boxes > 0 {
+            checks.push(unlike(format!("the true boxes differ on {}", text::count(other_boxes, "frame"))));
+        }
         let share = |side: usize| {
             let overviews = [whole[side], whole[1 - side]].map(|parts| &parts.overview);
             let sharing = Sharing {

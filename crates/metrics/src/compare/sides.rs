@@ -10,8 +10,8 @@ use endolake_frames::{
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 
-use super::Gate;
 use super::shared::shared_rows;
+use super::{Gate, true_boxes};
 use crate::checks::training_rows;
 use crate::evaluation::{Evaluation, judge};
 use crate::study::Wanted;
@@ -70,7 +70,7 @@ impl Loaded {
             ..self.parts.overview.accounting(silence)
         };
         let relabel = |scored, theirs: &Scored| relabelled(scored, theirs, settings.roles(), accounting);
-        let mut parts = self.parts.change_beside(&other.parts, relabel)?;
+        let mut parts = self.parts.change_beside(&other.parts, relabel)?.locate(&settings)?;
         parts.checks.retain(|check| !OF_LABELS.contains(&check.code));
         Ok(Self { parts, settings, is_as_stored: false })
     }
@@ -111,7 +111,9 @@ fn relabelled(
     let (their_ids, [own_rows, their_rows]) = (theirs.attribute(LESION_ID), shared_rows([&scored, theirs]));
     let label_codes = theirs.labels.values().iter().map(|set| labels.code(set)).collect_vec();
     let mut is_shared = vec![false; theirs.len()];
-    for (row, their_row) in own_rows.into_iter().zip(their_rows) {
+    let pairs = own_rows.into_iter().zip(their_rows).collect_vec();
+    true_boxes::take_from(&mut scored, theirs, &pairs);
+    for (row, their_row) in pairs {
         labels.codes[row] =
             label_codes.get(theirs.labels.codes()[their_row] as usize).copied().unwrap_or(ABSENT);
         ids.codes[row] = their_ids.and_then(|ids| ids.get(their_row)).map_or(ABSENT, |id| ids.code(id));
@@ -208,17 +210,22 @@ pub fn have_same_scores(lake: &Lake, sides: [&Artifact; 2]) -> Result<bool> {
 }
 
 /// `None` if they share no frame.
-fn same_scores(sides @ [first, second]: [&Scored; 2]) -> Option<bool> {
+fn same_scores(sides: [&Scored; 2]) -> Option<bool> {
     let [first_rows, second_rows] = shared_rows(sides);
     let are_equal = |a: &Vec<f64>, b: &Vec<f64>| {
         first_rows.iter().zip(&second_rows).all(|(first, second)| a[*first] == b[*second])
     };
-    let are_equal = match first.class_scores.as_ref().zip(second.class_scores.as_ref()) {
+    // A detector's judged scores depend on the labels.
+    let [first, second] = sides.map(|side| match &side.shown {
+        Some(shown) => (&shown.p_lesion, &shown.class_scores),
+        None => (&side.p_lesion, &side.class_scores),
+    });
+    let are_equal = match first.1.as_ref().zip(second.1.as_ref()) {
         Some((a, b)) => {
             a.columns.len() == b.columns.len()
                 && a.columns.iter().zip(&b.columns).all(|(a, b)| are_equal(a, b))
         }
-        None => are_equal(&first.p_lesion, &second.p_lesion),
+        None => are_equal(first.0, second.0),
     };
     (!first_rows.is_empty()).then_some(are_equal)
 }

@@ -121,6 +121,18 @@ pub fn definitions() -> Vec<Definition> {
         metric("reading_minutes_worst", "Reading minutes of the worst video", Section::Burden, Rate, Lower, &[ScoredVideos], WorstVideo(|video| video.reading_minutes), "The longest that it takes to read one video's alerts"),
     ]);
 
+    all.extend([
+        metric("box_ap", "Box AP", Section::Boxes, Share, Higher, &[TrueBoxes], BoxAp(None), "COCO's average precision: the mean over the classes, and over overlaps from 0.5 to 0.95").with(Sensitivity),
+        metric("box_ap_50", "Box AP at 50% overlap", Section::Boxes, Share, Higher, &[TrueBoxes], BoxAp(Some(0)), "Average precision of boxes that overlap a true box by half").with(Sensitivity),
+        metric("box_ap_75", "Box AP at 75% overlap", Section::Boxes, Share, Higher, &[TrueBoxes], BoxAp(Some(5)), "Average precision of boxes that overlap a true box by three quarters").with(Sensitivity),
+        metric("box_recall", "Share of true boxes found", Section::Boxes, Share, Higher, &[TrueBoxes], Of(|s| s.ratio(FoundBoxes, TrueBoxes)), "Share of true boxes that a box at the threshold overlaps by `min_iou`").with(Sensitivity),
+        metric("box_precision", "Share of boxes that are right", Section::Boxes, Share, Higher, &[AlertingBoxes], Of(|s| s.ratio(FoundBoxes, AlertingBoxes)), "Share of the boxes at the threshold that each take a true box").with(Trials),
+        metric("false_boxes_per_frame", "False boxes a frame", Section::Boxes, Share, Lower, &[BoxFrames], Of(|s| ratio(s[AlertingBoxes] - s[FoundBoxes], s[BoxFrames])), "Boxes at the threshold that take no true box, on one labelled frame").with(Model::Events(1.0)),
+        metric("misplaced_frames", "Lesion frames that alert in a wrong place", Section::Boxes, Count, Lower, &[LesionFrames], Of(|s| Some(s[MisplacedFrames])), "Lesion frames whose only alert is a box that lies elsewhere"),
+        metric("unboxed_lesions", "Lesions with no true box", Section::Boxes, Count, Neither, &[Frames], Of(|s| Some(s[UnboxedLesions])), "Lesions, and stills of lesions, that a box anywhere finds"),
+        metric("pointing_accuracy", "Share of alerts that point at the lesion", Section::HeatMaps, Share, Higher, &[PointingFrames], Of(|s| s.ratio(PointingHits, PointingFrames)), "Of the alerting lesion frames with a true box, the share whose heat map peaks inside one").with(Trials),
+        metric("pointing_chance", "Pointing accuracy by chance", Section::HeatMaps, Share, Neither, &[PointingFrames], Of(|s| s.ratio(PointingAreas, PointingFrames)), "The mean share of those frames that their true boxes cover"),
+    ]);
     let means: Vec<_> = all.iter().enumerate().filter_map(|(index, metric)| mean_over_findings(index, metric)).collect();
     all.extend(means);
     all

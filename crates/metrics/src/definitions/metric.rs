@@ -29,6 +29,8 @@ pub(crate) enum Formula {
     MulticlassAuroc,
     /// With an index into `OVERLAPS`.
     EventAp(usize),
+    /// With an index into `AP_OVERLAPS`, or else the mean over all of those.
+    BoxAp(Option<usize>),
     /// With an index into [`FROC_RATES`].
     Froc(usize),
     UnscoredLesions,
@@ -126,7 +128,8 @@ impl Definition {
 
     /// Whether it is a cost of alerts, which a class has even where it has no lesion.
     pub(crate) fn is_burden(&self) -> bool {
-        let of_alerts = [Sum::NormalFrames, Sum::NormalSegments, Sum::ScoredFrames, Sum::ScoredVideos];
+        let of_alerts =
+            [Sum::NormalFrames, Sum::NormalSegments, Sum::ScoredFrames, Sum::ScoredVideos, Sum::BoxFrames];
         self.subject == Subject::FalseAlarms
             || (self.better == Better::Lower && self.rests_on.iter().any(|sum| of_alerts.contains(sum)))
     }
@@ -134,8 +137,16 @@ impl Definition {
     /// Whether it has nothing to judge without a lesion.
     pub(crate) fn needs_lesions(&self) -> bool {
         self.rests_on.iter().any(|sum| {
-            [Sum::LesionFrames, Sum::Lesions, Sum::LesionSegments, Sum::TrueRuns, Sum::PositivePatients]
-                .contains(sum)
+            [
+                Sum::LesionFrames,
+                Sum::Lesions,
+                Sum::LesionSegments,
+                Sum::TrueRuns,
+                Sum::PositivePatients,
+                Sum::TrueBoxes,
+                Sum::PointingFrames,
+            ]
+            .contains(sum)
         })
     }
 
@@ -207,6 +218,9 @@ impl Definition {
             Sum::LesionsPlusAlerts,
             Sum::Alerts,
             Sum::PositivePatients,
+            Sum::TrueBoxes,
+            Sum::AlertingBoxes,
+            Sum::PointingFrames,
         ];
         let others = if is_lesion {
             &[Sum::NormalSegments, Sum::NormalVideoFrames, Sum::CleanVideos][..]
@@ -233,6 +247,16 @@ impl Definition {
         if matches!(self.subject, Subject::Alerts | Subject::FalseAlarms) && !problem.judges_lesions() {
             return Some("no class is a lesion");
         }
+        match (self.section, problem.is_of_detector) {
+            (Section::Calibration, true) => {
+                return Some("a box's confidence is not a probability of its frame");
+            }
+            (Section::Boxes, false) => return Some("the predictions have no boxes"),
+            (Section::HeatMaps, _) if !problem.has_peaks => {
+                return Some("it needs true boxes, and a model in the lake with --heat-maps");
+            }
+            _ => {}
+        }
         let is_rate = (self.subject == Subject::FalseAlarms && self.unit == Unit::Rate)
             || matches!(self.formula, Formula::Froc(_));
         problem
@@ -256,6 +280,9 @@ impl Definition {
             Some(Sum::NormalFrames) => "there are no normal frames",
             Some(Sum::Alerts) => "no frame alerts",
             Some(Sum::LesionsPlusAlerts) => "there are no lesion frames and no alerts",
+            Some(Sum::TrueBoxes | Sum::BoxFrames) => "there are no true boxes",
+            Some(Sum::AlertingBoxes) => "no box reaches the threshold",
+            Some(Sum::PointingFrames) => "no lesion frame with a true box alerts",
             Some(Sum::RawErrors) => "there are no errors",
             Some(Sum::Certainty) => "every probability is 0.5",
             Some(Sum::TopClassFrames) => "every frame has several labels",

@@ -46,7 +46,7 @@ impl Definition {
             _ if base.is_own() => [f64::NEG_INFINITY, f64::INFINITY],
             (_, "tji_pooled", _) => [0.0, 1000.0],
             (_, "mcc" | "uec", _) => [-1.0, 1.0],
-            (_, "nll", _) | (.., Unit::Count | Unit::Rate) => [0.0, f64::INFINITY],
+            (_, "nll" | "false_boxes_per_frame", _) | (.., Unit::Count | Unit::Rate) => [0.0, f64::INFINITY],
             (.., Unit::Share) => [0.0, 1.0],
         }
     }
@@ -73,7 +73,8 @@ impl Definition {
             }
             Scope::FalseEvents => is_of_false_events,
             Scope::Precision => {
-                let is_named = |word: &str| ["fp", "precision", "f1", "ap", "accuracy"].contains(&word);
+                let is_named =
+                    |word: &str| ["fp", "false", "precision", "f1", "ap", "accuracy"].contains(&word);
                 is_of_false_events || base.name.split('_').any(is_named)
             }
             Scope::Burden => {

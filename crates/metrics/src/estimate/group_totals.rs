@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::areas::{Areas, GroupAreas, areas_of};
 use super::bootstrap::percentile;
+use super::box_precision::BoxPrecisions;
 use super::event_curves::EventCurves;
 use super::exact::delong;
 use super::froc::{FrocRow, Point};
@@ -21,6 +22,7 @@ pub(super) struct GroupCurves<'a> {
     pub lesion_areas: &'a GroupAreas,
     pub class_areas: Vec<&'a GroupAreas>,
     pub events: &'a EventCurves,
+    pub boxes: BoxPrecisions,
 }
 
 pub struct GroupTotals<'a> {
@@ -146,6 +148,7 @@ impl<'a> GroupTotals<'a> {
                 let summed = self.curves.events.precisions.get(&overlap)?.precisions(sample);
                 Some(ratio(summed, sums[Sum::TrueRuns])?.clamp(0.0, 1.0))
             }
+            Formula::BoxAp(level) => self.curves.boxes.value(level, sample),
             Formula::Froc(rate) => self.sensitivity_at(FROC_RATES[rate], sample),
             Formula::UnscoredLesions => problem.labels_are_apart.then(|| sums[Sum::UnscoredLesions]),
             Formula::Unscored(count) => {

@@ -3,6 +3,7 @@
 mod areas;
 mod bootstrap;
 
+mod box_precision;
 mod curves;
 mod event_curves;
 mod exact;

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::bootstrap::{Draws, FEWEST_CLUSTERS};
+use super::box_precision::BoxesByCell;
 use super::curves::{CurvePoint, Curves};
 use super::event_curves::EventCurves;
 use super::froc::{Edges, FrocRow};
@@ -74,10 +75,16 @@ impl Estimates {
         });
         let by_class: Vec<Vec<Walked>> = by_class.try_collect()?;
 
+        let boxes = BoxesByCell::new(sources.state);
         let estimate = |(index, group): (usize, &GroupState)| {
             let class_areas = by_class.iter().map(|walked| &walked[index].areas).collect();
-            let curves =
-                GroupCurves { lesion_areas: &walked[index].areas, class_areas, events: &event_curves[index] };
+            let boxes = boxes.as_ref().map(|boxes| boxes.precisions(group, draws[index])).unwrap_or_default();
+            let curves = GroupCurves {
+                lesion_areas: &walked[index].areas,
+                class_areas,
+                boxes,
+                events: &event_curves[index],
+            };
             let samples = Samples::new(problem, &group.by_cluster, study.empty_sums(problem), draws[index]);
             let totals = GroupTotals::new(group, samples, curves);
             let metrics = definitions

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::bootstrap::{Draws, FEWEST_CLUSTERS};
 use super::interval::Estimate;
 use super::spread::{Draw, Patient, Spread};
-use crate::definitions::{Better, Definition, Model};
+use crate::definitions::{Better, Definition, Model, Section};
 use crate::measure::Sums;
 use crate::study::Problem;
 
@@ -92,8 +92,10 @@ impl<'a> Samples<'a> {
                 Some((1.0 / definition.trials(&self.total).max(1.0), range))
             }
         };
-        let is_of_stills =
-            matches!(definition.model, Model::Trials | Model::Sensitivity) && self.problem.are_independent;
+        // The boxes on one still are not independent.
+        let is_of_stills = matches!(definition.model, Model::Trials | Model::Sensitivity)
+            && self.problem.are_independent
+            && definition.section != Section::Boxes;
         estimate.trials = (is_of_stills || definition.model == Model::Patients).then_some(size);
         // A user's own metric may be a sensitivity.
         let may_be_blind = definition.model == Model::Sensitivity

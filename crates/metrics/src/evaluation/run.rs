@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::result::Evaluation;
 use super::tasks::{Conclude, Measure, Merge, Pieces};
+use crate::boxes::{AddPeaks, Locate, PictureSizes};
 use crate::checks::check_classes;
 use crate::parts::{Account, Asking, Changing, HashVideos, Parts, WorkOrder};
 use crate::selection::{KeepSplit, KeepVideos};
@@ -83,6 +84,9 @@ pub fn fulfil(order: &WorkOrder) -> Option<Result<()>> {
         WorkOrder::fulfil::<Merge>,
         WorkOrder::fulfil::<Conclude>,
         WorkOrder::fulfil::<Changing<Account>>,
+        WorkOrder::fulfil::<Changing<Locate>>,
+        WorkOrder::fulfil::<Changing<PictureSizes>>,
+        WorkOrder::fulfil::<Changing<AddPeaks>>,
         WorkOrder::fulfil::<Changing<KeepSplit>>,
         WorkOrder::fulfil::<Changing<KeepVideos>>,
         WorkOrder::fulfil::<Asking<HashVideos>>,

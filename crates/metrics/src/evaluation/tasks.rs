@@ -5,6 +5,7 @@ use endolake_lake::{Kept, Scratch, SharedDraft, StoredFile};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use std::mem;
 
 use super::result::Evaluation;
 use crate::estimate::{Estimates, Sources};
@@ -46,8 +47,9 @@ impl Task for Measure {
             let mut results = with_inputs(frames, &parameters)?;
             let mut measurements = Measurements::new(frames, &mut results)?;
             measurements.own_totals = own_totals(frames, &measurements, &mut results)?;
+            let boxes = mem::take(&mut measurements.boxes.ranking);
             let (state, trace) =
-                (ProblemState::new(frames, &measurements), Trace::new(frames, &measurements));
+                (ProblemState::new(frames, &measurements, boxes), Trace::new(frames, &measurements));
             let (state_bytes, trace_bytes) = (state.bytes(), trace.bytes());
             let tally = frames
                 .problem

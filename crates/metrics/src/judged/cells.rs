@@ -50,6 +50,7 @@ pub struct Cells {
     pub truths: Vec<Option<bool>>,
     pub cluster_of_video: Vec<usize>,
     pub patient_of_video: Vec<usize>,
+    pub place_of_video: Vec<usize>,
 }
 
 impl Cells {
@@ -87,6 +88,7 @@ impl Cells {
             truths: Vec::new(),
             cluster_of_video: clusters.of_videos.clone(),
             patient_of_video: clusters.patients_of_videos.clone(),
+            place_of_video: clusters.places_of_videos.clone(),
         }
     }
 

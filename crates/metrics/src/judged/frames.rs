@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::{CAPTURE_RATE, Dictionary, LESION_ID, ScoreColumn, Scored, is_dense};
+use endolake_frames::{CAPTURE_RATE, ClassScores, Dictionary, LESION_ID, Scored, is_dense};
 use itertools::Itertools;
 
 use super::alerts::{after_abstaining, alerts};
@@ -32,6 +32,8 @@ pub struct JudgedFrames<'a> {
     pub alerts: Vec<bool>,
     /// The alerts before abstaining, where classes or folds have their own thresholds and no one rule gives them.
     pub alerts_by_several_rules: Option<Vec<bool>>,
+    /// For a detector, the scores and the alerts of every box, in the right place or not.
+    shown: Option<(Cow<'a, [f64]>, Vec<bool>)>,
     /// The study's grouped columns.
     pub columns: Vec<(&'a str, Dictionary<String>)>,
     pub cells: Cells,
@@ -55,19 +57,28 @@ impl<'a> JudgedFrames<'a> {
         let is_lesion = |class: &str| problem.is_lesion_class(class);
         let codes = columns.iter().map(|(_, column)| column.codes()).collect_vec();
         let cells = Cells::new(scored, &timeline, clusters, &codes).with_lesions(scored, &is_lesion);
-        let by_common_rule = |settings: &Settings| alerts(&scored.p_lesion, &timeline, &settings.rule());
-        let by_class = |settings: &Settings| alerts_by_class_thresholds(scored, study, settings, &timeline);
-        let by_several = match settings.fold_rules.is_empty() {
-            true => by_class(settings),
-            false => Some(alerts_by_fold(scored, settings, |own| {
-                by_class(own).unwrap_or_else(|| by_common_rule(own))
-            })),
+        let alerts_of = |p_lesion: &[f64], class_scores: &Option<ClassScores>| {
+            let by_common_rule = |settings: &Settings| alerts(p_lesion, &timeline, &settings.rule());
+            let by_class =
+                |settings: &Settings| alerts_by_class_thresholds(class_scores, study, settings, &timeline);
+            let by_several = match settings.fold_rules.is_empty() {
+                true => by_class(settings),
+                false => Some(alerts_by_fold(scored, settings, |own| {
+                    by_class(own).unwrap_or_else(|| by_common_rule(own))
+                })),
+            };
+            (by_several.clone().unwrap_or_else(|| by_common_rule(settings)), by_several)
         };
-        let alerts = by_several.clone().unwrap_or_else(|| by_common_rule(settings));
+        let shown = scored
+            .shown
+            .as_ref()
+            .map(|own| (Cow::from(&own.p_lesion), alerts_of(&own.p_lesion, &own.class_scores).0));
+        let (alerts, by_several) = alerts_of(&scored.p_lesion, &scored.class_scores);
         Ok(Self {
             scores: Cow::Borrowed(&scored.p_lesion),
             alerts: after_abstaining(alerts, scored, settings.abstain),
             alerts_by_several_rules: by_several,
+            shown,
             capture_rates: capture_rates(scored, &timeline, settings)?,
             pieces: Arc::new(pieces(scored, &timeline, &cells, study.wanted == Wanted::Tables)),
             multiclass: study.classes_of(problem).and_then(|classes| Multiclass::new(scored, classes)),
@@ -86,11 +97,18 @@ impl<'a> JudgedFrames<'a> {
     pub fn of_finding(&self, problem: &'a Problem) -> Self {
         let (scored, is_lesion) = (self.scored, |class: &str| problem.is_lesion_class(class));
         let finding = problem.finding.as_ref().expect("the problem is a finding's");
+        let scores = |of: &'a Option<ClassScores>| {
+            scores_of(finding, of).map_or_else(|| vec![0.0; scored.len()].into(), Cow::Borrowed)
+        };
         Self {
             settings: &problem.settings,
-            scores: scores_of(finding, scored).map_or_else(|| vec![0.0; scored.len()].into(), Cow::Borrowed),
+            scores: scores(&scored.class_scores),
             timeline: self.timeline.clone(),
-            alerts: self.alerts_for(finding),
+            alerts: self.alerts_for(finding, &scored.class_scores),
+            shown: scored
+                .shown
+                .as_ref()
+                .map(|own| (scores(&own.class_scores), self.alerts_for(finding, &own.class_scores))),
             alerts_by_several_rules: None,
             capture_rates: self.capture_rates.clone(),
             columns: self.columns.clone(),
@@ -104,12 +122,26 @@ impl<'a> JudgedFrames<'a> {
         }
     }
 
-    pub fn alerts_for(&self, finding: &Finding) -> Vec<bool> {
-        let Some(scores) = scores_of(finding, self.scored) else { return vec![false; self.scored.len()] };
+    pub fn alerts_for(&self, finding: &Finding, class_scores: &Option<ClassScores>) -> Vec<bool> {
+        let Some(scores) = scores_of(finding, class_scores) else { return vec![false; self.scored.len()] };
         let alerts = alerts_by_fold(self.scored, self.settings, |own| {
             alerts(scores, &self.timeline, &own.rule_of(&finding.class))
         });
         after_abstaining(alerts, self.scored, self.settings.abstain)
+    }
+
+    /// What a reader is shown does not depend on the truth. Only for a detector does it differ from what is judged.
+    pub fn shown_scores(&self) -> &[f64] {
+        self.shown.as_ref().map_or(&self.scores, |(scores, _)| scores)
+    }
+
+    pub fn shown_alerts(&self) -> &[bool] {
+        self.shown.as_ref().map_or(&self.alerts, |(_, alerts)| alerts)
+    }
+
+    /// Whether it is a lesion frame that alerts only in a wrong place.
+    pub fn is_misplaced(&self, row: usize) -> bool {
+        self.shown_alerts()[row] && !self.alerts[row] && self.cells.truths[row] == Some(true)
     }
 
     pub fn ranking_scores(&self) -> &[f64] {
@@ -172,8 +204,8 @@ pub fn for_each_part<T: Send>(
     })
 }
 
-fn scores_of<'a>(finding: &Finding, scored: &'a Scored) -> Option<&'a [f64]> {
-    ScoreColumn::Class(finding.scored_as.clone()?).of(scored)
+fn scores_of<'a>(finding: &Finding, class_scores: &'a Option<ClassScores>) -> Option<&'a [f64]> {
+    class_scores.as_ref()?.column(finding.scored_as.as_ref()?)
 }
 
 /// A part may lack an attribute that others have.
@@ -256,7 +288,7 @@ fn pieces(scored: &Scored, timeline: &Timeline, cells: &Cells, with_attributes: 
 
 /// With independent scores, a frame alerts when any lesion class does.
 fn alerts_by_class_thresholds(
-    scored: &Scored,
+    class_scores: &Option<ClassScores>,
     study: &Study,
     settings: &Settings,
     timeline: &Timeline,
@@ -266,7 +298,7 @@ fn alerts_by_class_thresholds(
     let lesions = study.findings.iter().filter(|finding| settings.roles().is_lesion(&finding.class));
     lesions
         .filter_map(|finding| {
-            Some(alerts(scores_of(finding, scored)?, timeline, &settings.rule_of(&finding.class)))
+            Some(alerts(scores_of(finding, class_scores)?, timeline, &settings.rule_of(&finding.class)))
         })
         .reduce(|any, more| any.iter().zip(more).map(|(any, more)| any | more).collect())
 }

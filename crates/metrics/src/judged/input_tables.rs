@@ -63,7 +63,10 @@ impl JudgedFrames<'_> {
         for piece in self.pieces.iter() {
             let mut start = piece.rows().start;
             while start < piece.rows().end {
-                let end = start + length_of_run(&self.alerts[start..piece.rows().end]);
+                let mut end = start + length_of_run(&self.alerts[start..piece.rows().end]);
+                if scored.is_of_detector() {
+                    end = start + length_of_run(&self.shown_alerts()[start..end]);
+                }
                 runs.push((start..end, piece.cell));
                 start = end;
             }
@@ -82,12 +85,24 @@ impl JudgedFrames<'_> {
                 runs.iter().map(|(rows, _)| of(&scored.frame_number[rows.clone()])),
             ))
         };
-        let peak = |rows: &Range<usize>| {
-            if self.alerts[rows.start] {
-                self.scores[rows.clone()].iter().copied().fold(0.0, f64::max)
-            } else {
-                0.0
-            }
+        // No file reads the peak of a run that does not alert.
+        let alerts_and_peaks = |alerts: &[bool], scores: &[f64]| -> [ArrayRef; 2] {
+            let peak = |rows: &Range<usize>| {
+                if alerts[rows.start] {
+                    scores[rows.clone()].iter().copied().fold(0.0, f64::max)
+                } else {
+                    0.0
+                }
+            };
+            [
+                Arc::new(BooleanArray::from(starts().map(|row| alerts[row]).collect_vec())),
+                Arc::new(Float64Array::from_iter_values(runs.iter().map(|(rows, _)| peak(rows)))),
+            ]
+        };
+        let [alert, peak] = alerts_and_peaks(&self.alerts, &self.scores);
+        let [shown_alert, shown_peak] = match scored.is_of_detector() {
+            true => alerts_and_peaks(self.shown_alerts(), self.shown_scores()),
+            false => [alert.clone(), peak.clone()],
         };
         let (is_described, ids) = (
             self.study.wanted == Wanted::Tables && self.problem.finding.is_none(),
@@ -109,15 +124,16 @@ impl JudgedFrames<'_> {
                     unless_described(ColumnType::TextList)
                 }?,
                 Arc::new(BooleanArray::from_iter(starts().map(|row| self.cells.truths[row]))),
-                Arc::new(BooleanArray::from(starts().map(|row| self.alerts[row]).collect_vec())),
-                // No file reads the peak of a run that does not alert.
-                Arc::new(Float64Array::from_iter_values(runs.iter().map(|(rows, _)| peak(rows)))),
+                alert,
+                peak,
                 Arc::new(StringArray::from_iter(starts().map(|row| ids?.get(row)))),
                 if is_described {
                     attribute_maps(scored, starts())
                 } else {
                     unless_described(ColumnType::Map)
                 }?,
+                shown_alert,
+                shown_peak,
             ],
         )
     }

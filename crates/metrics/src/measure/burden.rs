@@ -34,7 +34,7 @@ impl Shown {
         for still in frames.cells.all_runs().skip_while(|run| run.rows().start < frames.scored.video_frames())
         {
             by_cell[still.cell as usize].frames += 1.0;
-            by_cell[still.cell as usize].alerts += f64::from(frames.alerts[still.rows().start]);
+            by_cell[still.cell as usize].alerts += f64::from(frames.shown_alerts()[still.rows().start]);
         }
         Ok(by_cell)
     }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::boxes::BoxMeasurements;
 use super::burden::Shown;
 use super::cell_sums::{FrameSums, TopClassSums};
 use super::class_sequences::ClassSequence;
@@ -33,6 +34,7 @@ pub struct Measurements {
     pub class_sequences: Vec<Option<ClassSequence>>,
     /// By cell.
     pub cell_peaks: Vec<f64>,
+    pub boxes: BoxMeasurements,
     /// By video, for each of the user's own metrics. Whoever runs those fills it in.
     pub own_totals: Vec<Vec<Total>>,
 }
@@ -87,6 +89,7 @@ impl Measurements {
         }
         Ok(Self {
             run_matches: Event::match_true_runs(&mut events, &segments, frames),
+            boxes: BoxMeasurements::new(frames, &lesions),
             lesions,
             lesions_by_class,
             cell_peaks: top.cell_peaks,

@@ -1,6 +1,7 @@
 //! What one part's frames give under one problem: the results of `sql/`, placed among the frames, and the little that
 //! is sequential and so is worked out here.
 
+mod boxes;
 mod burden;
 mod cell_sums;
 mod class_sequences;
@@ -14,6 +15,7 @@ mod sums;
 mod top_frames;
 mod video_outcome;
 
+pub use self::boxes::{BOX_SUMS, BoxRanking, RankedBox};
 pub use self::events::{FalseAlarm, Matches, OVERLAPS};
 pub use self::lesions::Lesion;
 pub use self::measurements::{Measurements, parameters, plan_ahead, with_inputs};

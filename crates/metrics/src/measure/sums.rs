@@ -73,6 +73,18 @@ pub enum Sum {
     /// Of groups in which events are matched.
     TrueRuns,
 
+    // Of a detector. An alerting box reaches the threshold, and a found one is a true box that such a box takes.
+    TrueBoxes,
+    FoundBoxes,
+    AlertingBoxes,
+    /// Labelled frames, but for lesion frames with no true box.
+    BoxFrames,
+    MisplacedFrames,
+    UnboxedLesions,
+    // Of a classifier's alerting lesion frames that have a true box.
+    PointingFrames,
+    PointingHits,
+    PointingAreas,
     // In whole videos with one class a frame.
     SequenceVideos,
     ClassChanges,

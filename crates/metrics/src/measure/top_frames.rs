@@ -24,7 +24,7 @@ type Block = Reverse<(u64, usize, usize)>;
 impl TopFrames {
     /// Only the highest score of each block of rows is looked at, until that block's turn comes.
     pub fn new(frames: &JudgedFrames) -> Self {
-        let (scores, mut runs) = (frames.ranking_scores(), frames.cells.all_runs().peekable());
+        let (scores, mut runs) = (shown_ranking(frames), frames.cells.all_runs().peekable());
         let mut top =
             Self { taken: Vec::new(), cell_peaks: vec![f64::NEG_INFINITY; frames.cells.cells.len()] };
         for (index, video) in frames.timeline.videos.iter().enumerate() {
@@ -32,10 +32,10 @@ impl TopFrames {
             while let Some(run) = runs.next_if(|run| run.rows().start < video.rows.end) {
                 for rows in run.rows().step_by(BLOCK).map(|start| start..run.rows().end.min(start + BLOCK)) {
                     let peak = highest(&scores[rows.clone()]);
-                    top.cell_peaks
-                        .get_mut(run.cell as usize)
-                        .into_iter()
-                        .for_each(|own| *own = own.max(peak));
+                    if let Some(own) = top.cell_peaks.get_mut(run.cell as usize) {
+                        let is_judged = !frames.scored.is_of_detector();
+                        *own = own.max(if is_judged { peak } else { highest(&frames.scores[rows.clone()]) });
+                    }
                     blocks.push(block(peak, rows));
                 }
             }
@@ -54,10 +54,18 @@ impl TopFrames {
     }
 }
 
+fn shown_ranking<'a>(frames: &'a JudgedFrames) -> &'a [f64] {
+    if frames.scored.is_of_detector() { frames.shown_scores() } else { frames.ranking_scores() }
+}
+
 fn take(frames: &JudgedFrames, video: usize, mut blocks: BinaryHeap<Block>) -> Vec<usize> {
-    let (scores, mut taken, mut skipped) = (frames.ranking_scores(), Vec::new(), Vec::<Range<usize>>::new());
+    let (scores, mut taken, mut skipped) = (shown_ranking(frames), Vec::new(), Vec::<Range<usize>>::new());
     while let Some(Reverse((key, start, end))) = blocks.pop().filter(|_| taken.len() < TOP_COUNTS[2]) {
         let row = (start..end).find(|&row| Tagged::one(scores[row], 0).key() == key).unwrap_or(start);
+        if frames.scored.is_of_detector() && scores[row] == 0.0 {
+            // A frame with no box is never shown.
+            break;
+        }
         let around = skipped.iter().find(|rows| rows.contains(&row)).cloned().unwrap_or_else(|| {
             taken.push(row);
             skipped.push(frames.timeline.widened(video, &(row..row + 1), frames.settings.context));

@@ -43,16 +43,16 @@ impl Question for HashVideos {
     type Answer = Vec<(Option<String>, String)>;
 
     fn ask(&self, scored: &Scored) -> Self::Answer {
-        let (batch, _) = scored.clone().into_batch();
+        let (batch, _) = Scored { boxes: None, ..scored.clone() }.into_batch();
         let videos = scored.videos().map(|(video, rows)| (Some(video), rows));
         let units =
             videos.chain([(None, scored.video_frames()..scored.len())]).filter(|(_, rows)| !rows.is_empty());
         let hash = |(video, rows): (Option<&str>, Range<usize>)| {
             let label_runs = video.map(|video| scored.unscored.runs_of(video));
-            (
-                video.map(str::to_owned),
-                sha256(json!([of_columns(&batch.slice(rows.start, rows.len())), label_runs]).to_string()),
-            )
+            let columns = batch.slice(rows.start, rows.len());
+            let mut columns = of_columns(&columns);
+            columns.extend(scored.boxes.as_ref().and_then(|boxes| Some(("boxes", boxes.hash(rows)?.into()))));
+            (video.map(str::to_owned), sha256(json!([columns, label_runs]).to_string()))
         };
         units.map(hash).collect()
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use endolake_frames::{
-    ABSENT, Accounting, MissingLabels, SPLIT, Scored, Silence, is_dense, most_common_step,
+    ABSENT, Accounting, BoxKind, MissingLabels, SPLIT, Scored, Silence, is_dense, most_common_step,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,7 @@ pub struct Overview {
     /// For each split of a frame or of a label with no score, its videos and patients as a noun and a name.
     pub sources_by_split: BTreeMap<String, BTreeSet<(String, String)>>,
     pub scores: ScoreFacts,
+    pub boxes: BoxOverview,
     pub has_overlapping_ids: bool,
     pub coverage: Coverage,
     pub unscored: UnscoredCounts,
@@ -76,6 +77,18 @@ pub struct ScoreFacts {
     pub has_ood_flags: bool,
     /// `None` without OOD scores.
     pub lowest_ood_score: Option<f64>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct BoxOverview {
+    pub are_of_detector: bool,
+    /// These two are as in `BoxFacts`.
+    pub min_iou: Option<f64>,
+    pub is_smoothed: bool,
+    pub has_peaks: bool,
+    pub lowest_confidence: Option<f64>,
+    /// The key of a frame whose boxes cannot be compared until the size of its picture is known.
+    pub first_without_size: Option<String>,
 }
 
 /// As in `Unscored`, without the label runs.
@@ -153,6 +166,7 @@ impl Overview {
                 .collect(),
             sources_by_split: sources_by_split(scored, missing),
             scores: ScoreFacts::of(scored),
+            boxes: BoxOverview::of(scored),
             has_overlapping_ids: scored.row_with_two_lesion_ids().is_some(),
             unscored: UnscoredCounts {
                 labels_are_apart: unscored.labels_are_apart,
@@ -197,6 +211,7 @@ impl Overview {
                 .reduce(f64::min),
             ..other.scores
         };
+        self.boxes.add(other.boxes);
         self.has_overlapping_ids |= other.has_overlapping_ids;
         self.coverage.add(other.coverage);
         self.unscored.labels_are_apart |= other.unscored.labels_are_apart;
@@ -250,6 +265,42 @@ impl ScoreFacts {
                 .as_ref()
                 .map(|scores| scores.iter().copied().fold(f64::INFINITY, f64::min)),
         }
+    }
+}
+
+impl BoxOverview {
+    fn of(scored: &Scored) -> Self {
+        let Some(boxes) = &scored.boxes else { return Self::default() };
+        let of_kind = |kind| boxes.in_rows(0..scored.len()).filter(move |own| own.kind == kind);
+        let rows =
+            if scored.is_of_detector() && boxes.facts.min_iou.is_none() { 0..scored.len() } else { 0..0 };
+        Self {
+            are_of_detector: scored.is_of_detector(),
+            min_iou: boxes.facts.min_iou,
+            is_smoothed: boxes.facts.is_smoothed,
+            has_peaks: !scored.is_of_detector() && of_kind(BoxKind::Peak).next().is_some(),
+            lowest_confidence: of_kind(BoxKind::Predicted).map(|own| own.confidence).reduce(f64::min),
+            first_without_size: rows
+                .into_iter()
+                .find(|row| boxes.lacks_a_size(*row))
+                .map(|row| scored.frame_key(row)),
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        // One part that is yet to be judged makes the whole so.
+        let is_alike = !self.are_of_detector || self.min_iou == other.min_iou;
+        *self = Self {
+            min_iou: other.min_iou.filter(|_| is_alike),
+            has_peaks: self.has_peaks || other.has_peaks,
+            lowest_confidence: self
+                .lowest_confidence
+                .into_iter()
+                .chain(other.lowest_confidence)
+                .reduce(f64::min),
+            first_without_size: self.first_without_size.take().or(other.first_without_size),
+            ..other
+        };
     }
 }
 

@@ -62,6 +62,22 @@ fn plain_study(parts: &Parts, settings: &Settings) -> Result<Study> {
 
 /// The inner error says that the frames cannot settle it, and the outer one that they could not be read.
 fn threshold_of(parts: &Parts, study: &Study, problem: &Problem, goal: ThresholdGoal) -> Result<Result<f64>> {
+    let unless_zero = |threshold: f64| {
+        ensure!(
+            threshold > 0.0 || !problem.is_of_detector,
+            "no threshold reaches `{goal}`, since too many lesion frames have no box in the right place"
+        );
+        Ok(threshold)
+    };
+    Ok(any_threshold_of(parts, study, problem, goal)?.and_then(unless_zero))
+}
+
+fn any_threshold_of(
+    parts: &Parts,
+    study: &Study,
+    problem: &Problem,
+    goal: ThresholdGoal,
+) -> Result<Result<f64>> {
     match goal {
         ThresholdGoal::Fixed(threshold) => Ok(Ok(threshold)),
         ThresholdGoal::Found(goal) => Ok(Lesions::new(parts, study, problem)?.threshold(goal)),
@@ -173,7 +189,10 @@ pub fn fit_rule(
     let mut trials = Trials::default();
     for_each_part(parts, &study, sweep)?.into_iter().for_each(|more| trials.add(more));
     let meets_goal = |trial: &&Trial| lesions.meet(goal, trial.found.iter().copied());
-    let allowed = trials.iter().filter(|trial| may_look_ahead || !trial.rule.looks_ahead());
+    let needs_a_box = |rule: &AlertRule| rule.off_threshold > 0.0 || !study.any_lesion.is_of_detector;
+    let allowed = trials
+        .iter()
+        .filter(|Trial { rule, .. }| needs_a_box(rule) && (may_look_ahead || !rule.looks_ahead()));
     let mut best_first = allowed.sorted_by_key(|Trial { rule, sums, .. }| {
         let floods = sums[Sum::Fp] > FLOOD * sums[Sum::NormalFrames];
         let wrong_frames = (sums[Sum::Fp] + sums[Sum::LesionFrames] - sums[Sum::Tp]) as u64;

@@ -68,7 +68,16 @@ pub fn try_rules(
     rules: &[(AlertRule, Option<Abstain>)],
 ) -> Trials {
     let try_on = |rows: Range<usize>| {
-        let sums = Chunk::new(frames, segments, lesions, rows).try_rules(rules);
+        let (chunk, by_several) =
+            (Chunk::new(frames, segments, lesions, rows), frames.alerts_by_several_rules.as_deref());
+        let mut sums = chunk.try_rules(rules, &frames.scores, by_several);
+        if frames.scored.is_of_detector() {
+            let shown =
+                chunk.try_rules(rules, frames.shown_scores(), by_several.and(Some(frames.shown_alerts())));
+            sums.iter_mut()
+                .zip(shown)
+                .for_each(|((own, _), (shown, _))| own[Sum::ScoredAlerts] = shown[Sum::ScoredAlerts]);
+        }
         Trials(
             rules.iter().zip(sums).map(|(&(rule, _), (sums, found))| Trial { rule, sums, found }).collect(),
         )
@@ -121,16 +130,22 @@ impl<'a> Chunk<'a> {
         }
     }
 
-    fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<(Sums, Vec<bool>)> {
+    /// `by_several_rules` are the alerts of the evaluation's own rule, where classes or folds have their own thresholds.
+    fn try_rules(
+        &self,
+        rules: &[(AlertRule, Option<Abstain>)],
+        scores: &[f64],
+        by_several_rules: Option<&[bool]>,
+    ) -> Vec<(Sums, Vec<bool>)> {
         let mut sums = Vec::new();
         for rules in rules.chunk_by(|(a, _), (b, _)| (a.median, a.window) == (b.median, b.window)) {
-            let scores = filtered(&self.frames.scores, &self.frames.timeline, &self.rows, &rules[0].0);
+            let scores = filtered(scores, &self.frames.timeline, &self.rows, &rules[0].0);
             let mut known = HashMap::new();
             let mut at_least = |threshold: f64| {
                 known.entry(threshold.to_bits()).or_insert_with(|| bits(&scores, |p| *p >= threshold)).clone()
             };
             for (rule, abstain) in rules {
-                let alerts = match &self.frames.alerts_by_several_rules {
+                let alerts = match by_several_rules {
                     Some(own) if *rule == self.frames.settings.rule() => {
                         bits(&own[self.rows.clone()], |alert| *alert)
                     }

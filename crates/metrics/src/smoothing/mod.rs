@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 use endolake_frames::classes::{is_among, position};
-use endolake_frames::{ABSENT, Check, ClassScores, Code, RawScores, Scored};
+use endolake_frames::{ABSENT, Check, ClassScores, Code, Scored};
 use endolake_io::text;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -79,14 +79,23 @@ impl Smoother {
 
     /// Puts the posterior in place of the scores of video frames, and keeps those in `raw`. It reads no label.
     pub fn apply(&self, scored: &mut Scored, settings: &Settings) -> Result<()> {
+        if let Some(shown) = scored.shown.take() {
+            let judged = scored.replace_scores(shown);
+            self.smooth(scored, settings)?;
+            scored.shown = Some(scored.replace_scores(judged));
+            scored.boxes.iter_mut().for_each(|boxes| boxes.facts.is_smoothed = true);
+        }
+        self.smooth(scored, settings)
+    }
+
+    fn smooth(&self, scored: &mut Scored, settings: &Settings) -> Result<()> {
         ensure!(
             self.takes_hard_labels == scored.has_hard_labels,
             "hard labels and scores are not smoothed alike"
         );
         let stretches = Timeline::new(scored, self.max_gap).stretches;
         let columns = self.columns(scored)?;
-        scored.raw =
-            Some(RawScores { p_lesion: scored.p_lesion.clone(), class_scores: scored.class_scores.clone() });
+        scored.raw = Some(scored.score_set());
         (scored.has_hard_labels, scored.lesion_logit) = (false, None);
 
         let rows = 0..scored.video_frames();

@@ -40,6 +40,8 @@ pub fn input_schema(name: &str) -> Option<SchemaRef> {
             required("peak", Float64),
             optional("lesion_id", Utf8),
             optional("attributes", ColumnType::Map.data_type()),
+            required("shown_alert", Boolean),
+            required("shown_peak", Float64),
         ],
         JUDGED_LABELS => vec![
             required("video_id", UInt32),

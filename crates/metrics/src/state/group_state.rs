@@ -8,7 +8,7 @@ use super::groups::Group;
 use super::patients::{count_patients, video_outcomes};
 use crate::definitions::{Better, SEGMENT_METRICS};
 use crate::judged::JudgedFrames;
-use crate::measure::{BURST_LENGTHS, Measurements, Peaks, Sum, Sums, VideoOutcome};
+use crate::measure::{BOX_SUMS, BURST_LENGTHS, Measurements, Peaks, Sum, Sums, VideoOutcome};
 use crate::study::{Problem, Study};
 
 #[derive(Serialize, Deserialize)]
@@ -141,6 +141,10 @@ fn sums_by_cluster(
             }
         }
         sums.add_shown(measurements.shown[index], frames.settings.reading_rate);
+        for (sum, more) in BOX_SUMS.into_iter().zip(measurements.boxes.sums.get(index).into_iter().flatten())
+        {
+            sums[sum] += more;
+        }
         let is_scored_video = cell.video.is_some_and(|video| frames.timeline.videos[video].has_scores);
         let is_watched = cell.video.is_some() && !cell.is_lesion && !group.borrows_normal_frames;
         for row in &measurements.frame_sums[index] {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::group_state::GroupState;
 use super::groups::Group;
 use crate::judged::JudgedFrames;
-use crate::measure::{Measurements, Peaks};
+use crate::measure::{BoxRanking, Measurements, Peaks};
 use crate::study::{Study, check_value_count};
 
 #[derive(Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub struct ProblemState {
     pub groups: Vec<GroupState>,
     /// For each part, the number of its first cell.
     pub first_cells: Vec<usize>,
+    pub boxes: BoxRanking,
 }
 
 /// What a ranking needs to know of the frames of a cell.
@@ -32,7 +33,7 @@ pub struct CellFacts {
 }
 
 impl ProblemState {
-    pub fn new(frames: &JudgedFrames, measurements: &Measurements) -> Self {
+    pub fn new(frames: &JudgedFrames, measurements: &Measurements, boxes: BoxRanking) -> Self {
         let groups =
             frames.study.groupings_of(frames.problem).flat_map(|by| Group::all_by(by, frames, measurements));
         let groups = [Group::overall(frames, measurements)].into_iter().chain(groups);
@@ -48,6 +49,7 @@ impl ProblemState {
             cells: cells.collect(),
             groups: groups.map(|group| GroupState::new(frames, measurements, &peaks, group)).collect(),
             first_cells: vec![0],
+            boxes,
         }
     }
 
@@ -59,11 +61,13 @@ impl ProblemState {
                 + group.cells.len()
                 + 3 * group.videos.len()
         };
-        self.groups.iter().map(|group| 1024 * group.by_cluster.len() + 24 * values(group)).sum()
+        self.groups.iter().map(|group| 1024 * group.by_cluster.len() + 24 * values(group)).sum::<usize>()
+            + self.boxes.bytes()
     }
 
     pub fn merge(study: &Study, of_parts: impl Iterator<Item = Result<Self>>) -> Result<Self> {
         let (mut cells, mut first_cells, mut groups) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut boxes = BoxRanking::default();
         for (part, state) in of_parts.enumerate() {
             let state = state?;
             first_cells.push(cells.len());
@@ -75,8 +79,10 @@ impl ProblemState {
                     Entry::Occupied(mut entry) => entry.get_mut().add(group),
                 }
             }
+            boxes.add(state.boxes, cells.len());
             cells.extend(state.cells);
         }
+        boxes.sort();
         let mut groups: Vec<GroupState> = groups.into_values().collect();
         for groups in groups.chunk_by_mut(|a, b| a.by == b.by) {
             let Some(by) = study.groupings.iter().find(|by| Some(&by.name) == groups[0].by.as_ref()) else {
@@ -91,6 +97,6 @@ impl ProblemState {
         }
         groups.retain(|group| group.has_labels || group.by.is_none());
         groups.iter_mut().for_each(GroupState::finish);
-        Ok(Self { cells, groups, first_cells })
+        Ok(Self { cells, groups, first_cells, boxes })
     }
 }

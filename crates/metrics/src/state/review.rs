@@ -120,7 +120,8 @@ fn shortlist(stretches: &[Stretch]) -> impl Iterator<Item = usize> {
 }
 
 fn doubtful_stretches(frames: &JudgedFrames) -> Vec<Stretch> {
-    let (scored, threshold) = (frames.scored, frames.settings.rule().threshold);
+    let (scored, scores, threshold) =
+        (frames.scored, frames.shown_scores(), frames.settings.rule().threshold);
     let stills = (scored.video_frames()..scored.len()).map(|row| row..row + 1);
     let mut stretches = Vec::<Stretch>::new();
     for gapless in frames.timeline.stretches.iter().cloned().chain(stills) {
@@ -129,12 +130,12 @@ fn doubtful_stretches(frames: &JudgedFrames) -> Vec<Stretch> {
             if scored.labels.codes()[row] != scored.labels.codes()[label_start] {
                 label_start = row;
             }
-            let alerts = |row: usize| scored.p_lesion[row] >= threshold;
+            let alerts = |row: usize| scores[row] >= threshold;
             let has_changed = row > label_start && alerts(row) != alerts(row - 1);
             let is_ood = scored.is_ood.as_ref().is_some_and(|flags| flags[row]);
             let uncertainty = MAYBE_UNCERTAIN
-                .contains(&scored.p_lesion[row])
-                .then(|| entropy(scored.p_lesion[row]))
+                .contains(&scores[row])
+                .then(|| entropy(scores[row]))
                 .filter(|bits| *bits >= UNCERTAIN);
             if !has_changed && !is_ood && uncertainty.is_none() {
                 continue;
@@ -175,7 +176,7 @@ fn entry(frames: &JudgedFrames, stretch: &Stretch) -> Entry {
         original_label: label.clone(),
         label,
         n_frames: rows.len(),
-        peak_p_lesion: scored.p_lesion[rows.clone()].iter().copied().fold(0.0, f64::max),
+        peak_p_lesion: frames.shown_scores()[rows.clone()].iter().copied().fold(0.0, f64::max),
         uncertainty,
         ood_frames,
         peak_ood_score,

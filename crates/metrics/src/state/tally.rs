@@ -56,7 +56,7 @@ impl Tally {
             [counted().count(), counted().filter(|lesion| lesion.is_found).count()]
         });
         let mut tally = Self {
-            alerts: set(&frames.alerts),
+            alerts: set(frames.shown_alerts()),
             flagged_ood: frames.scored.is_ood.as_deref().map_or(0, set),
             worst_segments: WorstSegments::new(frames, &measurements.segments),
             lesions_by_class: lesions_by_class.collect(),

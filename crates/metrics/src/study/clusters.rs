@@ -24,6 +24,8 @@ pub struct Clusters {
     pub of_videos: Vec<usize>,
     /// Numbered before any pooling.
     pub patients_of_videos: Vec<usize>,
+    /// Each video's place among all, by name.
+    pub places_of_videos: Vec<usize>,
     pub of_stills: Vec<usize>,
 }
 
@@ -53,21 +55,24 @@ impl Clusters {
             has_label.then(|| numbers.next()).flatten().unwrap_or((place % count.max(1), usize::MAX))
         };
         let (mut of_videos, mut patients_of_videos) = (vec![0; videos.len()], vec![0; videos.len()]);
+        let mut places_of_videos = vec![0; videos.len()];
         for (place, index) in by_name.into_iter().enumerate() {
+            places_of_videos[index] = place;
             (of_videos[index], patients_of_videos[index]) = next(videos[index].has_label, place);
         }
         let of_stills = stills
             .iter()
             .zip(overview.frames - stills.len()..)
             .map(|(still, row)| next(still.has_label, row).0);
-        Self { count, units, of_videos, patients_of_videos, of_stills: of_stills.collect() }
+        Self { count, units, of_videos, patients_of_videos, places_of_videos, of_stills: of_stills.collect() }
     }
 
     /// Those of a part with these videos, and with all of the stills or none.
     pub fn of_part(&self, videos: Range<usize>, stills: usize) -> Self {
         Self {
             of_videos: self.of_videos[videos.clone()].to_vec(),
-            patients_of_videos: self.patients_of_videos[videos].to_vec(),
+            patients_of_videos: self.patients_of_videos[videos.clone()].to_vec(),
+            places_of_videos: self.places_of_videos[videos].to_vec(),
             of_stills: self.of_stills[..stills].to_vec(),
             ..*self
         }

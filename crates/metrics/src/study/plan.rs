@@ -66,6 +66,17 @@ impl Study {
         );
 
         settings.multi_label |= overview.scores.is_multi_label;
+        settings.min_iou = overview.boxes.min_iou;
+        if overview.boxes.are_of_detector {
+            ensure!(
+                settings.min_iou.is_some(),
+                "the detector's boxes have not been set beside the true ones"
+            );
+            ensure!(
+                settings.thresholds.values().chain(&settings.off_threshold).all(|threshold| *threshold > 0.0),
+                "a detector's threshold is above 0, or frames with no box would alert"
+            );
+        }
         let findings = findings(overview, &settings);
         check_thresholds(&settings, &findings)?;
 

@@ -21,6 +21,8 @@ pub struct Problem {
     /// Logits where there are some, since probabilities saturate.
     pub ranked_by: ScoreColumn,
     has_hard_labels: bool,
+    pub is_of_detector: bool,
+    pub has_peaks: bool,
     /// Whether enough of the videos is labelled for a count of false events to be that of whole videos.
     pub gives_rates: bool,
     /// Whether the frames are stills, no two of which are known to share a patient or a video.
@@ -37,6 +39,8 @@ impl Problem {
             finding: None,
             ranked_by: if overview.scores.has_logits { ScoreColumn::Logit } else { ScoreColumn::Probability },
             has_hard_labels: overview.scores.has_hard_labels,
+            is_of_detector: overview.boxes.are_of_detector,
+            has_peaks: overview.boxes.has_peaks,
             gives_rates: settings.accepts_partial_videos || !overview.coverage.is_partial(),
             are_independent: overview.videos.is_empty()
                 && Clusters::new(overview).units == overview.labelled_frames(),

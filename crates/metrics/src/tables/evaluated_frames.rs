@@ -31,10 +31,15 @@ pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
         .map(|start| start..scored.len().min(start + group_rows))
         .collect();
 
-    let alerts_for =
-        |finding: &Finding| (finding.class.clone(), bits(&frames.alerts_for(finding), |alert| *alert));
-    let finding_alerts: Vec<_> = frames.study.findings.iter().map(alerts_for).collect();
-
+    let of_findings = |scores: &Option<ClassScores>| {
+        let alerts = |finding: &Finding| {
+            (finding.class.clone(), bits(&frames.alerts_for(finding, scores), |alert| *alert))
+        };
+        Vec::from_iter(frames.study.findings.iter().map(alerts))
+    };
+    let shown = scored.shown.iter().map(|shown| ("shown_findings", of_findings(&shown.class_scores)));
+    let finding_alerts: Vec<_> =
+        shown.chain([("alerting_findings", of_findings(&scored.class_scores))]).collect();
     draft.write_in_parallel(TABLE, &row_groups, |rows| {
         batch_ranges(rows.clone()).map(|rows| batch(frames, &finding_alerts, rows))
     })
@@ -45,19 +50,25 @@ pub fn of_problem(frames: &JudgedFrames, rows: Range<usize>) -> Result<RecordBat
     batch(frames, &[], rows)
 }
 
+pub fn key_columns(scored: &Scored, rows: Range<usize>) -> Result<[(&'static str, ArrayRef); 3]> {
+    let numbers = rows.clone().map(|row| (row < scored.video_frames()).then(|| scored.frame_number[row]));
+    Ok([
+        ("frame_key", frame_keys(scored, rows.clone())?),
+        ("video_id", names(&scored.video, &rows)?),
+        ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
+    ])
+}
+
+/// `finding_alerts` has, for each column of them, the alerts of each finding.
 fn batch(
     frames: &JudgedFrames,
-    finding_alerts: &[(String, BooleanBuffer)],
+    finding_alerts: &[(&str, Vec<(String, BooleanBuffer)>)],
     rows: Range<usize>,
 ) -> Result<RecordBatch> {
     let scored = frames.scored;
     let floats = |values: &[f64]| Arc::new(Float64Array::from(values[rows.clone()].to_vec()));
     let flags = |values: &[bool]| Arc::new(BooleanArray::from(values[rows.clone()].to_vec()));
-    let numbers = rows.clone().map(|row| (row < scored.video_frames()).then(|| scored.frame_number[row]));
     let mut columns: Vec<(&str, ArrayRef)> = vec![
-        ("frame_key", frame_keys(scored, rows.clone())?),
-        ("video_id", names(&scored.video, &rows)?),
-        ("frame_number", Arc::new(Int64Array::from_iter(numbers))),
         ("patient_id", names(&scored.patient, &rows)?),
         ("labels", label_lists(scored, rows.clone())?),
         ("is_lesion", Arc::new(BooleanArray::from_iter(&frames.cells.truths[rows.clone()]))),
@@ -65,6 +76,7 @@ fn batch(
         ("alert", flags(&frames.alerts)),
         ("attributes", attribute_maps(scored, rows.clone())?),
     ];
+    columns.extend(key_columns(scored, rows.clone())?);
     for (name, values) in [("lesion_logit", &scored.lesion_logit), ("ood_score", &scored.ood_score)] {
         columns.extend(values.as_ref().map(|values| (name, floats(values) as ArrayRef)));
     }
@@ -80,8 +92,18 @@ fn batch(
                 .map(|scores| ("raw_probabilities", probabilities(scores, rows.clone()))),
         );
     }
-    if !finding_alerts.is_empty() {
-        columns.push(("alerting_findings", alerting_findings(finding_alerts, rows)));
+    if let Some(shown) = &scored.shown {
+        columns.push(("shown_p_lesion", floats(frames.shown_scores())));
+        columns.push(("shown_alert", flags(frames.shown_alerts())));
+        columns.extend(
+            shown
+                .class_scores
+                .as_ref()
+                .map(|scores| ("shown_probabilities", probabilities(scores, rows.clone()))),
+        );
+    }
+    for (name, alerts) in finding_alerts.iter().filter(|(_, alerts)| !alerts.is_empty()) {
+        columns.push((name, alerting_findings(alerts, rows.clone())));
     }
     Ok(RecordBatch::try_from_iter(columns)?)
 }

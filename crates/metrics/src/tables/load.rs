@@ -8,12 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
 use endolake_frames::{
-    ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, Scored, Unscored, coalesce_ranges,
-    part_frames,
+    ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, ScoreSet, Scored, Unscored,
+    coalesce_ranges, part_frames,
 };
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 
+use super::boxes;
 use super::evaluated_frames::TABLE;
 use super::upgrade::{had_own_labels, upgrade};
 use super::video_counts::VideoCounts;
@@ -37,6 +38,8 @@ const COLUMNS: [&str; 11] = [
     "attributes",
 ];
 
+const DETECTOR_COLUMNS: [&str; 2] = ["shown_p_lesion", "shown_probabilities"];
+
 /// A video, or `None` for the stills.
 type Unit = Option<String>;
 
@@ -46,6 +49,8 @@ pub struct StoredFrames<'a> {
     artifact: &'a Artifact,
     summary: Summary,
     rows: HashMap<Unit, Range<u64>>,
+    /// The same in the table `boxes`.
+    box_rows: HashMap<Unit, Range<u64>>,
     label_runs: HashMap<String, Vec<LabelRun>>,
 }
 
@@ -83,7 +88,12 @@ impl<'a> StoredFrames<'a> {
             );
         }
         let (mut rows, mut end) = (HashMap::new(), 0);
-        for VideoCounts { video_id, frames, .. } in lake.read_rows(artifact, "video_counts")? {
+        let (mut box_rows, mut boxes_end) = (HashMap::new(), 0);
+        for VideoCounts { video_id, frames, boxes, .. } in lake.read_rows(artifact, "video_counts")? {
+            if let Some(boxes) = boxes {
+                box_rows.insert(video_id.clone(), boxes_end..boxes_end + boxes as u64);
+                boxes_end += boxes as u64;
+            }
             rows.insert(video_id, end..end + frames as u64);
             end += frames as u64;
         }
@@ -97,7 +107,7 @@ impl<'a> StoredFrames<'a> {
             .read_rows(artifact, "label_runs")?
             .into_iter()
             .into_group_map_by(|run: &LabelRun| run.video_id.clone());
-        Ok(Self { lake, artifact, summary, rows, label_runs })
+        Ok(Self { lake, artifact, summary, rows, box_rows, label_runs })
     }
 
     /// A part for each group, with the settings that the evaluation used. It may lack any of a group's videos.
@@ -137,17 +147,30 @@ impl<'a> StoredFrames<'a> {
         loader.scored.has_hard_labels = *has_hard_labels;
         loader.scored.class_scores =
             (!class_names.is_empty()).then(|| ClassScores::new(class_names.clone(), settings.multi_label));
+        let is_of_detector = settings.min_iou.is_some();
+        loader.scored.shown = is_of_detector.then(|| loader.scored.score_set());
         let ranges = units.iter().filter_map(|unit| self.rows.get(unit).cloned());
         let ranges = coalesce_ranges(ranges).collect_vec();
         // A part with no rows has the columns of the others, which any one row shows.
         let any_row = ranges.is_empty().then_some(0..1);
         let columns = &COLUMNS[usize::from(!units.contains(&None) && any_row.is_none())..];
+        let columns = &[columns, if is_of_detector { &DETECTOR_COLUMNS } else { &[] }].concat();
         for rows in ranges.iter().cloned().chain(any_row.clone()) {
             for batch in self.lake.read_batches_in(self.artifact, TABLE, columns, rows) {
                 loader.add(&batch?).with_context(|| format!("evaluation {} is damaged", self.artifact.id))?;
             }
         }
-        Ok(if any_row.is_some() { loader.finish().take(&[]) } else { loader.finish() })
+        let mut scored = if any_row.is_some() { loader.finish().take(&[]) } else { loader.finish() };
+        if !self.box_rows.is_empty() {
+            let rows = units
+                .iter()
+                .filter_map(|unit| self.box_rows.get(unit).cloned())
+                .filter(|rows| !rows.is_empty());
+            let boxes = boxes::read(self.lake, self.artifact, &scored, &coalesce_ranges(rows).collect_vec())?;
+            let facts = &mut scored.boxes.insert(boxes).facts;
+            (facts.min_iou, facts.is_smoothed) = (settings.min_iou, self.summary.is_smoothed);
+        }
+        Ok(scored)
     }
 }
 
@@ -189,14 +212,10 @@ impl Loader {
             scored.is_ood.get_or_insert_default().extend(is_ood.values().iter());
         }
 
-        let lists = column(batch, "probabilities")?.as_list::<i32>();
-        let values = lists.values().as_primitive::<Float64Type>().values();
-        if let Some(scores) = &mut scored.class_scores {
-            for (class, column) in scores.columns.iter_mut().enumerate() {
-                column.extend(
-                    lists.offsets()[..lists.len()].iter().map(|&start| values[start as usize + class]),
-                );
-            }
+        add_class_scores(&mut scored.class_scores, column(batch, "probabilities")?);
+        if let Some(ScoreSet { p_lesion, class_scores }) = &mut scored.shown {
+            p_lesion.extend(floats("shown_p_lesion")?.values().iter());
+            add_class_scores(class_scores, column(batch, "shown_probabilities")?);
         }
 
         let lists = column(batch, "labels")?.as_list::<i32>();
@@ -234,6 +253,14 @@ impl Loader {
             attributes: self.attributes.into_iter().map(attribute).collect(),
             ..self.scored
         }
+    }
+}
+
+fn add_class_scores(scores: &mut Option<ClassScores>, lists: &dyn Array) {
+    let lists = lists.as_list::<i32>();
+    let values = lists.values().as_primitive::<Float64Type>().values();
+    for (class, column) in scores.iter_mut().flat_map(|scores| scores.columns.iter_mut().enumerate()) {
+        column.extend(lists.offsets()[..lists.len()].iter().map(|&start| values[start as usize + class]));
     }
 }
 

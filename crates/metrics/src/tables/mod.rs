@@ -1,5 +1,6 @@
 //! Writes an evaluation's tables, and reads them back.
 
+mod boxes;
 mod evaluated_frames;
 mod load;
 mod metrics;
@@ -9,6 +10,7 @@ mod totals;
 mod upgrade;
 mod video_counts;
 
+pub use self::boxes::{StoredBox, boxes_on};
 pub use self::load::{StoredFrames, group_videos, load};
 pub use self::metrics::repeats_of;
 pub use self::of_parts::{PartTables, segments};

@@ -1,15 +1,16 @@
 //! The tables whose rows each belong to one video. Every part writes a file of each.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
-use endolake_frames::named_columns;
+use endolake_frames::{coalesce_ranges, named_columns};
 use endolake_lake::Draft;
 use itertools::Itertools;
 
-use super::evaluated_frames;
 use super::video_counts::video_counts;
+use super::{boxes, evaluated_frames};
 use crate::judged::JudgedFrames;
 use crate::measure::{Lesion, Measurements, OVERLAPS, Peaks};
 use crate::sql::Results;
@@ -28,6 +29,14 @@ impl PartTables {
         if frames.problem.judges_lesions() && frames.study.has_labels {
             tables.push(("lesions", lesions(frames, &measurements.lesions)?));
             tables.push(("events", events(frames, measurements, results)?));
+            tables.extend(
+                frames
+                    .problem
+                    .is_of_detector
+                    .then(|| misplaced_alerts(frames))
+                    .transpose()?
+                    .map(|rows| ("misplaced_alerts", rows)),
+            );
         }
         Ok(Self(tables))
     }
@@ -39,6 +48,7 @@ impl PartTables {
         draft: &mut Draft,
     ) -> Result<()> {
         evaluated_frames::write(frames, draft)?;
+        boxes::write(frames, draft)?;
         let batches =
             of_problems.flat_map(|tables| tables.0).filter(|(_, rows)| rows.num_rows() > 0).into_group_map();
         for (table, batches) in batches.into_iter().sorted_by_key(|(table, _)| *table) {
@@ -101,6 +111,32 @@ pub(super) fn named(result: &RecordBatch, frames: &JudgedFrames) -> Result<Recor
 
 fn finding(frames: &JudgedFrames, rows: usize) -> ArrayRef {
     Arc::new(StringArray::from(vec![frames.problem.class(); rows]))
+}
+
+fn misplaced_alerts(frames: &JudgedFrames) -> Result<RecordBatch> {
+    let scored = frames.scored;
+    let stills = (scored.video_frames()..scored.len()).map(|row| row..row + 1);
+    let runs_in = |rows: Range<usize>| {
+        coalesce_ranges(rows.filter(|row| frames.is_misplaced(*row)).map(|row| row..row + 1))
+    };
+    let runs = frames.timeline.stretches.iter().cloned().chain(stills).flat_map(runs_in).collect_vec();
+    let number = |row: usize| scored.video.get(row).map(|_| scored.frame_number[row]);
+    let path = |rows: &Range<usize>| number(rows.start).is_none().then(|| scored.frame_key(rows.start));
+    let peak = |rows: &Range<usize>| frames.shown_scores()[rows.clone()].iter().copied().fold(0.0, f64::max);
+    let columns: [(&str, ArrayRef); _] = [
+        ("finding", finding(frames, runs.len())),
+        ("video_id", Arc::new(StringArray::from_iter(runs.iter().map(|rows| scored.video.get(rows.start))))),
+        ("first_frame", Arc::new(Int64Array::from_iter(runs.iter().map(|rows| number(rows.start))))),
+        ("last_frame", Arc::new(Int64Array::from_iter(runs.iter().map(|rows| number(rows.end - 1))))),
+        ("path", Arc::new(StringArray::from_iter(runs.iter().map(path)))),
+        (
+            "class",
+            Arc::new(StringArray::from_iter_values(runs.iter().map(|rows| frames.class_of([rows.clone()])))),
+        ),
+        ("n_frames", Arc::new(Int64Array::from_iter_values(runs.iter().map(|rows| rows.len() as i64)))),
+        ("peak", Arc::new(Float64Array::from_iter_values(runs.iter().map(peak)))),
+    ];
+    Ok(RecordBatch::try_from_iter(columns)?)
 }
 
 pub(super) fn lesions(frames: &JudgedFrames, lesions: &[Lesion]) -> Result<RecordBatch> {

@@ -26,7 +26,7 @@ pub fn write_totals(evaluation: &Evaluation, summary: &Summary, draft: &mut Draf
     draft.write_rows("class_metrics", &summary.classes)?;
     draft.write_rows("confusion", tally.confusion.rows())?;
     let problem = &study.any_lesion;
-    if problem.why_unranked().is_none() && problem.judges_lesions() {
+    if problem.why_unranked().is_none() && problem.judges_lesions() && !problem.is_of_detector {
         draft.write_rows("calibration_bins", tally.bins.calibration(problem.settings.bins))?;
         draft.write_rows("uncertainty_bins", tally.bins.uncertainty())?;
     }

@@ -11,18 +11,21 @@ pub struct VideoCounts {
     pub frames: usize,
     pub alerts: usize,
     pub ood_frames: Option<usize>,
+    #[serde(default)]
+    pub boxes: Option<usize>,
 }
 
 pub fn video_counts(frames: &JudgedFrames) -> Vec<VideoCounts> {
     let stills = frames.scored.video_frames()..frames.scored.len();
     let videos = frames.timeline.videos.iter().map(|video| video.rows.clone()).chain([stills]);
     let counts = videos.filter(|rows| !rows.is_empty()).map(|rows| {
-        let set = |flags: &Vec<bool>| flags[rows.clone()].iter().filter(|flag| **flag).count();
+        let set = |flags: &[bool]| flags[rows.clone()].iter().filter(|flag| **flag).count();
         VideoCounts {
             video_id: frames.scored.video.get(rows.start).map(str::to_owned),
             frames: rows.len(),
-            alerts: set(&frames.alerts),
-            ood_frames: frames.scored.is_ood.as_ref().map(set),
+            alerts: set(frames.shown_alerts()),
+            ood_frames: frames.scored.is_ood.as_deref().map(set),
+            boxes: frames.scored.boxes.as_ref().map(|boxes| boxes.in_rows(rows.clone()).len()),
         }
     });
     counts.collect()

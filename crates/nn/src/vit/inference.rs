@@ -29,6 +29,31 @@ impl TensorVit {
         Ok(Self { ops, layers, dtype })
     }
 
+    /// The last tokens are the sum of the two.
+    fn through_blocks(&self, batch: &Tensor) -> Result<(Tensor, Tensor)> {
+        let (ops, Folded { spec, embedding, positions, blocks, .. }) = (&*self.ops, &self.layers);
+        let batch = batch.to_device(ops.device())?.contiguous()?;
+        let mut branch =
+            ops.linear(&ops.patches(&batch, spec.patch, spec.prefix_tokens, self.dtype)?, embedding)?;
+        let mut x = positions.broadcast_as(branch.shape())?.force_contiguous()?;
+        for block in blocks {
+            let (before, normed) = ops.add_norm(x, &branch, &block.attention_norm, spec.epsilon)?;
+            let mixed = ops.attention(&ops.linear(&normed, &block.qkv)?, spec.heads)?;
+            let (after, normed) =
+                ops.add_norm(before, &ops.linear(&mixed, &block.projection)?, &block.mlp_norm, spec.epsilon)?;
+            (x, branch) = (after, ops.linear(&ops.gelu(ops.linear(&normed, &block.up)?)?, &block.down)?);
+        }
+        Ok((x, branch))
+    }
+
+    /// The patches' last tokens after the norm, of shape (images, rows, columns, width).
+    pub fn patch_features(&self, batch: &Tensor) -> Result<Tensor> {
+        let (Folded { spec, size, last_norm, .. }, (x, branch)) = (&self.layers, self.through_blocks(batch)?);
+        let ([columns, rows], (_, tokens)) =
+            (size.map(|side| side / spec.patch), self.ops.add_norm(x, &branch, last_norm, spec.epsilon)?);
+        Ok(tokens.narrow(1, spec.prefix_tokens, rows * columns)?.reshape(((), rows, columns, spec.width))?)
+    }
+
     /// The features of the tokens `x + branch`.
     fn pool(&self, x: Tensor, branch: Tensor) -> Result<Tensor> {
         let Folded { spec, last_norm, norms_after_pooling, .. } = &self.layers;
@@ -70,18 +95,7 @@ impl Backbone for TensorVit {
     }
 
     fn run_normalised(&self, batch: &Tensor) -> Result<Outputs> {
-        let (ops, Folded { spec, embedding, positions, blocks, .. }) = (&*self.ops, &self.layers);
-        let batch = batch.to_device(ops.device())?.contiguous()?;
-        let mut branch =
-            ops.linear(&ops.patches(&batch, spec.patch, spec.prefix_tokens, self.dtype)?, embedding)?;
-        let mut x = positions.broadcast_as(branch.shape())?.force_contiguous()?;
-        for block in blocks {
-            let (before, normed) = ops.add_norm(x, &branch, &block.attention_norm, spec.epsilon)?;
-            let mixed = ops.attention(&ops.linear(&normed, &block.qkv)?, spec.heads)?;
-            let (after, normed) =
-                ops.add_norm(before, &ops.linear(&mixed, &block.projection)?, &block.mlp_norm, spec.epsilon)?;
-            (x, branch) = (after, ops.linear(&ops.gelu(ops.linear(&normed, &block.up)?)?, &block.down)?);
-        }
+        let (x, branch) = self.through_blocks(batch)?;
         Ok(Outputs { features: self.pool(x, branch)?.flatten_all()?.to_vec1()?, logits: Vec::new() })
     }
 }

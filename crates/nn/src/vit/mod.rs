@@ -9,6 +9,7 @@ mod spec;
 use anyhow::Result;
 
 pub use self::folded::{Block, Folded};
+pub use self::inference::TensorVit;
 pub use self::positions::Interpolation;
 pub use self::spec::{Pooling, VitSpec};
 use crate::backbone::Backbone;
@@ -28,8 +29,6 @@ pub fn load(
         Implementation::Cpu(instructions) => {
             Box::new(cpu::transformer::TunedVit::new(folded, *instructions)?)
         }
-        Implementation::Ops(ops) => {
-            Box::new(inference::TensorVit::new(folded, ops.clone(), precision.dtype())?)
-        }
+        Implementation::Ops(ops) => Box::new(TensorVit::new(folded, ops.clone(), precision.dtype())?),
     })
 }

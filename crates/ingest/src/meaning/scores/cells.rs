@@ -60,8 +60,9 @@ pub fn read_scores(table: &Table, column: usize, are_logits: bool) -> Result<Vec
         let problem =
             format!("is not a probability from 0 to 1; {}", advice_on_range(&scores, &table.headers[column]));
         let in_range = table.check_cells(column, |row| !is_probability(&scores[row]), &problem);
-        in_range
-            .map_err(|error| error.downcast().map_or_else(|error| error, |bad| bad_if_few(bad, table)))?;
+        in_range.map_err(|error| {
+            error.downcast().map_or_else(|error| error, |bad: BadRows| bad.if_few_of(table))
+        })?;
     }
     scores.iter_mut().for_each(|score| *score = score.clamp(0.0, 1.0));
     Ok(scores)
@@ -88,11 +89,6 @@ pub fn of_one_sign(scores: &[f64]) -> Option<&'static str> {
         (false, true) => Some("logarithms of probabilities, take their exponentials"),
         _ => None,
     }
-}
-
-/// Where many rows are out of range, the others are misread too, so none may be skipped.
-pub fn bad_if_few(bad: BadRows, table: &Table) -> anyhow::Error {
-    if bad.rows.len() * 10 <= table.len() { bad.into() } else { anyhow::anyhow!(bad.message) }
 }
 
 pub fn is_probability(score: &f64) -> bool {

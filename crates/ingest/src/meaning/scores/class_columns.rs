@@ -5,7 +5,7 @@ use endolake_frames::{Check, Code};
 use endolake_io::text::{self, simplified};
 use itertools::Itertools;
 
-use super::cells::{Hints, bad_if_few, first_value, is_probability, read_scores};
+use super::cells::{Hints, first_value, is_probability, read_scores};
 use crate::formats::{BadRows, Cells, Table, parse_number};
 use crate::meaning::roles::{self, Role, Roles};
 
@@ -187,5 +187,5 @@ fn read_class_columns(table: &Table, positions: &[usize], hints: &Hints) -> Resu
         text::list(positions.iter().map(|column| &table.headers[*column])),
         sum(first)
     );
-    Err(bad_if_few(BadRows { rows, message }, table))
+    Err(BadRows { rows, message }.if_few_of(table))
 }

@@ -9,5 +9,5 @@ mod read;
 pub mod top_class;
 mod vectors;
 
-pub use self::cells::{Hints, ScoreKind, of_one_sign};
+pub use self::cells::{Hints, ScoreKind, of_one_sign, read_scores};
 pub use self::read::{Scores, has_scores};

@@ -40,6 +40,7 @@ pub(super) struct Shape {
     attributes: BTreeSet<String>,
     has_logits: bool,
     has_hard_labels: bool,
+    is_of_detector: bool,
     has_ood: [bool; 2],
 }
 
@@ -58,6 +59,7 @@ impl Shape {
                 .collect(),
             has_logits: scored.lesion_logit.is_some(),
             has_hard_labels: scored.has_hard_labels,
+            is_of_detector: scored.is_of_detector(),
             has_ood: [scored.ood_score.is_some(), scored.is_ood.is_some()],
         }
     }

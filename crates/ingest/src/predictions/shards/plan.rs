@@ -35,14 +35,20 @@ impl Listing {
             return None;
         }
         let mut checks = Checks::default();
-        let mut list_all = |locations: &[Location]| {
-            let listed: Vec<_> =
-                locations.iter().map(|location| list(location).ok().flatten()).collect::<Option<_>>()?;
+        let mut list_all = |locations: &[Location], header: &[String]| {
+            let listed: Vec<_> = locations
+                .iter()
+                .map(|location| list(location, header).ok().flatten())
+                .collect::<Option<_>>()?;
             let (files, more): (Vec<_>, Vec<_>) = listed.into_iter().unzip();
             checks.extend(more.into_iter().flatten());
             Some(files)
         };
-        Some(Self { predictions: list_all(&input.files)?, labels: list_all(&input.labels)?, checks })
+        Some(Self {
+            predictions: list_all(&input.files, &input.header)?,
+            labels: list_all(&input.labels, &input.labels_header)?,
+            checks,
+        })
     }
 
     /// `frames` is the size of a shard. A file that does not open counts as small, as above.

@@ -5,6 +5,7 @@ mod parse;
 mod reading;
 mod words;
 
+use crate::Section;
 use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
@@ -118,7 +119,9 @@ impl Settings {
         };
         let skips_context =
             has_finding(&by) && !has_finding(&self.by) && !gates.iter().any(Gate::names_a_finding);
-        Self { by, skips_context, ..self }
+        let is_on_pointing =
+            |gate: &Gate| gate.metric().is_some_and(|(metric, _)| metric.base().section == Section::HeatMaps);
+        Self { by, skips_context, heat_maps: self.heat_maps || gates.iter().any(is_on_pointing), ..self }
     }
 }
 
