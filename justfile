@@ -48,7 +48,7 @@ bench: release
     #!/usr/bin/env bash
     # One that misses its target must not keep the others from running.
     failed=""
-    for name in network transformer infer models detectors evaluation findings intervals trial report python datasets bucket steadiness training feed; do
+    for name in network transformer infer models detectors evaluation findings boxes pointing intervals trial report python datasets bucket steadiness training feed; do
         {{ quote(just_executable()) }} "bench-$name" || failed+=" $name"
     done
     [ -z "$failed" ] || { echo "Failed:$failed" >&2; exit 1; }
@@ -94,6 +94,14 @@ bench-trial: release
 # Galar's 17 labels by finding, with intervals, against DuckDB
 bench-findings: release
     {{ python }} benches/findings.py {{ program }}
+
+# Box AP on a million boxes against faster-coco-eval, and the memory of ten million
+bench-boxes: release
+    {{ python }} benches/boxes.py {{ program }}
+
+# Whether the heads of the two bleeding pipelines look at the bleeding, on real boxes
+bench-pointing: release
+    {{ python }} benches/pointing.py {{ program }}
 
 # How often the intervals miss the truth, and how wide they are, over 1,000 trials through the whole program
 bench-intervals: release

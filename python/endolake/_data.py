@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import safetensors.numpy
 
+from ._boxes import are_images, table_of_boxes
 from ._columns import BATCHES_OR_ROWS, array, arrow_array, check_aligned, is_from, is_single, plain_array
 from ._program import Job
 
@@ -123,7 +124,7 @@ def _table(data: Data) -> pa.Table:
     if is_from(data, "polars", "DataFrame"):
         return data.to_arrow()
     if isinstance(data, list | tuple):
-        return _table_of_rows(data)
+        return table_of_boxes(data) if are_images(data) else _table_of_rows(data)
     if not isinstance(data, Mapping):
         return pa.table(data)
     check_aligned(data)

@@ -57,6 +57,8 @@ class EvaluateSettings(TypedDict, total=False):
     """`--video-pattern REGEX`: Finds the video in the path of a table that has no video column [default: the file's name]"""
     fps: float | None
     """`--fps RATE`: The videos' frames in a second, for labels that are times or come from Label Studio"""
+    frame_size: str | float | None
+    """`--frame-size WxH`: The frames' width and height in pixels, where some boxes are in pixels and others in shares, and no file or picture gives it"""
     label_offset: int | None
     """`--label-offset FRAMES`: Add this to the labels' frame numbers: -1 for labels that count from 1"""
     label_separator: str | None
@@ -127,6 +129,10 @@ class EvaluateSettings(TypedDict, total=False):
     """`--lesion-gap FRAMES`: Runs of lesion frames with at most this many frames between them are one lesion [default: 0]"""
     tolerance: int | None
     """`--tolerance FRAMES`: An alert this near to a lesion finds it, and is not false [default: 0]"""
+    min_iou: float | None
+    """`--min-iou IOU`: A detector's box is in the right place from this intersection over union with a true box [default: 0.2]"""
+    heat_maps: bool | None
+    """`--heat-maps`: For a model in the lake: work out where it looks, for `pointing_accuracy` and the report's pictures"""
     unscored: Literal["apart", "missed"] | None
     """`--unscored UNSCORED`: What becomes of labels with no score [default: a scored video's lesions are missed, and skipped frames and videos keep the gates from passing]"""
     context: int | None
@@ -206,6 +212,8 @@ class InspectSettings(TypedDict, total=False):
     """`--video-pattern REGEX`: Finds the video in the path of a table that has no video column [default: the file's name]"""
     fps: float | None
     """`--fps RATE`: The videos' frames in a second, for labels that are times or come from Label Studio"""
+    frame_size: str | float | None
+    """`--frame-size WxH`: The frames' width and height in pixels, where some boxes are in pixels and others in shares, and no file or picture gives it"""
     label_offset: int | None
     """`--label-offset FRAMES`: Add this to the labels' frame numbers: -1 for labels that count from 1"""
     label_separator: str | None
@@ -271,6 +279,8 @@ class FitSettings(TypedDict, total=False):
     """`--video-pattern REGEX`: Finds the video in the path of a table that has no video column [default: the file's name]"""
     fps: float | None
     """`--fps RATE`: The videos' frames in a second, for labels that are times or come from Label Studio"""
+    frame_size: str | float | None
+    """`--frame-size WxH`: The frames' width and height in pixels, where some boxes are in pixels and others in shares, and no file or picture gives it"""
     label_offset: int | None
     """`--label-offset FRAMES`: Add this to the labels' frame numbers: -1 for labels that count from 1"""
     label_separator: str | None
@@ -289,6 +299,8 @@ class FitSettings(TypedDict, total=False):
     """`--model MODEL`: A model in the lake, a safetensors, PyTorch or ONNX file, a saved folder, or a Hugging Face name"""
     name: str | None
     """`--name NAME`: The fit's name, for `eval --fit`; or the model's in the lake [default: its own, or the file's]"""
+    unscored: Literal["apart", "missed"] | None
+    """`--unscored UNSCORED`: `missed` says that a detector was run on the labelled videos of which it has no row"""
     threshold: str | None
     """`--threshold GOAL`: The lesion threshold: youden, f1, a number, or a goal: \"lesion_sensitivity.low>=0.9\", \"patient_sensitivity.low>=0.9\", \"false_events_per_video<=4\", \"sensitivity>=0.95\" or \"specificity>=0.99\" [default: youden]"""
     rule: str | None
@@ -301,6 +313,8 @@ class FitSettings(TypedDict, total=False):
     """`--by BY`: Also fit a threshold for each finding, as is always done for a multi-label model"""
     max_gap: str | float | None
     """`--max-gap N|none|auto`: For `rule` and `smooth`: a larger step between frame numbers is a gap [default: auto]"""
+    min_iou: float | None
+    """`--min-iou IOU`: For a detector: a box is in the right place from this intersection over union with a true box [default: 0.2]"""
     temperature: bool | None
     """`--temperature`: Calibrate probabilities by temperature scaling"""
     detector: str | None

@@ -78,6 +78,7 @@ impl<'a> FilePredictions<'a> {
             "heat maps and `pointing_accuracy` need a model in the lake, and these are predictions"
         );
         let (parts, reading) = read_parts(input, &settings, engine)?;
+        fit.iter().try_for_each(|fit| fit.check_kind_of_model(&parts))?;
         let mut parts = with_judged_scores(selection.apply(parts, TEST)?, input, pictures, &settings)?;
         parts.checks.extend(training_rows(&parts.overview));
         if input.dataset.as_ref().is_some_and(|dataset| dataset.allow_leakage) {

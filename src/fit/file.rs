@@ -179,11 +179,17 @@ impl FileFit {
         self.smoother.is_some() || self.fit.details.temperature.is_some()
     }
 
-    pub fn apply(&self, mut parts: Parts, settings: &Settings) -> Result<Parts> {
+    pub fn check_kind_of_model(&self, parts: &Parts) -> Result<()> {
+        let [fitted, given] = [self.roles.min_iou.is_some(), parts.overview.boxes.are_of_detector]
+            .map(|has_boxes| if has_boxes { "a detector's boxes" } else { "a classifier's scores" });
         ensure!(
-            self.roles.min_iou.is_some() == parts.overview.boxes.are_of_detector,
-            "the fit was made for a classifier, and these predictions are a detector's boxes; fit again"
+            fitted == given,
+            "the fit was made for {fitted}, and these predictions are {given}; fit again"
         );
+        Ok(())
+    }
+
+    pub fn apply(&self, mut parts: Parts, settings: &Settings) -> Result<Parts> {
         parts.checks.extend(self.origin.check_apart_from(&Origin::of(&parts, Some(&self.origin))?)?);
         parts.checks.extend(self.fit.inherited_checks(&parts.checks));
         let (temperature, smoother, learnt_from) =

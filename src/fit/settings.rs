@@ -56,7 +56,16 @@ pub enum FitBy {
 }
 
 impl FitSettings {
+    /// For a model in the lake.
     pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.min_iou.is_none(),
+            "`min_iou` is for a detector's boxes, and a model in the lake is a classifier"
+        );
+        self.check_goals_and_detectors()
+    }
+
+    fn check_goals_and_detectors(&self) -> Result<()> {
         ensure!(
             self.threshold.is_none() || self.rule.is_none(),
             "fit a `threshold` or a `rule`, which has a threshold of its own"
@@ -82,7 +91,7 @@ impl FitSettings {
             !self.asks_for_detectors() || self.wanted()?.is_empty(),
             "detectors need features, which predictions lack; `endolake ood` takes exported ones"
         );
-        self.check()
+        self.check_goals_and_detectors()
     }
 
     /// Smoothed scores have looked ahead already.

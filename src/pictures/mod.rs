@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter_record_batch, is_null};
 use endolake_frames::Frame;
-
 use endolake_lake::{Artifact, Lake, to_rows};
 
 pub use self::attach::PictureFiles;

@@ -1,6 +1,7 @@
 //! Tests that drive the real program. One binary, since each links the whole engine.
 
 mod architecture;
+mod boxes;
 mod demo;
 mod evaluate;
 mod field;

@@ -33,7 +33,7 @@ pub use self::frame::{
 pub use self::missing::{MissingLabel, MissingLabels};
 pub use self::ranges::coalesce_ranges;
 pub use self::reading::{ColumnReading, Reading, TableReading};
-pub use self::rectangle::{Rectangle, SHARES, covered_share};
+pub use self::rectangle::{LARGEST_SHARE, Rectangle, SHARES, covered_share, picture_size};
 pub use self::roles::{ClassRole, ClassRoles, NO_LESIONS};
 pub use self::scored::{CAPTURE_RATE, ClassScores, LESION_ID, SOURCE_VIDEO, SPLIT, ScoreSet, Scored};
 pub use self::truths::{Signs, Truths};

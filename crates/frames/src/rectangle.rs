@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// The size of a picture on which coordinates are shares of its sides.
 pub const SHARES: [u32; 2] = [1, 1];
+/// A share may pass the picture's edge, but not by this much.
+pub const LARGEST_SHARE: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rectangle {
@@ -67,6 +69,11 @@ impl Rectangle {
         let (outer, inner) = (self.sides, other.sides_on(self.picture));
         (0..2).all(|axis| outer[axis] <= inner[axis] && inner[axis + 2] <= outer[axis + 2])
     }
+}
+
+/// A picture's size, if a file gives one that can be.
+pub fn picture_size(width: Option<f64>, height: Option<f64>) -> Option<[u32; 2]> {
+    Some([width?, height?].map(|side| side.round() as u32)).filter(|size| !size.contains(&0))
 }
 
 fn area([left, top, right, bottom]: [f64; 4]) -> f64 {

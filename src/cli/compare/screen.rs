@@ -18,7 +18,7 @@ use crate::shown::{UNDEFINED, show};
 
 const SEGMENTS_OF_EACH_KIND: usize = 3;
 /// The metrics that are shown even when no gate names them.
-const HEADLINE: [&str; 28] = [
+const HEADLINE: [&str; 34] = [
     "lesion_sensitivity",
     "patient_sensitivity",
     "sensitivity_in_top_100",
@@ -26,6 +26,12 @@ const HEADLINE: [&str; 28] = [
     "reading_minutes",
     "event_f1_10",
     "false_alarms_per_video",
+    "box_ap",
+    "box_ap_50",
+    "box_recall",
+    "false_boxes_per_frame",
+    "misplaced_frames",
+    "pointing_accuracy",
     "auroc",
     "auprc",
     "recall",

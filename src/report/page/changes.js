@@ -4,7 +4,8 @@
 const CHANGES = { worse: ["✗ worse", "bad strong"], better: ["✓ better", "good"], unclear: ["not certain", "muted"], same: ["same", "muted"] };
 /** These are listed however they changed, and before the others. */
 const MAIN_METRICS = [
-  "lesion_sensitivity", "false_events_per_video", "reading_minutes", "tji_mean", "fdl_mean", "vrbi_mean", "recall", "specificity", "auroc", "ece", "multiclass_accuracy",
+  "lesion_sensitivity", "false_events_per_video", "reading_minutes", "box_ap_50", "pointing_accuracy", "tji_mean", "fdl_mean", "vrbi_mean", "recall", "specificity", "auroc",
+  "ece", "multiclass_accuracy",
 ];
 const OF_GROUPS = ["lesion_sensitivity", "false_events_per_video", "recall", "specificity", "multiclass_accuracy"];
 

@@ -51,7 +51,7 @@ function classesSection() {
     ], { noun: "class" })),
     byFinding.length > 1 && figure("By each class's own alert", "Its frames against all the others.", table(byFinding, [
       ["Class", (row) => row.group_value], [heading("tp", "Its frames found"), (row) => framesFound(row.metrics), "number"],
-      [heading("fp", "Other frames that alert"), (row) => withInterval(row.metrics.fp), "number"], ...metricColumns(byFinding, "precision", "auroc"),
+      [heading("fp", "Other frames that alert"), (row) => withInterval(row.metrics.fp), "number"], ...metricColumns(byFinding, "precision", "auroc", "box_ap_50", "pointing_accuracy"),
     ], { noun: "class" })),
     has_lesion_classes && byClass.length > 0 && figure("By an alert for anything", "A lesion class is ranked against all the normal frames. Any other class counts its frames that have no lesion.", table(byClass, [
       ["Class", (row) => row.group_value ?? "(none)"], ["Its frames", ownFrames, "number"], ...metricColumns(byClass, "recall", "auroc", "tji_mean", "vrbi_mean"),

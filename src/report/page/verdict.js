@@ -84,7 +84,7 @@ function subgroupTables() {
     ? [[heading("lesions_found"), (row) => lesionsFound(row.metrics), "number"], ...metricColumns(groups, "lesion_sensitivity", "false_events", "false_events_per_video", "videos")]
     : [[heading("tp"), (row) => framesFound(row.metrics), "number"], ...metricColumns(groups, "recall", "specificity", "auroc")];
   return grouped(groups, (group) => group.group_by).map(([by, rows]) =>
-    figure(ofCandidate(`By ${by}`), null, table(rows, [[by, (row) => row.group_value ?? "(none)"], ...columns, ...metricColumns(rows, "frames")], { page: 12, noun: "subgroup" })));
+    figure(ofCandidate(`By ${by}`), null, table(rows, [[by, (row) => row.group_value ?? "(none)"], ...columns, ...metricColumns(rows, "box_ap_50", "pointing_accuracy", "frames")], { page: 12, noun: "subgroup" })));
 }
 
 /** @returns {Child} */

@@ -68,8 +68,17 @@ pub fn methods(document: &mut Document, summary: &Summary) {
             ),
         ),
     ];
+    let place = settings.min_iou.map(|min_iou| {
+        format!(
+            "The model draws boxes, and p is the highest confidence among a frame's boxes, or 0. On a frame with true boxes, a box counts \
+             only if its intersection over union with one of them is at least {min_iou}. What a reader is shown takes every box."
+        )
+    });
     document.terms(
-        [("Alert", alert)].into_iter().chain(of_videos.into_iter().filter(|_| summary.counts.videos > 0)),
+        [("Alert", alert)]
+            .into_iter()
+            .chain(place.map(|words| ("Place", words)))
+            .chain(of_videos.into_iter().filter(|_| summary.counts.videos > 0)),
     );
 
     document.heading("Metrics");

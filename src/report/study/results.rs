@@ -28,6 +28,9 @@ const OF_VIDEOS: [&str; 17] = [
     "auroc",
 ];
 const OF_STILLS: [&str; 5] = ["recall", "specificity", "precision", "auroc", "ece"];
+const OF_DETECTORS: [&str; 6] =
+    ["box_ap", "box_ap_50", "box_recall", "box_precision", "false_boxes_per_frame", "misplaced_frames"];
+const OF_HEAT_MAPS: [&str; 2] = ["pointing_accuracy", "pointing_chance"];
 /// Each metric of a group, with a heading that fits a column.
 const OF_GROUPS_OF_VIDEOS: [(&str, &str); 4] = [
     ("patient_sensitivity", "Patients with a lesion found"),
@@ -99,7 +102,10 @@ pub fn metrics(document: &mut Document, summary: &Summary) {
     summary.limits().iter().for_each(|limit| document.paragraph(&limit.replace('`', "")));
     document.heading("For any lesion");
     let names = if has_videos { &OF_VIDEOS[..] } else { &OF_STILLS };
-    let names = names.iter().copied().chain(summary.settings.metrics.keys().map(String::as_str));
+    let of_boxes = OF_DETECTORS.into_iter().filter(|_| summary.settings.min_iou.is_some());
+    let of_places = of_boxes.chain(OF_HEAT_MAPS.into_iter().filter(|_| summary.settings.heat_maps));
+    let names =
+        names.iter().copied().chain(of_places).chain(summary.settings.metrics.keys().map(String::as_str));
     let (defined, undefined): (Vec<_>, Vec<_>) =
         names.filter_map(|name| summary.metric(name)).partition(|metric| metric.value.is_some());
     document.metrics.extend(defined.iter().map(|metric| metric.metric.clone()));

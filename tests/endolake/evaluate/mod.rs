@@ -5,12 +5,11 @@ mod findings;
 mod frames;
 mod headline;
 mod intervals;
-mod large;
+pub mod large;
 mod leaderboard;
 mod plain_loop;
 mod real;
 mod segments;
-
 mod whole_videos;
 mod wrong_figures;
 

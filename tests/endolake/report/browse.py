@@ -25,6 +25,23 @@ GREY_OF_PICTURE = """async (image) => {
   context.drawImage(image, 0, 0, 1, 1);
   return context.getImageData(0, 0, 1, 1).data[1];
 }"""
+# For each of red, green and blue that fills some pixels: their left, top, right and bottom, as shares of the picture.
+EXTENTS_OF_COLOURS = """async (image) => {
+  await image.decode();
+  const [width, height] = [image.naturalWidth, image.naturalHeight];
+  const context = new OffscreenCanvas(width, height).getContext("2d");
+  context.drawImage(image, 0, 0);
+  const [pixels, extents] = [context.getImageData(0, 0, width, height).data, {}];
+  for (let at = 0; at < width * height; at++) {
+    const [red, green, blue] = pixels.slice(4 * at, 4 * at + 3);
+    const leads = { red: red - green - blue, green: green - red - blue, blue: blue - red - green / 2 };
+    const name = Object.keys(leads).find((name) => leads[name] > 50);
+    const [x, y] = [(at % width) / width, Math.floor(at / width) / height];
+    const [left, top, right, bottom] = extents[name] ?? [x, y, x, y];
+    if (name) extents[name] = [Math.min(left, x), Math.min(top, y), Math.max(right, x), Math.max(bottom, y)];
+  }
+  return extents;
+}"""
 LOST_KEY_COLUMNS = """() => [...document.querySelectorAll(".scroll")].filter((box) => {
   box.scrollLeft = 1e6;
   const key = box.querySelector("td")?.getBoundingClientRect();
@@ -131,6 +148,23 @@ def frames(page: Page) -> Seen:
     width = page.locator("#viewer canvas").bounding_box()["width"]
     page.locator("#viewer canvas").tap(position={"x": 64 + (width - 64) / 4, "y": 40})
     seen["by_tap"] = frame_in_hand(page)
+    return seen
+
+
+def boxes(page: Page) -> Seen:
+    """From the first alert in a wrong place to its first picture, and on a served page to the bare picture."""
+    page.locator("[data-list=misplaced] a").first.click()
+    settle(page)
+    picture = page.locator(".filmstrip .inside img").first
+    size = picture.bounding_box()
+    seen: Seen = {
+        "text": page.inner_text("body"),
+        "drawn": picture.evaluate(EXTENTS_OF_COLOURS),
+        "proportions": size["width"] / size["height"],
+    }
+    if page.locator("select.drawing").count():
+        page.locator("select.drawing").first.select_option("nothing")
+        seen["bare"] = picture.evaluate(EXTENTS_OF_COLOURS)
     return seen
 
 

@@ -48,6 +48,11 @@ impl View {
         (str::from_utf8(&reply[9..12]).unwrap().parse().unwrap(), reply[body..].to_vec())
     }
 
+    /// For a browser.
+    pub fn address(&self, path: &str) -> String {
+        format!("http://{}{path}{}{}", self.host, if path.contains('?') { '&' } else { '?' }, self.token)
+    }
+
     pub fn get(&self, path: &str) -> (u16, Vec<u8>) {
         self.ask(&format!("GET {path}"), &format!("Host: {}\r\n", self.host))
     }
@@ -159,13 +164,12 @@ fn without_gates_it_shows_the_stored_verdict() {
 fn a_false_event_leads_to_its_frames_and_every_other_frame_has_its_picture() {
     let scratch = video_with_a_false_event();
     let view = View::start(&scratch, "");
-    let seen =
-        browse_with(&scratch, "frames", &format!("http://{}/report?evaluation=e&{}", view.host, view.token));
+    let seen = browse_with(&scratch, "frames", &view.address("/report?evaluation=e"));
     for (frame, read) in assert_frames(&seen) {
         assert_close(&read["grey"], grey(frame), 2.5);
     }
     assert_contains(
-        browse(&scratch, &format!("http://{}/?{}", view.host, view.token))["text"].as_str().unwrap(),
+        browse(&scratch, &view.address("/"))["text"].as_str().unwrap(),
         &["Evaluations", "1 of 2"],
     );
 }

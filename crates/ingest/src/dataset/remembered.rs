@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::settings::DatasetSettings;
 
 /// Raise it when the same files and settings would give another dataset.
-const LOGIC: &str = "4";
+const LOGIC: &str = "5";
 
 pub struct Remembered(Recipe);
 

@@ -7,7 +7,6 @@ use anyhow::Result;
 use endolake_frames::{Checks, FindingRow, Rectangle, kind};
 use endolake_io::hash::content_hash;
 use endolake_lake::{Built, Lake, Recipe};
-
 use sha2::{Digest, Sha256};
 
 use super::assemble::{Assembled, ClassBox};

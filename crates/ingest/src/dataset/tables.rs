@@ -5,13 +5,11 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use endolake_frames::{Agreement, Checks, Dictionary, split_name};
-
 use endolake_io::{Entry, Location, encoding};
 use endolake_lake::Scratch;
 
 use crate::by_video::{Share, TablesRead, with_meaning};
 use crate::formats::{self, Purpose, Table, VideoLength, Wanted};
-
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::PathRule;
 use crate::meaning::label_cells::Ignored;

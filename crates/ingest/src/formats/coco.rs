@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use endolake_frames::Rectangle;
 use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::{Rectangle, picture_size};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::cells::parse_integer;
 use super::label_studio::original_name;
 use super::rows::Rows;
-use super::shapes::picture_size;
 use super::table::{BoxUnit, Declared};
 
 #[derive(Deserialize)]

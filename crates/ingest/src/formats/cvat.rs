@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::Rectangle;
 use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::{Rectangle, picture_size};
 use endolake_io::file_types::{VIDEOS, has_extension};
 use endolake_io::text;
 use itertools::Itertools;
@@ -14,7 +14,7 @@ use quick_xml::events::{BytesStart, Event};
 use super::marks::Mark;
 use super::paths::{stem, trailing_number};
 use super::rows::Rows;
-use super::shapes::{picture_size, turned_ellipse, turned_rectangle};
+use super::shapes::{turned_ellipse, turned_rectangle};
 use super::table::{BoxUnit, Declared, Table, VideoLength};
 
 const META: [&str; 7] = ["name", "source", "mode", "size", "start_frame", "stop_frame", "frame_filter"];

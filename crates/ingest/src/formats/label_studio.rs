@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::classes::BINARY_NORMAL;
-use endolake_frames::{Rectangle, SHARES};
+use endolake_frames::{Rectangle, SHARES, picture_size};
 use endolake_io::file_types::{IMAGES, VIDEOS, has_extension};
 use endolake_io::{Location, text};
 use itertools::Itertools;
@@ -16,7 +16,7 @@ use serde_json::{Map, Value};
 use super::marks::Mark;
 use super::paths::stem;
 use super::rows::Rows;
-use super::shapes::{picture_size, turned_ellipse, turned_rectangle};
+use super::shapes::{turned_ellipse, turned_rectangle};
 use super::table::{BoxUnit, Declared, Table, VideoLength};
 
 #[derive(Deserialize)]

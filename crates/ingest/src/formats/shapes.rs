@@ -4,11 +4,6 @@ use endolake_frames::Rectangle;
 
 pub type Point = [f64; 2];
 
-/// A picture's size, if a file gives one that can be.
-pub fn picture_size(width: Option<f64>, height: Option<f64>) -> Option<[u32; 2]> {
-    Some([width?, height?].map(|side| side.round() as u32)).filter(|size| !size.contains(&0))
-}
-
 /// Corners in the wrong order stay so, for whoever reads the box to refuse. The turn is clockwise, in degrees.
 pub fn turned_rectangle(sides: [f64; 4], turn: f64, pivot: Point) -> Option<Rectangle> {
     if turn == 0.0 {

@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use endolake_frames::Rectangle;
 use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::{Rectangle, picture_size};
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
 use super::cells::parse_number;
 use super::paths::stem;
 use super::rows::Rows;
-use super::shapes::picture_size;
 use super::table::{BoxUnit, Table};
 
 const SIDES: [&str; 4] = ["xmin", "ymin", "xmax", "ymax"];

@@ -1,16 +1,13 @@
 //! YOLO's text files: one for each picture, with a class number and a box or a polygon on each line, in shares of the picture.
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::Rectangle;
 use endolake_frames::classes::BINARY_NORMAL;
+use endolake_frames::{LARGEST_SHARE, Rectangle};
 
 use super::box_rows::BoxRows;
 use super::cells::{parse_integer, parse_number};
 use super::table::{BoxUnit, Table};
 use super::wanted::Purpose;
-
-/// A share may pass the picture's edge, but not by this much.
-pub const LARGEST_SHARE: f64 = 1.5;
 
 pub struct Line {
     class: i64,
@@ -70,7 +67,7 @@ fn read_line(line: &str, purpose: Purpose) -> Result<Line> {
     }
     if purpose == Purpose::Predictions {
         let confidence =
-            confidence.context("it has no confidence; save the detections with `save_conf=True`")?;
+            confidence.context("it has no confidence; save the detections with `save_conf=True`, and give true boxes as --labels")?;
         ensure!(
             (0.0..=1.0).contains(&confidence),
             "its last number, `{confidence}`, is no confidence from 0 to 1"

@@ -3,13 +3,13 @@
 use anyhow::{Result, bail};
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Float64Type;
-use endolake_frames::{Check, Code, Rectangle, SHARES};
+use endolake_frames::{Check, Code, LARGEST_SHARE, Rectangle, SHARES, picture_size};
 use endolake_io::text::{self, simplified};
 use itertools::Itertools;
 use serde_json::Value;
 
 use super::class_names::{is_missing, parse_flag};
-use crate::formats::{BadRows, BoxUnit, Cells, LARGEST_SHARE, Table, lists, picture_size};
+use crate::formats::{BadRows, BoxUnit, Cells, Table, lists};
 
 /// The names of the column with a box's class, the most telling first.
 pub const CLASS_NAMES: [&str; 8] =

@@ -3,7 +3,6 @@
 pub mod box_classes;
 pub mod box_columns;
 pub mod class_names;
-
 pub mod class_numbers;
 pub mod clock;
 pub mod folder_doubt;

@@ -1,10 +1,11 @@
 //! The files of an evaluation, and the flags that say how to read them.
 
+use std::str::FromStr;
+
 use anyhow::{Context, Result};
 use endolake_frames::{Checks, Readers};
 use endolake_io::Location;
 use serde::{Deserialize, Serialize};
-use std::str::FromStr;
 
 use crate::formats::OnBadRow;
 use crate::meaning::scores::ScoreKind;

@@ -77,7 +77,9 @@ impl Reader<'_> {
                 (frames, Scores { columns, ..Scores::default() }, Clues::default())
             }
             _ if self.is_of_detector => {
-                let (frames, scores, boxes) = detections::read(self, predictions, label_rows.as_mut())?;
+                let lengths = labels.iter().flat_map(clock::declared_lengths).collect_vec();
+                let (frames, scores, boxes) =
+                    detections::read(self, predictions, label_rows.as_mut(), &lengths)?;
                 detected = Some(boxes);
                 (frames, scores, Clues::default())
             }

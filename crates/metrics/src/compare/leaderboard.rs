@@ -187,6 +187,7 @@ impl RankRequest<'_> {
             confidence: 1.0 - SIGNIFICANCE,
             by: Vec::new(),
             accepts_partial_videos,
+            min_iou: loaded.iter().rev().find_map(|side| side.settings.min_iou),
             ..rule
         };
         let mut judged =
@@ -202,15 +203,21 @@ impl RankRequest<'_> {
                     "left out of `{name}`, since another side lacks them: {frames}, with {lesions}"
                 ));
             }
-            let SharedFrames { sides: [parts, _], checks, .. } =
-                SharedFrames::new([parts, common.clone()], [settings.roles(), first.roles()])?;
+            if rule.min_iou.is_some() && settings.min_iou.is_none() {
+                judged.unlike.push(format!("`{name}` has no boxes, so its alerts count wherever it looks"));
+            }
+            let own_rule = rule.for_model_of(&settings);
+            let SharedFrames { sides: [parts, _], checks, .. } = SharedFrames::new(
+                [parts.locate(&own_rule)?, common.clone()],
+                [settings.roles(), first.roles()],
+            )?;
             if checks.iter().any(|check| check.level > Level::Note) {
                 judged.unlike.push(format!(
                     "`{name}` has other labels than `{}`, and is judged by its own",
                     self.sides[0].0
                 ));
             }
-            of_side.push(judge(&parts, &rule.for_model_of(&settings), Wanted::Summary)?);
+            of_side.push(judge(&parts, &own_rule, Wanted::Summary)?);
             if of_side.len() == repeats[judged.sides.len()].len() {
                 judged.sides.push(Evaluation::over_repeats(mem::take(&mut of_side))?.overall);
             }

@@ -1,7 +1,7 @@
 //! Judges two stored evaluations again on the frames that they share, by one rule and with the same draws.
 
 use anyhow::{Context, Result, ensure};
-use endolake_frames::{Check, Checks, Level, Silence};
+use endolake_frames::{Check, Checks, Code, Level, Silence};
 use endolake_io::text;
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
@@ -164,6 +164,9 @@ impl CompareRequest<'_> {
         );
         comparison.shared_frames = labelled_frames;
         comparison.checks.extend(checks);
+        comparison
+            .checks
+            .extend(other_kind_of_model([&old, &new].map(|side| side.overview.boxes.are_of_detector)));
 
         // Different patients must be drawn independently.
         let new_settings = Settings { seed: if are_paired { seed } else { !seed }, ..new_settings };
@@ -193,6 +196,22 @@ fn add_differences(comparison: &mut Comparison, [old, new]: &[Evaluation; 2]) {
     let pairs = pair_segments(&old.tally.segments, &new.tally.segments);
     comparison.worse_segments = segment_changes(&pairs, 1.0);
     comparison.better_segments = segment_changes(&pairs, -1.0);
+}
+
+/// A detector has the harder test, which flatters only a candidate that is a classifier.
+fn other_kind_of_model(are_detectors: [bool; 2]) -> Option<Check> {
+    let seen = |detector: &str, classifier: &str| {
+        format!("the {detector}'s alerts count only in the right place, and the {classifier} has no boxes")
+    };
+    match are_detectors {
+        [true, false] => Some(Check::block(
+            Code::Unlike,
+            seen("baseline", "candidate"),
+            "evaluate the baseline on its highest confidence in each frame",
+        )),
+        [false, true] => Some(Check::note(Code::Unlike, seen("candidate", "baseline"))),
+        _ => None,
+    }
 }
 
 /// Labels can agree on every shared frame, and still differ in their lesion ids or in frames that neither side scored.

@@ -1,11 +1,12 @@
 //! The three kinds of task in an evaluation. They hand each other only what lies in the scratch space.
 
+use std::mem;
+
 use anyhow::Result;
 use endolake_lake::{Kept, Scratch, SharedDraft, StoredFile};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::mem;
 
 use super::result::Evaluation;
 use crate::estimate::{Estimates, Sources};

@@ -1,5 +1,6 @@
 //! The crate's one integration-test binary, with a module a topic.
 
+mod class_maps;
 mod gradients;
 mod inference;
 mod pytorch;

@@ -4,6 +4,7 @@ mod column;
 mod frames;
 mod recognition;
 mod rows;
+mod seen;
 
 pub use self::column::boxes_of_frames;
 pub use self::frames::read;

@@ -5,7 +5,6 @@ mod parse;
 mod reading;
 mod words;
 
-use crate::Section;
 use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
@@ -14,7 +13,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::study::{BY_FINDING, CROSS, column_named, with_class_for_finding};
-use crate::{DEFAULT_DRAWS, Definition, Settings, Summary};
+use crate::{DEFAULT_DRAWS, Definition, Section, Settings, Summary};
 
 type Test = fn(&f64, &f64) -> bool;
 
