@@ -1,4 +1,4 @@
-"""A whole `endolake eval` of a million boxes against faster-coco-eval's box AP, and the memory of ten million."""
+"""`endolake eval` of a million boxes against faster-coco-eval's box AP, and the memory of ten million."""
 
 import argparse
 import sys

@@ -25,7 +25,7 @@ GREY_OF_PICTURE = """async (image) => {
   context.drawImage(image, 0, 0, 1, 1);
   return context.getImageData(0, 0, 1, 1).data[1];
 }"""
-# For each of red, green and blue that fills some pixels: their left, top, right and bottom, as shares of the picture.
+# The left, top, right and bottom of the red, the green and the blue pixels, as shares of the picture.
 EXTENTS_OF_COLOURS = """async (image) => {
   await image.decode();
   const [width, height] = [image.naturalWidth, image.naturalHeight];
@@ -152,7 +152,7 @@ def frames(page: Page) -> Seen:
 
 
 def boxes(page: Page) -> Seen:
-    """From the first alert in a wrong place to its first picture, and on a served page to the bare picture."""
+    """From the first alert in a wrong place to its first picture, and in `view` to the bare one."""
     page.locator("[data-list=misplaced] a").first.click()
     settle(page)
     picture = page.locator(".filmstrip .inside img").first

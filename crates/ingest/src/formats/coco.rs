@@ -6,18 +6,19 @@ use anyhow::{Context, Result};
 use endolake_frames::classes::BINARY_NORMAL;
 use endolake_frames::{Rectangle, picture_size};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde::de::IgnoredAny;
+use serde_json::{Deserializer, Value};
 
 use super::cells::parse_integer;
 use super::label_studio::original_name;
 use super::rows::Rows;
-use super::table::{BoxUnit, Declared};
+use super::table::{BoxUnit, Declared, Table};
 
 #[derive(Deserialize)]
-struct Document {
-    images: Vec<Image>,
-    annotations: Vec<Annotation>,
-    categories: Vec<Category>,
+struct Document<I, A, C> {
+    images: Vec<I>,
+    annotations: Vec<A>,
+    categories: Vec<C>,
 }
 
 #[derive(Deserialize)]
@@ -52,8 +53,11 @@ struct Category {
     supercategory: Option<String>,
 }
 
-pub fn is_document(object: &Map<String, Value>) -> bool {
-    ["images", "annotations", "categories"].iter().all(|key| object.get(*key).is_some_and(Value::is_array))
+/// It skims the text, since a tree of a million images would take a gigabyte.
+pub fn is_document(text: &str) -> bool {
+    let first =
+        Document::<IgnoredAny, IgnoredAny, IgnoredAny>::deserialize(&mut Deserializer::from_str(text));
+    text.trim_start().starts_with('{') && first.is_ok()
 }
 
 /// One spelling for the id 7, whether it was written as `7`, `7.0` or `"7"`.
@@ -67,9 +71,10 @@ pub fn id_text(id: &Value) -> String {
     }
 }
 
-pub fn flatten(object: Map<String, Value>, rows: &mut Rows, declared: &mut Declared) -> Result<()> {
-    let Document { images, annotations, categories } =
-        serde_json::from_value(object.into()).context("as COCO")?;
+pub fn read(text: &str) -> Result<Table> {
+    let Document::<Image, Annotation, Category> { images, annotations, categories } =
+        serde_json::from_str(text).context("as COCO")?;
+    let (mut rows, mut declared) = (Rows::default(), Declared::default());
     let names: HashMap<_, _> =
         categories.iter().map(|category| (id_text(&category.id), category.name.clone())).collect();
     let mut of_images: HashMap<_, Vec<_>> =
@@ -102,7 +107,7 @@ pub fn flatten(object: Map<String, Value>, rows: &mut Rows, declared: &mut Decla
     declared.classes.extend(names.values().filter(|name| !is_parent(name)).cloned());
     declared.class_of_number.extend(names);
     declared.box_unit = Some(BoxUnit::Pixels);
-    Ok(())
+    Ok(Table { declared, ..rows.finish(Vec::new()) })
 }
 
 impl Annotation {

@@ -14,7 +14,7 @@ use serde_json::{Deserializer, Value};
 use super::bad_rows::OnBadRow;
 use super::label_studio::{self, Export};
 use super::rows::Rows;
-use super::table::{Declared, Table, check_line};
+use super::table::{Table, check_line};
 use super::wanted::Wanted;
 use super::{coco, coco_results, events, pandas};
 
@@ -38,6 +38,9 @@ pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
     let mended =
         (text.contains("NaN") || text.contains("Infinity")).then(|| NOT_FINITE.replace_all(text, as_json));
     let text = mended.as_deref().unwrap_or(text);
+    if coco::is_document(text) {
+        return coco::read(text);
+    }
     if !text.trim_start().starts_with('[') {
         return read_objects(text, wanted);
     }
@@ -51,7 +54,7 @@ pub fn read(text: &str, wanted: Wanted) -> Result<Table> {
 }
 
 fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
-    let (mut rows, mut skipped, mut declared) = (Rows::default(), Vec::new(), Declared::default());
+    let (mut rows, mut skipped) = (Rows::default(), Vec::new());
     let (mut objects, mut start) = (Deserializer::from_str(text).into_iter(), 0);
     while let Some(object) = objects.next() {
         let object = match object {
@@ -68,8 +71,6 @@ fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
         start = objects.byte_offset();
         if let Some(videos) = events::videos(&object) {
             events::flatten(videos, wanted.purpose, |row| rows.push(row))?;
-        } else if coco::is_document(&object) {
-            coco::flatten(object, &mut rows, &mut declared)?;
         } else if rows.count == 0 && text[start..].trim().is_empty() && pandas::is_table(&object) {
             pandas::flatten(object, wanted, &mut rows)?;
         } else {
@@ -78,7 +79,7 @@ fn read_objects(mut text: &str, wanted: Wanted) -> Result<Table> {
         }
     }
     let numbers = (1..).filter(|number| skipped.binary_search(number).is_err()).take(rows.count).collect();
-    let mut table = Table { declared, ..rows.finish(numbers) };
+    let mut table = rows.finish(numbers);
     if let Some(first) = skipped.first() {
         table.note_skipped(&skipped, &format!("row {first} is no JSON object"))?;
     }

@@ -1,7 +1,8 @@
 //! Which columns of a table hold a box, and what their numbers mean. Only their names decide.
 
 use anyhow::{Result, bail};
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::Float64Type;
 use endolake_frames::{Check, Code, LARGEST_SHARE, Rectangle, SHARES, picture_size};
 use endolake_io::text::{self, simplified};
@@ -195,7 +196,7 @@ impl BoxColumns {
     }
 
     /// A column for each coordinate, with NaN on the rows that have no box.
-    fn numbers(&self, table: &Table) -> Result<Vec<Vec<f64>>> {
+    fn numbers(&self, table: &Table) -> Result<Vec<ScalarBuffer<f64>>> {
         let numbers = match self.coordinates[..] {
             [list] => {
                 let (cells, mut columns) = (&table.columns[list], vec![Vec::new(); 4]);
@@ -204,9 +205,9 @@ impl BoxColumns {
                     let items = items.or_else(|| named_corners(&cells.text(row))).unwrap_or([f64::NAN; 4]);
                     columns.iter_mut().zip(items).for_each(|(column, item)| column.push(item));
                 }
-                columns
+                columns.into_iter().map(Into::into).collect()
             }
-            _ => self.coordinates.iter().map(|column| table.columns[*column].numbers()).collect_vec(),
+            _ => self.coordinates.iter().map(|column| shared_numbers(&table.columns[*column])).collect_vec(),
         };
         let problem = match self.coordinates.len() {
             1 => "is not a box; give its four numbers or none",
@@ -223,7 +224,7 @@ impl BoxColumns {
     }
 
     /// Where the format does not say, small numbers that are not all whole are shares.
-    fn are_shares(&self, table: &mut Table, numbers: &[Vec<f64>]) -> Result<bool> {
+    fn are_shares(&self, table: &mut Table, numbers: &[ScalarBuffer<f64>]) -> Result<bool> {
         let all = || numbers.iter().flatten().filter(|number| number.is_finite());
         let are_small = all().all(|number| number.abs() <= LARGEST_SHARE);
         let look_like_shares = are_small && all().any(|number| number.fract() != 0.0);
@@ -255,6 +256,12 @@ impl BoxColumns {
             }
         }
     }
+}
+
+/// A copy of millions of boxes would add a third to the peak memory.
+fn shared_numbers(column: &ArrayRef) -> ScalarBuffer<f64> {
+    let whole = column.as_primitive_opt::<Float64Type>().filter(|numbers| numbers.null_count() == 0);
+    whole.map_or_else(|| column.numbers().into(), |numbers| numbers.values().clone())
 }
 
 /// As Ultralytics' tables have a box: `{'x1': 10.5, 'y1': …}`.

@@ -137,7 +137,8 @@ impl NewPart {
         let (mut ranges, mut start, mut part_of_video) = (Vec::<Range<usize>>::new(), 0, HashMap::new());
         for (video, rows) in scored.videos() {
             part_of_video.insert(video.to_owned(), ranges.len());
-            if rows.end - start >= part_frames() && rows.end < scored.len() {
+            let boxes = scored.boxes.as_ref().map_or(0, |boxes| boxes.in_rows(start..rows.end).len());
+            if rows.end - start + boxes >= part_frames() && rows.end < scored.len() {
                 ranges.push(mem::replace(&mut start, rows.end)..rows.end);
             }
         }

@@ -2,6 +2,7 @@
 
 use endolake_frames::classes::BINARY_LESION;
 use endolake_frames::{BoxKind, Boxes, BoxesBuilder, FrameBox};
+use endolake_io::memory;
 use itertools::Itertools;
 
 use super::frames::Detected;
@@ -18,6 +19,7 @@ pub fn boxes_of_frames(
     if detected.is_none() && frames.boxes.is_empty() {
         return None;
     }
+    memory::give_back();
     let Detected { boxes, frame_of_run, place_of_class } = detected.unwrap_or_default();
     let true_boxes: usize = frames.boxes.values().map(Vec::len).sum();
     let (mut all, size) = (

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL};
 use endolake_frames::{ABSENT, Check, Code, Dictionary, DictionaryValue};
+use endolake_io::memory;
 use endolake_io::text::simplified;
 use itertools::Itertools;
 
@@ -36,6 +37,8 @@ pub fn read(
 ) -> Result<(FrameTable, Scores, Detected)> {
     let (mut boxes, mut runs, mut has_ids) = (Vec::new(), Vec::new(), false);
     for Source { roles, table, .. } in sources {
+        // What reading the files has freed lies in pieces too small for the boxes.
+        memory::give_back();
         let (own_boxes, own_runs) = table.read_good_rows(reader.input.on_bad_row, |table| {
             BoxRows::read(table, roles, &reader.rule, reader.input.scores)
         })?;

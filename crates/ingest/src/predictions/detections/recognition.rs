@@ -38,7 +38,10 @@ pub fn prepare(
         assign_roles(source)?;
         name_images(source, labels)?;
     }
-    labels.iter_mut().for_each(label_bare_boxes);
+    for source in labels.iter_mut() {
+        source.table.declared.images = Vec::new();
+        label_bare_boxes(source);
+    }
     box_classes::name(predictions.iter_mut().chain(labels), classes, names)?;
     Ok(true)
 }

@@ -1,4 +1,4 @@
-"""Writes checkpoints into the given folder, with the maps that PyTorch gives for a real frame that is not square."""
+"""Writes checkpoints into the given folder, with PyTorch's maps of a real frame that is not square."""
 
 import os
 import sys
