@@ -62,8 +62,8 @@ impl<'a> Validation<'a> {
         let parts =
             with_judged_scores(selection.apply(parts, VALIDATION)?, input, &Default::default(), given)?;
         ensure!(
-            !settings.temperature || !parts.overview.boxes.are_of_detector,
-            "a box's confidence is not a probability of its frame, so a detector has no `temperature`"
+            !((settings.temperature || settings.smooth) && parts.overview.boxes.are_of_detector),
+            "a box's confidence is not a probability of its frame, so a detector has no `temperature` or `smooth`; a `rule` steadies its alerts"
         );
         let checks = parts.checks.clone();
         let parts = parts.account_for(given.roles(), Silence::Nothing)?;

@@ -48,8 +48,6 @@ pub struct BoxFacts {
     pub classes: Vec<String>,
     /// That at which a detector's scores were judged. `None` while they take every box.
     pub min_iou: Option<f64>,
-    /// A detector's scores were smoothed, and so no longer follow from its boxes.
-    pub is_smoothed: bool,
 }
 
 impl FrameBox {
@@ -178,7 +176,7 @@ impl BoxesBuilder {
                 Arc::new(words),
                 None,
             ),
-            facts: BoxFacts { classes: self.classes.into_iter().collect(), ..BoxFacts::default() },
+            facts: BoxFacts { classes: self.classes.into_iter().collect(), min_iou: None },
         }
     }
 

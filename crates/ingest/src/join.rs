@@ -126,7 +126,14 @@ fn is_image(path: &str) -> bool {
 
 fn bare(path: &str) -> &str {
     let has_one = is_image(path) || has_extension(path, &["txt", "xml"]);
-    path.rsplit_once('.').filter(|_| has_one).map_or(path, |(stem, _)| stem)
+    let stem = path.rsplit_once('.').filter(|_| has_one).map_or(path, |(stem, _)| stem);
+    // Ultralytics gives `000012.jpg` the id 12.
+    let is_number = stem.bytes().all(|byte| byte.is_ascii_digit());
+    if is_number {
+        &stem[stem.find(|digit| digit != '0').unwrap_or(stem.len().saturating_sub(1))..]
+    } else {
+        stem
+    }
 }
 
 pub fn ends_alike(a: &str, b: &str) -> bool {

@@ -126,6 +126,7 @@ fn detections_in_any_format_give_it_too() {
         };
         scratch.write(name, lines(&format!("image,label,score,{columns}"), &DETECTIONS, line));
     };
+    table("mot.csv", "bb_left,bb_top,bb_width,bb_height", &|sides| corner_and_size(sides).iter().join(","));
     table("size.csv", "x,y,width,height", &|sides| corner_and_size(sides).iter().join(","));
     table("centre.csv", "x_center,y_center,w,h", &|[a, b, c, d]| {
         format!("{},{},{},{}", (a + c) / 2.0, (b + d) / 2.0, c - a, d - b)
@@ -141,6 +142,7 @@ fn detections_in_any_format_give_it_too() {
         "results.json",
         "yolo --classes polyp,ulcer",
         "size.csv",
+        "mot.csv",
         "centre.csv",
         "shares.csv",
         "list.csv",
@@ -177,6 +179,37 @@ fn a_dataset_keeps_the_boxes_of_every_tool() {
             "SELECT [x_min, y_min, x_max, y_max] AS sides FROM findings WHERE dataset = '{name}' AND x_min IS NOT NULL ORDER BY frame_key"
         ));
         assert_eq!(column(&kept, "sides"), TRUTHS.map(|own| json!(own.2)), "{name}");
+    }
+}
+
+#[test]
+fn an_ultralytics_dataset_has_its_labels_and_its_splits() {
+    let scratch = Scratch::new();
+    write_yolo(&scratch, "found", &DETECTIONS);
+    write_yolo(&scratch, "set/test/labels", &TRUTHS);
+    STILLS.iter().for_each(|still| write_picture(&scratch, &format!("set/test/images/{still}.png"), None));
+    write_picture(&scratch, "set/train/images/z.png", Some(TRUTHS[0].2));
+    scratch.write("set/train/labels/z.txt", "0 0.25 0.5 0.25 0.5\n");
+    scratch.write("set/data.yaml", "names: [polyp, ulcer]\n");
+    scratch.ok(&words("ingest set --name ward --synonym 0=polyp --synonym 1=ulcer"));
+    for labels in ["set", "ward"] {
+        assert_as_by_hand(&eval(&scratch, &format!("found --labels {labels} --classes polyp,ulcer")));
+    }
+}
+
+#[test]
+fn ultralytics_results_find_pictures_that_are_named_by_numbers() {
+    let scratch = Scratch::new();
+    scratch.write("truth/000012.txt", "0 0.5 0.5 0.2 0.2\n");
+    for key in [r#""image_id": 12"#, r#""image_id": 7, "file_name": "000012.jpg""#] {
+        scratch.write(
+            "found.json",
+            format!(r#"[{{{key}, "category_id": 0, "bbox": [40, 40, 20, 20], "score": 0.9}}]"#),
+        );
+        assert_eq!(
+            counts(&eval(&scratch, "found.json --labels truth --frame-size 100 --stills"), ["tp"]),
+            [1]
+        );
     }
 }
 

@@ -53,6 +53,10 @@ fn results_for_another_truth() {
     assert_refused(&scratch, "image.json --labels coco.json", &["`31`", "image id that the truth lacks"]);
     scratch.write("class.json", results.replace("\"category_id\":8", "\"category_id\":9"));
     assert_refused(&scratch, "class.json --labels coco.json", &["class number 9 has no name"]);
+    // Roboflow's files have a parent of all classes, which would move a detector's 0 and 1 up by one.
+    let parent = r#"{"id":9,"name":"lesions"},{"supercategory":"lesions","id":8"#;
+    scratch.write("coco.json", scratch.read("coco.json").replace(r#"{"id":8"#, parent));
+    assert_refused(&scratch, "class.json --labels coco.json", &["class number 9 has no name"]);
 }
 
 #[test]
@@ -63,6 +67,45 @@ fn boxes_on_stills_that_the_truth_lacks_are_not_dropped_under_a_pass() {
         scratch.run(&words("eval found.csv --labels lesions.csv --gate specificity>=0.9 --format json"));
     assert_eq!(open_checks(&gated.expect_code(1).json()), ["unmatched-labels"]);
     assert_as_by_hand(&eval(&scratch, "found.csv --labels lesions.csv --unlabelled normal"));
+}
+
+#[test]
+fn so_it_is_where_yolos_pictures_are_named_as_frames() {
+    let scratch = Scratch::new();
+    for frame in 0..20 {
+        scratch.write(&format!("found/img_{frame}.txt"), "0 0.5 0.5 0.2 0.2 0.9");
+        scratch.write(&format!("truth/img_{}.txt", frame.min(18)), "0 0.5 0.5 0.2 0.2");
+    }
+    assert_eq!(open_checks(&eval(&scratch, "found --labels truth")), ["unmatched-labels"]);
+}
+
+#[test]
+fn a_detector_does_not_pass_as_a_classifier_or_by_the_true_boxes_beside_its_own() {
+    let scratch = stills();
+    let with = |columns: &str, cells: &str| {
+        let rows = STILLS
+            .iter()
+            .zip([9, 8, 7, 1, 2, 6])
+            .map(|(still, tenths)| format!("{still}.png,0.{tenths},{cells}\n"));
+        scratch.write("odd.csv", format!("path,score,{columns}\n{}", rows.collect::<String>()));
+    };
+    with("x1,y1,x2,yy2", "0,0,9,9");
+    assert_eq!(open_checks(&eval(&scratch, "odd.csv --labels truth.csv")), ["columns"]);
+    assert_eq!(open_checks(&eval(&scratch, "odd.csv --labels truth.csv --attribute x1")), [""; 0]);
+    with("x1,y1,x2,y2,pred_x1,pred_y1,pred_x2,pred_y2", "32,32,96,96,200,0,209,9");
+    assert_refused(&scratch, "odd.csv --labels truth.csv", &["two boxes"]);
+    with("y1,pred_x1,pred_y1,pred_x2,pred_y2", "99,200,0,209,9");
+    assert_eq!(counts(&eval(&scratch, "odd.csv --labels truth.csv"), ["tp", "misplaced_frames"]), [0, 4]);
+}
+
+#[test]
+fn a_damaged_true_box_is_not_taken_for_none() {
+    let scratch = stills();
+    write_coco(&scratch);
+    scratch.write("coco.json", scratch.read("coco.json").replace("[32.0,", "[null,"));
+    assert_refused(&scratch, "found.csv --labels coco.json", &["`a.png`", "not four numbers"]);
+    scratch.write("cvat.xml", r#"<annotations><image name="a.png"><box label="polyp" xtl="3,2" ytl="1" xbr="9" ybr="9"/></image></annotations>"#);
+    assert_refused(&scratch, "found.csv --labels cvat.xml", &["no number"]);
 }
 
 #[test]

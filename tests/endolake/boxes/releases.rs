@@ -96,7 +96,9 @@ fn a_threshold_is_fitted_on_the_boxes_that_lie_right() {
         &scratch.error(&words(&format!("{fit} --threshold sensitivity>=0.5"))),
         &["no box in the right place"],
     );
-    assert_contains(&scratch.error(&words(&format!("{fit} --temperature"))), &["no `temperature`"]);
+    for step in ["--temperature", "--smooth"] {
+        assert_contains(&scratch.error(&words(&format!("{fit} {step}"))), &["not a probability"]);
+    }
     scratch.write("scores.csv", "video,frame,score\na,0,0.1\n");
     assert_contains(
         &scratch.error(&words("eval scores.csv --labels truth.csv --fit f")),
@@ -105,7 +107,7 @@ fn a_threshold_is_fitted_on_the_boxes_that_lie_right() {
 }
 
 #[test]
-fn a_pipeline_smooths_and_gates_a_detector() {
+fn a_pipeline_fits_a_rule_and_gates_a_detector() {
     let scratch = with_validation();
     scratch.write(
         "p.toml",
@@ -115,7 +117,7 @@ fn a_pipeline_smooths_and_gates_a_detector() {
         labels = "truth.csv"
         frame_size = [256, 128]
         min_iou = 0.5
-        fit = { predictions = "validation.csv", labels = "validation_truth.csv", smooth = true, threshold = 0.5 }
+        fit = { predictions = "validation.csv", labels = "validation_truth.csv", rule = "lesion_sensitivity>=0.5", look_ahead = true }
         gates = ["box_ap_50>=0.5"]
         report = "report.html""#,
     );

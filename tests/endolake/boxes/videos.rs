@@ -114,6 +114,59 @@ fn a_lesion_with_no_true_box_found_anywhere_and_keeps_the_gates_from_passing() {
 }
 
 #[test]
+fn so_does_one_that_is_found_only_where_it_has_none() {
+    let scratch = one_video();
+    scratch.write("truth.csv", truth_of(&["v"]).replace(&format!("v,26,polyp,{RIGHT}"), "v,26,polyp,,,,"));
+    assert_eq!(open_checks(&eval(&scratch, "found.csv --labels truth.csv")), ["unboxed-lesions"]);
+    scratch.write("truth.csv", truth_of(&["v"]).replace(&format!("v,12,polyp,{RIGHT}"), "v,12,polyp,,,,"));
+    assert_eq!(open_checks(&eval(&scratch, "found.csv --labels truth.csv")), [""; 0]);
+}
+
+#[test]
+fn no_rule_carries_a_wrong_box_into_a_lesion_or_hides_its_false_alerts() {
+    let scratch = one_video();
+    scratch.write(
+        "found.csv",
+        HEADER.to_owned() + &(0..40).map(|frame| format!("v,{frame},{WRONG},0.9\n")).join(""),
+    );
+    for (rule, false_frames) in [
+        ("--window 3", 32),
+        ("--median 7", 32),
+        ("--close-gaps 5", 32),
+        ("--min-event 20", 32),
+        ("--min-run 12", 22),
+    ] {
+        let result = eval(&scratch, &format!("found.csv --labels truth.csv {rule} --name d"));
+        assert_eq!(counts(&result, ["lesions_found", "tp", "fp"]), [0, 0, false_frames], "{rule}");
+        let swept = scratch.sql("SELECT max(recall) AS recall, count(*) > 100 AS is_whole FROM sweep");
+        assert_eq!(swept, json!([{"recall": 0.0, "is_whole": true}]));
+    }
+}
+
+#[test]
+fn a_rule_bridges_a_dropout_between_boxes_that_lie_right() {
+    let scratch = one_video();
+    scratch.write(
+        "found.csv",
+        HEADER.to_owned() + &[10, 11, 13, 14].map(|frame| format!("v,{frame},{RIGHT},0.9\n")).join(""),
+    );
+    assert_eq!(counts(&eval(&scratch, "found.csv --labels truth.csv --close-gaps 1"), ["tp", "fp"]), [5, 0]);
+}
+
+#[test]
+fn thresholds_by_class_keep_the_place() {
+    let scratch = one_video();
+    let rows = format!("v,10,ulcer,{WRONG},0.9\nv,10,polyp,{RIGHT},0.4\nv,25,ulcer,{RIGHT},0.6\n");
+    scratch.write("found.csv", format!("video,frame,class,x1,y1,x2,y2,confidence\n{rows}"));
+    for (threshold, expected) in
+        [("ulcer=0.5", [1, 1]), ("polyp=0.3", [2, 0]), ("ulcer=0.2", [1, 1]), ("ulcer=0.7", [0, 1])]
+    {
+        let result = eval(&scratch, &format!("found.csv --labels truth.csv --threshold {threshold}"));
+        assert_eq!(counts(&result, ["tp", "misplaced_frames"]), expected, "{threshold}");
+    }
+}
+
+#[test]
 fn by_finding_the_class_must_be_right_too() {
     let scratch = one_video();
     scratch.write(

@@ -1,8 +1,8 @@
 //! COCO JSON, which CVAT and Label Studio both export. An image with no annotation is normal.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use endolake_frames::classes::BINARY_NORMAL;
 use endolake_frames::{Rectangle, picture_size};
 use serde::Deserialize;
@@ -94,7 +94,7 @@ pub fn read(text: &str) -> Result<Table> {
             rows.push_image(&path, BINARY_NORMAL, None)?;
         }
         for (name, annotation) in &of_images[&id] {
-            rows.push_image(&path, name, annotation.rectangle(size))?;
+            rows.push_image(&path, name, annotation.rectangle(size).with_context(|| format!("`{path}`"))?)?;
             if annotation.iscrowd == 1 || annotation.iscrowd == true {
                 rows.fill_from(rows.count - 1, "iscrowd", "1");
             }
@@ -105,23 +105,33 @@ pub fn read(text: &str) -> Result<Table> {
     let is_parent =
         |name: &&String| categories.iter().any(|other| other.supercategory.as_ref() == Some(name));
     declared.classes.extend(names.values().filter(|name| !is_parent(name)).cloned());
-    declared.class_of_number.extend(names);
+    // Roboflow's category 0 is only the parent of the others, and is no detector's class 0.
+    let used: HashSet<_> = annotations.iter().map(|annotation| id_text(&annotation.category_id)).collect();
+    declared
+        .class_of_number
+        .extend(names.into_iter().filter(|(id, name)| used.contains(id) || !is_parent(&name)));
     declared.box_unit = Some(BoxUnit::Pixels);
     Ok(Table { declared, ..rows.finish(Vec::new()) })
 }
 
 impl Annotation {
-    fn rectangle(&self, picture: Option<[u32; 2]>) -> Option<Rectangle> {
+    fn rectangle(&self, picture: Option<[u32; 2]>) -> Result<Option<Rectangle>> {
         let numbers = |list: &Value| {
-            let number = |item: &Value| item.as_f64().or_else(|| item.as_str()?.parse().ok());
+            let number = |item: &Value| {
+                item.as_f64()
+                    .or_else(|| item.as_str()?.parse().ok().filter(|number: &f64| number.is_finite()))
+            };
             list.as_array()
                 .and_then(|items| items.iter().map(number).collect::<Option<Vec<_>>>())
                 .unwrap_or_default()
         };
         if let [left, top, width, height] = numbers(&self.bbox)[..] {
-            return Some(Rectangle { sides: [left, top, left + width, top + height], picture });
+            return Ok(Some(Rectangle { sides: [left, top, left + width, top + height], picture }));
         }
-        let outline: Vec<f64> = self.segmentation.as_array()?.iter().flat_map(numbers).collect();
-        Rectangle::around(outline.as_chunks().0.iter().copied(), picture)
+        let is_left_out = self.bbox.is_null() || self.bbox.as_array().is_some_and(Vec::is_empty);
+        ensure!(is_left_out, "the `bbox` {} is not four numbers", self.bbox);
+        let outline: Vec<f64> =
+            self.segmentation.as_array().into_iter().flatten().flat_map(numbers).collect();
+        Ok(Rectangle::around(outline.as_chunks().0.iter().copied(), picture))
     }
 }

@@ -32,6 +32,8 @@ struct Detection {
     /// Left, top, width and height.
     bbox: [f64; 4],
     score: f64,
+    /// Ultralytics adds it, and makes up an `image_id` from it that need not be the truth's.
+    file_name: Option<String>,
 }
 
 /// By its first row.
@@ -61,10 +63,12 @@ impl<'de> Visitor<'de> for Detections {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut detections: A) -> Result<BoxRows, A::Error> {
         let mut rows = BoxRows::default();
-        while let Some(Detection { image_id, category_id, bbox, score }) = detections.next_element()? {
+        while let Some(Detection { image_id, category_id, bbox, score, file_name }) =
+            detections.next_element()?
+        {
             let [left, top, width, height] = bbox;
             rows.push(
-                &id_text(&image_id),
+                &file_name.unwrap_or_else(|| id_text(&image_id)),
                 &id_text(&category_id),
                 [left, top, left + width, top + height],
                 score,

@@ -115,7 +115,14 @@ impl Export {
         let frame =
             || anyhow::Ok(attribute("frame")?.parse::<u32>().context("a `frame` is no frame number")?.into());
         let number = |key: &str| optional(key).ok()??.parse::<f64>().ok();
-        let shape = || bounding_box(&name, number, optional("points").ok()?);
+        let shape = || {
+            let points = optional("points")?;
+            let has_area =
+                (name == "box" && optional("xtl")?.is_some()) || (name == "polygon" && points.is_some());
+            let shape = bounding_box(&name, number, points);
+            ensure!(shape.is_some() || !has_area, "a `{name}` has a coordinate that is no number");
+            Ok(shape)
+        };
         let mut text =
             || anyhow::Ok(quick_xml::escape::unescape(&reader.read_text(element.name())?)?.trim().to_owned());
         match (path.len(), path.last().map_or("", String::as_str), name.as_str()) {
@@ -146,7 +153,7 @@ impl Export {
                     self.number("width").map(|side| side as f64),
                     self.number("height").map(|side| side as f64),
                 );
-                self.follow_track(frame()?, is_visible, shape().map(|shape| shape.or_on(size)));
+                self.follow_track(frame()?, is_visible, shape()?.map(|shape| shape.or_on(size)));
             }
             (1, _, "tag") => self.intervals.push(Interval {
                 label: attribute("label")?,
@@ -163,7 +170,7 @@ impl Export {
             (2, "image", _) => {
                 let label = attribute("label")?;
                 if let Some(image) = self.images.last_mut() {
-                    image.marks.push((label, shape().map(|shape| shape.or_on(image.size))));
+                    image.marks.push((label, shape()?.map(|shape| shape.or_on(image.size))));
                 }
             }
             _ => {}

@@ -10,6 +10,7 @@ use percent_encoding::percent_decode_str;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
+use super::picture_files::PictureFiles;
 use super::table::Table;
 
 const DELTA_LOG: &str = "_delta_log/";
@@ -78,6 +79,12 @@ pub fn parts(entries: &[Entry], checks: &mut Checks) -> Result<Vec<Part>> {
 /// Roboflow puts one of these tables into the folder of each split.
 pub fn is_of_roboflow(file_name: &str) -> bool {
     ["_classes.csv", "_annotations.csv", "_annotations.coco.json"].contains(&file_name)
+}
+
+/// As Ultralytics lays out a dataset: YOLO's files in a folder `labels`, beside the `images`.
+pub fn has_yolo_labels(entries: &[Entry]) -> bool {
+    let is_in = |folder: &str| entries.iter().any(|entry| entry.path.split('/').any(|part| part == folder));
+    is_in("images") && is_in("labels") && PictureFiles::among(entries).is_some()
 }
 
 /// Files that were read one after the other are one version only if none came, went or changed in between.

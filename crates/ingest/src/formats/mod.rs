@@ -33,7 +33,7 @@ mod yolo;
 pub use self::bad_rows::{BadRows, OnBadRow};
 pub use self::cells::{Cells, NO_INTEGER, parse_integer, parse_number, unguarded};
 pub use self::file::read;
-pub use self::folder::is_of_roboflow;
+pub use self::folder::{has_yolo_labels, is_of_roboflow};
 pub use self::paths::{stem, trailing_number, without_video_extension};
 pub use self::table::{BoxUnit, Declared, ODD_INDEX, Origin, Table, VideoLength};
 pub use self::wanted::{Purpose, Suitability, Vocabulary, Wanted};

@@ -1,11 +1,15 @@
 //! A folder with a small file of boxes for each picture, as YOLO and Pascal VOC have it. It is one table.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
+use endolake_frames::usual_split;
 use endolake_io::encoding::into_text;
 use endolake_io::file_types::{OTHER_TABLES, PARQUET, TEXT_TABLES, has_extension};
 use endolake_io::{Entry, Location, limits};
 use rayon::prelude::*;
 
+use super::cells::Cells;
 use super::table::Table;
 use super::wanted::Purpose;
 use super::{voc, yolo};
@@ -48,7 +52,19 @@ impl<'a> PictureFiles<'a> {
         is_known.then_some(Self { files, is_yolo, class_list })
     }
 
+    /// Folders such as `train` and `valid` give the labels their splits, so that they are not judged as one.
     pub fn read(&self, purpose: Purpose) -> Result<Table> {
+        let mut table = self.read_boxes(purpose)?;
+        let split_of = |path: &String| path.split('/').find_map(usual_split).map(str::to_owned);
+        let splits = table.columns[0].dictionary().map(split_of);
+        if purpose == Purpose::Labels && splits.values().len() > 1 {
+            table.push_column("split", Arc::new(splits.array().clone()));
+            table.own_columns += 1;
+        }
+        Ok(table)
+    }
+
+    fn read_boxes(&self, purpose: Purpose) -> Result<Table> {
         if !self.is_yolo {
             let files = self.read_each(voc::read_annotation)?;
             return voc::table(

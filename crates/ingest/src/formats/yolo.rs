@@ -70,7 +70,7 @@ fn read_line(line: &str, purpose: Purpose) -> Result<Line> {
             confidence.context("it has no confidence; save the detections with `save_conf=True`, and give true boxes as --labels")?;
         ensure!(
             (0.0..=1.0).contains(&confidence),
-            "its last number, `{confidence}`, is no confidence from 0 to 1"
+            "its last number, `{confidence}`, is no confidence from 0 to 1; a tracker writes only its id without `save_conf=True`"
         );
     }
     Ok(Line { class, sides, confidence: confidence.unwrap_or(f64::NAN) })

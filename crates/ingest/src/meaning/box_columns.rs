@@ -29,7 +29,7 @@ enum Layout {
     Unnamed,
 }
 
-/// Names are simplified, and may have `box` or `bbox` before them. One name alone is that of a list.
+/// Names are simplified, and may all have the same one of [`PREFIXES`] before them. One name alone is that of a list.
 const LAYOUTS: [(&str, Layout); 24] = [
     ("x1 y1 x2 y2 x3 y3 x4 y4", Layout::Polygon),
     ("x1 y1 x2 y2", Layout::Corners),
@@ -57,6 +57,7 @@ const LAYOUTS: [(&str, Layout); 24] = [
     ("box", Layout::Unnamed),
     ("bbox0 bbox1 bbox2 bbox3", Layout::Unnamed),
 ];
+const PREFIXES: [&str; 9] = ["", "box", "bbox", "bb", "det", "pred", "predicted", "predbox", "predbbox"];
 const SIZES: [&str; 5] =
     ["imagewidth imageheight", "imgwidth imgheight", "imgw imgh", "framewidth frameheight", "w h"];
 
@@ -68,23 +69,28 @@ pub struct BoxColumns {
     crowd: Option<usize>,
 }
 
-fn is_named(header: &str, name: &str) -> bool {
+fn is_named(header: &str, prefix: &str, name: &str) -> bool {
     let header = simplified(header);
-    let bare = header.strip_prefix("bbox").or(header.strip_prefix("box")).unwrap_or(&header);
-    header == name || bare == name || matches!((name, bare), ("w", "width") | ("h", "height"))
+    header
+        .strip_prefix(prefix)
+        .is_some_and(|bare| bare == name || matches!((name, bare), ("w", "width") | ("h", "height")))
 }
 
 /// Whether a column of lists may hold a box.
 pub fn is_list_name(header: &str) -> bool {
-    LAYOUTS.iter().any(|(name, _)| is_named(header, name))
+    LAYOUTS.iter().cartesian_product(PREFIXES).any(|((name, _), prefix)| is_named(header, prefix, name))
 }
 
 impl BoxColumns {
     /// Among the columns that are `free`.
     pub fn find(table: &Table, free: &[usize]) -> Option<Self> {
         let columns_named = |names: &str, among: &[usize]| {
-            let find = |name| among.iter().copied().find(|column| is_named(&table.headers[*column], name));
-            names.split(' ').map(find).collect::<Option<Vec<usize>>>()
+            PREFIXES.iter().find_map(|prefix| {
+                let find = |name| {
+                    among.iter().copied().find(|column| is_named(&table.headers[*column], prefix, name))
+                };
+                names.split(' ').map(find).collect::<Option<Vec<usize>>>()
+            })
         };
         let first_cell = |column: usize| {
             (0..table.columns[column].len())
@@ -123,6 +129,12 @@ impl BoxColumns {
 
     pub fn is_ambiguous(&self) -> bool {
         self.layout == Layout::Unnamed
+    }
+
+    /// Whether other columns hold a box in the same way. One of the two may then be the truth.
+    pub fn has_twin(&self, table: &Table, others: &[usize]) -> bool {
+        let others = others.iter().copied().filter(|column| !self.coordinates.contains(column)).collect_vec();
+        Self::find(table, &others).is_some_and(|twin| twin.layout == self.layout)
     }
 
     pub fn all(&self) -> Vec<usize> {
@@ -229,7 +241,7 @@ impl BoxColumns {
         let are_small = all().all(|number| number.abs() <= LARGEST_SHARE);
         let look_like_shares = are_small && all().any(|number| number.fract() != 0.0);
         match table.declared.box_unit {
-            None if is_named(&table.headers[self.coordinates[0]], "xyxyn") => {
+            None if simplified(&table.headers[self.coordinates[0]]).ends_with("xyxyn") => {
                 let is_large = |row: usize| numbers.iter().any(|column| column[row].abs() > LARGEST_SHARE);
                 table.check_cells(
                     self.coordinates[0],

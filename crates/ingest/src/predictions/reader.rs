@@ -77,14 +77,18 @@ impl Reader<'_> {
                 (frames, Scores { columns, ..Scores::default() }, Clues::default())
             }
             _ if self.is_of_detector => {
-                let lengths = labels.iter().flat_map(clock::declared_lengths).collect_vec();
                 let (frames, scores, boxes) =
-                    detections::read(self, predictions, label_rows.as_mut(), &lengths)?;
+                    detections::read(self, predictions, label_rows.as_mut(), labels)?;
                 detected = Some(boxes);
                 (frames, scores, Clues::default())
             }
             _ => self.predictions(predictions, label_rows.as_mut())?,
         };
+        if !self.is_of_detector && label_rows.as_ref().is_some_and(|labels| !labels.boxes.is_empty()) {
+            self.checks.extend(
+                predictions.iter().find_map(|own| leftovers::check_unread_boxes(&own.table, &own.roles)),
+            );
+        }
         if !self.columns.is_chosen(Role::Label) && !predictions.is_empty() {
             let of_labels = label_rows.iter().flat_map(|labels| labels.leftovers.difference(&rows.leftovers));
             clues.leftovers = rows

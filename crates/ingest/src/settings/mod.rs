@@ -11,7 +11,7 @@ use endolake_io::file_types::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::formats::{OnBadRow, is_of_roboflow, stem};
+use crate::formats::{OnBadRow, has_yolo_labels, is_of_roboflow, stem};
 use crate::meaning::class_names::ClassNames;
 use crate::meaning::keys::PathRule;
 use crate::meaning::roles::ColumnNames;
@@ -269,6 +269,7 @@ impl DatasetSettings {
             entries.iter().flatten().filter(|entry| is_of_roboflow(&entry.location.file_name()));
         let of_roboflow: Vec<Location> = of_roboflow.map(|entry| entry.location.clone()).collect();
         of_roboflow.iter().try_for_each(|table| self.add_path(split, table.clone()))?;
+        self.metadata.extend(entries.as_deref().is_some_and(has_yolo_labels).then(|| location.clone()));
         let (has_images, has_videos) = match entries {
             Some(entries) if !of_roboflow.is_empty() && !holds(&entries, IMAGES) => return Ok(()),
             Some(entries) if holds(&entries, ARCHIVES) => (true, true),

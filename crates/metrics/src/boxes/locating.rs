@@ -1,8 +1,8 @@
 //! Gives a detector's frames their judged scores. On a frame with true boxes, only a box in the right place counts.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use endolake_frames::classes::position;
-use endolake_frames::{BoxKind, Boxes, ClassRoles, FrameBox, ScoreSet};
+use endolake_frames::{BoxKind, Boxes, ClassRoles, ClassScores, FrameBox, ScoreSet, Scored};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -29,10 +29,7 @@ impl Parts {
                  give --frame-size WIDTHxHEIGHT"
             );
         }
-        ensure!(
-            !boxes.is_smoothed,
-            "a detector's smoothed scores cannot be judged by other boxes or another `min_iou`; evaluate both sides with the same"
-        );
+
         Ok(self
             .change(Locate { min_iou, normal: settings.normal.clone(), lesion: settings.lesion.clone() })?
             .0)
@@ -57,6 +54,29 @@ impl Change for Locate {
     }
 }
 
+/// For each class, its surest box that lies on a lesion of any class, or 0.
+pub fn placed_by_class(scored: &Scored, settings: &Settings) -> Option<ClassScores> {
+    let (boxes, mut placed) = (scored.boxes.as_ref()?, scored.class_scores.clone()?);
+    placed.columns.iter_mut().for_each(|column| column.fill(0.0));
+    let classes = boxes.facts.classes.iter();
+    let is_lesion = classes.clone().map(|class| settings.roles().is_lesion(class)).collect_vec();
+    let columns = classes.map(|class| position(class, &placed.classes)).collect_vec();
+    for row in 0..scored.len() {
+        for truth in boxes.of(row).filter(|own| own.is_true() && is_lesion[own.class as usize]) {
+            for own in boxes.of(row).filter(|own| is_in_place(own, &truth, settings.min_iou())) {
+                if let Some(column) = columns[own.class as usize].map(|column| &mut placed.columns[column]) {
+                    column[row] = own.confidence.max(column[row]);
+                }
+            }
+        }
+    }
+    Some(placed)
+}
+
+fn is_in_place(own: &FrameBox, truth: &FrameBox, min_iou: f64) -> bool {
+    own.kind == BoxKind::Predicted && own.rectangle.iou(&truth.rectangle) >= min_iou
+}
+
 impl Locate {
     /// `scores` come in as those of every box.
     fn judge(&self, boxes: &Boxes, mut scores: ScoreSet) -> ScoreSet {
@@ -70,14 +90,10 @@ impl Locate {
             // `None` if no true box has one of those classes.
             let surest_in_place = |counts: &dyn Fn(u32) -> bool| {
                 let truths = || truths.iter().filter(|truth| counts(truth.class));
-                let is_in_place = |own: &FrameBox| {
-                    truths().any(|truth| own.rectangle.iou(&truth.rectangle) >= self.min_iou)
-                };
-                let predicted =
-                    boxes.of(row).filter(|own| own.kind == BoxKind::Predicted && counts(own.class));
-                truths()
-                    .next()
-                    .map(|_| predicted.filter(is_in_place).map(|own| own.confidence).fold(0.0, f64::max))
+                let placed = boxes.of(row).filter(|own| {
+                    counts(own.class) && truths().any(|truth| is_in_place(own, truth, self.min_iou))
+                });
+                truths().next().map(|_| placed.map(|own| own.confidence).fold(0.0, f64::max))
             };
             if let Some(score) = surest_in_place(&|class| is_lesion[class as usize]) {
                 scores.p_lesion[row] = score;

@@ -5,7 +5,7 @@ mod matching;
 mod peaks;
 mod sizes;
 
-pub use self::locating::Locate;
+pub use self::locating::{Locate, placed_by_class};
 pub use self::matching::{AP_OVERLAPS, Match, Matcher};
 pub use self::peaks::{AddPeaks, Peaks};
 pub use self::sizes::PictureSizes;

@@ -15,10 +15,10 @@ pub fn unboxed_lesions<'a>(counts: impl Iterator<Item = (Option<&'a str>, usize)
     let of_classes =
         if classes.is_empty() { String::new() } else { format!(" (of {})", text::list(classes)) };
     let seen = format!(
-        "there is no true box on {}{of_classes}, so a box anywhere counts there",
+        "a box anywhere counts for {}{of_classes}, since true boxes lie on none of the frames, or on none that alerts",
         text::count(most, "lesion")
     );
-    Some(Check::block(Code::UnboxedLesions, seen, "add their boxes to the labels"))
+    Some(Check::block(Code::UnboxedLesions, seen, "add the boxes of all their frames to the labels"))
 }
 
 /// Box AP would be 0, though the boxes may lie right.

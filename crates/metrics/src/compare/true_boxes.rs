@@ -39,9 +39,7 @@ pub fn count_differing(sides: [&Scored; 2], pairs: impl Iterator<Item = (usize, 
 pub fn take_from(scored: &mut Scored, theirs: &Scored, pairs: &[(usize, usize)]) {
     // A classifier's evaluation keeps no true boxes unless it has heat maps, and then has none to give.
     let Some((own, their_boxes)) = scored.boxes.as_ref().zip(theirs.boxes.as_ref()) else { return };
-    if own.facts.is_smoothed && count_differing([scored, theirs], pairs.iter().copied()) == 0 {
-        return;
-    }
+
     let (mut their_rows, mut all) = (vec![None; scored.len()], BoxesBuilder::with_capacity(0));
     pairs.iter().for_each(|&(row, their_row)| their_rows[row] = Some(their_row));
     for (row, their_row) in their_rows.into_iter().enumerate() {

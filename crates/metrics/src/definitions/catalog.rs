@@ -129,7 +129,7 @@ pub fn definitions() -> Vec<Definition> {
         metric("box_precision", "Share of boxes that are right", Section::Boxes, Share, Higher, &[AlertingBoxes], Of(|s| s.ratio(FoundBoxes, AlertingBoxes)), "Share of the boxes at the threshold that each take a true box").with(Trials),
         metric("false_boxes_per_frame", "False boxes a frame", Section::Boxes, Share, Lower, &[BoxFrames], Of(|s| ratio(s[AlertingBoxes] - s[FoundBoxes], s[BoxFrames])), "Boxes at the threshold that take no true box, on one labelled frame").with(Model::Events(1.0)),
         metric("misplaced_frames", "Lesion frames that alert in a wrong place", Section::Boxes, Count, Lower, &[LesionFrames], Of(|s| Some(s[MisplacedFrames])), "Lesion frames whose only alert is a box that lies elsewhere"),
-        metric("unboxed_lesions", "Lesions with no true box", Section::Boxes, Count, Neither, &[Frames], Of(|s| Some(s[UnboxedLesions])), "Lesions, and stills of lesions, that a box anywhere finds"),
+        metric("unboxed_lesions", "Lesions with no true box to judge by", Section::Boxes, Count, Neither, &[Frames], Of(|s| Some(s[UnboxedLesions])), "Lesions and stills of lesions with no true box, and lesions that are found only on frames with none"),
         metric("pointing_accuracy", "Share of alerts that point at the lesion", Section::HeatMaps, Share, Higher, &[PointingFrames], Of(|s| s.ratio(PointingHits, PointingFrames)), "Of the alerting lesion frames with a true box, the share whose heat map peaks inside one").with(Trials),
         metric("pointing_chance", "Pointing accuracy by chance", Section::HeatMaps, Share, Neither, &[PointingFrames], Of(|s| s.ratio(PointingAreas, PointingFrames)), "The mean share of those frames that their true boxes cover"),
     ]);

@@ -7,15 +7,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::{CAPTURE_RATE, ClassScores, Dictionary, LESION_ID, Scored, is_dense};
+use endolake_frames::{CAPTURE_RATE, Dictionary, LESION_ID, Scored, is_dense};
 use itertools::Itertools;
 
-use super::alerts::{after_abstaining, alerts};
 use super::cells::{CellRun, Cells, changes_among};
 use super::multiclass::Multiclass;
+use super::problem_alerts::{Alerts, Placement};
 use super::timeline::{Timeline, Video};
 use crate::parts::{Parts, side_by_side};
-use crate::settings::{FOLD, Settings};
+use crate::settings::Settings;
 use crate::study::{BY_OOD, Clusters, Finding, GroupedColumn, Problem, Study, Wanted};
 
 pub struct JudgedFrames<'a> {
@@ -32,8 +32,7 @@ pub struct JudgedFrames<'a> {
     pub alerts: Vec<bool>,
     /// The alerts before abstaining, where classes or folds have their own thresholds and no one rule gives them.
     pub alerts_by_several_rules: Option<Vec<bool>>,
-    /// For a detector, the scores and the alerts of every box, in the right place or not.
-    shown: Option<(Cow<'a, [f64]>, Vec<bool>)>,
+    pub placement: Option<Placement<'a>>,
     /// The study's grouped columns.
     pub columns: Vec<(&'a str, Dictionary<String>)>,
     pub cells: Cells,
@@ -57,28 +56,13 @@ impl<'a> JudgedFrames<'a> {
         let is_lesion = |class: &str| problem.is_lesion_class(class);
         let codes = columns.iter().map(|(_, column)| column.codes()).collect_vec();
         let cells = Cells::new(scored, &timeline, clusters, &codes).with_lesions(scored, &is_lesion);
-        let alerts_of = |p_lesion: &[f64], class_scores: &Option<ClassScores>| {
-            let by_common_rule = |settings: &Settings| alerts(p_lesion, &timeline, &settings.rule());
-            let by_class =
-                |settings: &Settings| alerts_by_class_thresholds(class_scores, study, settings, &timeline);
-            let by_several = match settings.fold_rules.is_empty() {
-                true => by_class(settings),
-                false => Some(alerts_by_fold(scored, settings, |own| {
-                    by_class(own).unwrap_or_else(|| by_common_rule(own))
-                })),
-            };
-            (by_several.clone().unwrap_or_else(|| by_common_rule(settings)), by_several)
-        };
-        let shown = scored
-            .shown
-            .as_ref()
-            .map(|own| (Cow::from(&own.p_lesion), alerts_of(&own.p_lesion, &own.class_scores).0));
-        let (alerts, by_several) = alerts_of(&scored.p_lesion, &scored.class_scores);
+        let Alerts { scores, alerts, by_several_rules, placement } =
+            Alerts::of_any_lesion(scored, study, &timeline);
         Ok(Self {
-            scores: Cow::Borrowed(&scored.p_lesion),
-            alerts: after_abstaining(alerts, scored, settings.abstain),
-            alerts_by_several_rules: by_several,
-            shown,
+            scores,
+            alerts,
+            alerts_by_several_rules: by_several_rules,
+            placement,
             capture_rates: capture_rates(scored, &timeline, settings)?,
             pieces: Arc::new(pieces(scored, &timeline, &cells, study.wanted == Wanted::Tables)),
             multiclass: study.classes_of(problem).and_then(|classes| Multiclass::new(scored, classes)),
@@ -97,18 +81,13 @@ impl<'a> JudgedFrames<'a> {
     pub fn of_finding(&self, problem: &'a Problem) -> Self {
         let (scored, is_lesion) = (self.scored, |class: &str| problem.is_lesion_class(class));
         let finding = problem.finding.as_ref().expect("the problem is a finding's");
-        let scores = |of: &'a Option<ClassScores>| {
-            scores_of(finding, of).map_or_else(|| vec![0.0; scored.len()].into(), Cow::Borrowed)
-        };
+        let Alerts { scores, alerts, placement, .. } = self.alerts_for(finding);
         Self {
             settings: &problem.settings,
-            scores: scores(&scored.class_scores),
+            scores,
             timeline: self.timeline.clone(),
-            alerts: self.alerts_for(finding, &scored.class_scores),
-            shown: scored
-                .shown
-                .as_ref()
-                .map(|own| (scores(&own.class_scores), self.alerts_for(finding, &own.class_scores))),
+            alerts,
+            placement,
             alerts_by_several_rules: None,
             capture_rates: self.capture_rates.clone(),
             columns: self.columns.clone(),
@@ -122,21 +101,17 @@ impl<'a> JudgedFrames<'a> {
         }
     }
 
-    pub fn alerts_for(&self, finding: &Finding, class_scores: &Option<ClassScores>) -> Vec<bool> {
-        let Some(scores) = scores_of(finding, class_scores) else { return vec![false; self.scored.len()] };
-        let alerts = alerts_by_fold(self.scored, self.settings, |own| {
-            alerts(scores, &self.timeline, &own.rule_of(&finding.class))
-        });
-        after_abstaining(alerts, self.scored, self.settings.abstain)
+    pub fn alerts_for(&self, finding: &Finding) -> Alerts<'a> {
+        Alerts::of_finding(self.scored, self.study.settings(), &self.timeline, finding)
     }
 
     /// What a reader is shown does not depend on the truth. Only for a detector does it differ from what is judged.
     pub fn shown_scores(&self) -> &[f64] {
-        self.shown.as_ref().map_or(&self.scores, |(scores, _)| scores)
+        self.placement.as_ref().map_or(&self.scores, |own| &own.shown_scores)
     }
 
     pub fn shown_alerts(&self) -> &[bool] {
-        self.shown.as_ref().map_or(&self.alerts, |(_, alerts)| alerts)
+        self.placement.as_ref().map_or(&self.alerts, |own| &own.shown_alerts)
     }
 
     /// Whether it is a lesion frame that alerts only in a wrong place.
@@ -204,10 +179,6 @@ pub fn for_each_part<T: Send>(
     })
 }
 
-fn scores_of<'a>(finding: &Finding, class_scores: &'a Option<ClassScores>) -> Option<&'a [f64]> {
-    class_scores.as_ref()?.column(finding.scored_as.as_ref()?)
-}
-
 /// A part may lack an attribute that others have.
 fn grouped_column(scored: &Scored, grouped: &GroupedColumn) -> Result<Dictionary<String>> {
     let column = match &scored.is_ood {
@@ -242,20 +213,6 @@ fn capture_rates(scored: &Scored, timeline: &Timeline, settings: &Settings) -> R
     timeline.videos.iter().enumerate().map(of_video).collect()
 }
 
-/// Each frame takes the alert that its own fold's settings give.
-fn alerts_by_fold(
-    scored: &Scored,
-    settings: &Settings,
-    alerts_under: impl Fn(&Settings) -> Vec<bool>,
-) -> Vec<bool> {
-    let mut alerts = alerts_under(settings);
-    for ((fold, rule), folds) in settings.fold_rules.iter().cartesian_product(scored.attribute(FOLD)) {
-        let own = alerts_under(&settings.of_fold(rule));
-        (0..alerts.len()).filter(|&row| folds.get(row) == Some(fold)).for_each(|row| alerts[row] = own[row]);
-    }
-    alerts
-}
-
 /// Only the table `segments` needs other attributes than the lesion's id.
 fn pieces(scored: &Scored, timeline: &Timeline, cells: &Cells, with_attributes: bool) -> Vec<CellRun> {
     let attributes =
@@ -284,23 +241,6 @@ fn pieces(scored: &Scored, timeline: &Timeline, cells: &Cells, with_attributes: 
         pieces.push(rest);
     }
     pieces
-}
-
-/// With independent scores, a frame alerts when any lesion class does.
-fn alerts_by_class_thresholds(
-    class_scores: &Option<ClassScores>,
-    study: &Study,
-    settings: &Settings,
-    timeline: &Timeline,
-) -> Option<Vec<bool>> {
-    let settings =
-        Some(settings).filter(|settings| settings.multi_label && !settings.thresholds.is_empty())?;
-    let lesions = study.findings.iter().filter(|finding| settings.roles().is_lesion(&finding.class));
-    lesions
-        .filter_map(|finding| {
-            Some(alerts(scores_of(finding, class_scores)?, timeline, &settings.rule_of(&finding.class)))
-        })
-        .reduce(|any, more| any.iter().zip(more).map(|(any, more)| any | more).collect())
 }
 
 fn deciding_classes(scored: &Scored, is_lesion: &dyn Fn(&str) -> bool) -> Vec<Vec<String>> {

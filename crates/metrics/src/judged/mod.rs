@@ -5,6 +5,7 @@ mod cells;
 mod frames;
 mod input_tables;
 mod multiclass;
+mod problem_alerts;
 mod timeline;
 
 pub use self::alerts::filtered;

@@ -66,12 +66,15 @@ impl BoxMeasurements {
                 false => all.add_peak(frames, &matcher, row, cell),
             }
         }
-        let is_boxed = |row: usize| matcher.truths(row).next().is_some();
-        for Lesion { runs, .. } in
-            lesions.iter().filter(|lesion| frames.problem.is_of_detector && !lesion.runs.is_empty())
-        {
-            let cell = frames.cells.of_rows(runs[0].start..runs[0].start + 1)[0];
-            all.add(cell as usize, Sum::UnboxedLesions, !runs.iter().cloned().flatten().any(is_boxed));
+        for (placement, Lesion { runs, is_found, .. }) in frames.placement.iter().cartesian_product(lesions) {
+            let Some(first) = runs.first() else { continue };
+            let mut boxed = runs.iter().cloned().flatten().filter(|row| placement.is_boxed[*row]);
+            let is_settled = boxed.any(|row| frames.alerts[row] || !is_found);
+            all.add(
+                frames.cells.of_rows(first.start..first.start + 1)[0] as usize,
+                Sum::UnboxedLesions,
+                !is_settled,
+            );
         }
         all
     }

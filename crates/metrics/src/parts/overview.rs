@@ -82,9 +82,8 @@ pub struct ScoreFacts {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct BoxOverview {
     pub are_of_detector: bool,
-    /// These two are as in `BoxFacts`.
+    /// As in `BoxFacts`.
     pub min_iou: Option<f64>,
-    pub is_smoothed: bool,
     pub has_peaks: bool,
     pub lowest_confidence: Option<f64>,
     /// The key of a frame whose boxes cannot be compared until the size of its picture is known.
@@ -277,7 +276,7 @@ impl BoxOverview {
         Self {
             are_of_detector: scored.is_of_detector(),
             min_iou: boxes.facts.min_iou,
-            is_smoothed: boxes.facts.is_smoothed,
+
             has_peaks: !scored.is_of_detector() && of_kind(BoxKind::Peak).next().is_some(),
             lowest_confidence: of_kind(BoxKind::Predicted).map(|own| own.confidence).reduce(f64::min),
             first_without_size: rows

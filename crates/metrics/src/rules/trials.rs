@@ -68,16 +68,7 @@ pub fn try_rules(
     rules: &[(AlertRule, Option<Abstain>)],
 ) -> Trials {
     let try_on = |rows: Range<usize>| {
-        let (chunk, by_several) =
-            (Chunk::new(frames, segments, lesions, rows), frames.alerts_by_several_rules.as_deref());
-        let mut sums = chunk.try_rules(rules, &frames.scores, by_several);
-        if frames.scored.is_of_detector() {
-            let shown =
-                chunk.try_rules(rules, frames.shown_scores(), by_several.and(Some(frames.shown_alerts())));
-            sums.iter_mut()
-                .zip(shown)
-                .for_each(|((own, _), (shown, _))| own[Sum::ScoredAlerts] = shown[Sum::ScoredAlerts]);
-        }
+        let sums = Chunk::new(frames, segments, lesions, rows).try_rules(rules);
         Trials(
             rules.iter().zip(sums).map(|(&(rule, _), (sums, found))| Trial { rule, sums, found }).collect(),
         )
@@ -130,35 +121,48 @@ impl<'a> Chunk<'a> {
         }
     }
 
-    /// `by_several_rules` are the alerts of the evaluation's own rule, where classes or folds have their own thresholds.
-    fn try_rules(
+    fn try_rules(&self, rules: &[(AlertRule, Option<Abstain>)]) -> Vec<(Sums, Vec<bool>)> {
+        let (frames, own_bits) =
+            (self.frames, |flags: &[bool]| bits(&flags[self.rows.clone()], |flag| *flag));
+        let mut of_detector = frames
+            .placement
+            .as_ref()
+            .map(|own| (self.alerts_under(rules, &own.placed_scores), !&own_bits(&own.is_boxed)));
+        let measure = |((rule, abstain), mut shown): (&(AlertRule, Option<Abstain>), BooleanBuffer)| {
+            let placed =
+                of_detector.as_mut().and_then(|(placed, is_unboxed)| Some(&placed.next()? | is_unboxed));
+            let mut alerts = placed.map_or_else(|| shown.clone(), |placed| &shown & &placed);
+            if let Some(own) =
+                frames.alerts_by_several_rules.as_ref().filter(|_| *rule == frames.settings.rule())
+            {
+                (alerts, shown) = (own_bits(own), own_bits(frames.shown_alerts()));
+            }
+            let alerts = match (abstain, &self.is_ood) {
+                (Some(Abstain::Review), Some(is_ood)) => &alerts | is_ood,
+                (Some(Abstain::Suppress), Some(is_ood)) => &alerts & &!is_ood,
+                _ => alerts,
+            };
+            self.measure(if of_detector.is_some() { &shown } else { &alerts }, alerts.clone())
+        };
+        rules.iter().zip(self.alerts_under(rules, frames.shown_scores())).map(measure).collect()
+    }
+
+    /// One rule after another.
+    fn alerts_under(
         &self,
         rules: &[(AlertRule, Option<Abstain>)],
         scores: &[f64],
-        by_several_rules: Option<&[bool]>,
-    ) -> Vec<(Sums, Vec<bool>)> {
-        let mut sums = Vec::new();
-        for rules in rules.chunk_by(|(a, _), (b, _)| (a.median, a.window) == (b.median, b.window)) {
-            let scores = filtered(scores, &self.frames.timeline, &self.rows, &rules[0].0);
-            let mut known = HashMap::new();
-            let mut at_least = |threshold: f64| {
+    ) -> impl Iterator<Item = BooleanBuffer> {
+        rules.chunk_by(|(a, _), (b, _)| (a.median, a.window) == (b.median, b.window)).flat_map(move |rules| {
+            let (scores, mut known) =
+                (filtered(scores, &self.frames.timeline, &self.rows, &rules[0].0), HashMap::new());
+            let mut at_least = move |threshold: f64| {
                 known.entry(threshold.to_bits()).or_insert_with(|| bits(&scores, |p| *p >= threshold)).clone()
             };
-            for (rule, abstain) in rules {
-                let alerts = match by_several_rules {
-                    Some(own) if *rule == self.frames.settings.rule() => {
-                        bits(&own[self.rows.clone()], |alert| *alert)
-                    }
-                    _ => self.alerts(rule, at_least(rule.threshold), &at_least(rule.off_threshold)),
-                };
-                sums.push(self.measure(match (abstain, &self.is_ood) {
-                    (Some(Abstain::Review), Some(is_ood)) => &alerts | is_ood,
-                    (Some(Abstain::Suppress), Some(is_ood)) => &alerts & &!is_ood,
-                    _ => alerts,
-                }));
-            }
-        }
-        sums
+            rules.iter().map(move |(rule, _)| {
+                self.alerts(rule, at_least(rule.threshold), &at_least(rule.off_threshold))
+            })
+        })
     }
 
     /// In a run of frames that would keep an alert on, it shows from `min_run - 1` frames after the first that turns it on.
@@ -191,7 +195,7 @@ impl<'a> Chunk<'a> {
         self.frames.scored.video_frames().clamp(self.rows.start, self.rows.end)..self.rows.end
     }
 
-    fn measure(&self, alerts: BooleanBuffer) -> (Sums, Vec<bool>) {
+    fn measure(&self, shown: &BooleanBuffer, alerts: BooleanBuffer) -> (Sums, Vec<bool>) {
         let mut sums = Sums::new(0, 0, 0);
         let timeline = &self.frames.timeline;
         sums[Sum::Videos] = timeline.count_scored(self.segments.iter().map(|segment| segment.video).dedup());
@@ -202,7 +206,7 @@ impl<'a> Chunk<'a> {
         for rows in videos.map(|video| video.rows.clone()).chain([self.stills()]) {
             sums[Sum::ScoredFrames] += rows.len() as f64;
             sums[Sum::ScoredAlerts] +=
-                alerts.slice(rows.start - self.rows.start, rows.len()).count_set_bits() as f64;
+                shown.slice(rows.start - self.rows.start, rows.len()).count_set_bits() as f64;
         }
         for row in self.stills() {
             if let Some(is_lesion) = self.frames.cells.truths[row] {

@@ -79,16 +79,6 @@ impl Smoother {
 
     /// Puts the posterior in place of the scores of video frames, and keeps those in `raw`. It reads no label.
     pub fn apply(&self, scored: &mut Scored, settings: &Settings) -> Result<()> {
-        if let Some(shown) = scored.shown.take() {
-            let judged = scored.replace_scores(shown);
-            self.smooth(scored, settings)?;
-            scored.shown = Some(scored.replace_scores(judged));
-            scored.boxes.iter_mut().for_each(|boxes| boxes.facts.is_smoothed = true);
-        }
-        self.smooth(scored, settings)
-    }
-
-    fn smooth(&self, scored: &mut Scored, settings: &Settings) -> Result<()> {
         ensure!(
             self.takes_hard_labels == scored.has_hard_labels,
             "hard labels and scores are not smoothed alike"

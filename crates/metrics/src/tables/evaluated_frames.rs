@@ -15,7 +15,6 @@ use endolake_frames::{ClassScores, Dictionary, Scored};
 use endolake_lake::Draft;
 
 use crate::judged::{JudgedFrames, attribute_maps, batch_ranges, bits, label_lists};
-use crate::study::Finding;
 
 pub const TABLE: &str = "evaluated_frames";
 /// Bounds the memory of writers and readers, however many classes a frame has probabilities for.
@@ -31,15 +30,14 @@ pub fn write(frames: &JudgedFrames, draft: &mut Draft) -> Result<()> {
         .map(|start| start..scored.len().min(start + group_rows))
         .collect();
 
-    let of_findings = |scores: &Option<ClassScores>| {
-        let alerts = |finding: &Finding| {
-            (finding.class.clone(), bits(&frames.alerts_for(finding, scores), |alert| *alert))
-        };
-        Vec::from_iter(frames.study.findings.iter().map(alerts))
-    };
-    let shown = scored.shown.iter().map(|shown| ("shown_findings", of_findings(&shown.class_scores)));
-    let finding_alerts: Vec<_> =
-        shown.chain([("alerting_findings", of_findings(&scored.class_scores))]).collect();
+    let mut finding_alerts = [("alerting_findings", Vec::new()), ("shown_findings", Vec::new())];
+    for finding in &frames.study.findings {
+        let own = frames.alerts_for(finding);
+        let both = [Some(own.alerts), own.placement.map(|placement| placement.shown_alerts)];
+        for ((_, column), alerts) in finding_alerts.iter_mut().zip(both) {
+            column.extend(alerts.map(|alerts| (finding.class.clone(), bits(&alerts, |alert| *alert))));
+        }
+    }
     draft.write_in_parallel(TABLE, &row_groups, |rows| {
         batch_ranges(rows.clone()).map(|rows| batch(frames, &finding_alerts, rows))
     })

@@ -167,8 +167,7 @@ impl<'a> StoredFrames<'a> {
                 .filter_map(|unit| self.box_rows.get(unit).cloned())
                 .filter(|rows| !rows.is_empty());
             let boxes = boxes::read(self.lake, self.artifact, &scored, &coalesce_ranges(rows).collect_vec())?;
-            let facts = &mut scored.boxes.insert(boxes).facts;
-            (facts.min_iou, facts.is_smoothed) = (settings.min_iou, self.summary.is_smoothed);
+            scored.boxes.insert(boxes).facts.min_iou = settings.min_iou;
         }
         Ok(scored)
     }

@@ -2,6 +2,7 @@
 //!
 //! Values decide. A name only settles what values cannot, such as whether `C1` and `C2` are centres or patients.
 
+mod boxes;
 mod confidence;
 mod evidence;
 mod extent;
@@ -9,6 +10,7 @@ mod groups;
 mod keys;
 mod truth;
 
+pub use self::boxes::check_unread_boxes;
 pub use self::confidence::check_confidence;
 pub use self::evidence::holds_images;
 pub use self::extent::{check_open_ends, check_presence};

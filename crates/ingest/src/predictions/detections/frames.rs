@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::rows::BoxRows;
 use super::seen::{check_step, seen_frames};
-use crate::formats::VideoLength;
+
 use crate::join::{BaseNames, join};
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::roles::Role;
@@ -28,12 +28,12 @@ pub struct Detected {
     pub(super) place_of_class: Vec<usize>,
 }
 
-/// The frames are in order. The scores take every box. `lengths` are those that the labels declare.
+/// The frames are in order. The scores take every box.  `labels` were read from `label_sources`.
 pub fn read(
     reader: &mut Reader,
     sources: &mut [Source],
     mut labels: Option<&mut FrameTable>,
-    lengths: &[VideoLength],
+    label_sources: &[Source],
 ) -> Result<(FrameTable, Scores, Detected)> {
     let (mut boxes, mut runs, mut has_ids) = (Vec::new(), Vec::new(), false);
     for Source { roles, table, .. } in sources {
@@ -51,7 +51,7 @@ pub fn read(
     }
     let (boxes, runs) = (BoxRows::concat(boxes), FrameTable::concat(runs));
     labels.iter_mut().for_each(|labels| labels.keys.spell_videos_as(&runs.keys.video.values()));
-    let mut frames = seen_frames(reader, &runs.keys, labels.as_deref(), lengths, has_ids)?;
+    let mut frames = seen_frames(reader, &runs.keys, labels.as_deref(), label_sources, has_ids)?;
     let mut frame_of_run = vec![None; runs.len()];
     for (run, rows) in join(&runs.keys, &frames.keys, BaseNames::Anywhere).pairs.iter() {
         frame_of_run[run] = Some(rows.start);

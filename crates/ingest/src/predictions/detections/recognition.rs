@@ -57,7 +57,7 @@ fn is_of_detector(source @ Source { roles, table, .. }: &Source, has_labels_apar
     };
     let is_scored =
         |row: usize| parse_number(&table.columns[confidence].text(row)).is_some_and(|score| score > 0.0);
-    (has_labels_apart || !roles.has(Role::Label))
+    (has_labels_apart || !roles.has(Role::Label) || !roles.has(Role::Score))
         && !(0..table.len()).any(|row| !boxes.has_box(table, row) && is_scored(row))
 }
 
@@ -67,6 +67,11 @@ fn assign_roles(source: &mut Source) -> Result<()> {
     ensure!(
         roles.has(Role::Path) || (roles.has(Role::Video) && roles.has(Role::Frame)),
         roles::missing(table, Role::Path, ", and no video and frame columns, to say where its boxes are")
+    );
+    ensure!(
+        !roles.boxes(table).is_some_and(|boxes| boxes.has_twin(table, &roles.others().collect_vec())),
+        "{} has two boxes on each row; keep the detector's, and give the true ones as --labels",
+        table.origin.name
     );
     confidence.into_iter().for_each(|column| roles.set(column, Role::Score));
     let class = roles.class_of_boxes(&table.headers).or(roles.get(Role::Label));

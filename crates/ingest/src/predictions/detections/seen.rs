@@ -9,10 +9,12 @@ use endolake_frames::{ABSENT, Check, Code};
 use endolake_io::text;
 use itertools::Itertools;
 
-use crate::formats::{VideoLength, without_video_extension};
+use crate::formats::without_video_extension;
 use crate::join::{BaseNames, join};
+use crate::meaning::clock::declared_lengths;
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::keys::Keys;
+use crate::meaning::source::Source;
 use crate::predictions::intervals::{frames_in, labelled_frames};
 use crate::predictions::tables::Reader;
 use crate::settings::Unlabelled;
@@ -25,7 +27,7 @@ pub fn seen_frames(
     reader: &mut Reader,
     runs: &Keys,
     labels: Option<&FrameTable>,
-    lengths: &[VideoLength],
+    label_sources: &[Source],
     has_ids: bool,
 ) -> Result<FrameTable> {
     let is_silent = |video: &str| {
@@ -56,7 +58,8 @@ pub fn seen_frames(
             labels.keys.describe(0)
         );
         if reader.input.unlabelled != Unlabelled::Normal {
-            reader.checks.extend(check_stills_have_labels(&unlabelled, has_ids)?);
+            let is_of_yolo = label_sources.iter().any(|source| source.table.declared.numbers_classes);
+            reader.checks.extend(check_pictures_have_labels(&unlabelled, is_of_yolo, has_ids)?);
         }
     }
     // A box on a frame with no label shows that the detector was run between the labels too.
@@ -66,6 +69,7 @@ pub fn seen_frames(
             || labels.is_some_and(|labels| labels.is_reviewed(video))
     };
     let known = FrameTable::new(Keys::concat(vec![seen, unlabelled.clone()])).sorted();
+    let lengths = label_sources.iter().flat_map(declared_lengths).collect_vec();
     let first = i64::from(reader.input.label_offset.unwrap_or(0));
     let declared = lengths
         .iter()
@@ -162,16 +166,17 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 }
 
 /// YOLO's truth often has no file for a picture with nothing on it, whose false boxes would then go uncounted.
-fn check_stills_have_labels(unlabelled: &Keys, has_ids: bool) -> Result<Option<Check>> {
-    let stills = (0..unlabelled.len()).filter(|row| unlabelled.is_still(*row)).collect_vec();
-    let Some(example) = stills.first().map(|row| unlabelled.describe(*row)) else { return Ok(None) };
+/// In other formats, a video may be labelled only in part.
+fn check_pictures_have_labels(unlabelled: &Keys, is_of_yolo: bool, has_ids: bool) -> Result<Option<Check>> {
+    let pictures = (0..unlabelled.len()).filter(|row| is_of_yolo || unlabelled.is_still(*row)).collect_vec();
+    let Some(example) = pictures.first().map(|row| unlabelled.describe(*row)) else { return Ok(None) };
     let advice = "give --unlabelled normal if such pictures are normal, or leave their boxes out";
     if has_ids {
         bail!("{example} is an image id that the truth lacks; {advice}");
     }
     let seen = format!(
         "the truth lacks {} of the detector's, such as {example}",
-        text::count(stills.len(), "picture")
+        text::count(pictures.len(), "picture")
     );
     Ok(Some(Check::block(Code::UnmatchedLabels, seen, advice)))
 }
