@@ -17,7 +17,7 @@ def measure(program: Path, lake: Path, pipeline: str, model: str) -> list[str]:
     settings = [
         f"datasets.wcebleedgen.images={DATA / 'wcebleedgen'}",
         f"datasets.wcebleedgen.metadata={DATA / 'wcebleedgen-boxes/truth'}",
-        "datasets.wcebleedgen.synonyms={ 0 = 'bleeding', normal = 'non-bleeding' }",
+        "datasets.wcebleedgen.synonym={ 0 = 'bleeding', normal = 'non-bleeding' }",
     ]
     if model == "bleeding":
         settings += [
@@ -35,7 +35,6 @@ def measure(program: Path, lake: Path, pipeline: str, model: str) -> list[str]:
         f"{metrics['tp']:.0f}",
         f"{metrics['pointing_accuracy']:.2f} ({low:.2f} to {high:.2f})",
         f"{metrics['pointing_chance']:.2f}",
-        f"{run.seconds / (metrics['tp'] + metrics['fn']):.2f}",
     ]
 
 
@@ -49,14 +48,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         lake = arguments.lake or Path(folder)
         rows = [measure(arguments.program, lake, *entry) for entry in MODELS.items()]
-    header = [
-        "Pipeline",
-        "AUROC",
-        "Alerting lesion frames",
-        "pointing_accuracy",
-        "By chance",
-        "Seconds a map",
-    ]
+    header = ["Pipeline", "AUROC", "Alerting lesion frames", "pointing_accuracy", "By chance"]
     print_table(header, rows)
 
 
