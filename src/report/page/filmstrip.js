@@ -49,7 +49,7 @@ function boxLegend() {
   ].filter(Boolean);
   const options = [["boxes", "Boxes", true], ["heat-maps", "Heat maps", has_heat_maps], ["nothing", "Nothing", has_boxes]].filter(([, , isOffered]) => isOffered);
   const choice = html("select", { class: "drawing", change: () => redraw(choice.value) },
-    options.map(([value, words]) => html("option", { value, selected: value === drawing ? "" : null }, words)));
+    options.map(([value, words]) => html("option", { value, selected: value === drawing ? "" : null }, String(words))));
   return meanings.length > 0 && html("p", { class: "muted box-legend" }, data.is_served && html("label", {}, "Draw ", choice, " "), meanings.join(" "));
 }
 

@@ -56,6 +56,14 @@ fn two_executors_give_the_usual_tables() {
     assert_contains(&scratch.error(&["sql", "DROP TABLE frames", "--cluster", &url]), &["read-only"]);
     scratch.write("p.csv", "video,frame,label,score\nv,1,0,0.6\nv,2,1,0.9\nv,3,1,0.2\nw,1,,0.2\n");
     assert_eq!(scratch.json(&["eval", "p.csv", "--cluster", &url]), scratch.json(&["eval", "p.csv"]));
+    scratch.write("found.csv", "video,frame,x1,y1,x2,y2,conf\nv,1,0,0,0.5,0.5,0.6\nv,2,0,0,0.5,0.5,0.9\n");
+    scratch.write(
+        "truth.csv",
+        "video,frame,label,x1,y1,x2,y2\nv,1,a,0,0,8,8\nv,2,a,8,8,16,16\nw,1,normal,,,,\n",
+    );
+    let of_detector = "eval found.csv --labels truth.csv --frame-size 16 --unscored missed";
+    let metrics = &scratch.json(&words(&format!("{of_detector} --cluster {url}")))["metrics"];
+    assert_eq!(["tp", "misplaced_frames", "tn"].map(|name| &metrics[name]), [1, 1, 1]);
 
     scratch.ok(&words("ingest images labels.csv --name d"));
     fs::remove_file(scratch.path("images/v2_3.png")).unwrap();
