@@ -233,7 +233,11 @@ mod tests {
 
     #[test]
     fn every_field_is_a_key() {
-        let fields = serde_json::to_value(PredictionInput::default()).unwrap();
+        let fields = serde_json::to_value(PredictionInput {
+            frame_size: Some(FrameSize([2, 2])),
+            ..Default::default()
+        })
+        .unwrap();
         assert_eq!(Vec::from_iter(fields.as_object().unwrap().keys())[1..], PredictionInput::KEYS[1..]);
     }
 }
