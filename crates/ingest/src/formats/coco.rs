@@ -55,9 +55,9 @@ struct Category {
 
 /// It skims the text, since a tree of a million images would take a gigabyte.
 pub fn is_document(text: &str) -> bool {
-    let first =
-        Document::<IgnoredAny, IgnoredAny, IgnoredAny>::deserialize(&mut Deserializer::from_str(text));
-    text.trim_start().starts_with('{') && first.is_ok()
+    text.trim_start().starts_with('{')
+        && Document::<IgnoredAny, IgnoredAny, IgnoredAny>::deserialize(&mut Deserializer::from_str(text))
+            .is_ok()
 }
 
 /// One spelling for the id 7, whether it was written as `7`, `7.0` or `"7"`.

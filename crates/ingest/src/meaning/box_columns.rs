@@ -69,8 +69,8 @@ pub struct BoxColumns {
     crowd: Option<usize>,
 }
 
+/// `header` is simplified.
 fn is_named(header: &str, prefix: &str, name: &str) -> bool {
-    let header = simplified(header);
     header
         .strip_prefix(prefix)
         .is_some_and(|bare| bare == name || matches!((name, bare), ("w", "width") | ("h", "height")))
@@ -78,17 +78,18 @@ fn is_named(header: &str, prefix: &str, name: &str) -> bool {
 
 /// Whether a column of lists may hold a box.
 pub fn is_list_name(header: &str) -> bool {
-    LAYOUTS.iter().cartesian_product(PREFIXES).any(|((name, _), prefix)| is_named(header, prefix, name))
+    let header = simplified(header);
+    LAYOUTS.iter().cartesian_product(PREFIXES).any(|((name, _), prefix)| is_named(&header, prefix, name))
 }
 
 impl BoxColumns {
     /// Among the columns that are `free`.
     pub fn find(table: &Table, free: &[usize]) -> Option<Self> {
+        let headers = table.headers.iter().map(|header| simplified(header)).collect_vec();
         let columns_named = |names: &str, among: &[usize]| {
             PREFIXES.iter().find_map(|prefix| {
-                let find = |name| {
-                    among.iter().copied().find(|column| is_named(&table.headers[*column], prefix, name))
-                };
+                let find =
+                    |name| among.iter().copied().find(|column| is_named(&headers[*column], prefix, name));
                 names.split(' ').map(find).collect::<Option<Vec<usize>>>()
             })
         };
@@ -105,7 +106,7 @@ impl BoxColumns {
             (columns.len() > 1 || first_cell(columns[0]).is_some_and(|cell| is_box(&cell)))
                 .then_some((columns, *layout))
         })?;
-        let has = |name: &str| table.headers.iter().any(|header| simplified(header) == name);
+        let has = |name: &str| headers.iter().any(|header| header == name);
         let layout = match layout {
             Layout::Unnamed
                 if first_cell(coordinates[0]).is_some_and(|cell| named_corners(&cell).is_some()) =>

@@ -11,7 +11,6 @@ use itertools::Itertools;
 
 use super::rows::BoxRows;
 use super::seen::{check_step, seen_frames};
-
 use crate::join::{BaseNames, join};
 use crate::meaning::frame_table::FrameTable;
 use crate::meaning::roles::Role;
@@ -28,7 +27,7 @@ pub struct Detected {
     pub(super) place_of_class: Vec<usize>,
 }
 
-/// The frames are in order. The scores take every box.  `labels` were read from `label_sources`.
+/// The frames are in order. The scores take every box. `labels` were read from `label_sources`.
 pub fn read(
     reader: &mut Reader,
     sources: &mut [Source],
