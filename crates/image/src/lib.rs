@@ -1,8 +1,10 @@
-//! Decoding, resizing, marking and encoding of 8-bit RGB images.
+//! Decoding, resizing, measuring, corrupting, marking and encoding of 8-bit RGB images.
 
 mod drawing;
 mod framing;
+mod quality;
 mod resample;
+mod stress;
 
 use std::io::Cursor;
 
@@ -13,7 +15,9 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 pub use self::framing::{Crop, CropOffset, Framing, Resize, resize};
+pub use self::quality::Quality;
 pub use self::resample::Filter;
+pub use self::stress::{Corruption, Stress};
 
 /// The most pixels an image may have: 8192 × 8192, about twice an 8K video frame.
 pub const MAX_PIXELS: usize = 1 << 26;

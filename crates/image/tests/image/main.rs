@@ -1,6 +1,8 @@
 //! Decoding and resizing.
 
-use std::path::Path;
+mod stress;
+
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +23,17 @@ fn ramp() -> Rgb {
 fn largest_difference(left: &[u8], right: &[u8]) -> u8 {
     assert_eq!(left.len(), right.len());
     left.iter().zip(right).map(|(left, right)| left.abs_diff(*right)).max().unwrap()
+}
+
+/// The folder that one of the Python scripts here has filled.
+fn written_by(script: &str) -> Result<PathBuf> {
+    let python = std::env::var_os("ENDOLAKE_TEST_PYTHON").context("set ENDOLAKE_TEST_PYTHON")?;
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(script);
+    std::fs::create_dir_all(&folder)?;
+    let script = format!("{}/tests/image/{script}.py", env!("CARGO_MANIFEST_DIR"));
+    let output = Command::new(python).arg(script).arg(&folder).output()?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(folder)
 }
 
 #[test]
@@ -77,12 +90,7 @@ fn shrinking_averages_under_a_triangle() -> Result<()> {
 #[test]
 #[ignore = "needs Python with Pillow, and real data"]
 fn decoding_and_resizing_match_pillow() -> Result<()> {
-    let python = std::env::var_os("ENDOLAKE_TEST_PYTHON").context("set ENDOLAKE_TEST_PYTHON")?;
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pillow_images");
-    std::fs::create_dir_all(&folder)?;
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/image/pillow_images.py");
-    let output = Command::new(python).arg(script).arg(&folder).output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let folder = written_by("pillow_images")?;
     let read = |name: &str| std::fs::read(folder.join(name));
     let lossless = ["1.png", "L.png", "LA.png", "P.png", "RGBA.png", "16-bit.png"].map(|name| (name, 0));
     // JPEG decoders may round differently.
