@@ -9,6 +9,7 @@ use endolake_metrics::parts::{Asking, Changing, WorkOrder};
 use crate::evaluate::LookForSigns;
 use crate::fit::{Adjustment, HashScores};
 use crate::infer::{self, Compute, DropClassScores, FindUnits, ReadUnits};
+use crate::neighbours::{DescribeBlock, DrawSample};
 use crate::prediction_files::{ListFiles, PlanShards, ReadShard, ReadWhole};
 
 /// `own` chooses its devices, of which there are `devices`.
@@ -24,6 +25,8 @@ pub fn worker(own: Compute, devices: usize) -> Worker {
             WorkOrder::fulfil::<ReadWhole>,
             WorkOrder::fulfil::<FindUnits>,
             WorkOrder::fulfil::<ReadUnits>,
+            WorkOrder::fulfil::<DrawSample>,
+            WorkOrder::fulfil::<DescribeBlock>,
             WorkOrder::fulfil::<Changing<Adjustment>>,
             WorkOrder::fulfil::<Changing<DropClassScores>>,
             WorkOrder::fulfil::<Asking<HashScores>>,

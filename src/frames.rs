@@ -11,15 +11,18 @@ use arrow::array::{
     StructArray, UInt64Array,
 };
 use arrow::ipc::writer::StreamWriter;
-use endolake_frames::Frame;
-use endolake_image::{Framing, Rgb};
+use endolake_frames::{Descriptor, Frame};
+use endolake_image::{Framing, Quality, Rgb, Stress};
+use endolake_ingest::pixels::SeededStress;
 use endolake_ingest::{is_reserved_column, pixels};
 use endolake_io::progress::Progress;
 use endolake_io::text;
 use endolake_lake::Lake;
+use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::dataset::Dataset;
+use crate::infer::quality_columns;
 use crate::model::Size;
 
 const DEFAULT_BATCH: usize = 64;
@@ -39,6 +42,15 @@ pub struct FrameSettings {
     /// The most frames in a batch [default: 64]
     #[arg(long, value_name = "FRAMES")]
     batch_size: Option<NonZeroUsize>,
+    /// Corrupt the pictures as `endolake stress` does, such as defocus:2
+    #[arg(long, value_name = "CORRUPTION:STRENGTH")]
+    stress: Option<Stress>,
+    /// Seed of the corruption
+    #[arg(long, value_name = "N", default_value_t)]
+    seed: u64,
+    /// Add each picture's brightness, sharpness and glare to its keys
+    #[arg(long)]
+    quality: bool,
 }
 
 /// The frames that the settings ask for. There is at least one.
@@ -68,6 +80,8 @@ impl<'a> Selection<'a> {
             ensure!(splits.contains_key(split), "the dataset `{name}` has no split `{split}`. {others}");
         }
         ensure!(count > 0, "none of those frames has pixels; ingest `{name}` with its images or videos");
+        attributes
+            .retain(|name| !settings.quality || Descriptor::OF_QUALITY.iter().all(|own| own.name() != name));
         let keys = KEYS.into_iter().zip(has_key).filter(|(_, has)| *has).map(|(key, _)| key.to_owned());
         Ok(Self { lake, dataset, settings, count, columns: keys.chain(attributes).collect() })
     }
@@ -82,13 +96,29 @@ impl<'a> Selection<'a> {
             let mut frames = unit?;
             frames.retain(|frame| self.settings.selects(frame));
             let batches: Box<dyn Iterator<Item = Result<Vec<Rgb>>>> = match framing {
-                Some(framing) => {
-                    Box::new(pixels::for_network(&frames, framing, batch_size, rayon::current_num_threads()))
-                }
+                Some(framing) => Box::new(pixels::before_framing(
+                    &frames,
+                    framing,
+                    batch_size,
+                    rayon::current_num_threads(),
+                )),
                 None => Box::new(pixels::whole(&frames, batch_size)),
             };
             for (mut frames, images) in frames.chunks(batch_size).zip(batches) {
-                let mut images = images?;
+                let finish = |(frame, image): (&Frame, Rgb)| {
+                    let image = match self.settings.stress {
+                        Some(stress) => {
+                            SeededStress { stress, seed: self.settings.seed }.apply(frame, &image)?
+                        }
+                        None => image,
+                    };
+                    match framing {
+                        Some(framing) => framing.apply(image),
+                        None => Ok(image),
+                    }
+                };
+                let mut images: Vec<Rgb> =
+                    frames.par_iter().zip(images?).map(finish).collect::<Result<_>>()?;
                 progress.advance(images.len() as u64);
                 while let Some(first) = images.first() {
                     let is_alike = |image: &&Rgb| (image.width, image.height) == (first.width, first.height);
@@ -112,7 +142,14 @@ impl<'a> Selection<'a> {
     }
 
     fn record_batch(&self, frames: &[Frame], images: &[Rgb]) -> Result<RecordBatch> {
-        let keys = self.columns.iter().map(|name| (name, key_column(frames, name), true));
+        let mut keys: Vec<_> =
+            self.columns.iter().map(|name| (name.as_str(), key_column(frames, name), true)).collect();
+        if self.settings.quality {
+            keys.extend(
+                quality_columns(&Vec::from_iter(images.iter().map(Quality::of)))
+                    .map(|(name, column)| (name, column, true)),
+            );
+        }
         let sides = |side: fn(&Rgb) -> usize| {
             Arc::new(UInt64Array::from_iter_values(images.iter().map(|image| side(image) as u64)))
         };

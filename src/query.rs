@@ -9,6 +9,8 @@ use endolake_io::Location;
 use endolake_lake::Lake;
 use endolake_metrics::sql::{Catalog, Remote};
 
+use crate::neighbours::similar_frames;
+
 #[derive(Default)]
 pub struct QueryOptions {
     pub tables: Vec<(String, Location)>,
@@ -19,6 +21,7 @@ pub struct QueryOptions {
 pub fn catalog(lake: &Lake, options: &QueryOptions) -> Result<Catalog> {
     let cluster = options.cluster.as_ref().map(Cluster::connect).transpose()?;
     let mut catalog = Catalog::new(lake, cluster.map(|cluster| Arc::new(cluster) as Arc<dyn Remote>));
+    catalog.add_function("similar_frames", similar_frames);
     for (name, file) in &options.tables {
         catalog.add_table(name, read_table(file).with_context(|| format!("the table `{name}`"))?)?;
     }

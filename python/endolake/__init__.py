@@ -11,7 +11,7 @@ Progress and warnings go to the logger `endolake`.
 from importlib.metadata import version
 
 from ._accumulator import Accumulator
-from ._commands import compare, evaluate, fit, ingest, inspect, leaderboard, ood, plan, run, sql
+from ._commands import compare, evaluate, fit, ingest, inspect, leaderboard, ood, plan, run, sql, stress
 from ._frames import Batch, frames
 from ._program import Error
 from ._results import Check, Comparison, Difference, Evaluation, Gate, Result, Rows, Run
@@ -25,6 +25,7 @@ from ._settings import (
     PlanSettings,
     RunSettings,
     SqlSettings,
+    StressSettings,
 )
 
 __version__ = version("endolake")
@@ -49,6 +50,7 @@ __all__ = [
     "Run",
     "RunSettings",
     "SqlSettings",
+    "StressSettings",
     "compare",
     "evaluate",
     "fit",
@@ -60,4 +62,5 @@ __all__ = [
     "plan",
     "run",
     "sql",
+    "stress",
 ]

@@ -21,6 +21,7 @@ from ._settings import (
     PlanSettings,
     RunSettings,
     SqlSettings,
+    StressSettings,
 )
 
 Kind = TypeVar("Kind", bound=Result)
@@ -82,6 +83,15 @@ def plan(pilot: str, **settings: Unpack[PlanSettings]) -> Result:
     """
     with Job("plan") as job:
         return _result(Result, job, _names([pilot]), settings)
+
+
+def stress(dataset: str, model: str, **settings: Unpack[StressSettings]) -> Evaluation:
+    """Scores a dataset of the lake again under synthetic corruptions, with a model of the lake.
+
+    Common settings: `corruptions`, `sample`, `gates` and `report`. The result's `stress` has the figures.
+    """
+    with Job("stress") as job:
+        return _result(Evaluation, job, [], {"dataset": dataset, "model": model, **settings})
 
 
 def ood(features: Data, head: Data = None, **settings: Unpack[OodSettings]) -> Rows:

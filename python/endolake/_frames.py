@@ -38,16 +38,22 @@ def frames(
     split: str | None = None,
     size: int | str | None = None,
     batch_size: int | None = None,
+    stress: str | None = None,
+    seed: int | None = None,
+    quality: bool = False,
     lake: Location | None = None,
 ) -> Iterator[Batch]:
     """Yields the frames of a dataset in the lake, in order, at most `batch_size` (64) at a time.
 
     `size`, as 224 or "320x240", resizes them as for endolake's own networks. Without it, each has its own.
+    `stress`, such as "defocus:2", corrupts them as `endolake.stress` does with the same `seed`.
+    `quality` adds each picture's `brightness`, `sharpness` and `glare` to its keys.
     """
     if not isinstance(size, int | str | None):
         raise TypeError('`size` is a side such as 224, or a width and a height such as "320x240"')
+    settings = dict(split=split, size=size, batch_size=batch_size, stress=stress, seed=seed, quality=quality)
     with Job("frames") as job:
-        for rows in job.batches([dataset], dict(split=split, size=size, batch_size=batch_size, lake=lake)):
+        for rows in job.batches([dataset], dict(lake=lake, **settings)):
             shape = (len(rows), rows["height"][0].as_py(), rows["width"][0].as_py(), 3)
             _, _, values = rows["pixels"].buffers()
             # Copies: torch wants pixels that it may write to, and keys that are kept must not keep them.

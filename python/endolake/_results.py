@@ -82,7 +82,7 @@ class Gated(Judged):
 
 
 class Evaluation(Gated):
-    """The result of `evaluate`."""
+    """The result of `evaluate` or `stress`."""
 
     @property
     def headline(self) -> dict[str, Any]:
@@ -108,6 +108,17 @@ class Evaluation(Gated):
                 for row in self._groups()
             ]
         )
+
+    @property
+    def weak_slices(self) -> pa.Table:
+        """The kinds of frame with markedly more mistakes. Only a stored evaluation is searched."""
+        return _table(self.json.get("weak_slices", []))
+
+    @property
+    def stress(self) -> pa.Table:
+        """Each metric under each stress, beside its clean value, as in the table `stress_metrics`."""
+        tests = self.json.get("stress", [])
+        return _table([row | {"repeat": test["repeat"]} for test in tests for row in test["metrics"]])
 
     @property
     def tags(self) -> dict[str, str]:

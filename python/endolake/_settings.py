@@ -13,7 +13,7 @@ from os import PathLike
 from typing import Any, Literal, TypedDict
 
 # A flag that repeats is singular, where a keyword may be plural.
-SINGULARS = {"attributes": "attribute", "columns": "column", "gates": "gate", "metrics": "metric", "parameters": "param", "synonyms": "synonym", "tables": "table", "tags": "tag", "thresholds": "threshold"}
+SINGULARS = {"attributes": "attribute", "columns": "column", "corruptions": "corruption", "gates": "gate", "metrics": "metric", "parameters": "param", "synonyms": "synonym", "tables": "table", "tags": "tag", "thresholds": "threshold"}
 TAKE_PAIRS = {"column", "metric", "param", "set", "split_rename", "synonym", "table", "tag", "threshold"}
 COMMA_SEPARATED = {"classes", "detectors", "header", "labels_header", "mean", "std"}
 
@@ -417,6 +417,99 @@ class PlanSettings(TypedDict, total=False):
     """`--patients N`: The sizes to try [default: from 10 up, until a pass is nearly sure]"""
     seed: int | None
     """`--seed N`: Seed of the studies that are drawn [default: 0]"""
+    lake: str | PathLike[str] | None
+    """`--lake LAKE`: The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]"""
+    quiet: bool | None
+    """`--quiet`: Show no progress. Checks and warnings still show"""
+
+
+class StressSettings(TypedDict, total=False):
+    """The flags of `endolake stress`."""
+
+    corruption: str | Iterable[str] | None
+    """`--corruption NAME`: Only this one: motion_blur, defocus, low_light, colour_cast, debris, compression or rotation. `defocus:2` is one strength of it, and `*:2` that strength of all. Repeat for more [default: all, at the strengths 1, 2 and 3]"""
+    corruptions: str | Iterable[str] | None
+    """`--corruption NAME`: Only this one: motion_blur, defocus, low_light, colour_cast, debris, compression or rotation. `defocus:2` is one strength of it, and `*:2` that strength of all. Repeat for more [default: all, at the strengths 1, 2 and 3]"""
+    sample: str | int | None
+    """`--sample N|all`: About how many frames to test, as whole lesions and stretches of normal frames [default: 1000, or all if a gate needs them]"""
+    split: str | int | None
+    """`--split SPLIT`: The split to take, or `all` [default: `test` to judge and `validation` to fit, where the frames have splits]"""
+    only_videos: str | PathLike[str] | Iterable[str | PathLike[str]] | None
+    """`--only-videos NAME|FILE`: Take only these videos: a name, or a file with one name a line. May be repeated"""
+    name: str | None
+    """`--name NAME`: Store the evaluation, with its stress tests, under this name [default: stress]"""
+    gate: str | Iterable[str] | None
+    """`--gate RULE`: Exit with 1 unless this holds and no check is open, such as 'delta.recall[stress=*].low>=-0.1'; repeat for more"""
+    gates: str | Iterable[str] | None
+    """`--gate RULE`: Exit with 1 unless this holds and no check is open, such as 'delta.recall[stress=*].low>=-0.1'; repeat for more"""
+    report: str | PathLike[str] | None
+    """`--report FILE`: Also write a report: one HTML file that works offline"""
+    device: str | float | None
+    """`--device DEVICE`: auto, cpu or cuda:N; or cuda:0,1 or cuda:all, to share videos among GPUs [default: auto]"""
+    precision: str | float | None
+    """`--precision PRECISION`: f32, or on a GPU f16 (inference only) or bf16 [default: f32]"""
+    route: str | float | None
+    """`--route ROUTE`: tuned or plain [default: the fastest that agrees with the CPU]"""
+    cluster: str | None
+    """`--cluster URL`: Infer on this scheduler's executors, a task a video"""
+    threshold: str | float | Iterable[str | float] | Mapping[Any, Any] | None
+    """`--threshold P`: A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: the fit's, or 0.5]"""
+    thresholds: str | float | Iterable[str | float] | Mapping[Any, Any] | None
+    """`--threshold P`: A frame alerts when its probability of a lesion is at least this. CLASS=P is for one class; repeat for more [default: the fit's, or 0.5]"""
+    window: int | None
+    """`--window FRAMES`: Average the probability over this many frames, looking backwards [default: 1]"""
+    min_run: int | None
+    """`--min-run FRAMES`: Show an alert from this many frames in a row [default: 1]"""
+    off_threshold: float | None
+    """`--off-threshold P`: Keep an alert on until the probability falls below this [default: the threshold]"""
+    median: int | None
+    """`--median FRAMES`: First take the median probability of this odd count of frames around each one. Looks ahead"""
+    close_gaps: int | None
+    """`--close-gaps FRAMES`: Fill gaps of up to this many frames between alerts. Looks ahead"""
+    min_event: int | None
+    """`--min-event FRAMES`: Then drop events of fewer frames than this. Looks ahead"""
+    abstain: Literal["suppress", "review"] | None
+    """`--abstain ABSTAIN`: What frames flagged as out of distribution do"""
+    normal: str | int | Iterable[str | int] | None
+    """`--normal CLASS`: A class that is no lesion; repeat for more [default: classes that start with \"normal\"]"""
+    lesion: str | int | Iterable[str | int] | None
+    """`--lesion CLASS`: Only these classes are lesions, and the others are context; repeat for more. `none` gives class metrics alone"""
+    multi_label: bool | None
+    """`--multi-label`: Each class has a score of its own, from a sigmoid, and a frame may have several classes"""
+    lesion_gap: int | None
+    """`--lesion-gap FRAMES`: Runs of lesion frames with at most this many frames between them are one lesion [default: 0]"""
+    tolerance: int | None
+    """`--tolerance FRAMES`: An alert this near to a lesion finds it, and is not false [default: 0]"""
+    min_iou: float | None
+    """`--min-iou IOU`: A detector's box is in the right place from this intersection over union with a true box [default: 0.2]"""
+    heat_maps: bool | None
+    """`--heat-maps`: For a model in the lake: work out where it looks, for `pointing_accuracy` and the report's pictures"""
+    unscored: Literal["apart", "missed"] | None
+    """`--unscored UNSCORED`: What becomes of labels with no score [default: a scored video's lesions are missed, and skipped frames and videos keep the gates from passing]"""
+    context: int | None
+    """`--context FRAMES`: Frames that a reader looks at before and after an alert [default: 5]"""
+    reading_rate: float | None
+    """`--reading-rate RATE`: Frames that a reader looks at in a second [default: 10]"""
+    min_segment: int | None
+    """`--min-segment FRAMES`: Shorter segments are stored, but left out of means and tails [default: 30]"""
+    max_gap: str | float | None
+    """`--max-gap N|none|auto`: A larger step between frame numbers ends a segment; `auto` is each video's most common step [default: auto]"""
+    capture_rate: float | None
+    """`--capture-rate RATE`: Frames captured a second, for rates per hour. A column `capture_rate` gives a video its own"""
+    bins: int | None
+    """`--bins N`: Bins of the calibration error [default: 15]"""
+    tji_denominator: Literal["pairs", "frames"] | None
+    """`--tji-denominator TJI_DENOMINATOR`: What the jitter's count of changes is divided by [default: pairs]"""
+    by: str | Iterable[str] | None
+    """`--by COLUMN`: Also give every metric for each value of this column, each `finding` or each `length` of lesion. `site,finding` crosses two, and `age:40:60` or `age/10` bins numbers. Repeat for more"""
+    confidence: float | None
+    """`--confidence LEVEL`: The level of the intervals [default: 0.95]"""
+    bootstrap: int | None
+    """`--bootstrap N`: Draws behind the intervals; 0 turns them off [default: 1000]"""
+    seed: int | None
+    """`--seed N`: Seed of the draws [default: 0]"""
+    accept: str | Iterable[str] | None
+    """`--accept CODE`: Let the gates pass though the check with this code is open. The verdict shows it. Repeat for more"""
     lake: str | PathLike[str] | None
     """`--lake LAKE`: The lake: a folder or an s3:// prefix [default: .endolake] [env: ENDOLAKE_LAKE]"""
     quiet: bool | None

@@ -55,6 +55,49 @@ def test_resized_as_by_pillow_then_scored(images, shape):
     assert (metrics["frames"], metrics["auroc"], metrics["fp"]) == (4, 1, 0)
 
 
+def test_a_stress_is_steady_along_a_video_and_quality_is_of_what_is_given(images):
+    def given(**settings):
+        [batch] = endolake.frames("d", size=12, **settings)
+        return batch
+
+    clean = given()
+    np.testing.assert_array_equal(given(stress="debris:0").pixels, clean.pixels)
+    casts = [given(stress="colour_cast:3", seed=seed).pixels.mean((1, 2)) for seed in (1, 2)]
+    gains = casts / clean.pixels.mean((1, 2))
+    assert np.ptp(gains, axis=1).max() < 0.1 < np.abs(gains[0] - gains[1]).max()
+
+    dark = given(stress="low_light:3", quality=True)
+    greys = [np.asarray(Image.fromarray(pixels).convert("L"))[1:11, 1:11] for pixels in dark.pixels]
+    np.testing.assert_allclose(dark.keys["brightness"], np.mean(greys, (1, 2)) / 255, atol=1e-6)
+    assert dark.pixels.mean() == pytest.approx(clean.pixels.mean() / 4, abs=1)
+    scored = dark.scored(np.array([0.1, 0.2, 0.8, 0.9, 0.9]))
+    result = endolake.evaluate([scored], by="brightness:0.5", bootstrap=0)
+    assert result.groups["group_value"].to_pylist() == ["<0.5"]
+
+
+def test_stress_gives_a_table_of_paired_figures():
+    for video, frame in np.ndindex(4, 6):
+        folder = Path("images", "Polyp" if frame > 2 else "Normal")
+        folder.mkdir(parents=True, exist_ok=True)
+        colour = (200 if frame > 2 else 100, 60 + video, 40 + frame)
+        Image.new("RGB", (16, 16), colour).save(folder / f"v{video}_{frame}.png")
+    Path("pipeline.toml").write_text(
+        'version = 1\n[datasets.d]\nimages = "images"\nallow_leakage = true\n'
+        'split = { by = "video", validation = 0.25, test = 0.25 }\n'
+        '[models.m]\ndataset = "d"\nsize = 16\ntrain = { layers = "head" }\n'
+    )
+    endolake.run()
+    result = endolake.stress(
+        "d", "m", corruptions=["low_light:0", "low_light:3"], gates="recall[stress=*]>=0.5"
+    )
+    recalls = result.stress.to_pandas().query("metric == 'recall' and group_by.isna()")
+    assert recalls[["stress", "clean", "delta"]].values.tolist() == [
+        ["low_light:0", 1, 0],
+        ["low_light:3", 1, -1],
+    ]
+    assert result.verdict == "fail" and "Stress tests" in repr(result)
+
+
 def test_a_lost_image_is_an_error_and_not_an_early_end(images):
     Path("images/a_3.png").unlink()
     batches = endolake.frames("d", batch_size=1)

@@ -25,7 +25,7 @@ pub struct Frame {
 
 impl Lake {
     /// Gives `visit` a dataset's frames in order, in batches of one size, until it fails.
-    /// `settings` has the keys `split`, `size` and `batch_size`, as `endolake frames` has the flags.
+    /// `settings` has the keys `split`, `size`, `batch_size`, `stress` and `seed`, as `endolake frames` has the flags.
     pub fn frames(
         &self,
         dataset: &str,

@@ -4,22 +4,23 @@ mod headline;
 pub(super) mod page;
 pub(super) mod repeats;
 pub(super) mod screen;
+pub(super) mod why;
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use endolake_cluster::{Address, Cluster};
 use endolake_ingest::PredictionInput;
 use endolake_io::Location;
 use endolake_lake::check_name;
-use endolake_metrics::compare::{Gate, Verdict, check_draws};
+use endolake_metrics::compare::{Gate, Verdict};
 use endolake_metrics::{Engine, Selection, Settings};
 use serde_json::json;
 
 use super::output::{Format, print_json};
 use super::verdict::exit_status;
-use super::{Context, Outcome, report};
-use crate::evaluate::{Destination, FilePredictions, evaluate_inferred};
+use super::{Context, Outcome, judging, report};
+use crate::evaluate::{Destination, FilePredictions, InferredPair, evaluate_inferred};
 use crate::fit::FileFit;
 use crate::pictures::PictureFiles;
 use crate::report::{Report, mark_outdated};
@@ -104,25 +105,10 @@ pub struct Args {
 
 pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
     args.report.iter().for_each(mark_outdated);
-    let mut settings = args.settings.with_groups_of(&args.gates);
-    args.threshold.iter().try_for_each(|text| settings.set_threshold(text))?;
-    for metric in &args.metrics {
-        let (name, file) = metric
-            .split_once('=')
-            .with_context(|| format!("--metric takes NAME=FILE.sql, not `{metric}`"))?;
-        settings.add_metric(name.trim(), &Location::parse(file))?;
-    }
-    args.gates.iter().try_for_each(|gate| gate.check_metric(&settings))?;
-    // What is left open may yet come from a fit.
-    settings.check()?;
-    check_draws(&args.gates, settings.bootstrap)?;
+    args.gates.iter().try_for_each(Gate::refuse_if_on_stress)?;
+    let mut settings = judging::complete(args.settings, &args.threshold, &args.metrics, &args.gates)?;
     args.selection.read_lists(&Location::parse(""))?;
     let mut input = PredictionInput { classes: args.classes, ..args.input };
-    if let Some(gate) = args.gates.iter().find(|gate| gate.needs_baseline()) {
-        bail!(
-            "the gate `{gate}` needs a baseline: store two evaluations with --name, then use `endolake compare`"
-        );
-    }
     let name =
         args.name.as_deref().or((context.lake.is_some() || args.dataset.is_some()).then_some(DEFAULT_NAME));
     name.map(check_name).transpose()?;
@@ -142,14 +128,18 @@ pub fn run(mut args: Args, context: &Context) -> Result<Outcome> {
         None => Destination::Nowhere,
     };
     let evaluated = match args.dataset.as_deref().zip(args.model.as_deref()) {
-        Some((dataset, model)) => evaluate_inferred(
-            context.open_lake()?,
-            [dataset, model],
-            args.reference.as_ref(),
-            &args.selection,
-            &settings,
-            &engine,
-        )?,
+        Some((dataset, model)) => {
+            let (reference, selection) = (args.reference.as_ref(), &args.selection);
+            let pair = InferredPair {
+                dataset,
+                model,
+                reference,
+                selection,
+                compute: &Default::default(),
+                stress: None,
+            };
+            evaluate_inferred(context.open_lake()?, pair, &settings, &engine)?
+        }
         None => {
             let fit = args.fit.map(|name| FileFit::resolve(&context.open_lake()?, &name)).transpose()?;
             let read = |input| {

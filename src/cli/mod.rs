@@ -15,6 +15,7 @@ mod infer;
 mod ingest;
 mod init;
 mod inspect;
+mod judging;
 mod log;
 mod ood;
 mod output;
@@ -24,6 +25,7 @@ mod python_settings;
 mod report;
 mod run;
 mod sql;
+mod stress;
 mod tables;
 mod train;
 mod verdict;
@@ -79,6 +81,7 @@ enum Command {
     Train(Box<train::Args>),
     Fit(Box<fit::Args>),
     Infer(Box<infer::Args>),
+    Stress(Box<stress::Args>),
     Frames(frames::Args),
     Ood(Box<ood::Args>),
     Sql(sql::Args),
@@ -149,6 +152,7 @@ fn dispatch(command: Command, context: &Context) -> Result<Outcome> {
         Command::Train(args) => train::run(*args, context),
         Command::Fit(args) => fit::run(*args, context),
         Command::Infer(args) => infer::run(*args, context),
+        Command::Stress(args) => stress::run(*args, context),
         Command::Frames(args) => frames::run(args, context),
         Command::Ood(args) => ood::run(*args, context),
         Command::Sql(args) => sql::run(args, context),

@@ -9,7 +9,8 @@ use endolake_metrics::{Engine, FoldRule, Parts, Settings, Summary, evaluate_and_
 use itertools::Itertools;
 use serde_json::json;
 
-use super::ModelPredictions;
+use super::model::{ModelPredictions, Plan};
+use crate::neighbours::CLUSTERS;
 
 pub fn evaluate_folds(
     lake: &Lake,
@@ -17,7 +18,7 @@ pub fn evaluate_folds(
     given: &Settings,
     engine: &Engine,
 ) -> Result<Built> {
-    let plans: Vec<_> = folds.iter().map(|fold| fold.plan(lake, given)).try_collect()?;
+    let plans = plan_folds(lake, folds, given)?;
     let dataset = &folds[0].data.dataset;
     // Every fold has the same frames, so the first has the pictures of all.
     let mut recipe =
@@ -43,6 +44,16 @@ pub fn evaluate_folds(
         let summary = evaluate_and_store(&Parts::pool(pooled, engine)?, &with_rule_of_each(of_folds), draft)?;
         Ok(Summary { reading: dataset.summary.reading.clone(), ..summary })
     })
+}
+
+pub(super) fn plan_folds(lake: &Lake, folds: &[ModelPredictions], given: &Settings) -> Result<Vec<Plan>> {
+    let backbones = folds.iter().map(|fold| &fold.model.card.backbone).unique().collect_vec();
+    // The clusters of one backbone's features are the same in every fold, and have nothing to do with another's.
+    let plan = |fold: &ModelPredictions| {
+        let earlier = backbones.iter().take_while(|other| ***other != fold.model.card.backbone).count();
+        Ok(Plan { first_cluster: 1 + earlier * CLUSTERS, ..fold.plan(lake, given)? })
+    };
+    folds.iter().map(plan).collect()
 }
 
 /// A rule that was fitted on all the folds together would have seen the labels that it is judged by.

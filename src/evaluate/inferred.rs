@@ -8,25 +8,36 @@ use endolake_metrics::{Engine, Selection, Settings};
 
 use super::ModelPredictions;
 use super::file::Evaluated;
+use super::stress::with_stress_tests;
 use crate::dataset::Dataset;
+use crate::infer::{self, Compute};
+use crate::leakage;
 use crate::model::{Fit, Model, Proof};
-use crate::{infer, leakage};
+use crate::stress::StressPlan;
 
-/// A `reference` is checked first.
+pub struct InferredPair<'a> {
+    pub dataset: &'a str,
+    pub model: &'a str,
+    /// It is checked first.
+    pub reference: Option<&'a Location>,
+    pub selection: &'a Selection,
+    /// For a stress test, its precision must be that of the stored predictions.
+    pub compute: &'a Compute,
+    pub stress: Option<&'a StressPlan>,
+}
+
 pub fn evaluate_inferred(
     lake: Lake,
-    [dataset, model]: [&str; 2],
-    reference: Option<&Location>,
-    selection: &Selection,
+    pair: InferredPair,
     settings: &Settings,
     engine: &Engine,
 ) -> Result<Evaluated> {
+    let InferredPair { dataset, model, reference, selection, compute, stress } = pair;
     let dataset = Dataset::resolve(&lake, dataset)?;
     let (name, model) = (split_reference(model).0, Model::open(lake.resolve(kind::MODEL, model)?)?);
     let split = dataset.judged_split(selection)?;
     if let Some(file) = reference {
-        let proof: Proof =
-            infer::verify(&lake, &[&dataset], &model, file, &Default::default())?.artifact.details()?;
+        let proof: Proof = infer::verify(&lake, &[&dataset], &model, file, compute)?.artifact.details()?;
         tracing::info!("`{name}` {}", proof.describe());
     }
     let fit = Fit::of_model(&lake, name, &model)?;
@@ -41,8 +52,11 @@ pub fn evaluate_inferred(
         fit: fit.as_ref(),
         predictions: &predictions,
         selection,
-        compute: &Default::default(),
+        compute,
     };
-    let evaluation = predictions.evaluate(&lake, settings, engine)?.artifact;
+    let mut evaluation = predictions.evaluate(&lake, settings, engine)?.artifact;
+    if let Some(plan) = stress {
+        evaluation = with_stress_tests(&lake, &evaluation, &[predictions], settings, plan)?.artifact;
+    }
     Evaluated::from_lake(lake, evaluation)
 }

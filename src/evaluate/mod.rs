@@ -6,9 +6,11 @@ mod inferred;
 mod model;
 mod repeats;
 mod seen;
+mod stress;
 
 pub use self::file::{Destination, FilePredictions};
 pub use self::folds::evaluate_folds;
-pub use self::inferred::evaluate_inferred;
+pub use self::inferred::{InferredPair, evaluate_inferred};
 pub use self::model::{LookForSigns, ModelPredictions};
 pub use self::repeats::evaluate_repeats;
+pub use self::stress::with_stress_tests;

@@ -17,6 +17,7 @@ use crate::heat_maps;
 use crate::infer::{self, Compute};
 use crate::leakage::Audited;
 use crate::model::{Fit, Model};
+use crate::neighbours::Subject;
 
 /// A model's predictions on part of a dataset.
 pub struct ModelPredictions<'a> {
@@ -32,9 +33,11 @@ pub struct ModelPredictions<'a> {
 /// What is known of an evaluation before a frame is read.
 pub(super) struct Plan {
     pub recipe: Recipe,
-    settings: Settings,
-    split: Option<String>,
-    checks: Checks,
+    pub settings: Settings,
+    pub split: Option<String>,
+    pub checks: Checks,
+    /// The number of its first `feature_cluster`.
+    pub first_cluster: usize,
 }
 
 impl ModelPredictions<'_> {
@@ -73,7 +76,7 @@ impl ModelPredictions<'_> {
             recipe =
                 recipe.input("peaks", heat_maps::recipe(dataset, model, split.as_deref())?.fingerprint());
         }
-        Ok(Plan { recipe, settings, split, checks })
+        Ok(Plan { recipe, settings, split, checks, first_cluster: 1 })
     }
 
     /// With the settings that they are judged by.
@@ -84,36 +87,69 @@ impl ModelPredictions<'_> {
         given: &Settings,
         engine: &Engine,
     ) -> Result<(Parts, Settings)> {
-        let (dataset, model, only_videos) = (&self.data.dataset, self.model, &self.selection.only_videos);
+        let (dataset, model) = (&self.data.dataset, self.model);
+        let mut parts = self.scores(lake, &plan, engine)?;
         let Plan { mut settings, split, mut checks, .. } = plan;
         let split = split.as_deref();
-        let parts = infer::labelled_scores(lake, dataset, model, self.predictions, split, engine)?;
-        let mut parts = self.selection.keep_videos(parts)?;
-        let is_judged = |frame: &Frame| {
-            let is_listed =
-                only_videos.is_empty() || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
-            is_listed && (split.is_none() || frame.split.as_deref() == split)
-        };
+
         // `ingest` draws splits where none are given, also for data that is only to be judged.
         let advice = "judge another with --split, or ingest the dataset with --split-all test if no model learns from it";
         let marked = training_rows(&parts.overview).map(|check| check.with_advice(advice));
-        let leaks = self.leakage(lake, split, is_judged)?.into_iter().chain(marked);
+        let leaks =
+            self.leakage(lake, split, |frame| self.is_judged(frame, split))?.into_iter().chain(marked);
         let allowed = |leak: Check| leak.into_note().with_advice("the dataset has `allow_leakage`");
         checks.extend(leaks.map(|leak| if dataset.summary.allow_leakage { allowed(leak) } else { leak }));
         checks.extend(infer::note_on(self.predictions)?);
         checks.extend(self.labels_lost_to_sampling(lake, &parts)?);
         checks.extend(mismatches(&parts, &settings)?);
         parts.checks = checks;
-        if let Some(smoother) = self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten() {
-            parts = Adjustment::smoothing(smoother, &settings).apply_to(parts)?;
-        }
-        let parts = parts.account_for(settings.roles(), settings.silence())?;
-        let mut parts = infer::drop_other_classes(parts, model)?;
+        let mut parts = self.adjusted(lake, parts, &settings)?;
         if settings.heat_maps {
             parts = parts.change(AddPeaks(heat_maps::peaks(lake, dataset, model, split, self.compute)?))?.0;
         }
         Fit::drop_idle_thresholds(&mut settings, given, &parts);
         Ok((parts, settings))
+    }
+
+    /// The model's own scores for the frames that are judged.
+    pub(super) fn scores(&self, lake: &Lake, plan: &Plan, engine: &Engine) -> Result<Parts> {
+        let (dataset, Plan { settings, split, first_cluster, .. }) = (&self.data.dataset, plan);
+        let subject = Subject {
+            lake: lake.root().to_owned(),
+            dataset: dataset.artifact.id.clone(),
+            predictions: self.predictions.id.clone(),
+            split: split.clone(),
+            normal: settings.normal.clone(),
+            lesion: settings.lesion.clone(),
+            first_cluster: *first_cluster,
+        };
+        self.model.check_has_head()?;
+        let neighbourhoods = subject.describe(lake, self.predictions, engine)?;
+        let parts = infer::labelled_scores(
+            lake,
+            dataset,
+            self.model,
+            self.predictions,
+            Some(&neighbourhoods),
+            split.as_deref(),
+            engine,
+        )?;
+        self.selection.keep_videos(parts)
+    }
+
+    pub(super) fn is_judged(&self, frame: &Frame, split: Option<&str>) -> bool {
+        let only_videos = &self.selection.only_videos;
+        let is_listed =
+            only_videos.is_empty() || only_videos.iter().any(|video| Some(&**video) == video_of(frame));
+        is_listed && (split.is_none() || frame.split.as_deref() == split)
+    }
+
+    /// Smooths the scores as the fit does, and accounts for the labels that have none.
+    pub(super) fn adjusted(&self, lake: &Lake, mut parts: Parts, settings: &Settings) -> Result<Parts> {
+        if let Some(smoother) = self.fit.map(|fit| fit.smoother(lake)).transpose()?.flatten() {
+            parts = Adjustment::smoothing(smoother, settings).apply_to(parts)?;
+        }
+        infer::drop_other_classes(parts.account_for(settings.roles(), settings.silence())?, self.model)
     }
 
     /// What the caller leaves open comes from the dataset and from the model's fit.

@@ -94,8 +94,15 @@ pub fn fit(
             let predictions = infer::predict(lake, dataset, &scorer, compute)?.built.artifact;
             let max_gap = settings.max_gap.unwrap_or_default();
             let plain = Settings { normal, lesion, max_gap, ..Default::default() };
-            let parts =
-                infer::labelled_scores(lake, dataset, model, &predictions, Some(VALIDATION), &Engine::Local)?;
+            let parts = infer::labelled_scores(
+                lake,
+                dataset,
+                model,
+                &predictions,
+                None,
+                Some(VALIDATION),
+                &Engine::Local,
+            )?;
             let parts =
                 infer::drop_other_classes(parts.account_for(plain.roles(), Silence::Nothing)?, model)?;
             fit_alerts(parts, &plain, settings, &mut found, draft)?;

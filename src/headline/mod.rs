@@ -3,6 +3,7 @@
 mod figure;
 mod findings;
 mod remarks;
+mod stress;
 
 use endolake_frames::classes::{BINARY_LESION, BINARY_NORMAL};
 use endolake_metrics::compare::Verdict;
@@ -12,6 +13,7 @@ use serde::Serialize;
 pub use self::figure::Figure;
 pub use self::findings::Findings;
 use self::remarks::Remark;
+pub use self::stress::StressTable;
 
 #[derive(Serialize)]
 pub struct Headline {

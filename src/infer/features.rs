@@ -1,22 +1,22 @@
-//! Runs the network over the videos whose features the lake lacks.
+//! A dataset's features: made where the lake lacks them, and read back.
 
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Float32Type;
-use endolake_frames::{Frame, kind};
+use endolake_frames::Frame;
 use endolake_io::progress::Progress;
 use endolake_io::{TempFolder, log, text};
-use endolake_lake::{Artifact, Lake, Recipe};
+use endolake_lake::{Artifact, Lake};
 use endolake_metrics::TABLES;
-use endolake_nn::{Backend, DeviceChoice, Precision, Weights, gpus};
+use endolake_nn::{Precision, Weights};
 use itertools::Itertools;
-use rayon::prelude::*;
 
-use super::feed::{self, Network, Unit};
-use super::{Compute, LOGIC, Shard, decoding, tasks};
-use crate::dataset::{Dataset, hash_pixels};
+use super::feed::{self, Unit};
+use super::pending::{CLEAN, PendingFeatures, network, unit};
+use super::{Compute, Shard, decoding};
+use crate::dataset::Dataset;
 use crate::model::Model;
 
 /// A dataset's stored features.
@@ -28,25 +28,14 @@ pub struct Features {
     pub inferred_frames: usize,
 }
 
-fn recipe(frames: &[Frame], model: &Model, precision: Precision) -> Result<Recipe> {
-    Recipe::new(kind::FEATURES, LOGIC)
-        .input("pixels", hash_pixels(frames)?)
-        .input("backbone", &model.card.backbone)
-        .input("precision", precision.to_string())
-        .settings(&model.card.usage.preprocessing)
-}
-
-pub(super) fn unit(frames: Vec<Frame>, model: &Model, precision: Precision) -> Result<Unit> {
-    Ok(Unit { recipe: recipe(&frames, model, precision)?, frames })
-}
-
-pub(super) fn network(
+/// Those of one unit of work, if the lake has them.
+pub fn stored_features(
+    lake: &Lake,
+    frames: Vec<Frame>,
     model: &Model,
-    weights: &Weights,
-    backend: Backend,
-    compute: &Compute,
-) -> Result<Network> {
-    Network::new(weights, &model.card.usage.preprocessing, backend, compute.precision, compute.batch_size)
+    precision: Precision,
+) -> Result<Option<Artifact>> {
+    lake.find(&unit(frames, CLEAN, model, precision)?.versions[0].recipe)
 }
 
 pub fn features(lake: &Lake, dataset: &Dataset, model: &Model, compute: &Compute) -> Result<Features> {
@@ -66,45 +55,14 @@ pub(super) fn of_shard(
         dataset.name
     );
     let units = || shard.of(dataset.units(lake));
-    let planned = units().map(|unit| {
-        unit.and_then(|unit| Ok((recipe(&unit, model, compute.precision)?.fingerprint(), unit.len())))
-    });
-    let (ids, lengths): (Vec<String>, Vec<usize>) = planned.collect::<Result<_>>()?;
-    let stored: Vec<_> =
-        lake.in_parallel(|| ids.par_iter().map(|id| lake.stored(id)).collect::<Result<_>>())?;
-    let inferred_frames =
-        lengths.iter().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(length, _)| length).sum();
-
-    if inferred_frames > 0 {
-        lake.ensure_writable()?;
-        let pending = units().zip(&stored).filter(|(_, stored)| stored.is_none()).map(|(unit, _)| unit);
-        let start = |place: String| {
-            tracing::info!("inferring {} on {place}", text::count(inferred_frames, "frame"));
-            Progress::new("inferring", inferred_frames as u64, "frames")
-        };
-        if let Some(address) = &compute.cluster {
-            tasks::infer(lake, address, model, compute, pending, &start(format!("the cluster {address}")))?;
-        } else {
-            let (backends, weights) =
-                (compute.for_inference(model.card.architecture.as_ref())?, model.weights(lake)?);
-            let progress = start(backends.iter().map(Backend::to_string).collect::<Vec<_>>().join(" and "));
-            if compute.device == DeviceChoice::Auto && gpus().is_ok_and(|gpus| gpus.len() > 1) {
-                tracing::info!(
-                    "there are more GPUs here: the device `cuda:all` shares the videos among them"
-                );
-            }
-            let load = |backend| network(model, &weights, backend, compute);
-            let mut networks: Vec<_> = backends.into_par_iter().map(load).collect::<Result<_>>()?;
-            drop(weights);
-            let units = pending.map(|frames| unit(frames?, model, compute.precision));
-            feed::run(lake, &mut networks, units, inferred_frames, &progress)?;
-        }
-    }
-    let read = |(stored, id): (Option<Artifact>, &String)| stored.map_or_else(|| lake.artifact(id), Ok);
-    let units: Vec<_> =
-        lake.in_parallel(|| stored.into_par_iter().zip(&ids).map(read).collect::<Result<_>>())?;
+    let pending = PendingFeatures::new(lake, units(), model, CLEAN, compute)?;
+    let (frames, inferred_frames) = (pending.frames(), pending.pictures());
+    let units = pending.complete(units(), |place| {
+        tracing::info!("inferring {} on {place}", text::count(inferred_frames, "frame"));
+        Progress::new("inferring", inferred_frames as u64, "frames")
+    })?;
     log::warn_all(decoding::note_on_mixed(&decoding::ffmpeg_versions(&units)));
-    Ok(Features { units, width: model.card.feature_width, frames: lengths.iter().sum(), inferred_frames })
+    Ok(Features { units, width: model.card.feature_width, frames, inferred_frames })
 }
 
 /// The features of a few frames, row-major. They go the way of all inference, but into no lake of the user's.
@@ -123,9 +81,9 @@ pub(super) fn of_frames(
     let by_unit = in_order.chunk_by(Frame::unit);
     let units: Vec<Unit> = by_unit
         .into_iter()
-        .map(|(_, frames)| unit(frames.collect(), model, compute.precision))
+        .map(|(_, frames)| unit(frames.collect(), CLEAN, model, compute.precision))
         .try_collect()?;
-    let ids = units.iter().map(|unit| unit.recipe.fingerprint()).collect_vec();
+    let ids = units.iter().map(|unit| unit.versions[0].recipe.fingerprint()).collect_vec();
     let backends = compute.for_inference(model.card.architecture.as_ref())?.into_iter().take(1);
     let mut networks: Vec<_> =
         backends.map(|backend| network(model, weights, backend, compute)).try_collect()?;

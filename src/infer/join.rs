@@ -9,17 +9,19 @@ use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::Float64Type;
 use endolake_frames::classes::is_among;
 use endolake_frames::{
-    ABSENT, ClassScores, DictionaryBuilder, Frame, MissingLabels, SPLIT, Scored, coalesce_ranges, part_frames,
+    ABSENT, ClassScores, Descriptor, DescriptorsBuilder, DictionaryBuilder, Frame, MissingLabels, SPLIT,
+    Scored, coalesce_ranges, part_frames,
 };
 use endolake_ingest::LeftOutLabel;
 use endolake_io::text;
-use endolake_lake::{Artifact, Lake, Scratch, to_rows};
+use endolake_lake::{Artifact, Lake, Scratch};
 use endolake_metrics::parts::{Change, Contents, NewPart, Task};
 use endolake_metrics::{Engine, Parts, TABLES};
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
+
 use serde::{Deserialize, Serialize};
 
+use super::Neighbourhoods;
 use crate::dataset::Dataset;
 use crate::model::Model;
 
@@ -32,6 +34,7 @@ pub fn labelled_scores(
     dataset: &Dataset,
     model: &Model,
     predictions: &Artifact,
+    neighbourhoods: Option<&Neighbourhoods>,
     split: Option<&str>,
     engine: &Engine,
 ) -> Result<Parts> {
@@ -46,6 +49,7 @@ pub fn labelled_scores(
         lake: lake.root().to_owned(),
         dataset: dataset.artifact.id.clone(),
         predictions: predictions.id.clone(),
+        neighbourhoods: neighbourhoods.map(|stored| stored.0.id.clone()),
         split: split.map(str::to_owned),
         classes: classes.clone(),
         is_multi_label: model.card.usage.multi_label,
@@ -68,6 +72,7 @@ struct Stored {
     lake: String,
     dataset: String,
     predictions: String,
+    neighbourhoods: Option<String>,
     split: Option<String>,
     classes: Vec<String>,
     is_multi_label: bool,
@@ -141,15 +146,6 @@ fn rows_by_video(lake: &Lake, artifact: &Artifact, table: &str) -> Result<Vec<(O
     Ok(runs)
 }
 
-fn rows_in<'a, T: DeserializeOwned + 'a>(
-    lake: &'a Lake,
-    artifact: &'a Artifact,
-    table: &'a str,
-    rows: Range<u64>,
-) -> impl Iterator<Item = Result<T>> + 'a {
-    lake.read_batches_in(artifact, table, &[], rows).map(|batch| to_rows::<T>(&batch?)).flatten_ok()
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct ReadUnits(Stored, UnitRows);
 
@@ -176,18 +172,22 @@ fn read_units(stored: Stored, units: UnitRows) -> Result<Contents> {
         MissingLabels { are_apart: true, classes: stored.labelled_classes, ..MissingLabels::default() };
     let is_wanted = |frame: &Frame| split.is_none() || frame.split.as_deref() == split;
     // Both tables are stored in one order, so they are read side by side.
-    let frames = rows_in::<Frame>(&lake, &dataset, "frames", units.frames);
+    let frames = lake.rows_in::<Frame>(&dataset, "frames", units.frames);
     let frames = frames.inspect(|frame| {
         let unscored =
             frame.iter().filter(|frame| is_wanted(frame) && !frame.has_pixels() && !frame.labels.is_empty());
         unscored.for_each(|frame| missing.push(frame.clone(), None))
     });
     let mut frames = frames.filter_ok(Frame::has_pixels);
-    for batch in lake.read_batches_in(&predictions, "predictions", &COLUMNS, units.predictions) {
+    let columns = [&COLUMNS[..], &Descriptor::OF_QUALITY.map(Descriptor::name)].concat();
+    let (mut quality, mut is_taken) = (DescriptorsBuilder::default(), Vec::new());
+    for batch in lake.read_batches_in(&predictions, "predictions", &columns, units.predictions.clone()) {
         let batch = batch?;
+        quality.append(&batch)?;
         for (row, key) in batch["frame_key"].as_string::<i32>().iter().enumerate() {
             let frame = frames.next().transpose()?.filter(|frame| Some(&*frame.frame_key) == key);
             let frame = frame.context(OTHER_FRAMES)?;
+            is_taken.push(is_wanted(&frame));
             if is_wanted(&frame) {
                 rows.push_scores(&batch, row);
                 rows.push_frame(frame);
@@ -196,8 +196,7 @@ fn read_units(stored: Stored, units: UnitRows) -> Result<Contents> {
     }
     ensure!(frames.next().transpose()?.is_none(), OTHER_FRAMES);
     drop(frames);
-    for label in units.left_out.into_iter().flat_map(|rows| rows_in(&lake, &dataset, "left_out_labels", rows))
-    {
+    for label in units.left_out.into_iter().flat_map(|rows| lake.rows_in(&dataset, "left_out_labels", rows)) {
         let LeftOutLabel {
             frame_key,
             video_id,
@@ -223,7 +222,19 @@ fn read_units(stored: Stored, units: UnitRows) -> Result<Contents> {
             missing.push(frame, last_frame);
         }
     }
-    Ok((rows.finish(has_ood), missing))
+    let mut descriptors = quality.finish();
+    if let Some(id) = &stored.neighbourhoods {
+        descriptors.extend(Neighbourhoods(lake.artifact(id)?).read(&lake, units.predictions)?);
+    }
+    for values in descriptors.values_mut() {
+        *values = values
+            .iter()
+            .zip(&is_taken)
+            .filter(|(_, is_taken)| **is_taken)
+            .map(|(value, _)| *value)
+            .collect();
+    }
+    Ok((Scored { descriptors, ..rows.finish(has_ood) }, missing))
 }
 
 /// Metrics by class need the model to speak of the classes that the labels do.

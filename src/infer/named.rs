@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::predictions::predict_shard;
-use super::{Compute, Scorer, Shard, predict, verify};
+use super::{Compute, Scorer, Shard, precision_of, predict, verify};
 use crate::dataset::Dataset;
 use crate::model::{Fit, Model, ModelReference, Proof, Seen, Use};
 
@@ -94,8 +94,7 @@ pub fn stored_predictions(
     if fit.is_none() {
         return Ok(stored);
     }
-    let precision =
-        stored.recipe.inputs.get("precision").context("the predictions name no precision")?.parse()?;
+    let precision = precision_of(&stored)?;
     Ok(predict(lake, dataset, &Scorer::new(model, fit), &Compute { precision, ..Compute::default() })?
         .built
         .artifact)

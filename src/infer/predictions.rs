@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use endolake_frames::{Check, kind};
 use endolake_ingest::pixels;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built, Lake, Recipe};
+use endolake_nn::Precision;
 use serde::{Deserialize, Serialize};
 
 use super::compute::Compute;
@@ -34,6 +35,10 @@ struct Details {
 /// What an evaluation of stored predictions should repeat.
 pub fn note_on(predictions: &Artifact) -> Result<Option<Check>> {
     Ok(decoding::note_on_mixed(&predictions.details::<Details>()?.ffmpeg))
+}
+
+pub fn precision_of(predictions: &Artifact) -> Result<Precision> {
+    predictions.recipe.inputs.get("precision").context("the predictions name no precision")?.parse()
 }
 
 impl Predictions {

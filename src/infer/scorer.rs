@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, Float32Array, Float64Array, ListArray
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use endolake_frames::classes::{sigmoid, softmax};
-use endolake_frames::kind;
+use endolake_frames::{Descriptor, kind};
 use endolake_io::hash::sha256;
 use endolake_io::progress::Progress;
 use endolake_lake::{Artifact, Lake, Recipe};
@@ -102,7 +102,8 @@ impl<'a> Scorer<'a> {
         Ok(self.detector.get_or_init(|| detector).as_ref())
     }
 
-    fn score(&self, lake: &Lake, features: &RecordBatch) -> Result<RecordBatch> {
+    /// A batch of `predictions` from one of `features`.
+    pub fn score(&self, lake: &Lake, features: &RecordBatch) -> Result<RecordBatch> {
         let (classes, head) = (self.model.card.usage.classes.len(), self.model.readout(lake)?);
         let logits = Matrix::new(head.logits(feature_values(features))?, classes)?;
         let temperature = self.temperature.unwrap_or(1.0);
@@ -116,6 +117,8 @@ impl<'a> Scorer<'a> {
             ("logits", lists(Arc::new(Float32Array::from(logits.values().to_vec())), classes)),
         ];
         columns.extend(["frame_key", "video_id", "frame_number"].map(|name| (name, features[name].clone())));
+        let of_quality = Descriptor::OF_QUALITY.map(Descriptor::name).into_iter();
+        columns.extend(of_quality.filter_map(|name| Some((name, features.column_by_name(name)?.clone()))));
         if let Some(odds) = self.model.card.usage.lesion_odds() {
             let odds = Float64Array::from_iter_values(exact.chunks(classes).map(|row| odds.of(row)));
             columns.push(("p_lesion", Arc::new(Float64Array::from_unary(&odds, sigmoid))));

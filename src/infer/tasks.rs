@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use endolake_cluster::{Address, Cluster};
 use endolake_frames::Frame;
+use endolake_ingest::pixels::SeededStress;
 use endolake_io::progress::Progress;
 use endolake_lake::{Artifact, Lake};
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ pub(super) enum Work {
     /// `frames_path` is a temporary object with the frames of one video.
     Infer {
         frames_path: String,
+        stresses: Vec<Option<SeededStress>>,
         precision: String,
         batch_size: Option<NonZeroUsize>,
     },
@@ -41,22 +43,27 @@ fn task(lake: &Lake, model: &Model, work: Work) -> Task {
     Task { lake: lake.root().to_owned(), model: model.artifact.id.clone(), work }
 }
 
-pub(super) fn infer(
+pub(super) fn infer<'a>(
     lake: &Lake,
     address: &Address,
     model: &Model,
     compute: &Compute,
-    units: impl Iterator<Item = Result<Vec<Frame>>>,
+    units: impl Iterator<Item = Result<(Vec<Frame>, &'a [Option<SeededStress>])>>,
     progress: &Progress,
 ) -> Result<()> {
-    let tasks = units.map(|frames| {
-        let frames = frames?;
+    let tasks = units.map(|unit| {
+        let (frames, stresses) = unit?;
         let object = lake.put_temp_object("frames.json", serde_json::to_vec(&frames)?)?;
         let (precision, batch_size) = (compute.precision.to_string(), compute.batch_size);
-        let work = Work::Infer { frames_path: object.path.clone(), precision, batch_size };
-        Ok((task(lake, model, work), (object, frames.len())))
+        let work = Work::Infer {
+            frames_path: object.path.clone(),
+            stresses: stresses.to_vec(),
+            precision,
+            batch_size,
+        };
+        Ok((task(lake, model, work), (object, frames.len() * stresses.len())))
     });
-    Cluster::connect(address)?.run_tasks(tasks, |(_object, frames)| progress.advance(frames as u64))
+    Cluster::connect(address)?.run_tasks(tasks, |(_object, pictures)| progress.advance(pictures as u64))
 }
 
 pub(super) fn score(

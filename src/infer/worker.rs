@@ -13,7 +13,7 @@ use endolake_metrics::TABLES;
 
 use super::feed::{self, Network};
 use super::tasks::{Task, Work};
-use super::{Compute, Scorer, features};
+use super::{Compute, Scorer, pending};
 use crate::model::{Fit, Model};
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ pub fn worker(own: Compute, devices: usize) -> Worker {
             .context("an executor needs the same lake as its client, by the same path")?;
         let model = Model::open(lake.artifact(&model)?)?;
         match work {
-            Work::Infer { frames_path, precision, batch_size } => {
+            Work::Infer { frames_path, stresses, precision, batch_size } => {
                 let frames: Vec<Frame> = serde_json::from_slice(&lake.read_temp_object(&frames_path)?)?;
                 let (device, _running) = {
                     let _alone = choosing.lock();
@@ -51,7 +51,7 @@ pub fn worker(own: Compute, devices: usize) -> Worker {
                     let backends = compute.for_inference(model.card.architecture.as_ref())?;
                     // ONNX Runtime may reach fewer devices.
                     let backend = backends[device % backends.len()].clone();
-                    features::network(&model, &model.weights(&lake)?, backend, &compute)
+                    pending::network(&model, &model.weights(&lake)?, backend, &compute)
                 };
                 let loaded = idle().pop().filter(|(other, _)| *other == key);
                 let mut network = loaded.map_or_else(load, |(_, network)| Ok(network))?;
@@ -61,8 +61,9 @@ pub fn worker(own: Compute, devices: usize) -> Worker {
                     text::count(frames.len(), "frame"),
                     network.backend
                 );
-                let (count, unit) = (frames.len(), features::unit(frames, &model, compute.precision));
-                let progress = Progress::new("inferring", count as u64, "frames");
+                let (count, unit) =
+                    (frames.len(), pending::unit(frames, &stresses, &model, compute.precision));
+                let progress = Progress::new("inferring", (count * stresses.len()) as u64, "frames");
                 feed::run(&lake, slice::from_mut(&mut network), iter::once(unit), count, &progress)?;
                 idle().push((key, network));
                 Ok(())

@@ -59,6 +59,10 @@ impl Seen {
         Ok(Self(seen))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn add(&mut self, frames: &[Frame]) {
         self.0.extend(frames.iter().filter_map(mark));
     }

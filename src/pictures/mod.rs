@@ -4,12 +4,13 @@ mod attach;
 mod overlay;
 mod seeker;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter_record_batch, is_null};
 use endolake_frames::Frame;
+use endolake_image::Rgb;
 use endolake_lake::{Artifact, Lake, to_rows};
 
 pub use self::attach::PictureFiles;
@@ -71,6 +72,35 @@ impl<'a> Pictures<'a> {
         let mut found = None;
         self.for_each_seeker(&HashSet::from([video]), |seeker| seeker.map(|seeker| found = Some(seeker)))?;
         Ok(found)
+    }
+
+    /// By key, what `keep` makes of each frame whose picture can be read. Each is given as its key and its video.
+    pub fn by_key<T>(
+        &self,
+        frames: &[(&str, Option<&str>)],
+        keep: impl Fn(&Frame, Rgb) -> Result<T>,
+    ) -> Result<HashMap<String, T>> {
+        let (keys, mut kept) = (frames.iter().map(|(key, _)| *key).collect::<HashSet<_>>(), HashMap::new());
+        let mut read = |seeker: FrameSeeker| {
+            let rows = Vec::from_iter(
+                (0..seeker.frames.len()).filter(|&row| keys.contains(&*seeker.frames[row].frame_key)),
+            );
+            let pictures = seeker.read_skipping_missing(&rows, &keep, &mut Vec::new());
+            kept.extend(
+                pictures.into_iter().map(|(row, picture)| (seeker.frames[row].frame_key.clone(), picture)),
+            );
+        };
+        let videos: HashSet<&str> = frames.iter().filter_map(|(_, video)| *video).collect();
+        if !videos.is_empty() {
+            self.for_each_seeker(&videos, |seeker| {
+                seeker.into_iter().for_each(&mut read);
+                Ok(())
+            })?;
+        }
+        if frames.iter().any(|(_, video)| video.is_none()) {
+            read(self.stills(&keys)?);
+        }
+        Ok(kept)
     }
 
     /// Those of the stills that have pixels, under the keys that the evaluation has for them.

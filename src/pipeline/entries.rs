@@ -15,6 +15,7 @@ use super::predictions::PredictionsEntry;
 use crate::fit::FitSettings;
 use crate::infer::Compute;
 use crate::model::ModelSource;
+use crate::stress::StressPlan;
 use crate::train::TrainSettings;
 
 pub struct Pipeline {
@@ -77,6 +78,7 @@ pub struct EvaluationEntry {
     /// The name under which the verdicts on successive releases are kept.
     pub series: Option<String>,
     pub gates: Vec<Gate>,
+    pub stress: Option<StressPlan>,
     pub report: Option<Location>,
     pub settings: Settings,
 }

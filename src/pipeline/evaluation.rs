@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use endolake_frames::kind;
 use endolake_io::text;
 use endolake_lake::{Artifact, Built};
-use endolake_metrics::{Engine, Selection, Settings, Summary, repeats_of};
+use endolake_metrics::{Settings, Summary, repeats_of};
 use itertools::Itertools;
 
 use super::entries::{Baseline, EvaluationEntry, ModelOnData, Subject};
@@ -14,7 +14,9 @@ use super::named::find;
 use super::predictions::{FitEntry, PredictionsEntry};
 use super::runner::{Fitted, Runner};
 use super::steps::{Made, ready};
-use crate::evaluate::{FilePredictions, ModelPredictions, evaluate_folds, evaluate_repeats};
+use crate::evaluate::{
+    FilePredictions, ModelPredictions, evaluate_folds, evaluate_repeats, with_stress_tests,
+};
 use crate::fit::{FileFit, Validation};
 
 impl<'a> Runner<'a> {
@@ -47,20 +49,10 @@ impl<'a> Runner<'a> {
     pub fn evaluation(&mut self, name: &'a str, entry: &'a EvaluationEntry) -> Result<Option<Artifact>> {
         let (lake, selection) = (self.lake, &entry.selection);
         let settings = entry.settings.clone().with_groups_of(&entry.gates);
-        let named = |built: Built| {
-            lake.set_name(name, &built.artifact)?;
-            let detail = text::count(built.artifact.details::<Summary>()?.counts.frames, "frame");
-            Ok(Made { value: built.artifact.clone(), built, detail })
-        };
+        let named = |built: Built| lake.set_name(name, &built.artifact).and_then(|()| made(built));
         match &entry.subject {
-            Subject::Model(subject) => {
-                self.evaluate_models(name, slice::from_ref(subject), selection, |all, engine| {
-                    named(all[0].evaluate(lake, &settings, engine)?)
-                })
-            }
-            Subject::Folds(folds) => self.evaluate_models(name, folds, selection, |all, engine| {
-                named(evaluate_folds(lake, all, &settings, engine)?)
-            }),
+            Subject::Model(subject) => self.evaluate_models(name, slice::from_ref(subject), entry, &settings),
+            Subject::Folds(folds) => self.evaluate_models(name, folds, entry, &settings),
             Subject::Repeats(repeats) => self.steps.run("evaluate", name, || {
                 let mut all = Vec::new();
                 for repeat in repeats {
@@ -90,34 +82,44 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Has each model score its dataset, and gives `evaluate` those predictions.
+    /// Has each model score its dataset, evaluates those predictions, and runs any stress tests.
     fn evaluate_models(
         &mut self,
         name: &str,
         subjects: &'a [ModelOnData],
-        selection: &Selection,
-        evaluate: impl FnOnce(&[ModelPredictions], &Engine) -> Result<Made<Artifact>>,
+        entry: &EvaluationEntry,
+        settings: &Settings,
     ) -> Result<Option<Artifact>> {
         let named = |subject: &'a ModelOnData| {
             anyhow::Ok((self.pipeline.judged_dataset(subject)?, subject.model.as_str()))
         };
         let pairs: Vec<_> = subjects.iter().map(named).try_collect()?;
         pairs.iter().try_for_each(|(dataset, model)| self.infer(dataset, model))?;
-        self.steps.run("evaluate", name, || {
-            let predictions = |pair @ (dataset, model): &(&'a str, &'a str)| {
-                let Fitted { model, fit } = ready(&self.models[model])?;
-                let (data, predictions) = (ready(&self.datasets[dataset])?, ready(&self.predictions[pair])?);
-                Ok(ModelPredictions {
-                    data,
-                    model,
-                    fit: fit.as_ref(),
-                    predictions,
-                    selection,
-                    compute: &self.pipeline.compute,
+        let predictions = |pair @ (dataset, model): &(&'a str, &'a str)| {
+            let Fitted { model, fit } = ready(&self.models[model])?;
+            let (data, predictions) = (ready(&self.datasets[dataset])?, ready(&self.predictions[pair])?);
+            let (selection, compute) = (&entry.selection, &self.pipeline.compute);
+            Ok(ModelPredictions { data, model, fit: fit.as_ref(), predictions, selection, compute })
+        };
+        let (lake, all) = (self.lake, || pairs.iter().map(predictions).collect::<Result<Vec<_>>>());
+        let mut evaluation = self.steps.run("evaluate", name, || {
+            made(match entry.subject {
+                Subject::Folds(_) => evaluate_folds(lake, &all()?, settings, &self.engine)?,
+                _ => all()?[0].evaluate(lake, settings, &self.engine)?,
+            })
+        })?;
+        if let Some(plan) = &entry.stress {
+            evaluation = self.steps.run("stress", name, || {
+                let built = with_stress_tests(lake, ready(&evaluation)?, &all()?, settings, plan)?;
+                Ok(Made {
+                    value: built.artifact.clone(),
+                    built,
+                    detail: text::count(plan.stresses.len(), "stress"),
                 })
-            };
-            evaluate(&pairs.iter().map(predictions).collect::<Result<Vec<_>>>()?, &self.engine)
-        })
+            })?;
+        }
+        evaluation.iter().try_for_each(|evaluation| lake.set_name(name, evaluation))?;
+        Ok(evaluation)
     }
 
     /// The outer `None` is for a dry run that found the fit out of date.
@@ -139,4 +141,9 @@ impl<'a> Runner<'a> {
             }),
         }
     }
+}
+
+fn made(built: Built) -> Result<Made<Artifact>> {
+    let detail = text::count(built.artifact.details::<Summary>()?.counts.frames, "frame");
+    Ok(Made { value: built.artifact.clone(), built, detail })
 }

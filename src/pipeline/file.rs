@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, anyhow, bail};
 use endolake_ingest::DatasetSettings;
 use endolake_io::Location;
+use endolake_metrics::compare::Gate;
 use itertools::Itertools;
 use serde::Deserialize;
 use toml::Table;
@@ -20,6 +21,7 @@ use super::reports::give_own_reports;
 use super::{document, releases};
 use crate::infer::Compute;
 use crate::model::ModelSource;
+use crate::stress::StressSettings;
 
 const VERSION: u32 = 1;
 /// The baseline that stands for the latest passing evaluation of a series.
@@ -152,6 +154,12 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         model.map(|model| Subject::Model(ModelOnData { model, dataset }))
     };
     let metrics: BTreeMap<String, Location> = keys.take("metrics")?.unwrap_or_default();
+    let gates: Vec<Gate> = keys.take("gates")?.unwrap_or_default();
+    let stress = stress_settings(&mut keys, &gates)?.map(|settings| settings.plan(&gates)).transpose()?;
+    if stress.is_some() && matches!(subject, Some(Subject::Files(_))) {
+        gates.iter().try_for_each(Gate::refuse_if_on_stress)?;
+        bail!("`stress` needs a `model`, and an evaluation of `predictions` has none");
+    }
     let mut entry = EvaluationEntry {
         selection: keys.take_selection(folder)?,
         baseline: match keys.take::<String>("baseline")? {
@@ -160,7 +168,8 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
             Some(name) => Baseline::Named(name),
         },
         labels_of: keys.take("labels_of")?,
-        gates: keys.take("gates")?.unwrap_or_default(),
+        gates,
+        stress,
         series: None,
         report: keys.take_path("report", folder)?,
         settings: keys.rest()?,
@@ -172,4 +181,20 @@ fn evaluation(mut keys: Keys, folder: &Location) -> Result<EvaluationEntry> {
         entry.settings.add_metric(&name, &file)?;
     }
     Ok(entry)
+}
+
+/// The key is `true`, `false` or a table. Without it, a gate on a stress test asks for the usual ones.
+fn stress_settings(keys: &mut Keys, gates: &[Gate]) -> Result<Option<StressSettings>> {
+    let on_stress = gates.iter().find(|gate| gate.is_on_stress());
+    Ok(match (keys.take("stress")?, on_stress) {
+        (Some(toml::Value::Table(table)), _) => Some(keys.inner("stress", table).rest()?),
+        (Some(toml::Value::Boolean(true)), _) | (None, Some(_)) => Some(StressSettings::default()),
+        (Some(toml::Value::Boolean(false)), Some(gate)) => {
+            bail!("the gate `{gate}` needs the tests that `stress = false` turns off")
+        }
+        (Some(toml::Value::Boolean(false)) | None, None) => None,
+        (Some(other), _) => {
+            bail!("`stress` is true, or a table with `corruptions` and `sample`, not {other}")
+        }
+    })
 }

@@ -48,6 +48,7 @@ impl Kind {
                 "verdict",
                 "changes",
                 "failures",
+                "why",
                 "rules",
                 "classes",
                 "evidence",

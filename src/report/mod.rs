@@ -12,10 +12,12 @@ mod html;
 mod outdated;
 mod overviews;
 mod rules;
+mod similar;
 mod stills;
 mod stored;
 mod study;
 mod timeline;
+mod why;
 
 use anyhow::Result;
 use endolake_io::hash::sha256;
@@ -29,13 +31,14 @@ pub use self::html::check_path;
 use self::html::{Delivery, Kind};
 pub use self::outdated::{mark_current, mark_outdated};
 pub use self::overviews::{index_page, write_leaderboard};
+pub use self::similar::similar_frames;
 use self::stored::Stored;
 pub use self::study::StudyFile;
 use crate::headline::Headline;
 use crate::pictures::{Drawing, Overlay, Pictures};
 
 /// Raise it when a pipeline should draw its reports again.
-const LOGIC: &str = "6";
+const LOGIC: &str = "7";
 const LARGEST_PAGE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
@@ -97,8 +100,9 @@ impl Report<'_> {
         let sources = [Some(&candidate), baseline.as_ref().map(|(baseline, _)| baseline)];
         let pictured = sources.into_iter().flatten().find(|side| Pictures::exist(&side.artifact));
         let mut pictures = json!({"of_videos": {}, "stills": []});
-        if let Some(side) = pictured {
-            let (source, mut failures) = (Pictures::of(lake, &side.artifact)?, Vec::new());
+        let source = pictured.map(|side| Pictures::of(lake, &side.artifact)).transpose()?;
+        if let Some(source) = &source {
+            let mut failures = Vec::new();
             let can_draw_heat_maps = Overlay::can_draw_heat_maps(&candidate.artifact);
             let has_heat_maps =
                 can_draw_heat_maps && candidate.summary.settings.heat_maps && delivery == Delivery::File;
@@ -110,9 +114,9 @@ impl Report<'_> {
             pictures["has_boxes"] = overlay.has_boxes(lake)?.into();
             pictures["has_heat_maps"] =
                 (has_heat_maps || (can_draw_heat_maps && delivery == Delivery::Served)).into();
-            pictures["stills"] = stills::worst(&candidate, &source, overlay, &mut failures)?.into();
+            pictures["stills"] = stills::worst(&candidate, source, overlay, &mut failures)?.into();
             if delivery == Delivery::File {
-                pictures["of_videos"] = filmstrips.thumbnails(lake, &source, overlay, &mut failures)?;
+                pictures["of_videos"] = filmstrips.thumbnails(lake, source, overlay, &mut failures)?;
             }
             // The frames may have moved since, and the rest of the report does not need them.
             if let Some(error) = failures.first() {
@@ -129,6 +133,7 @@ impl Report<'_> {
             "comparison": comparison_view,
             "lists": cases::pack(&lists)?,
             "pictures": pictures,
+            "why": why::view(&candidate, self.evaluation, source.as_ref())?,
             "pictures_from": pictured.map(Stored::reference),
             "training": background::training(lake, self.evaluation)?,
             "ood": background::ood(lake, self.evaluation)?,

@@ -15,6 +15,7 @@ use crate::report::{self, Report};
 use crate::verdicts::{self, Record};
 
 const HTML: &str = "text/html; charset=utf-8";
+const SIMILAR_FRAMES: usize = 6;
 
 pub struct Reply {
     pub status: u16,
@@ -68,6 +69,11 @@ impl Routes {
             "/frame" => {
                 let number = needed("frame")?.parse().context("`frame` is not a number")?;
                 ("image/jpeg", self.frames.of_video(&self.lake, &shown()?, needed("video")?, number)?)
+            }
+            "/similar" => {
+                let similar =
+                    report::similar_frames(&self.lake, &evaluation()?, &[needed("key")?], SIMILAR_FRAMES)?;
+                ("application/json", similar[0].to_string().into())
             }
             "/still" => ("image/jpeg", FrameCache::still(&self.lake, &shown()?, needed("key")?)?),
             _ => bail!("there is no such page"),

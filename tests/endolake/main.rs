@@ -22,3 +22,4 @@ mod sql;
 mod study;
 mod support;
 mod verdict;
+mod why;

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array,
+    ArrayRef, AsArray, BooleanArray, Float32Array, Float64Array, Int64Array, RecordBatch, StringArray,
+    UInt32Array,
 };
 use arrow::compute::take;
-use arrow::datatypes::{ArrowPrimitiveType, Float64Type, Int64Type};
+use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type, Int64Type};
 use serde::{Deserialize, Serialize};
 
-use crate::{BoxFacts, Boxes, Checks, ClassScores, Dictionary, ScoreSet, Scored, Unscored};
+use crate::{BoxFacts, Boxes, Checks, ClassScores, Descriptor, Dictionary, ScoreSet, Scored, Unscored};
 
 const CLASS: &str = "class:";
 const RAW_CLASS: &str = "raw_class:";
@@ -84,6 +85,7 @@ impl Scored {
             were_float32,
             ood_score,
             is_ood,
+            descriptors,
             attributes,
             unscored,
             checks,
@@ -121,6 +123,9 @@ impl Scored {
             let by_class =
                 scores.into_iter().flat_map(|scores| scores.classes.into_iter().zip(scores.columns));
             columns.extend(by_class.map(|(class, column)| (format!("{prefix}{class}"), floats(column))));
+        }
+        for (descriptor, values) in descriptors {
+            columns.push((descriptor.name().to_owned(), Arc::new(Float32Array::from(values))));
         }
         columns.extend(
             attributes.into_iter().map(|(name, column)| (format!("{ATTRIBUTE}{name}"), names(column))),
@@ -162,6 +167,9 @@ impl Scored {
                 ("boxes", _) => scored.boxes = Some(Boxes::from_column(&column, box_facts.clone())),
                 ("ood_score", _) => scored.ood_score = Some(floats(column)),
                 ("is_ood", _) => scored.is_ood = Some(column.as_boolean().values().iter().collect()),
+                (name, _) if let Some(descriptor) = Descriptor::named(name) => {
+                    scored.descriptors.insert(descriptor, numbers::<Float32Type>(column));
+                }
                 (CLASS, class) => add_class(&mut scored.class_scores, class, column),
                 (RAW_CLASS, class) => add_class(&mut raw_class_scores, class, column),
                 (SHOWN_CLASS, class) => add_class(&mut shown_class_scores, class, column),
@@ -216,7 +224,7 @@ impl Scored {
         let classes = self.class_scores.as_ref().map_or(0, |scores| scores.classes.len());
         let floats = (1 + classes) * (1 + self.raw.iter().chain(&self.shown).count())
             + self.lesion_logit.iter().chain(&self.ood_score).count();
-        self.len() * (8 * (1 + floats) + 4 * (2 + self.attributes.len()))
+        self.len() * (8 * (1 + floats) + 4 * (2 + self.descriptors.len() + self.attributes.len()))
             + 64 * self.still_keys.len()
             + self.boxes.as_ref().map_or(0, Boxes::bytes)
     }

@@ -16,6 +16,8 @@ pub const FEATURES: Kind = Kind("features");
 /// One unit's features turned into logits, probabilities and OOD scores.
 pub const SCORES: Kind = Kind("scores");
 pub const PREDICTIONS: Kind = Kind("predictions");
+/// For each frame of a dataset, the cluster of its features and the labels of the frames that are like it.
+pub const NEIGHBOURS: Kind = Kind("neighbours");
 /// Where a model's heat maps peak, on the frames that have true boxes.
 pub const HEAT_MAP_PEAKS: Kind = Kind("peaks");
 pub const EVALUATION: Kind = Kind("evaluation");

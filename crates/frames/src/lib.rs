@@ -5,6 +5,7 @@ mod boxes;
 mod checks;
 pub mod classes;
 mod columns;
+mod descriptors;
 mod dictionary;
 mod finding_row;
 mod frame;
@@ -24,6 +25,7 @@ pub use self::agreement::{Agreement, Readers};
 pub use self::boxes::{BoxFacts, BoxKind, Boxes, BoxesBuilder, FrameBox};
 pub use self::checks::{Check, Checks, Code, Level, Scope};
 pub use self::columns::{Metadata, ScoreColumn, is_class_column, named_columns};
+pub use self::descriptors::{Descriptor, Descriptors, DescriptorsBuilder, descriptor_array};
 pub use self::dictionary::{ABSENT, Dictionary, DictionaryBuilder, DictionaryValue};
 pub use self::finding_row::FindingRow;
 pub use self::frame::{

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::{fmt, mem};
 
 use crate::frame::write_video_frame_key;
-use crate::{Boxes, Checks, Dictionary, Unscored};
+use crate::{Boxes, Checks, Descriptors, Dictionary, Unscored};
 
 /// The attribute whose values tell a video's lesions apart.
 pub const LESION_ID: &str = "lesion_id";
@@ -44,6 +44,7 @@ pub struct Scored {
     pub were_float32: bool,
     pub ood_score: Option<Vec<f64>>,
     pub is_ood: Option<Vec<bool>>,
+    pub descriptors: Descriptors,
     /// Further columns to group by, `split` among them.
     pub attributes: Vec<(String, Dictionary<String>)>,
     pub unscored: Unscored,

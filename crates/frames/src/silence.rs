@@ -98,6 +98,7 @@ impl SilentFrames {
             all.lesion_logit.iter_mut().for_each(|logits| logits[row] = f64::MIN);
             all.ood_score.iter_mut().for_each(|scores| scores[row] = lowest_ood_score);
             all.is_ood.iter_mut().for_each(|flags| flags[row] = false);
+            all.descriptors.values_mut().for_each(|values| values[row] = f32::NAN);
             all.raw.iter_mut().chain(&mut all.shown).for_each(|other| other.p_lesion[row] = 0.0);
         }
         all.labels = labels.finish().sorted();

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::{Boxes, BoxesBuilder, ClassScores, Dictionary, Scored};
+use crate::{Boxes, BoxesBuilder, ClassScores, Descriptor, Dictionary, Scored};
 
 impl Scored {
     /// Each has only stills, and scores of the same kind. No still is in two.
@@ -24,6 +24,12 @@ impl Scored {
                 ..first.clone()
             })
         });
+        let described = |descriptor: Descriptor| {
+            let own = |set: &Self| {
+                set.descriptors.get(&descriptor).cloned().unwrap_or_else(|| vec![f32::NAN; set.len()])
+            };
+            (descriptor, sets.iter().flat_map(own).collect())
+        };
         Self {
             video: names(&|_| None),
             frame_number: sets.iter().flat_map(|set| set.frame_number.clone()).collect(),
@@ -42,6 +48,13 @@ impl Scored {
             were_float32: sets[0].were_float32,
             ood_score: joined(&sets, |set| set.ood_score.as_ref()),
             is_ood: joined(&sets, |set| set.is_ood.as_ref()),
+            descriptors: sets
+                .iter()
+                .flat_map(|set| set.descriptors.keys().copied())
+                .sorted()
+                .dedup()
+                .map(described)
+                .collect(),
             attributes: attributes.map(|name| (name.clone(), names(&|set| set.attribute(name)))).collect(),
             unscored: Default::default(),
             checks: Default::default(),

@@ -22,3 +22,8 @@ pub fn content_hash(hasher: Sha256) -> String {
 pub fn hash_bytes(bytes: &[u8]) -> String {
     content_hash(Sha256::new_with_prefix(bytes))
 }
+
+/// The first eight bytes of the SHA-256, for a draw that is the same on every machine and in any order of work.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> u64 {
+    Sha256::digest(bytes)[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+}

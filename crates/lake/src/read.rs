@@ -75,7 +75,17 @@ impl Lake {
         artifact: &'a Artifact,
         table: &'a str,
     ) -> impl Iterator<Item = Result<T>> + 'a {
-        self.read_batches(artifact, table, &[]).flat_map(|batch| {
+        self.rows_in(artifact, table, 0..u64::MAX)
+    }
+
+    /// The same for some of the rows.
+    pub fn rows_in<'a, T: DeserializeOwned + 'a>(
+        &'a self,
+        artifact: &'a Artifact,
+        table: &'a str,
+        rows: Range<u64>,
+    ) -> impl Iterator<Item = Result<T>> + 'a {
+        self.read_batches_in(artifact, table, &[], rows).flat_map(|batch| {
             match batch.and_then(|batch| to_rows(&batch)) {
                 Ok(rows) => rows.into_iter().map(Ok).collect(),
                 Err(error) => vec![Err(error)],

@@ -10,7 +10,8 @@
 //! `evaluation` runs those steps as tasks, here or on a cluster. `rules` tries other alert rules, `tables` stores an
 //! evaluation, and [`compare`] sets two side by side. Before any of this, a [`Selection`] chooses the frames and a
 //! [`Smoother`] changes their scores. `boxes` gives a detector's frames the scores that are judged.
-//! `checks` finds what keeps the figures from carrying a pass.
+//! `checks` finds what keeps the figures from carrying a pass. `slices` searches a stored evaluation for the kinds of
+//! frame that it fails on, and [`stress`] sets scores under corruptions beside the clean ones.
 
 mod boxes;
 mod checks;
@@ -28,9 +29,11 @@ mod rules;
 mod schemas;
 mod selection;
 mod settings;
+mod slices;
 mod smoothing;
 pub mod sql;
 mod state;
+pub mod stress;
 mod study;
 mod summary;
 mod tables;
@@ -57,13 +60,15 @@ pub use self::selection::{EVERY_SPLIT, Selection};
 pub use self::settings::{
     Abstain, DEFAULT_DRAWS, FOLD, FoldRule, MaxGap, Settings, UnscoredLesions, parse_value,
 };
+pub use self::slices::{SliceSearch, WeakSlice};
 pub use self::smoothing::Smoother;
+pub use self::state::{SIMILAR_FRAMES, SUSPECT_LABEL};
 pub use self::study::{BY_FINDING, ClassesByRole};
 pub use self::summary::{GroupMetrics, Metric, Provenance, Summary};
 pub use self::tables::{StoredBox, boxes_on, load, repeats_of};
 
 /// Raise this when the Rust code would store other results for the same frames and settings.
-const LOGIC_VERSION: u32 = 10;
+const LOGIC_VERSION: u32 = 11;
 
 /// The role of [`logic_version`] among the inputs of another stage that goes by a metric.
 pub const LOGIC_ROLE: &str = "evaluation_logic";

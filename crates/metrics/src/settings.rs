@@ -426,6 +426,17 @@ pub enum MaxGap {
     Frames(i64),
 }
 
+impl MaxGap {
+    /// For a video whose most common step is `step`.
+    pub(crate) fn frames(self, step: i64) -> i64 {
+        match self {
+            Self::Auto => step,
+            Self::Unlimited => i64::MAX,
+            Self::Frames(frames) => frames,
+        }
+    }
+}
+
 impl FromStr for MaxGap {
     type Err = anyhow::Error;
 

@@ -14,7 +14,9 @@ use crate::evaluation::Evaluation;
 use crate::parts::{Excluded, Parts};
 use crate::rules::Abstention;
 use crate::settings::Settings;
+use crate::slices::SliceSearch;
 use crate::state::{ClassMetrics, WorstSegments};
+use crate::stress::StressTest;
 use crate::study::{ClassesByRole, Study, Wanted};
 
 /// A cut below this hardly changes average precision.
@@ -58,6 +60,12 @@ pub struct Summary {
     pub worst_segments: WorstSegments,
     /// Empty when no detector flags frames.
     pub abstention: Vec<Abstention>,
+    /// Only a stored evaluation is searched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slice_search: Option<SliceSearch>,
+    /// They lie in tables, from which [`Self::read`] takes them. A mean has those of every repeat.
+    #[serde(skip)]
+    pub stress: Vec<StressTest>,
     #[serde(flatten)]
     pub checks: Checks,
     /// How many of the checks, from the end, the evaluation itself raised. The others came with its frames.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use endolake_io::text;
 use endolake_metrics::compare::Verdict;
+use endolake_metrics::stress::StressTest;
 use endolake_metrics::{
     Abstain, Abstention, GroupMetrics, Metric, SEGMENT_METRICS, Section, Segment, SegmentKind, Summary,
     definition, definition_or_own,
@@ -11,7 +12,7 @@ use indicatif::HumanCount;
 use serde_json::{Map, Value, json};
 
 use super::page::{Page, place, with_interval};
-use super::{headline, repeats};
+use super::{headline, repeats, why};
 use crate::cli::output::{Format, print_json, print_rows};
 use crate::cli::verdict;
 use crate::headline::{Figure, Headline};
@@ -68,7 +69,20 @@ pub fn summary_json(summary: &Summary, verdict: &Verdict) -> Value {
     json["classes"] = json!(summary.classes);
     json["worst_segments"] = json!(summary.worst_segments);
     json["abstention"] = json!(summary.abstention);
+    if let Some(search) = &summary.slice_search {
+        json["weak_slices"] = json!(search.slices);
+    }
+    if !summary.stress.is_empty() {
+        json["stress"] = summary.stress.iter().map(stress_json).collect();
+    }
 
+    json
+}
+
+fn stress_json(test: &StressTest) -> Value {
+    let mut json = json!(test);
+    json["repeat"] = json!(test.repeat);
+    json["metrics"] = json!(test.metrics);
     json
 }
 
@@ -118,6 +132,8 @@ impl Screen<'_> {
             self.two_a_line(&own);
         }
         self.groups();
+        why::weak_slices(&mut self.page, self.summary);
+        why::stress_tests(&mut self.page, self.summary);
         let reasons = self
             .shown
             .iter()

@@ -7,6 +7,7 @@
 //! Every link is bounded, so memory is flat. A batch may hold frames of many videos, but each video is committed
 //! by itself, as soon as its last frame is written.
 
+mod decoder;
 mod queue;
 mod schedule;
 #[cfg(test)]
@@ -20,19 +21,17 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Scope};
 
 use anyhow::{Result, anyhow};
-use endolake_image::Framing;
-use endolake_ingest::pixels;
+
 use endolake_io::progress::Progress;
 use endolake_lake::Lake;
 use endolake_nn::{Backend, Classifier, Precision, Preprocessing, Weights, prefetch};
 
+use self::decoder::decode;
 use self::queue::{Producer, Queue};
-pub use self::schedule::Unit;
-use self::schedule::{Schedule, Task};
+use self::schedule::Schedule;
+pub use self::schedule::{Unit, Version};
+pub use self::writers::quality_columns;
 use self::writers::{Inferred, Writers};
-
-/// Enough images that decoding them in parallel, or fetching them at once, is worth the hand-over.
-const DECODED_AT_ONCE: usize = 16;
 
 /// A model, loaded on one device.
 pub struct Network {
@@ -116,26 +115,6 @@ fn spawn<'scope>(
     };
     let thread = thread::Builder::new().name(name.to_owned());
     thread.spawn_scoped(scope, guarded).expect("the operating system starts threads");
-}
-
-fn decode(first: Task, schedule: &Schedule, mut producer: Producer, framing: Framing) {
-    for task in iter::once(first).chain(iter::from_fn(|| schedule.next())) {
-        producer.begin(&task);
-        let frames = &task.attempt.unit.frames;
-        let at_once = |cores: usize| (DECODED_AT_ONCE * cores).min(producer.batch_size());
-        let batches: Box<dyn Iterator<Item = _>> = match &task.section {
-            None => Box::new(pixels::for_network(frames, framing, at_once(task.cores), task.cores)),
-            Some(section) => match section.batches(frames, framing, at_once(1)) {
-                Ok(batches) => Box::new(batches),
-                Err(error) => Box::new(iter::once(Err(error))),
-            },
-        };
-        for images in batches.map_while(|images| schedule.decoded(&task, images)) {
-            if !producer.push(&task, images) {
-                return;
-            }
-        }
-    }
 }
 
 fn infer<'a>(network: &'a mut Network, queue: &Queue, to_writers: SyncSender<Inferred<'a>>) -> Result<()> {

@@ -8,17 +8,20 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use endolake_image::Rgb;
+use endolake_image::{Quality, Rgb};
 
 use super::schedule::{Attempt, Task};
 
 /// After this, a batch leaves unfilled, so that a slow download does not hold back videos that are whole.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
-/// Where an image's features belong.
+/// Where an image's features belong, and what is stored beside them.
 pub struct Place {
     pub attempt: Arc<Attempt>,
+    /// Among those of the unit.
+    pub version: usize,
     pub row: usize,
+    pub quality: Quality,
 }
 
 /// A task's unit and first row. The least is the oldest.
@@ -46,7 +49,7 @@ impl Queue {
 
     pub fn producer(&self) -> Producer<'_> {
         self.state().producers += 1;
-        Producer { queue: self, age: None, next_row: 0 }
+        Producer { queue: self, age: None }
     }
 
     pub fn closer(&self) -> Closer<'_> {
@@ -88,7 +91,6 @@ impl Queue {
 pub struct Producer<'a> {
     queue: &'a Queue,
     age: Option<Age>,
-    next_row: usize,
 }
 
 impl Producer<'_> {
@@ -99,15 +101,18 @@ impl Producer<'_> {
     pub fn begin(&mut self, task: &Task) {
         let age = (task.attempt.order, task.first_row());
         let ended = self.age.replace(age);
-        self.next_row = task.first_row();
+
         self.queue.change(|state| {
             state.decoding.retain(|&age| Some(age) != ended);
             state.decoding.insert(age);
         });
     }
 
-    /// Adds the task's next images, once there is room. False when nothing reads the queue any more.
-    pub fn push(&mut self, task: &Task, images: Vec<Rgb>) -> bool {
+    /// Adds a version's images from `first_row` on, once there is room. False when nothing reads the queue any more.
+    pub fn push(&mut self, task: &Task, version: usize, first_row: usize, images: Vec<Rgb>) -> bool {
+        let place =
+            |(row, image)| Place { attempt: task.attempt.clone(), version, row, quality: Quality::of(image) };
+        let places: Vec<Place> = (first_row..).zip(&images).map(place).collect();
         let Queue { has_room, has_batch, batch_size, .. } = self.queue;
         let may_push = |state: &State| {
             let is_oldest = state.decoding.first() == self.age.as_ref();
@@ -118,9 +123,7 @@ impl Producer<'_> {
         if state.is_closed {
             return false;
         }
-        let places = (self.next_row..).map(|row| Place { attempt: task.attempt.clone(), row });
-        self.next_row += images.len();
-        state.images.extend(places.zip(images));
+        state.images.extend(places.into_iter().zip(images));
         if state.images.len() >= *batch_size {
             has_batch.notify_all();
         }

@@ -1,6 +1,7 @@
 //! Hands out the work of decoding in order, and decides what goes on after a failure.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,17 +9,36 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Error, Result};
 use endolake_frames::Frame;
 use endolake_image::Rgb;
-use endolake_ingest::pixels::{Section, sections};
+use endolake_ingest::pixels::{Section, SeededStress, sections};
 use endolake_lake::{Lake, Recipe};
 
 /// The frames of a section: enough to outweigh the start of an ffmpeg, and few enough that those which end early can
 /// wait in memory.
 const SECTION_FRAMES: Range<usize> = 500..2000;
 
-/// A video, or a bucket of stills, and the recipe of its features.
+/// A video, or a bucket of stills. It is decoded once for all its versions.
 pub struct Unit {
-    pub recipe: Recipe,
     pub frames: Vec<Frame>,
+    pub versions: Vec<Version>,
+}
+
+/// A unit's frames as they are or under a stress, and the recipe of their features.
+pub struct Version {
+    pub recipe: Recipe,
+    pub stress: Option<SeededStress>,
+}
+
+impl Unit {
+    pub fn is_stressed(&self) -> bool {
+        self.versions.iter().any(|version| version.stress.is_some())
+    }
+
+    fn without_stored_versions(mut self, lake: &Lake) -> Result<Self> {
+        for version in mem::take(&mut self.versions) {
+            self.versions.extend(lake.find(&version.recipe)?.is_none().then_some(version));
+        }
+        Ok(self)
+    }
 }
 
 /// One try at a unit.
@@ -101,9 +121,11 @@ impl<'a> Schedule<'a> {
             let (order, unit) = list.units.next().filter(|(order, _)| self.is_wanted(*order))?;
             let unit = self.unless_failed(order, unit)?;
             let cores = self.share_of_cores(unit.frames.len());
-            // While a long video is being cut, the other decoders wait for its sections.
-            let held_list = (cores > 1).then_some(list);
-            if self.unless_failed(order, self.lake.find(&unit.recipe))?.is_some() {
+            // While a long video is being cut, the other decoders wait for its sections. Under stress the network has
+            // many times the decoder's work, so nothing is cut.
+            let held_list = (cores > 1 && !unit.is_stressed()).then_some(list);
+            let unit = self.unless_failed(order, unit.without_stored_versions(self.lake))?;
+            if unit.versions.is_empty() {
                 self.count_as_done(unit.frames.len());
                 continue;
             }
@@ -162,7 +184,8 @@ impl<'a> Schedule<'a> {
         lock(&self.failure).as_ref().is_none_or(|failure| order < failure.order)
     }
 
-    fn unless_failed<T>(&self, order: usize, result: Result<T>) -> Option<T> {
+    /// An error gives up the unit at this place in the list, and those after it.
+    pub fn unless_failed<T>(&self, order: usize, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.cancel_from(order, error)).ok()
     }
 

@@ -6,12 +6,14 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::AsArray;
 use endolake_frames::{Frame, kind};
 use endolake_image::{Rgb, encode_png};
+use endolake_ingest::pixels;
 use endolake_io::hash::hash_bytes;
 use endolake_lake::Recipe;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tempfile::TempDir;
 
+use super::schedule::Task;
 use super::*;
 use crate::infer::features::feature_values;
 
@@ -39,6 +41,10 @@ fn network(backend: Backend, batch_size: usize) -> Network {
 
 fn recipe(video: usize) -> Recipe {
     Recipe::new(kind::FEATURES, "test").input("video", video.to_string())
+}
+
+fn unit(video: usize, frames: Vec<Frame>) -> Unit {
+    Unit { frames, versions: vec![Version { recipe: recipe(video), stress: None }] }
 }
 
 fn on_cores<T: Send>(cores: usize, work: impl FnOnce() -> T + Send) -> T {
@@ -75,7 +81,7 @@ impl Videos {
                 ..Frame::default()
             }
         };
-        Unit { recipe: recipe(video), frames: (0..length).map(frame).collect() }
+        unit(video, (0..length).map(frame).collect())
     }
 
     fn infer(&self, networks: &mut [Network], units: Vec<Unit>) -> Result<()> {
@@ -154,20 +160,20 @@ fn a_failing_device_or_lake_ends_the_run_with_its_error() {
 
 #[test]
 fn the_oldest_video_keeps_the_queue_while_the_network_is_the_slower_side() {
-    let task = |order| Task::whole(Arc::new(Unit { recipe: recipe(order), frames: Vec::new() }), order, 1);
+    let task = |order| Task::whole(Arc::new(unit(order, Vec::new())), order, 1);
     let (queue, [older, younger]) = (Queue::new(2), [0, 1].map(task));
     let [mut first, mut second] = [queue.producer(), queue.producer()];
     first.begin(&older);
     second.begin(&younger);
     let next_owners =
         || Some(queue.next_batch()?.0.iter().map(|place| place.attempt.order).collect::<Vec<_>>());
-    assert!(first.push(&older, vec![image(0); 4]));
+    assert!(first.push(&older, 0, 0, vec![image(0); 4]));
     thread::scope(|scope| {
-        scope.spawn(move || second.push(&younger, vec![image(1); 2]));
+        scope.spawn(move || second.push(&younger, 0, 0, vec![image(1); 2]));
         for _ in 0..200 {
             assert_eq!(next_owners().unwrap(), [0, 0]);
             thread::yield_now();
-            assert!(first.push(&older, vec![image(0); 2]));
+            assert!(first.push(&older, 0, 0, vec![image(0); 2]));
         }
         drop(first);
         assert_eq!(Vec::from_iter(iter::from_fn(next_owners)), [[0, 0], [0, 0], [1, 1]]);
@@ -228,7 +234,7 @@ fn a_long_video_is_shared_in_sections_and_read_whole_if_they_fail() {
             .unwrap()
             .unwrap();
         let expected = networks[0].classifier.run(&images).unwrap().features;
-        on_cores(3, || videos.infer(&mut networks, vec![Unit { recipe: recipe(video), frames }])).unwrap();
+        on_cores(3, || videos.infer(&mut networks, vec![unit(video, frames)])).unwrap();
         let artifact = videos.lake.find(&recipe(video)).unwrap().unwrap();
         let batch = videos.lake.read_batches(&artifact, "features", &[]).next().unwrap().unwrap();
         assert!(feature_values(&batch) == expected, "{encoding}");

@@ -9,7 +9,8 @@ use std::thread::{Scope, ScopedJoinHandle};
 use anyhow::{Context, Result};
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field};
-use endolake_frames::Frame;
+use endolake_frames::{Descriptor, Frame};
+use endolake_image::Quality;
 use endolake_ingest::pixels;
 use endolake_io::progress::Progress;
 use endolake_io::runtime::CONCURRENT_REQUESTS;
@@ -19,7 +20,7 @@ use endolake_nn::Backend;
 
 use super::Unit;
 use super::queue::Place;
-use super::schedule::Attempt;
+
 use crate::infer::decoding::Decoding;
 
 /// How many parts may wait for a writer: enough to ride out one request to a bucket.
@@ -34,8 +35,8 @@ pub struct Inferred<'a> {
     pub backend: &'a Backend,
 }
 
-/// A frame's features, and what computed them.
-type Row<'a> = (Vec<f32>, &'a Backend);
+/// A frame's features, what computed them, and the quality of its picture.
+type Row<'a> = (Vec<f32>, &'a Backend, Quality);
 
 /// Some of a unit's rows, with their numbers.
 type Part<'a> = Vec<(usize, Row<'a>)>;
@@ -52,8 +53,8 @@ struct Writer<'scope, 'env> {
 pub struct Writers<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     lake: &'env Lake,
-    /// There is at most one for each decoder, and one for each attempt that was given up.
-    open: HashMap<usize, Writer<'scope, 'env>>,
+    /// By attempt and version. Only the attempts that are being decoded, or were given up, have any.
+    open: HashMap<(usize, usize), Writer<'scope, 'env>>,
     /// They have all their frames.
     committing: VecDeque<Thread<'scope>>,
 }
@@ -69,17 +70,20 @@ impl<'scope, 'env> Writers<'scope, 'env> {
         progress: &Progress,
     ) -> Result<()> {
         let mut rows = features.chunks(features.len() / places.len());
-        for of_one_unit in places.chunk_by(|a, b| a.attempt.id == b.attempt.id) {
-            let attempt = &of_one_unit[0].attempt;
-            let mut writer = self.open.remove(&attempt.id).unwrap_or_else(|| self.start(attempt));
-            let part =
-                of_one_unit.iter().zip(&mut rows).map(|(place, row)| (place.row, (row.to_vec(), backend)));
+        let owner = |place: &Place| (place.attempt.id, place.version);
+        for of_one_unit in places.chunk_by(|a, b| owner(a) == owner(b)) {
+            let first = &of_one_unit[0];
+            let mut writer = self.open.remove(&owner(first)).unwrap_or_else(|| self.start(first));
+            let part = of_one_unit
+                .iter()
+                .zip(&mut rows)
+                .map(|(place, row)| (place.row, (row.to_vec(), backend, place.quality)));
             if writer.parts.send(part.collect()).is_err() {
                 return join(writer.thread);
             }
             writer.frames_left -= of_one_unit.len();
             if writer.frames_left > 0 {
-                self.open.insert(attempt.id, writer);
+                self.open.insert(owner(first), writer);
             } else {
                 self.committing.push_back(writer.thread);
                 self.join_all_but(CONCURRENT_REQUESTS)?;
@@ -93,13 +97,13 @@ impl<'scope, 'env> Writers<'scope, 'env> {
         self.join_all_but(0)
     }
 
-    fn start(&self, attempt: &Attempt) -> Writer<'scope, 'env> {
-        let (lake, unit) = (self.lake, attempt.unit.clone());
+    fn start(&self, place: &Place) -> Writer<'scope, 'env> {
+        let (lake, unit, version) = (self.lake, place.attempt.unit.clone(), place.version);
         let (parts, received) = sync_channel(WAITING_PARTS);
         Writer {
             parts,
             frames_left: unit.frames.len(),
-            thread: self.scope.spawn(move || store(lake, &unit, received)),
+            thread: self.scope.spawn(move || store(lake, &unit, version, received)),
         }
     }
 
@@ -116,7 +120,7 @@ fn join(thread: Thread) -> Result<()> {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
-fn store(lake: &Lake, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
+fn store(lake: &Lake, unit: &Unit, version: usize, parts: Receiver<Part>) -> Result<()> {
     // The rows of a video's later sections may come before their turn.
     let mut arrived = HashMap::new();
     let mut take = |number: usize| loop {
@@ -125,7 +129,7 @@ fn store(lake: &Lake, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
         }
         arrived.extend(parts.recv().context("inference stopped before the last frame")?);
     };
-    let stored = lake.make(unit.recipe.clone(), |draft| {
+    let stored = lake.make(unit.versions[version].recipe.clone(), |draft| {
         let mut table = draft.table("features")?;
         for (frames, first) in
             unit.frames.chunks(ROWS_WRITTEN_AT_ONCE).zip((0..).step_by(ROWS_WRITTEN_AT_ONCE))
@@ -141,7 +145,7 @@ fn store(lake: &Lake, unit: &Unit, parts: Receiver<Part>) -> Result<()> {
 }
 
 fn feature_batch(frames: &[Frame], rows: Vec<Row>) -> Result<RecordBatch> {
-    let (features, backends): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+    let (features, backends, qualities): (Vec<_>, Vec<_>, Vec<_>) = rows.into_iter().collect();
     let (width, values) = (i32::try_from(features[0].len())?, Float32Array::from(features.concat()));
     let item = Arc::new(Field::new_list_field(DataType::Float32, true));
     let features = FixedSizeListArray::try_new(item, width, Arc::new(values), None)?;
@@ -155,5 +159,12 @@ fn feature_batch(frames: &[Frame], rows: Vec<Row>) -> Result<RecordBatch> {
         ("device", Arc::new(devices)),
         ("route", Arc::new(routes)),
     ];
-    Ok(RecordBatch::try_from_iter(columns)?)
+    Ok(RecordBatch::try_from_iter(columns.into_iter().chain(quality_columns(&qualities)))?)
+}
+
+pub fn quality_columns(qualities: &[Quality]) -> impl Iterator<Item = (&'static str, ArrayRef)> {
+    Descriptor::OF_QUALITY.into_iter().enumerate().map(|(index, descriptor)| {
+        let values = Float32Array::from_iter_values(qualities.iter().map(|quality| quality.values()[index]));
+        (descriptor.name(), Arc::new(values) as ArrayRef)
+    })
 }

@@ -45,7 +45,7 @@ const LISTS = {
   better: { title: "Segments that got better", noun: "segment", about: "Lesions that are now found, then the largest changes.", columns: changeColumns },
   review: {
     title: "Worth a second look", noun: "place",
-    about: "The most unknown, unstable and uncertain stretches, in turn. endolake export review_queue writes them as a table to correct, or with --clips as videos.",
+    about: "Suspect labels first, then the most unknown, unstable and uncertain stretches in turn. endolake export review_queue writes them as a table to correct, or with --clips as videos.",
     columns: () => [cell("Reason", 1, ""), cell("Label", 2, ""), cell("Frames", 0)],
   },
 };
@@ -100,7 +100,7 @@ function stillsGallery({ kind, total, stills }) {
   const frames = stills.map(({ key, labels, score, image }) => {
     const facts = () => [html("b", {}, key), html("div", {}, `Label: ${labels.join(", ")}`), `score ${scoreText(score, data.evaluation.rule.threshold)}`];
     const large = data.is_served ? servedPicture("still", { key }) : undefined;
-    return html("figure", {}, image && thumbnail(image, key, facts, large), html("figcaption", {}, facts()));
+    return html("figure", {}, image && thumbnail(image, key, () => [facts(), similarButton(key)], large), html("figcaption", {}, facts()));
   });
   const title = { missed: "Stills of lesions with no alert", misplaced: "Stills with an alert in the wrong place", false: "Normal stills that alert" }[kind];
   const about = `The most confident mistakes first.${total > stills.length ? ` These are ${stills.length} of them; the table evaluated_frames has the rest.` : ""}`;

@@ -63,14 +63,40 @@ function redraw(chosen) {
 /** @type {(address: string) => string} */
 const withDrawing = (address) => (address.startsWith("data:") ? address : address.replace(/&draw=[\w-]+$/, `&draw=${drawing}`));
 
+/** @type {(frames: SimilarFrame[]) => Child} */
+const similarFrames = (frames) => frames.map(({ key, labels, similarity, image }) => {
+  const facts = () => [html("b", {}, key), html("div", {}, `Label: ${labels.join(", ") || "none"}`), `similarity ${fixed(similarity, 3)}`];
+  return html("figure", { class: "neighbour" }, image && thumbnail(image, key, facts), html("figcaption", {}, facts()));
+});
+
+/** On a served page, it fetches the training frames that are most like the one with this key. @type {(key: string) => Child} */
+function similarButton(key) {
+  const search = async (/** @type {Event} */ event) => {
+    event.stopPropagation();
+    holder.ariaBusy = "true";
+    refill(holder, html("small", {}, "Searching the training frames…"));
+    const reply = await fetch(`/similar?${new URLSearchParams({ evaluation: data.evaluation.reference, key })}`).catch(() => null);
+    refill(holder, reply?.ok
+      ? [html("b", {}, "The most similar training frames"), html("div", { class: "frames" }, similarFrames(await reply.json()))]
+      : html("small", {}, `No similar frames: ${(await reply?.text()) ?? "endolake view has stopped"}`));
+    holder.ariaBusy = null;
+  };
+  const holder = html("div", { class: "similar" }, html("button", { click: search }, "Similar training frames"));
+  return data.is_served && data.why.has_features && holder;
+}
+
+/** @type {(video: Video, row: number) => Child} */
+const factsAndSimilar = (video, row) => [frameFacts(video, row), similarButton(`${video.id}_${video.main.numbers[row]}`)];
+
 const lightbox = html("dialog", { "aria-label": "The frame, enlarged", click: () => lightbox.close() });
 
 /** @type {(address: string, name: string, facts: () => Child, large?: string) => HTMLElement} */
 function thumbnail(address, name, facts, large = address) {
-  const enlarge = () => {
+  const enlarge = (/** @type {Event} */ event) => {
+    // A click inside the enlarged frame would close it.
+    if (lightbox.open) event.stopPropagation();
     refill(lightbox, html("img", { src: withDrawing(large), alt: name }), html("div", {}, facts()), html("button", {}, "Close"));
-    document.body.append(lightbox);
-    lightbox.showModal();
+    if (!lightbox.open) document.body.appendChild(lightbox).showModal();
   };
   const explain = async () => {
     const reason = await fetch(address).then((reply) => reply.text(), () => "endolake view has stopped");
@@ -87,7 +113,7 @@ function filmstrip(loaded, first, end, choose) {
   const frames = rows.map((row) => {
     const address = pictureOf(loaded.id, numbers[row]);
     return html("figure", { class: row >= first && row < end ? "inside" : "neighbour", "data-frame": numbers[row], click: () => choose(row) },
-      address && thumbnail(address, `Frame ${numbers[row]}`, () => frameFacts(loaded, row)),
+      address && thumbnail(address, `Frame ${numbers[row]}`, () => factsAndSimilar(loaded, row)),
       html("figcaption", {}, frameFacts(loaded, row)));
   });
   const lacks = rows.some((row) => !pictureOf(loaded.id, numbers[row]));

@@ -41,6 +41,7 @@ showPage(data.comparison ? `Candidate ${data.evaluation.name} against baseline $
   ["changes", "What changed", changesSection],
   ["trend", "Trend", trendSection],
   ["failures", "Where it fails", failuresSection],
+  ["why", "Why it fails", whySection],
   ["timelines", "Timelines", timelinesSection],
   ["drift", "Drift", driftSection],
   ["sweep", "Alert rules", sweepSection],

@@ -89,6 +89,22 @@ interface Figure { metric: string; title: string; value: number | null; shown: s
 interface Findings { by: "finding" | "class"; caption: string; rows: FindingRow[] }
 interface FindingRow { name: string; figures: Figure[]; found: number | null; false_alerts: number; threshold: number | null }
 
+interface ShownFrame { key: string; place: Place | null; labels: string[]; score: number; image: string | null }
+interface SimilarFrame { key: string; labels: string[]; similarity: number; image: string | null }
+interface StressRow { stress: string; description: string; cells: { shown: string; delta: string; interval: string | null; is_worse: boolean }[]; ood: string | null }
+
+/** See `why.rs`. */
+interface Why {
+  /** The first image is the clean one. There may be none. */
+  stress: { table: { lead: string; metrics: string[]; clean: string[]; clean_ood: string | null; rows: StressRow[] }; images: string[] } | null;
+  quality: Row[];
+  /** `frames` is by slice. */
+  search: { columns: string[]; slices: Row[]; frames: ShownFrame[][] } | null;
+  /** `similar` is by frame, or empty. */
+  suspects: { total: number; frames: ShownFrame[]; similar: SimilarFrame[][] };
+  has_features: boolean;
+}
+
 interface ReportData {
   program: string;
   command: string;
@@ -112,6 +128,7 @@ interface ReportData {
     groups: { group_by: string; group_value: string | null; differences: Difference[] }[];
   } | null;
   lists: PackedList[];
+  why: Why;
   pictures: {
     of_videos: Record<string, Record<number, string>>;
     /** Whether any picture has a box drawn on it. */

@@ -177,7 +177,7 @@ class Viewer {
   describe() {
     const [loaded, row] = [/** @type {Video} */ (this.loaded), this.cursor];
     const number = loaded.main.numbers[row];
-    refill(this.readout, frameFacts(loaded, row));
+    refill(this.readout, factsAndSimilar(loaded, row));
     this.slider.setAttribute("aria-valuetext", `Frame ${number}`);
     this.showPicture();
   }
@@ -187,7 +187,7 @@ class Viewer {
     if (this.picture.ariaBusy) return;
     const [loaded, row] = [/** @type {Video} */ (this.loaded), this.cursor];
     const address = pictureOf(loaded.id, loaded.main.numbers[row]);
-    const next = address && thumbnail(address, `Frame ${loaded.main.numbers[row]}`, () => frameFacts(loaded, row));
+    const next = address && thumbnail(address, `Frame ${loaded.main.numbers[row]}`, () => factsAndSimilar(loaded, row));
     this.picture.ariaBusy = "true";
     // A picture that fails says why by itself.
     if (next) await next.querySelector("img")?.decode().catch(() => {});

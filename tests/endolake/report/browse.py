@@ -168,6 +168,28 @@ def boxes(page: Page) -> Seen:
     return seen
 
 
+def causes(page: Page) -> Seen:
+    """The section on causes, and in `view` the way from the first false event to its similar frames."""
+    examples = page.locator("#stress .example:has(img)").all()
+    seen: Seen = {
+        "text": page.inner_text("#why"),
+        "greys": [grey(cell) for cell in examples],
+        "similar": None,
+    }
+    page.locator("[data-list=false] a").first.click()
+    settle(page)
+    page.locator(".filmstrip .inside button.picture").first.click()
+    if page.locator("dialog .similar").count():
+        page.locator("dialog").get_by_text("Similar training frames").click()
+        settle(page)
+        seen["similar"] = page.locator("dialog .similar figure:has(img) b").all_inner_texts()
+    page.keyboard.press("Escape")
+    # These two assert that the page fits a phone and a sheet of paper.
+    overview(page)
+    on_paper(page)
+    return seen
+
+
 def on_paper(page: Page) -> Seen:
     text = "\n".join(sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages)
     page.set_viewport_size(PAPER)

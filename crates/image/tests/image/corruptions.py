@@ -44,7 +44,9 @@ def motion_blur(pixels: np.ndarray, strength: int, bits: Iterator[int]) -> np.nd
     reach = nearest([2, 5, 10][strength - 1] / 100 * min(pixels.shape[:2]) / 2)
     angle = math.tau * uniform(bits)
     steps = range(-reach, reach + 1)
-    return mean_of_shifts(pixels, [(nearest(t * math.cos(angle)), nearest(t * math.sin(angle))) for t in steps])
+    return mean_of_shifts(
+        pixels, [(nearest(t * math.cos(angle)), nearest(t * math.sin(angle))) for t in steps]
+    )
 
 
 def defocus(pixels: np.ndarray, strength: int, _: Iterator[int]) -> np.ndarray:
@@ -105,7 +107,9 @@ def quality(image: Image.Image) -> list[float]:
 
 def main(folder: Path) -> None:
     data = Path(os.environ["ENDOLAKE_TEST_DATA"])
-    real = [min(data.glob(pattern)) for pattern in ["kvasir-capsule/frames/Normal*/*.jpg", "crohnipi/imgs/*.jpg"]]
+    real = [
+        min(data.glob(pattern)) for pattern in ["kvasir-capsule/frames/Normal*/*.jpg", "crohnipi/imgs/*.jpg"]
+    ]
     pictures = [Image.open(path).convert("RGB") for path in real]
     noise = np.random.default_rng(0).integers(0, 256, (131, 178, 3), np.uint8)
     pictures += [pictures[0].crop((0, 10, 203, 327)), Image.fromarray(noise)]

@@ -2,6 +2,7 @@
 
 mod sections;
 mod sources;
+mod stressed;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use rayon::prelude::*;
 
 pub use self::sections::{Section, sections};
 use self::sources::{CHANGED, checked_file, ffmpeg_size, place_in_video, selection, source, video_source};
+pub use self::stressed::SeededStress;
 use crate::media::Source;
 
 /// Raise it when [`for_network`] would give a video's frame other pixels. It is part of the id of all that is made
@@ -38,6 +40,17 @@ pub fn for_network<F: Borrow<Frame> + Sync>(
     threads: usize,
 ) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
     Reader { framing: Some(framing), ffmpeg_size: ffmpeg_size(framing), threads, video: None, held: None }
+        .batches(frames, batch_size)
+}
+
+/// As [`for_network`], but the caller has yet to apply `framing`. A video may have its size already.
+pub fn before_framing<F: Borrow<Frame> + Sync>(
+    frames: &[F],
+    framing: Framing,
+    batch_size: usize,
+    threads: usize,
+) -> impl Iterator<Item = Result<Vec<Rgb>>> + Send {
+    Reader { framing: None, ffmpeg_size: ffmpeg_size(framing), threads, video: None, held: None }
         .batches(frames, batch_size)
 }
 

@@ -165,7 +165,12 @@ impl Comparison {
 
 impl Difference {
     /// For estimates in the order of the definitions. A side may have none, or lack the last.
-    fn all(definitions: &[Definition], old: &[Estimate], new: &[Estimate], are_paired: bool) -> Vec<Self> {
+    pub(crate) fn all(
+        definitions: &[Definition],
+        old: &[Estimate],
+        new: &[Estimate],
+        are_paired: bool,
+    ) -> Vec<Self> {
         let lacking = |side: &str| Estimate::undefined(format!("the {side} {LACKING}"));
         let (no_old, no_new) = (lacking("baseline"), lacking("candidate"));
         let mut all: Vec<_> = definitions

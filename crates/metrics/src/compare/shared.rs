@@ -175,6 +175,16 @@ impl Sharing<'_> {
         if other_has_patients && (self.is_baseline || !own_has_patients) {
             own.patient = other.patient.take(&theirs).sorted();
         }
+        // Each network measures a picture at its own size, and a frame must be in the same group on both sides.
+        for descriptor in self.overviews[1]
+            .descriptors
+            .iter()
+            .filter(|theirs| self.is_baseline || !self.overviews[0].descriptors.contains(theirs))
+        {
+            let value =
+                |&row: &usize| other.descriptors.get(descriptor).map_or(f32::NAN, |values| values[row]);
+            own.descriptors.insert(*descriptor, rows[1].iter().map(value).collect());
+        }
         // A column that one side has describes the frames of both.
         let only_theirs = other
             .attributes

@@ -178,11 +178,13 @@ impl<'a> Rejudging<'a> {
         if serves && sides[0].is_as_stored {
             return Ok(summary);
         }
+        // Stress tests cannot be judged again without their pictures, so they hold only for what was stored.
+        let stress = if sides[0].is_as_stored && !lacks_draws { summary.stress } else { Vec::new() };
         let again = summary_of(sides, |settings| {
             let bootstrap = if lacks_draws { DEFAULT_DRAWS } else { settings.bootstrap };
             Settings { by: Vec::new(), bootstrap, accepts_partial_videos, ..settings }.with_groups_of(&own)
         })?;
-        Ok(Summary { repeats: summary.repeats, ..again })
+        Ok(Summary { repeats: summary.repeats, stress, ..again })
     }
 }
 

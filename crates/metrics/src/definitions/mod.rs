@@ -56,6 +56,18 @@ impl Definition {
         matches!(self.base().formula, Formula::UnscoredLesions | Formula::Unscored(_))
     }
 
+    /// Whether a sample of whole lesions and of a few normal frames gives about what all frames would. It has too
+    /// many lesions for a precision, and too little of each video for a burden or a worst case. The frames that are
+    /// not of one finding are half other lesions there.
+    pub(crate) fn suits_a_sample(&self, is_of_finding: bool) -> bool {
+        let base = self.base();
+        let is_of_lesions = ["lesion_sensitivity", "recall", "tji_pooled"].contains(&base.name.as_str())
+            || (matches!(base.formula, Formula::Mean(_)) && base.rests_on == [Sum::LesionSegments]);
+        let weighs_each_truth = ["specificity", "auroc", "balanced_accuracy", "multiclass_balanced_accuracy"];
+        is_of_lesions
+            || (!is_of_finding && !self.is_macro() && weighs_each_truth.contains(&base.name.as_str()))
+    }
+
     /// Whether a check that is limited to some gates blocks one on this metric.
     pub(crate) fn is_in(&self, scope: Scope) -> bool {
         let base = self.base();

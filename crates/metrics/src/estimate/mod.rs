@@ -18,9 +18,10 @@ mod spread;
 mod walks;
 
 pub use self::bootstrap::{Draws, ENOUGH_CLUSTERS, FEWEST_CLUSTERS};
-pub use self::exact::normal_reach;
+pub use self::exact::{clopper_pearson, normal_reach};
 pub use self::froc::{FLOOD, add_steps, best_point};
 pub use self::interval::Estimate;
 pub use self::problem::{Charts, Estimates, GroupEstimates};
 pub use self::samples::Samples;
 pub use self::sources::Sources;
+pub use self::spread::student_reach;

@@ -12,6 +12,7 @@ use crate::checks::check_classes;
 use crate::parts::{Account, Asking, Changing, HashVideos, Parts, WorkOrder};
 use crate::selection::{KeepSplit, KeepVideos};
 use crate::settings::Settings;
+use crate::slices;
 use crate::study::{Clusters, Study, Wanted};
 use crate::summary::{Opening, Summary};
 
@@ -29,7 +30,14 @@ pub fn evaluate_unchecked(parts: &Parts, settings: &Settings) -> Result<Summary>
 /// Writes every table. The summary that it returns is for the manifest, and lacks the groups.
 pub fn evaluate_and_store(parts: &Parts, settings: &Settings, draft: &mut Draft) -> Result<Summary> {
     check_classes(&parts.overview, settings.roles())?;
-    summarise(parts, Study::new(&parts.overview, settings, Wanted::Tables)?, Some(draft))
+    let study = Study::new(&parts.overview, settings, Wanted::Tables)?;
+    let mut summary = summarise(parts, study.clone(), Some(draft))?;
+    if let Some((search, examples)) = slices::search(parts, &study)? {
+        draft.write_rows("weak_slices", &search.slices)?;
+        draft.write_rows("slice_frames", examples)?;
+        summary.slice_search = Some(search);
+    }
+    Ok(summary)
 }
 
 pub fn summarise(parts: &Parts, study: Study, draft: Option<&mut Draft>) -> Result<Summary> {
@@ -90,6 +98,7 @@ pub fn fulfil(order: &WorkOrder) -> Option<Result<()>> {
         WorkOrder::fulfil::<Changing<KeepSplit>>,
         WorkOrder::fulfil::<Changing<KeepVideos>>,
         WorkOrder::fulfil::<Asking<HashVideos>>,
+        slices::fulfil,
     ];
     kinds.iter().find_map(|fulfil| fulfil(order))
 }

@@ -181,6 +181,12 @@ pub fn for_each_part<T: Send>(
 
 /// A part may lack an attribute that others have.
 fn grouped_column(scored: &Scored, grouped: &GroupedColumn) -> Result<Dictionary<String>> {
+    if let Some(descriptor) = grouped.descriptor() {
+        let values = scored.descriptors.get(&descriptor);
+        return Ok(
+            values.map_or_else(|| Dictionary::absent(scored.len()), |values| grouped.of_numbers(values))
+        );
+    }
     let column = match &scored.is_ood {
         _ if grouped.is_attribute => scored.attribute(&grouped.source).cloned().unwrap_or_default(),
         Some(is_ood) if grouped.source == BY_OOD => Dictionary::new(

@@ -9,7 +9,7 @@ mod problem_alerts;
 mod timeline;
 
 pub use self::alerts::filtered;
-pub use self::cells::{CellRun, truth_of_labels};
+pub use self::cells::{CellRun, changes_among, truth_of_labels};
 pub use self::frames::{JudgedFrames, check_probabilities, for_each_part};
 pub use self::input_tables::{attribute_maps, batch_ranges, bits, label_lists};
 pub use self::multiclass::Multiclass;

@@ -33,11 +33,7 @@ impl<'a> Timeline<'a> {
             let has_scores = !scored.unscored.silent_videos.contains(video_id);
             let numbers = &scored.frame_number[rows.clone()];
             let step = most_common_step(numbers);
-            let max_gap = match max_gap {
-                MaxGap::Auto => step,
-                MaxGap::Unlimited => i64::MAX,
-                MaxGap::Frames(frames) => frames,
-            };
+            let max_gap = max_gap.frames(step);
             let (mut stretches, mut row) = (Vec::new(), rows.start);
             if is_dense(numbers) {
                 stretches.push(rows.clone());

@@ -243,6 +243,18 @@ impl Parts {
         Ok((self.replaced_by(parts), outputs))
     }
 
+    /// For a change that needs what only this machine has.
+    pub fn change_here(
+        mut self,
+        edits: Edits,
+        change: impl Fn(Contents) -> Result<Contents> + Sync,
+    ) -> Result<Self> {
+        let changed = side_by_side(mem::take(&mut self.parts), |part| {
+            changed(part, edits, &self.workspace.scratch, |contents| Ok((change(contents)?, ())))
+        })?;
+        Ok(self.replaced_by(changed.into_iter().map(|(part, ())| part)))
+    }
+
     pub fn ask<Q: Question>(&self, question: Q) -> Result<Vec<Q::Answer>> {
         self.workspace
             .run(self.with_rows().map(|(part, ..)| Asking(question.clone(), part.clone())).collect())

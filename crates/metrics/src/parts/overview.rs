@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use endolake_frames::{
-    ABSENT, Accounting, BoxKind, MissingLabels, SPLIT, Scored, Silence, is_dense, most_common_step,
+    ABSENT, Accounting, BoxKind, Descriptor, MissingLabels, SPLIT, Scored, Silence, is_dense,
+    most_common_step,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Overview {
     pub classes_of_runs: BTreeSet<String>,
     /// Each with the most values that one part has.
     pub attributes: Vec<(String, usize)>,
+    /// Those that any part has.
+    pub descriptors: BTreeSet<Descriptor>,
     /// The frames with each value of the attribute `split`.
     pub splits: BTreeMap<String, usize>,
     /// For each split of a frame or of a label with no score, its videos and patients as a noun and a name.
@@ -158,6 +161,7 @@ impl Overview {
                 .iter()
                 .map(|(name, column)| (name.clone(), column.value_count()))
                 .collect(),
+            descriptors: scored.descriptors.keys().copied().collect(),
             splits: scored
                 .attribute(SPLIT)
                 .into_iter()
@@ -196,6 +200,7 @@ impl Overview {
                 None => self.attributes.push((name, values)),
             }
         }
+        self.descriptors.extend(other.descriptors);
         other.splits.into_iter().for_each(|(split, frames)| *self.splits.entry(split).or_default() += frames);
         for (split, sources) in other.sources_by_split {
             self.sources_by_split.entry(split).or_default().extend(sources);

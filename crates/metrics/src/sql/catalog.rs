@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::catalog::MemTable;
+use datafusion::catalog::{MemTable, TableFunctionImpl};
 use datafusion::common::TableReference;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
@@ -20,11 +20,11 @@ use endolake_lake::schema::{ColumnType, Table};
 use endolake_lake::{CheckedFiles, Lake, NamedFiles, Pointer, StoredFile, split_reference};
 use futures::StreamExt;
 
+use super::functions::{MakeTable, TableFunction};
 use super::parameters::{self, EVALUATION};
-use super::recut::{self, Recut};
 use super::scan::{Scan, ScannedFile, Stores};
 use super::statement::{Parameters, ParsedQuery, only_query};
-use super::{FILES, Remote, file};
+use super::{FILES, Remote, file, recut};
 use crate::TABLES;
 use crate::schemas::name_fields;
 
@@ -36,6 +36,7 @@ pub struct Catalog {
     lake: Lake,
     cluster: Option<Arc<dyn Remote>>,
     own_tables: BTreeMap<String, RecordBatch>,
+    functions: BTreeMap<&'static str, Arc<dyn TableFunctionImpl>>,
     parameters: Parameters,
 }
 
@@ -46,16 +47,22 @@ pub struct QueryResult {
 
 impl Catalog {
     pub fn new(lake: &Lake, cluster: Option<Arc<dyn Remote>>) -> Self {
-        Self { lake: lake.clone(), cluster, own_tables: BTreeMap::new(), parameters: Parameters::new() }
+        let (own_tables, functions) = Default::default();
+        let mut catalog =
+            Self { lake: lake.clone(), cluster, own_tables, functions, parameters: Parameters::new() };
+        catalog.add_function(recut::NAME, recut::table);
+        catalog
+    }
+
+    /// Adds a function that makes a table on this machine, from the lake and from its arguments as text.
+    pub fn add_function(&mut self, name: &'static str, table: MakeTable) {
+        self.functions.insert(name, Arc::new(TableFunction { lake: self.lake.clone(), table }));
     }
 
     /// Adds a table that is not the lake's. As in SQL, its name has no letter case.
     pub fn add_table(&mut self, name: &str, rows: RecordBatch) -> Result<()> {
         let name = name.to_lowercase();
-        let is_taken = lake_table(&name).is_some()
-            || file(&name).is_some()
-            || name == recut::NAME
-            || self.own_tables.contains_key(&name);
+        let is_taken = lake_table(&name).is_some() || file(&name).is_some() || self.is_in_memory(&name);
         ensure!(!is_taken, "there is a table `{name}` already; give yours another name");
         self.own_tables.insert(name, rows);
         Ok(())
@@ -98,7 +105,7 @@ impl Catalog {
             None => local,
         };
         self.register_lake_tables(&session, &names, cluster.is_some())?;
-        session.register_udtf(recut::NAME, Arc::new(Recut(self.lake.clone())));
+        self.functions.iter().for_each(|(name, function)| session.register_udtf(name, function.clone()));
         for (name, rows) in &self.own_tables {
             session.register_table(
                 TableReference::bare(name.as_str()),
@@ -116,8 +123,8 @@ impl Catalog {
     /// A cluster reads only the lake's files, and refuses plans as deep as those of `sql/`.
     fn cluster_for(&self, query: &ParsedQuery) -> Option<&Arc<dyn Remote>> {
         let cluster = self.cluster.as_ref()?;
-        let is_in_memory = |name: &&str| *name == recut::NAME || self.own_tables.contains_key(*name);
-        let in_memory = query.tables.iter().map(TableReference::table).find(is_in_memory);
+
+        let in_memory = query.tables.iter().map(TableReference::table).find(|name| self.is_in_memory(name));
         match in_memory.or(query.last_file()) {
             Some(name) => {
                 tracing::info!("The query runs on this machine, since a cluster cannot read `{name}`.");
@@ -127,11 +134,12 @@ impl Catalog {
         }
     }
 
+    fn is_in_memory(&self, name: &str) -> bool {
+        self.functions.contains_key(name) || self.own_tables.contains_key(name)
+    }
+
     fn has_table(&self, session: &SessionContext, name: &str) -> bool {
-        lake_table(name).is_some()
-            || self.own_tables.contains_key(name)
-            || name == recut::NAME
-            || session.table_function(name).is_ok()
+        lake_table(name).is_some() || self.is_in_memory(name) || session.table_function(name).is_ok()
     }
 
     fn suggest_table(&self, name: &str) -> String {

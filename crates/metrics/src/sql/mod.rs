@@ -4,6 +4,7 @@
 mod catalog;
 pub(crate) mod columns;
 mod depth;
+mod functions;
 mod group_numbers;
 pub(crate) mod inputs;
 mod kernels;

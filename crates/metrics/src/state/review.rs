@@ -1,4 +1,4 @@
-//! The stretches that most deserve a second look. It needs no labels; where there are some, a change of label ends a stretch.
+//! The stretches that most deserve a second look. Only a suspect label needs labels. A change of label ends any stretch.
 
 use std::ops::Range;
 
@@ -6,6 +6,7 @@ use endolake_frames::classes::{LABEL_SEPARATOR, entropy};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::label_doubt::suspect_runs;
 use crate::judged::JudgedFrames;
 
 /// In bits: a probability from about 0.19 to 0.81.
@@ -16,6 +17,8 @@ const MAYBE_UNCERTAIN: Range<f64> = 0.18..0.82;
 const BRIDGED_FRAMES: usize = 3;
 const LONGEST_STRETCH: usize = 100;
 const ENTRIES_OF_EACH_REASON: usize = 100;
+pub const SUSPECT_LABEL: &str = "suspect_label";
+const MOST_SUSPECTS: usize = 200;
 
 /// A row of the `review_queue` table.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,6 +37,13 @@ pub struct Entry {
     ood_frames: usize,
     peak_ood_score: Option<f64>,
     alert_changes: usize,
+    label_doubt: Option<f64>,
+}
+
+impl Entry {
+    fn place(&self) -> impl PartialEq {
+        (&self.video_id, self.start_frame, self.end_frame, &self.path)
+    }
 }
 
 #[derive(Default)]
@@ -44,6 +54,24 @@ struct Stretch {
     ood_frames: usize,
     peak_ood_score: Option<f64>,
     alert_changes: usize,
+}
+
+impl Stretch {
+    /// Takes in a row and those since its last. `has_changed` says that its raw alert differs from the one before.
+    fn reach(&mut self, frames: &JudgedFrames, row: usize, has_changed: bool) {
+        self.rows.end = row + 1;
+        self.uncertainty += uncertainty(frames.shown_scores()[row]).unwrap_or(0.0);
+        self.ood_frames += usize::from(frames.scored.is_ood.as_ref().is_some_and(|flags| flags[row]));
+        self.alert_changes += usize::from(has_changed);
+        if let Some(scores) = &frames.scored.ood_score {
+            self.peak_ood_score = Some(self.peak_ood_score.map_or(scores[row], |peak| peak.max(scores[row])));
+        }
+    }
+}
+
+/// `None` unless the probability is uncertain.
+fn uncertainty(p: f64) -> Option<f64> {
+    MAYBE_UNCERTAIN.contains(&p).then(|| entropy(p)).filter(|bits| *bits >= UNCERTAIN)
 }
 
 /// How much a stretch deserves a look for one reason, and a tie-break; `None` when it does not at all.
@@ -58,19 +86,28 @@ const REASONS: [(&str, Urgency); 3] = [
 
 /// The stretches that may yet be in the queue. They have no priority or reason.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Candidates(Vec<Entry>);
+pub struct Candidates {
+    doubtful: Vec<Entry>,
+    /// The highest doubt first.
+    suspects: Vec<Entry>,
+}
 
 impl Candidates {
     pub fn new(frames: &JudgedFrames) -> Self {
         let stretches = doubtful_stretches(frames);
-        Self(shortlist(&stretches).map(|index| entry(frames, &stretches[index])).collect())
+        let doubtful = shortlist(&stretches).map(|index| entry(frames, &stretches[index])).collect();
+        Self { doubtful, suspects: suspects(frames) }
     }
 
     pub fn add(&mut self, other: Self) {
-        self.0.extend(other.0);
-        // Equally urgent stretches go by their place, whatever the order of the parts.
-        self.0.sort_by_cached_key(|entry| (entry.video_id.is_none(), entry.video_id.clone()));
-        self.0 = shortlist(&self.stretches()).map(|index| self.0[index].clone()).collect();
+        for (own, more) in [(&mut self.doubtful, other.doubtful), (&mut self.suspects, other.suspects)] {
+            own.extend(more);
+            // Equally urgent stretches go by their place, whatever the order of the parts.
+            own.sort_by_cached_key(|entry| (entry.video_id.is_none(), entry.video_id.clone()));
+        }
+        self.doubtful = shortlist(&self.stretches()).map(|index| self.doubtful[index].clone()).collect();
+        self.suspects.sort_by(|a, b| b.label_doubt.unwrap_or(0.0).total_cmp(&a.label_doubt.unwrap_or(0.0)));
+        self.suspects.truncate(MOST_SUSPECTS);
     }
 
     fn stretches(&self) -> Vec<Stretch> {
@@ -81,14 +118,22 @@ impl Candidates {
             peak_ood_score,
             alert_changes,
         };
-        self.0.iter().map(stretch).collect()
+        self.doubtful.iter().map(stretch).collect()
     }
 
-    /// The reasons take turns, each with its most urgent stretch that is not yet in the queue.
+    /// Suspect labels come first, since every figure rests on the labels. Then the other reasons take turns, each
+    /// with its most urgent stretch that is not yet in the queue.
     pub fn queue(&self) -> Vec<Entry> {
         let stretches = self.stretches();
         let mut waiting = REASONS.map(|(reason, urgency)| (reason, most_urgent(&stretches, urgency)));
-        let (mut queue, mut is_queued) = (Vec::new(), vec![false; stretches.len()]);
+        let suspect = |(priority, entry): (usize, &Entry)| Entry {
+            priority,
+            reason: SUSPECT_LABEL.to_owned(),
+            ..entry.clone()
+        };
+        let mut queue = (1..).zip(&self.suspects).map(suspect).collect_vec();
+        let is_suspect = |entry: &Entry| self.suspects.iter().any(|suspect| suspect.place() == entry.place());
+        let mut is_queued = self.doubtful.iter().map(is_suspect).collect_vec();
         for _ in 0..ENTRIES_OF_EACH_REASON {
             for (reason, indices) in &mut waiting {
                 if let Some(index) = indices.find(|&index| !is_queued[index]) {
@@ -96,7 +141,7 @@ impl Candidates {
                     queue.push(Entry {
                         priority: queue.len() + 1,
                         reason: (*reason).to_owned(),
-                        ..self.0[index].clone()
+                        ..self.doubtful[index].clone()
                     });
                 }
             }
@@ -133,11 +178,7 @@ fn doubtful_stretches(frames: &JudgedFrames) -> Vec<Stretch> {
             let alerts = |row: usize| scores[row] >= threshold;
             let has_changed = row > label_start && alerts(row) != alerts(row - 1);
             let is_ood = scored.is_ood.as_ref().is_some_and(|flags| flags[row]);
-            let uncertainty = MAYBE_UNCERTAIN
-                .contains(&scores[row])
-                .then(|| entropy(scores[row]))
-                .filter(|bits| *bits >= UNCERTAIN);
-            if !has_changed && !is_ood && uncertainty.is_none() {
+            if !has_changed && !is_ood && uncertainty(scores[row]).is_none() {
                 continue;
             }
             let goes_on = |Stretch { rows, .. }: &Stretch| {
@@ -148,18 +189,24 @@ fn doubtful_stretches(frames: &JudgedFrames) -> Vec<Stretch> {
             let mut stretch = stretches
                 .pop_if(|last| goes_on(last))
                 .unwrap_or(Stretch { rows: row..row, ..Stretch::default() });
-            stretch.rows.end = row + 1;
-            stretch.uncertainty += uncertainty.unwrap_or(0.0);
-            stretch.ood_frames += usize::from(is_ood);
-            stretch.alert_changes += usize::from(has_changed);
-            if let Some(scores) = &scored.ood_score {
-                stretch.peak_ood_score =
-                    Some(stretch.peak_ood_score.map_or(scores[row], |peak| peak.max(scores[row])));
-            }
+            stretch.reach(frames, row, has_changed);
             stretches.push(stretch);
         }
     }
     stretches
+}
+
+fn suspects(frames: &JudgedFrames) -> Vec<Entry> {
+    let runs = suspect_runs(frames, LONGEST_STRETCH).into_iter();
+    let worst = runs.k_smallest_by(MOST_SUSPECTS, |a, b| b.1.total_cmp(&a.1).then(a.0.start.cmp(&b.0.start)));
+    let alerts = |row: usize| frames.shown_scores()[row] >= frames.settings.rule().threshold;
+    let suspect = |(rows, doubt): (Range<usize>, f64)| {
+        let mut stretch = Stretch { rows: rows.clone(), ..Stretch::default() };
+        rows.clone()
+            .for_each(|row| stretch.reach(frames, row, row > rows.start && alerts(row) != alerts(row - 1)));
+        Entry { label_doubt: Some(doubt), ..entry(frames, &stretch) }
+    };
+    worst.map(suspect).collect()
 }
 
 fn entry(frames: &JudgedFrames, stretch: &Stretch) -> Entry {
@@ -181,5 +228,6 @@ fn entry(frames: &JudgedFrames, stretch: &Stretch) -> Entry {
         ood_frames,
         peak_ood_score,
         alert_changes,
+        label_doubt: None,
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::bins::Bins;
 use super::confusion::Confusion;
 use super::labels_hash::LabelsHash;
+use super::quality_bins::QualityBins;
 use super::review::Candidates;
 use crate::checks::LesionGaps;
 use crate::definitions::segment_metric_index;
@@ -32,6 +33,7 @@ pub struct Tally {
     pub labels_hash: LabelsHash,
     pub sweep: Trials,
     pub bins: Bins,
+    pub quality_bins: QualityBins,
     pub review: Candidates,
     pub segments: Vec<Segment>,
 }
@@ -73,6 +75,7 @@ impl Tally {
             Wanted::Tables => {
                 tally.sweep = try_sweep(frames, &measurements.segments, &measurements.lesions, &[]);
                 tally.bins = Bins::new(frames, measurements, &results.of("uncertainty_bins")?)?;
+                tally.quality_bins = QualityBins::new(frames);
                 tally.review = Candidates::new(frames);
                 tally.labels_hash = LabelsHash::new(frames);
             }
@@ -96,6 +99,7 @@ impl Tally {
         self.abstention.add(other.abstention);
         self.sweep.add(other.sweep);
         self.bins.add(other.bins);
+        self.quality_bins.add(other.quality_bins);
         self.labels_hash.add(other.labels_hash);
         self.review.add(other.review);
         self.segments.extend(other.segments);

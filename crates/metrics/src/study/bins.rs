@@ -1,6 +1,7 @@
 //! Ranges of numbers that stand as the values of a group.
 
 use anyhow::{Context, Result, ensure};
+use endolake_frames::Descriptor;
 use serde::{Deserialize, Serialize};
 
 /// The least count of frames in each range of `length` but the first.
@@ -16,6 +17,25 @@ pub enum Bins {
 impl Bins {
     pub fn of_lengths() -> Self {
         Self::Edges(LENGTH_EDGES.to_vec())
+    }
+
+    /// Those that a measure of quality has unless the user gives others.
+    pub fn of_quality(descriptor: Descriptor) -> Option<Self> {
+        let edges: &[f64] = match descriptor {
+            Descriptor::Brightness => &[0.2, 0.3, 0.4, 0.5, 0.6],
+            Descriptor::Sharpness => &[2.0, 3.0, 4.0, 6.0, 10.0],
+            Descriptor::Glare => &[0.001, 0.01, 0.05],
+            Descriptor::FeatureCluster | Descriptor::SimilarLesionShare => return None,
+        };
+        Some(Self::Edges(edges.to_vec()))
+    }
+
+    /// The same for all the numbers of one range, and lower for a lower range.
+    pub fn place(&self, number: f64) -> i64 {
+        match self {
+            Self::Edges(edges) => edges.partition_point(|edge| *edge <= number) as i64,
+            Self::Width(width) => rounded(number / width).floor() as i64,
+        }
     }
 
     /// Reads `:40:60` or `/10`.
@@ -44,8 +64,6 @@ impl Bins {
                 (above.checked_sub(1).map(|below| edges[below]), edges.get(above).copied())
             }
             Self::Width(width) => {
-                // 0.3 is three tenths, whatever its last binary digit says.
-                let rounded = |number: f64| (number * 1e9).round() / 1e9 + 0.0;
                 let bin = rounded(number / width).floor();
                 (Some(rounded(bin * width)), Some(rounded((bin + 1.0) * width)))
             }
@@ -61,4 +79,9 @@ impl Bins {
     pub fn start_of(label: &str) -> f64 {
         label.split([' ', '+']).next().and_then(|from| from.parse().ok()).unwrap_or(f64::NEG_INFINITY)
     }
+}
+
+/// 0.3 is three tenths, whatever its last binary digit says.
+fn rounded(number: f64) -> f64 {
+    (number * 1e9).round() / 1e9 + 0.0
 }

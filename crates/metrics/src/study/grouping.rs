@@ -1,9 +1,10 @@
 //! The columns that metrics can be grouped by: alone, in bins, or crossed with each other.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use endolake_frames::Dictionary;
+use endolake_frames::{ABSENT, Descriptor, Dictionary, DictionaryBuilder};
 use endolake_io::text;
 use itertools::{Itertools, izip};
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,7 @@ impl Grouping {
         known.extend([BY_FINDING, BY_CONTEXT, BY_LENGTH]);
         known.extend((!overview.patients.is_empty()).then_some(BY_PATIENT));
         known.extend(overview.scores.has_ood_flags.then_some(BY_OOD));
+        known.extend(overview.descriptors.iter().map(|descriptor| descriptor.name()));
         // A column's own name may have a comma.
         let names = if column_named(by, &known).is_some() { vec![by] } else { by.split(CROSS).collect() };
         let (names, columns): (Vec<_>, Vec<_>) = names
@@ -89,7 +91,7 @@ impl Grouping {
     pub fn order(&self, a: Option<&str>, b: Option<&str>) -> Ordering {
         let [a, b] = [a, b].map(|value| split_values(value, self.columns.len()));
         let order = |(column, a, b): (&Column, Option<String>, Option<String>)| match (column, &a, &b) {
-            (Column::Length(_) | Column::Values(GroupedColumn { bins: Some(_), .. }), Some(a), Some(b)) => {
+            (_, Some(a), Some(b)) if column.holds_numbers() => {
                 Bins::start_of(a).total_cmp(&Bins::start_of(b))
             }
             _ => a.cmp(&b),
@@ -99,6 +101,13 @@ impl Grouping {
 }
 
 impl Column {
+    fn holds_numbers(&self) -> bool {
+        match self {
+            Self::Values(column) => column.bins.is_some() || column.descriptor().is_some(),
+            other => matches!(other, Self::Length(_)),
+        }
+    }
+
     /// With its name as the frames spell it.
     fn new(overview: &Overview, written: &str, known: &[&str]) -> Result<(String, Self)> {
         let mut ends = [written.len()].into_iter().chain(written.match_indices([':', '/']).map(|(at, _)| at));
@@ -126,6 +135,12 @@ impl Column {
                     bins,
                 })
             }
+            _ if let Some(descriptor) = Descriptor::named(source) => Self::Values(GroupedColumn {
+                name: name.clone(),
+                source: source.to_owned(),
+                is_attribute,
+                bins: bins.or(Bins::of_quality(descriptor)),
+            }),
             BY_LENGTH => Self::Length(bins.unwrap_or_else(Bins::of_lengths)),
             _ if bins.is_some() => bail!("`{source}` holds no numbers, so it has no bins"),
             BY_VIDEO => Self::Video,
@@ -138,6 +153,28 @@ impl Column {
 }
 
 impl GroupedColumn {
+    /// An attribute of the same name comes first.
+    pub fn descriptor(&self) -> Option<Descriptor> {
+        Descriptor::named(&self.source).filter(|_| !self.is_attribute)
+    }
+
+    /// The groups of a descriptor's values.
+    pub fn of_numbers(&self, values: &[f32]) -> Dictionary<String> {
+        let (mut groups, mut known) = (DictionaryBuilder::<String>::default(), BTreeMap::new());
+        for &value in values {
+            let place = self.bins.as_ref().map_or(value.to_bits().into(), |bins| bins.place(value.into()));
+            let label =
+                || self.bins.as_ref().map_or_else(|| value.to_string(), |bins| bins.label(value.into()));
+            let code = if value.is_nan() {
+                ABSENT
+            } else {
+                *known.entry(place).or_insert_with(|| groups.code(&label()))
+            };
+            groups.codes.push(code);
+        }
+        groups.finish()
+    }
+
     pub fn binned(&self, column: Dictionary<String>) -> Result<Dictionary<String>> {
         let Some(bins) = &self.bins else { return Ok(column) };
         let number = |text: &String| text.trim().parse().ok().filter(|number: &f64| number.is_finite());

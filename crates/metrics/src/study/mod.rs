@@ -7,6 +7,7 @@ mod grouping;
 mod plan;
 mod problem;
 
+pub use self::bins::Bins;
 pub use self::classes::{ClassesByRole, Finding, findings, present_classes};
 pub use self::clusters::Clusters;
 pub use self::grouping::{

@@ -11,7 +11,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field};
-use endolake_frames::{ClassScores, Dictionary, Scored};
+use endolake_frames::{ClassScores, Dictionary, Scored, descriptor_array};
 use endolake_lake::Draft;
 
 use crate::judged::{JudgedFrames, attribute_maps, batch_ranges, bits, label_lists};
@@ -82,6 +82,9 @@ fn batch(
     columns.extend(
         scored.class_scores.as_ref().map(|scores| ("probabilities", probabilities(scores, rows.clone()))),
     );
+    for (descriptor, values) in &scored.descriptors {
+        columns.push((descriptor.name(), Arc::new(descriptor_array(&values[rows.clone()]))));
+    }
     if let Some(raw) = &scored.raw {
         columns.push(("raw_p_lesion", floats(&raw.p_lesion)));
         columns.extend(

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Float64Type, Int64Type};
 use endolake_frames::{
-    ABSENT, ClassScores, DictionaryBuilder, LabelRun, MissingLabels, ScoreSet, Scored, Unscored,
-    coalesce_ranges, part_frames,
+    ABSENT, ClassScores, Descriptor, DescriptorsBuilder, DictionaryBuilder, LabelRun, MissingLabels,
+    ScoreSet, Scored, Unscored, coalesce_ranges, part_frames,
 };
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
@@ -154,7 +154,8 @@ impl<'a> StoredFrames<'a> {
         // A part with no rows has the columns of the others, which any one row shows.
         let any_row = ranges.is_empty().then_some(0..1);
         let columns = &COLUMNS[usize::from(!units.contains(&None) && any_row.is_none())..];
-        let columns = &[columns, if is_of_detector { &DETECTOR_COLUMNS } else { &[] }].concat();
+        let descriptors = Descriptor::ALL.map(Descriptor::name);
+        let columns = &[columns, &descriptors, if is_of_detector { &DETECTOR_COLUMNS } else { &[] }].concat();
         for rows in ranges.iter().cloned().chain(any_row.clone()) {
             for batch in self.lake.read_batches_in(self.artifact, TABLE, columns, rows) {
                 loader.add(&batch?).with_context(|| format!("evaluation {} is damaged", self.artifact.id))?;
@@ -179,6 +180,7 @@ struct Loader {
     video: DictionaryBuilder<String>,
     patient: DictionaryBuilder<String>,
     labels: DictionaryBuilder<Vec<String>>,
+    descriptors: DescriptorsBuilder,
     attributes: BTreeMap<String, DictionaryBuilder<String>>,
 }
 
@@ -217,6 +219,7 @@ impl Loader {
             add_class_scores(class_scores, column(batch, "shown_probabilities")?);
         }
 
+        self.descriptors.append(batch)?;
         let lists = column(batch, "labels")?.as_list::<i32>();
         let names = lists.values().as_string::<i32>();
         let classes_in = |span: Range<usize>| span.map(|at| names.value(at));
@@ -249,6 +252,7 @@ impl Loader {
             video: self.video.finish(),
             patient: self.patient.finish(),
             labels: self.labels.finish(),
+            descriptors: self.descriptors.finish(),
             attributes: self.attributes.into_iter().map(attribute).collect(),
             ..self.scored
         }

@@ -4,8 +4,10 @@ use anyhow::Result;
 use arrow::array::AsArray;
 use arrow::compute::filter_record_batch;
 use endolake_lake::{Artifact, Lake, to_rows};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::stress::StressTest;
 use crate::summary::{GroupMetrics, Metric, Summary};
 
 /// A row of the `metrics` table.
@@ -34,7 +36,7 @@ impl Summary {
         overall.chain(self.groups.iter().flat_map(GroupMetrics::rows))
     }
 
-    /// A stored evaluation's summary, with its groups. Earlier manifests hold those themselves.
+    /// A stored evaluation's summary, with its stress tests and its groups. Earlier manifests hold the groups themselves.
     pub fn read(lake: &Lake, evaluation: &Artifact) -> Result<Self> {
         #[derive(Deserialize)]
         struct Row {
@@ -44,6 +46,10 @@ impl Summary {
             metric: Metric,
         }
         let mut summary: Self = evaluation.details()?;
+        let names = summary.repeats.iter().map(|repeat| Some(&repeat.name)).pad_using(1, |_| None);
+        let read = |(repeat, name)| StressTest::read(lake, repeat, name);
+        summary.stress =
+            repeats_of(lake, evaluation)?.iter().zip(names).map(read).flatten_ok().try_collect()?;
         if summary.settings.by.is_empty() || !summary.groups.is_empty() {
             return Ok(summary);
         }

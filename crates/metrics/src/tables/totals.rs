@@ -30,6 +30,7 @@ pub fn write_totals(evaluation: &Evaluation, summary: &Summary, draft: &mut Draf
         draft.write_rows("calibration_bins", tally.bins.calibration(problem.settings.bins))?;
         draft.write_rows("uncertainty_bins", tally.bins.uncertainty())?;
     }
+    draft.write_rows("quality_bins", tally.quality_bins.rows())?;
     draft.write_rows("abstention", &summary.abstention)?;
     draft.write_rows("risk_coverage", &charts.risk_coverage)?;
     draft.write_rows("curves", &charts.curves)?;

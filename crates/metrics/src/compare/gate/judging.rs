@@ -14,6 +14,7 @@ impl Gate {
     /// A `delta.` or `drift.` gate reads the comparison, and any other the candidate's own summary.
     pub(crate) fn judge(&self, candidate: &Summary, comparison: Option<&Comparison>) -> GateResult {
         let Reading { outcome, value, why } = match (&self.quantity, comparison) {
+            _ if self.is_on_stress() => self.read_stress(candidate),
             (Quantity::Own(definition, part), _) => {
                 let groups = candidate.findings.iter().chain(&candidate.groups);
                 let groups = groups.map(|group| (&group.group_by, &group.group_value, &group.metrics[..]));
@@ -42,7 +43,7 @@ impl Gate {
     }
 
     /// `[class=*]` leaves out the normal classes for a metric of lesions, and the reverse.
-    fn applies_to<Rows>(
+    pub(super) fn applies_to<Rows>(
         &self,
         (by, value, _): &(&String, &Option<String>, Rows),
         candidate: &Summary,
@@ -60,7 +61,7 @@ impl Gate {
     }
 
     /// Reads the overall metrics, or those of each selected group. The first `findings` groups are the lesion classes.
-    fn read_groups<'a, Row>(
+    pub(super) fn read_groups<'a, Row>(
         &self,
         overall: &'a [Row],
         groups: impl Iterator<Item = (&'a String, &'a Option<String>, &'a [Row])>,
@@ -113,7 +114,7 @@ impl Gate {
                 first.why
             ));
         }
-        let mut worst = self.worst_of(readings);
+        let mut worst = self.worst_of(readings, "group");
         if !skipped.is_empty() {
             worst.why += &format!(
                 "; skipped, with nothing to judge: {}",
@@ -124,7 +125,7 @@ impl Gate {
     }
 
     /// The reading that is furthest on the wrong side of the bound.
-    fn worst_of(&self, readings: Vec<(&str, Reading)>) -> Reading {
+    pub(super) fn worst_of(&self, readings: Vec<(&str, Reading)>, noun: &str) -> Reading {
         let count = |outcomes: &[Outcome]| {
             readings.iter().filter(|(_, reading)| outcomes.contains(&reading.outcome)).count()
         };
@@ -134,7 +135,7 @@ impl Gate {
         let order = |a: &Reading, b: &Reading| a.outcome.cmp(&b.outcome).then(room(a).total_cmp(&room(b)));
         let (name, worst) =
             readings.into_iter().min_by(|a, b| order(&a.1, &b.1)).expect("a column has a group");
-        let groups = text::count(all, "group");
+        let groups = text::count(all, noun);
         let count = match (failed, unjudged) {
             (0, 0) => format!("held in {groups}"),
             (0, _) => format!("could not be judged in {unjudged} of {groups}"),

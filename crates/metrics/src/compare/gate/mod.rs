@@ -3,6 +3,7 @@
 mod judging;
 mod parse;
 mod reading;
+mod stress;
 mod words;
 
 use std::borrow::Cow;
@@ -65,6 +66,8 @@ pub struct Gate {
     text: String,
     quantity: Quantity,
     selector: Option<Selector>,
+    /// The stresses that it is on, as they are written. A difference is then from the clean frames.
+    stress: Option<String>,
     test: Test,
     bound: f64,
 }
@@ -146,6 +149,7 @@ impl Gate {
 
     /// Refuses a gate on what more patients would only add to.
     pub(super) fn check_for_planning(&self) -> Result<()> {
+        ensure!(!self.is_on_stress(), "the gate `{self}` is on a stress test, which a plan cannot scale");
         let is_total = |metric: &Definition| metric.base().is_count();
         ensure!(
             self.metric().is_some_and(|(metric, _)| !is_total(metric)),
@@ -155,15 +159,20 @@ impl Gate {
     }
 
     pub fn needs_baseline(&self) -> bool {
-        !matches!(self.quantity, Quantity::Own(..))
+        !matches!(self.quantity, Quantity::Own(..)) && !self.is_on_stress()
+    }
+
+    pub fn is_on_stress(&self) -> bool {
+        self.stress.is_some()
     }
 
     pub fn is_on_drift(&self) -> bool {
         matches!(self.quantity, Quantity::Drift(_))
     }
 
+    /// From a baseline.
     pub fn is_on_difference(&self) -> bool {
-        matches!(self.quantity, Quantity::Delta(..))
+        matches!(self.quantity, Quantity::Delta(..)) && !self.is_on_stress()
     }
 
     pub(super) fn is_on_interval(&self) -> bool {
@@ -216,8 +225,10 @@ impl Gate {
             true => selector.among(&columns),
             false => column_named(&selector.column, &columns),
         };
-        self.selector.as_ref().is_none_or(|selector| is_there(selector).is_some())
-            && !(summary.settings.skips_context && self.names_a_finding())
+        let has_them = self.selector.as_ref().is_none_or(|selector| is_there(selector).is_some())
+            && !(summary.settings.skips_context && self.names_a_finding());
+        // Grouping the clean frames again would do nothing for a stress test.
+        has_them || self.is_on_stress()
     }
 
     /// How far a value is on the passing side of the bound.

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use endolake_image::Stress;
 use endolake_io::text;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,6 +18,8 @@ use crate::{Better, Definition, Settings, definition_or_own, parse_value};
 /// The longer spellings first, since they contain the shorter.
 const OPERATORS: [(&str, Test); 4] = [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
 const EVERY_GROUP: &str = "*";
+/// In place of a column.
+const STRESS: &str = "stress";
 
 impl FromStr for Gate {
     type Err = anyhow::Error;
@@ -24,8 +27,8 @@ impl FromStr for Gate {
     fn from_str(written: &str) -> Result<Self> {
         let squeezed = |part: &str| part.split_whitespace().collect::<String>();
         // A group's value keeps its spaces, and may hold an operator, as in [age=<50].
-        let (text, plain, selector) = match written.split_once('[') {
-            None => (squeezed(written), squeezed(written), None),
+        let (text, plain, mut conditions) = match written.split_once('[') {
+            None => (squeezed(written), squeezed(written), Vec::new()),
             Some((before, rest)) => {
                 let parts =
                     rest.rsplit_once(']').and_then(|(inside, after)| Some((conditions(inside)?, after)));
@@ -33,18 +36,24 @@ impl FromStr for Gate {
                     format!("in the gate `{written}`, write a group as in recall[site=north], or each as in recall[site=*]")
                 })?;
                 let (before, after, cross) = (squeezed(before), squeezed(after), CROSS.to_string());
-                let selector = Selector {
-                    column: conditions.iter().map(|(column, _)| column).join(&cross),
-                    values: conditions
-                        .iter()
-                        .map(|(_, value)| (value != EVERY_GROUP).then(|| value.clone()))
-                        .collect(),
-                };
                 let inside =
                     conditions.iter().map(|(column, value)| format!("{column}={value}")).join(&cross);
-                (format!("{before}[{inside}]{after}"), before + &after, Some(selector))
+                (format!("{before}[{inside}]{after}"), before + &after, conditions)
             }
         };
+        let stress = conditions
+            .extract_if(.., |(column, _)| column == STRESS)
+            .map(|(_, pattern)| pattern)
+            .at_most_one();
+        let stress = stress.ok().with_context(|| format!("the gate `{written}` names `{STRESS}` twice"))?;
+        stress.as_deref().map(Stress::matching).transpose()?;
+        let selector = (!conditions.is_empty()).then(|| Selector {
+            column: conditions.iter().map(|(column, _)| column).join(&CROSS.to_string()),
+            values: conditions
+                .into_iter()
+                .map(|(_, value)| (value != EVERY_GROUP).then_some(value))
+                .collect(),
+        });
         let split = OPERATORS.iter().find_map(|(operator, test)| Some((plain.split_once(operator)?, *test)));
         let ((subject, bound), test) = split.with_context(|| {
             format!(
@@ -60,10 +69,11 @@ impl FromStr for Gate {
             let measure = MEASURES.into_iter().find(|measure| *measure == name).with_context(|| {
                 format!("the gate `{written}` names no measure of drift. {}", text::suggest(name, MEASURES))
             })?;
-            if selector.is_some() {
+            if selector.is_some() || stress.is_some() {
                 bail!("the gate `{written}` is on drift, which has no groups; `_worst` gates each video");
             }
-            return Self { text, quantity: Quantity::Drift(measure), selector, test, bound }.checked();
+            return Self { text, quantity: Quantity::Drift(measure), selector, stress, test, bound }
+                .checked();
         }
         let (is_delta, subject) =
             subject.strip_prefix("delta.").map_or((false, &subject[..]), |rest| (true, rest));
@@ -82,7 +92,7 @@ impl FromStr for Gate {
         }
         let quantity =
             if is_delta { Quantity::Delta(definition, part) } else { Quantity::Own(definition, part) };
-        Self { text, quantity, selector, test, bound }.checked()
+        Self { text, quantity, selector, stress, test, bound }.checked()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use indicatif::HumanCount;
 
-use super::{Gate, Part};
+use super::{Gate, Part, Quantity};
 use crate::compare::drift::Shift;
 use crate::compare::{Comparison, Difference, LACKING, LEAST_SPECIFICITY};
 use crate::definitions::{Formula, MACRO_PREFIX, Model, Subject};
@@ -223,7 +223,7 @@ impl Gate {
         // Rounding must not make a failure look like a pass.
         let hides_difference = show(value) == show(self.bound) && value != self.bound;
         let shown = if hides_difference { value.to_string() } else { show(value) };
-        let sign = if self.needs_baseline() && value > 0.0 { "+" } else { "" };
+        let sign = if !matches!(self.quantity, Quantity::Own(..)) && value > 0.0 { "+" } else { "" };
         Reading {
             outcome: if (self.test)(&value, &self.bound) { Outcome::Holds } else { Outcome::Fails },
             value: Some(value),

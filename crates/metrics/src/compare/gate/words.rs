@@ -19,15 +19,24 @@ impl Gate {
             None => format!(", for each {column}"),
         });
         let is_own = matches!(self.quantity, Quantity::Own(..));
+        let change = if self.is_on_stress() {
+            "its change from the clean frames"
+        } else {
+            "its change from the baseline"
+        };
         let subject = match (part, is_own) {
             (Part::Value, true) => "it".to_owned(),
-            (Part::Value, false) => "its change from the baseline".to_owned(),
+            (Part::Value, false) => change.to_owned(),
             _ => format!(
                 "the {} end of {}",
                 if part == Part::Low { "low" } else { "high" },
-                if is_own { "its interval" } else { "the interval of its change from the baseline" }
+                if is_own { "its interval".to_owned() } else { format!("the interval of {change}") }
             ),
         };
+        let groups = groups.chain(self.stress.as_deref().map(|pattern| match pattern {
+            "*" => ", under each synthetic corruption".to_owned(),
+            _ => format!(", under the synthetic corruption {pattern}"),
+        }));
         let relation = match (self.is_a_floor(), (self.test)(&self.bound, &self.bound)) {
             (true, true) => "at least",
             (true, false) => "above",
