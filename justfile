@@ -48,7 +48,7 @@ bench: release
     #!/usr/bin/env bash
     # One that misses its target must not keep the others from running.
     failed=""
-    for name in network transformer infer models detectors evaluation findings boxes pointing intervals trial report python datasets bucket steadiness training feed; do
+    for name in network transformer infer models detectors evaluation findings boxes pointing failures intervals trial report python datasets bucket steadiness training feed; do
         {{ quote(just_executable()) }} "bench-$name" || failed+=" $name"
     done
     [ -z "$failed" ] || { echo "Failed:$failed" >&2; exit 1; }
@@ -102,6 +102,10 @@ bench-boxes: release
 # Whether the heads of the two bleeding pipelines look at the bleeding, on real boxes
 bench-pointing: release
     {{ python }} benches/pointing.py {{ program }}
+
+# A stress run and the quality columns against plain inference, and the search for weak slices in 3.5 million frames
+bench-failures: release
+    {{ python }} benches/failures.py {{ program }}
 
 # How often the intervals miss the truth, and how wide they are, over 1,000 trials through the whole program
 bench-intervals: release

@@ -98,9 +98,9 @@ impl<'a> CleanSide<'a> {
                     continue;
                 }
                 let clusters_in_whole = in_whole.get(index).map_or(0, |metric| metric.clusters);
-                let own = new
-                    .get(index)
-                    .filter(|estimate| estimate.clusters > 0 || clusters_in_whole == 0 || !is_sample);
+                let is_sampled = clusters_in_whole == 0
+                    || [old, new].iter().any(|side| side.get(index).is_some_and(|own| own.clusters > 0));
+                let own = new.get(index).filter(|_| is_sampled || !is_sample);
                 let lacking = Estimate::undefined(if is_sample {
                     NOT_IN_THE_SAMPLE
                 } else {
