@@ -58,7 +58,7 @@ def stress_and_quality(program: Path, folder: Path, sample: int, rounds: int) ->
             shutil.copytree(start, lake)
             runs[name].append(timed(*command))
     assert runs["infer"][0].json()[0]["inferred_frames"] == pictures
-    # The fewest of each rare class may add a few frames, which count against the stress run.
+    # Topping up the rare classes may add a few frames, which count against the stress run.
     assert sum(test["frames"] for test in runs["stress"][0].json()["stress"]) >= pictures
 
     seconds = {name: statistics.median(run.seconds for run in own) for name, own in runs.items()}

@@ -81,9 +81,15 @@ impl<'a> TrainingFrames<'a> {
             }
             if !rows.is_empty() {
                 let features = rows::read(self.lake, &fold.predictions, &rows)?;
+                // A frame that was trained on finds itself.
                 let similar =
-                    self.search(fold, &Matrix::new(features.concat(), features[0].len())?, count)?;
-                own_places.into_iter().zip(similar).for_each(|(place, similar)| found[place] = Some(similar));
+                    self.search(fold, &Matrix::new(features.concat(), features[0].len())?, count + 1)?;
+                for (place, similar) in own_places.into_iter().zip(similar) {
+                    let is_other = |other: &SimilarFrame| {
+                        other.dataset != fold.dataset.artifact.id || other.frame.frame_key != keys[place]
+                    };
+                    found[place] = Some(similar.into_iter().filter(is_other).take(count).collect());
+                }
             }
         }
         let or_error = |(found, key): (Option<_>, &&str)| {

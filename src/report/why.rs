@@ -8,7 +8,7 @@ use endolake_frames::{Frame, video_frame_key};
 use endolake_image::Rgb;
 use endolake_ingest::pixels::SeededStress;
 use endolake_lake::Artifact;
-use endolake_metrics::{SUSPECT_LABEL, Summary};
+use endolake_metrics::{MOST_SUSPECTS, SUSPECT_LABEL, Summary};
 use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -94,6 +94,7 @@ pub fn view(stored: &Stored, evaluation: &Artifact, pictures: Option<&Pictures>)
         "search": search,
         "suspects": {
             "total": suspects.len(),
+            "is_full": suspects.len() >= MOST_SUSPECTS,
             "frames": first_suspects.iter().map(shown).collect_vec(),
             "similar": similar_to(stored, first_suspects),
         },

@@ -62,7 +62,7 @@ pub use self::settings::{
 };
 pub use self::slices::{SliceSearch, WeakSlice};
 pub use self::smoothing::Smoother;
-pub use self::state::{SIMILAR_FRAMES, SUSPECT_LABEL};
+pub use self::state::{MOST_SUSPECTS, SIMILAR_FRAMES, SUSPECT_LABEL};
 pub use self::study::{BY_FINDING, ClassesByRole};
 pub use self::summary::{GroupMetrics, Metric, Provenance, Summary};
 pub use self::tables::{StoredBox, boxes_on, load, repeats_of};

@@ -54,7 +54,7 @@ impl Bank {
                             || nearest.last().is_some_and(|last| similarity > last.similarity);
                         if is_near && is_allowed(query, row) {
                             let place = nearest.partition_point(|other| other.similarity >= similarity);
-                            nearest.insert(place, Neighbour { row, similarity });
+                            nearest.insert(place, Neighbour { row, similarity: similarity.min(1.0) });
                             nearest.truncate(count);
                         }
                     }

@@ -53,7 +53,8 @@ pub fn weak_slices(page: &mut Page, summary: &Summary) {
             share(slice.other_error_rate),
         ]
     };
-    page.heading("Weak slices: found on half of the patients, with the share judged wrong on the other half");
+    page.heading("Weak slices");
+    page.sentence("They were found on half of the patients. The frames are those of all, and the shares those of the other half.");
     page.table(
         "lrrlr",
         &["slice", "frames", "wrong", "", "elsewhere"],

@@ -80,6 +80,7 @@ function similarButton(key) {
       ? [html("b", {}, "The most similar training frames"), html("div", { class: "frames" }, similarFrames(await reply.json()))]
       : html("small", {}, `No similar frames: ${(await reply?.text()) ?? "endolake view has stopped"}`));
     holder.ariaBusy = null;
+    holder.scrollIntoView({ block: "nearest" });
   };
   const holder = html("div", { class: "similar" }, html("button", { click: search }, "Similar training frames"));
   return data.is_served && data.why.has_features && holder;

@@ -101,7 +101,7 @@ interface Why {
   /** `frames` is by slice. */
   search: { columns: string[]; slices: Row[]; frames: ShownFrame[][] } | null;
   /** `similar` is by frame, or empty. */
-  suspects: { total: number; frames: ShownFrame[]; similar: SimilarFrame[][] };
+  suspects: { total: number; is_full: boolean; frames: ShownFrame[]; similar: SimilarFrame[][] };
   has_features: boolean;
 }
 

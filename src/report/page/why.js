@@ -24,8 +24,8 @@ function stressFigure() {
   const columns = [["Corruption", ({ stress, description }) => [html("code", {}, stress), html("small", { class: "beneath" }, description)]]];
   if (images.length) columns.push(["Example", ({ image, stress, description }) => thumbnail(image, stress, () => `${stress}: ${description}`), "example"]);
   metrics.forEach((metric, place) => columns.push([heading(metric), ({ cells: { [place]: cell } }) => [
-    html("span", { class: cell.is_worse ? "bad strong" : null }, cell.shown, cell.is_worse && " worse"),
-    cell.delta && html("small", { class: "beneath" }, cell.delta, cell.interval && ` (${cell.interval})`),
+    html("span", { class: cell.is_worse ? "bad strong" : null }, cell.shown),
+    cell.delta && html("small", { class: "beneath" }, cell.is_worse && "worse: ", cell.delta, cell.interval && ` (${cell.interval})`),
   ], "number"]));
   if (clean_ood) columns.push(["Does the detector of unknown frames notice?", (row) => row.ood, "number"]);
   const about = `${lead.replaceAll("`", "")} The model keeps its rule. Beneath each figure is its change, with the ${data.evaluation.level} interval of that.`;
@@ -61,14 +61,14 @@ function slicesFigure() {
 
 /** @returns {Child} */
 function suspectsFigure() {
-  const { total, frames, similar } = data.why.suspects;
+  const { total, is_full, frames, similar } = data.why.suspects;
   const about = [
     "The model, or the labels of neighbouring or similar frames, speak strongly against these labels. A hard case looks the same, so let a reader decide. ",
     similar.length > 0 && "Beside each, on grey, are the most similar training frames. ",
     total > frames.length && ["The ", html("a", { href: "#review" }, "review queue"), " has the rest."],
   ];
   const galleries = similar.length ? frames.map((frame, index) => [shownFrame(frame), similarFrames(similar[index])]) : [frames.map(shownFrame)];
-  return total > 0 && fill(figure(`Suspect labels: ${fixed(total)}`, about, galleries.map((gallery) => html("div", { class: "frames" }, gallery))), { id: "suspects" }, []);
+  return total > 0 && fill(figure(`Suspect labels: ${is_full ? "the first " : ""}${fixed(total)}`, about, galleries.map((gallery) => html("div", { class: "frames" }, gallery))), { id: "suspects" }, []);
 }
 
 /** @returns {Child} */

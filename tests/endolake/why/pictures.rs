@@ -108,6 +108,10 @@ fn similar_frames_are_the_nearest_training_frames_in_any_dataset() {
         ["sql", "SELECT count(*) AS n FROM similar_frames('e', $key)", "--param", "key=Normal/plain.png"];
     assert_eq!(scratch.json(&with_parameter), json!([{"n": 10}]));
 
+    scratch.ok(&words("eval --dataset d --model m --split train --name own"));
+    let keys = column(&scratch.sql("SELECT * FROM similar_frames('own', 'v1_31', 3)"), "frame_key");
+    assert!(keys.len() == 3 && !keys.contains(&json!("v1_31")), "{keys:?}");
+
     scratch.write("p.csv", "video,frame,label,score\nv,1,0,0.1\nv,2,1,0.9\n");
     scratch.ok(&words("eval p.csv --name file"));
     for (arguments, refusal) in [

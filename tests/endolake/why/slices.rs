@@ -59,6 +59,37 @@ fn a_slice_is_what_its_predicate_selects_however_the_videos_fall_into_parts() {
 }
 
 #[test]
+fn a_blank_attribute_and_a_band_of_numbers_are_slices_too() {
+    let scratch = Scratch::new();
+    let row = |(patient, frame): (usize, usize)| {
+        let (device, minute) = (["a", "b", ""][patient % 3], (frame * 37 + patient * 11) % 100);
+        let (label, is_weak) = if frame % 2 == 0 {
+            ("Polyp", device.is_empty())
+        } else {
+            ("Normal", (40..60).contains(&minute))
+        };
+        let is_wrong = (frame * frame + frame / 7 + patient) % 10 < if is_weak { 8 } else { 1 };
+        format!(
+            "v{patient},{frame},{label},{device},{minute},{}\n",
+            if is_wrong == (label == "Normal") { 0.8 } else { 0.2 }
+        )
+    };
+    let rows = (0..60).flat_map(|patient| (0..100).map(move |frame| (patient, frame))).map(row);
+    scratch
+        .write("p.csv", "video,frame,label,device,minute,p_lesion\n".to_owned() + &rows.collect::<String>());
+    scratch.ok(&words("eval p.csv --name e"));
+    let slices = scratch.sql("SELECT * FROM weak_slices ORDER BY slice");
+    assert_eq!(column(&slices, "slice"), ["device is missing", "minute is from 40 to below 60"]);
+    for slice in slices.as_array().unwrap() {
+        let counted = format!(
+            "SELECT count(*) AS frames FROM evaluated_frames WHERE {}",
+            slice["predicate"].as_str().unwrap()
+        );
+        assert_eq!(scratch.sql(&counted)[0]["frames"], slice["frames"]);
+    }
+}
+
+#[test]
 #[ignore = "needs Chromium"]
 fn the_report_names_it_as_text() {
     let scratch = planted();

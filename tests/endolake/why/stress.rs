@@ -160,9 +160,32 @@ fn a_sample_judges_its_lesions_as_the_whole_does() {
         scratch.ok(&words(&format!(
             "{STRESS} --corruption low_light:0 --sample 20 --by length:2:4 --seed {seed}"
         )));
-        let by_length = "SELECT group_value FROM stress_metrics WHERE group_by LIKE 'length%' AND metric = 'recall' AND value IS NOT NULL";
+        let by_length = "SELECT group_value FROM stress_metrics WHERE group_by LIKE 'length%' AND metric = 'lesion_sensitivity' AND value IS NOT NULL";
         assert_eq!(scratch.sql(by_length), json!([{"group_value": "2 to <4"}]));
     }
+}
+
+#[test]
+fn rare_classes_that_are_found_do_not_hide_a_common_one_that_is_missed() {
+    let scratch = trained();
+    let rare = (0..8).map(|class| (format!("Rare{class}"), 5, 220));
+    for (class, count, red) in rare.chain([("Pale".to_owned(), 360, 120), ("Normal".to_owned(), 40, 120)]) {
+        for index in 0..count {
+            let colour = |x: usize, y: usize| {
+                [red + x + index % 16, 60 + x * y % 7, 60 + index / 16].map(|value| value as u8)
+            };
+            scratch.write_png(&format!("mixed/{class}/{index}.png"), 16, colour);
+        }
+    }
+    scratch.ok(&words("ingest mixed --name mixed --stills --normal Normal --split-all test"));
+    let whole = scratch
+        .json(&words("stress --dataset mixed --model m --corruption rotation:1 --sample 80 --by class"));
+    assert_eq!(whole["metrics"]["recall"], 0.1);
+    // Of 40 lesions drawn plainly, over 10 are of a rare class once in a thousand times. All 40 rare ones would give 0.5.
+    let pooled = figures(&scratch, "stress", "clean, value", "metric = 'recall'");
+    assert!(["clean", "value"].iter().all(|side| pooled[0][side].as_f64().unwrap() <= 0.25), "{pooled}");
+    let by_class = "SELECT clean, clusters FROM stress_metrics WHERE group_by = 'class' AND group_value LIKE 'Rare%' AND metric = 'recall'";
+    assert_eq!(scratch.sql(by_class), json!(vec![json!({"clean": 1.0, "clusters": 5}); 8]));
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn what_was_not_tested_cannot_pass() {
 
     let unchanged =
         judged(&scratch, &format!("{STRESS} --corruption defocus:0 --gate recall[stress=*]>=0.1"));
-    assert_eq!(unchanged.0, "undecided");
+    assert!(unchanged.0 == "undecided" && unchanged.1.contains("only strength 0"), "{unchanged:?}");
 
     scratch.ok(&words(&format!("{STRESS} --corruption rotation:1")));
     scratch.ok(&words("eval --dataset d --model m --name plain"));
@@ -59,6 +59,7 @@ fn what_was_not_tested_cannot_pass() {
     };
     assert_eq!(later("stress", "recall[stress=*]>=0.1").0, "pass");
     assert_contains(&later("stress", "recall[stress=rotation]>=0.1").1, &["not tested under `rotation:2`"]);
+    assert_contains(&later("stress", "recall[stress=*,site=*]>=0.1").1, &["run `endolake stress --by site`"]);
     for (candidate, gate) in
         [("plain", "recall[stress=*]>=0.1"), ("stress", "recall[stress=*]>=0.1 --labels-of baseline")]
     {

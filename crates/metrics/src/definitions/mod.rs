@@ -68,6 +68,11 @@ impl Definition {
             || (!is_of_finding && !self.is_macro() && weighs_each_truth.contains(&base.name.as_str()))
     }
 
+    /// Whether it is a mean over classes, in which a rare one counts as much as a common one.
+    pub(crate) fn weighs_classes_alike(&self) -> bool {
+        self.is_macro() || self.name == "multiclass_balanced_accuracy"
+    }
+
     /// Whether a check that is limited to some gates blocks one on this metric.
     pub(crate) fn is_in(&self, scope: Scope) -> bool {
         let base = self.base();

@@ -20,6 +20,9 @@ const MOST_VALUES: usize = 200;
 const FEWEST_NUMBERS: usize = 13;
 /// The shares of the frames below each edge of a column of numbers.
 const QUANTILES: [f64; 13] = [0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95];
+/// The same for both ends of each band. They overlap, so that one fits wherever the weak range lies.
+const BANDS: [[f64; 2]; 7] =
+    [[0.1, 0.3], [0.2, 0.4], [0.3, 0.5], [0.4, 0.6], [0.5, 0.7], [0.6, 0.8], [0.7, 0.9]];
 /// The columns with the most conditions are left out beyond this.
 const MOST_CONDITIONS: usize = 512;
 
@@ -36,6 +39,9 @@ pub enum Test {
     Is(String),
     Below(f64),
     From(f64),
+    /// From the first number to below the second.
+    Between(f64, f64),
+    Missing,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,13 +67,17 @@ impl Test {
             Self::Is(value) => value == text,
             Self::Below(edge) => number.is_some_and(|number| number < *edge),
             Self::From(edge) => number.is_some_and(|number| number >= *edge),
+            Self::Between(start, end) => number.is_some_and(|number| (*start..*end).contains(&number)),
+            Self::Missing => false,
         }
     }
 
-    pub fn number(&self) -> Option<f64> {
+    pub fn numbers(&self) -> Vec<f64> {
         match self {
-            Self::Is(value) => number_in(value),
-            Self::Below(edge) | Self::From(edge) => Some(*edge),
+            Self::Is(value) => Vec::from_iter(number_in(value)),
+            Self::Below(edge) | Self::From(edge) => vec![*edge],
+            Self::Between(start, end) => vec![*start, *end],
+            Self::Missing => Vec::new(),
         }
     }
 }
@@ -80,6 +90,7 @@ impl Condition {
             (Source::Attribute(name), Test::Is(value)) => {
                 return format!("attributes[{}] = {}", sql_string(name), sql_string(value));
             }
+            (Source::Attribute(name), Test::Missing) => format!("attributes[{}]", sql_string(name)),
             (Source::Attribute(name), _) => format!("TRY_CAST(attributes[{}] AS DOUBLE)", sql_string(name)),
             (source, _) => source.name().to_owned(),
         };
@@ -87,6 +98,8 @@ impl Condition {
             Test::Is(number) => format!("{column} = {number}"),
             Test::Below(edge) => format!("{column} < {edge}"),
             Test::From(edge) => format!("{column} >= {edge}"),
+            Test::Between(start, end) => format!("{column} >= {start} AND {column} < {end}"),
+            Test::Missing => format!("{column} IS NULL"),
         }
     }
 }
@@ -98,6 +111,8 @@ impl fmt::Display for Condition {
             Test::Is(value) => write!(out, "{name} is {value}"),
             Test::Below(edge) => write!(out, "{name} is below {edge}"),
             Test::From(edge) => write!(out, "{name} is {edge} or more"),
+            Test::Between(start, end) => write!(out, "{name} is from {start} to below {end}"),
+            Test::Missing => write!(out, "{name} is missing"),
         }
     }
 }
@@ -130,8 +145,11 @@ pub fn conditions_of(parts: &Parts, roles: ClassRoles) -> Result<Vec<Condition>>
         };
         let values = parts.ask(SurveyColumns(sources.clone()))?.into_iter().reduce(merge).unwrap_or_default();
         tests.extend(sources.into_iter().zip(values).map(|(source, values)| {
-            let tests =
+            let is_sometimes_missing =
+                matches!(source, Source::Attribute(_)) && (1..overview.frames).contains(&values.frames);
+            let mut tests =
                 values.tests(source == Source::Descriptor(Descriptor::FeatureCluster), overview.frames);
+            tests.extend(is_sometimes_missing.then_some(Test::Missing));
             (source, tests)
         }));
     }
@@ -157,6 +175,8 @@ fn context_tests(overview: &Overview, roles: ClassRoles) -> Vec<Test> {
 /// What one column holds, with the frames of each value.
 #[derive(Serialize, Deserialize)]
 pub struct Values {
+    /// Those that have a value.
+    frames: usize,
     /// `None` once there are too many.
     texts: Option<BTreeMap<String, usize>>,
     /// By the bits of each number, rounded. `None` if some value is no number.
@@ -165,6 +185,7 @@ pub struct Values {
 
 impl Values {
     fn new<'a>(
+        frames: usize,
         texts: impl Iterator<Item = (&'a str, usize)>,
         numbers: impl Iterator<Item = Option<(f64, usize)>>,
     ) -> Self {
@@ -176,7 +197,7 @@ impl Values {
             *all.entry(counted?.0).or_default() += counted?.1;
             Some(all)
         });
-        Self { texts: Some(texts).filter(|texts| texts.len() <= MOST_VALUES), numbers }
+        Self { frames, texts: Some(texts).filter(|texts| texts.len() <= MOST_VALUES), numbers }
     }
 
     fn merge(self, other: Self) -> Self {
@@ -185,6 +206,7 @@ impl Values {
             .zip(other.texts)
             .map(|(own, more)| own.into_iter().chain(more).into_grouping_map().sum());
         Self {
+            frames: self.frames + other.frames,
             texts: texts.filter(|texts| texts.len() <= MOST_VALUES).map(BTreeMap::from_iter),
             numbers: self
                 .numbers
@@ -205,7 +227,7 @@ impl Values {
                 .filter(|(_, frames)| *frames < all_frames)
                 .map(|(text, _)| Test::Is(text))
                 .collect(),
-            _ => tails(&numbers),
+            _ => ranges(&numbers),
         }
     }
 }
@@ -215,20 +237,25 @@ fn three_digits(number: f64) -> f64 {
     (number * scale).round() / scale + 0.0
 }
 
-/// The low and the high ends of some numbers, which rise.
-fn tails(numbers: &[(f64, usize)]) -> Vec<Test> {
+/// The low and the high ends of some numbers, which rise, and bands in between.
+fn ranges(numbers: &[(f64, usize)]) -> Vec<Test> {
     let all: usize = numbers.iter().map(|(_, frames)| frames).sum();
     let edges = numbers.iter().scan(0, |below, (number, frames)| {
         Some((*number, std::mem::replace(below, *below + frames) as f64 / all as f64))
     });
     let edges = edges.collect_vec();
-    let chosen =
-        QUANTILES.iter().filter_map(|quantile| edges.iter().find(|(_, below)| below >= quantile)).dedup();
-    let tests = |&(edge, below): &(f64, f64)| {
-        let edge = format!("{edge:.2e}").parse().unwrap_or(edge);
-        [(below <= 0.55).then_some(Test::Below(edge)), (below >= 0.45).then_some(Test::From(edge))]
+    let edge_at = |quantile: &f64| {
+        let (edge, below) = edges.iter().find(|(_, below)| below >= quantile)?;
+        Some((format!("{edge:.2e}").parse().unwrap_or(*edge), *below))
     };
-    chosen.flat_map(tests).flatten().collect()
+    let ends = QUANTILES.iter().filter_map(edge_at).dedup().flat_map(|(edge, below)| {
+        [(below <= 0.55).then_some(Test::Below(edge)), (below >= 0.45).then_some(Test::From(edge))]
+    });
+    let band = |[start, end]: &[f64; 2]| {
+        let ((start, _), (end, _)) = (edge_at(start)?, edge_at(end)?);
+        (start < end).then_some(Test::Between(start, end))
+    };
+    ends.flatten().chain(BANDS.iter().filter_map(band).dedup()).collect()
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -243,13 +270,22 @@ impl Question for SurveyColumns {
             Source::Attribute(name) if let Some(column) = scored.attribute(name) => {
                 let counted = (0..).zip(column.counts()).filter(|(_, frames)| *frames > 0);
                 let texts = counted.filter_map(|(code, frames)| Some((column.value(code)?, frames)));
-                Values::new(texts.clone(), texts.map(|(text, frames)| Some((number_in(text)?, frames))))
+                let frames = texts.clone().map(|(_, frames)| frames).sum();
+                Values::new(
+                    frames,
+                    texts.clone(),
+                    texts.map(|(text, frames)| Some((number_in(text)?, frames))),
+                )
             }
             Source::Descriptor(descriptor) if let Some(values) = scored.descriptors.get(descriptor) => {
                 let known = values.iter().filter(|value| !value.is_nan());
-                Values::new([].into_iter(), known.map(|value| Some((f64::from(*value), 1))))
+                Values::new(
+                    known.clone().count(),
+                    [].into_iter(),
+                    known.map(|value| Some((f64::from(*value), 1))),
+                )
             }
-            _ => Values::new([].into_iter(), [].into_iter()),
+            _ => Values::new(0, [].into_iter(), [].into_iter()),
         };
         self.0.iter().map(survey).collect()
     }

@@ -11,6 +11,7 @@ use crate::Settings;
 
 struct Kind {
     site: usize,
+    age: Option<u32>,
     brightness: f32,
     is_lesion: bool,
 }
@@ -21,13 +22,17 @@ fn found(seed: u64, patients: usize, planted: impl Fn(&Kind) -> f64) -> Vec<Weak
     let [mut videos, mut sites, mut ages] = [(); 3].map(|()| DictionaryBuilder::<String>::default());
     let (mut scored, mut labels) = (Scored::default(), DictionaryBuilder::<Vec<String>>::default());
     for patient in 0..patients {
-        let (site, age, light) =
-            (random.random_range(0..4), random.random_range(20..90), random.random_range(0.0..0.3));
+        let (site, age, light) = (
+            random.random_range(0..4),
+            Some(random.random_range(20..90)).filter(|_| patient % 5 > 0),
+            random.random_range(0.0..0.3),
+        );
         let hardness: f64 = StandardNormal.sample(&mut random);
         // Mistakes, light and organs all come in bursts.
         for burst in 0..random.random_range(3..7_i64).pow(2) {
             let kind = Kind {
                 site,
+                age,
                 brightness: light + random.random_range(0.0..0.7),
                 is_lesion: random.random_bool(0.3),
             };
@@ -37,7 +42,7 @@ fn found(seed: u64, patients: usize, planted: impl Fn(&Kind) -> f64) -> Vec<Weak
             for frame in 0..3 {
                 videos.push(Some(&format!("v{patient:03}")));
                 sites.push(Some(["north", "east", "south", "west"][site]));
-                ages.push(Some(&age.to_string()));
+                ages.push(age.map(|age| age.to_string()).as_ref());
                 labels.push(Some(
                     &[organ, "ulcer"][..=usize::from(kind.is_lesion)]
                         .iter()
@@ -91,6 +96,20 @@ fn a_planted_slice_is_ranked_first() {
             (true, "site is east".to_owned()),
             "{seed}"
         );
+
+        assert_eq!(
+            first(|kind| kind.age.is_none() && !kind.is_lesion),
+            (false, "age is missing".to_owned()),
+            "{seed}"
+        );
+        let (_, band) = first(|kind| kind.age.is_some_and(|age| (48..62).contains(&age)) && !kind.is_lesion);
+        let ends = band
+            .trim_start_matches("age is from ")
+            .split(" to below ")
+            .flat_map(str::parse::<u32>)
+            .collect_vec();
+        // The bands are fixed beforehand, so the best one holds the middle of the planted range without equalling it.
+        assert!(matches!(ends[..], [start @ ..55, end @ 56..] if end - start <= 28), "{band}");
 
         let edge_after =
             |start: &str, slice: &str| slice.strip_prefix(start).and_then(|edge| edge.parse::<f64>().ok());

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::conditions::{Condition, Source, number_in};
+use super::conditions::{Condition, Source, Test, number_in};
 use crate::judged::{JudgedFrames, changes_among};
 use crate::parts::{Part, Parts, Task};
 use crate::study::{Clusters, Study};
@@ -48,6 +48,8 @@ pub struct Walk<'a> {
 struct Column<'a> {
     codes: Cow<'a, [u32]>,
     conditions: Vec<Vec<u16>>,
+    /// The condition that a row with no code meets.
+    missing: Option<u16>,
 }
 
 impl<'a> Column<'a> {
@@ -61,13 +63,18 @@ impl<'a> Column<'a> {
                 .map(|(index, _)| *index)
                 .collect_vec()
         };
+        let missing = conditions.iter().find(|(_, own)| own.test == Test::Missing).map(|(index, _)| *index);
         Some(match &conditions[0].1.source {
             Source::Attribute(name) => {
-                let column = scored.attribute(name)?;
-                Self {
-                    codes: column.codes().into(),
-                    conditions: column.values().iter().map(|text| met_by(text)).collect(),
-                }
+                let Some(column) = scored.attribute(name) else {
+                    return Some(Self {
+                        codes: vec![ABSENT; scored.len()].into(),
+                        conditions: Vec::new(),
+                        missing,
+                    });
+                };
+                let conditions = column.values().iter().map(|text| met_by(text)).collect();
+                Self { codes: column.codes().into(), conditions, missing }
             }
             Source::Context => {
                 let of_set =
@@ -75,12 +82,13 @@ impl<'a> Column<'a> {
                 Self {
                     codes: scored.labels.codes().into(),
                     conditions: scored.labels.values().iter().map(of_set).collect(),
+                    missing,
                 }
             }
             Source::Descriptor(descriptor) => {
                 // The numbers from one edge to the next all meet what that edge does.
-                let edges = conditions.iter().filter_map(|(_, own)| own.test.number()).chain([f64::MIN]);
-                let edges = edges.sorted_by(f64::total_cmp).collect_vec();
+                let edges = conditions.iter().flat_map(|(_, own)| own.test.numbers()).chain([f64::MIN]);
+                let edges = edges.sorted_by(f64::total_cmp).dedup().collect_vec();
                 let code = |value: &f32| {
                     let reached = edges.partition_point(|edge| *edge <= f64::from(*value));
                     reached.checked_sub(1).map_or(ABSENT, |code| code as u32)
@@ -88,6 +96,7 @@ impl<'a> Column<'a> {
                 Self {
                     codes: scored.descriptors.get(descriptor)?.iter().map(code).collect(),
                     conditions: edges.iter().map(|edge| met_by(&edge.to_string())).collect(),
+                    missing,
                 }
             }
         })
@@ -106,14 +115,8 @@ impl Walk<'_> {
                 conditions.clear();
                 conditions.push(EVERY_FRAME);
                 for column in &self.columns {
-                    conditions.extend(
-                        column
-                            .codes
-                            .get(start)
-                            .and_then(|code| column.conditions.get(*code as usize))
-                            .into_iter()
-                            .flatten(),
-                    );
+                    let met = column.codes.get(start).and_then(|code| column.conditions.get(*code as usize));
+                    conditions.extend(met.map_or(column.missing.as_slice(), Vec::as_slice));
                 }
                 visit(Run {
                     rows: start..end,

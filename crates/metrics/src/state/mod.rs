@@ -17,6 +17,6 @@ pub use self::confusion::ClassMetrics;
 pub use self::group_state::GroupState;
 pub use self::label_doubt::SIMILAR_FRAMES;
 pub use self::problem_state::{CellFacts, ProblemState};
-pub use self::review::SUSPECT_LABEL;
+pub use self::review::{MOST_SUSPECTS, SUSPECT_LABEL};
 pub use self::tally::{Tally, WorstSegments};
 pub use self::trace::{Trace, VideoTrace};

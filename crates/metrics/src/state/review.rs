@@ -18,7 +18,7 @@ const BRIDGED_FRAMES: usize = 3;
 const LONGEST_STRETCH: usize = 100;
 const ENTRIES_OF_EACH_REASON: usize = 100;
 pub const SUSPECT_LABEL: &str = "suspect_label";
-const MOST_SUSPECTS: usize = 200;
+pub const MOST_SUSPECTS: usize = 200;
 
 /// A row of the `review_queue` table.
 #[derive(Clone, Serialize, Deserialize)]

@@ -8,13 +8,13 @@ use endolake_image::Stress;
 use itertools::Itertools;
 
 use super::results::{StressMetric, StressTest};
-use super::sample::Sample;
+use super::sample::{Draw, Sample};
 use crate::compare::{Change, Difference};
 use crate::estimate::Estimate;
 use crate::evaluation::judge;
 use crate::parts::Parts;
 use crate::settings::Settings;
-use crate::study::{BY_FINDING, CROSS, Wanted};
+use crate::study::{BY_CLASS, BY_FINDING, CROSS, Wanted};
 use crate::summary::{Metric, Summary};
 
 const NOT_IN_THE_SAMPLE: &str = "the sample has nothing for it to judge; raise `sample`";
@@ -38,7 +38,30 @@ pub struct CleanSide<'a> {
 
 impl Side {
     fn new(parts: Parts, settings: &Settings, sample: Option<&Sample>) -> Result<Self> {
-        let parts = sample.into_iter().try_fold(parts, |parts, sample| sample.keep_labels(parts))?;
+        let Some(sample) = sample else { return Self::of_labelled(parts, settings) };
+        let of = |draw: Draw| Self::of_labelled(sample.keep_labels(parts.clone(), draw)?, settings);
+        let plain = of(Draw::Plain)?;
+        if !sample.is_topped_up() {
+            return Ok(plain);
+        }
+        // The rare classes must not outweigh the common ones in a figure that pools them.
+        let (mut topped_up, definitions, pooled) =
+            (of(Draw::ToppedUp)?, settings.definitions(), plain.by_group());
+        for (group, estimates) in &mut topped_up.groups {
+            if has_column(group, BY_FINDING) || has_column(group, BY_CLASS) {
+                continue;
+            }
+            for (index, estimate) in estimates.iter_mut().enumerate() {
+                if !definitions[index].weighs_classes_alike() {
+                    let own = pooled.get(group).and_then(|own| own.get(index)).cloned();
+                    *estimate = own.unwrap_or_else(|| Estimate::undefined(NOT_IN_THE_SAMPLE));
+                }
+            }
+        }
+        Ok(Self { ood_share: plain.ood_share, ..topped_up })
+    }
+
+    fn of_labelled(parts: Parts, settings: &Settings) -> Result<Self> {
         let (evaluation, frames) =
             (judge(&parts, settings, Wanted::Summary)?, parts.overview.labelled_frames());
         let findings = evaluation
@@ -90,7 +113,7 @@ impl<'a> CleanSide<'a> {
             .chain(stressed.groups.iter().map(|(group, _)| (group.clone(), &[][..])))
             .unique_by(|(group, _)| group.clone())
         {
-            let is_of_finding = group.iter().any(|(by, _)| by.split(CROSS).contains(&BY_FINDING));
+            let is_of_finding = has_column(&group, BY_FINDING);
             let [old, new] = sides.each_ref().map(|side| side.get(&group).copied().unwrap_or_default());
             let differences = Difference::all(&definitions, old, new, true);
             for (index, definition) in definitions.iter().enumerate().take(in_whole.len().max(new.len())) {
@@ -145,6 +168,10 @@ impl<'a> CleanSide<'a> {
             repeat: None,
         })
     }
+}
+
+fn has_column(group: &Group, column: &str) -> bool {
+    group.iter().any(|(by, _)| by.split(CROSS).contains(&column))
 }
 
 fn notices(clean_share: f64, share: f64) -> &'static str {

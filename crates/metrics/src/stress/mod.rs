@@ -1,6 +1,7 @@
 //! A model's scores under corruptions of the pictures, beside its clean ones.
 
 mod judging;
+mod lots;
 mod results;
 mod sample;
 

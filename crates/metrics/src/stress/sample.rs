@@ -1,18 +1,16 @@
 //! The frames that a stress test judges: whole lesions, and stretches of normal frames, drawn by a seed.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
-use endolake_frames::{ABSENT, ClassRoles, Frame, LabelRun, Scored, coalesce_ranges, most_common_step};
-use endolake_io::hash::short_hash;
+use endolake_frames::{ABSENT, Frame, LabelRun, Scored, most_common_step};
 use endolake_lake::{Artifact, Lake};
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::judged::{Timeline, truth_of_labels};
+use super::lots::{Lot, Places, Source, TopUp, enough, lesions_of_videos, sources, stills_and_blocks};
 use crate::parts::{Edits, Parts};
 use crate::settings::{Settings, parse_value};
 use crate::summary::Summary;
@@ -21,8 +19,6 @@ use crate::tables::load;
 const USUAL_FRAMES: usize = 1000;
 /// However long the lesions are, a sample has one for every so many of the frames that were asked for.
 const FRAMES_A_LESION: usize = 20;
-const FEWEST_OF_A_CLASS: usize = 5;
-const NORMAL_BLOCK_FRAMES: usize = 25;
 /// Smoothing and hysteresis have no fixed reach. This many frames on each side stand for it.
 const OPEN_REACH: usize = 25;
 
@@ -56,29 +52,20 @@ impl<'de> Deserialize<'de> for SampleSize {
     }
 }
 
-/// By video, ranges of frame numbers that rise and do not overlap. A still is frame 0 of its key.
-#[derive(Default)]
-struct Places(BTreeMap<Source, Vec<Range<i64>>>);
-
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Source {
-    Video(String),
-    Still(String),
-}
-
-/// What is drawn as a whole.
-struct Lot {
-    source: Source,
-    numbers: Range<i64>,
-    frames: usize,
-    /// None for normal frames.
-    classes: BTreeSet<String>,
+/// Which of a sample's lesions are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Draw {
+    /// Each class has about its share of all the lesions, as a figure that pools the classes needs.
+    Plain,
+    /// Each class has a few lesions, as a figure of one class needs.
+    ToppedUp,
 }
 
 pub struct Sample {
     /// Only the lesion frames in the first are judged, and only the others in the second.
     lesions: Places,
     normal: Places,
+    top_up: Option<TopUp>,
     /// With the frames around them that their alerts depend on.
     inferred: Places,
     settings: Settings,
@@ -106,19 +93,33 @@ impl Sample {
             shuffled(lots.collect()).partition(|lot| !lot.classes.is_empty());
 
         let frames_of = |lots: &[Lot]| lots.iter().map(|lot| lot.frames).sum::<usize>();
-        let lesions = with_every_class(
-            lesions,
-            size - frames_of(&normal).min(size / 2),
-            size.div_ceil(FRAMES_A_LESION),
-        );
-        let normal_count = enough(&normal, size - frames_of(&lesions).min(size / 2));
-        let (lesions, normal) = (Places::of(lesions), Places::of(normal.into_iter().take(normal_count)));
-        let sample = Self { lesions, normal, inferred: Places::default(), settings };
+        let drawn = enough(&lesions, size - frames_of(&normal).min(size / 2));
+        let drawn = drawn.max(size.div_ceil(FRAMES_A_LESION)).min(lesions.len());
+        let normal_count = enough(&normal, size - frames_of(&lesions[..drawn]).min(size / 2));
+        let sample = Self {
+            top_up: TopUp::new(&lesions, drawn),
+            lesions: Places::of(lesions.into_iter().take(drawn)),
+            normal: Places::of(normal.into_iter().take(normal_count)),
+            inferred: Places::default(),
+            settings,
+        };
         let reach = reach(&sample.settings, summary.is_smoothed);
         let inferred = Places::of(
             parts.visit(|scored| Ok(sample.with_surroundings(scored, reach)))?.into_iter().flatten(),
         );
         Ok(Some(Self { inferred, ..sample }))
+    }
+
+    pub(super) fn is_topped_up(&self) -> bool {
+        self.top_up.is_some()
+    }
+
+    fn lesions(&self, draw: Draw) -> &Places {
+        self.top_up(draw).map_or(&self.lesions, |top_up| &top_up.lesions)
+    }
+
+    fn top_up(&self, draw: Draw) -> Option<&TopUp> {
+        self.top_up.as_ref().filter(|_| draw == Draw::ToppedUp)
     }
 
     pub fn needs_scores_of(&self, frame: &Frame) -> bool {
@@ -129,8 +130,9 @@ impl Sample {
 
     /// Leaves out the videos and stills that it has nothing of. The others stay whole, so that their gaps do not change.
     pub fn keep_sources(&self, parts: Parts) -> Result<Parts> {
-        let is_kept =
-            |source: &Source| self.lesions.0.contains_key(source) || self.normal.0.contains_key(source);
+        let is_kept = |source: &Source| {
+            [self.lesions(Draw::ToppedUp), &self.normal].iter().any(|places| places.0.contains_key(source))
+        };
         parts.change_here(Edits::Nothing, |(scored, mut missing)| {
             missing.labels.retain(|label| {
                 let about = &label.about;
@@ -150,26 +152,42 @@ impl Sample {
     }
 
     /// Takes the label from every other frame. The labels with no score have been accounted for.
-    pub(super) fn keep_labels(&self, parts: Parts) -> Result<Parts> {
+    pub(super) fn keep_labels(&self, parts: Parts, draw: Draw) -> Result<Parts> {
+        let roles = self.settings.roles();
+        // `None` for a frame whose only lesions are bystanders.
+        let kept = |source: &Source, number: i64, labels: Vec<String>| match self.top_up(draw) {
+            Some(top_up) if roles.has_lesion(&labels) => {
+                Some(top_up.kept(source, number, labels)).filter(|kept| roles.has_lesion(kept))
+            }
+            _ => Some(labels),
+        };
         parts.change_here(Edits::LabelsAndAttributes, |(mut scored, missing)| {
             let (mut labels, mut codes) = (scored.labels.to_builder(), vec![ABSENT; scored.len()]);
             for (source, rows) in sources(&scored) {
-                self.judged_rows(&scored, &source, rows)
-                    .into_iter()
-                    .for_each(|row| codes[row] = labels.codes[row]);
+                for row in self.judged_rows(&scored, &source, rows, draw) {
+                    let own = labels.value(labels.codes[row]).cloned();
+                    let own = own.and_then(|own| kept(&source, scored.frame_number[row], own));
+                    codes[row] = own.map_or(ABSENT, |own| labels.code(&own));
+                }
             }
             labels.codes = codes;
             scored.labels = labels.finish();
             // The normal runs stay, since they keep two lesions apart.
-            scored.unscored.label_runs.retain(|LabelRun { video_id, first_frame, labels, .. }| {
-                !self.settings.roles().has_lesion(labels)
-                    || self.lesions.has(&Source::Video(video_id.clone()), *first_frame)
-            });
+            let sampled = |run: LabelRun| {
+                let source = Source::Video(run.video_id.clone());
+                let is_drawn =
+                    !roles.has_lesion(&run.labels) || self.lesions(draw).has(&source, run.first_frame);
+                Some(LabelRun {
+                    labels: kept(&source, run.first_frame, run.labels).filter(|_| is_drawn)?,
+                    ..run
+                })
+            };
+            scored.unscored.label_runs = scored.unscored.label_runs.drain(..).filter_map(sampled).collect();
             Ok((scored, missing))
         })
     }
 
-    fn judged_rows(&self, scored: &Scored, source: &Source, rows: Range<usize>) -> Vec<usize> {
+    fn judged_rows(&self, scored: &Scored, source: &Source, rows: Range<usize>, draw: Draw) -> Vec<usize> {
         let (all_numbers, numbers) = (&scored.frame_number, &scored.frame_number[rows.clone()]);
         let truth = |row: usize| {
             Some(scored.labels.get(row)?.iter().any(|class| self.settings.roles().is_lesion(class)))
@@ -184,8 +202,11 @@ impl Sample {
                 .flat_map(|range| row_of(range.start)..row_of(range.end));
             inside.filter(|&row| truth(row) == Some(is_lesion)).collect_vec()
         };
-        let drawn =
-            [(&self.lesions, true), (&self.normal, false)].map(of_truth).into_iter().kmerge().collect_vec();
+        let drawn = [(self.lesions(draw), true), (&self.normal, false)]
+            .map(of_truth)
+            .into_iter()
+            .kmerge()
+            .collect_vec();
         // `max_gap` bridges frames with no label, so two lesions that it reaches keep a normal frame between them.
         let max_gap = self.settings.max_gap.frames(most_common_step(numbers));
         let divider = |&[before, after]: &[usize; 2]| {
@@ -206,14 +227,15 @@ impl Sample {
             let numbers = &scored.frame_number[rows.clone()];
             // An alert within the tolerance also finds a lesion that has no scored frame.
             let of_lesions = self
-                .lesions
+                .lesions(Draw::ToppedUp)
                 .0
                 .get(&source)
                 .into_iter()
                 .flatten()
                 .flat_map(|range| [range.start, range.end - 1]);
-            let judged =
-                self.judged_rows(scored, &source, rows).into_iter().map(|row| scored.frame_number[row]);
+            let judged = [Draw::Plain, Draw::ToppedUp]
+                .map(|draw| self.judged_rows(scored, &source, rows.clone(), draw));
+            let judged = judged.into_iter().kmerge().dedup().map(|row| scored.frame_number[row]);
             for number in judged.merge(of_lesions) {
                 let start = numbers
                     .partition_point(|other| *other < number.saturating_sub(tolerance))
@@ -232,148 +254,6 @@ impl Sample {
         }
         lots
     }
-}
-
-impl Lot {
-    /// It depends on no other lot, so new videos leave most of a sample, and of its stored features, as they were.
-    fn ticket(&self, seed: u64) -> u64 {
-        short_hash(format!("{seed} {} {}", self.source, self.numbers.start))
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (Self::Video(name) | Self::Still(name)) = self;
-        out.write_str(name)
-    }
-}
-
-impl Places {
-    fn of(lots: impl IntoIterator<Item = Lot>) -> Self {
-        let by_source = lots.into_iter().map(|lot| (lot.source, lot.numbers)).into_group_map();
-        let joined = |ranges: Vec<Range<i64>>| {
-            coalesce_ranges(ranges.into_iter().sorted_by_key(|range| range.start)).collect()
-        };
-        Self(by_source.into_iter().map(|(source, ranges)| (source, joined(ranges))).collect())
-    }
-
-    fn has(&self, source: &Source, number: i64) -> bool {
-        let ranges = self.0.get(source).map_or(&[][..], Vec::as_slice);
-        ranges
-            .get(ranges.partition_point(|range| range.end <= number))
-            .is_some_and(|range| range.contains(&number))
-    }
-}
-
-fn sources(scored: &Scored) -> impl Iterator<Item = (Source, Range<usize>)> {
-    let stills = scored
-        .still_keys
-        .iter()
-        .zip(scored.video_frames()..)
-        .map(|(key, row)| (Source::Still(key.clone()), row..row + 1));
-    scored.videos().map(|(video, rows)| (Source::Video(video.to_owned()), rows)).chain(stills)
-}
-
-/// Every labelled still, and the normal frames of videos a few neighbours at a time.
-fn stills_and_blocks(scored: &Scored, settings: &Settings) -> Vec<Lot> {
-    let (truths, timeline) = (
-        truth_of_labels(scored, &|class| settings.roles().is_lesion(class)),
-        Timeline::new(scored, settings.max_gap),
-    );
-    let truth = |row: usize| *truths.get(scored.labels.codes()[row] as usize)?;
-    let mut lots = Vec::new();
-    for (source, rows) in sources(scored) {
-        let lot = |rows: Range<usize>| {
-            let classes = scored
-                .labels
-                .get(rows.start)
-                .into_iter()
-                .flatten()
-                .filter(|class| settings.roles().is_lesion(class));
-            Lot {
-                source: source.clone(),
-                numbers: scored.frame_number[rows.start]..scored.frame_number[rows.end - 1].saturating_add(1),
-                frames: rows.len(),
-                classes: classes.map(str::to_owned).collect(),
-            }
-        };
-        if let Source::Still(_) = source {
-            lots.extend(truth(rows.start).map(|_| lot(rows)));
-            continue;
-        }
-        let normal = |stretch: &Range<usize>| {
-            coalesce_ranges(stretch.clone().filter(|&row| truth(row) == Some(false)).map(|row| row..row + 1))
-        };
-        for run in timeline.stretches_in(&rows).iter().flat_map(normal) {
-            lots.extend(
-                run.clone()
-                    .step_by(NORMAL_BLOCK_FRAMES)
-                    .map(|start| lot(start..run.end.min(start + NORMAL_BLOCK_FRAMES))),
-            );
-        }
-    }
-    lots
-}
-
-/// Lesions that overlap, as those of different findings do, are one lot.
-fn lesions_of_videos(lake: &Lake, evaluation: &Artifact, roles: ClassRoles) -> Result<Vec<Lot>> {
-    #[derive(Deserialize)]
-    struct Row {
-        finding: Option<String>,
-        video_id: String,
-        first_frame: i64,
-        last_frame: i64,
-        class: String,
-        n_frames: usize,
-    }
-    let lesions = lake.read_rows::<Row>(evaluation, "lesions")?.into_iter();
-    let lots =
-        lesions.filter(|row| row.finding.as_ref().is_none_or(|class| roles.is_lesion(class))).map(|row| {
-            Lot {
-                source: Source::Video(row.video_id),
-                numbers: row.first_frame..row.last_frame.saturating_add(1),
-                frames: if row.finding.is_none() { row.n_frames } else { 0 },
-                classes: [row.class].into(),
-            }
-        });
-    let mut joined = Vec::<Lot>::new();
-    for next in lots.sorted_by(|a, b| (&a.source, a.numbers.start).cmp(&(&b.source, b.numbers.start))) {
-        match joined
-            .last_mut()
-            .filter(|lot| lot.source == next.source && next.numbers.start < lot.numbers.end)
-        {
-            Some(lot) => {
-                lot.numbers.end = lot.numbers.end.max(next.numbers.end);
-                lot.frames += next.frames;
-                lot.classes.extend(next.classes);
-            }
-            None => joined.push(next),
-        }
-    }
-    Ok(joined)
-}
-
-/// How many of the first lots it takes to have that many frames.
-fn enough(lots: &[Lot], frames: usize) -> usize {
-    lots.iter()
-        .scan(0, |before, lot| Some(std::mem::replace(before, *before + lot.frames)))
-        .take_while(|before| *before < frames)
-        .count()
-}
-
-/// The first lesions, until there are enough of them and of their frames, and then a few of each rare class.
-fn with_every_class(lesions: Vec<Lot>, frames: usize, fewest: usize) -> Vec<Lot> {
-    let (first, mut counts) = (enough(&lesions, frames).max(fewest), BTreeMap::<String, usize>::new());
-    let is_taken = |(index, lot): &(usize, Lot)| {
-        let is_taken =
-            *index < first || lot.classes.iter().any(|class| counts.get(class) < Some(&FEWEST_OF_A_CLASS));
-        lot.classes
-            .iter()
-            .filter(|_| is_taken)
-            .for_each(|class| *counts.entry(class.clone()).or_default() += 1);
-        is_taken
-    };
-    lesions.into_iter().enumerate().filter(is_taken).map(|(_, lot)| lot).collect()
 }
 
 /// How many frames on each side can change a frame's alert.

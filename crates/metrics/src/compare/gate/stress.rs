@@ -54,14 +54,25 @@ impl Gate {
             ));
         }
         let Some(first) = tests.first() else {
-            return Reading::unjudged(
-                "these frames and labels have no stress test; run `endolake stress`".to_owned(),
-            );
+            let why = match summary.stress[..] {
+                [] => {
+                    "these frames and labels have no stress test; run `endolake stress`. Its results hold only for the frames, labels and rule that it judged"
+                }
+                _ => "only strength 0 was tested, which changes nothing; add a strength from 1 to 3",
+            };
+            return Reading::unjudged(why.to_owned());
         };
         if self.needs_every_frame() && tests.iter().any(|test| test.is_sample) {
             return Reading::unjudged(format!(
                 "a sample cannot give {}; set `sample` to `all`",
                 self.metric_name()
+            ));
+        }
+        let columns = first.metrics.iter().filter_map(|row| row.group_by.as_deref()).dedup().collect_vec();
+        if let Some(selector) = self.selector.as_ref().filter(|selector| selector.among(&columns).is_none()) {
+            return Reading::unjudged(format!(
+                "the stress tests have no groups by `{0}`; run `endolake stress --by {0}`",
+                selector.column
             ));
         }
         let name = |test: &&StressTest| {
