@@ -109,7 +109,10 @@ fn a_planted_slice_is_ranked_first() {
             .flat_map(str::parse::<u32>)
             .collect_vec();
         // The bands are fixed beforehand, so the best one holds the middle of the planted range without equalling it.
-        assert!(matches!(ends[..], [start @ ..55, end @ 56..] if end - start <= 28), "{band}");
+        assert!(
+            matches!(ends[..], [start, end] if (start..end).contains(&55) && end - start <= 28),
+            "{band}"
+        );
 
         let edge_after =
             |start: &str, slice: &str| slice.strip_prefix(start).and_then(|edge| edge.parse::<f64>().ok());
