@@ -42,7 +42,7 @@ pub fn log(verdict: &Verdict, format: Format) {
         tracing::warn!(
             "the gate {} {}: {}",
             gate.gate,
-            if gate.judged { "failed" } else { "could not be judged" },
+            if gate.judged { "does not hold" } else { "could not be judged" },
             gate.why
         );
     }

@@ -173,7 +173,9 @@ fn gate_sets(text: &str) -> Vec<Vec<String>> {
     let commands = text.lines().filter(|line| line.starts_with("endolake ") && line.contains("--gate '"));
     let sets = lists.chain(commands.map(|line| quoted(line, '\'')));
     // Drift is judged without labels.
-    sets.filter(|gates| !gates.iter().all(|gate| gate.starts_with("drift."))).collect()
+    let sets = sets.filter(|gates| !gates.iter().all(|gate| gate.starts_with("drift.")));
+    // A predictions file has no pixels to corrupt, so the gates on clean frames must do it alone.
+    sets.map(|gates| gates.into_iter().filter(|gate| !gate.contains("stress=")).collect()).collect()
 }
 
 #[test]
