@@ -21,7 +21,7 @@ def stress_and_quality(program: Path, folder: Path, sample: int, rounds: int) ->
     data, start, lake = Path(os.environ["ENDOLAKE_TEST_DATA"], "crohnipi"), folder / "start", folder / "lake"
     ingest = [program, "ingest", "--lake", start, "--name"]
     labels = [data / "CrohnIPI_description.csv", "--column", "path=Frame name", "--normal", "N"]
-    timed(*ingest, "d", data / "imgs", *labels)
+    timed(*ingest, "d", data / "imgs", *labels, "--split-folds", "Fold", "--split-fold", "1")
     pair = ["--dataset", "d", "--lake", start]
     timed(program, "train", *pair, "--name", "m", "--weights", "timm/resnet18.a1_in1k", "--layers", "head")
     timed(program, "fit", *pair, "--model", "m", "--threshold", "youden")
