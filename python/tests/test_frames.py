@@ -72,14 +72,16 @@ def test_a_stress_is_steady_along_a_video_and_quality_is_of_what_is_given(images
     assert dark.pixels.mean() == pytest.approx(clean.pixels.mean() / 4, abs=1)
     scored = dark.scored(np.array([0.1, 0.2, 0.8, 0.9, 0.9]))
     result = endolake.evaluate([scored], by="brightness:0.5", bootstrap=0)
-    assert result.groups["group_value"].to_pylist() == ["<0.5"]
+    groups = result.groups.to_pandas().query("group_by == 'brightness:0.5'")
+    assert groups[["group_value", "frames"]].values.tolist() == [["<0.5", 4]]
 
 
 def test_stress_gives_a_table_of_paired_figures():
     for video, frame in np.ndindex(4, 6):
         folder = Path("images", "Polyp" if frame > 2 else "Normal")
         folder.mkdir(parents=True, exist_ok=True)
-        colour = (200 if frame > 2 else 100, 60 + video, 40 + frame)
+        # At a quarter of the light, a polyp has the colour of a normal frame.
+        colour = tuple(value * (4 if frame > 2 else 1) for value in (60, 30 + video, 20 + frame % 3))
         Image.new("RGB", (16, 16), colour).save(folder / f"v{video}_{frame}.png")
     Path("pipeline.toml").write_text(
         'version = 1\n[datasets.d]\nimages = "images"\nallow_leakage = true\n'
