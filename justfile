@@ -48,7 +48,7 @@ bench: release
     #!/usr/bin/env bash
     # One that misses its target must not keep the others from running.
     failed=""
-    for name in network transformer infer models detectors evaluation findings boxes pointing failures intervals trial report python datasets bucket steadiness training feed; do
+    for name in network transformer infer models detectors evaluation findings boxes pointing failures intervals trial report python datasets bucket steadiness alert-rules training feed device-check; do
         {{ quote(just_executable()) }} "bench-$name" || failed+=" $name"
     done
     [ -z "$failed" ] || { echo "Failed:$failed" >&2; exit 1; }
@@ -78,6 +78,10 @@ bench-feed: release
 bench-gpu:
     source .ci/tools && source .ci/cuda-toolkit && cargo build --release --workspace --bins --examples --features cudnn \
         && LD_LIBRARY_PATH=$ENDOLAKE_CUDA_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$ENDOLAKE_TEST_PYTHON" benches/gpu.py {{ program }}
+
+# The small program for a GPU's machine: its build from cold, its size, and a run beside PyTorch
+bench-device-check device="cpu":
+    bash benches/device_check.sh {{ quote(device) }}
 
 # OOD detectors against pytorch-ood
 bench-detectors: release
@@ -131,6 +135,10 @@ bench-bucket: release
 bench-steadiness: release
     {{ python }} benches/steadiness.py {{ program }}
 
+# Each alert rule and the hidden Markov model on two real models' scores
+bench-alert-rules: release
+    {{ python }} benches/alert_rules.py {{ program }}
+
 # Plain, mixup and EndoOOD training on real frames
 bench-training: release
     {{ python }} benches/training.py {{ program }}
@@ -138,6 +146,18 @@ bench-training: release
 # The search behind EndoOOD's settings there, on validation alone; no part of `bench`
 bench-training-search: release
     {{ python }} benches/training_search.py {{ program }}
+
+# Five-fold training on CrohnIPI against its paper's figures. It takes hours and resumes, so it is no part of `bench`
+bench-crohn: release
+    {{ python }} benches/crohn.py {{ program }} --lake target/crohn
+
+# The EndoOOD paper's near-OOD protocol on CrohnIPI, likewise
+bench-crohn-ood: release
+    {{ python }} benches/crohn_ood.py {{ program }} --lake target/crohn-ood
+
+# The search behind the settings of those two, on validation alone
+bench-crohn-search: release
+    {{ python }} benches/crohn_search.py {{ program }} --folder target/crohn-search
 
 [private]
 release:

@@ -86,17 +86,17 @@ class Bench:
             [route] = self.doctor("--bench", *self.on_device, "--precision", precision)
             ours |= {f"{precision} {rate['work']}": rate for rate in route["rates"]}
         inference, training = ours["f16 inference"], ours["bf16 training"]
-        batches = str(inference["batch"]), str(training["batch"])
-        peer = timed(sys.executable, PEER, "rates", self.device, *batches).json()
+        peers = timed(sys.executable, PEER, "rates", self.device, json.dumps([inference, training])).json()
         results = [
             Result(f"endolake, {name}, frames/s", rate["frames_per_second"]) for name, rate in ours.items()
         ]
-        for mode, rates in peer.items():
-            results.append(Result(f"PyTorch {mode}, f16 inference, frames/s", rates["inference"]))
-            results.append(Result(f"PyTorch {mode}, bf16 training, frames/s", rates["training"]))
-        over_compiled = inference["frames_per_second"] / peer["compiled"]["inference"]
-        over_eager = training["frames_per_second"] / peer["eager"]["training"]
-        training_aim = f"{peer['compiled']['training'] / peer['eager']['training']:.2f}"
+        for name, peer in zip(("f16 inference", "bf16 training"), peers, strict=True):
+            results += [Result(f"PyTorch {mode}, {name}, frames/s", rate) for mode, rate in peer.items()]
+        # A rehearsal on the CPU compiles nothing.
+        compiled = [peer.get("compiled", peer["eager"]) for peer in peers]
+        over_compiled = inference["frames_per_second"] / compiled[0]
+        over_eager = training["frames_per_second"] / peers[1]["eager"]
+        training_aim = f"{compiled[1] / peers[1]['eager']:.2f}"
         return [
             *results,
             self.at_least("f16 inference over torch.compile", over_compiled, 1, "1.3"),

@@ -17,8 +17,13 @@ from PIL import Image, ImageDraw
 from sklearn.metrics import roc_auc_score
 from training import LEAST_ACCURACY, LEAST_AUROC, PIPELINE, percent
 
-SETTINGS = ["size", "epochs", "batch-size", "learning-rate", "weight-decay"]
-CANDIDATES = ["32,20,128,0.1,0.00001", "32,20,64,0.05,0.01", "32,40,64,0.05,0.01", "48,20,64,0.05,0.01"]
+SETTINGS = ["size", "epochs", "batch-size", "learning-rate", "weight-decay", "best-epoch", "seed"]
+CANDIDATES = [
+    "32,20,128,0.1,0.00001,accuracy,1",
+    "32,20,64,0.05,0.01,accuracy,1",
+    "32,40,64,0.05,0.01,accuracy,1",
+    "48,20,64,0.05,0.01,accuracy,1",
+]
 METHOD = ["--mixup", "uncertainty-aware", "--long-tail"]
 SCORES = """
 SELECT p.dataset, ood_score, (p_lesion >= 0.5) = (labels[1] = 'bleeding') AS is_right

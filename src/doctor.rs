@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use endolake_io::{describe_error, video};
-use endolake_nn::{DeviceChoice, Examination, Precision, Processor, Route, cuda_libraries, gpus};
+use endolake_nn::{DeviceChoice, Examination, Precision, Processor, Route, cuda_versions, gpus};
 use serde::Serialize;
 
 /// `None` means all that there are.
@@ -18,7 +18,7 @@ pub struct Diagnosis {
     pub passed: bool,
     pub software: Vec<Software>,
     pub routes: Vec<Examination>,
-    /// What is absent, which is no failure.
+    /// What is absent or old, which by itself is no failure.
     pub notes: Vec<String>,
 }
 
@@ -47,7 +47,12 @@ pub fn examine(request: &Request) -> Result<Diagnosis> {
         ("ffmpeg", ffmpeg),
         ("ONNX Runtime", endolake_nn::onnx_runtime_version().unwrap_or("none").to_owned()),
     ];
-    let software = own.into_iter().chain(cuda_libraries()).map(|(name, version)| Software { name, version });
+    let cuda = cuda_versions();
+    notes.extend(cuda.iter().flat_map(|cuda| cuda.warnings()));
+    let software = own
+        .into_iter()
+        .chain(cuda.iter().flat_map(|cuda| cuda.named()))
+        .map(|(name, version)| Software { name, version });
 
     let mut routes = Vec::new();
     for processor in processors {

@@ -1,6 +1,8 @@
 """PyTorch at its best on the work of `benches/gpu.py`. Each task prints JSON.
 
-Usage: weights FILE FRAMES | rates DEVICE INFERENCE_BATCH TRAINING_BATCH | files DEVICE WEIGHTS IMAGES OUTPUT
+Usage: weights FILE FRAMES | rates DEVICE ENDOLAKE_RATES_AS_JSON | files DEVICE WEIGHTS IMAGES OUTPUT
+
+The example `device_check` carries this file, so `rates` needs only torch and torchvision.
 """
 
 import json
@@ -10,11 +12,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 import torchvision
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.fx.experimental.optimization import fuse
 from torchvision.io import ImageReadMode, decode_image
@@ -24,8 +23,12 @@ SIDE = 224
 CLASSES = 14
 TIMED_SECONDS = 2
 MEAN, STD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+TRAINED_BLOCKS = 4
 
 torch.backends.cudnn.benchmark = True
+# endolake's f32 is never TF32.
+torch.backends.cudnn.allow_tf32 = False
 
 
 class FromBytes(torch.nn.Module):
@@ -59,6 +62,8 @@ def resnet() -> torch.nn.Module:
 @torch.no_grad()
 def write_weights(file: str, frames: str) -> None:
     """Seeded weights, which need no download, with running statistics taken from real frames."""
+    from safetensors.torch import save_file
+
     torch.manual_seed(0)
     network = resnet()
     for module in network.modules():
@@ -80,38 +85,58 @@ def frames_per_second(batch: int, one_pass: Callable[[], float]) -> float:
     return frames / (time.perf_counter() - start)
 
 
-def rates(device: str, inference_batch: int, training_batch: int, is_compiled: bool) -> dict[str, float]:
-    def prepare(network: torch.nn.Module) -> Callable[[Tensor], Tensor]:
-        return torch.compile(network, mode="reduce-overhead") if is_compiled else network
+def transformer() -> torch.nn.Module:
+    """ViT-S/14, of which only the last blocks and what is above them learn."""
+    network = torchvision.models.VisionTransformer(SIDE, 14, 12, 6, 384, 1536, num_classes=CLASSES)
+    network.requires_grad_(False)
+    for part in (network.encoder.layers[-TRAINED_BLOCKS:], network.encoder.ln, network.heads):
+        part.requires_grad_()
+    return network
 
-    def noise(batch: int) -> Tensor:
-        return torch.randint(0, 256, (batch, SIDE, SIDE, 3), dtype=torch.uint8, device=device)
 
-    classify, images = (
-        prepare(FromBytes(fuse(resnet().eval()), device, torch.float16)),
-        noise(inference_batch),
+def rate(device: str, ours: dict, is_compiled: bool) -> float:
+    """Of the work that one of endolake's rates names."""
+    work, batch, dtype = ours["work"], ours["batch"], TYPES[ours["precision"]]
+    is_transformer, is_training = "ViT" in work, "training" in work
+    network = transformer() if is_transformer else resnet()
+    if not is_training:
+        network = network.eval() if is_transformer else fuse(network.eval())
+    network = FromBytes(network, device, torch.float32 if is_training else dtype)
+    torch.compiler.reset()
+    forward = torch.compile(network, mode="reduce-overhead") if is_compiled else network
+    images = torch.randint(0, 256, (batch, SIDE, SIDE, 3), dtype=torch.uint8)
+    images = images.pin_memory() if "uploads" in work else images.to(device)
+    if not is_training:
+        with torch.no_grad():
+            return frames_per_second(
+                batch, lambda: forward(images.to(device, non_blocking=True))[0, 0].item()
+            )
+
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    optimiser = (
+        torch.optim.AdamW(learning, 1e-3, fused=True)
+        if is_transformer
+        else torch.optim.SGD(learning, 1e-3, 0.9, nesterov=True, weight_decay=1e-5, fused=True)
     )
-    with torch.no_grad():
-        inference = frames_per_second(inference_batch, lambda: classify(images)[0, 0].item())
-
-    trained = FromBytes(resnet(), device, torch.float32)
-    sgd = torch.optim.SGD(trained.parameters(), 1e-3, 0.9, nesterov=True, weight_decay=1e-5, fused=True)
-    forward, batch = prepare(trained), noise(training_batch)
-    labels = torch.arange(training_batch, device=device) % CLASSES
+    labels = torch.arange(batch, device=device) % CLASSES
 
     def step() -> float:
-        sgd.zero_grad()
-        with torch.autocast(batch.device.type, torch.bfloat16):
-            loss = torch.nn.functional.cross_entropy(forward(batch), labels)
+        optimiser.zero_grad()
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            loss = torch.nn.functional.cross_entropy(forward(images), labels)
         loss.backward()
-        sgd.step()
+        optimiser.step()
         return loss.item()
 
-    return {"inference": inference, "training": frames_per_second(training_batch, step)}
+    return frames_per_second(batch, step)
 
 
 @torch.no_grad()
 def files_to_parquet(device: str, weights: str, images: str, output: str) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from safetensors.torch import load_file
+
     network = resnet()
     network.load_state_dict(load_file(weights))
     head, network.fc = network.fc, torch.nn.Identity()
@@ -135,9 +160,12 @@ def main() -> object:
     match sys.argv[1:]:
         case ["weights", file, frames]:
             return write_weights(file, frames)
-        case ["rates", device, inference, training]:
-            modes = {"eager": False, "compiled": True}
-            return {mode: rates(device, int(inference), int(training), flag) for mode, flag in modes.items()}
+        case ["rates", device, ours]:
+            # Compiling for a CPU takes minutes, and `benches/network.py` has the peers there.
+            modes = {"eager": False} | ({} if device == "cpu" else {"compiled": True})
+            return [
+                {mode: rate(device, own, flag) for mode, flag in modes.items()} for own in json.loads(ours)
+            ]
         case ["files", device, weights, images, output]:
             return files_to_parquet(device, weights, images, output)
     sys.exit(__doc__)

@@ -90,7 +90,7 @@ fn type_of_one_value(flag: &Arg) -> String {
         "LAKE" | "MODEL" => "str | PathLike[str]",
         "CLASS" | "LABEL" | "SPLIT" => "str | int",
         "P" => "str | float",
-        "N|all" => "str | int",
+        "N|all" | "all|head|N" => "str | int",
         "CODE" | "GOAL" | "RULE" | "URL" => "str",
         _ if parses!(String) => "str",
         _ => "str | float",

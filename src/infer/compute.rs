@@ -63,6 +63,11 @@ impl Compute {
         self.open(self.device.processors()?[0], Work::Training(precision))
     }
 
+    /// As [`Compute::for_gradients`], for a transformer.
+    pub fn for_transformer_gradients(&self, precision: Precision) -> Result<Backend> {
+        self.open(self.device.processors()?[0], Work::TransformerTraining(precision))
+    }
+
     /// A device is checked, and any doubt about it told, once in a process.
     fn open(&self, processor: Processor, work: Work) -> Result<Backend> {
         type Key = (Processor, Option<Route>, Work);

@@ -1,6 +1,7 @@
 //! Opens and stores a model in the lake.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
 
 use anyhow::{Result, ensure};
 use endolake_io::hash::sha256_of_written;
@@ -15,6 +16,10 @@ use super::upgrade::{unread_settings, upgrade};
 
 const WEIGHTS_FILE: &str = "model.safetensors";
 const CARD_FILE: &str = "model.json";
+
+/// The weights that were stored last, until they are asked for, with the checksum of their file. A model is often run
+/// as soon as it is imported, and reading it back would take as long as the import did.
+static JUST_STORED: Mutex<Option<(String, Weights)>> = Mutex::new(None);
 
 #[derive(Clone, Debug)]
 pub struct Model {
@@ -35,7 +40,15 @@ impl Model {
     }
 
     pub fn weights(&self, lake: &Lake) -> Result<Weights> {
-        let weights = Weights::from_stored(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)?;
+        let just_stored = JUST_STORED.lock().expect("taking does not panic").take();
+        let weights = match just_stored {
+            Some((checksum, weights))
+                if self.artifact.files_of(WEIGHTS_FILE).any(|file| file.sha256 == checksum) =>
+            {
+                weights
+            }
+            _ => Weights::from_stored(&lake.read_blob(&self.artifact, WEIGHTS_FILE)?)?,
+        };
         // A backbone has none, which is an error only for those who ask for it.
         if let Ok(readout) = Readout::new(&weights) {
             self.readout.get_or_init(|| readout);
@@ -83,14 +96,21 @@ pub fn store(draft: &mut Draft, weights: &Weights, usage: Usage) -> Result<Model
     );
     let feature_width = weights.feature_width();
     weights.check_input(usage.preprocessing.framing().size)?;
+    let (backbone, checksum) = thread::scope(|scope| {
+        let backbone =
+            scope.spawn(|| sha256_of_written(|hasher| weights.with_blank_head()?.write_safetensors(hasher)));
+        let checksum = draft.stream_blob(WEIGHTS_FILE, |out| weights.write_safetensors(out));
+        anyhow::Ok((backbone.join().expect("hashing does not panic")?, checksum?))
+    })?;
+    *JUST_STORED.lock().expect("taking does not panic") = Some((checksum, weights.clone()));
     let card = ModelCard {
         depth: weights.depth(),
         architecture: weights.depth().is_none().then(|| weights.architecture().clone()),
         feature_width,
-        backbone: sha256_of_written(|hasher| weights.with_blank_head()?.write_safetensors(hasher))?,
+        backbone,
         usage,
     };
-    draft.write_blob(WEIGHTS_FILE, &weights.to_safetensors()?)?;
+
     draft.write_blob(CARD_FILE, &serde_json::to_vec_pretty(&card)?)?;
     let Usage { method, classes, normal, context, multi_label, preprocessing, checks, .. } = &card.usage;
     let row = json!({

@@ -82,6 +82,11 @@ impl<'a> DetectorData<'a> {
         Ok(Self { lake, dataset, model, compute, train: known(TRAIN)?, id_validation, ood_validation })
     }
 
+    /// Every setting then keeps its default, and no frame of an unknown class is seen before it is judged.
+    pub fn without_tuning(self) -> Self {
+        Self { ood_validation: Vec::new(), ..self }
+    }
+
     /// Without this, the labels are probably not the model's classes at all.
     pub fn check_training_frames(&self) -> Result<()> {
         ensure!(

@@ -79,7 +79,7 @@ impl Pipeline {
         refer("dataset", dataset, &self.datasets)?;
         // Training the whole network chooses an epoch on validation.
         let chooses =
-            model.fit.is_some() || model.train.as_ref().is_some_and(|train| train.layers == Layers::All);
+            model.fit.is_some() || model.train.as_ref().is_some_and(|train| train.layers != Layers::Head);
         let is_fitted_here = chooses && model.dataset.as_deref() == Some(dataset);
         if is_fitted_here && split.is_some_and(|split| split_name(split) == VALIDATION) {
             bail!(
@@ -109,9 +109,9 @@ impl Pipeline {
             let dataset = set.dataset.as_deref().unwrap_or(own);
             refer("dataset", dataset, &self.datasets)?;
             ensure!(
-                dataset != own || set.splits.iter().all(|split| split != VALIDATION),
+                !entry.tune || dataset != own || set.splits.iter().all(|split| split != VALIDATION),
                 "detectors are tuned on the split `{VALIDATION}`, so the set `{name}` cannot judge them there; \
-                 use splits = [\"{TEST}\"]"
+                 use splits = [\"{TEST}\"], or tune = false"
             );
         }
         Ok(())

@@ -16,6 +16,8 @@ pub struct OodEntry {
     pub dataset: Option<String>,
     pub choice: DetectorChoice,
     pub sets: Named<SetEntry>,
+    /// Whether validation frames of unknown classes choose the detectors' settings.
+    pub tune: bool,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -36,6 +38,7 @@ impl OodEntry {
         let (dataset, detectors) = (keys.take("dataset")?, keys.take("detectors")?.unwrap_or_default());
         let set = DetectorChoice::pairs_of(&keys.take("set")?.unwrap_or_default());
         let mut sets = keys.take::<InOrder>("sets")?.map(|sets| sets.0).unwrap_or_default();
+        let tune = keys.take("tune")?.unwrap_or(true);
         keys.rest::<NoMoreKeys>()?;
         if sets.is_empty() {
             sets.push(("near".to_owned(), SetEntry::default()));
@@ -48,6 +51,7 @@ impl OodEntry {
             dataset,
             choice: DetectorChoice { detectors, set },
             sets,
+            tune,
         })
     }
 }

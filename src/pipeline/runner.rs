@@ -143,6 +143,7 @@ impl<'a> Runner<'a> {
             checks.extend(model.inherited_checks(self.lake, &checks)?);
 
             let data = DetectorData::new(lake, &audited.dataset, model, &self.pipeline.compute)?;
+            let data = if entry.tune { data } else { data.without_tuning() };
             let built = data.benchmark(&sets, &entry.choice, &checks)?;
             lake.set_name(name, &built.artifact)?;
             let benchmark: Benchmark = built.artifact.details()?;

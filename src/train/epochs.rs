@@ -198,8 +198,12 @@ impl Schedule<'_> {
     fn merit(&self, epoch: &Epoch) -> (Option<f64>, Option<f64>) {
         match &self.judge {
             Some(judge) => judge.goal.merit(epoch.validation_sensitivity, epoch.validation_metric),
-            None if self.best_epoch == BestEpoch::Accuracy => (epoch.validation_accuracy, None),
-            None => (epoch.validation_balanced_accuracy, None),
+            None => match self.best_epoch {
+                BestEpoch::BalancedAccuracy => (epoch.validation_balanced_accuracy, None),
+                BestEpoch::Accuracy => (epoch.validation_accuracy, None),
+                // A tie goes to the later epoch.
+                BestEpoch::Last => (None, None),
+            },
         }
     }
 
@@ -239,7 +243,7 @@ impl Schedule<'_> {
                     follows,
                     is_normal: steady.is_normal,
                 });
-                let step = trainer.step(batch?, clips)?;
+                let step = trainer.step(batch?.of_frames(rows), clips)?;
                 loss += step.loss / self.steps_per_epoch as f64;
                 learning_rate = step.learning_rate;
                 progress.advance(rows.len() as u64);

@@ -15,7 +15,8 @@ use crate::{infer, model};
 /// The trained model keeps the backbone that it starts from, so inferring with it reuses these features.
 pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
     let Job { lake, dataset, examples, compute, .. } = job;
-    let (start, usage, recipe) = job.plan(settings)?;
+    let start = job.start(settings.seed)?;
+    let (usage, recipe) = job.plan(&start, settings)?;
     lake.build(recipe.input("precision", compute.precision.to_string()), |draft| {
         let features = infer::features(lake, dataset, &start, compute)?.of(lake, &examples.frames)?;
         let backbone = without_extra_layers(&start.weights(lake)?).headless();

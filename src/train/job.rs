@@ -26,10 +26,13 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// The model to start from, and the usage and recipe of the one to make.
-    pub fn plan(&self, settings: &TrainSettings) -> Result<(Model, Usage, Recipe)> {
-        let start = self.source.clone().without_classes();
-        let start = Model::open(start.import(self.lake, settings.seed)?.artifact)?;
+    /// The model to start from. Random weights follow from `seed`.
+    pub fn start(&self, seed: u64) -> Result<Model> {
+        Model::open(self.source.clone().without_classes().import(self.lake, seed)?.artifact)
+    }
+
+    /// The usage and the recipe of the model to make.
+    pub fn plan(&self, start: &Model, settings: &TrainSettings) -> Result<(Usage, Recipe)> {
         let usage = Usage {
             method: settings.method(),
             classes: self.examples.classes.clone(),
@@ -53,6 +56,6 @@ impl Job<'_> {
             .input("start", &start.artifact.id)
             .input("examples", hash_examples(&self.examples.frames)?)
             .settings(&json!({"train": settings.as_used(), "usage": usage.identity()}))?;
-        Ok((start, usage, recipe))
+        Ok((usage, recipe))
     }
 }

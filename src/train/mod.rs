@@ -1,10 +1,12 @@
-//! Trains a model on the `train` split of a dataset: a [`head`], or the whole [`network`].
+//! Trains a model on the `train` split of a dataset: a [`head`], or the [`network`] under it too.
 
+mod augment;
 mod checkpoint;
 mod clips;
 mod epochs;
 mod head;
 mod job;
+mod layers;
 mod network;
 mod selection;
 mod settings;
@@ -16,7 +18,8 @@ use endolake_io::log;
 use endolake_lake::{Built, Lake, check_name};
 
 use self::job::Job;
-pub use self::settings::{Layers, TrainSettings};
+pub use self::layers::Layers;
+pub use self::settings::TrainSettings;
 use crate::dataset::Dataset;
 use crate::examples::Examples;
 use crate::infer::Compute;
@@ -51,6 +54,10 @@ pub fn train(
     let dataset = &data.dataset;
     settings.check()?;
     ensure!(!settings.freeze_norm || source.weights.is_some(), "`freeze_norm` needs pretrained `weights`");
+    ensure!(
+        !matches!(settings.layers, Layers::Last(_)) || source.weights.is_some(),
+        "a number of `layers` needs pretrained `weights`, or the other layers would stay random"
+    );
     let normal = if source.normal.is_empty() { &dataset.summary.normal } else { &source.normal };
     let lesion = if source.lesion.is_empty() { &dataset.summary.lesion } else { &source.lesion };
     let roles = ClassRoles { normal, lesion };
@@ -65,6 +72,6 @@ pub fn train(
     let job = Job { lake, dataset, source, roles, leaks: data.findings.leak_notes(), compute, examples };
     match settings.layers {
         Layers::Head => head::train(&job, settings),
-        Layers::All => network::train(&job, settings),
+        Layers::All | Layers::Last(_) => network::train(&job, settings),
     }
 }

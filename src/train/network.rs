@@ -1,4 +1,4 @@
-//! Trains the whole network: one run, or a teacher's and then a student's.
+//! Trains the whole network, or its last stages: one run, or a teacher's and then a student's.
 
 use anyhow::{Context, Result, ensure};
 use endolake_frames::VALIDATION;
@@ -7,11 +7,12 @@ use endolake_io::text;
 use endolake_lake::Built;
 use endolake_metrics::{LOGIC_ROLE, logic_version};
 use endolake_nn::training::{Steadiness, Trainer, fit_temperature};
-use endolake_nn::{Precision, Weights};
+use endolake_nn::{Architecture, Precision, Weights};
 
 use super::checkpoint::{Checkpoints, Epoch};
 use super::epochs::{Pixels, Schedule, Steady, steps_per_epoch};
 use super::selection::Judge;
+use super::settings::Optimiser;
 use super::{Job, TrainSettings, clips};
 use crate::dataset::hash_examples;
 use crate::examples::Examples;
@@ -22,6 +23,15 @@ const STUDENT_SEED: u64 = 1 << 62;
 
 /// A teacher is the model that the same settings give without `long_tail`, so the two are one artifact.
 pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
+    let start = job.start(settings.seed)?;
+    ensure!(
+        !matches!(start.card.architecture, Some(Architecture::Onnx(_))),
+        "only the layers of a ResNet or a transformer train. On {}, train a head, with `--layers head` or layers = \"head\"",
+        start.card.network()
+    );
+    // The paper's SGD would undo a transformer's pretraining in a few steps.
+    let usual = if is_transformer(&start) { Optimiser::Adamw } else { Optimiser::Sgd };
+    let settings = &TrainSettings { optimiser: settings.optimiser.or(Some(usual)), ..settings.clone() };
     let validation = job.examples.alike_in(job.lake, job.dataset, VALIDATION)?;
     let alone = TrainSettings { long_tail: None, ..settings.clone() };
     if settings.long_tail.is_none() {
@@ -38,6 +48,10 @@ pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
         .build()
 }
 
+fn is_transformer(model: &Model) -> bool {
+    matches!(model.card.architecture, Some(Architecture::Vit(_)))
+}
+
 struct Run<'a> {
     job: &'a Job<'a>,
     settings: &'a TrainSettings,
@@ -48,12 +62,8 @@ struct Run<'a> {
 impl Run<'_> {
     fn build(&self) -> Result<Built> {
         let lake = self.job.lake;
-        let (start, usage, recipe) = self.job.plan(self.settings)?;
-        ensure!(
-            start.card.depth.is_some(),
-            "only a ResNet trains whole. On {}, train a head, with `--layers head` or layers = \"head\"",
-            start.card.network()
-        );
+        let start = self.job.start(self.settings.seed)?;
+        let (usage, recipe) = self.job.plan(&start, self.settings)?;
         let mut recipe = recipe.input("validation", hash_examples(&self.validation.frames)?);
         if self.precision() != Precision::F32 {
             recipe = recipe.input("precision", self.precision().to_string());
@@ -123,7 +133,11 @@ impl Run<'_> {
         checkpoints: &mut Checkpoints,
     ) -> Result<(Weights, Vec<Epoch>)> {
         let (Job { lake, examples, compute, .. }, settings) = (self.job, self.settings);
-        let (precision, backend) = (self.precision(), compute.for_gradients(self.precision())?);
+        let precision = self.precision();
+        let backend = match is_transformer(start) {
+            true => compute.for_transformer_gradients(precision)?,
+            false => compute.for_gradients(precision)?,
+        };
         tracing::info!(
             "training with {}: {} of {} in {precision} on {backend}",
             settings.method(),

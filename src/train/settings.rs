@@ -2,22 +2,26 @@
 
 use anyhow::{Result, ensure};
 use endolake_nn::Precision;
-use endolake_nn::training::{HeadKind, LongTail, Mixup, Recipe, Steadiness};
+use endolake_nn::training::{HeadKind, LongTail, Mixup, OptimiserKind, Recipe, Steadiness};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::augment::AugmentSettings;
+use super::layers::Layers;
 use super::selection::SelectSettings;
 
 const STEADINESS: Steadiness = Steadiness { jitter: 2.0, burst: 0.5 };
 const CLIP_FRAMES: usize = 4;
 const MOST_EPOCHS: usize = 10_000;
 const MOST_HIDDEN: usize = 16_384;
+const ADAMW_LEARNING_RATE: f64 = 1e-4;
+const ADAMW_WEIGHT_DECAY: f64 = 0.05;
 
 #[derive(Clone, Debug, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct TrainSettings {
-    /// What to train
-    #[arg(long, value_enum, default_value_t = Self::default().layers)]
+    /// What to train: the whole network, a head on frozen features, or the last N stages or blocks
+    #[arg(long, value_name = "all|head|N", default_value = "all")]
     pub layers: Layers,
     /// For `--layers head`: the units of a hidden layer [default: none]
     #[arg(long, value_name = "UNITS")]
@@ -28,7 +32,7 @@ pub struct TrainSettings {
     /// Seeds random weights, the order of batches and augmentation
     #[arg(long, default_value_t = Self::default().seed)]
     pub seed: u64,
-    /// Passes over the train split. Of a whole network, the best on validation is kept
+    /// Passes over the train split. Of all but a head, the best on validation is kept
     #[arg(long, default_value_t = Self::default().epochs)]
     pub epochs: usize,
     /// What that best epoch is judged by
@@ -40,18 +44,30 @@ pub struct TrainSettings {
     /// The most frames in a step
     #[arg(long, default_value_t = Self::default().batch_size)]
     pub batch_size: usize,
-    /// The rate of the first step, which falls along half a cosine
-    #[arg(long, default_value_t = Self::default().learning_rate)]
-    pub learning_rate: f64,
-    /// Nesterov momentum
+    /// What updates the weights [default: adamw for a transformer's blocks, and otherwise sgd]
+    #[arg(long, value_enum, visible_alias = "optimizer")]
+    #[serde(alias = "optimizer")]
+    pub optimiser: Option<Optimiser>,
+    /// The highest rate, which then falls along half a cosine [default: 0.1 for sgd, 0.0001 for adamw]
+    #[arg(long)]
+    pub learning_rate: Option<f64>,
+    /// The epochs over which the rate first rises
+    #[arg(long, value_name = "EPOCHS", default_value_t = Self::default().warmup)]
+    pub warmup: f64,
+    /// Each stage or block gets this share of the rate of the one above it
+    #[arg(long, value_name = "SHARE", default_value_t = Self::default().layer_decay)]
+    pub layer_decay: f64,
+    /// Keep a mean of the weights, in which each step counts this share of the next, such as 0.99
+    #[arg(long, value_name = "SHARE", default_value_t = Self::default().average)]
+    pub average: f64,
+    /// Nesterov momentum, or AdamW's first beta
     #[arg(long, default_value_t = Self::default().momentum)]
     pub momentum: f64,
-    /// The penalty on every parameter
-    #[arg(long, default_value_t = Self::default().weight_decay)]
-    pub weight_decay: f64,
-    /// Flip frames and shift them by up to 4 pixels, at random
-    #[arg(long, action = clap::ArgAction::Set, default_value_t = Self::default().augment)]
-    pub augment: bool,
+    /// The pull of the weights towards 0 [default: 0.00001 for sgd, 0.05 for adamw]
+    #[arg(long)]
+    pub weight_decay: Option<f64>,
+    #[command(flatten)]
+    pub augment: AugmentSettings,
     /// Keep the batch-norm statistics of pretrained weights, which helps detectors tell foreign images
     #[arg(long)]
     pub freeze_norm: bool,
@@ -70,11 +86,9 @@ pub struct TrainSettings {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Layers {
-    /// The whole network
-    All,
-    /// A head on frozen features
-    Head,
+pub enum Optimiser {
+    Sgd,
+    Adamw,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -83,6 +97,8 @@ pub enum BestEpoch {
     /// The mean recall over classes
     BalancedAccuracy,
     Accuracy,
+    /// The last, whatever validation says
+    Last,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -156,7 +172,7 @@ pub struct SteadySettings {
 
 impl Default for TrainSettings {
     fn default() -> Self {
-        let Recipe { learning_rate, momentum, weight_decay, augment, seed, .. } = Recipe::plain(1, 1);
+        let Recipe { momentum, layer_decay, average, seed, .. } = Recipe::plain(1, 1);
         Self {
             layers: Layers::All,
             hidden: None,
@@ -166,10 +182,14 @@ impl Default for TrainSettings {
             best_epoch: BestEpoch::BalancedAccuracy,
             balance: 0.0,
             batch_size: 128,
-            learning_rate,
+            optimiser: None,
+            learning_rate: None,
+            warmup: 0.0,
+            layer_decay,
+            average,
             momentum,
-            weight_decay,
-            augment,
+            weight_decay: None,
+            augment: AugmentSettings::default(),
             freeze_norm: false,
             output: Output::Linear,
             mixup: MixupSettings::default(),
@@ -212,8 +232,26 @@ impl TrainSettings {
             && self.steady.is_none()
             && self.output == Output::Linear;
         ensure!(
-            self.layers == Layers::All || is_plain,
-            "uncertainty-aware `mixup`, `long_tail`, `steady`, `select` and `output` are for the whole network, so they need layers = \"all\""
+            self.layers != Layers::Head || is_plain,
+            "uncertainty-aware `mixup`, `long_tail`, `steady`, `select` and `output` are for the whole network, so they need layers = \"all\" or a number"
+        );
+        let tunes_network = self.optimiser == Some(Optimiser::Adamw)
+            || self.warmup != 0.0
+            || self.layer_decay != 1.0
+            || self.average != 0.0
+            || self.augment.has_more();
+        ensure!(
+            self.layers != Layers::Head || !tunes_network,
+            "AdamW, `warmup`, `layer_decay`, `average` and the keys of `augment` are not for a head, so they need layers = \"all\" or a number"
+        );
+        ensure!(
+            (0.0..epochs as f64).contains(&self.warmup),
+            "`warmup` is at least 0 and under `epochs`, not {}",
+            self.warmup
+        );
+        ensure!(
+            self.augment.augment || !self.augment.has_more(),
+            "`rotate`, `scale` and `colour` do not go with `--augment false`"
         );
         if let Some(hidden) = self.hidden {
             ensure!(self.layers == Layers::Head, "`hidden` is for a head, so it needs layers = \"head\"");
@@ -243,7 +281,12 @@ impl TrainSettings {
     }
 
     pub(super) fn recipe(&self, steps_per_epoch: usize, precision: Precision) -> Recipe {
-        let Self { learning_rate, momentum, weight_decay, augment, freeze_norm, seed, .. } = *self;
+        let Self { momentum, layer_decay, average, freeze_norm, seed, .. } = *self;
+        let paper = Recipe::plain(1, seed);
+        let (optimiser, learning_rate, weight_decay) = match self.optimiser {
+            Some(Optimiser::Adamw) => (OptimiserKind::AdamW, ADAMW_LEARNING_RATE, ADAMW_WEIGHT_DECAY),
+            _ => (paper.optimiser, paper.learning_rate, paper.weight_decay),
+        };
         let MixupSettings { kind, alpha, margin } = self.mixup;
         Recipe {
             mixup: match kind {
@@ -259,12 +302,17 @@ impl TrainSettings {
                 Output::GOdin => HeadKind::GOdin,
             },
             total_steps: (self.epochs * steps_per_epoch) as u64,
-            learning_rate,
+            warmup_steps: (self.warmup * steps_per_epoch as f64) as u64,
+            last_stages: if let Layers::Last(count) = self.layers { Some(count.get()) } else { None },
+            optimiser,
+            learning_rate: self.learning_rate.unwrap_or(learning_rate),
+            layer_decay,
+            average,
             momentum,
-            weight_decay,
+            weight_decay: self.weight_decay.unwrap_or(weight_decay),
             freeze_norm,
             precision,
-            augment,
+            augment: self.augment.for_recipe(),
             seed,
         }
     }
@@ -301,7 +349,8 @@ impl TrainSettings {
     }
 
     fn as_used_by_sgd(&self) -> Value {
-        let mixup = match self.recipe(1, Precision::F32).mixup {
+        let recipe = self.recipe(1, Precision::F32);
+        let mixup = match recipe.mixup {
             Mixup::None => Value::Null,
             Mixup::Vanilla { alpha } => json!({"kind": "vanilla", "alpha": alpha}),
             Mixup::UncertaintyAware { alpha, margin } => {
@@ -312,12 +361,27 @@ impl TrainSettings {
             |tail: LongTail| json!({"beta": tail.beta, "gamma": tail.gamma, "smoothing": tail.smoothing});
         let mut used = json!({
             "layers": self.layers, "seed": self.seed, "epochs": self.epochs, "batch_size": self.batch_size,
-            "learning_rate": self.learning_rate, "momentum": self.momentum, "weight_decay": self.weight_decay,
-            "augment": self.augment, "output": self.output, "mixup": mixup,
+            "learning_rate": recipe.learning_rate, "momentum": self.momentum, "weight_decay": recipe.weight_decay,
+            "augment": self.augment.augment, "output": self.output, "mixup": mixup,
             "long_tail": self.long_tail().map(long_tail),
         });
         if let Some(hidden) = self.hidden {
             used["hidden"] = hidden.into();
+        }
+        if recipe.optimiser != OptimiserKind::Sgd {
+            used["optimiser"] = json!(self.optimiser);
+        }
+        if self.augment.has_more() {
+            used["augment"] = json!(self.augment.more);
+        }
+        for (key, value, off) in [
+            ("warmup", self.warmup, 0.0),
+            ("layer_decay", self.layer_decay, 1.0),
+            ("average", self.average, 0.0),
+        ] {
+            if value != off {
+                used[key] = value.into();
+            }
         }
         if self.freeze_norm {
             used["freeze_norm"] = true.into();
@@ -327,7 +391,7 @@ impl TrainSettings {
         }
         if let Ok(Some(goal)) = self.select.goal() {
             used["select"] = json!(goal);
-        } else if self.layers == Layers::All && self.best_epoch != BestEpoch::Accuracy {
+        } else if self.layers != Layers::Head && self.best_epoch != BestEpoch::Accuracy {
             used["best_epoch"] = json!(self.best_epoch);
         }
         used

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::Tables;
 use crate::store::Store;
-use crate::upload::{PART_BYTES, Upload};
+use crate::upload::Upload;
 use crate::{Artifact, StoredFile};
 
 pub struct Draft {
@@ -49,10 +49,20 @@ impl Draft {
 
     /// Stores a file that is not a table, such as `model.safetensors`.
     pub fn write_blob(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.stream_blob(name, |out| Ok(out.write_all(bytes)?)).map(drop)
+    }
+
+    /// As [`Draft::write_blob`], without holding the file in memory. Returns its checksum.
+    pub fn stream_blob(
+        &mut self,
+        name: &str,
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<String> {
         let mut upload = self.upload(name);
-        bytes.chunks(PART_BYTES).try_for_each(|part| upload.write_all(part))?;
-        self.files.push(upload.finish(name, None)?);
-        Ok(())
+        write(&mut upload)?;
+        let file = upload.finish(name, None)?;
+        self.files.push(file.clone());
+        Ok(file.sha256)
     }
 
     /// Makes the files of another artifact part of this one, without copying them.

@@ -71,18 +71,18 @@ impl Drop for Upload {
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.hasher.update(bytes);
-        self.bytes += bytes.len() as u64;
-        self.pending.extend_from_slice(bytes);
         // Some stores want every part but the last to be of one size.
-        while self.pending.len() > PART_BYTES {
-            let rest = self.pending.split_off(PART_BYTES);
-            let part = mem::replace(&mut self.pending, rest);
+        if self.pending.len() == PART_BYTES && !bytes.is_empty() {
+            let part = mem::take(&mut self.pending);
             block_on(self.send_part(part))
                 .with_context(|| format!("cannot write {}", self.store.address(&self.path)))
                 .map_err(|error| io::Error::other(describe_error(&error)))?;
         }
-        Ok(bytes.len())
+        let taken = &bytes[..bytes.len().min(PART_BYTES - self.pending.len())];
+        self.hasher.update(taken);
+        self.bytes += taken.len() as u64;
+        self.pending.extend_from_slice(taken);
+        Ok(taken.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -9,7 +9,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use endolake_nn::candle_core::{Device, Tensor, safetensors};
 use endolake_nn::{
-    Backend, Classifier, InstructionSet, Precision, Preprocessing, ResNet, Sgd, SgdSettings, Weights,
+    Backend, Classifier, InstructionSet, Optimiser, Precision, Preprocessing, ResNet, SgdSettings, Trainable,
+    Weights,
 };
 
 type Pass = Box<dyn FnMut() -> Result<Vec<f32>>>;
@@ -53,7 +54,7 @@ fn inference(weights: &Weights, route: Backend, images: Tensor) -> Result<Pass> 
 fn training(weights: &Weights, route: Backend, images: Tensor, labels: Tensor) -> Result<Pass> {
     let network = ResNet::new(weights, &route, Precision::F32)?;
     let settings = SgdSettings { learning_rate: 1e-4, momentum: 0.9, nesterov: false, weight_decay: 1e-4 };
-    let mut sgd = Sgd::new(network.parameters(), settings, network.backend())?;
+    let mut sgd = Optimiser::sgd(network.parameters(), settings, network.backend())?;
     Ok(Box::new(move || {
         let logits = network.head(&network.features(&images, true)?)?;
         let loss =

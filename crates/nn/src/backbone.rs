@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
+use candle_core::{Device, Tensor, Var};
 use endolake_image::Rgb;
 
-use crate::{Preprocessing, Uploaded, cpu};
+use crate::{Backend, Preprocessing, Uploaded, Weights, cpu};
 
 /// How many stages a [`Staged`] network has. In a ResNet: the stem with its max-pool, then `layer1` to `layer4`.
 pub const STAGES: usize = 5;
@@ -74,4 +74,32 @@ pub trait Staged {
     fn run_stage(&self, index: usize, input: &Tensor) -> Result<Tensor>;
     /// A stage's output as one row an image.
     fn pool(&self, output: &Tensor) -> Result<Tensor>;
+}
+
+/// A network whose last stages learn. A transformer's stages are its blocks.
+pub trait Trainable: Send + Sync {
+    fn backend(&self) -> &Backend;
+    /// The stages that learn.
+    fn trained(&self) -> Range<usize>;
+    /// The input of the first of those, with a first axis for the images.
+    fn through_frozen(&self, images: &Uploaded, preprocessing: &Preprocessing) -> Result<Tensor>;
+    /// With `train`, batch norm uses the batch's statistics and updates the running ones.
+    fn stage(&self, index: usize, x: &Tensor, train: bool) -> Result<Tensor>;
+    /// The last stage's output as f32 of shape (images, features).
+    fn pool(&self, x: &Tensor) -> Result<Tensor>;
+    /// The logits of pooled features.
+    fn head(&self, features: &Tensor) -> Result<Tensor>;
+    /// The tensors that gradients change, by their names in the weights.
+    fn parameters(&self) -> Vec<(String, Var)>;
+    /// The running statistics of the stages that learn.
+    fn statistics(&self) -> Vec<(String, Var)>;
+    /// The stage of a parameter, if it is not above the last.
+    fn stage_of(&self, name: &str) -> Option<usize>;
+    /// A copy of the present parameters and running statistics, in the usual layouts.
+    fn weights(&self) -> Result<Weights>;
+
+    /// Every stage that learns, then the pool.
+    fn features(&self, x: &Tensor, train: bool) -> Result<Tensor> {
+        self.pool(&self.trained().try_fold(x.clone(), |x, index| self.stage(index, &x, train))?)
+    }
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use candle_core::{Device, Tensor};
 use endolake_image::Rgb;
 
+use crate::backbone::Trainable;
 use crate::backend::Implementation;
 use crate::training::Readout;
 use crate::vit::{Folded, TensorVit};

@@ -1,7 +1,7 @@
 //! Networks for endolake: images in; features, logits and gradients out.
 //!
 //! [`Weights`] holds a ResNet, a vision transformer or an ONNX graph, which `import` reads as people save them.
-//! [`Classifier`] runs any of them, and [`ResNet`] trains one. Both run on a [`Backend`]:
+//! [`Classifier`] runs any of them, and [`training`] trains the first two. Both run on a [`Backend`]:
 //! a device, and one of two [`Route`]s. The tuned route is `cpu` or `cuda`, and the plain one is candle's stock
 //! operations. `ops` is the seam between a network and a device, and `backbone` that between a network and its users.
 //!
@@ -34,17 +34,18 @@ pub mod import;
 mod load;
 mod onnx;
 mod ops;
+mod optimiser;
 mod out_of_memory;
 mod prefetch;
 mod preprocessing;
 mod resnet;
 mod scores;
-mod sgd;
+
 pub mod training;
 mod vit;
 mod weights;
 
-pub use backbone::{Outputs, STAGES, Staged};
+pub use backbone::{Outputs, STAGES, Staged, Trainable};
 pub use backend::{
     Agreement, Backend, DeviceChoice, Examination, Opened, Precision, Processor, Rate, Route, Size, Uploaded,
     Work, gpus,
@@ -53,13 +54,13 @@ pub use candle_core;
 pub use class_maps::{ClassMapper, ClassMaps};
 pub use classifier::Classifier;
 pub use cpu::{Gram, InstructionSet, Projection};
-pub use cuda::cuda_libraries;
+pub use cuda::{CudaVersions, cuda_versions};
 pub use load::load_staged;
 pub use onnx::{disable_onnx_telemetry, onnx_runtime_version};
+pub use optimiser::{AdamWSettings, Optimiser, SgdSettings};
 pub use prefetch::prefetch;
 pub use preprocessing::Preprocessing;
 pub use resnet::ResNet;
 pub use scores::Scores;
-pub use sgd::{Sgd, SgdSettings};
-pub use vit::Pooling;
+pub use vit::{Pooling, Transformer};
 pub use weights::{Architecture, Weights, to_safetensors};

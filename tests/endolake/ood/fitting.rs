@@ -70,6 +70,23 @@ fn test_frames_choose_nothing() {
 }
 
 #[test]
+fn without_tuning_every_unknown_frame_may_be_judged() {
+    let scratch = project(FITTED);
+    let near = "ood.b.sets.near.splits=['validation', 'test']";
+    let run = scratch.json(&["run", "--set", "ood.b.tune=false", "--set", near]);
+    let unknown = "SELECT count(*) AS n FROM frames WHERE array_has(labels, 'Pylorus') AND split <> 'train'";
+    assert_eq!(run["ood"]["b"]["results"][0]["n_ood"], scratch.sql(unknown)[0]["n"]);
+
+    let vim = |run: &Value| run["ood"]["b"]["results"][0].clone();
+    let untuned = || scratch.json(&["run", "--set", "ood.b.tune=false"]);
+    let before = untuned();
+    write_noisy(&scratch, "images/validation/Pylorus/v1_16.png", [90, 90, 90], 9999);
+    let after = untuned();
+    assert!(computed(&after).contains(&"ingest".into()) && !computed(&after).contains(&"ood".into()));
+    assert_eq!(vim(&after), vim(&before));
+}
+
+#[test]
 fn a_file_that_judges_on_what_chose_or_has_a_mistake_is_refused() {
     let scratch = project(FITTED);
     for (change, expected) in [

@@ -1,6 +1,7 @@
 //! Training, fitting and out-of-distribution detection, on tiny synthetic frames.
 
 mod exported;
+mod fine_tuning;
 mod fitting;
 mod papers;
 mod training;

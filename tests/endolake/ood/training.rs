@@ -105,6 +105,15 @@ fn settings_that_cannot_work_are_refused_before_any_work() {
         ("{ layers = 'head', long_tail = {} }", "layers = \"all\""),
         ("{ output = 'g-odin', mixup = { kind = 'vanilla' } }", "without mixup"),
         ("{ long_tail = { smoothing = 1.0 } }", "smoothing"),
+        ("{ layers = 0 }", "`0` is not `all`, `head` or how many"),
+        ("{ layers = 'last' }", "`last` is not `all`"),
+        ("{ layers = 'head', optimizer = 'adamw' }", "not for a head"),
+        ("{ epochs = 2, warmup = 2 }", "`warmup`"),
+        ("{ layer_decay = 0 }", "layer_decay"),
+        ("{ average = 1 }", "average"),
+        ("{ augment = { colour = 0.9 } }", "`colour`"),
+        ("{ augment = { rotation = true } }", "`rotate`"),
+        ("{ augment = 'capsule' }", "true, false, or a table"),
     ] {
         assert_contains(&scratch.error(&["run", "--set", &format!("models.m.train={train}")]), &[expected]);
     }
@@ -158,4 +167,6 @@ fn the_kept_epoch_is_the_best_by_balanced_accuracy_unless_accuracy_is_asked_for(
     };
     assert_eq!(kept(""), json!([{"plain": 0.7, "balanced": 0.8125}]));
     assert_eq!(kept("--best-epoch accuracy"), json!([{"plain": 0.8, "balanced": 0.5}]));
+    kept("--best-epoch last");
+    assert_eq!(scratch.sql("SELECT epoch FROM training_epochs WHERE kept"), json!([{"epoch": 8}]));
 }

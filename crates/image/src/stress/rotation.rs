@@ -22,21 +22,28 @@ pub fn turn(image: &Rgb, turn: Turn, draws: &mut Draws) -> Rgb {
         Turn::Quarters => (false, FRAC_PI_2 * (1.0 + 3.0 * draws.share()).floor()),
         Turn::Any => (draws.share() < 0.5, draws.angle()),
     };
-    // Rounding makes a quarter turn exact.
-    let [sine, cosine] = [angle.sin(), angle.cos()].map(|part| (part * 1e15).round() / 1e15);
-    let [width, height] = [image.width, image.height].map(|side| side as f64);
-    let mut pixels = vec![[0; 3]; image.width * image.height];
-    for (y, row) in pixels.chunks_exact_mut(image.width).enumerate() {
-        for (x, pixel) in row.iter_mut().enumerate() {
-            let (across, down) = (x as f64 + 0.5 - width / 2.0, y as f64 + 0.5 - height / 2.0);
-            let from_x = width / 2.0 + cosine * across - sine * down;
-            let from_y = height / 2.0 + sine * across + cosine * down;
-            if (0.0..width).contains(&from_x) && (0.0..height).contains(&from_y) {
-                *pixel = bilinear(image, if is_mirrored { width - from_x } else { from_x }, from_y);
+    image.turned(is_mirrored, angle, 1.0)
+}
+
+impl Rgb {
+    /// Turned by `angle` in radians and enlarged by `zoom`, both about the centre.
+    pub fn turned(&self, is_mirrored: bool, angle: f64, zoom: f64) -> Self {
+        // Rounding makes a quarter turn exact.
+        let [sine, cosine] = [angle.sin(), angle.cos()].map(|part| (part * 1e15).round() / 1e15 / zoom);
+        let [width, height] = [self.width, self.height].map(|side| side as f64);
+        let mut pixels = vec![[0; 3]; self.width * self.height];
+        for (y, row) in pixels.chunks_exact_mut(self.width).enumerate() {
+            for (x, pixel) in row.iter_mut().enumerate() {
+                let (across, down) = (x as f64 + 0.5 - width / 2.0, y as f64 + 0.5 - height / 2.0);
+                let from_x = width / 2.0 + cosine * across - sine * down;
+                let from_y = height / 2.0 + sine * across + cosine * down;
+                if (0.0..width).contains(&from_x) && (0.0..height).contains(&from_y) {
+                    *pixel = bilinear(self, if is_mirrored { width - from_x } else { from_x }, from_y);
+                }
             }
         }
+        Self { width: self.width, height: self.height, pixels: pixels.into_flattened() }
     }
-    Rgb { width: image.width, height: image.height, pixels: pixels.into_flattened() }
 }
 
 fn bilinear(image: &Rgb, x: f64, y: f64) -> [u8; 3] {

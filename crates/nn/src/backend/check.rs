@@ -11,7 +11,9 @@ use serde::Serialize;
 
 use super::{Backend, Precision, Size};
 use crate::classifier::NotFinite;
-use crate::{Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights};
+use crate::{
+    Classifier, Optimiser, Preprocessing, ResNet, STAGES, SgdSettings, Trainable, Transformer, Weights,
+};
 
 const CLASSES: usize = 10;
 
@@ -27,16 +29,24 @@ pub enum Work {
     Transformer(Precision),
     /// Gradients of parameters or of the input, and inference too.
     Training(Precision),
+    /// Gradients of a transformer, and inference too.
+    TransformerTraining(Precision),
 }
 
 impl Work {
     pub(super) fn all_in(precision: Precision) -> impl Iterator<Item = Self> {
-        let training = (precision.for_training() == precision).then_some(Self::Training(precision));
+        let trains = precision.for_training() == precision;
+        let training = [Self::Training(precision), Self::TransformerTraining(precision)]
+            .into_iter()
+            .filter(move |_| trains);
         [Self::Inference(precision), Self::Transformer(precision)].into_iter().chain(training)
     }
 
     pub fn precision(self) -> Precision {
-        let (Self::Inference(precision) | Self::Transformer(precision) | Self::Training(precision)) = self;
+        let (Self::Inference(precision)
+        | Self::Transformer(precision)
+        | Self::Training(precision)
+        | Self::TransformerTraining(precision)) = self;
         precision
     }
 }
@@ -47,6 +57,7 @@ impl fmt::Display for Work {
             Self::Inference(precision) => write!(out, "{precision} inference"),
             Self::Transformer(precision) => write!(out, "a transformer in {precision}"),
             Self::Training(precision) => write!(out, "{precision} training"),
+            Self::TransformerTraining(precision) => write!(out, "training a transformer in {precision}"),
         }
     }
 }
@@ -81,10 +92,14 @@ impl fmt::Display for Agreement {
 
 impl Backend {
     pub fn check(&self, work: Work, size: Size) -> Result<Vec<Agreement>> {
-        if let Work::Transformer(precision) = work {
+        if let Work::Transformer(precision) | Work::TransformerTraining(precision) = work {
             let weights = size.transformer().random(1)?.with_random_head(CLASSES, 1)?;
             let quantities = ["transformer features", "transformer logits", "transformer probabilities"];
-            return check_inference(self, &weights, precision, size, quantities);
+            let mut agreements = check_inference(self, &weights, precision, size, quantities)?;
+            if let Work::TransformerTraining(_) = work {
+                agreements.push(check_transformer_gradients(self, &weights, precision, size)?);
+            }
+            return Ok(agreements);
         }
         let weights = Weights::random(18, CLASSES, 1)?;
         let uneven = with_norms(&weights, |channel| {
@@ -223,7 +238,7 @@ fn train_stages(
 ) -> Result<Trained> {
     let network = ResNet::new(weights, backend, precision)?;
     let settings = SgdSettings { learning_rate: 1e-2, momentum: 0.9, nesterov: true, weight_decay: 1e-2 };
-    let mut optimiser = Sgd::new(network.parameters(), settings, backend)?;
+    let mut optimiser = Optimiser::sgd(network.parameters(), settings, backend)?;
     let upload = |once: Tensor| Tensor::cat(&vec![once.to_device(backend.device())?; copies], 0);
     let mut trained = Trained::default();
     let mut steps = Vec::new();
@@ -285,4 +300,46 @@ fn check_training(
         agreement("weight updates", &actual.updates, &expected.updates, limit),
         agreement("gradients of the stem", &actual.behind_max_pool, &expected.behind_max_pool, stem_limit),
     ])
+}
+
+/// The gradient of each parameter of the last block, the last norm and the head, on `copies` of the same `images`.
+fn transformer_gradients(
+    backend: &Backend,
+    weights: &Weights,
+    precision: Precision,
+    size: Size,
+    [images, copies]: [usize; 2],
+) -> Result<Vec<Vec<f32>>> {
+    let preprocessing = size.preprocessing();
+    let network =
+        Transformer::from_block(size.transformer().blocks - 1, weights, &preprocessing, backend, precision)?;
+    let batch = vec![noise_images(images, &preprocessing); copies].concat();
+    let input = network.through_frozen(&backend.upload(batch, &preprocessing)?, &preprocessing)?;
+    let direction =
+        Tensor::cat(&vec![noise(&[images, CLASSES], 4)?; copies], 0)?.to_device(backend.device())?;
+    let loss = (network.head(&network.features(&input, true)?)? * direction)?.sum_all()?;
+    let gradients = (loss / copies as f64)?.backward()?;
+    let of = |(name, value): (String, Var)| {
+        values(gradients.get(&value).with_context(|| format!("`{name}` has no gradient"))?)
+    };
+    network.parameters().into_iter().map(of).collect()
+}
+
+fn check_transformer_gradients(
+    backend: &Backend,
+    weights: &Weights,
+    precision: Precision,
+    size: Size,
+) -> Result<Agreement> {
+    let batch = size.training_batch(backend);
+    let images = batch.min(DISTINCT_IMAGES);
+    let expected = transformer_gradients(&Backend::cpu(), weights, Precision::F32, size, [images, 1])?;
+    let actual = transformer_gradients(backend, weights, precision, size, [images, batch / images])?;
+    let error = actual
+        .iter()
+        .zip(&expected)
+        .map(|(actual, expected)| relative_error(actual, expected))
+        .fold(0.0, worse);
+    let limit = if precision == Precision::F32 { 1e-3 } else { 0.1 };
+    Ok(Agreement { precision, size, quantity: "transformer gradients", error, limit })
 }

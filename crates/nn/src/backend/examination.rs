@@ -55,7 +55,7 @@ impl Examination {
 
     fn try_out(&mut self, backend: &Backend, work: Work, bench: bool) -> Result<()> {
         // The check of training includes that of inference.
-        let is_covered = matches!(work, Work::Inference(precision) if precision.for_training() == precision);
+        let is_covered = matches!(work, Work::Inference(precision) | Work::Transformer(precision) if precision.for_training() == precision);
         if !self.is_reference && !is_covered {
             for size in [Size::Tiny].into_iter().chain(bench.then_some(Size::Full)) {
                 self.checks.extend(backend.check(work, size)?);

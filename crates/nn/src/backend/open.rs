@@ -3,7 +3,7 @@
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
 use super::{Backend, DeviceChoice, Processor, Route, Size, Work};
-use crate::{cuda, onnx};
+use crate::{CudaVersions, Precision, cuda, cuda_versions, onnx};
 
 /// A backend, and why any faster route was passed over.
 #[derive(Clone)]
@@ -73,7 +73,14 @@ impl Processor {
             backend.check_precision(work.precision())?;
             return Ok(Opened { backend, warnings: Vec::new() });
         }
-        first_that_agrees(self, &self.routes(route), work, |route| self.open_unchecked(route))
+        let mut opened =
+            first_that_agrees(self, &self.routes(route), work, |route| self.open_unchecked(route))?;
+        if matches!(work, Work::Transformer(precision) if precision != Precision::F32)
+            && opened.backend.route() == Route::Tuned
+        {
+            opened.warnings.extend(cuda_versions().and_then(CudaVersions::unfused_attention));
+        }
+        Ok(opened)
     }
 }
 
@@ -103,16 +110,18 @@ pub(crate) fn first_that_agrees(
             Err(fault) => faults.push(format!("the {route} route {fault}")),
         }
     }
-    bail!(
-        "cannot trust {processor} with {work}: {}. One route's fault can spoil the next, so try `endolake doctor --route plain`, or use the device `cpu`",
-        faults.join("; ")
-    )
+    let faults = faults.join("; ");
+    match cuda_versions().and_then(CudaVersions::old_driver) {
+        Some(cause) => bail!("cannot use {processor}: {cause}. In {work}, {faults}"),
+        None => bail!(
+            "cannot trust {processor} with {work}: {faults}. One route's fault can spoil the next, so try `endolake doctor --route plain`, or use the device `cpu`"
+        ),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Precision;
 
     const ROUTES: [Route; 2] = [Route::Tuned, Route::Plain];
     const WORK: Work = Work::Inference(Precision::F32);

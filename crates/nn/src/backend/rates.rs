@@ -1,4 +1,4 @@
-//! How fast a backend runs ResNet-18 at 224×224, on random weights and images.
+//! How fast a backend runs ResNet-18 and ViT-S/14 at 224×224, on random weights and images.
 
 use std::iter::repeat_with;
 use std::thread;
@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::check::noise_images;
 use super::{Backend, Precision, Size, Work};
-use crate::training::{Recipe, Trainer};
-
+use crate::training::{OptimiserKind, Recipe, Trainer};
 use crate::{Classifier, Preprocessing, Weights, prefetch};
 
 const CLASSES: usize = 8;
+const TRAINED_BLOCKS: usize = 4;
 const TIMED_FOR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +27,8 @@ pub struct Rate {
 impl Backend {
     pub fn rates(&self, work: Work) -> Result<Vec<Rate>> {
         let (weights, size) = (Weights::random(18, CLASSES, 1)?, Size::Full.preprocessing());
+        let recipe =
+            Recipe { precision: work.precision(), learning_rate: 1e-3, ..Recipe::plain(u64::MAX, 1) };
         match work {
             Work::Inference(precision) => {
                 self.inference_rates(&weights, &size, precision, ["inference", "inference with uploads"])
@@ -37,7 +39,13 @@ impl Backend {
                 precision,
                 ["ViT-S/14", "ViT-S/14 with uploads"],
             ),
-            Work::Training(precision) => Ok(vec![self.training_rate(&weights, &size, precision)?]),
+            Work::Training(_) => Ok(vec![self.training_rate(&weights, &size, recipe, "training")?]),
+            Work::TransformerTraining(_) => {
+                let weights = Size::Full.transformer().random(1)?.with_random_head(CLASSES, 1)?;
+                let recipe =
+                    Recipe { optimiser: OptimiserKind::AdamW, last_stages: Some(TRAINED_BLOCKS), ..recipe };
+                Ok(vec![self.training_rate(&weights, &size, recipe, "ViT-S/14 training, 4 blocks")?])
+            }
         }
     }
 
@@ -63,15 +71,21 @@ impl Backend {
     }
 
     /// Whole steps, as `train` takes them: the next batch is augmented and uploaded meanwhile.
-    fn training_rate(&self, weights: &Weights, size: &Preprocessing, precision: Precision) -> Result<Rate> {
+    fn training_rate(
+        &self,
+        weights: &Weights,
+        size: &Preprocessing,
+        recipe: Recipe,
+        work: &'static str,
+    ) -> Result<Rate> {
         let images = noise_images(Size::Full.training_batch(self), size);
         let labels: Vec<u32> = (0..images.len()).map(|image| (image % CLASSES) as u32).collect();
-        let recipe = Recipe { precision, learning_rate: 1e-3, ..Recipe::plain(u64::MAX, 1) };
+
         let mut trainer = Trainer::new(weights, size, &recipe, self)?;
         let mut loader = trainer.loader();
         thread::scope(|scope| {
             let batches = prefetch(scope, repeat_with(|| loader.load(images.clone(), labels.clone())));
-            time(precision, "training", images.len(), || trainer.step(batches.recv()??, None))
+            time(recipe.precision, work, images.len(), || trainer.step(batches.recv()??, None))
         })
     }
 }

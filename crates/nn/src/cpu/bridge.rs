@@ -1,13 +1,10 @@
 //! Work on the floats inside candle's CPU tensors.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use candle_core::{CpuStorage, Device, InplaceOp1, Layout, Storage, Tensor, WithDType};
 use rayon::prelude::*;
-
-use crate::SgdSettings;
 
 /// Calls `read` with a tensor's values in row-major order, copying only if they are not laid out so.
 pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
@@ -42,38 +39,9 @@ pub fn outputs_last(kernel: &Tensor) -> Result<Tensor> {
     Ok(Tensor::from_vec(moved, (height, width, inputs, outputs), &Device::Cpu)?)
 }
 
-/// One step of SGD in one pass, in place on `value` and `velocity`. The gradient is the sum of `terms`.
-pub fn descend(value: &Tensor, velocity: &Tensor, terms: &[&[f32]], settings: SgdSettings) -> Result<()> {
-    const CHUNK: usize = 1 << 14;
-    let [rate, momentum, decay] =
-        [settings.learning_rate, settings.momentum, settings.weight_decay].map(|x| x as f32);
-    ensure!(
-        terms.iter().all(|term| term.len() == value.elem_count()),
-        "a gradient does not fit its parameter"
-    );
-    let Some((first, others)) = terms.split_first() else { return Ok(()) };
-    let update = move |(index, (values, velocities)): (usize, (&mut [f32], &mut [f32]))| {
-        let mut gradients = Cow::from(&first[index * CHUNK..][..values.len()]);
-        for other in others {
-            gradients.to_mut().iter_mut().zip(&other[index * CHUNK..]).for_each(|(sum, term)| *sum += term);
-        }
-        for ((value, velocity), gradient) in values.iter_mut().zip(velocities).zip(gradients.iter()) {
-            let gradient = gradient + decay * *value;
-            *velocity = momentum * *velocity + gradient;
-            *value -= rate * if settings.nesterov { momentum * *velocity + gradient } else { *velocity };
-        }
-    };
-    Ok(edit_values(value, &mut |values| {
-        edit_values(velocity, &mut |velocities| {
-            values.par_chunks_mut(CHUNK).zip(velocities.par_chunks_mut(CHUNK)).enumerate().for_each(update);
-            Ok(())
-        })
-    })?)
-}
-
 type Editor<'a> = &'a mut dyn FnMut(&mut [f32]) -> candle_core::Result<()>;
 
-fn edit_values(tensor: &Tensor, editor: Editor) -> candle_core::Result<()> {
+pub fn edit_values(tensor: &Tensor, editor: Editor) -> candle_core::Result<()> {
     tensor.inplace_op1(&Edit(RefCell::new(editor)))
 }
 

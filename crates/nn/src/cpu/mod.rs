@@ -16,10 +16,13 @@ mod pool;
 mod rowwise;
 pub mod stages;
 pub mod transformer;
+pub mod transformer_training;
+mod updates;
 
-pub use bridge::{descend, outputs_last, with_elements, with_values};
+pub use bridge::{outputs_last, with_elements, with_values};
 pub use engine::{Engine, in_pool};
 pub use gradient_slots::GradientSlot;
 pub use instructions::InstructionSet;
 pub use kernels::dense::{Gram, Projection};
 pub use kernels::vectorised;
+pub use updates::{adamw, descend, move_towards};

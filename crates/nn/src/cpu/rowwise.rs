@@ -1,6 +1,6 @@
-//! A transformer's work between its products: layer norm, softmax and GELU, in loops that the compiler vectorises.
+//! A transformer's work between its products: layer norm, softmax, GELU and their gradients. The compiler vectorises the loops.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 use super::engine::LINE;
 use super::{Engine, vectorised};
@@ -40,6 +40,13 @@ fn exp(x: f32) -> f32 {
     series * f32::from_bits((rounded.to_bits() << 23).wrapping_add(1f32.to_bits()))
 }
 
+#[inline(always)]
+fn mean_and_scale(row: &[f32], epsilon: f32) -> (f32, f32) {
+    let mean = sum(row, |value| value) / row.len() as f32;
+    let variance = sum(row, |value| (value - mean) * (value - mean)) / row.len() as f32;
+    (mean, (variance + epsilon).sqrt().recip())
+}
+
 pub fn layer_norm(
     engine: &Engine,
     x: &[f32],
@@ -53,9 +60,7 @@ pub fn layer_norm(
         #[inline(always)]
         || {
             for (row, output) in x.chunks_exact(width).zip(output.chunks_exact_mut(width)) {
-                let mean = sum(row, |value| value) / width as f32;
-                let variance = sum(row, |value| (value - mean) * (value - mean)) / width as f32;
-                let scale = (variance + epsilon).sqrt().recip();
+                let (mean, scale) = mean_and_scale(row, epsilon);
                 for (((output, value), gamma), beta) in output.iter_mut().zip(row).zip(gamma).zip(beta) {
                     *output = (value - mean) * scale * gamma + beta;
                 }
@@ -87,19 +92,115 @@ pub fn softmax_undivided(
     );
 }
 
-/// The exact GELU, with the error function of Abramowitz and Stegun, 7.1.26, which is good to 1.5e-7.
+/// The normal distribution function, and the density times √(2π). The error function is that of Abramowitz and
+/// Stegun, 7.1.26, which is good to 1.5e-7.
+#[inline(always)]
+fn normal(value: f32) -> (f32, f32) {
+    let x = value.abs() * FRAC_1_SQRT_2;
+    let t = (1.0 + 0.327_591_1 * x).recip();
+    let factors = [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6];
+    let series = factors.iter().fold(1.061_405_4, |sum, factor| sum * t + factor);
+    let bell = exp(-x * x);
+    let tail = 0.5 * series * t * bell;
+    (if value < 0.0 { tail } else { 1.0 - tail }, bell)
+}
+
+/// The exact GELU.
 pub fn gelu(engine: &Engine, values: &mut [f32]) {
     vectorised(
         engine,
         #[inline(always)]
         || {
             for value in values {
-                let x = value.abs() * FRAC_1_SQRT_2;
-                let t = (1.0 + 0.327_591_1 * x).recip();
-                let factors = [-1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6];
-                let series = factors.iter().fold(1.061_405_4, |sum, factor| sum * t + factor);
-                let tail = 0.5 * series * t * exp(-x * x);
-                *value *= if *value < 0.0 { tail } else { 1.0 - tail };
+                *value *= normal(*value).0;
+            }
+        },
+    );
+}
+
+/// Takes `gradient` back through the GELU of `x`.
+pub fn gelu_gradient(engine: &Engine, x: &[f32], gradient: &mut [f32]) {
+    const PEAK_DENSITY: f32 = 0.5 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI;
+    vectorised(
+        engine,
+        #[inline(always)]
+        || {
+            for (gradient, &x) in gradient.iter_mut().zip(x) {
+                let (below, bell) = normal(x);
+                *gradient *= below + x * bell * PEAK_DENSITY;
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn dot(left: &[f32], right: &[f32]) -> f32 {
+    let ((left_runs, left_rest), (right_runs, right_rest)) =
+        (left.as_chunks::<LINE>(), right.as_chunks::<LINE>());
+    let mut lanes = [0.0; LINE];
+    for (left, right) in left_runs.iter().zip(right_runs) {
+        for ((lane, left), right) in lanes.iter_mut().zip(left).zip(right) {
+            *lane += left * right;
+        }
+    }
+    lanes.into_iter().chain(left_rest.iter().zip(right_rest).map(|(left, right)| left * right)).sum()
+}
+
+/// Takes `gradient` back through the layer norm of `x`, and adds it to `of_input`. Returns that of gamma and beta.
+pub fn layer_norm_gradient(
+    engine: &Engine,
+    x: &[f32],
+    (gamma, epsilon): (&[f32], f32),
+    gradient: &[f32],
+    of_input: &mut [f32],
+) -> [Vec<f32>; 2] {
+    let width = gamma.len();
+    let [mut of_gamma, mut of_beta, mut normed, mut scaled] = [(); 4].map(|()| vec![0.0; width]);
+    vectorised(
+        engine,
+        #[inline(always)]
+        || {
+            let rows = x.chunks_exact(width).zip(gradient.chunks_exact(width));
+            for ((row, gradient), of_input) in rows.zip(of_input.chunks_exact_mut(width)) {
+                let (mean, scale) = mean_and_scale(row, epsilon);
+                for channel in 0..width {
+                    normed[channel] = (row[channel] - mean) * scale;
+                    scaled[channel] = gradient[channel] * gamma[channel];
+                    of_gamma[channel] += gradient[channel] * normed[channel];
+                    of_beta[channel] += gradient[channel];
+                }
+                let [shift, slope] =
+                    [sum(&scaled, |value| value), dot(&scaled, &normed)].map(|sum| sum / width as f32);
+                for ((of_input, scaled), normed) in of_input.iter_mut().zip(&scaled).zip(&normed) {
+                    *of_input += scale * (scaled - shift - slope * normed);
+                }
+            }
+        },
+    );
+    [of_gamma, of_beta]
+}
+
+/// Divides what [`softmax_undivided`] left, and takes `gradient` back from those weights to the scores.
+pub fn softmax_gradient(
+    engine: &Engine,
+    (weights, totals): (&mut [f32], &[f32]),
+    [length, stride]: [usize; 2],
+    scale: f32,
+    gradient: &mut [f32],
+) {
+    vectorised(
+        engine,
+        #[inline(always)]
+        || {
+            let rows = weights.chunks_exact_mut(stride).zip(gradient.chunks_exact_mut(stride));
+            for ((weights, gradient), total) in rows.zip(totals) {
+                let (weights, gradient, share) =
+                    (&mut weights[..length], &mut gradient[..length], total.recip());
+                let mean = dot(weights, gradient) * share;
+                for (weight, gradient) in weights.iter_mut().zip(gradient) {
+                    *weight *= share;
+                    *gradient = (*gradient - mean) * *weight * scale;
+                }
             }
         },
     );

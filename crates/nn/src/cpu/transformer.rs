@@ -1,6 +1,8 @@
 //! A transformer on the CPU. Each thread takes one image through all blocks, so its tokens stay in that core's cache.
 
 use anyhow::Result;
+use candle_core::{Device, Tensor};
+use endolake_image::Rgb;
 use rayon::prelude::*;
 
 use super::engine::{Buffer, Engine, pieces};
@@ -8,33 +10,44 @@ use super::kernels::linear::{Start, multiply};
 use super::kernels::packed::Packed;
 use super::rowwise::{gelu, layer_norm, softmax_undivided};
 use super::{InstructionSet, in_pool, with_values};
-use crate::Outputs;
+
 use crate::backbone::{Fill, HostBackbone};
 use crate::ops::Layer;
 use crate::vit::{Block, Folded, Pooling, VitSpec};
+use crate::{Outputs, Preprocessing};
 
 /// Queries whose scores are held at once.
 const QUERY_BLOCK: usize = 48;
 
-struct Linear {
+pub(super) struct Linear {
     weight: Packed,
     bias: Vec<f32>,
 }
 
 impl Linear {
-    fn apply(&self, engine: &Engine, x: &[f32]) -> Buffer {
+    pub fn new(engine: &Engine, [weight, bias]: &Layer) -> Result<Self> {
+        let (outputs, depth) = weight.dims2()?;
+        let weight = with_values(weight, |rows| Packed::from_rows(engine, rows, depth, [outputs, depth]))?;
+        Ok(Self { weight, bias: bias.to_vec1()? })
+    }
+
+    pub fn apply(&self, engine: &Engine, x: &[f32]) -> Buffer {
         let mut output = engine.buffer(x.len() / self.weight.depth() * self.bias.len());
         self.write(engine, x, &mut output, false);
         output
     }
 
-    fn write(&self, engine: &Engine, x: &[f32], output: &mut [f32], keeps_output: bool) {
+    pub fn write(&self, engine: &Engine, x: &[f32], output: &mut [f32], keeps_output: bool) {
         let start = Start { bias: Some(&self.bias), keeps_output };
         multiply(engine, (x, self.weight.depth()), &self.weight, start, output);
     }
 }
 
-type Norm = [Vec<f32>; 2];
+pub(super) type Norm = [Vec<f32>; 2];
+
+pub(super) fn norm_of([gamma, beta]: &Layer) -> Result<Norm> {
+    Ok([gamma.to_vec1()?, beta.to_vec1()?])
+}
 
 pub struct TunedVit {
     engine: Engine,
@@ -45,14 +58,22 @@ pub struct TunedVit {
 impl TunedVit {
     pub fn new(folded: Folded, instructions: InstructionSet) -> Result<Self> {
         let engine = Engine::new(instructions)?;
-        let linear = |[weight, bias]: Layer| {
-            let (outputs, depth) = weight.dims2()?;
-            let weight =
-                with_values(&weight, |rows| Packed::from_rows(&engine, rows, depth, [outputs, depth]))?;
-            Ok(Linear { weight, bias: bias.to_vec1()? })
-        };
-        let layers = folded.convert(linear, |[gamma, beta]| Ok([gamma.to_vec1()?, beta.to_vec1()?]))?;
+        let layers = folded.convert(|layer| Linear::new(&engine, &layer), |layer| norm_of(&layer))?;
         Ok(Self { positions: layers.positions.flatten_all()?.to_vec1()?, engine, layers })
+    }
+
+    /// Every token after the last block, of shape (images, tokens, width).
+    pub fn tokens(&self, images: &[Rgb], preprocessing: &Preprocessing) -> Result<Tensor> {
+        let (Folded { spec, blocks, .. }, length) = (&self.layers, self.positions.len());
+        let (engine, mut all) = (self.engine.serial(), vec![0.0; images.len() * length]);
+        all.par_chunks_mut(length).zip(images).with_max_len(1).for_each(|(tokens, image)| {
+            let mut pixels = engine.buffer(image.pixels.len());
+            preprocessing.normalise(image, &mut pixels);
+            let mut x = self.embed(&engine, &pixels);
+            blocks.iter().for_each(|block| self.block(&engine, block, &mut x, length / spec.width));
+            tokens.copy_from_slice(&x);
+        });
+        Ok(Tensor::from_vec(all, (images.len(), (), spec.width), &Device::Cpu)?)
     }
 
     fn features(&self, engine: &Engine, image: &[f32], features: &mut [f32]) {
@@ -100,41 +121,10 @@ impl TunedVit {
     fn block(&self, engine: &Engine, block: &Block<Linear, Norm>, x: &mut [f32], updated: usize) {
         let packed = block.qkv.apply(engine, &self.normed(engine, x, &block.attention_norm));
         let x = &mut x[..updated * self.layers.spec.width];
-        block.projection.write(engine, &self.attention(engine, packed, updated), x, true);
+        block.projection.write(engine, &attention(engine, &self.layers.spec, &packed, updated), x, true);
         let mut hidden = block.up.apply(engine, &self.normed(engine, x, &block.mlp_norm));
         gelu(engine, &mut hidden);
         block.down.write(engine, &hidden, x, true);
-    }
-
-    fn attention(&self, engine: &Engine, packed: Buffer, queries: usize) -> Buffer {
-        let VitSpec { width, heads, .. } = self.layers.spec;
-        let (stride, head_width) = (3 * width, width / heads);
-        let (tokens, scale) = (packed.len() / stride, (head_width as f32).sqrt().recip());
-        let mut mixed = engine.buffer(queries * width);
-        for first in (0..width).step_by(head_width) {
-            let keys = Packed::from_rows(engine, &packed[width + first..], stride, [tokens, head_width]);
-            let values =
-                Packed::from_columns(engine, &packed[2 * width + first..], stride, [head_width, tokens]);
-            for rows in pieces(0..queries, QUERY_BLOCK) {
-                let (mut scores, mut totals) =
-                    (engine.buffer(rows.len() * keys.outputs()), [0.0; QUERY_BLOCK]);
-                multiply(
-                    engine,
-                    (&packed[rows.start * stride + first..], stride),
-                    &keys,
-                    Start::default(),
-                    &mut scores,
-                );
-                softmax_undivided(engine, &mut scores, [tokens, keys.outputs()], scale, &mut totals);
-                let mut sums = engine.buffer(rows.len() * values.outputs());
-                multiply(engine, (&scores, keys.outputs()), &values, Start::default(), &mut sums);
-                for ((row, sums), total) in rows.zip(sums.chunks_exact(values.outputs())).zip(totals) {
-                    let (output, share) = (&mut mixed[row * width + first..][..head_width], total.recip());
-                    output.iter_mut().zip(sums).for_each(|(output, sum)| *output = sum * share);
-                }
-            }
-        }
-        mixed
     }
 
     fn pool(&self, engine: &Engine, x: Buffer, features: &mut [f32]) {
@@ -157,6 +147,36 @@ impl TunedVit {
             features.copy_from_slice(&normed);
         }
     }
+}
+
+/// The first `queries` tokens attend to all.
+pub(super) fn attention(engine: &Engine, spec: &VitSpec, packed: &[f32], queries: usize) -> Buffer {
+    let VitSpec { width, heads, .. } = *spec;
+    let (stride, head_width) = (3 * width, width / heads);
+    let (tokens, scale) = (packed.len() / stride, (head_width as f32).sqrt().recip());
+    let mut mixed = engine.buffer(queries * width);
+    for first in (0..width).step_by(head_width) {
+        let keys = Packed::from_rows(engine, &packed[width + first..], stride, [tokens, head_width]);
+        let values = Packed::from_columns(engine, &packed[2 * width + first..], stride, [head_width, tokens]);
+        for rows in pieces(0..queries, QUERY_BLOCK) {
+            let (mut scores, mut totals) = (engine.buffer(rows.len() * keys.outputs()), [0.0; QUERY_BLOCK]);
+            multiply(
+                engine,
+                (&packed[rows.start * stride + first..], stride),
+                &keys,
+                Start::default(),
+                &mut scores,
+            );
+            softmax_undivided(engine, &mut scores, [tokens, keys.outputs()], scale, &mut totals);
+            let mut sums = engine.buffer(rows.len() * values.outputs());
+            multiply(engine, (&scores, keys.outputs()), &values, Start::default(), &mut sums);
+            for ((row, sums), total) in rows.zip(sums.chunks_exact(values.outputs())).zip(totals) {
+                let (output, share) = (&mut mixed[row * width + first..][..head_width], total.recip());
+                output.iter_mut().zip(sums).for_each(|(output, sum)| *output = sum * share);
+            }
+        }
+    }
+    mixed
 }
 
 impl HostBackbone for TunedVit {

@@ -7,7 +7,7 @@ use candle_core::Device;
 use candle_core::cuda::cudarc::driver::{CudaContext, sys};
 use candle_core::cuda::cudarc::{cublaslt, nvrtc};
 
-use super::Uploader;
+use super::{CudaVersions, Uploader};
 use crate::backend::Implementation;
 use crate::ops::{Ops, Plain};
 use crate::{Backend, Route};
@@ -54,22 +54,22 @@ fn keep_freed_memory(context: &CudaContext) -> Result<()> {
     }
 }
 
-/// The name and version of each NVIDIA library in use. It needs no GPU.
-pub fn cuda_libraries() -> Vec<(&'static str, String)> {
+/// It needs no GPU.
+pub fn cuda_versions() -> Option<CudaVersions> {
     let (mut driver, mut major, mut minor) = (0, 0, 0);
     // SAFETY: each call only writes the numbers that it is given.
     let (has_driver, cublas) = unsafe {
         nvrtc::sys::nvrtcVersion(&mut major, &mut minor);
         (sys::cuDriverGetVersion(&mut driver).result().is_ok(), cublaslt::sys::cublasLtGetVersion())
     };
-    let dotted = |version: usize| format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100);
-    let driver =
-        if has_driver { format!("{}.{}", driver / 1000, driver % 1000 / 10) } else { "none".to_owned() };
-    vec![
-        ("CUDA driver", driver),
-        ("NVRTC", format!("{major}.{minor}")),
-        ("cuBLAS", dotted(cublas)),
+    Some(CudaVersions {
+        driver: has_driver.then_some(driver as usize),
+        toolkit: sys::CUDA_VERSION as usize,
+        nvrtc: (1000 * major + 10 * minor) as usize,
+        cublas,
         #[cfg(feature = "cudnn")]
-        ("cuDNN", dotted(cudarc::cudnn::result::get_version())),
-    ]
+        cudnn: Some(cudarc::cudnn::result::get_version()),
+        #[cfg(not(feature = "cudnn"))]
+        cudnn: None,
+    })
 }

@@ -19,12 +19,15 @@ mod launch;
 mod tuned;
 #[cfg(feature = "cuda")]
 mod upload;
+mod versions;
+
+pub use self::versions::CudaVersions;
 
 #[cfg(not(feature = "cuda"))]
-pub use self::absent::{cuda_libraries, gpu_count, open};
+pub use self::absent::{cuda_versions, gpu_count, open};
 #[cfg(feature = "cuda")]
 pub use self::{
-    device::{cuda_libraries, gpu_count, open},
+    device::{cuda_versions, gpu_count, open},
     upload::Uploader,
 };
 
@@ -46,7 +49,7 @@ mod absent {
     }
 
     /// This build links none.
-    pub fn cuda_libraries() -> Vec<(&'static str, String)> {
-        Vec::new()
+    pub fn cuda_versions() -> Option<super::versions::CudaVersions> {
+        None
     }
 }

@@ -14,8 +14,8 @@ pub use self::interface::{Affine, Convolution, MAX_ELEMENTS, Ops, STEM_PADDING, 
 pub use self::interface::{Convolutions, check_elements};
 pub use self::norm::{Norm, NormGradients, Normed, observe};
 pub use self::plain::Plain;
-pub use self::transformer::Layer;
+#[cfg(any(feature = "cudnn", all(test, target_os = "linux")))]
+pub use self::transformer::Products;
 #[cfg(feature = "cudnn")]
 pub use self::transformer::stock_attention;
-#[cfg(any(feature = "cudnn", all(test, target_os = "linux")))]
-pub use self::transformer::{Products, TransformerOps};
+pub use self::transformer::{Layer, TransformerOps};

@@ -7,7 +7,7 @@ use candle_core::Tensor;
 use endolake_image::Rgb;
 
 use super::{ResNet, inference};
-use crate::backbone::{Backbone, Staged};
+use crate::backbone::{Backbone, Staged, Trainable};
 use crate::backend::Implementation;
 use crate::ops::{MAX_ELEMENTS, folded_shape};
 use crate::preprocessing::ALREADY_NORMALISED;
@@ -58,7 +58,7 @@ impl Staged for ResNet {
     }
 
     fn pool(&self, output: &Tensor) -> Result<Tensor> {
-        ResNet::pool(self, output)
+        Trainable::pool(self, output)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The trainable network.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail, ensure};
 use candle_core::{DType, Device, Tensor, Var};
 use endolake_image::Rgb;
@@ -10,7 +12,7 @@ use crate::architecture::ResNetLayers;
 use crate::backend::{Implementation, Uploaded};
 use crate::cpu::{self, Engine};
 use crate::weights::{HEAD_BIAS, HEAD_WEIGHT};
-use crate::{Backend, Precision, Preprocessing, STAGES, Weights};
+use crate::{Backend, Precision, Preprocessing, STAGES, Trainable, Weights};
 
 enum StageRunner {
     Cpu(Engine),
@@ -26,46 +28,65 @@ pub struct ResNet {
     source: Weights,
     backend: Backend,
     runner: StageRunner,
+    first_trained: usize,
 }
 
 impl ResNet {
     /// A network that trains its own f32 copy of the weights. Its activations have `precision`.
     pub fn new(weights: &Weights, backend: &Backend, precision: Precision) -> Result<Self> {
-        Self::build(weights, backend, precision, true)
+        Self::build(weights, backend, precision, Some(0))
+    }
+
+    /// As [`ResNet::new`], but the stages before `first` stay as they are.
+    pub fn from_stage(
+        first: usize,
+        weights: &Weights,
+        backend: &Backend,
+        precision: Precision,
+    ) -> Result<Self> {
+        Self::build(weights, backend, precision, Some(first))
     }
 
     /// A network with no parameters, so that the gradient of its input costs no weight gradients.
     pub fn frozen(weights: &Weights, backend: &Backend, precision: Precision) -> Result<Self> {
-        Self::build(weights, backend, precision, false)
+        Self::build(weights, backend, precision, None)
     }
 
-    fn build(weights: &Weights, backend: &Backend, precision: Precision, trainable: bool) -> Result<Self> {
+    fn build(
+        weights: &Weights,
+        backend: &Backend,
+        precision: Precision,
+        first_trained: Option<usize>,
+    ) -> Result<Self> {
         ensure!(precision != Precision::F16, "gradients underflow in f16: use bf16 or f32");
         backend.check_precision(precision)?;
         backend.bind_to_thread()?;
         let device = backend.device();
         let variable = |tensor: &Tensor| anyhow::Ok(Var::from_tensor(&tensor.to_device(device)?)?);
-        let parameter = |tensor: &Tensor| {
-            anyhow::Ok(if trainable { variable(tensor)?.into_inner() } else { tensor.to_device(device)? })
+        let parameter = |tensor: &Tensor, stage: usize| {
+            let is_trained = first_trained.is_some_and(|first| stage >= first);
+            anyhow::Ok(if is_trained { variable(tensor)?.into_inner() } else { tensor.to_device(device)? })
         };
         let specs = weights.checked_backbone()?;
         ensure!(weights.has_linear_head(), "gradients need a ResNet with a linear head");
         let backbone = specs.try_map(|spec| {
             let [kernel, gamma, beta, mean, variance] =
                 spec.tensor_names().map(|name| weights.require(&name));
+            let stage = stage_of(&spec.conv).unwrap_or_default();
             Ok(Unit {
                 spec: spec.clone(),
-                kernel: parameter(&cpu::outputs_last(kernel?)?)?,
-                gamma: parameter(gamma?)?,
-                beta: parameter(beta?)?,
+                kernel: parameter(&cpu::outputs_last(kernel?)?, stage)?,
+                gamma: parameter(gamma?, stage)?,
+                beta: parameter(beta?, stage)?,
                 mean: variable(mean?)?,
                 variance: variable(variance?)?,
             })
         })?;
         Ok(Self {
             backbone,
-            head_weight: parameter(weights.require(HEAD_WEIGHT)?)?,
-            head_bias: parameter(weights.require(HEAD_BIAS)?)?,
+            head_weight: parameter(weights.require(HEAD_WEIGHT)?, STAGES)?,
+            head_bias: parameter(weights.require(HEAD_BIAS)?, STAGES)?,
+            first_trained: first_trained.unwrap_or(0),
             source: weights.clone(),
             backend: backend.clone(),
             runner: match &backend.implementation {
@@ -75,10 +96,6 @@ impl ResNet {
                 }
             },
         })
-    }
-
-    pub fn backend(&self) -> &Backend {
-        &self.backend
     }
 
     pub fn device(&self) -> &Device {
@@ -97,10 +114,24 @@ impl ResNet {
             StageRunner::Ops(stages) => stages.ops.normalise(images.on_device()?, preprocessing.affine()),
         }
     }
+}
 
-    /// One of the [`STAGES`]. With `train`, batch norm uses the batch's statistics and updates the running ones.
+impl Trainable for ResNet {
+    fn backend(&self) -> &Backend {
+        &self.backend
+    }
+
+    fn trained(&self) -> Range<usize> {
+        self.first_trained..STAGES
+    }
+
+    fn through_frozen(&self, images: &Uploaded, preprocessing: &Preprocessing) -> Result<Tensor> {
+        (0..self.first_trained)
+            .try_fold(self.normalise(images, preprocessing)?, |x, index| self.stage(index, &x, false))
+    }
+
     /// It takes f32 or the network's precision, and gives the network's precision.
-    pub fn stage(&self, index: usize, x: &Tensor, train: bool) -> Result<Tensor> {
+    fn stage(&self, index: usize, x: &Tensor, train: bool) -> Result<Tensor> {
         let (first, stride) = match index {
             0 => (&self.backbone.stem, 2),
             1..STAGES => (&self.backbone.layers[index - 1][0].inner[0], if index == 1 { 1 } else { 2 }),
@@ -136,26 +167,19 @@ impl ResNet {
         }
     }
 
-    /// The mean over height and width: f32 of shape (images, features).
-    pub fn pool(&self, x: &Tensor) -> Result<Tensor> {
+    fn pool(&self, x: &Tensor) -> Result<Tensor> {
         match &self.runner {
             StageRunner::Cpu(_) => Ok(x.mean((1, 2))?),
             StageRunner::Ops(stages) => stages.pool(x),
         }
     }
 
-    /// The logits of pooled features.
-    pub fn head(&self, features: &Tensor) -> Result<Tensor> {
+    fn head(&self, features: &Tensor) -> Result<Tensor> {
         Ok(features.matmul(&self.head_weight.t()?)?.broadcast_add(&self.head_bias)?)
     }
 
-    /// Every stage, then the pool.
-    pub fn features(&self, x: &Tensor, train: bool) -> Result<Tensor> {
-        self.pool(&(0..STAGES).try_fold(x.clone(), |x, index| self.stage(index, &x, train))?)
-    }
-
-    /// The trainable tensors in PyTorch's order. Convolution kernels are (height, width, inputs, outputs).
-    pub fn parameters(&self) -> Vec<(String, Var)> {
+    /// In PyTorch's order. Convolution kernels are (height, width, inputs, outputs).
+    fn parameters(&self) -> Vec<(String, Var)> {
         let units = self
             .backbone
             .units()
@@ -167,8 +191,19 @@ impl ResNet {
             .collect()
     }
 
-    /// A copy of the present parameters and running statistics, in the usual layouts.
-    pub fn weights(&self) -> Result<Weights> {
+    fn statistics(&self) -> Vec<(String, Var)> {
+        let named = |unit: &Unit| {
+            let [.., mean, variance] = unit.spec.tensor_names();
+            [(mean, unit.mean.clone()), (variance, unit.variance.clone())]
+        };
+        self.backbone.units().filter(|unit| unit.kernel.is_variable()).flat_map(named).collect()
+    }
+
+    fn stage_of(&self, name: &str) -> Option<usize> {
+        stage_of(name)
+    }
+
+    fn weights(&self) -> Result<Weights> {
         let mut weights = self.source.clone();
         let mut export = |name: &str, tensor: &Tensor| {
             weights.insert(name, tensor.detach().force_contiguous()?.to_device(&Device::Cpu)?);
@@ -187,6 +222,13 @@ impl ResNet {
         export(HEAD_WEIGHT, &self.head_weight)?;
         export(HEAD_BIAS, &self.head_bias)?;
         Ok(weights)
+    }
+}
+
+fn stage_of(name: &str) -> Option<usize> {
+    match name.split('.').next()? {
+        "conv1" | "bn1" => Some(0),
+        layer => layer.strip_prefix("layer")?.parse().ok(),
     }
 }
 

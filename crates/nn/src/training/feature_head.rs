@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use super::mixup::draw_share;
 use super::{Mixup, Recipe, draw_by_weight, without_extra_layers};
 use crate::weights::{HEAD_BIAS, HEAD_WEIGHT, HIDDEN};
-use crate::{Backend, Sgd, SgdSettings, Weights};
+use crate::{Backend, Weights};
 
 /// What a head learns from.
 pub struct HeadExamples<'a> {
@@ -55,9 +55,8 @@ pub fn fit_feature_head(
     let names = names[names.len() - layers.len()..].as_flattened();
     let parameters =
         names.iter().map(ToString::to_string).zip(layers.as_flattened().iter().cloned()).collect();
-    let Recipe { learning_rate, momentum, weight_decay, total_steps, .. } = *recipe;
-    let settings = SgdSettings { learning_rate, momentum, nesterov: true, weight_decay };
-    let mut optimiser = Sgd::new(parameters, settings, &Backend::cpu())?;
+    let Recipe { learning_rate, total_steps, .. } = *recipe;
+    let mut optimiser = recipe.optimiser(parameters, &Backend::cpu())?;
 
     let (mut order, mut unseen) = (Vec::from_iter(0..rows as u32), 0);
     for step in 0..total_steps {

@@ -66,6 +66,10 @@ impl ExtraLayers {
         self.0.iter().filter(|(name, _)| !DIVISOR_STATISTICS.contains(&name.as_str())).cloned()
     }
 
+    pub fn statistics(&self) -> impl Iterator<Item = (String, Var)> {
+        self.0.iter().filter(|(name, _)| DIVISOR_STATISTICS.contains(&name.as_str())).cloned()
+    }
+
     pub fn export(&self, weights: &mut Weights) -> Result<()> {
         for (name, variable) in &self.0 {
             weights.insert(name, on_host(variable)?);

@@ -5,7 +5,7 @@ use endolake_image::Rgb;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use super::augment::augment;
+use super::Augment;
 use crate::{Backend, Preprocessing, Uploaded};
 
 /// Each step has a random stream of its own, so a checkpoint needs no generator state.
@@ -22,6 +22,14 @@ pub struct Batch {
     pub(super) labels: Vec<u32>,
     /// The step's stream, after the draws of augmentation.
     pub(super) rng: ChaCha8Rng,
+    pub(super) frames: Option<Vec<usize>>,
+}
+
+impl Batch {
+    /// Numbers each image, so that without augmentation the frozen layers need to see it only once.
+    pub fn of_frames(self, frames: &[usize]) -> Self {
+        Self { frames: Some(frames.to_vec()), ..self }
+    }
 }
 
 /// From [`Trainer::loader`](super::Trainer::loader). Its batches must be learnt in the order in which they are made.
@@ -29,7 +37,7 @@ pub struct Loader {
     pub(super) backend: Backend,
     pub(super) preprocessing: Preprocessing,
     pub(super) classes: usize,
-    pub(super) augment: bool,
+    pub(super) augment: Option<Augment>,
     pub(super) seed: u64,
     pub(super) next_step: u64,
 }
@@ -47,11 +55,11 @@ impl Loader {
         self.preprocessing.check_images(&images)?;
         // Stream 0 is the one that random weights are drawn from.
         let mut rng = stream(self.seed, step + 1);
-        if self.augment {
-            images = augment(&images, &mut rng);
+        if let Some(augment) = self.augment {
+            images = augment.apply(&images, &mut rng);
         }
         let images = self.backend.upload(images, &self.preprocessing)?;
         self.next_step += 1;
-        Ok(Batch { step, images, labels, rng })
+        Ok(Batch { step, images, labels, rng, frames: None })
     }
 }

@@ -7,6 +7,8 @@ use candle_core::{Device, Tensor, Var};
 use rand::Rng;
 use rand::seq::SliceRandom;
 
+use super::average::Average;
+use super::frozen_outputs::FrozenOutputs;
 use super::heads::{ExtraLayers, with_fresh_layers};
 use super::loader::{Batch, Loader, stream};
 use super::long_tail::ClassTargets;
@@ -15,14 +17,15 @@ use super::mixup::{Shares, blend, draw_share, through_stages};
 use super::readout::unit_rows;
 use super::steadiness::ramp;
 use super::{Clips, HeadKind, LongTail, Mixup, Recipe};
+use crate::optimiser::{copy_in, copy_out};
 use crate::weights::HEAD_WEIGHT;
-use crate::{Backend, Classifier, Preprocessing, ResNet, STAGES, Sgd, SgdSettings, Weights, to_safetensors};
+use crate::{Backend, Classifier, Optimiser, Preprocessing, Trainable, Weights, to_safetensors};
 
 /// ConfBranch steers the price of a hint so that the mean cost of hints stays near this.
 const HINT_BUDGET: f64 = 0.3;
 const FIRST_HINT_PRICE: f64 = 0.1;
 
-// A checkpoint is a safetensors file of these, and of each parameter's velocity under its own name.
+// A checkpoint is a safetensors file of these, of the optimiser's state, and of any averages.
 const SAVED_WEIGHTS: &str = "checkpoint.weights";
 const SAVED_STEPS: &str = "checkpoint.steps";
 const SAVED_HINT_PRICE: &str = "checkpoint.hint_price";
@@ -33,12 +36,14 @@ pub struct Step {
     pub learning_rate: f64,
 }
 
-/// Trains a whole network. The same weights, recipe and batches give the same result.
+/// Trains a network, or its last stages. The same weights, recipe and batches give the same result.
 pub struct Trainer {
-    network: ResNet,
+    network: Box<dyn Trainable>,
     head_weight: Var,
     extra: ExtraLayers,
-    optimiser: Sgd,
+    optimiser: Optimiser,
+    average: Option<Average>,
+    frozen_outputs: Option<FrozenOutputs>,
     teacher: Option<(Classifier, ClassTargets)>,
     label_sets: Option<Vec<Vec<f64>>>,
     preprocessing: Preprocessing,
@@ -70,8 +75,10 @@ impl Trainer {
             let get = |name| saved.get(name).with_context(|| format!("it lacks `{name}`"));
             let weights = Weights::from_stored(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
             let mut trainer = Self::build(&weights, preprocessing, recipe, backend)?;
-            trainer.optimiser.set_velocity(&saved)?;
+
             trainer.steps = get(SAVED_STEPS)?.to_scalar::<i64>()?.try_into()?;
+            trainer.optimiser.restore(&saved, trainer.steps)?;
+            copy_in(trainer.average.iter().flat_map(Average::means), &saved)?;
             trainer.hint_price = get(SAVED_HINT_PRICE)?.to_scalar()?;
             anyhow::Ok(trainer)
         };
@@ -88,7 +95,7 @@ impl Trainer {
         recipe.check()?;
         preprocessing.check()?;
         ensure!(weights.classes() >= 2, "training needs two classes or more");
-        let network = ResNet::new(weights, backend, recipe.precision)?;
+        let network = recipe.network(weights, preprocessing, backend)?;
         let extra = ExtraLayers::new(weights, backend.device())?;
         let parameters: Vec<_> = network.parameters().into_iter().chain(extra.parameters()).collect();
         let head_weight = parameters
@@ -97,18 +104,23 @@ impl Trainer {
             .context("the network has no head")?
             .1
             .clone();
-        let Recipe { learning_rate, momentum, weight_decay, .. } = *recipe;
-        let mut optimiser = Sgd::new(
-            parameters,
-            SgdSettings { learning_rate, momentum, weight_decay, nesterov: momentum > 0.0 },
-            backend,
-        )?;
+        let averaged =
+            || parameters.iter().cloned().chain(network.statistics()).chain(extra.statistics()).collect();
+        let average = (recipe.average > 0.0).then(|| Average::new(averaged(), recipe.average)).transpose()?;
+        let mut optimiser = recipe.optimiser(parameters, backend)?;
+        let stages = network.trained();
+        optimiser.scale_rates(|name| {
+            recipe.layer_decay.powi(network.stage_of(name).map_or(0, |stage| stages.end - stage) as i32)
+        });
+        let frames_repeat = stages.start > 0 && recipe.augment.is_none();
         optimiser.exempt_from_decay(|name, _| recipe.head == HeadKind::GOdin && name == HEAD_WEIGHT);
         Ok(Self {
             network,
             head_weight,
             extra,
             optimiser,
+            average,
+            frozen_outputs: frames_repeat.then(FrozenOutputs::new).transpose()?,
             teacher: None,
             label_sets: None,
             preprocessing: preprocessing.clone(),
@@ -175,7 +187,7 @@ impl Trainer {
 
     /// Learns from a batch. `clips` adds the losses on neighbours. After an error the weights may be unusable.
     pub fn step(&mut self, batch: Batch, clips: Option<Clips>) -> Result<Step> {
-        let Batch { step, images, labels, mut rng } = batch;
+        let Batch { step, images, labels, mut rng, frames } = batch;
         ensure!(
             self.steps < self.recipe.total_steps,
             "the schedule of {} steps is over",
@@ -186,14 +198,18 @@ impl Trainer {
         let teacher = match &mut self.teacher {
             Some((teacher, targets)) => {
                 let logits = teacher.run_uploaded(&images)?.logits;
-                Some((Tensor::from_vec(logits, (count, ()), self.network.device())?, &*targets))
+                Some((Tensor::from_vec(logits, (count, ()), self.network.backend().device())?, &*targets))
             }
             None => None,
         };
         let targets = Targets { labels: labels.to_vec(), label_sets: self.label_sets.as_deref(), teacher };
-        let input = self.network.normalise(&images, &self.preprocessing)?;
+        let (network, train) = (&*self.network, !self.recipe.freeze_norm);
+        let compute = || network.through_frozen(&images, &self.preprocessing);
+        let input = match self.frozen_outputs.as_mut().zip(frames) {
+            Some((kept, frames)) => kept.get(&frames, network.backend().device(), compute)?,
+            None => compute()?,
+        };
 
-        let (network, train) = (&self.network, !self.recipe.freeze_norm);
         let (mut loss, logits) = match self.recipe.head {
             HeadKind::Linear => linear_loss(network, &input, &targets, self.recipe.mixup, train, &mut rng)?,
             HeadKind::GOdin => {
@@ -221,6 +237,7 @@ impl Trainer {
         let learning_rate = self.recipe.learning_rate_at(self.steps);
         self.optimiser.set_learning_rate(learning_rate);
         self.optimiser.minimise(&loss)?;
+        self.average.iter().try_for_each(|average| average.follow(self.steps + 1))?;
         // Reading the loss waits for the device, so it comes after all the step's work is queued.
         let step = Step { loss: loss.to_scalar()?, learning_rate };
         if !step.loss.is_finite() {
@@ -247,13 +264,16 @@ impl Trainer {
         let mut weights = self.network.weights()?;
         self.extra.export(&mut weights)?;
         // An update or a running variance can overflow while the loss is still finite.
-        weights.checked_backbone().with_context(|| self.advice())?;
+        weights.check().with_context(|| self.advice())?;
         Ok(weights)
     }
 
-    /// The model as it stands.
+    /// The model as it stands, or its average.
     pub fn weights(&self) -> Result<Weights> {
-        let mut weights = self.raw_weights()?;
+        let mut weights = match &self.average {
+            Some(average) => average.with_means(|| self.raw_weights())?,
+            None => self.raw_weights()?,
+        };
         if self.recipe.head == HeadKind::GOdin {
             weights.insert(HEAD_WEIGHT, unit_rows(weights.require(HEAD_WEIGHT)?)?);
         }
@@ -263,7 +283,8 @@ impl Trainer {
     pub fn checkpoint(&self) -> Result<Vec<u8>> {
         let weights = self.raw_weights()?.to_safetensors()?;
         let length = weights.len();
-        let mut saved = self.optimiser.velocity()?;
+        let mut saved = self.optimiser.state()?;
+        saved.extend(copy_out(self.average.iter().flat_map(Average::means))?);
         saved.push((SAVED_WEIGHTS.into(), Tensor::from_vec(weights, length, &Device::Cpu)?));
         saved.push((SAVED_STEPS.into(), Tensor::new(self.steps as i64, &Device::Cpu)?));
         saved.push((SAVED_HINT_PRICE.into(), Tensor::new(self.hint_price, &Device::Cpu)?));
@@ -273,7 +294,7 @@ impl Trainer {
 
 /// Also gives each image's own logits, unless they are those of mixtures.
 fn linear_loss(
-    network: &ResNet,
+    network: &dyn Trainable,
     input: &Tensor,
     targets: &Targets,
     mixup: Mixup,
@@ -295,10 +316,11 @@ fn linear_loss(
             (share, [mixed.clone(), mixed])
         }
         Mixup::UncertaintyAware { alpha, margin } => {
-            let shares = [(); STAGES + 1].map(|()| Shares::draw(alpha, margin, rng));
-            let stage = |index, x: &Tensor| match index {
-                STAGES => network.head(&network.pool(x)?),
-                _ => network.stage(index, x, train),
+            let stages = network.trained();
+            let shares = Vec::from_iter((0..=stages.len()).map(|_| Shares::draw(alpha, margin, rng)));
+            let stage = |index, x: &Tensor| match stages.clone().nth(index) {
+                Some(index) => network.stage(index, x, train),
+                None => network.head(&network.pool(x)?),
             };
             (0.5, through_stages(pair()?, &shares, stage)?)
         }

@@ -1,8 +1,8 @@
 //! A transformer made ready for one input size. Layer scale is folded into the linear layer before it, and the class
 //! token and registers into the positions, so every route has only linear layers, norms and attention left.
 
-use anyhow::Result;
-use candle_core::{DType, Device, Tensor};
+use anyhow::{Context, Result};
+use candle_core::{DType, Tensor};
 
 use super::VitSpec;
 use crate::Weights;
@@ -17,6 +17,55 @@ pub struct Block<L = Layer, N = Layer> {
     pub mlp_norm: N,
     pub up: L,
     pub down: L,
+}
+
+/// Gives a tensor of the weights by its name.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<Tensor>;
+
+pub fn layer(tensor: Lookup, name: &str) -> Result<Layer> {
+    let weight = tensor(&format!("{name}.weight")).with_context(|| format!("the weights lack `{name}`"))?;
+    let zeros = || Tensor::zeros(weight.dim(0)?, DType::F32, weight.device());
+    let bias = tensor(&format!("{name}.bias")).map_or_else(zeros, Ok)?;
+    Ok([weight, bias])
+}
+
+impl Block {
+    /// Gradients pass through the folding to the tensors that it is given.
+    pub fn new(tensor: Lookup, index: usize) -> Result<Self> {
+        let part = |name: &str| layer(tensor, &format!("blocks.{index}.{name}"));
+        let scaled = |name: &str, scale: &str| {
+            let [weight, bias] = part(name)?;
+            anyhow::Ok(match tensor(&format!("blocks.{index}.{scale}.gamma")) {
+                Some(gamma) => [weight.broadcast_mul(&gamma.unsqueeze(1)?)?, (bias * gamma)?],
+                None => [weight, bias],
+            })
+        };
+        Ok(Self {
+            attention_norm: part("norm1")?,
+            qkv: part("attn.qkv")?,
+            projection: scaled("attn.proj", "ls1")?,
+            mlp_norm: part("norm2")?,
+            up: part("mlp.fc1")?,
+            down: scaled("mlp.fc2", "ls2")?,
+        })
+    }
+}
+
+impl<L, N> Block<L, N> {
+    pub fn convert<M, O>(
+        self,
+        linear: impl Fn(L) -> Result<M>,
+        norm: impl Fn(N) -> Result<O>,
+    ) -> Result<Block<M, O>> {
+        Ok(Block {
+            attention_norm: norm(self.attention_norm)?,
+            qkv: linear(self.qkv)?,
+            projection: linear(self.projection)?,
+            mlp_norm: norm(self.mlp_norm)?,
+            up: linear(self.up)?,
+            down: linear(self.down)?,
+        })
+    }
 }
 
 pub struct Folded<L = Layer, N = Layer> {
@@ -34,30 +83,8 @@ pub struct Folded<L = Layer, N = Layer> {
 
 impl Folded {
     pub fn new(spec: &VitSpec, weights: &Weights, size: [usize; 2]) -> Result<Self> {
-        let layer = |name: &str| {
-            let weight = weights.require(&format!("{name}.weight"))?.clone();
-            let bias = weights.get(&format!("{name}.bias")).cloned();
-            let bias = bias.map_or_else(|| Tensor::zeros(weight.dim(0)?, DType::F32, &Device::Cpu), Ok)?;
-            anyhow::Ok([weight, bias])
-        };
-        let block = |index: usize| {
-            let part = |name: &str| layer(&format!("blocks.{index}.{name}"));
-            let scaled = |name: &str, scale: &str| {
-                let [weight, bias] = part(name)?;
-                anyhow::Ok(match weights.get(&format!("blocks.{index}.{scale}.gamma")) {
-                    Some(gamma) => [weight.broadcast_mul(&gamma.unsqueeze(1)?)?, (bias * gamma)?],
-                    None => [weight, bias],
-                })
-            };
-            Ok(Block {
-                attention_norm: part("norm1")?,
-                qkv: part("attn.qkv")?,
-                projection: scaled("attn.proj", "ls1")?,
-                mlp_norm: part("norm2")?,
-                up: part("mlp.fc1")?,
-                down: scaled("mlp.fc2", "ls2")?,
-            })
-        };
+        let tensor = |name: &str| weights.get(name).cloned();
+        let (layer, block) = (|name: &str| layer(&tensor, name), |index| Block::new(&tensor, index));
         let [kernel, bias] = layer("patch_embed.proj")?;
         let kernel = kernel.permute((0, 2, 3, 1))?.flatten_from(1)?;
         let padding = kernel.dim(1)?.next_multiple_of(8) - kernel.dim(1)?;
@@ -80,17 +107,7 @@ impl Folded {
         norm: impl Fn(Layer) -> Result<N>,
     ) -> Result<Folded<L, N>> {
         let Self { spec, size, embedding, positions, blocks, last_norm, norms_after_pooling } = self;
-        let block = |block: Block| {
-            Ok(Block {
-                attention_norm: norm(block.attention_norm)?,
-                qkv: linear(block.qkv)?,
-                projection: linear(block.projection)?,
-                mlp_norm: norm(block.mlp_norm)?,
-                up: linear(block.up)?,
-                down: linear(block.down)?,
-            })
-        };
-        let blocks = blocks.into_iter().map(block).collect::<Result<_>>()?;
+        let blocks = blocks.into_iter().map(|block| block.convert(&linear, &norm)).collect::<Result<_>>()?;
         let (embedding, last_norm) = (linear(embedding)?, norm(last_norm)?);
         Ok(Folded { spec, size, embedding, positions, blocks, last_norm, norms_after_pooling })
     }

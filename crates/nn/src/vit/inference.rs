@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use candle_core::{DType, Tensor};
 
-use super::{Folded, Pooling, VitSpec};
+use super::{Block, Folded, Pooling, VitSpec};
 use crate::backbone::Backbone;
 use crate::ops::{Layer, MAX_ELEMENTS, Ops};
 use crate::{Outputs, Preprocessing, Uploaded};
@@ -37,11 +37,7 @@ impl TensorVit {
             ops.linear(&ops.patches(&batch, spec.patch, spec.prefix_tokens, self.dtype)?, embedding)?;
         let mut x = positions.broadcast_as(branch.shape())?.force_contiguous()?;
         for block in blocks {
-            let (before, normed) = ops.add_norm(x, &branch, &block.attention_norm, spec.epsilon)?;
-            let mixed = ops.attention(&ops.linear(&normed, &block.qkv)?, spec.heads)?;
-            let (after, normed) =
-                ops.add_norm(before, &ops.linear(&mixed, &block.projection)?, &block.mlp_norm, spec.epsilon)?;
-            (x, branch) = (after, ops.linear(&ops.gelu(ops.linear(&normed, &block.up)?)?, &block.down)?);
+            (x, branch) = through_block(ops, spec, block, x, &branch)?;
         }
         Ok((x, branch))
     }
@@ -63,17 +59,50 @@ impl TensorVit {
             let x = x.force_contiguous()?;
             anyhow::Ok(self.ops.add_norm(x.zeros_like()?, &x, last_norm, spec.epsilon)?.1)
         };
-        let pool = |tokens: Tensor| {
-            let class = || tokens.narrow(1, 0, 1);
-            let mean = || tokens.narrow(1, spec.prefix_tokens, read - spec.prefix_tokens)?.mean_keepdim(1);
-            anyhow::Ok(match spec.pooling {
-                Pooling::Class => class()?,
-                Pooling::Mean => mean()?,
-                Pooling::ClassAndMean => Tensor::cat(&[class()?, mean()?], 2)?,
-            })
-        };
-        if *norms_after_pooling { norm(pool(tokens)?) } else { pool(norm(tokens)?) }
+        pool(spec, tokens, norm, *norms_after_pooling)
     }
+
+    /// The tokens after the last block, in f32.
+    pub fn tokens(&self, images: &Uploaded, preprocessing: &Preprocessing) -> Result<Tensor> {
+        let (x, branch) =
+            self.through_blocks(&self.ops.normalise(images.on_device()?, preprocessing.affine())?)?;
+        Ok((x + branch.to_dtype(DType::F32)?)?)
+    }
+}
+
+/// The tokens before and after it are each the sum of two.
+pub fn through_block(
+    ops: &dyn Ops,
+    spec: &VitSpec,
+    block: &Block,
+    x: Tensor,
+    branch: &Tensor,
+) -> Result<(Tensor, Tensor)> {
+    let (before, normed) = ops.add_norm(x, branch, &block.attention_norm, spec.epsilon)?;
+    let mixed = ops.attention(&ops.linear(&normed, &block.qkv)?, spec.heads)?;
+    let (after, normed) =
+        ops.add_norm(before, &ops.linear(&mixed, &block.projection)?, &block.mlp_norm, spec.epsilon)?;
+    Ok((after, ops.linear(&ops.gelu(ops.linear(&normed, &block.up)?)?, &block.down)?))
+}
+
+/// The features of the last tokens, of shape (images, 1, features).
+pub fn pool(
+    spec: &VitSpec,
+    tokens: Tensor,
+    norm: impl Fn(Tensor) -> Result<Tensor>,
+    norms_after_pooling: bool,
+) -> Result<Tensor> {
+    let pool = |tokens: Tensor| {
+        let class = || tokens.narrow(1, 0, 1);
+        let mean =
+            || tokens.narrow(1, spec.prefix_tokens, tokens.dim(1)? - spec.prefix_tokens)?.mean_keepdim(1);
+        anyhow::Ok(match spec.pooling {
+            Pooling::Class => class()?,
+            Pooling::Mean => mean()?,
+            Pooling::ClassAndMean => Tensor::cat(&[class()?, mean()?], 2)?,
+        })
+    };
+    if norms_after_pooling { norm(pool(tokens)?) } else { pool(norm(tokens)?) }
 }
 
 impl Backbone for TensorVit {

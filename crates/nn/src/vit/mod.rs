@@ -1,10 +1,11 @@
 //! Vision transformers (Dosovitskiy et al., arXiv:2010.11929), with the layer scale and registers of DINOv2
-//! (Oquab et al., arXiv:2304.07193; Darcet et al., arXiv:2309.16588). They infer, and do not train.
+//! (Oquab et al., arXiv:2304.07193; Darcet et al., arXiv:2309.16588).
 
 mod folded;
 mod inference;
 mod positions;
 mod spec;
+mod trainable;
 
 use anyhow::Result;
 
@@ -12,6 +13,7 @@ pub use self::folded::{Block, Folded};
 pub use self::inference::TensorVit;
 pub use self::positions::Interpolation;
 pub use self::spec::{Pooling, VitSpec};
+pub use self::trainable::Transformer;
 use crate::backbone::Backbone;
 use crate::backend::Implementation;
 use crate::{Backend, Precision, Preprocessing, Weights, cpu};

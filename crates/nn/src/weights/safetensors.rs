@@ -11,6 +11,8 @@ use super::{Architecture, Tensors};
 use crate::cpu::{with_elements, with_values};
 
 const ARCHITECTURE_KEY: &str = "endolake.architecture";
+/// Few enough floats to stay in the cache.
+const WRITTEN_AT_ONCE: usize = 1 << 14;
 
 pub fn from_safetensors(bytes: &[u8]) -> Result<(Tensors, Option<Architecture>)> {
     let read = || {
@@ -76,7 +78,11 @@ pub fn write<'a>(
         match (tensor.dtype(), tensor.device()) {
             (DType::U8, Device::Cpu) => with_elements(tensor, |bytes| out.write_all(bytes))??,
             (DType::F32, Device::Cpu) => with_values(tensor, |values| {
-                out.write_all(&Vec::from_iter(values.iter().flat_map(|value| value.to_le_bytes())))
+                values.chunks(WRITTEN_AT_ONCE).try_for_each(|values| {
+                    out.write_all(
+                        Vec::from_iter(values.iter().map(|value| value.to_le_bytes())).as_flattened(),
+                    )
+                })
             })??,
             _ => tensor.write_bytes(&mut out)?,
         }

@@ -9,16 +9,19 @@ use super::safetensors::{self, from_safetensors};
 use super::{Architecture, Tensors, Weights};
 
 impl Weights {
-    /// Checks every tensor that the architecture needs.
     pub(crate) fn new(architecture: Architecture, tensors: Tensors) -> Result<Self> {
         let weights = Self { architecture, tensors };
-        match &weights.architecture {
-            Architecture::ResNet { .. } => drop(weights.checked_backbone()?),
-            Architecture::Vit(spec) => spec.check(&weights)?,
+        weights.check().map(|()| weights)
+    }
+
+    /// Checks every tensor that the architecture needs.
+    pub(crate) fn check(&self) -> Result<()> {
+        match &self.architecture {
+            Architecture::ResNet { .. } => drop(self.checked_backbone()?),
+            Architecture::Vit(spec) => spec.check(self)?,
             Architecture::Onnx(_) => {}
         }
-        weights.check_head()?;
-        Ok(weights)
+        self.check_head()
     }
 
     /// Reads what [`Weights::to_safetensors`] wrote. Nothing is renamed or left out, as it may be by an import.

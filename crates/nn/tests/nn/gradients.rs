@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use endolake_nn::candle_core::{Device, Tensor, Var};
-use endolake_nn::{Backend, Precision, ResNet, STAGES, Sgd, SgdSettings, Weights};
+use endolake_nn::{Backend, Optimiser, Precision, ResNet, STAGES, SgdSettings, Trainable, Weights};
 
 use crate::support::*;
 
@@ -106,13 +106,13 @@ type Checkpoint = (Weights, Option<HashMap<String, Tensor>>);
 fn train((weights, velocity): Checkpoint, steps: usize) -> Result<Checkpoint> {
     let network = ResNet::new(&weights, &Backend::cpu(), Precision::F32)?;
     let settings = SgdSettings { learning_rate: 0.01, momentum: 0.9, nesterov: true, weight_decay: 1e-3 };
-    let mut sgd = Sgd::new(network.parameters(), settings, network.backend())?;
-    velocity.iter().try_for_each(|velocity| sgd.set_velocity(velocity))?;
+    let mut sgd = Optimiser::sgd(network.parameters(), settings, network.backend())?;
+    velocity.iter().try_for_each(|velocity| sgd.restore(velocity, 0))?;
     let x = network.input(&noise_images(13, 70, 52), &sized(70, 52))?;
     for _ in 0..steps {
         sgd.minimise(&network.head(&network.features(&x, true)?)?.sqr()?.mean_all()?)?;
     }
-    Ok((network.weights()?, Some(sgd.velocity()?.into_iter().collect())))
+    Ok((network.weights()?, Some(sgd.state()?.into_iter().collect())))
 }
 
 #[test]
@@ -128,17 +128,17 @@ fn training_is_the_same_to_the_bit_on_any_threads_and_after_resuming() -> Result
 #[test]
 fn minimising_is_a_step_even_when_a_kernel_is_used_many_times() -> Result<()> {
     let x = uniform(&SHAPES[0], -1.0..1.0, 17)?;
-    let kernel_after = |descend: fn(&mut Sgd, &Tensor) -> Result<()>| {
+    let kernel_after = |descend: fn(&mut Optimiser, &Tensor) -> Result<()>| {
         let network = ResNet::new(&RESNET18, &Backend::cpu(), Precision::F32)?;
         let (_, kernel) = network.parameters().swap_remove(0);
         let pass = |x: &Tensor| anyhow::Ok(network.stage(0, x, true)?.sqr()?.mean_all()?);
         let loss = ((pass(&x)? + pass(&x.sqr()?)?)? + kernel.sqr()?.sum_all()?)?;
         let settings = SgdSettings { learning_rate: 0.3, momentum: 0.0, nesterov: false, weight_decay: 0.0 };
-        descend(&mut Sgd::new(network.parameters(), settings, network.backend())?, &loss)?;
+        descend(&mut Optimiser::sgd(network.parameters(), settings, network.backend())?, &loss)?;
         anyhow::Ok(values(&kernel))
     };
     let expected = kernel_after(|sgd, loss| sgd.step(&loss.backward()?))?;
-    assert_close(&kernel_after(Sgd::minimise)?, &expected, 1e-6, "kernel");
+    assert_close(&kernel_after(Optimiser::minimise)?, &expected, 1e-6, "kernel");
     Ok(())
 }
 
@@ -147,12 +147,12 @@ fn exempt_parameters_do_not_decay() -> Result<()> {
     let variables =
         ["decays", "exempt"].map(|name| (name.to_owned(), Var::new(&[2f32], &Device::Cpu).unwrap()));
     let settings = SgdSettings { learning_rate: 9.0, momentum: 0.0, nesterov: false, weight_decay: 0.25 };
-    let mut sgd = Sgd::new(variables.to_vec(), settings, &Backend::cpu())?;
+    let mut sgd = Optimiser::sgd(variables.to_vec(), settings, &Backend::cpu())?;
     sgd.exempt_from_decay(|name, _| name == "exempt");
     sgd.set_learning_rate(0.5);
     sgd.step(&variables[0].1.add(&variables[1].1)?.sum_all()?.backward()?)?;
     assert_eq!(variables.map(|(_, variable)| values(&variable)[0]), [2.0 - 0.5 * 1.5, 2.0 - 0.5]);
-    assert!(error_of(sgd.set_velocity(&HashMap::new())).contains("no velocity for `decays`"));
+    assert!(error_of(sgd.restore(&HashMap::new(), 0)).contains("lacks `decays`"));
     Ok(())
 }
 

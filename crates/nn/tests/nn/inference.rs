@@ -3,7 +3,7 @@
 use anyhow::Result;
 use endolake_image::Rgb;
 use endolake_nn::candle_core::{Device, Tensor};
-use endolake_nn::{Backend, Classifier, DeviceChoice, Outputs, Precision, Preprocessing, ResNet};
+use endolake_nn::{Backend, Classifier, DeviceChoice, Outputs, Precision, Preprocessing, ResNet, Trainable};
 
 use crate::support::*;
 

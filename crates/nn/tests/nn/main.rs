@@ -1,6 +1,7 @@
 //! The crate's one integration-test binary, with a module a topic.
 
 mod class_maps;
+mod fine_tuning;
 mod gradients;
 mod inference;
 mod pytorch;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use endolake_nn::candle_core::{DType, Device, Tensor, safetensors};
-use endolake_nn::{Backend, Classifier, Precision, ResNet, Sgd, SgdSettings, Weights};
+use endolake_nn::{Backend, Classifier, Optimiser, Precision, ResNet, SgdSettings, Trainable, Weights};
 
 use crate::support::*;
 
@@ -68,7 +68,7 @@ fn five_sgd_steps_match() -> Result<()> {
     {
         let network = ResNet::new(&start, &route, Precision::F32)?;
         let settings = SgdSettings { learning_rate: 1e-4, momentum: 0.9, nesterov, weight_decay: 0.5 };
-        let mut sgd = Sgd::new(network.parameters(), settings, network.backend())?;
+        let mut sgd = Optimiser::sgd(network.parameters(), settings, network.backend())?;
         let mut losses = Vec::new();
         for _ in 0..5 {
             let logits = network.head(&network.features(&batch["images"], true)?)?;

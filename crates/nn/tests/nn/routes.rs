@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use endolake_nn::candle_core::{DType, Device, Tensor, Var};
-use endolake_nn::{Backend, Classifier, Precision, ResNet, Size, Weights, Work};
+use endolake_nn::{Backend, Classifier, Precision, ResNet, Size, Trainable, Weights, Work};
 
 use crate::support::*;
 

@@ -8,11 +8,14 @@ mod routes;
 use endolake_image::Rgb;
 use endolake_nn::candle_core::Tensor;
 use endolake_nn::training::{
-    Clips, HeadKind, LongTail, Mixup, Readout, Recipe, Steadiness, Step, Trainer, fit_temperature,
+    Augment, Clips, HeadKind, LongTail, Mixup, OptimiserKind, Readout, Recipe, Steadiness, Step, Trainer,
+    fit_temperature,
 };
 use endolake_nn::{Backend, Precision, Preprocessing, Weights};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+
+use crate::support::{assert_close, values};
 
 const SIDE: usize = 16;
 const LABELS: [u32; 6] = [0, 1, 0, 1, 0, 0];
@@ -63,6 +66,72 @@ fn the_learning_rate_falls_along_half_a_cosine() {
 }
 
 #[test]
+fn a_warm_up_comes_before_the_cosine() {
+    let recipe = Recipe { warmup_steps: 4, ..Recipe::plain(10, 0) };
+    for (step, rate) in [(0, 0.025), (2, 0.075), (3, 0.1), (4, 0.1), (7, 0.050_000_5)] {
+        assert!((recipe.learning_rate_at(step) - rate).abs() < 1e-15, "{step}");
+    }
+}
+
+fn fine_tuning(mixup: Mixup) -> Recipe {
+    Recipe {
+        optimiser: OptimiserKind::AdamW,
+        last_stages: Some(2),
+        augment: Some(Augment { rotate: true, scale: 0.2, colour: 0.2 }),
+        ..recipe(mixup, HeadKind::Linear)
+    }
+}
+
+#[test]
+fn the_first_step_of_adamw_moves_each_stage_by_its_own_rate_and_frozen_ones_not_at_all() {
+    let mut trainer = trainer(&Recipe { layer_decay: 0.5, weight_decay: 0.0, ..fine_tuning(Mixup::None) });
+    step(&mut trainer);
+    let (before, after) = (start(), trainer.weights().unwrap());
+    let moved = |name: &str| {
+        let change = (after.get(name).unwrap() - before.get(name).unwrap()).unwrap();
+        change.abs().unwrap().max_all().unwrap().to_scalar::<f32>().unwrap()
+    };
+    for (name, rate) in [("fc.weight", 1e-3), ("layer4.1.conv2.weight", 5e-4), ("layer3.0.bn1.bias", 2.5e-4)]
+    {
+        assert!((moved(name) / rate - 1.0).abs() < 1e-3, "{name}: {}", moved(name));
+    }
+    assert_eq!(["conv1.weight", "layer2.1.bn2.weight", "layer2.1.bn2.running_mean"].map(moved), [0.0; 3]);
+    assert!(moved("layer3.0.bn1.running_mean") > 0.0);
+}
+
+#[test]
+fn an_average_takes_in_the_running_statistics_and_leaves_the_steps_as_they_were() {
+    let recipe = fine_tuning(Mixup::None);
+    let (mut plain, mut averaged) = (trainer(&recipe), trainer(&Recipe { average: 0.5, ..recipe }));
+    let steps = [(); 2].map(|()| {
+        assert_eq!(step(&mut averaged), step(&mut plain));
+        [&plain, &averaged].map(|trainer| trainer.weights().unwrap())
+    });
+    for name in ["layer4.0.conv1.weight", "layer3.1.bn2.running_var"] {
+        let [first, second, mean] =
+            [&steps[0][0], &steps[1][0], &steps[1][1]].map(|weights| weights.get(name).unwrap());
+        let expected = ((first / 3.0).unwrap() + (second / 1.5).unwrap()).unwrap();
+        assert_close(&values(mean), &values(&expected), 1e-6, name);
+    }
+}
+
+#[test]
+fn kept_outputs_of_frozen_layers_give_the_weights_of_computed_ones() {
+    let recipe = Recipe { augment: None, ..fine_tuning(UNCERTAINTY_AWARE) };
+    let trained = |is_numbered: bool| {
+        let mut trainer = trainer(&recipe);
+        for frames in [&[0, 1, 2, 3, 4, 5][..], &[5, 2, 3]] {
+            let (images, labels) =
+                frames.iter().map(|&frame| (images()[frame].clone(), LABELS[frame])).unzip();
+            let batch = trainer.loader().load(images, labels).unwrap();
+            trainer.step(if is_numbered { batch.of_frames(frames) } else { batch }, None).unwrap();
+        }
+        trainer.checkpoint().unwrap()
+    };
+    assert!(trained(true) == trained(false));
+}
+
+#[test]
 fn the_temperature_matches_confidence_to_accuracy() {
     // Three of four are right, so the logit gap should be ln 3.
     let logits = [[4.0, 0.0]; 4];
@@ -74,13 +143,14 @@ fn the_temperature_matches_confidence_to_accuracy() {
 
 #[test]
 fn a_resumed_run_ends_with_the_weights_of_an_unbroken_one() {
-    for (mixup, head, taught) in [
-        (UNCERTAINTY_AWARE, HeadKind::Linear, true),
-        (Mixup::Vanilla { alpha: 1.0 }, HeadKind::Linear, false),
-        (Mixup::None, HeadKind::ConfBranch, false),
-        (Mixup::None, HeadKind::GOdin, false),
+    for (recipe, taught) in [
+        (recipe(UNCERTAINTY_AWARE, HeadKind::Linear), true),
+        (recipe(Mixup::Vanilla { alpha: 1.0 }, HeadKind::Linear), false),
+        (recipe(Mixup::None, HeadKind::ConfBranch), false),
+        (recipe(Mixup::None, HeadKind::GOdin), false),
+        (Recipe { average: 0.9, warmup_steps: 1, ..fine_tuning(Mixup::None) }, false),
     ] {
-        let recipe = recipe(mixup, head);
+        let head = recipe.head;
         let prepare = |trainer: Trainer| match taught {
             true => trainer.with_teacher(&start(), 1.5, &[4, 2], LongTail::default()).unwrap(),
             false => trainer,
@@ -114,7 +184,7 @@ fn the_seed_decides_the_run() {
 #[test]
 fn mixup_that_mixes_nothing_has_the_loss_and_gradients_of_plain_training() {
     let first_step = |mixup, seed| {
-        let mut trainer = trainer(&Recipe { augment: false, seed, ..recipe(mixup, HeadKind::Linear) });
+        let mut trainer = trainer(&Recipe { augment: None, seed, ..recipe(mixup, HeadKind::Linear) });
         let loss = step(&mut trainer);
         let kernel = |weights: Weights| weights.get("conv1.weight").unwrap().clone();
         (loss, (kernel(trainer.weights().unwrap()) - kernel(start())).unwrap())

@@ -52,7 +52,7 @@ fn every_method_learns_in_bf16_and_keeps_f32_weights() {
         let recipe = Recipe {
             precision: Precision::Bf16,
             freeze_norm,
-            augment: false,
+            augment: None,
             total_steps: 4,
             ..recipe(mixup, HeadKind::Linear)
         };
@@ -63,7 +63,7 @@ fn every_method_learns_in_bf16_and_keeps_f32_weights() {
         (0..recipe.total_steps).for_each(|_| assert!(step(&mut trainer).is_finite()));
 
         // Judged in f32 on the other route, with no mixup.
-        let judge = Recipe { freeze_norm, augment: false, ..Recipe::plain(1, 1) };
+        let judge = Recipe { freeze_norm, augment: None, ..Recipe::plain(1, 1) };
         let loss = |weights: &Weights| {
             step(&mut Trainer::new(weights, &preprocessing(), &judge, &Backend::cpu()).unwrap())
         };

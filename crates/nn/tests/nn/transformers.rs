@@ -11,7 +11,8 @@ fn every_instruction_set_and_the_plain_route_agree() -> Result<()> {
     let tuned = InstructionSet::available().into_iter().map(|set| (Backend::cpu_with(set), Precision::F32));
     for (backend, precision) in tuned.chain(Precision::ALL.map(|precision| (Backend::plain_cpu(), precision)))
     {
-        for agreement in backend.check(Work::Transformer(precision), Size::Tiny)? {
+        let work = if precision == Precision::F16 { Work::Transformer } else { Work::TransformerTraining };
+        for agreement in backend.check(work(precision), Size::Tiny)? {
             assert!(agreement.holds(), "{backend}: {agreement}");
         }
     }

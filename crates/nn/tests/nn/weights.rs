@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use endolake_nn::candle_core::{DType, Device, Tensor, safetensors};
-use endolake_nn::{Backend, Precision, ResNet, Weights, to_safetensors};
+use endolake_nn::{Backend, Precision, ResNet, Trainable, Weights, to_safetensors};
 
 use crate::support::*;
 

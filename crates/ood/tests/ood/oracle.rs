@@ -78,7 +78,7 @@ fn network_detectors_and_training_agree_with_pytorch() {
 
     let train = |head| {
         let recipe =
-            Recipe { head, augment: false, learning_rate: 1e-3, weight_decay: 0.5, ..Recipe::plain(3, 1) };
+            Recipe { head, augment: None, learning_rate: 1e-3, weight_decay: 0.5, ..Recipe::plain(3, 1) };
         let mut trainer = Trainer::new(&start, &preprocessing, &recipe, &backend).unwrap();
         let first = trainer.checkpoint().unwrap();
         let mut loader = trainer.loader();
