@@ -20,7 +20,7 @@ SELECT coalesce(group_value, 'All') AS fold, metric, value, low, high FROM metri
 WHERE evaluation = 'crohnipi' AND (group_by IS NULL OR group_by = 'fold') AND metric IN {tuple(METRICS)}
 ORDER BY fold
 """
-# A stage that was stopped and resumed has only its last stretch in `runs`, so training is counted by its epochs.
+# `runs` has only the last stretch of a training that was resumed, so training is counted by its epochs.
 HOURS = """
 SELECT ((SELECT sum(seconds) FROM training_epochs) + (SELECT sum(seconds) FROM runs WHERE stage <> 'train'))
     / 3600 AS hours

@@ -21,7 +21,7 @@ def mean(seeds: list[dict], metric: str) -> float:
 
 
 def with_interval(seeds: list[dict]) -> str:
-    """The mean AUROC, and Hanley and McNeil's 95% interval. The seeds share their frames, so they do not narrow it."""
+    """The mean AUROC, and Hanley and McNeil's 95% interval. Seeds share frames, so do not narrow it."""
     area, known, unknown = mean(seeds, "auroc"), seeds[0]["n_id"], seeds[0]["n_ood"]
     two_unknown, two_known = area / (2 - area) - area**2, 2 * area**2 / (1 + area) - area**2
     variance = (area * (1 - area) + (unknown - 1) * two_unknown + (known - 1) * two_known) / (known * unknown)
@@ -51,9 +51,7 @@ def main() -> None:
     print_table(["Training", "Accuracy", "ViM auroc", "ViM fpr95_ood"], rows)
     best = mean(results[ranked[0]], "auroc")
     if best < LEAST_AUROC:
-        sys.exit(
-            f"The best AUROC is {percent(best)}, of {' with '.join(ranked[0])}; it must be {percent(LEAST_AUROC)}"
-        )
+        sys.exit(f"The best AUROC is {percent(best)}, and it must be {percent(LEAST_AUROC)}")
 
 
 if __name__ == "__main__":
