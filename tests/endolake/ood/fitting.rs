@@ -82,7 +82,7 @@ fn without_tuning_every_unknown_frame_may_be_judged() {
     let before = untuned();
     write_noisy(&scratch, "images/validation/Pylorus/v1_16.png", [90, 90, 90], 9999);
     let after = untuned();
-    assert!(computed(&after).contains(&"ingest".into()) && !computed(&after).contains(&"ood".into()));
+    assert!(computed(&after).contains(&"ingest") && !computed(&after).contains(&"ood"));
     assert_eq!(vim(&after), vim(&before));
 }
 
