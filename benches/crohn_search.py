@@ -27,6 +27,8 @@ FOR_LESIONS = [
 ]
 FOR_NEAR_OOD = [
     f"{RESNET} --size 128 --epochs 6",
+    f"{RESNET} --size 128 --epochs 6 --balance 1 --weight-decay 2",
+    "--weights timm/resnet18.tv_in1k --learning-rate 0.0001 --size 128 --epochs 6 --freeze-norm",
     f"{DINOV2} --size 112 --layers 4 --epochs 3",
 ]
 SCORES = """

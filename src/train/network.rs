@@ -35,17 +35,17 @@ pub fn train(job: &Job, settings: &TrainSettings) -> Result<Built> {
     let validation = job.examples.alike_in(job.lake, job.dataset, VALIDATION)?;
     let alone = TrainSettings { long_tail: None, ..settings.clone() };
     if settings.long_tail.is_none() {
-        return Run { job, settings, validation: &validation, teacher: None }.build();
+        return Run { job, settings, validation: &validation, teacher: None }.build(&start);
     }
     ensure!(
         !validation.frames.is_empty(),
         "`long_tail` fits its temperature on the split `{VALIDATION}`, where `{}` has no frame of these classes",
         job.dataset.name
     );
-    let teacher = Run { job, settings: &alone, validation: &validation, teacher: None }.build()?;
+    let teacher = Run { job, settings: &alone, validation: &validation, teacher: None }.build(&start)?;
     let settings = TrainSettings { seed: settings.seed ^ STUDENT_SEED, ..settings.clone() };
     Run { job, settings: &settings, validation: &validation, teacher: Some(Model::open(teacher.artifact)?) }
-        .build()
+        .build(&job.start(settings.seed)?)
 }
 
 fn is_transformer(model: &Model) -> bool {
@@ -60,10 +60,9 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    fn build(&self) -> Result<Built> {
+    fn build(&self, start: &Model) -> Result<Built> {
         let lake = self.job.lake;
-        let start = self.job.start(self.settings.seed)?;
-        let (usage, recipe) = self.job.plan(&start, self.settings)?;
+        let (usage, recipe) = self.job.plan(start, self.settings)?;
         let mut recipe = recipe.input("validation", hash_examples(&self.validation.frames)?);
         if self.precision() != Precision::F32 {
             recipe = recipe.input("precision", self.precision().to_string());
@@ -96,7 +95,7 @@ impl Run<'_> {
                 best_epoch: self.settings.best_epoch,
                 judge: judge.transpose()?,
             };
-            let (weights, epochs) = self.learn(&start, schedule, checkpoints)?;
+            let (weights, epochs) = self.learn(start, schedule, checkpoints)?;
             let mut curves: Vec<Epoch> = Vec::new();
             if let Some(teacher) = &self.teacher {
                 curves = lake.read_rows(&teacher.artifact, "training_epochs")?;

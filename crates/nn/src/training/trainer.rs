@@ -75,7 +75,6 @@ impl Trainer {
             let get = |name| saved.get(name).with_context(|| format!("it lacks `{name}`"));
             let weights = Weights::from_stored(&get(SAVED_WEIGHTS)?.to_vec1::<u8>()?)?;
             let mut trainer = Self::build(&weights, preprocessing, recipe, backend)?;
-
             trainer.steps = get(SAVED_STEPS)?.to_scalar::<i64>()?.try_into()?;
             trainer.optimiser.restore(&saved, trainer.steps)?;
             copy_in(trainer.average.iter().flat_map(Average::means), &saved)?;
