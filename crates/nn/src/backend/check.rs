@@ -170,6 +170,10 @@ fn relative_error(actual: &[f32], expected: &[f32]) -> f32 {
     (off / whole).sqrt() as f32
 }
 
+fn worst_relative_error(actual: &[Vec<f32>], expected: &[Vec<f32>]) -> f32 {
+    actual.iter().zip(expected).map(|(actual, expected)| relative_error(actual, expected)).fold(0.0, worse)
+}
+
 fn probabilities(logits: &[f32]) -> Vec<f32> {
     let share = |row: &[f32], own: f32| row.iter().map(|logit| (logit - own).exp()).sum::<f32>().recip();
     logits.chunks(CLASSES).flat_map(|row| row.iter().map(move |&own| share(row, own))).collect()
@@ -290,9 +294,12 @@ fn check_training(
         (Precision::F32, Size::Full) => [1e-3, 1e-2],
         _ => [0.1, 0.5],
     };
-    let agreement = |quantity, actual: &[Vec<f32>], expected: &[Vec<f32>], limit| {
-        let errors = actual.iter().zip(expected).map(|(actual, expected)| relative_error(actual, expected));
-        Agreement { precision, size, quantity, error: errors.fold(0.0, worse), limit }
+    let agreement = |quantity, actual: &[Vec<f32>], expected: &[Vec<f32>], limit| Agreement {
+        precision,
+        size,
+        quantity,
+        error: worst_relative_error(actual, expected),
+        limit,
     };
     Ok(vec![
         agreement("activations in training", &actual.outputs, &expected.outputs, limit),
@@ -335,11 +342,7 @@ fn check_transformer_gradients(
     let images = batch.min(DISTINCT_IMAGES);
     let expected = transformer_gradients(&Backend::cpu(), weights, Precision::F32, size, [images, 1])?;
     let actual = transformer_gradients(backend, weights, precision, size, [images, batch / images])?;
-    let error = actual
-        .iter()
-        .zip(&expected)
-        .map(|(actual, expected)| relative_error(actual, expected))
-        .fold(0.0, worse);
+    let error = worst_relative_error(&actual, &expected);
     let limit = if precision == Precision::F32 { 1e-3 } else { 0.1 };
     Ok(Agreement { precision, size, quantity: "transformer gradients", error, limit })
 }

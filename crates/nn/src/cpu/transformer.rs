@@ -49,6 +49,12 @@ pub(super) fn norm_of([gamma, beta]: &Layer) -> Result<Norm> {
     Ok([gamma.to_vec1()?, beta.to_vec1()?])
 }
 
+pub(super) fn normed(engine: &Engine, x: &[f32], norm: &Norm, epsilon: f32) -> Buffer {
+    let mut output = engine.buffer(x.len());
+    layer_norm(engine, x, norm, epsilon, &mut output);
+    output
+}
+
 pub struct TunedVit {
     engine: Engine,
     layers: Folded<Linear, Norm>,
@@ -112,9 +118,7 @@ impl TunedVit {
     }
 
     fn normed(&self, engine: &Engine, x: &[f32], norm: &Norm) -> Buffer {
-        let mut output = engine.buffer(x.len());
-        layer_norm(engine, x, norm, self.layers.spec.epsilon, &mut output);
-        output
+        normed(engine, x, norm, self.layers.spec.epsilon)
     }
 
     /// Updates the first `updated` tokens, which attend to all.

@@ -13,7 +13,7 @@ use super::kernels::packed::Packed;
 use super::rowwise::{
     gelu, gelu_gradient, layer_norm, layer_norm_gradient, softmax_gradient, softmax_undivided,
 };
-use super::transformer::{Linear, Norm, attention, norm_of};
+use super::transformer::{Linear, Norm, attention, norm_of, normed};
 use super::with_values;
 use crate::autograd::{Value, attach};
 use crate::ops::Layer;
@@ -119,16 +119,11 @@ fn copy(engine: &Engine, values: &[f32]) -> Buffer {
 /// Updates the tokens `x` in place.
 fn forward(engine: &Engine, spec: &VitSpec, block: &Block<Linear, Norm>, x: &mut [f32]) -> Record {
     let tokens = x.len() / spec.width;
-    let normed = |x: &[f32], norm: &Norm| {
-        let mut output = engine.buffer(x.len());
-        layer_norm(engine, x, norm, spec.epsilon, &mut output);
-        output
-    };
-    let (input, for_qkv) = (copy(engine, x), normed(x, &block.attention_norm));
+    let (input, for_qkv) = (copy(engine, x), normed(engine, x, &block.attention_norm, spec.epsilon));
     let packed = block.qkv.apply(engine, &for_qkv);
     let mixed = attention(engine, spec, &packed, tokens);
     block.projection.write(engine, &mixed, x, true);
-    let (middle, for_up) = (copy(engine, x), normed(x, &block.mlp_norm));
+    let (middle, for_up) = (copy(engine, x), normed(engine, x, &block.mlp_norm, spec.epsilon));
     let before_gelu = block.up.apply(engine, &for_up);
     let mut hidden = copy(engine, &before_gelu);
     gelu(engine, &mut hidden);

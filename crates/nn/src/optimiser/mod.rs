@@ -159,6 +159,11 @@ fn zeros_like(value: &Var) -> Result<Var> {
     Ok(Var::zeros(value.shape(), DType::F32, value.device())?)
 }
 
+/// Moves `mean` by `share` of the way to `latest`, on any device.
+pub(crate) fn move_towards(mean: &Var, latest: &Tensor, share: f64) -> Result<()> {
+    Ok(mean.set(&((mean.as_detached_tensor() * (1.0 - share))? + (latest.detach() * share)?)?)?)
+}
+
 fn stock_adamw(
     [value, mean, squares]: [&Var; 3],
     gradient: &Tensor,
@@ -166,11 +171,8 @@ fn stock_adamw(
     step: u64,
 ) -> Result<()> {
     let AdamWSettings { learning_rate, momentum, weight_decay } = settings;
-    let follow = |mean: &Var, latest: &Tensor, decay: f64| {
-        mean.set(&((mean.as_detached_tensor() * decay)? + (latest * (1.0 - decay))?)?)
-    };
-    follow(mean, gradient, momentum)?;
-    follow(squares, &gradient.sqr()?, AdamWSettings::SQUARES_DECAY)?;
+    move_towards(mean, gradient, 1.0 - momentum)?;
+    move_towards(squares, &gradient.sqr()?, 1.0 - AdamWSettings::SQUARES_DECAY)?;
     let [mean_bias, squares_bias] = settings.biases(step);
     let spread = ((squares.as_detached_tensor() / squares_bias)?.sqrt()? + AdamWSettings::EPSILON)?;
     let change = ((mean.as_detached_tensor() / spread)? * (learning_rate / mean_bias))?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use candle_core::{Tensor, Var};
 
-use crate::cpu;
+use crate::{cpu, optimiser};
 
 pub struct Average {
     decay: f64,
@@ -27,9 +27,7 @@ impl Average {
             if mean.device().is_cpu() {
                 cpu::move_towards(mean, value, share as f32)?;
             } else {
-                mean.set(
-                    &((mean.as_detached_tensor() * (1.0 - share))? + (value.as_detached_tensor() * share)?)?,
-                )?;
+                optimiser::move_towards(mean, value, share)?;
             }
         }
         Ok(())
